@@ -1,0 +1,1 @@
+"""The signatures of scikit-image and OpenCV over mottle's kernels."""

@@ -1,0 +1,46 @@
+"""The exceptions mottle raises. Each message names the file or value, the cause and the remedy."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class MottleError(Exception):
+    """The root of every error that mottle raises on purpose."""
+
+
+class OptionError(MottleError, ValueError):
+    """The call is wrong, whatever the data: an unknown name, or an option out of range."""
+
+
+class DataError(MottleError, ValueError):
+    """The data cannot serve: a bad array or manifest, or too few pictures."""
+
+
+class PictureError(DataError):
+    """One picture cannot be read or used. A run over many names it and goes on."""
+
+
+class ModelFileError(MottleError):
+    """A stored file is damaged, foreign, or from a newer mottle."""
+
+
+class OutputError(MottleError):
+    """A result cannot be written, or writing it would destroy something."""
+
+
+def unknown_name(what: str, name: str, known: Iterable[str]) -> OptionError:
+    """The error for a mistyped name, with the nearest valid one.
+
+    >>> print(unknown_name("mapping", "riu", ["raw", "riu2"]))
+    unknown mapping 'riu'; did you mean 'riu2'? Choose from: raw, riu2
+    """
+    names = list(known)
+    hints = get_close_matches(name.lower(), names, n=1, cutoff=0.4)
+    hint = f"; did you mean {hints[0]!r}?" if hints else "."
+    return OptionError(f"unknown {what} {name!r}{hint} Choose from: {', '.join(names)}")
+
+
+def require_between(option: str, value: float, low: float, high: float) -> None:
+    """Refuse an option outside ``low..high``, ends included. NaN is outside."""
+    if not low <= value <= high:
+        raise OptionError(f"{option}={value} is out of range: use a value from {low} to {high}")

@@ -1,0 +1,1 @@
+"""Turns a spec into a recipe, and a recipe over many pictures into a matrix."""

@@ -1,0 +1,1 @@
+"""Turns files, folders, manifests and slides into pixels."""

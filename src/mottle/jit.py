@@ -1,0 +1,47 @@
+"""The one way mottle compiles a hot loop."""
+
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def _compiled(function: F, **options: Any) -> F:
+    dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    # Numba raises when it finds no writable cache folder; such an install compiles in each process.
+    with suppress(RuntimeError):
+        dispatcher.enable_caching()
+    return cast(F, dispatcher)
+
+
+def kernel(function: F) -> F:
+    """Compile a serial loop that releases the GIL, with strict floating-point arithmetic."""
+    return _compiled(function)
+
+
+def summing_kernel(function: F) -> F:
+    """Like `kernel`, but sums may be reordered and fused, which lets float reductions vectorise."""
+    return _compiled(function, fastmath={"reassoc", "contract", "nsz", "arcp"})
+
+
+@cache
+def _announce() -> None:
+    logging.getLogger("mottle").info("Compiling kernels for this processor. This happens once.")
+
+
+class _Announcer(event.Listener):
+    def on_start(self, happening: Any) -> None:
+        if happening.data["dispatcher"].py_func.__module__.startswith("mottle."):
+            _announce()
+
+    def on_end(self, happening: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())  # type: ignore[no-untyped-call, unused-ignore]

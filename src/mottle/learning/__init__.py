@@ -1,0 +1,1 @@
+"""Turns matrices into fitted arrays."""

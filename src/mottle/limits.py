@@ -1,0 +1,13 @@
+"""Sizes past which input is refused before any memory is spent on it. All lie well above real use."""
+
+PICTURE_PIXELS = 300_000_000
+"""Pixels in a picture that is read whole. Slides are read by tile and have no limit."""
+
+WORKING_SIDE = 8192
+"""Pixels along a side that a spec may resize to."""
+
+FEATURE_LENGTH = 4_000_000
+"""Values in one picture's feature row."""
+
+MODEL_BYTES = 4 * 2**30
+"""Bytes in a model file's arrays once unpacked."""

@@ -1,0 +1,1 @@
+"""Turns results into HTML and pictures."""
