@@ -1,0 +1,42 @@
+# Each target sets up what it needs in .venv. Only Python 3.11 or later is assumed.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PINS = $(shell $(BIN)/python -c 'import sys; print("-c constraints.txt" * (sys.version_info < (3, 12)))')
+INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check $(PINS)
+OPENCV = $(shell $(BIN)/python -c 'from importlib.metadata import version; print(version("opencv-python-headless"))')
+
+.PHONY: demo test lint benchmark
+
+demo: $(VENV)/.plain
+	$(BIN)/mottle demo
+
+test: $(VENV)/.contrib
+	$(BIN)/python -m pytest -n auto
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmark: $(VENV)/.contrib
+	$(BIN)/python -m benchmarks.speed
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "mottle needs Python 3.11 or later: name one, as in make PYTHON=python3.12")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.plain: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) --editable .
+	touch $@
+
+$(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) --editable '.[dev]'
+	touch $@ $(VENV)/.plain
+
+# Tests and benchmarks compare with OpenCV's contrib modules. That wheel writes over the plain one's cv2,
+# so it goes in last and at the same version.
+$(VENV)/.contrib: $(VENV)/.dev
+	$(INSTALL) --no-deps --force-reinstall opencv-contrib-python-headless==$(OPENCV)
+	touch $@
