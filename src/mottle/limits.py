@@ -11,3 +11,12 @@ FEATURE_LENGTH = 4_000_000
 
 MODEL_BYTES = 4 * 2**30
 """Bytes in a model file's arrays once unpacked."""
+
+BLOCKS = 256
+"""Descriptors joined in one spec."""
+
+ALTERNATIVES = 1000
+"""Pairings of features and classifier that one training compares."""
+
+MATRIX_BYTES = 16 * 2**30
+"""Bytes of feature rows held in memory at once."""

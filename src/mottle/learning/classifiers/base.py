@@ -1,0 +1,37 @@
+"""What every classifier offers."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from mottle.arrays import Floats, Integers
+from mottle.learning.stages import moments
+from mottle.options import default_options, joined, spelled
+
+
+@dataclass(frozen=True)
+class Learner(ABC):
+    """A classifier's options. The first line of a subclass's docstring is its line in the help."""
+
+    name: ClassVar[str]
+
+    @abstractmethod
+    def fit(self, rows: Floats, labels: Integers) -> Any:
+        """A head for labels 0, 1, ..., each of which occurs.
+
+        A head has ``scores(rows)``, of shape (rows, classes), and ``width``, the values it works on for a row.
+        """
+
+    def __str__(self) -> str:
+        return joined(self.name, spelled(self), default_options(type(self)))
+
+
+def centre_and_spread(rows: Floats) -> tuple[Floats, float]:
+    """The mean row, and the root mean square distance from it.
+
+    Learners work in these units, so that one default suits histograms and pixels alike.
+    """
+    mean, variance = moments(rows)
+    return mean, float(np.sqrt(variance.sum())) or 1.0

@@ -1,0 +1,114 @@
+"""Holding pictures out without splitting a group."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from mottle.arrays import Floats, Integers, Mask
+from mottle.learning.stages import SEED
+
+FOLDS = 5
+NEVER_HELD_OUT = -1
+
+
+def numbered(keys: Iterable[Hashable]) -> Integers:
+    """A number for each distinct key, in order of first appearance. Each None is distinct.
+
+    >>> numbered(["b", None, "b", None]).tolist()
+    [0, 1, 0, 2]
+    """
+    numbers: dict[Hashable, int] = {}
+    return np.array(
+        [numbers.setdefault(object() if key is None else key, len(numbers)) for key in keys], np.int64
+    )
+
+
+def merged(first: Integers, second: Integers) -> Integers:
+    """The finest partition that keeps together whatever either partition does.
+
+    >>> merged(np.array([0, 0, 1, 2]), np.array([0, 1, 1, 2])).tolist()
+    [0, 0, 0, 1]
+    """
+    leaders = [np.unique(part, return_index=True, return_inverse=True) for part in (first, second)]
+    pairs = [np.column_stack([index[inverse], np.arange(len(first))]) for _, index, inverse in leaders]
+    return connected(len(first), np.concatenate(pairs))
+
+
+def connected(count: int, pairs: Integers) -> Integers:
+    """A number for each of ``count`` items, shared by those that a chain of pairs links."""
+    parent = list(range(count))
+
+    def root(item: int) -> int:
+        while parent[item] != item:
+            parent[item] = parent[parent[item]]
+            item = parent[item]
+        return item
+
+    for one, other in pairs[pairs[:, 0] != pairs[:, 1]].tolist():
+        low, high = sorted((root(one), root(other)))
+        parent[high] = low
+    return numbered(map(root, range(count)))
+
+
+@dataclass(frozen=True, eq=False)
+class Units:
+    """The sets of pictures that stay on one side of any split."""
+
+    labels: Integers
+    unit: Integers
+    copies: Integers
+    """Equal for pictures that are copies of one another."""
+
+    ungrouped: Mask
+    """For each class, whether it had only one group, so that only its copies stay together."""
+
+    @classmethod
+    def of(cls, labels: Integers, groups: Integers, copies: Integers) -> "Units":
+        unit = merged(groups, copies)
+        ungrouped = _units_per_class(labels, unit) == 1
+        if ungrouped.any():
+            alone = groups.max() + 1 + np.arange(len(groups))
+            unit = merged(np.where(ungrouped[labels], alone, groups), copies)
+        return cls(labels, unit, copies, ungrouped)
+
+    def subset(self, rows: Integers) -> "Units":
+        return Units.of(self.labels[rows], self.unit[rows], self.copies[rows])
+
+    @property
+    def unscorable(self) -> Mask:
+        """For each class, whether all its pictures are one unit, which training cannot spare."""
+        return np.asarray(_units_per_class(self.labels, self.unit) == 1)
+
+    def folds(self) -> Integers:
+        """A fold for each picture: as many folds as the classes have units for, at most five."""
+        count = int(min(FOLDS, _units_per_class(self.labels, self.unit).max()))
+        return self._dealt(np.full(count, 1 / count))
+
+    def single_split(self, test_size: float) -> Integers:
+        """Fold 0 for about ``test_size`` of each class."""
+        return np.where(self._dealt(np.array([test_size, 1 - test_size])) == 0, 0, NEVER_HELD_OUT)
+
+    def _dealt(self, shares: Floats) -> Integers:
+        """Deal units, largest first, each to the part that most lacks its classes."""
+        order = np.argsort(self.unit, kind="stable")
+        members = np.split(self.labels[order], np.flatnonzero(np.diff(self.unit[order])) + 1)
+        totals = np.bincount(self.labels)
+        unscorable = self.unscorable
+        held = np.zeros((len(totals), len(shares)))
+        overall = np.zeros(len(shares))
+        part = np.full(len(members), NEVER_HELD_OUT)
+        shuffled = np.random.default_rng(SEED).permutation(len(members)).tolist()
+        for unit in sorted(shuffled, key=lambda each: -len(members[each])):
+            labels = members[unit]
+            if unscorable[labels].any():
+                continue
+            fullness = (held[labels].sum(axis=0) + 1e-9 * overall) / shares
+            part[unit] = best = fullness.argmin()
+            np.add.at(held[:, best], labels, 1 / totals[labels])
+            overall[best] += len(labels) / len(self.labels)
+        return part[self.unit]
+
+
+def _units_per_class(labels: Integers, unit: Integers) -> Integers:
+    return np.bincount(np.unique(labels * len(unit) + unit) // len(unit))

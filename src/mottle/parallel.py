@@ -1,0 +1,59 @@
+"""Ordered, bounded parallel work on any `concurrent.futures.Executor`."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import TypeVar
+
+from mottle.errors import require_between
+
+T = TypeVar("T")
+R = TypeVar("R")
+_IN_FLIGHT_PER_WORKER = 3
+
+
+def cores() -> int:
+    """How many cores this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@dataclass(frozen=True)
+class Pool:
+    """Where work runs: on ``executor`` if there is one, else on threads that live as long as one `map`."""
+
+    workers: int | None = None
+    executor: Executor | None = None
+
+    def __post_init__(self) -> None:
+        require_between("workers", self.size, 1, 4096)
+
+    @property
+    def size(self) -> int:
+        return cores() if self.workers is None else self.workers
+
+    @property
+    def local(self) -> "Pool":
+        """Threads of this process, for work on data that is already here."""
+        return self if self.executor is None else Pool()
+
+    def map(self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+        """Results in the items' order. Only a few items for each worker are under way or waiting at once."""
+        if self.executor is None and self.size == 1:
+            yield from map(function, items)
+            return
+        executor = self.executor or ThreadPoolExecutor(self.size, thread_name_prefix="mottle")
+        pending: deque[Future[R]] = deque()
+        try:
+            for item in items:
+                pending.append(executor.submit(function, item))
+                if len(pending) >= _IN_FLIGHT_PER_WORKER * self.size:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        finally:
+            for future in pending:
+                future.cancel()
+            if self.executor is None:
+                executor.shutdown(wait=False)

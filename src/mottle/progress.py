@@ -1,0 +1,31 @@
+"""Progress and messages. They go to the ``mottle`` logger, and the command line draws them."""
+
+import logging
+from dataclasses import dataclass
+
+log = logging.getLogger("mottle")
+
+
+@dataclass(eq=False)
+class Progress:
+    """A count of work done, sent with each change as the ``progress`` attribute of a debug record."""
+
+    description: str
+    total: int | None
+    done: int = 0
+
+    def __post_init__(self) -> None:
+        self.advance(0)
+
+    def advance(self, amount: int = 1) -> None:
+        self.done += amount
+        log.debug("%s: %d of %s", self.description, self.done, self.total, extra={"progress": self})
+
+
+def counted(number: int, noun: str, plural: str | None = None) -> str:
+    """A number with its noun.
+
+    >>> counted(1, "picture"), counted(2500, "class", "classes")
+    ('1 picture', '2,500 classes')
+    """
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

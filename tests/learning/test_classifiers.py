@@ -1,0 +1,82 @@
+import numpy as np
+import pytest
+from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.svm import SVC
+
+from mottle.learning.calibration import fit_sharpness, softmax
+from mottle.learning.classifiers import LEARNERS, Scorer, parse_classifier, svm
+from mottle.learning.scoring import calibration_error
+
+
+def blobs(classes, count=300, seed=0, noise=1.0):
+    rng = np.random.default_rng(seed)
+    labels = np.arange(count) % classes
+    centres = np.random.default_rng(99).normal(size=(classes, 12))
+    return (10 + centres[labels] + noise * rng.normal(size=(count, 12))).astype(np.float32), labels
+
+
+def scores(name, rows, labels, queries):
+    return Scorer.fit(parse_classifier(name), rows, labels).scores(queries, labels.max() + 1)
+
+
+@pytest.mark.parametrize("classes", [2, 5])
+@pytest.mark.parametrize("name", LEARNERS)
+def test_each_learns_separate_classes_at_any_scale(name, classes):
+    (rows, labels), (queries, truth) = blobs(classes, noise=0.3), blobs(classes, seed=1, noise=0.3)
+    for scale in (1, 1e-3):
+        assert np.mean(scores(name, rows * scale, labels, queries * scale).argmax(axis=1) == truth) > 0.98
+
+
+@pytest.mark.parametrize("name", LEARNERS)
+def test_constant_rows_and_an_absent_class_give_finite_scores(name):
+    found = scores(name, np.ones((4, 3), np.float32), np.array([0, 0, 2, 2]), np.ones((1, 3), np.float32))
+    assert np.isfinite(found).all()
+    assert found.argmax() != 1
+
+
+@pytest.mark.parametrize("classes", [2, 5])
+@pytest.mark.parametrize("precomputed_rows", [0, 1000])
+def test_stored_svm_arrays_give_libsvm_margins(classes, precomputed_rows, monkeypatch):
+    monkeypatch.setattr(svm, "_PRECOMPUTED_ROWS", precomputed_rows)
+    (rows, labels), (queries, _) = blobs(classes), blobs(classes, seed=1)
+    peer = SVC(C=10, gamma=0.5 / rows.var(axis=0).sum(), decision_function_shape="ovo").fit(rows, labels)
+    margins = peer.decision_function(queries)
+    expected = -margins if classes == 2 else margins[:, : classes - 1].min(axis=1)
+    np.testing.assert_allclose(scores("svm", rows, labels, queries)[:, 0], expected, atol=5e-3)
+
+
+@pytest.mark.parametrize("classes", [2, 5])
+def test_stored_logistic_arrays_give_the_peers_probabilities(classes):
+    (rows, labels), (queries, _) = blobs(classes), blobs(classes, seed=1)
+    mean, spread = rows.mean(axis=0), np.sqrt(rows.var(axis=0).sum())
+    expected = (
+        LogisticRegression(C=2).fit((rows - mean) / spread, labels).predict_proba((queries - mean) / spread)
+    )
+    np.testing.assert_allclose(softmax(scores("logistic:c=2", rows, labels, queries), 1), expected, atol=2e-3)
+
+
+@pytest.mark.parametrize(
+    ("distance", "metric"),
+    [("euclidean", "euclidean"), ("chi-square", lambda a, b: np.sum((a - b) ** 2 / (a + b)))],
+)
+@pytest.mark.parametrize("neighbors", [1, 5])
+def test_knn_agrees_with_scikit_learn(distance, metric, neighbors):
+    (rows, labels), (queries, _) = blobs(2, 80, noise=2), blobs(2, 60, seed=1, noise=2)
+    expected = (
+        KNeighborsClassifier(neighbors, metric=metric, algorithm="brute").fit(rows, labels).predict(queries)
+    )
+    found = scores(f"knn:neighbors={neighbors},distance={distance}", rows, labels, queries)
+    np.testing.assert_array_equal(found.argmax(axis=1), expected)
+
+
+def test_calibration_recovers_the_true_sharpness():
+    rng = np.random.default_rng(0)
+    logits = rng.normal(size=(8000, 4)).astype(np.float32)
+    truth = (3 * logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
+    sharpness = fit_sharpness(logits, truth)
+    assert sharpness == pytest.approx(3, rel=0.08)
+    assert (
+        calibration_error(softmax(logits, sharpness).max(axis=1), 1.0 * (logits.argmax(axis=1) == truth))
+        < 0.02
+    )

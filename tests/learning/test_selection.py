@@ -1,0 +1,34 @@
+import numpy as np
+import pytest
+
+from mottle.learning.selection import Bench, Validation, best_of, nested_probabilities
+from mottle.learning.splits import Units
+
+
+def guessers(labels, groups):
+    """Validation of candidates that each guess at random, but always the same for a row."""
+
+    def fit_and_score(seed, fitted, scored):
+        assert not set(fitted) & set(scored)
+        return np.random.default_rng(seed).random((len(labels), 2), np.float32)[scored]
+
+    units = Units.of(labels, groups, np.arange(len(labels)))
+    return Validation(Bench(fit_and_score), units, np.ones(len(labels), bool), units.folds())
+
+
+def test_the_best_of_many_guessers_is_scored_at_chance():
+    labels = np.arange(200) % 2
+    outer, search = guessers(labels, np.arange(200)), best_of(range(300))
+    assert outer.accuracy(search(outer)) > 0.58
+    probabilities = np.concatenate(list(nested_probabilities(outer, search, fixed=False)))
+    assert np.mean(probabilities.argmax(axis=1) == outer.truth) < 0.55
+
+
+@pytest.mark.parametrize("groups", [2, 3, 40])
+def test_inner_validation_neither_fits_nor_scores_the_outer_fold(groups):
+    outer = guessers(np.arange(80) % 2, np.arange(80) // 2 % groups)
+    for part in outer.parts:
+        inner = outer.without(part)
+        assert len(inner.parts) >= 2
+        assert not part[inner.rows].any()
+        assert not (inner.within & part).any()
