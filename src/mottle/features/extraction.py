@@ -1,0 +1,156 @@
+"""Running a recipe over many pictures: in parallel, in order, and a few at a time."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from mottle.arrays import Array, Floats, Mask
+from mottle.errors import DataError, PictureError
+from mottle.features.depth import RangeNeededError, learn_ranges
+from mottle.features.recipe import Recipe
+from mottle.images.decode import read_picture
+from mottle.images.sources import Skipped, Source
+from mottle.limits import MATRIX_BYTES
+from mottle.parallel import Pool
+from mottle.progress import Progress, log
+
+_CHUNK_PICTURES = 256
+_CHUNK_STORED_BYTES = 2**20
+_CHUNK_ROW_BYTES = 2**24
+_HELD_PIXEL_BYTES = 2**21
+
+
+@dataclass(frozen=True, eq=False)
+class Extracted:
+    """A row for each picture that could be used, and the reason for each that could not."""
+
+    sources: list[Source]
+    rows: Floats
+    digests: Array
+    """Shape (pictures, 2), uint64: equal for identical pictures."""
+
+    skipped: list[Skipped]
+    recipe: Recipe
+
+    def subset(self, keep: Mask) -> "Extracted":
+        if keep.all():
+            return self
+        sources = [self.sources[index] for index in np.flatnonzero(keep)]
+        return replace(self, sources=sources, rows=self.rows[keep], digests=self.digests[keep])
+
+
+def extract_batches(sources: Sequence[Source], recipe: Recipe, pool: Pool) -> Iterator[Extracted]:
+    """The rows of consecutive runs of pictures. May raise `RangeNeededError` unless the depth is settled."""
+    progress = Progress("Reading pictures", len(sources))
+    most = max(1, min(len(sources) // (4 * pool.size), _CHUNK_ROW_BYTES // (4 * recipe.length)))
+    chunks = _chunks(sources, most)
+    start = 0
+    for rows, digests, faults in pool.map(partial(_extract_chunk, recipe), chunks):
+        chunk = sources[start : start + len(rows)]
+        start += len(rows)
+        skipped = [Skipped(chunk[index].name, reason) for index, reason in sorted(faults.items())]
+        usable = np.ones(len(rows), bool)
+        usable[list(faults)] = False
+        progress.advance(len(rows))
+        yield Extracted(list(chunk), rows, digests, skipped, recipe).subset(usable)
+
+
+def extract_all(sources: Sequence[Source], recipe: Recipe, pool: Pool) -> Extracted:
+    """All the rows in one matrix, with the recipe's depth learnt from these pictures if it is not settled."""
+    if 4 * len(sources) * recipe.length > MATRIX_BYTES:
+        raise DataError(
+            f"{len(sources):,} pictures of {recipe.length:,} features each pass the limit of "
+            f"{MATRIX_BYTES >> 30} GB in memory: use shorter features or fewer pictures"
+        )
+    rows = np.empty((len(sources), recipe.length), np.float32)
+    digests = np.empty((len(sources), 2), np.uint64)
+    kept: list[Source] = []
+    skipped: list[Skipped] = []
+    try:
+        for batch in extract_batches(sources, recipe, pool):
+            span = slice(len(kept), len(kept) + len(batch.sources))
+            rows[span], digests[span] = batch.rows, batch.digests
+            kept += batch.sources
+            skipped += batch.skipped
+    except RangeNeededError:
+        return extract_all(sources, surveyed(sources, recipe, pool), pool)
+    settled = replace(recipe, depth=recipe.depth.settled())
+    return Extracted(kept, rows[: len(kept)], digests[: len(kept)], skipped, settled)
+
+
+def surveyed(sources: Sequence[Source], recipe: Recipe, pool: Pool) -> Recipe:
+    """The recipe with the range of the deep pictures among these, which costs one more reading of them all."""
+    chunks = _chunks(sources, max(1, len(sources) // (4 * pool.size)))
+    learnt = learn_ranges(each for found in pool.map(partial(_extremes, recipe), chunks) for each in found)
+    for kind, (low, high) in learnt.items():
+        log.info("Taking %g as black and %g as white in the %s pictures.", low, high, kind)
+    return replace(recipe, depth=replace(recipe.depth, learnt=learnt))
+
+
+def _chunks(sources: Sequence[Source], most: int) -> Iterator[list[Source]]:
+    """Runs of pictures that are long enough to hide the cost of a task, and short enough to share out."""
+    chunk: list[Source] = []
+    weight = 0
+    for source in sources:
+        chunk.append(source)
+        with suppress(OSError):  # Reading names the fault.
+            weight += (
+                source.content.stat().st_size if isinstance(source.content, Path) else source.content.size
+            )
+        if weight >= _CHUNK_STORED_BYTES or len(chunk) >= min(most, _CHUNK_PICTURES):
+            yield chunk
+            chunk, weight = [], 0
+    if chunk:
+        yield chunk
+
+
+def _extremes(recipe: Recipe, chunk: list[Source]) -> list[tuple[str, float, float]]:
+    found = []
+    for source in chunk:
+        with suppress(PictureError):  # Extraction names the fault.
+            picture = read_picture(source, least_side=recipe.decoded_side)
+            pixels = picture.pixels
+            if pixels.dtype != np.uint8 and picture.value_range is None:
+                found.append((pixels.dtype.name, float(pixels.min()), float(pixels.max())))
+    return found
+
+
+def _extract_chunk(recipe: Recipe, chunk: list[Source]) -> tuple[Floats, Array, dict[int, str]]:
+    rows = np.zeros((len(chunk), recipe.length), np.float32)
+    digests = np.zeros((len(chunk), 2), np.uint64)
+    faults: dict[int, str] = {}
+    held: dict[int, list[Array]] = {}
+    held_bytes = 0
+    for index, source in enumerate(chunk):
+        try:
+            picture = read_picture(source, least_side=recipe.decoded_side, grey=not recipe.colour)
+            held[index] = frames = recipe.framed(recipe.depth.scaled(picture))
+        except PictureError as error:
+            faults[index] = str(error)
+            continue
+        digests[index] = np.frombuffer(picture.digest, np.uint64)
+        held_bytes += sum(frame.nbytes for frame in frames)
+        if held_bytes >= _HELD_PIXEL_BYTES:
+            faults |= _describe_held(recipe, held, rows)
+            held, held_bytes = {}, 0
+    return rows, digests, faults | _describe_held(recipe, held, rows)
+
+
+def _describe_held(recipe: Recipe, held: dict[int, list[Array]], rows: Floats) -> dict[int, str]:
+    """Fill the rows of some framed pictures, with one call for all those of one size and type."""
+    faults: dict[int, str] = {}
+    for position, view in enumerate(recipe.views):
+        alike: dict[tuple[object, ...], list[int]] = {}
+        for index, frames in held.items():
+            alike.setdefault((frames[position].shape, frames[position].dtype), []).append(index)
+        for indices in alike.values():
+            try:
+                for span, values in recipe.describe(view, np.array([held[i][position] for i in indices])):
+                    rows[indices, span] = values
+            except PictureError as error:
+                faults |= dict.fromkeys(indices, str(error))
+    return faults

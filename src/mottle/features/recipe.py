@@ -1,0 +1,109 @@
+"""Every fixed step from a file to a row of features."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from mottle.arrays import Array, Floats
+from mottle.descriptors.pixels import to_grey
+from mottle.errors import OptionError, require_between
+from mottle.features.block import Block
+from mottle.features.depth import Depth, Range
+from mottle.features.framing import Framing
+from mottle.features.spec import block_text, parse_spec
+from mottle.limits import FEATURE_LENGTH, WORKING_SIDE
+
+View = tuple[Framing, bool]
+"""A working size, and whether in colour. Blocks with the same view share one resized picture."""
+
+_LEAST_DECODED_SIDE = 256
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A spec with every value spelled out, and how pictures are read for it."""
+
+    spec: str
+    decoded_side: int | None = None
+    """A large JPEG is decoded at reduced size, down to this shorter side; None decodes every pixel."""
+
+    depth: Depth = field(default_factory=Depth)
+
+    def __post_init__(self) -> None:
+        if self.length > FEATURE_LENGTH:
+            raise OptionError(
+                f"these features have {self.length:,} values a picture, and the limit is {FEATURE_LENGTH:,}: "
+                "use fewer bins or cells"
+            )
+        if self.decoded_side is not None:
+            require_between("the decoded side", self.decoded_side, 1, WORKING_SIDE)
+
+    @classmethod
+    def of(cls, features: str | Sequence[Block], value_range: Range | None = None) -> "Recipe":
+        blocks = parse_spec(features) if isinstance(features, str) else features
+        sides = [block.framing.needed_side for block in blocks]
+        side = None if None in sides else max(_LEAST_DECODED_SIDE, *filter(None, sides))
+        return cls(_full_text(blocks), side).with_range(value_range)
+
+    def with_range(self, value_range: Range | None) -> "Recipe":
+        if value_range is None:
+            return self
+        low, high = value_range
+        return replace(self, depth=replace(self.depth, given=(float(low), float(high))))
+
+    def only(self, blocks: Sequence[Block]) -> "Recipe":
+        """A recipe for some of these blocks that reads pictures the same way, and so gives the same values."""
+        return replace(self, spec=_full_text(blocks))
+
+    @cached_property
+    def blocks(self) -> tuple[Block, ...]:
+        return parse_spec(self.spec)
+
+    @cached_property
+    def length(self) -> int:
+        return sum(block.length for block in self.blocks)
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        """Each block's columns in a row."""
+        return [slice(*ends) for ends in pairwise(accumulate((b.length for b in self.blocks), initial=0))]
+
+    @cached_property
+    def views(self) -> dict[View, list[int]]:
+        """The indices of the blocks that use each view."""
+        views: dict[View, list[int]] = {}
+        for index, block in enumerate(self.blocks):
+            views.setdefault((block.framing, block.descriptor.colour), []).append(index)
+        return views
+
+    @cached_property
+    def colour(self) -> bool:
+        return any(colour for _, colour in self.views)
+
+    def __str__(self) -> str:
+        return "+".join(map(block_text, self.blocks))
+
+    def framed(self, pixels: Array) -> list[Array]:
+        """One scaled picture as each view has it."""
+        grey = None
+        frames = []
+        for framing, colour in self.views:
+            if colour:
+                frame = framing.apply(pixels)
+                frames.append(frame if frame.ndim == 3 else np.repeat(frame[..., None], 3, axis=2))
+            else:
+                if grey is None:
+                    grey = pixels if pixels.ndim == 2 else to_grey(pixels)
+                frames.append(framing.apply(grey))
+        return frames
+
+    def describe(self, view: View, stack: Array) -> list[tuple[slice, Floats]]:
+        """The columns that a stack of one view's frames fills, with their values."""
+        return [(self.spans[index], self.blocks[index].describe(stack)) for index in self.views[view]]
+
+
+def _full_text(blocks: Sequence[Block]) -> str:
+    return "+".join(block_text(block, full=True) for block in blocks)
