@@ -1,1 +1,62 @@
-"""x"""
+"""The command line. It parses, calls the library and prints; heavy imports wait until a command runs."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError, Parameter
+
+from mottle import __version__
+from mottle.cli import classify, models
+from mottle.cli.console import messages_shown, say
+from mottle.errors import MottleError, OptionError
+
+FAILED, WRONG_CALL, INTERRUPTED = 1, 2, 130
+
+app = App(
+    name="mottle",
+    help="Classify, match, recognise, group and map images with classical features.",
+    version=__version__,
+    default_parameter=Parameter(negative=(), show_default=False),
+    suppress_keyboard_interrupt=False,
+    result_action="return_value",
+    help_format="plaintext",
+)
+for _order, _command in enumerate(
+    [classify.demo, classify.train, classify.evaluate, models.predict, models.info]
+):
+    app.command(_command, sort_key=_order)
+app.register_install_completion_command()
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command, and return its exit status."""
+    try:
+        with messages_shown():
+            return int(app(arguments, exit_on_error=False) or 0)
+    except CycloptsError:
+        return WRONG_CALL
+    except MottleError as error:
+        say(f"Error: {error}")
+        return WRONG_CALL if isinstance(error, OptionError) else FAILED
+    except MemoryError:
+        say("Error: out of memory: use shorter features, fewer workers or fewer pictures")
+        return FAILED
+    except KeyboardInterrupt:
+        say("Interrupted.")
+        return INTERRUPTED
+
+
+def main() -> None:
+    """The entry point."""
+    # A file's name need not be valid text, and must come out as it went in.
+    sys.stdout.reconfigure(errors="surrogateescape")  # type: ignore[union-attr]
+    try:
+        status = run(sys.argv[1:])
+        sys.stdout.flush()
+    except BrokenPipeError:  # As in `mottle predict ... | head`.
+        status = 0
+    # Every output is closed by now. Unloading the libraries would add a fifth of a second, and after
+    # Ctrl-C the interpreter would wait for its threads.
+    sys.stderr.flush()
+    os._exit(status)

@@ -78,6 +78,9 @@ class Result(ABC):
     def __len__(self) -> int:
         return len(self.table)
 
+    def __bool__(self) -> bool:
+        return True
+
     def __iter__(self) -> Iterator[Any]:
         return iter(self.table)
 

@@ -1,7 +1,8 @@
 """What training, evaluating and predicting return."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
+from itertools import compress
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -51,6 +52,12 @@ class Predictions(Result):
             label=self.labels,
             probability=self.probability,
             unfamiliar=self.unfamiliar,
+        )
+
+    def subset(self, keep: Mask) -> "Predictions":
+        sources = list(compress(self.sources, keep))
+        return replace(
+            self, sources=sources, probabilities=self.probabilities[keep], unfamiliar=self.unfamiliar[keep]
         )
 
     def summary(self) -> dict[str, Any]:
@@ -132,7 +139,7 @@ class Trial:
     """On the folds that chose the model. The winner's figure flatters it, so it is not the score."""
 
     seconds: float
-    """To extract its features and fit it on the folds."""
+    """To fit it to one fold's training rows and score the rest."""
 
     length: int
     """Feature values a picture."""
@@ -165,7 +172,11 @@ class Training(Result):
 
     @property
     def split(self) -> str:
-        return "not scored: too few pictures to hold any out" if self.evaluation is None else self.evaluation.split
+        return (
+            "not scored: too few pictures to hold any out"
+            if self.evaluation is None
+            else self.evaluation.split
+        )
 
     @property
     def table(self) -> Table:
@@ -179,7 +190,9 @@ class Training(Result):
         self.model.save(path)
 
     def summary(self) -> dict[str, Any]:
-        scored = {"accuracy": None, "split": self.split} if self.evaluation is None else self.evaluation.summary()
+        scored = (
+            {"accuracy": None, "split": self.split} if self.evaluation is None else self.evaluation.summary()
+        )
         return {
             **scored,
             "pictures": len(self.sources),

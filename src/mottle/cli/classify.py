@@ -1,0 +1,112 @@
+"""The commands that train and score classifiers."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mottle.cli.common import READING, RESULTS, Output, Reading, Results
+from mottle.cli.console import print_aligned, say, visible
+
+if TYPE_CHECKING:
+    from mottle.tasks.classify.results import Evaluation, Training
+
+_TRIALS_SHOWN = 20
+
+
+def demo(*, output: Output = Path("mottle-demo"), results: Results = RESULTS) -> int:
+    """Train and score a model on bundled photos, offline, and write its report.
+
+    Args:
+        output: The folder for the pictures, the model and the report. By default mottle-demo.
+    """
+    from mottle.tasks.demo import demo
+
+    results = results.prepared(beside=output / "demo.mottle")
+    return results.deliver(demo(output), _show_training)
+
+
+def train(
+    data: Path,
+    /,
+    *,
+    output: Output,
+    features: list[str] | None = None,
+    classifier: list[str] | None = None,
+    groups: str | None = None,
+    test: Path | None = None,
+    test_size: float | None = None,
+    reading: Reading = READING,
+    results: Results = RESULTS,
+) -> int:
+    """Learn to name pictures, and score that on groups it has not seen.
+
+    Args:
+        data: A folder with a folder for each class, or a CSV manifest with path and label columns.
+        output: The model file to write. The report goes beside it.
+        features: A spec such as classic-lbp or lbp:points=16,radius=2. Repeat it to compare several.
+        classifier: svm, logistic or knn, with options as in knn:neighbors=3. Repeat it to compare several.
+        groups: A regular expression that finds a picture's group in its path, or none. By default the
+            folders below each class, or the manifest's group column.
+        test: Labelled pictures to score on, in place of cross-validation.
+        test_size: The share to hold out in one split, such as 0.3, in place of cross-validation.
+    """
+    import mottle
+    from mottle.outputs import check_output
+
+    check_output(output, "model")
+    results = results.prepared(beside=output)
+    training = mottle.train(
+        data,
+        features=features or "auto",
+        classifier=classifier or "auto",
+        groups=groups,
+        test=test,
+        test_size=test_size,
+        **reading.keywords(),
+    )
+    training.save(output)
+    say(f"Saved: {output}")
+    return results.deliver(training, _show_training)
+
+
+def evaluate(model: Path, data: Path, /, *, reading: Reading = READING, results: Results = RESULTS) -> int:
+    """Score a model on labelled pictures, leaving out those it was trained on.
+
+    Args:
+        model: A file from mottle train.
+        data: A folder with a folder for each class, or a CSV manifest with path and label columns.
+    """
+    from mottle.tasks.classify.model import Classifier
+    from mottle.tasks.storage import load_as
+
+    results = results.prepared()
+    return results.deliver(load_as(Classifier, model).evaluate(data, **reading.keywords()), show_score)
+
+
+def show_score(evaluation: "Evaluation") -> None:
+    score = evaluation.score
+    folds = score.fold_accuracies
+    low, high = (folds.min(), folds.max()) if len(folds) > 1 else score.interval
+    spread = f"{'folds' if len(folds) > 1 else '95% interval'} {low:.1%} to {high:.1%}"
+    print(f"Accuracy: {score.accuracy:.1%} ({spread}; chance {score.chance:.1%})")
+    print(f"Split: {visible(evaluation.split)}")
+
+
+def _show_training(training: "Training") -> None:
+    if len(training.trials) > 1:
+        rows = [
+            (
+                "*" * t.chosen,
+                t.features,
+                t.classifier,
+                f"{t.training_accuracy:.1%}",
+                f"{t.held_out_accuracy:.1%}",
+            )
+            for t in training.trials[:_TRIALS_SHOWN]
+        ]
+        print_aligned([("", "features", "classifier", "training", "held out"), *rows])
+        print()
+    print(f"Model: {training.model.features} with {training.model.classifier}")
+    if training.evaluation is None:
+        print(f"Accuracy: {training.split}")
+    else:
+        show_score(training.evaluation)

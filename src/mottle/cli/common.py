@@ -1,0 +1,94 @@
+"""The options that commands share."""
+
+import json
+import shlex
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from cyclopts import Parameter
+
+from mottle.cli.console import clear_progress, print_table, say
+from mottle.errors import OptionError
+
+if TYPE_CHECKING:
+    from mottle.tasks.results import Result
+
+DONE, DONE_IN_PART = 0, 3
+Output = Annotated[Path, Parameter(name=["--output", "-o"])]
+OptionalOutput = Annotated[Path | None, Parameter(name=["--output", "-o"])]
+
+
+@Parameter(name="*", group="Reading")
+@dataclass(frozen=True)
+class Reading:
+    workers: int | None = None
+    """How many pictures to work on at once. By default, one for each core."""
+
+    range: Annotated[tuple[float, float] | None, Parameter(allow_leading_hyphen=True)] = None
+    """Black and white in pictures deeper than 8 bits, as in --range 0 4095."""
+
+    def keywords(self) -> dict[str, Any]:
+        """These options as the library takes them."""
+        import cv2
+
+        cv2.setNumThreads(1)  # The workers already fill the cores.
+        return {"workers": self.workers, "value_range": self.range}
+
+
+@Parameter(name="*", group="Results")
+@dataclass(frozen=True)
+class Results:
+    json: bool = False
+    """Print a summary as JSON, in place of the usual output."""
+
+    csv: Path | None = None
+    """Save the table, with a row for each picture, to this file."""
+
+    report: Path | None = None
+    """Write the HTML report to this file."""
+
+    no_report: bool = False
+    """Write no report."""
+
+    def prepared(self, beside: Path | None = None) -> "Results":
+        """With the report's place settled and checked, before any long work. By default it goes ``beside`` an output."""
+        from mottle.outputs import check_output
+
+        if self.report and self.no_report:
+            raise OptionError("--report and --no-report contradict each other: give one")
+        report = self.report
+        if report is None and beside and not self.no_report:
+            report = beside.with_suffix(".report.html" if beside.suffix.lower() == ".html" else ".html")
+        outputs = [path.resolve() for path in (beside, report, self.csv) if path]
+        if len(set(outputs)) < len(outputs):
+            raise OptionError("two outputs have the same name: give each its own")
+        if report:
+            check_output(report, "report")
+        return Results(self.json, self.csv, report)
+
+    def deliver(self, result: "Result", show: Callable[[Any], None] | None = None) -> int:
+        """Print and save a result, and return the exit status. ``show`` prints it if its table should not."""
+        clear_progress()
+        if self.csv:
+            result.save_csv(self.csv)
+        if self.report:
+            result.save_report(self.report, command=shlex.join(["mottle", *sys.argv[1:]]))
+            clear_progress()
+            say(f"Report: {self.report}")
+        if self.json:
+            print_json(result.summary())
+        elif show:
+            show(result)
+        elif not self.csv:
+            print_table(result.table)
+        return DONE_IN_PART if result.intake.skipped else DONE
+
+
+def print_json(summary: dict[str, Any]) -> None:
+    print(json.dumps(summary, indent=2))
+
+
+READING, RESULTS = Reading(), Results()

@@ -1,0 +1,115 @@
+"""What reaches the terminal: tables on standard output, messages and progress on standard error."""
+
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from mottle.progress import Progress, log
+
+if TYPE_CHECKING:
+    from mottle.tasks.results import Table
+
+# Control characters in a file's or class's name must not reach the terminal as commands.
+_VISIBLE = {code: f"\\x{code:02x}" for code in [*range(32), *range(127, 160)]}
+
+
+def visible(text: object) -> str:
+    return str(text).translate(_VISIBLE)
+
+
+def say(message: str) -> None:
+    print(visible(message), file=sys.stderr)
+
+
+def print_table(table: "Table") -> None:
+    """CSV for a program, aligned columns for a person."""
+    if sys.stdout.isatty():
+        print_aligned([list(table.columns), *table])
+    else:
+        from mottle.images.tables import write_csv
+
+        write_csv(sys.stdout, list(table.columns), table, escape=False)
+
+
+def print_aligned(rows: list[Any]) -> None:
+    from rich.cells import cell_len
+
+    cells = [[_readable(value) for value in row] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        print(
+            "  ".join(
+                text + " " * (width - cell_len(text)) for text, width in zip(row, widths, strict=True)
+            ).rstrip()
+        )
+
+
+def _readable(value: object) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return f"{value:.3f}" if isinstance(value, float) else "" if value is None else visible(value)
+
+
+class _Messages(logging.Handler):
+    """Prints the library's messages and, on a terminal, draws its latest progress as a bar."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._bar: Any = None
+        self._shown: Progress | None = None
+
+    def emit(self, record: logging.LogRecord) -> None:
+        progress = getattr(record, "progress", None)
+        if progress is None:
+            say(record.getMessage())
+        elif sys.stderr.isatty():
+            self._draw(progress)
+
+    def _draw(self, progress: Progress) -> None:
+        if progress is not self._shown:
+            from rich import console
+            from rich import progress as rich
+
+            self.clear()
+            columns = (
+                rich.TextColumn("{task.description}", markup=False),
+                *(
+                    rich.BarColumn(),
+                    rich.MofNCompleteColumn(),
+                    rich.TimeElapsedColumn(),
+                    rich.TimeRemainingColumn(),
+                ),
+            )
+            self._bar = rich.Progress(
+                *columns, console=console.Console(stderr=True), transient=True, redirect_stdout=False
+            )
+            self._bar.add_task(visible(progress.description), total=progress.total, completed=progress.done)
+            self._bar.start()
+            self._shown = progress
+        self._bar.update(0, completed=progress.done)
+        if progress.done == progress.total:
+            self.clear()
+
+    def clear(self) -> None:
+        if self._bar is not None:
+            self._bar.stop()
+        self._bar = self._shown = None
+
+
+_messages = _Messages()
+clear_progress = _messages.clear
+
+
+@contextmanager
+def messages_shown() -> Iterator[None]:
+    level = log.level
+    log.setLevel(logging.DEBUG)
+    log.addHandler(_messages)
+    try:
+        yield
+    finally:
+        clear_progress()
+        log.removeHandler(_messages)
+        log.setLevel(level)

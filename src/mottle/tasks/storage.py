@@ -1,0 +1,132 @@
+"""The model file: an ``.npz`` with a versioned JSON header, read without pickle and written atomically."""
+
+import json
+import math
+import zipfile
+import zlib
+from abc import ABC, abstractmethod
+from os import PathLike
+from pathlib import Path
+from pkgutil import resolve_name
+from tokenize import TokenError
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+
+from mottle import __version__
+from mottle.arrays import Array
+from mottle.errors import ModelFileError
+from mottle.limits import MODEL_BYTES
+from mottle.outputs import replacing
+from mottle.tasks.packing import pack, unpack
+
+FORMAT_VERSION = 1
+_HEADER = "mottle"
+_KINDS = {
+    "classifier": "mottle.tasks.classify.model:Classifier",
+}
+_DAMAGE = (
+    *(ValueError, TypeError, LookupError, ArithmeticError, RuntimeError, EOFError, SyntaxError),
+    *(OSError, zipfile.BadZipFile, zlib.error, TokenError),
+)
+M = TypeVar("M", bound="Model")
+
+
+class Model(ABC):
+    """A frozen dataclass of a recipe plus arrays."""
+
+    kind: ClassVar[str]
+    compressed: ClassVar[bool] = False
+
+    @abstractmethod
+    def info(self) -> dict[str, Any]:
+        """What ``mottle info`` prints."""
+
+    @abstractmethod
+    def check(self) -> None:
+        """Raise if the parts of a model that was just read do not fit together."""
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the model file. It replaces only another of mottle's models."""
+        arrays: dict[str, Array] = {}
+        header = {
+            "format": FORMAT_VERSION,
+            "kind": self.kind,
+            "written_by": __version__,
+            "model": pack(self, arrays),
+        }
+        if (size := sum(array.nbytes for array in arrays.values())) > MODEL_BYTES:
+            raise ModelFileError(f"the model takes {_over_limit(size)}: use shorter features")
+        arrays = {_HEADER: np.frombuffer(json.dumps(header, allow_nan=False).encode(), np.uint8), **arrays}
+        with replacing(path, "model") as temporary, temporary.open("wb") as stream:
+            write: Any = np.savez_compressed if self.compressed else np.savez
+            write(stream, **arrays)
+
+    def __repr__(self) -> str:
+        return f"<mottle {self.kind}: {self.info()['features']}>"
+
+
+def load(path: str | PathLike[str]) -> Any:
+    """Open a model of any kind that mottle saved. Nothing in the file is run."""
+    file = Path(path)
+    try:
+        stream = file.open("rb")
+    except OSError as error:
+        raise ModelFileError(f"cannot open the model {file}: {error.strerror}") from None
+    with stream:
+        if stream.read(2) != b"PK":
+            raise _foreign(file)
+        try:
+            with zipfile.ZipFile(stream) as archive:
+                return _read(file, archive)
+        except _DAMAGE as error:
+            raise ModelFileError(
+                f"{file} is damaged ({error}): restore it from a copy, or make it again"
+            ) from None
+
+
+def load_as(kind: type[M], model: "Model | str | PathLike[str]") -> M:
+    """A model, or the one in a file, which must be of a given kind."""
+    loaded = model if isinstance(model, Model) else load(model)
+    if not isinstance(loaded, kind):
+        raise ModelFileError(f"{model} is a model of the kind {loaded.kind!r}, and this needs {kind.kind!r}")
+    return loaded
+
+
+def _read(file: Path, archive: zipfile.ZipFile) -> Model:
+    members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
+    if _HEADER not in members:
+        raise _foreign(file)
+    if (size := sum(member.file_size for member in members.values())) > MODEL_BYTES:
+        raise ModelFileError(f"{file} unpacks to {_over_limit(size)}")
+    header = json.loads(read_member(archive, members.pop(_HEADER)).tobytes())
+    if header["format"] > FORMAT_VERSION:
+        raise ModelFileError(
+            f"{file} comes from a newer mottle (format {header['format']}; mottle {__version__} reads up to "
+            f"{FORMAT_VERSION}): upgrade mottle"
+        )
+    arrays = {name: read_member(archive, member) for name, member in members.items()}
+    model: Model = unpack(header["model"], resolve_name(_KINDS[header["kind"]]), arrays)
+    model.check()
+    return model
+
+
+def read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Array:
+    """One array of an ``.npz``, after checking that it is no larger than the archive says."""
+    with archive.open(member) as stream:
+        np.lib.format.read_magic(stream)
+        shape, _, dtype = np.lib.format.read_array_header_1_0(stream)
+        if math.prod(shape) * dtype.itemsize != member.file_size - stream.tell():
+            raise ValueError(f"{member.filename} is not the size it claims")
+        stream.seek(0)
+        return np.lib.format.read_array(stream, allow_pickle=False)
+
+
+def _foreign(file: Path) -> ModelFileError:
+    return ModelFileError(
+        f"{file} is not a mottle model: give a file that mottle saved, such as by `mottle train`"
+    )
+
+
+def _over_limit(size: int) -> str:
+    return f"{size / 2**30:.1f} GB, and the limit is {MODEL_BYTES >> 30} GB"

@@ -1,0 +1,83 @@
+import json
+import pickle
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import mottle
+from mottle.errors import ModelFileError, OutputError
+from mottle.learning.classifiers import LEARNERS
+from tests.pictures import textures
+
+QUERIES = textures(2, first=40)[0]
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    path = tmp_path_factory.mktemp("model") / "good.mottle"
+    mottle.train(*textures(4), features="lbp:standardize", classifier="svm").save(path)
+    return path
+
+
+def rewritten(saved, change):
+    with np.load(saved, allow_pickle=False) as archive:
+        arrays = dict(archive)
+    header = json.loads(arrays["mottle"].tobytes())
+    change(header, arrays)
+    arrays["mottle"] = np.frombuffer(json.dumps(header).encode(), np.uint8)
+    np.savez(path := saved.with_name("changed.npz"), **arrays)
+    return path
+
+
+@pytest.mark.parametrize("classifier", LEARNERS)
+def test_a_loaded_model_predicts_exactly_what_the_trained_one_did(classifier, tmp_path):
+    model = mottle.train(*textures(4), features="multiscale-lbp", classifier=classifier).model
+    model.save(tmp_path / "m")
+    before, after = model.predict(QUERIES), mottle.load(tmp_path / "m").predict(QUERIES)
+    np.testing.assert_array_equal(after.probabilities, before.probabilities)
+    assert list(after) == list(before)
+
+
+def test_a_newer_file_asks_for_an_upgrade(saved):
+    with pytest.raises(ModelFileError, match="upgrade"):
+        mottle.load(rewritten(saved, lambda header, _: header.update(format=99)))
+
+
+def test_foreign_and_missing_files_are_named(tmp_path):
+    np.savez(tmp_path / "other.npz", x=np.zeros(3))
+    (tmp_path / "pickle").write_bytes(pickle.dumps({}))
+    for name in ("other.npz", "pickle"):
+        with pytest.raises(ModelFileError, match="not a mottle model"):
+            mottle.load(tmp_path / name)
+    with pytest.raises(ModelFileError, match="No such file"):
+        mottle.load(tmp_path / "missing")
+
+
+def test_any_array_of_the_wrong_shape_is_noticed(saved):
+    for name in set(np.load(saved)) - {"mottle", "model.digests", "model.familiarity.exemplars"}:
+        with pytest.raises(ModelFileError, match="damaged"):
+            mottle.load(
+                rewritten(saved, lambda _, arrays, name=name: arrays.update({name: arrays[name][1:]}))
+            )
+
+
+@given(st.data())
+def test_changed_bytes_give_an_error_or_the_same_answers(saved, data):
+    content = bytearray(saved.read_bytes())
+    content[data.draw(st.integers(0, len(content) - 1))] ^= data.draw(st.integers(1, 255))
+    kept = data.draw(st.just(len(content)) | st.integers(0, len(content)))
+    (path := saved.with_name("damaged")).write_bytes(content[:kept])
+    try:
+        model = mottle.load(path)
+    except ModelFileError:
+        return
+    assert list(model.predict(QUERIES)) == list(mottle.load(saved).predict(QUERIES))
+
+
+def test_saving_never_replaces_someone_elses_file(saved, tmp_path):
+    (thesis := tmp_path / "thesis.txt").write_text("years of work")
+    with pytest.raises(OutputError):
+        mottle.load(saved).save(thesis)
+    assert thesis.read_text() == "years of work"
