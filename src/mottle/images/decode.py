@@ -1,0 +1,133 @@
+"""Turns one source into the pixels that a viewer would show."""
+
+from dataclasses import dataclass
+from io import FileIO
+from pathlib import Path
+from struct import pack
+from zlib import crc32
+
+import numpy as np
+
+from mottle.arrays import Array
+from mottle.errors import PictureError
+from mottle.images.direct import read_jpeg, read_netpbm, read_png
+from mottle.images.formats import FORMAT_NAMES, identify
+from mottle.images.pixels import Decoded, plain
+from mottle.images.sources import Source
+
+_FIRST_READ = 2**16
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Picture:
+    """Decoded pixels. They may be read-only or the caller's own array, so copy before changing them."""
+
+    pixels: Array
+    """(h, w) grey or (h, w, 3) RGB, C-contiguous: uint8 up to 8 bits, else the file's integers or float32."""
+
+    value_range: tuple[float, float] | None
+    """Black and white, only where the file states that its values do not fill their type."""
+
+    scale: float
+    """Decoded size over full size."""
+
+    digest: bytes
+    """16 bytes that are equal for equal pixels, whatever held them. Reduced decoding changes them."""
+
+
+def read_picture(source: Source, *, least_side: int | None = None, grey: bool = False) -> Picture:
+    """Decode and crop a picture, or raise `PictureError` with the cause.
+
+    With ``least_side``, an uncropped JPEG may come at a half, a quarter or an eighth of its size, as long as
+    its shorter side keeps that many pixels. ``grey`` says that colour is not needed. Colour comes all the
+    same, because no decoder's own grey equals the grey of its RGB.
+
+    >>> source = Source("#0", np.arange(12, dtype=np.uint8).reshape(3, 4), box=(1, 0, 3, 2))
+    >>> read_picture(source).pixels.tolist()
+    [[1, 2], [5, 6]]
+    """
+    measured = source.box is not None or source.stated_size is not None
+    if isinstance(source.content, np.ndarray):
+        pixels, value_range, scale = Decoded(source.content)
+    else:
+        pixels, value_range, scale = _read_file(source.content, None if measured else least_side)
+    pixels = plain(pixels, value_range)
+    if measured:
+        pixels = _cropped(pixels, source)
+    pixels = np.ascontiguousarray(pixels)
+    return Picture(pixels, value_range, scale, _digest(pixels))
+
+
+def _read_file(path: Path, least_side: int | None) -> Decoded:
+    try:
+        with FileIO(path) as stream:
+            data = stream.read(_FIRST_READ)
+            format_name = identify(data)
+            if format_name not in (None, "tiff"):  # Videos and slides are too large to read on spec.
+                data += stream.readall()
+    except (OSError, ValueError) as error:
+        raise PictureError(f"cannot open it: {getattr(error, 'strerror', None) or error}") from error
+    if format_name is None:
+        raise PictureError(f"it is not a {FORMAT_NAMES} picture" if data else "the file is empty")
+    try:
+        return _decode(path, data, format_name, least_side)
+    except PictureError:
+        raise
+    except Exception as error:  # On damaged input, decoders raise nearly every kind of exception.
+        cause = " ".join(str(error).split()) or type(error).__name__
+        raise PictureError(
+            f"this {format_name.upper()} file is cut short, damaged or of an unsupported kind ({cause})"
+        ) from error
+
+
+def _decode(path: Path, data: bytes, format_name: str, least_side: int | None) -> Decoded:
+    if format_name == "jpeg" and (decoded := read_jpeg(data, least_side)):
+        return decoded
+    if format_name == "netpbm" and (decoded := read_netpbm(data)):
+        return decoded
+    if format_name == "png":
+        return read_png(data)
+    if format_name == "tiff":
+        from mottle.images.tiff import read_tiff
+
+        return read_tiff(path)
+    from mottle.images.pillow import read_with_pillow
+
+    return read_with_pillow(data, format_name, least_side)
+
+
+def _cropped(pixels: Array, source: Source) -> Array:
+    height, width = pixels.shape[:2]
+    row = source.origin or "its source"
+    if source.stated_size not in (None, (width, height)):
+        stated = "{}×{}".format(*source.stated_size or ())
+        remedy = (
+            "width and height are swapped" if source.stated_size == (height, width) else "correct the row"
+        )
+        raise PictureError(f"{row} gives its size as {stated}, but it is {width}×{height}: {remedy}")
+    if source.box is None:
+        return pixels
+    left, top, right, bottom = source.box
+    if not (0 <= left < right <= width and 0 <= top < bottom <= height):
+        fault = "is empty" if left >= right or top >= bottom else f"leaves the {width}×{height} picture"
+        raise PictureError(
+            f"{row} gives a box from ({left}, {top}) to ({right}, {bottom}), which {fault}: correct the row"
+        )
+    return pixels[top:bottom, left:right]
+
+
+def _digest(pixels: Array) -> bytes:
+    """A CRC of each quarter. It tells copies from chance, at a fraction of a cryptographic hash's cost."""
+    if pixels.ndim == 3 and _is_grey(pixels):
+        pixels = np.ascontiguousarray(pixels[..., 0])
+    seed = crc32(f"{pixels.dtype.str}{pixels.shape}".encode())
+    data = pixels.data.cast("B")
+    step = (len(data) + 3) // 4
+    return pack("<4I", *[crc32(data[part * step : (part + 1) * step], seed) for part in range(4)])
+
+
+def _is_grey(pixels: Array) -> bool:
+    red, green, blue = pixels[len(pixels) // 2, pixels.shape[1] // 2].tolist()
+    if not red == green == blue:
+        return False
+    return all((part[..., 1:] == part[..., :1]).all() for part in (pixels[::16, ::16], pixels))

@@ -1,0 +1,110 @@
+"""Reads plain JPEG, PNG and PNM with as little Python as possible around the decoder.
+
+These are nearly all the files of a large data set, where opening one through Pillow costs about as much as
+decoding it, and holds the GIL meanwhile. A reader that returns None leaves the file to Pillow.
+"""
+
+import re
+from struct import unpack_from
+
+import numpy as np
+from imagecodecs import jpeg8_decode, png_decode
+
+from mottle.errors import PictureError
+from mottle.images.pixels import CUT_SHORT, ORIENTATION_TAG, Decoded, require_size, to_eight_bits, upright
+
+_JPEG_FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+_JPEG_METADATA = 0xE1
+_JPEG_SCAN = 0xDA
+_JPEG_END = b"\xff\xd9"
+
+_PNG_PIXEL_CHUNKS = frozenset([b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"IEND"])
+
+_NETPBM_HEADER = re.compile(rb"P([2356])" + rb"(?:\s|#[^\r\n]*+)++(\d{1,10})" * 3 + rb"\s")
+
+
+def read_jpeg(data: bytes, least_side: int | None) -> Decoded | None:
+    """A whole grey or colour JPEG that needs neither turning nor reducing."""
+    if not data.endswith(_JPEG_END):  # This decoder would pad a file cut short, where Pillow refuses it.
+        return None
+    position, precision = 2, 0
+    while position + 10 < len(data):
+        start, marker, length = unpack_from(">BBH", data, position)
+        if start != 0xFF or marker == _JPEG_METADATA:
+            return None
+        if marker in _JPEG_FRAMES:
+            precision, height, width, channels = unpack_from(">BHHB", data, position + 4)
+            require_size(width, height)
+            reducible = precision == 8 and least_side and min(width, height) >= 2 * least_side
+            if reducible or channels not in (1, 3):
+                return None
+        if marker == _JPEG_SCAN and precision:
+            return Decoded(jpeg8_decode(data), None if precision in (8, 16) else (0.0, 2.0**precision - 1))
+        position += 2 + length
+    return None
+
+
+def read_png(data: bytes) -> Decoded:
+    """Any PNG at its own depth, or the first frame of an animated one."""
+    view = memoryview(data)
+    kept = [view[:8]]
+    position, name, orientation = 8, b"", None
+    while name != b"IEND":
+        if position + 12 > len(data):
+            raise PictureError(CUT_SHORT)
+        length, name = unpack_from(">I4s", data, position)
+        end = position + 12 + length
+        # Profiles and text change no pixel here, and libpng complains of many that viewers accept.
+        if name in _PNG_PIXEL_CHUNKS:
+            kept.append(view[position:end])
+        if name == b"IHDR":
+            require_size(*unpack_from(">II", data, position + 8))
+        elif name == b"eXIf":
+            orientation = _orientation(data[position + 8 : end - 4])
+        position = end
+    pixels = png_decode(b"".join(kept))
+    return Decoded(upright(pixels, orientation) if orientation else pixels)
+
+
+def read_netpbm(data: bytes) -> Decoded | None:
+    r"""A PGM or PPM, binary or text.
+
+    >>> read_netpbm(b"P2 2 1 4095 0 4000")
+    Decoded(pixels=array([[   0, 4000]], dtype=uint16), value_range=(0.0, 4095.0), scale=1.0)
+    """
+    header = _NETPBM_HEADER.match(data)
+    if header is None:
+        return None
+    variant, width, height, highest = map(int, header.groups())
+    require_size(width, height)
+    if not 0 < highest < 2**16:
+        raise PictureError(f"its header gives {highest} as the highest value, which must be from 1 to 65535")
+    channels = 3 if variant in (3, 6) else 1
+    count = height * width * channels
+    if variant in (2, 3):
+        values = np.array(re.sub(rb"#[^\r\n]*", b"", data[header.end() :]).split()[:count], np.uint16)
+    else:
+        size = 1 if highest < 256 else 2
+        present = min(count, (len(data) - header.end()) // size)
+        values = np.frombuffer(data, np.uint8 if size == 1 else ">u2", present, header.end())
+    if len(values) < count:
+        raise PictureError(CUT_SHORT)
+    pixels = values.reshape(height, width, channels)
+    if variant in (5, 6) and highest == 255:
+        return Decoded(pixels)
+    if pixels.max() > highest:
+        raise PictureError(f"it holds values above {highest}, the highest that its header allows")
+    if highest < 256:
+        return Decoded(to_eight_bits(pixels, highest))
+    return Decoded(pixels, None if highest == 65535 else (0.0, float(highest)))
+
+
+def _orientation(block: bytes) -> object:
+    from PIL import Image
+
+    exif = Image.Exif()
+    try:
+        exif.load(block)
+        return exif.get(ORIENTATION_TAG)
+    except Exception:  # A viewer shows the picture in spite of damaged metadata.
+        return None

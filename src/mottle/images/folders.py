@@ -1,0 +1,121 @@
+"""Finds the pictures below a folder."""
+
+import os
+import re
+from collections import deque
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from mottle.errors import DataError
+from mottle.images.formats import MARKABLE_SUFFIXES, PICTURE_SUFFIXES, RAW_SUFFIXES, SIGNATURE_BYTES, identify
+from mottle.images.sources import Skipped
+from mottle.outputs import is_own_picture
+
+_DIGITS = re.compile(r"([0-9]{1,100})")
+_SYSTEM_FOLDERS = frozenset(
+    ["__macosx", "__pycache__", "@eadir", "$recycle.bin", "system volume information"]
+)
+
+
+def natural_key(text: str) -> tuple[list[str | int], str]:
+    """A sort key that orders numbers by value and ignores letter case.
+
+    >>> sorted(["s10", "S2", "s1"], key=natural_key)
+    ['s1', 'S2', 's10']
+    """
+    parts: list[str | int] = list(_DIGITS.split(text.casefold()))
+    parts[1::2] = map(int, parts[1::2])
+    return parts, text
+
+
+@dataclass(frozen=True)
+class Folder:
+    """What lies directly in one folder."""
+
+    path: Path
+    parts: tuple[str, ...]
+    """The names that lead here from the folder that was searched."""
+
+    pictures: list[str] = field(default_factory=list)
+    tables: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Listing:
+    """A folder and all below it, in natural order."""
+
+    folders: list[Folder] = field(default_factory=list)
+    ignored: int = 0
+    skipped: list[Skipped] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def list_folder(root: Path) -> Listing:
+    """Search a folder, passing over hidden files, system folders and mottle's own pictures."""
+    listing = Listing()
+    seen: set[Path] = set()
+    above = root.resolve().parents
+    waiting = deque([Folder(root, ())])
+    while waiting:
+        folder = waiting.popleft()
+        real = folder.path.resolve()
+        if real in seen or real in above:
+            listing.notes.append(
+                f"{folder.path} links to a folder that is already searched, so it is left out."
+            )
+            continue
+        seen.add(real)
+        try:
+            with os.scandir(folder.path) as scan:
+                entries = sorted(scan, key=lambda entry: natural_key(entry.name))
+        except OSError as error:
+            if not folder.parts:
+                raise DataError(f"cannot list {root}: {error.strerror}") from error
+            listing.skipped.append(Skipped(str(folder.path), f"cannot list it: {error.strerror}"))
+            continue
+        listing.folders.append(folder)
+        for entry in entries:
+            if not _is_folder(entry):
+                _file_entry(entry, folder, listing)
+            elif not entry.name.startswith(".") and entry.name.lower() not in _SYSTEM_FOLDERS:
+                # Links wait until last, so that a folder is known by its real name.
+                enqueue = waiting.append if entry.is_symlink() else waiting.appendleft
+                enqueue(Folder(folder.path / entry.name, (*folder.parts, entry.name)))
+    listing.folders.sort(key=lambda each: [natural_key(part) for part in each.parts])
+    return listing
+
+
+def head_of(path: str | Path, size: int) -> bytes:
+    """A file's first bytes, or none if it cannot be read."""
+    try:
+        with Path(path).open("rb") as stream:
+            return stream.read(size)
+    except OSError:
+        return b""
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_dir()
+    except OSError:  # A link to itself.
+        return False
+
+
+def _file_entry(entry: os.DirEntry[str], folder: Folder, listing: Listing) -> None:
+    suffix = entry.name.rpartition(".")[2].lower()
+    if entry.name.startswith(".") or suffix in RAW_SUFFIXES:
+        is_picture = False
+    elif entry.is_symlink() and not os.path.exists(entry):  # noqa: PTH110 - Path.exists can raise
+        is_picture = suffix in PICTURE_SUFFIXES  # Reading will name it.
+    elif not entry.is_file():
+        is_picture = False
+    elif suffix in PICTURE_SUFFIXES:
+        is_picture = not (suffix in MARKABLE_SUFFIXES and is_own_picture(entry.path))
+    else:
+        is_picture = identify(head_of(entry.path, SIGNATURE_BYTES)) is not None
+        if suffix == "csv":
+            folder.tables.append(entry.name)
+    if is_picture:
+        folder.pictures.append(entry.name)
+    else:
+        listing.ignored += 1

@@ -1,0 +1,190 @@
+"""Reads the rows of a CSV manifest, as spreadsheets save them and people type them."""
+
+import csv
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from io import StringIO
+from itertools import islice
+from pathlib import Path
+
+from mottle.errors import DataError
+from mottle.images.tables import unescape
+
+# Headings for each field, best first, in lower case and without punctuation.
+_HEADINGS = {
+    "path": ("path", "filepath", "imagepath", "filename", "file", "imagename", "image", "picture"),
+    "label": ("label", "class", "classname", "classid", "category"),
+    "group": ("group",),
+    "left": ("left", "roix1", "x1", "xmin", "x"),
+    "top": ("top", "roiy1", "y1", "ymin", "y"),
+    "right": ("right", "roix2", "x2", "xmax"),
+    "bottom": ("bottom", "roiy2", "y2", "ymax"),
+    "width": ("width", "w"),
+    "height": ("height", "h"),
+}
+_CORNERS = ("left", "top", "right", "bottom")
+_SIZE = ("width", "height")
+_DELIMITERS = ",;\t|"
+_TITLE_ROWS = 50
+_WHOLE_NUMBER = re.compile(r"([-+]?\d{1,10})(?:[.,](?:0{1,2}|0{4,}))?")  # 1.000 may mean a thousand.
+
+
+@dataclass(slots=True)
+class Row:
+    """What a manifest says of one picture."""
+
+    path: str
+    origin: str
+    label: str | None = None
+    group: str | None = None
+    box: tuple[int, int, int, int] | None = None
+    stated_size: tuple[int, int] | None = None
+    fault: str | None = None
+    """Why the row cannot be used."""
+
+    def absorb(self, repeat: "Row") -> None:
+        """Take in a later row for the same picture: it may fill blanks, but must not disagree."""
+        for field in ("label", "group", "box", "stated_size"):
+            mine, theirs = getattr(self, field), getattr(repeat, field)
+            if mine is None:
+                setattr(self, field, theirs)
+            elif theirs not in (None, mine):
+                self.fault = self.fault or (
+                    f"{self.origin} gives the {field.replace('_', ' ')} {mine!r}, "
+                    f"but {repeat.origin} gives {theirs!r} for the same picture: keep one"
+                )
+        self.fault = self.fault or repeat.fault
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """A manifest's rows, repeats included."""
+
+    rows: list[Row]
+    is_gtsrb: bool
+
+
+def read_manifest(path: Path) -> Manifest:
+    """Parse a manifest. A fault in one row is kept with that row; one in the whole file is raised."""
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise DataError(f"cannot open {path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise DataError(f"{path} is not UTF-8 text: save it as 'CSV UTF-8'") from error
+    delimiter, titles, header = _find_header(text, path)
+    columns = _columns(header, path)
+    box_fields = _box_fields(columns, path)
+    size_fields = _SIZE if "width" not in box_fields and columns.keys() >= set(_SIZE) else ()
+    box_columns, size_columns = ([columns[name] for name in names] for names in (box_fields, size_fields))
+    rows = []
+    for line, cells in islice(_records(text, delimiter, path), titles + 1, None):
+        if cells == header or not "".join(cells).strip():
+            continue
+        cells += [""] * (len(header) - len(cells))
+        row = Row(_text(cells, columns["path"]) or "", f"{path} row {line}")
+        row.label, row.group = _text(cells, columns.get("label")), _text(cells, columns.get("group"))
+        try:
+            _require_shape(row, cells[len(header) :])
+            if box := _numbers(cells, box_columns, header):
+                left, top, right, bottom = box
+                is_extent = "width" in box_fields
+                row.box = (left, top, left + right, top + bottom) if is_extent else (left, top, right, bottom)
+            if size := _numbers(cells, size_columns, header):
+                row.stated_size = (size[0], size[1])
+        except DataError as error:
+            row.fault = f"{row.origin} {error}"
+        rows.append(row)
+    return Manifest(rows, "roix1" in map(_simplified, header))
+
+
+def _reader(text: str, delimiter: str, *, strict: bool = False) -> Iterator[list[str]]:
+    return csv.reader(StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=strict)
+
+
+def _records(text: str, delimiter: str, path: Path) -> Iterator[tuple[int, list[str]]]:
+    """Rows numbered as a spreadsheet shows them."""
+    number = 0
+    try:
+        for number, cells in enumerate(_reader(text, delimiter), 1):
+            if any("\n" in cell and delimiter in cell for cell in cells):
+                # Either a note of several lines, or an open quote that swallowed the rows after it.
+                next(islice(_reader(text, delimiter, strict=True), number - 1, None))
+            yield number, cells
+    except csv.Error as error:
+        raise DataError(f"{path} is not valid CSV near row {number} ({error}): check its quotes") from error
+
+
+def _simplified(heading: str) -> str:
+    return re.sub(r"[\W_]", "", heading.casefold())
+
+
+def _find_header(text: str, path: Path) -> tuple[str, int, list[str]]:
+    """The delimiter, the number of rows above the header, and the header: the row with most known headings."""
+    candidates = []
+    for delimiter in _DELIMITERS:
+        with suppress(csv.Error):
+            for index, cells in enumerate(islice(_reader(text[: 2**16], delimiter), _TITLE_ROWS)):
+                headings = set(map(_simplified, cells))
+                if not headings.isdisjoint(_HEADINGS["path"]):
+                    known = sum(not headings.isdisjoint(names) for names in _HEADINGS.values())
+                    candidates.append(((known, -index, len(cells)), (delimiter, index, cells)))
+    if not candidates:
+        first = text.strip().partition("\n")[0][:60]
+        found = f"it starts with {first!r}" if first else "it is empty"
+        raise DataError(f"{path} has no 'path' column ({found}): start it with a row such as path,label")
+    return max(candidates, key=lambda candidate: candidate[0])[1]
+
+
+def _columns(header: list[str], path: Path) -> dict[str, int]:
+    headings = [_simplified(heading) for heading in header]
+    columns = {}
+    for name, choices in _HEADINGS.items():
+        if heading := next((choice for choice in choices if choice in headings), None):
+            if headings.count(heading) > 1:
+                raise DataError(f"{path} has more than one {heading!r} column: rename all but one")
+            columns[name] = headings.index(heading)
+    # A lone x and y are a position on a slide or a target value, and no part of a box.
+    if columns.keys().isdisjoint(["right", "bottom", *_SIZE]):
+        columns = {name: index for name, index in columns.items() if headings[index] not in ("x", "y")}
+    return columns
+
+
+def _box_fields(columns: dict[str, int], path: Path) -> tuple[str, ...]:
+    for fields in (_CORNERS, ("left", "top", *_SIZE)):
+        if columns.keys() >= set(fields):
+            return fields
+    if present := [name for name in _CORNERS if name in columns]:
+        raise DataError(
+            f"{path} gives only part of a box ({', '.join(present)}): "
+            "use the columns left,top,right,bottom or x,y,width,height"
+        )
+    return ()
+
+
+def _text(cells: list[str], column: int | None) -> str | None:
+    return None if column is None else unescape(cells[column].strip()) or None
+
+
+def _require_shape(row: Row, surplus: list[str]) -> None:
+    if surplus and "".join(surplus).strip():
+        raise DataError("has more cells than the header: quote text that holds the delimiter")
+    if not row.path:
+        raise DataError("has no path: fill it in or delete the row")
+
+
+def _numbers(cells: list[str], columns: list[int], header: list[str]) -> list[int]:
+    """Whole numbers from all of these columns, or none if all are blank."""
+    texts = [cells[column].strip() for column in columns]
+    with suppress(ValueError):
+        return list(map(int, texts))
+    if not any(texts):
+        return []
+    numbers = []
+    for column, text in zip(columns, texts, strict=True):
+        if not (match := _WHOLE_NUMBER.fullmatch(text)):
+            raise DataError(f"has {text!r} for {header[column].strip()}: give a whole number of pixels")
+        numbers.append(int(match[1]))
+    return numbers

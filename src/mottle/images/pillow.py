@@ -1,0 +1,54 @@
+"""Reads through Pillow: camera JPEG, HEIC, AVIF, WebP, GIF, BMP, and images that the caller opened."""
+
+from importlib import import_module
+from io import BytesIO
+
+import numpy as np
+from PIL import Image
+
+from mottle.arrays import Array
+from mottle.images.pixels import ORIENTATION_TAG, Decoded, require_size, upright
+
+# Image.open would apply Pillow's own pixel limit, which is below a phone's largest photos and can be
+# lifted only for the whole process.
+_PLUGINS = {
+    "avif": ("PIL.AvifImagePlugin", "AvifImageFile"),
+    "bmp": ("PIL.BmpImagePlugin", "BmpImageFile"),
+    "gif": ("PIL.GifImagePlugin", "GifImageFile"),
+    "heif": ("pi_heif.as_plugin", "HeifImageFile"),
+    "jpeg": ("PIL.JpegImagePlugin", "JpegImageFile"),
+    "jpeg2000": ("PIL.Jpeg2KImagePlugin", "Jpeg2KImageFile"),
+    "netpbm": ("PIL.PpmImagePlugin", "PpmImageFile"),
+    "webp": ("PIL.WebPImagePlugin", "WebPImageFile"),
+}
+
+_PLAIN_MODES = frozenset(["1", "L", "LA", "RGB", "RGBA", "F", "I", "I;16", "I;16B", "I;16L", "I;16N"])
+
+
+def read_with_pillow(data: bytes, format_name: str, least_side: int | None) -> Decoded:
+    """The first frame of a file, reduced where its format can do that while decoding."""
+    module, opener = _PLUGINS[format_name]
+    with getattr(import_module(module), opener)(BytesIO(data)) as image:
+        width, height = image.size
+        require_size(width, height)
+        scale = 1.0
+        if format_name == "jpeg":
+            image.decodermaxblock = len(data)  # One call to the decoder, so the GIL is taken back once.
+            if least_side and (reduced := image.draft(None, (least_side, least_side))):
+                scale = reduced[1][2] / width
+        return Decoded(pixels_of(image), scale=scale)
+
+
+def pixels_of(image: Image.Image) -> Array:
+    """Upright grey or RGB pixels, with alpha last if there is any."""
+    require_size(*image.size)
+    image.load()
+    try:
+        orientation = image.getexif().get(ORIENTATION_TAG)
+    except Exception:  # A viewer shows the picture in spite of damaged metadata.
+        orientation = None
+    if image.mode == "La":
+        image = image.convert("LA")
+    elif image.mode not in _PLAIN_MODES or ("transparency" in image.info and image.mode in ("1", "L", "RGB")):
+        image = image.convert("RGBA" if image.has_transparency_data else "RGB")
+    return upright(np.asarray(image), orientation)

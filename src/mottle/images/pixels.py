@@ -1,0 +1,149 @@
+"""Brings the many ways of storing pixels to grey or RGB, as a viewer would show them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mottle import limits
+from mottle.arrays import Array
+from mottle.errors import PictureError
+
+ORIENTATION_TAG = 274
+
+CUT_SHORT = "the file is cut short; copy or download it again"
+
+
+class Decoded(NamedTuple):
+    """Upright pixels from one format's reader, perhaps still with alpha."""
+
+    pixels: Array
+    value_range: tuple[float, float] | None = None
+    scale: float = 1.0
+
+
+def require_size(width: int, height: int) -> None:
+    """Refuse a picture by the size in its header, before memory is spent on it."""
+    if width < 1 or height < 1:
+        raise PictureError(f"it is {width}×{height} and so has no pixels")
+    if width * height > limits.PICTURE_PIXELS:
+        raise PictureError(
+            f"at {width}×{height} it passes the limit of {limits.PICTURE_PIXELS:,} pixels; shrink or tile it"
+        )
+
+
+def plain(pixels: Array, value_range: tuple[float, float] | None = None) -> Array:
+    """Grey or RGB pixels of a standard type, with any alpha laid over white.
+
+    >>> plain(np.array([[[0, 0, 0, 0], [10, 20, 30, 255]]], np.uint8)).tolist()
+    [[[255, 255, 255], [10, 20, 30]]]
+    """
+    if pixels.ndim != 2 and (pixels.ndim != 3 or not 1 <= pixels.shape[2] <= 4):
+        raise not_flat(pixels.shape)
+    require_size(pixels.shape[1], pixels.shape[0])
+    if pixels.dtype != np.uint8:
+        pixels = standard_type(pixels)
+    if pixels.ndim == 3 and pixels.shape[2] != 3:
+        if pixels.shape[2] != 1:
+            pixels = over_white(pixels[..., :-1], pixels[..., -1:], value_range)
+        if pixels.shape[2] == 1:
+            pixels = pixels[..., 0]
+    return pixels
+
+
+def not_flat(shape: tuple[int, ...]) -> PictureError:
+    """The error for a volume, or anything else that is not one picture."""
+    return PictureError(
+        f"its shape {shape} is not that of one grey or colour picture; "
+        "give each slice or channel of a stack as a picture of its own"
+    )
+
+
+def standard_type(pixels: Array) -> Array:
+    """uint8 for 8 bits or fewer, float32 for floats, and other integers in native byte order."""
+    kind = pixels.dtype.kind
+    if kind == "b":
+        return np.where(pixels, np.uint8(255), np.uint8(0))
+    if kind == "f":
+        with np.errstate(over="ignore"):
+            pixels = pixels.astype(np.float32, copy=False)
+        if not np.isfinite(pixels).all():
+            raise PictureError("it holds NaN or infinite values; replace them, as with numpy.nan_to_num")
+        return pixels
+    if kind not in "iu":
+        raise PictureError(f"its values are of type {pixels.dtype}; convert them to integers or floats")
+    if pixels.dtype == np.int8:
+        return pixels.view(np.uint8) ^ np.uint8(128)
+    return pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
+
+
+def white_of(pixels: Array, value_range: tuple[float, float] | None = None) -> float:
+    """The value that stands for white, for full ink, or for opaque."""
+    if value_range:
+        return value_range[1]
+    if pixels.dtype.kind == "f":
+        return 1.0
+    return float(np.iinfo(pixels.dtype).max)
+
+
+def over_white(
+    colour: Array,
+    alpha: Array,
+    value_range: tuple[float, float] | None = None,
+    *,
+    premultiplied: bool = False,
+) -> Array:
+    """Lay (h, w, channels) colour with (h, w, 1) alpha over a white page."""
+    white = white_of(alpha, value_range)
+    if alpha.dtype.itemsize > 2 and value_range is None:
+        # Wide types mostly hold narrow pictures, as after ``astype(float)``.
+        highest = max(alpha.max(), colour.max())
+        white = next((top for top in (1.0, 255.0, 65535.0) if highest <= top), max(white, float(highest)))
+    if alpha.min() >= white:
+        return colour
+    opacity = np.clip(_as_float(alpha) / white, 0, 1)
+    shown = (colour if premultiplied else colour * opacity) + white * (1 - opacity)
+    return _as_type(np.minimum(shown, white), colour)
+
+
+def from_cmyk(inks: Array, value_range: tuple[float, float] | None = None) -> Array:
+    """RGB from four inks, with no colour profile.
+
+    >>> from_cmyk(np.array([[[255, 0, 0, 0], [0, 0, 0, 55]]], np.uint8)).tolist()
+    [[[0, 255, 255], [200, 200, 200]]]
+    """
+    white = white_of(inks, value_range)
+    light = white - _as_float(inks)
+    return _as_type(light[..., :3] * light[..., 3:] / white, inks)
+
+
+def to_eight_bits(pixels: Array, highest: int) -> Array:
+    """Stretch ``0..highest`` over ``0..255``.
+
+    >>> to_eight_bits(np.array([0, 1, 3]), 3).tolist()
+    [0, 85, 255]
+    """
+    levels = np.rint(np.arange(highest + 1) * 255 / highest).astype(np.uint8)
+    return levels[pixels]
+
+
+def upright(pixels: Array, orientation: object) -> Array:
+    """Undo an EXIF orientation. Values other than 2 to 8 change nothing.
+
+    >>> upright(np.array([[1, 2]]), 6).tolist()
+    [[1], [2]]
+    """
+    if orientation in (5, 6, 7, 8):
+        pixels = pixels.swapaxes(0, 1)
+    if orientation in (2, 3, 6, 7):
+        pixels = pixels[:, ::-1]
+    if orientation in (3, 4, 7, 8):
+        pixels = pixels[::-1]
+    return pixels
+
+
+def _as_float(values: Array) -> Array:
+    return values.astype(np.float32 if values.dtype.itemsize == 1 else np.float64)
+
+
+def _as_type(values: Array, like: Array) -> Array:
+    return (values if like.dtype.kind == "f" else np.rint(values)).astype(like.dtype)

@@ -1,0 +1,192 @@
+"""Writes results without destroying anything: whole or not at all, and only over mottle's own output.
+
+A file is known as mottle's by its content, never by its name.
+"""
+
+import csv
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, TypeAlias
+
+from mottle.errors import OutputError
+
+if TYPE_CHECKING:
+    from mottle.arrays import Array
+
+Kind: TypeAlias = Literal["model", "features", "report", "table", "picture"]
+AnyPath: TypeAlias = str | os.PathLike[str]
+
+MARK = "mottle"
+"""The Software tag of mottle's pictures, and the metadata key of its Parquet files."""
+
+_SOFTWARE_TAG = 305
+_TIFF_STARTS = (b"II", b"MM")
+_MANIFEST_COLUMNS = frozenset(["path", "label", "group", "x", "y", "width", "height"])
+_RESULT_COLUMNS = frozenset(["probability", "predicted", "unfamiliar", "divergence", "distance"])
+
+
+def check_output(
+    path: AnyPath, kind: Kind, inputs: Iterable[object] = (), *, columns: Sequence[str] | None = None
+) -> None:
+    """Refuse a path where writing would destroy an input, or anything but earlier output of this kind.
+
+    ``inputs`` that are not paths are passed over. ``columns`` is the header of the CSV about to be written,
+    which an existing one must have too. Without it, any header of the sort that mottle writes passes.
+    """
+    target = Path(path)
+    with _explained(target):
+        if any(_same_file(target, Path(each)) for each in inputs if isinstance(each, str | os.PathLike)):
+            raise OutputError(f"{target} is also an input: choose another name for the output")
+        if target.is_dir():
+            raise OutputError(f"{target} is a folder: give the name of a file to write")
+        if not target.exists():
+            blocker = next((parent for parent in target.parents if parent.exists()), None)
+            if blocker and not blocker.is_dir():
+                raise OutputError(f"cannot write {target}: {blocker} is not a folder. Choose another place")
+        elif not target.is_file() or (target.stat().st_size and not _is_own(target, kind, columns)):
+            what = "feature" if kind == "features" else kind
+            raise OutputError(
+                f"{target} exists and is not a {what} file like the one mottle would write: "
+                "choose another name, or delete it first"
+            )
+
+
+@contextmanager
+def replacing(path: AnyPath, kind: Kind, *, columns: Sequence[str] | None = None) -> Iterator[Path]:
+    """Yield a temporary path, with the same suffix, that becomes ``path`` if the block succeeds.
+
+    >>> from tempfile import TemporaryDirectory
+    >>> with TemporaryDirectory() as folder:
+    ...     with replacing(Path(folder, "new", "page.html"), "report") as temporary:
+    ...         _ = temporary.write_text("<p>Hello")
+    ...     os.listdir(Path(folder, "new"))
+    ['page.html']
+    """
+    check_output(path, kind, columns=columns)
+    named = Path(path)
+    with _explained(named):
+        target = named.resolve()  # A link stays a link.
+        target.parent.mkdir(parents=True, exist_ok=True)
+        temporary = target.with_name(f".mottle-{os.urandom(8).hex()}{named.suffix}")
+        try:
+            temporary.touch(exist_ok=False)
+            yield temporary
+            with temporary.open("rb+") as written:
+                os.fsync(written.fileno())
+            temporary.replace(target)
+        finally:
+            temporary.unlink(missing_ok=True)
+
+
+def save_picture(path: AnyPath, array: "Array") -> None:
+    """Save grey or RGB pixels as PNG, TIFF or JPEG, by suffix, marked so that folder listings skip them."""
+    from PIL import Image, PngImagePlugin
+
+    suffix = Path(path).suffix.lower()
+    if suffix not in (".png", ".tif", ".tiff", ".jpg", ".jpeg"):
+        raise OutputError(f"cannot write a picture as {path}: end its name in .png, .tiff or .jpg")
+    with replacing(path, "picture") as temporary:
+        if suffix == ".png":
+            text = PngImagePlugin.PngInfo()
+            text.add_text("Software", MARK)
+            Image.fromarray(array).save(temporary, pnginfo=text)
+        elif suffix in (".jpg", ".jpeg"):
+            exif = Image.Exif()
+            exif[_SOFTWARE_TAG] = MARK
+            Image.fromarray(array).save(temporary, exif=exif, quality=92)
+        else:
+            import tifffile
+
+            photometric = "rgb" if array.ndim == 3 else "minisblack"
+            tifffile.imwrite(temporary, array, photometric=photometric, compression="zlib", software=MARK)
+
+
+def is_own_picture(path: AnyPath) -> bool:
+    """Whether a PNG, TIFF or JPEG names mottle as its Software. Quick enough to ask of every file."""
+    with suppress(Exception):  # Decoders raise anything, and what they cannot parse is not ours.
+        with open(path, "rb", buffering=0) as stream:  # noqa: PTH123 - a Path costs as much as the read
+            head = stream.read(1024)
+            if head.startswith(_TIFF_STARTS):
+                head += stream.read(2**16)  # A table of strips comes before the tag's text.
+        return MARK.encode() in head and _software(path, head).split()[0] == MARK
+    return False
+
+
+def _software(path: AnyPath, head: bytes) -> str:
+    if head.startswith(_TIFF_STARTS):
+        import tifffile
+
+        with tifffile.TiffFile(path) as tiff:
+            return tiff.pages.first.software
+    from PIL import Image
+
+    with Image.open(path, formats=["PNG", "JPEG"]) as image:
+        return str(image.info.get("Software") or image.getexif().get(_SOFTWARE_TAG))
+
+
+def _is_own(path: Path, kind: Kind, columns: Sequence[str] | None) -> bool:
+    if kind == "picture":
+        return is_own_picture(path)
+    with path.open("rb") as stream:
+        head = stream.read(1024)
+    if kind == "report":
+        return b'<meta name="generator" content="mottle' in head
+    if kind == "model":
+        return _has_member(path, "mottle.npy")
+    if kind == "features" and head.startswith(b"PK"):
+        return _has_member(path, "mottle-features.npy")
+    if kind == "features" and head.startswith(b"PAR1"):
+        return _is_own_parquet(path)
+    return _is_own_csv(path, kind, columns)
+
+
+def _has_member(path: Path, member: str) -> bool:
+    import zipfile
+
+    with suppress(zipfile.BadZipFile, ValueError, NotImplementedError), zipfile.ZipFile(path) as archive:
+        return member in archive.namelist()
+    return False
+
+
+def _is_own_parquet(path: Path) -> bool:
+    with suppress(ImportError, ValueError):
+        from pyarrow.parquet import read_schema
+
+        return MARK.encode() in (read_schema(path).metadata or {})
+    return False
+
+
+def _is_own_csv(path: Path, kind: Kind, columns: Sequence[str] | None) -> bool:
+    try:
+        with path.open(encoding="utf-8", errors="replace", newline="") as stream:
+            header = next(csv.reader(stream), [])
+    except csv.Error:
+        return False
+    computed = set(header) - _MANIFEST_COLUMNS
+    if not computed:  # Someone may have typed it, even if mottle would write the same header.
+        return False
+    if columns is not None:
+        return header == list(columns)
+    if header[0] != "path":
+        return False
+    if kind == "features":
+        return all(re.search(r"\d\W?$", name) for name in computed)
+    return not computed.isdisjoint(_RESULT_COLUMNS)
+
+
+def _same_file(first: Path, second: Path) -> bool:
+    try:
+        return first.samefile(second)
+    except (OSError, ValueError):
+        return first.name == second.name and os.path.realpath(first) == os.path.realpath(second)
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise OutputError(f"cannot write {path}: {error.strerror or error}. Choose another place") from error
