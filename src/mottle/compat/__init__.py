@@ -1,1 +1,8 @@
-"""The signatures of scikit-image and OpenCV over mottle's kernels."""
+"""The signatures of scikit-image and OpenCV over mottle's kernels.
+
+Names load on first use.
+"""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach(__name__, submod_attrs={"lbp": ["local_binary_pattern"]})

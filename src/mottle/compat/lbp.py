@@ -1,0 +1,62 @@
+"""scikit-image's ``local_binary_pattern``."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mottle.arrays import Array, Floats
+from mottle.descriptors.lbp.mappings import Mapping, make_labelling
+from mottle.descriptors.lbp.maps import inner_labels
+from mottle.descriptors.lbp.ring import Ring, make_ring
+from mottle.descriptors.lbp.sampling import differences, make_sampler
+from mottle.descriptors.pixels import checked_image
+from mottle.errors import OptionError, PictureError, unknown_name
+
+_MAPPINGS: dict[str, Mapping] = {"default": "raw", "ror": "ri", "uniform": "riu2", "nri_uniform": "u2"}
+_BLOCK = 8192
+
+
+def local_binary_pattern(image: ArrayLike, P: int, R: float, method: str = "default") -> Floats:
+    """`skimage.feature.local_binary_pattern`: its arguments, labels, float64 result and zeros past the border.
+
+    It differs only where scikit-image is wrong: ties are decided exactly, "var" of a flat patch is 0 and
+    not NaN, and codes too long for float64 are refused.
+
+    >>> print(local_binary_pattern(np.full((3, 3), 7, np.uint8), 8, 1, "uniform"))
+    [[3. 5. 3.]
+     [5. 8. 5.]
+     [3. 5. 3.]]
+    """
+    pixels = checked_image(image)
+    if np.ndim(image) != 2:
+        raise PictureError(f"the image has shape {np.shape(image)} but must be 2-dimensional: make it grey")
+    # scikit-image takes a whole float for P, as `8 * radius` gives.
+    ring = make_ring(int(P) if isinstance(P, float) and P.is_integer() else P, R)
+    name = str(method).lower()
+    if name not in (*_MAPPINGS, "var"):
+        raise unknown_name("method", name, [*_MAPPINGS, "var"])
+    if name in ("default", "ror") and ring.points > 53:
+        raise OptionError(
+            f"P={P} overflows the float64 codes of {name!r}: use at most 53, or method 'uniform'"
+        )
+    inner = (slice(ring.reach, -ring.reach),) * 2
+    padded = np.zeros([side + 2 * ring.reach for side in pixels.shape], pixels.dtype)
+    padded[inner] = pixels
+    if name == "var":
+        if np.asarray(image).dtype == np.bool_:
+            padded //= 255
+        return _variance(padded.astype(np.float64), ring)[inner].copy()
+    return inner_labels(padded, ring, make_labelling(ring.points, _MAPPINGS[name], None))[inner].astype(
+        np.float64
+    )
+
+
+def _variance(padded: Array, ring: Ring) -> Floats:
+    sampler = make_sampler(ring, padded.shape[1], padded.dtype)
+    variance = np.empty(padded.size)
+    end = padded.size - sampler.border
+    for start in range(sampler.border, end, _BLOCK):
+        samples = np.empty((ring.points, min(_BLOCK, end - start)))
+        for steps, weights, out in zip(sampler.steps, sampler.weights, samples, strict=True):
+            differences(padded.ravel(), start, steps, weights, out)
+        samples.var(axis=0, out=variance[start : start + samples.shape[1]])
+    return variance.reshape(padded.shape)

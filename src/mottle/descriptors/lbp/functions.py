@@ -1,0 +1,149 @@
+"""LBP as plain functions of a user's image."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mottle import limits
+from mottle.arrays import Array, Integers
+from mottle.descriptors.cells import Cells, grid_cells, sliding_cells
+from mottle.descriptors.lbp.mappings import Mapping, make_labelling
+from mottle.descriptors.lbp.maps import histogram_labelling, histograms, reflected_labels
+from mottle.descriptors.lbp.ring import Neighborhood, Ring, make_ring, require_whole
+from mottle.descriptors.pixels import checked_mask, grey_image
+from mottle.errors import OptionError, PictureError
+
+Size = int | tuple[int, int]
+
+_SEQUENCES = (list, tuple, range, np.ndarray)
+
+
+def lbp(
+    image: ArrayLike,
+    points: int | Sequence[int] = 8,
+    radius: float | Sequence[float] = 1,
+    mapping: Mapping = "raw",
+    *,
+    neighborhood: Neighborhood = "circle",
+    bins: int | None = None,
+) -> Integers:
+    """Each pixel's local binary pattern, in the smallest unsigned type that holds the codes.
+
+    Sample i lies ``radius`` pixels from the centre at the angle 2πi/``points``, starting east and going
+    anticlockwise, and is interpolated bilinearly. Bit i is set when the sample is at least the centre; ties
+    are decided exactly. The image is mirrored about its outermost pixels. After Ojala, Pietikäinen and
+    Mäenpää (2002), with scikit-image's order of samples and labels.
+
+    Args:
+        image: (height, width), or RGB or RGBA with channels last, which is made grey.
+        points: Samples on the ring.
+        radius: In pixels; may be fractional. If this or ``points`` is a sequence, each is a scale.
+        mapping: "raw" codes, "ri" (the smallest rotation), "u2" (a label for each uniform pattern and one
+            for the rest) or "riu2" (the ones in a uniform pattern, and ``points + 1`` for the rest).
+        neighborhood: "square" takes the 3×3 neighbours themselves in place of a circle.
+        bins: Give the number of the label's bin, among this many equal ranges of labels.
+
+    Returns:
+        (height, width), or (scales, height, width) if a sequence was given.
+
+    >>> image = [[9, 9, 9], [1, 5, 5], [1, 1, 1]]
+    >>> print(lbp(image)[1, 1], lbp(image, mapping="riu2")[1, 1])
+    15 4
+    """
+    if isinstance(points, _SEQUENCES) or isinstance(radius, _SEQUENCES):
+        pixels = grey_image(image)
+        rings = _rings(points, radius, neighborhood)
+        return np.stack(
+            [reflected_labels(pixels, ring, make_labelling(ring.points, mapping, bins)) for ring in rings]
+        )
+    ring = make_ring(points, radius, neighborhood)
+    return reflected_labels(grey_image(image), ring, make_labelling(ring.points, mapping, bins))
+
+
+def lbp_histogram(
+    image: ArrayLike,
+    points: int | Sequence[int] = 8,
+    radius: float | Sequence[float] = 1,
+    mapping: Mapping = "raw",
+    *,
+    neighborhood: Neighborhood = "circle",
+    bins: int | None = None,
+    mask: ArrayLike | None = None,
+    grid: Size | None = None,
+    cell: Size | None = None,
+    stride: Size | None = None,
+    normalize: bool = True,
+) -> Array:
+    """Histograms of `lbp`'s labels, with a bin for every label whether or not it occurs.
+
+    Only pixels whose whole ring is inside the image and the mask are counted. Codes come first and cells
+    second, so a ring may cross from one cell into the next. Sizes are one number, or (rows, columns).
+
+    Args:
+        mask: (height, width), true where pixels may be used.
+        grid: Divide the image into this many near-equal cells.
+        cell: Or slide a cell of this many pixels from the top left, keeping whole cells only.
+        stride: Pixels between sliding cells; by default they touch.
+        normalize: Give float32 shares that sum to 1 for each cell and scale, or else int64 counts.
+            A cell in which nothing counts is all zero.
+
+    Returns:
+        (bins,), or (cell rows, cell columns, bins) with ``grid`` or ``cell``. Scales are joined along bins.
+
+    >>> lbp_histogram(np.full((4, 5), 7), mapping="riu2", normalize=False).tolist()
+    [0, 0, 0, 0, 0, 0, 0, 0, 6, 0]
+    """
+    pixels = grey_image(image)
+    region = checked_mask(mask, pixels.shape)
+    cells = _cells(pixels.shape, grid, cell, stride)
+    scales = []
+    for ring in _rings(points, radius, neighborhood):
+        labelling = histogram_labelling(make_labelling(ring.points, mapping, bins))
+        inside = None if region is None else ring.inside(region)
+        counts = histograms(pixels[None], ring, labelling, cells, inside, bool(normalize))[0]
+        if not counts.any():
+            side = 2 * ring.reach + 1
+            raise PictureError(
+                f"nothing to count: no pixel of the {pixels.shape[1]}×{pixels.shape[0]} image has its whole "
+                f"{side}×{side} ring inside the {'image' if region is None else 'image and the mask'}; "
+                "use a smaller radius or a larger region"
+            )
+        scales.append(counts)
+    joined = scales[0] if len(scales) == 1 else np.concatenate(scales, axis=-1)
+    return np.asarray(joined[0, 0] if grid is None and cell is None else joined)
+
+
+def _rings(points: Any, radius: Any, neighborhood: Neighborhood) -> list[Ring]:
+    counts, radii = (
+        np.ravel(option).tolist() if isinstance(option, _SEQUENCES) else [option]
+        for option in (points, radius)
+    )
+    if len(counts) == 1:
+        counts *= len(radii)
+    elif len(radii) == 1:
+        radii *= len(counts)
+    if not counts or len(counts) != len(radii):
+        raise OptionError(
+            f"points={points} and radius={radius} do not pair up: give one of each for every scale"
+        )
+    return [make_ring(count, size, neighborhood) for count, size in zip(counts, radii, strict=True)]
+
+
+def _cells(shape: tuple[int, ...], grid: Size | None, cell: Size | None, stride: Size | None) -> Cells:
+    if cell is None:
+        if stride is not None:
+            raise OptionError(f"stride={stride} has no cell to move: give cell too")
+        return grid_cells(shape, (1, 1) if grid is None else _pair("grid", grid))
+    if grid is not None:
+        raise OptionError(f"grid={grid} and cell={cell} both divide the image: give only one")
+    return sliding_cells(shape, _pair("cell", cell), _pair("stride", cell if stride is None else stride))
+
+
+def _pair(option: str, size: Any) -> tuple[int, int]:
+    sides = np.ravel(size).tolist()
+    if len(sides) not in (1, 2):
+        raise OptionError(f"{option}={size} is not a size: give one number, or (rows, columns)")
+    rows, columns = (require_whole(option, side, 1, limits.PICTURE_PIXELS) for side in (sides[0], sides[-1]))
+    return rows, columns

@@ -1,0 +1,215 @@
+"""Compares a ring's samples with their centre, for a run of pixels at a time.
+
+Kernels see a picture, or a whole stack, as one flat run, in which a tap is a fixed step from its centre.
+Rings near a border wrap into the next row or picture, and callers leave those pixels out.
+
+A sample is *at least* its centre when their difference is at least minus the *slack*, which is as large as
+the arithmetic's worst error. So a tie is never lost:
+
+    uint8           int32, with weights scaled by 2²² that sum to exactly that; a fixed slack
+    other integers  float64 on exact differences; slack in proportion to the largest of them
+    floats          the input's own type; slack in proportion to the largest tap
+"""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import types
+from numba.extending import overload
+
+from mottle.arrays import Array, Integers
+from mottle.descriptors.lbp.ring import Ring, make_ring
+from mottle.errors import PictureError
+from mottle.jit import kernel
+
+WEIGHT_BITS = 22
+"""Differences of uint8 pixels come in units of 2 to the minus this power."""
+
+_BLOCK = 2048
+"""Pixels that get a pass for each sample before the next ones do, so that they stay in the nearest cache."""
+
+
+class Sampler(NamedTuple):
+    """A ring laid out for pictures of one width and type."""
+
+    steps: Integers
+    """(points, 4) distances from a centre to its taps in the flat run."""
+
+    weights: Array
+    """(points, 5): the taps' weights and then the slack, in the type that differences have."""
+
+    border: int
+    """Pixels at each end of a flat run that cannot be centres."""
+
+    unit_circle: bool
+    """Whether this is 8 points at radius 1 on uint8, which has a kernel of its own."""
+
+
+def comparable(pixels: Array) -> Array:
+    """Pixels in one of the five types that kernels are compiled for, with their differences kept."""
+    if pixels.dtype.char in "BHfd":
+        return pixels
+    if pixels.dtype.kind == "f":
+        return pixels.astype(np.float32 if pixels.itemsize < 4 else np.float64)
+    low, high = int(pixels.min()), int(pixels.max())
+    if high - low > 2**53:
+        raise PictureError(
+            f"the image spans {low} to {high}, too far to compare exactly: convert it to floats"
+        )
+    # Wrapping round in a signed subtraction is undone by reading the result as unsigned.
+    shifted = (pixels - pixels.dtype.type(low)).view(f"u{pixels.itemsize}")
+    return shifted if shifted.itemsize == 1 else shifted.astype(np.uint16 if high - low < 2**16 else np.int64)
+
+
+@lru_cache(maxsize=256)
+def make_sampler(ring: Ring, width: int, dtype: np.dtype[Any]) -> Sampler:
+    """The sampler for pixels that had ``dtype`` before `comparable`."""
+    steps = ring.taps[..., 0] * width + ring.taps[..., 1]
+    if dtype.itemsize == 1:
+        exact = ring.weights * 2**WEIGHT_BITS
+        weights = np.rint(exact)
+        weights[:, 0] += 2**WEIGHT_BITS - weights.sum(axis=1)
+        # The errors sum to zero, so those of one sign bound the result's.
+        slack = np.ceil(255 * np.abs(weights - exact).max(axis=1) * 2)
+        table = np.column_stack([weights, slack]).astype(np.int32)
+    else:
+        # A sample's place is rounded to float64, the more coarsely the farther out it lies.
+        share = 2.0**-49 * ring.reach + _float_tolerance(dtype)
+        table = np.column_stack([ring.weights, np.full(ring.points, share)])
+        table = table.astype(np.float32 if dtype.char in "ef" else np.float64)
+    unit_circle = dtype.itemsize == 1 and np.array_equal(ring.weights, make_ring(8, 1).weights)
+    return Sampler(steps, table, ring.reach * (width + 1), unit_circle)
+
+
+def _float_tolerance(dtype: np.dtype[Any]) -> float:
+    if dtype.kind != "f":
+        return 0
+    # float16 is compared in float32, so only its own rounding needs room; four units would be a grey level.
+    return float(np.finfo(dtype).eps) * (1 if dtype.itemsize == 2 else 4)
+
+
+def sign_bits(pixels: Array, start: int, sampler: Sampler, planes: Array) -> None:
+    """Set bit ``i % 8`` of ``planes[i // 8, x]`` where sample i is at least the centre ``pixels[start + x]``."""
+    if sampler.unit_circle:
+        _unit_circle_bits(pixels, start, sampler.border - 1, planes)
+    else:
+        _ring_bits(pixels, start, sampler.steps, sampler.weights, planes)
+
+
+def _compare(centre: Any, taps: Any, weights: Any) -> tuple[Any, Any]:
+    """A sample minus its centre, and the slack. Exists only in kernels, where the pixel type picks a form."""
+    raise TypeError("only kernels can call this")
+
+
+@overload(_compare)
+def _compare_for(centre: Any, taps: Any, weights: Any) -> Callable[..., Any]:
+    def in_fixed_point(centre: Any, taps: Any, weights: Any) -> Any:
+        sample = weights[0] * taps[0] + weights[1] * taps[1] + weights[2] * taps[2] + weights[3] * taps[3]
+        return np.int32(sample - (np.int32(centre) << WEIGHT_BITS)), weights[4]
+
+    whole = np.int32 if centre == types.uint16 else np.int64
+
+    def in_integers(centre: Any, taps: Any, weights: Any) -> Any:
+        near, across = whole(whole(taps[0]) - whole(centre)), whole(whole(taps[1]) - whole(centre))
+        down, far = whole(whole(taps[2]) - whole(centre)), whole(whole(taps[3]) - whole(centre))
+        # A mirror swaps the middle two terms, so they are added to each other first.
+        difference = weights[0] * near + (weights[1] * across + weights[2] * down) + weights[3] * far
+        return difference, weights[4] * max(abs(near), abs(across), abs(down), abs(far))
+
+    def in_floats(centre: Any, taps: Any, weights: Any) -> Any:
+        near, across, down, far = taps[0] - centre, taps[1] - centre, taps[2] - centre, taps[3] - centre
+        difference = weights[0] * near + (weights[1] * across + weights[2] * down) + weights[3] * far
+        return difference, weights[4] * max(abs(taps[0]), abs(taps[1]), abs(taps[2]), abs(taps[3]))
+
+    if centre == types.uint8:
+        return in_fixed_point
+    return in_integers if isinstance(centre, types.Integer) else in_floats
+
+
+@kernel
+def _tap_runs(pixels: Array, start: int, steps: Array) -> tuple[Array, Array, Array, Array]:
+    return (
+        pixels[start + steps[0] :],
+        pixels[start + steps[1] :],
+        pixels[start + steps[2] :],
+        pixels[start + steps[3] :],
+    )
+
+
+@kernel
+def differences(pixels: Array, start: int, steps: Array, weights: Array, out: Array) -> None:
+    """One sample minus the centre, for the centres from ``start`` on; a tie gives exactly zero.
+
+    ``steps`` and ``weights`` are that sample's rows of a `Sampler`.
+    """
+    centres = pixels[start:]
+    near, across, down, far = _tap_runs(pixels, start, steps)
+    shares = (weights[0], weights[1], weights[2], weights[3], weights[4])
+    for x in range(len(out)):
+        difference, slack = _compare(centres[x], (near[x], across[x], down[x], far[x]), shares)
+        out[x] = difference if abs(difference) > slack else 0
+
+
+@kernel
+def _ring_bits(pixels: Array, start: int, steps: Array, weights: Array, planes: Array) -> None:
+    for first in range(0, planes.shape[1], _BLOCK):
+        centres = pixels[start + first :]
+        for sample in range(len(steps)):
+            plane = planes[sample // 8, first : first + _BLOCK]
+            bit = np.uint8(1 << sample % 8)
+            if sample % 8 == 0:
+                for x in range(len(plane)):
+                    plane[x] = 0
+            near, across, down, far = _tap_runs(pixels, start + first, steps[sample])
+            row = weights[sample]
+            shares = (row[0], row[1], row[2], row[3], row[4])
+            if steps[sample, 0] == steps[sample, 3]:
+                # On a pixel itself. With uint8 the slack is zero, and this compiles to a comparison of bytes.
+                for x in range(len(plane)):
+                    plane[x] |= bit if _at_least(near[x], centres[x], shares[4]) else np.uint8(0)
+            else:
+                for x in range(len(plane)):
+                    difference, slack = _compare(centres[x], (near[x], across[x], down[x], far[x]), shares)
+                    plane[x] |= bit if difference >= -slack else np.uint8(0)
+
+
+def _at_least(pixel: Any, centre: Any, slack: Any) -> bool:
+    """Whether a sample that lies on a pixel is at least the centre. Exists only in kernels."""
+    raise TypeError("only kernels can call this")
+
+
+@overload(_at_least, strict=False)
+def _at_least_for(pixel: Any, centre: Any, slack: Any) -> Callable[..., Any]:
+    if isinstance(pixel, types.Integer):
+        return lambda pixel, centre, slack: pixel >= centre
+    return lambda pixel, centre, slack: pixel - centre >= -slack * abs(pixel)
+
+
+@kernel
+def _diagonal(centre: Any, beside: Any, other: Any, corner: Any) -> bool:
+    """Whether a diagonal sample at radius 1 is at least the centre, in 16-bit arithmetic.
+
+    Twice the difference is (corner - centre) + (√2 - 1)·sides. The first term is whole, so the second may be
+    rounded down, and 27146 / 2¹⁶ rounds down to the same integer as √2 - 1 for every possible ``sides``.
+    """
+    sides = np.int16(np.int16(beside) + np.int16(other) - 2 * np.int16(centre))
+    return bool(np.int16(np.int32(sides * 27146) >> 16) >= np.int16(np.int16(centre) - np.int16(corner)))
+
+
+@kernel
+def _unit_circle_bits(pixels: Array, start: int, width: int, planes: Array) -> None:
+    above, level, below = pixels[start - width - 1 :], pixels[start - 1 :], pixels[start + width - 1 :]
+    for x in range(planes.shape[1]):
+        centre, east, north, west, south = level[x + 1], level[x + 2], above[x + 1], level[x], below[x + 1]
+        planes[0, x] = (
+            (east >= centre)
+            | _diagonal(centre, east, north, above[x + 2]) << 1
+            | (north >= centre) << 2
+            | _diagonal(centre, north, west, above[x]) << 3
+            | (west >= centre) << 4
+            | _diagonal(centre, west, south, below[x]) << 5
+            | (south >= centre) << 6
+            | _diagonal(centre, south, east, below[x + 2]) << 7
+        )

@@ -1,0 +1,145 @@
+"""Checks a user's array and brings it to the forms that kernels take.
+
+The channel rule: a picture is (height, width), or (height, width, channels) with 1 (grey), 3 (RGB) or
+4 (RGBA) channels last. Alpha is ignored. Where one channel is needed, RGB becomes grey by BT.601:
+0.299 R + 0.587 G + 0.114 B, rounded for integers. Any other shape is refused.
+"""
+
+import math
+
+import cv2
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mottle.arrays import Array, Mask
+from mottle.errors import DataError, OptionError, PictureError
+
+_BT601 = np.array([0.299, 0.587, 0.114])
+
+
+def kernel_ready(array: Array) -> Array:
+    """The array itself, or a copy if its layout would make Numba compile a kernel anew or refuse it."""
+    if array.flags.carray and array.dtype.isnative:
+        return array
+    return np.array(array, dtype=array.dtype.newbyteorder("="), order="C")
+
+
+def checked_image(image: ArrayLike) -> Array:
+    """A user's picture as a contiguous (height, width) or (height, width, 3) array of finite numbers.
+
+    Values and their type are kept, except that bool becomes uint8 0 and 255.
+
+    >>> checked_image(np.ones((2, 5, 4), bool))[0, 0].tolist()
+    [255, 255, 255]
+    """
+    pixels = _as_array(image, "image")
+    kind = pixels.dtype.kind
+    if kind not in "buif":
+        raise PictureError(
+            f"the image is a {type(image).__name__} of {pixels.dtype}: "
+            "pass its pixels as an array of integers, floats or bools"
+        )
+    if pixels.ndim != 2:
+        if pixels.ndim != 3 or pixels.shape[2] not in (1, 3, 4):
+            raise PictureError(
+                f"the image has shape {pixels.shape}, but a picture is (height, width) or has 1, 3 (RGB) or "
+                "4 (RGBA) channels last: pass the slices of a volume or stack one at a time"
+            )
+        pixels = pixels[..., 0] if pixels.shape[2] == 1 else pixels[..., :3]
+    if pixels.size == 0:
+        raise PictureError(f"the image is empty, with shape {pixels.shape}: check how it was read or cropped")
+    if kind == "f" and not np.isfinite(pixels).all():
+        raise PictureError("the image holds NaN or infinity: replace those values, as np.nan_to_num does")
+    return kernel_ready(pixels * np.uint8(255) if kind == "b" else pixels)
+
+
+def to_grey(stack: Array) -> Array:
+    """BT.601 grey of one RGB picture or a stack of them: (..., 3) becomes (...), in the same type.
+
+    >>> to_grey(np.array([[[255, 0, 0], [9, 9, 9]]], np.uint8)).tolist()
+    [[76, 9]]
+    """
+    if stack.dtype in (np.uint8, np.uint16):
+        rows = stack.reshape(-1, *stack.shape[-2:])
+        return cv2.cvtColor(rows, cv2.COLOR_RGB2GRAY).reshape(stack.shape[:-1])
+    # OpenCV lacks the other integers, and its float32 rounding depends on a pixel's place in the row.
+    green = stack[..., 1].astype(np.float64)
+    grey = green + _BT601[0] * (stack[..., 0] - green) + _BT601[2] * (stack[..., 2] - green)
+    return np.asarray(grey if stack.dtype.kind == "f" else np.rint(grey), dtype=stack.dtype)
+
+
+def grey_image(image: ArrayLike) -> Array:
+    """A user's picture, checked, as one channel of its own type."""
+    pixels = checked_image(image)
+    return pixels if pixels.ndim == 2 else to_grey(pixels)
+
+
+def checked_mask(mask: ArrayLike | None, shape: tuple[int, ...]) -> Mask | None:
+    """A user's mask for a picture of (height, width) ``shape``, as bools: true where it is not zero."""
+    if mask is None:
+        return None
+    values = _as_array(mask, "mask")
+    if values.shape != shape:
+        raise DataError(f"the mask has shape {values.shape}: give it the image's height and width, {shape}")
+    if values.dtype.kind not in "buif" or not np.isfinite(values).all():
+        raise DataError(f"the mask holds NaN, infinity or non-numbers ({values.dtype}): pass bools")
+    if not values.any():
+        raise DataError("the mask is empty: make it true where pixels should count")
+    return kernel_ready(values != 0)
+
+
+def unit_stack(image: ArrayLike, *, colour: bool, value_range: tuple[float, float] | None = None) -> Array:
+    """A user's picture as the stack of one that a `Descriptor` takes: RGB if ``colour``, otherwise grey.
+
+    ``value_range`` gives black and white, and values beyond them are clipped. Without it the type decides,
+    never the picture's content: uint8 stays as it is, uint16 spans 0..65535, floats span 0..1 and other
+    integers 0..255. A picture that plainly leaves that span is refused.
+
+    >>> unit_stack(np.array([[0, 1000, 4000]], np.uint16), colour=False, value_range=(0, 4000)).tolist()
+    [[[0.0, 0.25, 1.0]]]
+    """
+    pixels = checked_image(image)
+    if value_range is not None:
+        pixels = _scaled(pixels, *value_range)
+    elif pixels.dtype == np.uint16:
+        pixels = _scaled(pixels, 0, 65535)
+    elif pixels.dtype.kind == "f":
+        # Resampling and sharpening overshoot a little, which is no sign of another scale.
+        _require_within(pixels, 0, 1, overshoot=0.25)
+        pixels = _scaled(pixels, 0, 1)
+    elif pixels.dtype != np.uint8:
+        _require_within(pixels, 0, 255, overshoot=0)
+        pixels = pixels.astype(np.uint8)
+    if colour and pixels.ndim == 2:
+        pixels = np.repeat(pixels[..., None], 3, axis=2)
+    elif not colour and pixels.ndim == 3:
+        pixels = to_grey(pixels)
+    return pixels[None]
+
+
+def _as_array(values: ArrayLike, what: str) -> Array:
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        raise PictureError(f"the {what} is a masked array: pass its .filled() values, and any mask apart")
+    try:
+        return np.asarray(values)
+    except ValueError as error:
+        raise PictureError(f"the {what} is not rectangular: give each row the same length") from error
+
+
+def _require_within(pixels: Array, black: float, white: float, overshoot: float) -> None:
+    low, high = float(pixels.min()), float(pixels.max())
+    if low < black - overshoot or high > white + overshoot:
+        raise PictureError(
+            f"the image's {pixels.dtype} values run from {low:g} to {high:g}, outside {black}..{white}: "
+            "give the range from black to white, or convert the image to uint8"
+        )
+
+
+def _scaled(pixels: Array, black: float, white: float) -> Array:
+    if not 0 < float(white) - float(black) < math.inf:
+        raise OptionError(f"the range {black}..{white} is not usable: give two finite values, black first")
+    if pixels.dtype == np.uint8 and (black, white) == (0, 255):
+        return pixels
+    scaled = np.subtract(pixels, black, dtype=np.result_type(pixels.dtype, np.float32))
+    scaled /= float(white) - float(black)
+    return np.asarray(np.clip(scaled, 0, 1, out=scaled), dtype=np.float32)

@@ -1,0 +1,197 @@
+"""Pools per-pixel maps over cells: counts of labels, and sums of values.
+
+The cells' left and right edges cut a picture into strips. Each strip keeps a total over the rows of the
+current row of cells, and a window of strips slides along it. Moving on adds what enters and takes away what
+leaves, so the cost is that of the pixels plus the output, however much the cells overlap.
+"""
+
+from functools import lru_cache
+
+import numpy as np
+
+from mottle.arrays import Array, Floats, Integers, Mask
+from mottle.descriptors.cells import Cells
+from mottle.descriptors.pixels import kernel_ready
+from mottle.errors import DataError
+from mottle.jit import kernel, summing_kernel
+
+_NO_MASK = np.empty((0, 0), np.bool_)
+_TALLIES = 8
+"""Neighbours often share a label. Dealing them to several tallies spares each waiting for the last."""
+
+
+def count_labels(
+    labels: Integers,
+    bins: int,
+    cells: Cells,
+    mask: Mask | None = None,
+    *,
+    margin: int = 0,
+    normalize: bool = True,
+    out: Array | None = None,
+) -> Array:
+    """Histograms of unsigned (n, height, width) labels, of shape (n, cell rows, cell columns, bins).
+
+    Pixels count if they are in ``mask`` and at least ``margin`` from the border. Every label outside the
+    margin must be below ``bins``; this is not checked. The result is float32 summing to 1 in each cell that
+    counts any pixel, or int64 counts without ``normalize``.
+
+    >>> from mottle.descriptors.cells import grid_cells
+    >>> count_labels(np.array([[[0, 2, 2, 2]]], np.uint8), 3, grid_cells((1, 4), (1, 2))).tolist()
+    [[[[0.5, 0.0, 0.5], [0.0, 0.0, 1.0]]]]
+    """
+    rows, edges, windows = _strips(cells, labels.shape[1:], margin)
+    if out is None:
+        out = np.empty((len(labels), *cells.shape, bins), np.float32 if normalize else np.int64)
+    totals = np.empty((len(edges), bins), np.int32)
+    tallies = np.zeros((_TALLIES, bins), np.int32)
+    inside = _kernel_mask(mask, labels.shape[1:])
+    _count_cells(kernel_ready(labels), inside, rows, edges, windows, normalize, totals, tallies, out)
+    return out
+
+
+def sum_values(values: Floats, cells: Cells, mask: Mask | None = None, *, margin: int = 0) -> Floats:
+    """Sums of (n, height, width) values in float64, of shape (n, cell rows, cell columns).
+
+    Pixels count as in `count_labels`; `count_pixels` gives the divisor for a mean.
+
+    >>> from mottle.descriptors.cells import grid_cells
+    >>> sum_values(np.array([[[1, 2, 3, 4]]], np.float32), grid_cells((1, 4), (1, 2))).tolist()
+    [[[3.0, 7.0]]]
+    """
+    rows, edges, windows = _strips(cells, values.shape[1:], margin)
+    out = np.empty((len(values), *cells.shape))
+    inside = _kernel_mask(mask, values.shape[1:])
+    _sum_cells(kernel_ready(values), inside, rows, edges[windows], np.empty(values.shape[2]), out)
+    return out
+
+
+def count_pixels(
+    shape: tuple[int, int], cells: Cells, mask: Mask | None = None, *, margin: int = 0
+) -> Integers:
+    """How many pixels count in each cell, of shape (cell rows, cell columns)."""
+    if mask is None:
+        rows, edges, windows = _strips(cells, shape, margin)
+        return np.outer(np.diff(rows), np.diff(edges[windows]))
+    blank = np.zeros((1, *shape), np.uint8)
+    return count_labels(blank, 1, cells, mask, margin=margin, normalize=False)[0, :, :, 0]
+
+
+def _kernel_mask(mask: Mask | None, shape: tuple[int, ...]) -> Mask:
+    if mask is None:
+        return _NO_MASK
+    if mask.shape != shape:
+        raise DataError(f"the mask has shape {mask.shape}: give it the picture's height and width, {shape}")
+    return kernel_ready(mask)
+
+
+@lru_cache(maxsize=256)
+def _strips(cells: Cells, shape: tuple[int, int], margin: int) -> tuple[Integers, Integers, Integers]:
+    """The cells' rows less the margin, the strips' edges, and each cell column's span of strips."""
+    rows, columns = (
+        np.clip(spans, margin, length - margin) if length > 2 * margin else np.zeros_like(spans)
+        for spans, length in zip((cells.rows, cells.columns), shape, strict=True)
+    )
+    edges = np.unique(columns)
+    return kernel_ready(rows), edges, kernel_ready(np.searchsorted(edges, columns))
+
+
+@kernel
+def _count_rows(
+    labels: Array, mask: Mask, top: int, bottom: int, edges: Array, sign: int, totals: Array, tallies: Array
+) -> None:
+    """Add rows to each strip's total, or with a sign of -1 take them away. Tallies start and end at zero."""
+    bins = totals.shape[1]
+    for strip in range(len(edges) - 1):
+        # Unsigned indices spare the test for negative ones.
+        left, right = np.uint64(edges[strip]), np.uint64(edges[strip + 1])
+        width = edges[strip + 1] - edges[strip]
+        if mask.size:
+            for y in range(np.uint64(top), np.uint64(bottom)):
+                for x in range(left, right):
+                    totals[strip, labels[y, x]] += sign * mask[y, x]
+        elif width < _TALLIES or width * (bottom - top) < _TALLIES * bins:
+            for y in range(np.uint64(top), np.uint64(bottom)):
+                for x in range(left, right):
+                    totals[strip, labels[y, x]] += sign
+        else:
+            for y in range(np.uint64(top), np.uint64(bottom)):
+                at = left
+                for _ in range(width // _TALLIES):
+                    for tally in range(_TALLIES):
+                        tallies[tally, labels[y, at + np.uint64(tally)]] += 1
+                    at += np.uint64(_TALLIES)
+                for x in range(at, right):
+                    tallies[x - at, labels[y, x]] += 1
+            for tally in range(_TALLIES):
+                for label in range(bins):
+                    totals[strip, label] += sign * tallies[tally, label]
+                    tallies[tally, label] = 0
+
+
+@kernel
+def _slide_window(totals: Array, windows: Array, normalize: bool, out: Array) -> None:
+    """Write one row of cells from the strips' totals, whose last row is spare and holds the window."""
+    bins = totals.shape[1]
+    window = totals[-1]
+    first = last = 0
+    for cell in range(len(windows)):
+        if windows[cell, 0] >= last:
+            first = last = windows[cell, 0]
+            for label in range(bins):
+                window[label] = 0
+        for strip in range(first, windows[cell, 0]):
+            for label in range(bins):
+                window[label] -= totals[strip, label]
+        for strip in range(last, windows[cell, 1]):
+            for label in range(bins):
+                window[label] += totals[strip, label]
+        first, last = windows[cell, 0], windows[cell, 1]
+        pixels = 0
+        for label in range(bins):
+            pixels += window[label]
+        scale = 1 / pixels if normalize and pixels else 1.0
+        for label in range(bins):
+            out[cell, label] = window[label] * scale
+
+
+@kernel
+def _count_cells(
+    labels: Array,
+    mask: Mask,
+    rows: Array,
+    edges: Array,
+    windows: Array,
+    normalize: bool,
+    totals: Array,
+    tallies: Array,
+    out: Array,
+) -> None:
+    for picture in range(len(labels)):
+        top = bottom = np.int64(0)
+        for row in range(len(rows)):
+            if rows[row, 0] >= bottom:
+                top = bottom = rows[row, 0]
+                totals.fill(0)
+            for start, stop, sign in ((top, rows[row, 0], np.int64(-1)), (bottom, rows[row, 1], np.int64(1))):
+                if start < stop:
+                    _count_rows(labels[picture], mask, start, stop, edges, sign, totals, tallies)
+            top, bottom = rows[row, 0], rows[row, 1]
+            _slide_window(totals, windows, normalize, out[picture, row])
+
+
+@summing_kernel
+def _sum_cells(values: Array, mask: Mask, rows: Array, columns: Array, totals: Array, out: Array) -> None:
+    # Floats are never taken away again: the rounding left behind would make a cell depend on its neighbours.
+    for picture in range(len(values)):
+        for row in range(len(rows)):
+            totals.fill(0)
+            for y in range(rows[row, 0], rows[row, 1]):
+                for x in range(len(totals)):
+                    if mask.size == 0 or mask[y, x]:
+                        totals[x] += values[picture, y, x]
+            for cell in range(len(columns)):
+                total = 0.0
+                for x in range(np.uint64(columns[cell, 0]), np.uint64(columns[cell, 1])):
+                    total += totals[x]
+                out[picture, row, cell] = total
