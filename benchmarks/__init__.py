@@ -1,0 +1,1 @@
+"""Measures mottle against its peers."""

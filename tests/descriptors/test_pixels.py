@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+
+from mottle.descriptors.pixels import checked_image, checked_mask, grey_image, to_grey, unit_stack
+from mottle.errors import DataError, OptionError, PictureError
+
+RGB = np.random.default_rng(0).integers(0, 256, (5, 7, 3), dtype=np.uint8)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "u2", ">u2", "i4", "f4", "f8"])
+def test_colour_becomes_bt601_grey_and_alpha_is_ignored(dtype):
+    grey = grey_image(np.dstack([RGB, RGB[..., 0]]).astype(dtype))
+    assert np.abs(grey - RGB @ [0.299, 0.587, 0.114]).max() < 0.52
+
+
+def test_a_stack_turns_grey_as_its_pictures_do():
+    assert np.array_equal(to_grey(np.stack([RGB, RGB[::-1]]))[1], to_grey(RGB)[::-1])
+
+
+@pytest.mark.parametrize(
+    ("image", "message"),
+    [
+        (np.zeros((4, 8, 8)), "volume"),
+        (np.zeros((2, 8, 8, 3)), "volume"),
+        (np.zeros(5), "shape"),
+        (np.zeros((0, 5)), "empty"),
+        ([[1.0, np.nan]], "NaN"),
+        ([[1, 2], [3]], "rectangular"),
+        (np.zeros((3, 3), complex), "complex"),
+        (np.ma.masked_equal([[1, 2]], 1), "masked"),
+        ("photo.png", "str"),
+        (None, "NoneType"),
+    ],
+)
+def test_bad_images_get_a_message(image, message):
+    with pytest.raises(PictureError, match=message):
+        checked_image(image)
+
+
+@pytest.mark.parametrize("mask", [np.ones((3, 2)), np.zeros((2, 3)), np.full((2, 3), np.nan)])
+def test_bad_masks_get_a_message(mask):
+    with pytest.raises(DataError, match="mask"):
+        checked_mask(mask, (2, 3))
+
+
+def test_every_depth_gives_the_same_unit_stack():
+    assert np.array_equal(unit_stack(RGB, colour=True), RGB[None])
+    assert unit_stack(RGB.astype(int), colour=True).dtype == np.uint8
+    for image, span in [(RGB * np.uint16(257), None), (RGB / 255, None), (RGB * np.uint16(16), (0, 4080))]:
+        stack = unit_stack(image, colour=True, value_range=span)
+        assert stack.dtype == np.float32
+        assert np.allclose(stack, RGB[None] / 255)
+    assert unit_stack(RGB[..., 0], colour=True).shape == (1, 5, 7, 3)
+    assert unit_stack(RGB, colour=False).shape == (1, 5, 7)
+
+
+def test_a_range_is_never_guessed_from_the_picture():
+    with pytest.raises(PictureError, match="give the range"):
+        unit_stack(RGB.astype(float), colour=False)
+    with pytest.raises(OptionError, match="black first"):
+        unit_stack(RGB, colour=False, value_range=(5, 5))

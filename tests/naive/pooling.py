@@ -1,0 +1,12 @@
+"""Pooling the slow and obvious way: each cell by itself."""
+
+import numpy as np
+
+
+def pool(values, cells, counted, summarise):
+    regions = [[(slice(*rows), slice(*columns)) for columns in cells.columns] for rows in cells.rows]
+    return np.array([[summarise(values[region][counted[region]]) for region in row] for row in regions])
+
+
+def counts(labels, bins, cells, counted):
+    return pool(labels, cells, counted, lambda chosen: np.bincount(chosen.astype(int), minlength=bins))
