@@ -1,1 +1,5 @@
-"""Turns results into HTML and pictures."""
+"""Results as self-contained HTML pages. `mottle.report.pages` says how to add a kind of page."""
+
+from mottle.report.rendering import for_notebook, save
+
+__all__ = ["for_notebook", "save"]

@@ -1,0 +1,51 @@
+"""How templates write numbers and names."""
+
+import math
+from collections.abc import Callable
+from pathlib import PurePath
+
+MISSING = "–"
+
+
+def percent(share: float, decimals: int = 1) -> str:
+    """A share of 0..1. Only a perfect one reads as 100%.
+
+    >>> percent(0.8124), percent(0.99999), percent(1.0, 0), percent(math.nan)
+    ('81.2%', '99.9%', '100%', '–')
+    """
+    if math.isnan(share):
+        return MISSING
+    highest = 100 if share >= 1 else 100 - 10.0**-decimals
+    return f"{min(100 * share, highest):.{decimals}f}%"
+
+
+def count(number: int, noun: str = "", plural: str = "") -> str:
+    """A whole number, with its noun if one is given.
+
+    >>> count(1200), count(1, "picture"), count(2, "class", "classes")
+    ('1,200', '1 picture', '2 classes')
+    """
+    if noun and number != 1:
+        noun = plural or f"{noun}s"
+    return f"{number:,} {noun}".rstrip()
+
+
+def figure(value: object) -> str:
+    """Any value of a table.
+
+    >>> figure(0.123456), figure(True), figure(None), figure("wool")
+    ('0.1235', 'yes', '–', 'wool')
+    """
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+    return MISSING if value is None else str(value)
+
+
+def file_name(path: str) -> str:
+    """The last part of a path, for a caption."""
+    return PurePath(path).name
+
+
+FILTERS: dict[str, Callable[..., str]] = {each.__name__: each for each in (percent, count, figure, file_name)}

@@ -1,0 +1,67 @@
+"""From a result to the text of its page."""
+
+import html
+import platform
+from functools import cache
+from importlib.metadata import version
+from os import PathLike
+
+import cv2
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+import mottle
+from mottle.outputs import replacing
+from mottle.report import formats
+from mottle.report.pages import page_for
+from mottle.report.thumbnails import Thumbnails
+from mottle.tasks.results import Result
+
+_LIBRARIES = ("numpy", "numba", "scipy", "scikit-learn", "pillow")
+
+
+def save(result: Result, path: str | PathLike[str], *, command: str | None = None) -> None:
+    """Write the report as one HTML file that needs no network. ``command`` is shown as how it was made."""
+    with replacing(path, "report") as temporary:
+        temporary.write_bytes(_render(result, command=command, framed=False))
+
+
+def for_notebook(result: Result) -> str:
+    """The report in a sandboxed frame, so that it and the notebook cannot restyle each other."""
+    page = html.escape(_render(result, command=None, framed=True).decode())
+    return (
+        f'<iframe title="mottle report" sandbox="allow-scripts" srcdoc="{page}" '
+        'style="width:100%;height:42rem;border:1px solid #8884;border-radius:8px;resize:vertical"></iframe>'
+    )
+
+
+def _render(result: Result, *, command: str | None, framed: bool) -> bytes:
+    thumbnails = Thumbnails()
+    page = page_for(result, thumbnails)
+    thumbnails.make()
+    template = _environment().get_template(page.template)
+    text = template.render(page.values, result=result, command=command, framed=framed, versions=_versions())
+    # A file name that is not valid UTF-8 holds lone surrogates.
+    return text.encode(errors="backslashreplace")
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("mottle.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(formats.FILTERS)
+    return environment
+
+
+@cache
+def _versions() -> dict[str, str]:
+    return {
+        "mottle": mottle.__version__,
+        "Python": platform.python_version(),
+        "OpenCV": cv2.__version__,
+        **{name: version(name) for name in _LIBRARIES},
+    }

@@ -1,0 +1,82 @@
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import mottle
+from mottle.errors import OutputError
+from mottle.report.thumbnails import allot
+from mottle.tasks.results import Intake, Result, Table
+
+
+@pytest.fixture
+def text_of(tmp_path):
+    def saved(result):
+        result.save_report(tmp_path / "report.html")
+        return (tmp_path / "report.html").read_text(encoding="utf-8")
+
+    return saved
+
+
+def test_real_results_have_pages(text_of):
+    pictures = np.random.default_rng(0).integers(0, 256, (24, 48, 48), dtype=np.uint8)
+    pictures[12:].sort(axis=2)
+    training = mottle.train(list(pictures), ["noise"] * 12 + ["ramp"] * 12, features="lbp", classifier="knn")
+    text = text_of(training)
+    assert "<strong>100.0%</strong>" in text
+    assert "Every scored picture was named right" in text
+    assert f"mottle&nbsp;{mottle.__version__}" in text
+    assert "24 pictures, sorted into 2" in text_of(training.predict(list(pictures)))
+
+
+def test_each_picture_is_embedded_once(made_up, text_of):
+    text = text_of(made_up(["cork", "wool"], 40).evaluation.predictions)
+    embedded = re.findall(r'src="(data:[^"]+)"', text)
+    assert len(embedded) == len(set(embedded)) < text.count("<img")
+
+
+def test_training_without_a_score_says_so(made_up, text_of):
+    text = text_of(replace(made_up(["cork", "wool"], 2), evaluation=None, trials=[]))
+    assert "too few pictures to hold any out" in text
+    assert "the file is cut short" in text
+
+
+def test_class_without_scored_pictures_shows_no_nan(made_up, text_of):
+    text = text_of(made_up(["cork", "wool", "felt"], 2, accuracy=1).evaluation)
+    assert not re.search(r"\bnan\b", re.sub(r'"data:[^"]+"', "", text))
+
+
+def test_file_that_has_gone_is_still_named(made_up, text_of, tmp_path):
+    training = made_up(["cork", "wool"], 4)
+    training.sources[0] = replace(training.sources[0], name="gone\udcff.png", content=tmp_path / "gone.png")
+    text = text_of(training)
+    assert "no preview" in text
+    assert "gone\\udcff.png" in text
+
+
+def test_any_other_result_gets_a_bounded_table(text_of):
+    class Distances(Result):
+        intake = Intake()
+        table = Table(path=["<a>.png"] * 5000, distance=np.full(5000, 0.123456))
+
+    assert text_of(Distances()).count(">0.1235</td>") == 1000
+    assert "&lt;a&gt;.png" in text_of(Distances())
+    assert "Showing 1,000 of 5,000" in text_of(Distances())
+
+
+def test_someone_elses_page_is_not_overwritten(made_up, tmp_path):
+    path = tmp_path / "index.html"
+    path.write_text("<h1>mine</h1>")
+    with pytest.raises(OutputError):
+        made_up(["cork", "wool"], 4).save_report(path)
+    assert path.read_text() == "<h1>mine</h1>"
+
+
+@given(st.lists(st.integers(0, 40), max_size=30), st.integers(0, 200), st.integers(1, 24))
+def test_allotting_spends_the_budget_and_no_more(sizes, budget, most):
+    shown = allot(sizes, budget, most)
+    assert sum(shown) == min(budget, sum(min(size, most) for size in sizes))
+    assert all(each <= min(size, most) for each, size in zip(shown, sizes, strict=True))
