@@ -8,7 +8,6 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import fields
-from functools import cache
 from itertools import product
 from types import NoneType
 from typing import Any, Literal, NamedTuple, TypeVar, Union, get_args, get_origin, get_type_hints
@@ -73,7 +72,6 @@ def alternatives(text: str) -> list[str]:
     return ["".join(combination) for combination in product(*choices)]
 
 
-@cache
 def option_types(holder: type) -> dict[str, Any]:
     """The type of each option of a dataclass, under its name in a spec."""
     hints = get_type_hints(holder)

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from mottle.images.inputs import collect
 
 import mottle
 from mottle.errors import PictureError
 from mottle.features.extraction import extract_all
 from mottle.features.recipe import Recipe
+from mottle.images.inputs import collect
 from mottle.parallel import Pool
 from tests.pictures import save, texture, textures
 

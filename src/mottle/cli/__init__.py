@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
@@ -22,9 +22,14 @@ app = App(
     result_action="return_value",
     help_format="plaintext",
 )
-for _order, _command in enumerate(
-    [classify.demo, classify.train, classify.evaluate, models.predict, models.info]
-):
+_COMMANDS: list[Callable[..., int]] = [
+    classify.demo,
+    classify.train,
+    classify.evaluate,
+    models.predict,
+    models.info,
+]
+for _order, _command in enumerate(_COMMANDS):
     app.command(_command, sort_key=_order)
 app.register_install_completion_command()
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from hashlib import blake2b
 from pathlib import Path
 
 import numpy as np
@@ -31,7 +32,7 @@ class Extracted:
     sources: list[Source]
     rows: Floats
     digests: Array
-    """Shape (pictures, 2), uint64: equal for identical pictures."""
+    """A uint64 for each, equal for identical pictures."""
 
     skipped: list[Skipped]
     recipe: Recipe
@@ -67,7 +68,7 @@ def extract_all(sources: Sequence[Source], recipe: Recipe, pool: Pool) -> Extrac
             f"{MATRIX_BYTES >> 30} GB in memory: use shorter features or fewer pictures"
         )
     rows = np.empty((len(sources), recipe.length), np.float32)
-    digests = np.empty((len(sources), 2), np.uint64)
+    digests = np.empty(len(sources), np.uint64)
     kept: list[Source] = []
     skipped: list[Skipped] = []
     try:
@@ -121,7 +122,7 @@ def _extremes(recipe: Recipe, chunk: list[Source]) -> list[tuple[str, float, flo
 
 def _extract_chunk(recipe: Recipe, chunk: list[Source]) -> tuple[Floats, Array, dict[int, str]]:
     rows = np.zeros((len(chunk), recipe.length), np.float32)
-    digests = np.zeros((len(chunk), 2), np.uint64)
+    digests = np.zeros(len(chunk), np.uint64)
     faults: dict[int, str] = {}
     held: dict[int, list[Array]] = {}
     held_bytes = 0
@@ -132,7 +133,7 @@ def _extract_chunk(recipe: Recipe, chunk: list[Source]) -> tuple[Floats, Array, 
         except PictureError as error:
             faults[index] = str(error)
             continue
-        digests[index] = np.frombuffer(picture.digest, np.uint64)
+        digests[index] = int.from_bytes(blake2b(picture.digest, digest_size=8).digest())
         held_bytes += sum(frame.nbytes for frame in frames)
         if held_bytes >= _HELD_PIXEL_BYTES:
             faults |= _describe_held(recipe, held, rows)

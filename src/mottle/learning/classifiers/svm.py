@@ -26,6 +26,10 @@ class PairwiseHead:
 
     bias: Annotated[Floats, "classes classes"]
 
+    def __post_init__(self) -> None:
+        if self.counts.min() < 0 or self.coefficients.shape != (len(self.counts) - 1, self.counts.sum()):
+            raise ValueError("its support vectors do not match its classes")
+
     @property
     def width(self) -> int:
         return max(len(self.kernel.landmarks), self.bias.size)

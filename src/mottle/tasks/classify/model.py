@@ -133,7 +133,7 @@ class Classifier(Model):
         self, collection: Collection, value_range: Range | None, pool: Pool
     ) -> tuple[Predictions, Mask]:
         def answer(batch: Extracted) -> tuple[Floats, Mask, Integers]:
-            return *self.answer(batch.rows), batch.digests[:, 0]
+            return *self.answer(batch.rows), batch.digests
 
         recipe = self.recipe.with_range(value_range)
         sources, answers, intake = answer_in_batches(collection, recipe, pool, answer)

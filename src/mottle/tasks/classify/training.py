@@ -35,7 +35,7 @@ def train(
     features: str | Sequence[str] = "auto",
     classifier: str | Sequence[str] = "auto",
     groups: str | Sequence[Any] | None = None,
-    test: Input | None = None,
+    test: "Input | None" = None,
     test_size: float | None = None,
     value_range: Range | None = None,
     workers: int | None = None,
@@ -86,7 +86,7 @@ def train(
     return Training(model, evaluation, fitter.trials(validation, blend), extracted.sources, intake)
 
 
-def _test_set(collection: Collection, test: Input | None, groups: Any) -> tuple[Collection | None, Intake]:
+def _test_set(collection: Collection, test: "Input | None", groups: Any) -> tuple[Collection | None, Intake]:
     """The labelled test pictures, less any whose group is in training."""
     held_out = collection.test
     if test is not None:
@@ -113,7 +113,7 @@ def _units(extracted: Extracted) -> tuple[tuple[str, ...], Units]:
         )
     labels: Integers = numbered([*classes, *names])[len(classes) :]
     groups = numbered(source.group for source in extracted.sources)
-    return classes, Units.of(labels, groups, numbered(map(bytes, extracted.digests)))
+    return classes, Units.of(labels, groups, numbered(extracted.digests.tolist()))
 
 
 def _refitted(
@@ -136,7 +136,7 @@ def _refitted(
         features="+".join(dict.fromkeys(candidate.features for candidate in blend)),
         classifier=" and ".join(dict.fromkeys(str(candidate.learner) for candidate in blend)),
         counts=np.bincount(fitter.labels),
-        digests=np.unique(extracted.digests[:, 0]),
+        digests=np.unique(extracted.digests),
         groups=tuple(sorted({source.group for source in extracted.sources if source.group is not None})),
     )
     return model, unfamiliar

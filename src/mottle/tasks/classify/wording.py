@@ -25,7 +25,7 @@ def describe_split(units: Units, fold: Integers, classes: tuple[str, ...], group
         if ungrouped.any():
             text += f"; {_names(classes, ungrouped)} had only one group and so was split by picture, which flatters it"
     if copies := len(units.copies) - len(np.unique(units.copies)):
-        text += f"; {counted(copies, 'copy', 'copies')} of other pictures stayed with the original"
+        text += f"; {counted(copies, 'copy', 'copies')} stayed beside the original"
     if units.unscorable.any():
         text += f"; {_names(classes, units.unscorable)} had only one distinct picture and so was not scored"
     return text

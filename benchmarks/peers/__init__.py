@@ -1,0 +1,1 @@
+"""The scripts that people write without mottle."""

@@ -1,0 +1,41 @@
+"""Training and predicting on kth-tips2b-6, beside the usual script."""
+
+import sys
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import mottle
+from benchmarks.peers import classic_textures
+from benchmarks.public import data_set
+from benchmarks.timing import Row, process
+
+
+def rows() -> Iterator[Row]:
+    data = data_set("kth-tips2b-6")
+    script = process(sys.executable, classic_textures.__file__, data)
+    with TemporaryDirectory() as folder:
+        model = Path(folder, "model.mottle")
+        train = partial(process, sys.executable, "-m", "mottle", "train", data, "-o", model)
+        classic = train("--features", "classic-lbp", "--classifier", "knn", "--no-report")
+        yield Row("train classic-lbp with knn, whole process", classic, script, "usual script", 4, 7, turns=1)
+        yield Row(
+            "train with defaults and report, whole process", train(), script, "usual script", 0.5, 1, turns=1
+        )
+
+        paths = sorted(data.rglob("*.jpg"))
+        some = paths[::8]
+        yield Row(
+            "predict with the default model, from JPEG",
+            partial(mottle.load(model).predict, some, workers=1),
+            lambda: [classic_textures.features(path) for path in some],
+            "usual features",
+            *(1, 3),
+            per=(len(some), "picture"),
+            turns=2,
+        )
+        one, two = (partial(mottle.extract, paths, "classic-lbp", workers=count) for count in (1, 2))
+        yield Row(
+            "classic-lbp from JPEG, two workers", two, one, "one worker", 1.7, 1.9, (len(paths), "picture"), 3
+        )
