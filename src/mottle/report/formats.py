@@ -44,8 +44,12 @@ def figure(value: object) -> str:
 
 
 def file_name(path: str) -> str:
-    """The last part of a path, for a caption."""
-    return PurePath(path).name
+    """The end of a path, for a caption. Data sets repeat file names, so the folder stays.
+
+    >>> file_name("data/wool/sample_a/1.png")
+    'sample_a/1.png'
+    """
+    return PurePath(*PurePath(path).parts[-2:]).as_posix()
 
 
 FILTERS: dict[str, Callable[..., str]] = {each.__name__: each for each in (percent, count, figure, file_name)}

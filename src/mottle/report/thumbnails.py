@@ -19,9 +19,8 @@ from mottle.features.recipe import Recipe
 from mottle.images.sources import Source
 
 _SIDE = 112
-_VIEW_SIDE = 200
 _LOSSLESS_PIXELS = 48 * 48
-_JPEG_QUALITY = 80
+_JPEG_QUALITY = 75
 # Each thread may hold a whole decoded photo.
 _MOST_THREADS = 8
 
@@ -107,11 +106,10 @@ def _fill_thumbnail(thumbnail: Thumbnail, source: Source, recipe: Recipe) -> Non
 
 
 def _fill_views(cards: list[Card], key: str, source: Source, recipe: Recipe, most: int) -> None:
-    views = [("picture", display_pixels(source, recipe, _VIEW_SIDE)), *descriptor_views(source, recipe, most)]
-    for index, (caption, pixels) in enumerate(views):
+    cards.append(Card(Thumbnail(key, data_uri(display_pixels(source, recipe, _SIDE))), source.name))
+    for number, (spec, pixels) in enumerate(descriptor_views(source, recipe, most), 1):
         image = Image.fromarray(pixels)
         # Averaging neighbouring codes would turn them into an even grey.
-        image.thumbnail((_VIEW_SIDE, _VIEW_SIDE), Image.Resampling.NEAREST, reducing_gap=None)
-        cards.append(
-            Card(Thumbnail(f"{key}-{index}", data_uri(np.asarray(image))), source.name, detail=caption)
-        )
+        image.thumbnail((_SIDE, _SIDE), Image.Resampling.NEAREST, reducing_gap=None)
+        thumbnail = Thumbnail(f"{key}-{number}", data_uri(np.asarray(image)))
+        cards.append(Card(thumbnail, spec, detail=f"map {number}"))
