@@ -6,6 +6,9 @@ from skimage import data
 
 from mottle.descriptors.cells import grid_cells, sliding_cells
 from mottle.descriptors.lbp import LBP, lbp, lbp_histogram
+from mottle.descriptors.lbp.maps import sign_kernel
+from mottle.descriptors.lbp.ring import make_ring
+from mottle.descriptors.lbp.sampling import WEIGHT_BITS, differences, make_sampler, ring_bits
 from mottle.errors import OptionError, PictureError
 from tests.naive import lbp as naive
 from tests.naive import pooling
@@ -200,3 +203,29 @@ def test_the_picture_spreads_labels_over_grey():
 def test_bad_options_are_named(options):
     with pytest.raises(OptionError, match=next(iter(options))):
         lbp_histogram(PHOTO, **options)
+
+
+@pytest.mark.parametrize(("points", "radius"), [*RINGS, (6, 2), (2, 0.5), (12, 2), (40, 7.3)])
+def test_shortcuts_give_the_bits_of_one_sample_at_a_time(points, radius):
+    ring = make_ring(points, radius)
+    for image in (data.camera(), noise(0, 2, (512, 512)).astype(np.uint8) * 255):
+        sampler = make_sampler(ring, 512, image.dtype)
+        quick, plain = np.empty((2, (points + 7) // 8, image.size - 2 * sampler.border), np.uint8)
+        sign_kernel(ring, 512, image.dtype)(image.ravel(), sampler.border, quick)
+        ring_bits(sampler.steps, sampler.weights, image.ravel(), sampler.border, plain)
+        assert np.array_equal(quick, plain)
+        difference = np.empty(plain.shape[1], np.int32)
+        differences(image.ravel(), sampler.border, sampler.steps[1], sampler.weights[1], difference)
+        assert np.array_equal(difference >= 0, plain[0] & 2 > 0)
+
+
+@given(st.integers(1, 200), st.floats(0.01, 100))
+def test_rounded_weights_keep_the_promised_thousandth(points, radius):
+    slack = make_sampler(make_ring(points, radius), 1000, np.dtype(np.uint8)).weights[:, 4]
+    assert 2 * slack.max() / 2**WEIGHT_BITS < 0.0005
+
+
+@pytest.mark.parametrize("height", [12, 13, 14, 15, 16, 25])
+def test_a_wide_picture_is_mirrored_across_its_bands(height):
+    image = noise(0, shape=(height, 33000)).astype(np.uint8)
+    assert np.array_equal(lbp(image, 6, 3)[:, :50], lbp(image[:, :60], 6, 3)[:, :50])

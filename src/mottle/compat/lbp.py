@@ -15,7 +15,7 @@ _MAPPINGS: dict[str, Mapping] = {"default": "raw", "ror": "ri", "uniform": "riu2
 _BLOCK = 8192
 
 
-def local_binary_pattern(image: ArrayLike, P: int, R: float, method: str = "default") -> Floats:
+def local_binary_pattern(image: ArrayLike, P: float, R: float, method: str = "default") -> Floats:
     """`skimage.feature.local_binary_pattern`: its arguments, labels, float64 result and zeros past the border.
 
     It differs only where scikit-image is wrong: ties are decided exactly, "var" of a flat patch is 0 and

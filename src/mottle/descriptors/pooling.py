@@ -6,6 +6,7 @@ leaves, so the cost is that of the pixels plus the output, however much the cell
 """
 
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -98,7 +99,7 @@ def _strips(cells: Cells, shape: tuple[int, int], margin: int) -> tuple[Integers
 
 @kernel
 def _count_rows(
-    labels: Array, mask: Mask, top: int, bottom: int, edges: Array, sign: int, totals: Array, tallies: Array
+    labels: Array, mask: Mask, top: Any, bottom: Any, edges: Array, sign: Any, totals: Array, tallies: Array
 ) -> None:
     """Add rows to each strip's total, or with a sign of -1 take them away. Tallies start and end at zero."""
     bins = totals.shape[1]

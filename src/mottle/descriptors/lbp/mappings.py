@@ -15,9 +15,9 @@ from math import gcd
 from typing import Any, Literal, get_args
 
 import numpy as np
-from numba.extending import intrinsic
 
 from mottle.arrays import Array, Integers
+from mottle.descriptors.lanes import bit_count
 from mottle.descriptors.lbp.ring import require_whole
 from mottle.errors import OptionError, unknown_name
 from mottle.jit import kernel
@@ -92,18 +92,14 @@ class Labelling:
             _look_up(codes, self._bin_of_code, out)
 
     def _label(self, planes: Array, out: Array) -> None:
-        if self.mapping == "riu2":
+        if self.mapping in ("riu2", "u2"):
             _count_ones(planes, self.points, np.empty(_BLOCK, np.uint8), out)
-        elif self.mapping == "u2":
-            self._place_runs(planes, out)
+            if self.mapping == "u2":
+                _number_runs(planes, self.points, np.empty(len(out), np.uint16), out)
         else:
             _join_planes(planes, out)
             if self.mapping == "ri":
                 _rotate_to_smallest(out, self.points)
-
-    def _place_runs(self, planes: Array, out: Array) -> None:
-        _count_ones(planes, self.points, np.empty(_BLOCK, np.uint8), out)
-        _number_runs(planes, self.points, np.empty(len(out), np.uint16), out)
 
 
 @lru_cache(maxsize=64, typed=True)
@@ -127,12 +123,6 @@ def make_labelling(points: int, mapping: Mapping, bins: int | None) -> Labelling
     return Labelling(points, mapping, require_whole("bins", bins, 1, plain.label_count))
 
 
-@intrinsic
-def _bit_count(context: Any, value: Any) -> Any:
-    """The number of set bits, as the processor's own instruction where it has one."""
-    return value(value), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
-
-
 @kernel
 def _rises(bits: Any, following: Any, top: Any) -> Any:
     """The clear bits of a plane whose next bit is set. ``top`` is its highest bit, which ``following`` follows."""
@@ -154,8 +144,8 @@ def _count_ones(planes: Array, points: int, runs: Array, out: Array) -> None:
             bits, following = planes[plane, first:], planes[(plane + 1) % len(planes), first:]
             top = _top_bit(points, plane)
             for x in range(len(ones)):
-                ones[x] += _bit_count(bits[x])
-                runs[x] = min(np.uint8(runs[x] + _bit_count(_rises(bits[x], following[x], top))), np.uint8(2))
+                ones[x] += bit_count(bits[x])
+                runs[x] = min(np.uint8(runs[x] + bit_count(_rises(bits[x], following[x], top))), np.uint8(2))
         for x in range(len(ones)):
             ones[x] = ones[x] if runs[x] < 2 else points + 1
 
@@ -168,7 +158,7 @@ def _number_runs(planes: Array, points: int, places: Array, labels: Array) -> No
         top = _top_bit(points, plane)
         for x in range(len(labels)):
             rise = _rises(bits[x], following[x], top)
-            places[x] = 8 * plane + _bit_count(np.uint8(rise - 1)) if rise else places[x]
+            places[x] = 8 * plane + bit_count(np.uint8(rise - 1)) if rise else places[x]
     for x in range(len(labels)):
         ones = np.int32(labels[x])
         label = ones * points - places[x] if ones < points else points * (points - 2) + 1 + ones

@@ -1,5 +1,9 @@
 """Label maps and histograms of checked pixels: sampling, mapping and pooling, in pieces that fit the cache."""
 
+from collections.abc import Callable
+from functools import lru_cache, partial
+from typing import Any
+
 import cv2
 import numpy as np
 
@@ -7,8 +11,10 @@ from mottle import limits
 from mottle.arrays import Array, Integers, Mask
 from mottle.descriptors.cells import Cells
 from mottle.descriptors.lbp.mappings import Labelling, make_labelling
-from mottle.descriptors.lbp.ring import Ring
-from mottle.descriptors.lbp.sampling import comparable, make_sampler, sign_bits
+from mottle.descriptors.lbp.mirrors import BLOCK, make_mirrors
+from mottle.descriptors.lbp.ring import Ring, make_ring
+from mottle.descriptors.lbp.sampling import comparable, make_sampler, ring_bits
+from mottle.descriptors.lbp.unit_circle import unit_circle_bits
 from mottle.descriptors.pixels import kernel_ready
 from mottle.descriptors.pooling import count_labels
 from mottle.errors import OptionError
@@ -17,33 +23,60 @@ _PIECE = 2**18
 """Bytes handed from one kernel to the next."""
 
 
+@lru_cache(maxsize=256)
+def sign_kernel(ring: Ring, width: int, dtype: np.dtype[Any]) -> Callable[[Array, int, Array], None]:
+    """The quickest ``fill(pixels, start, planes)`` for a ring, given a flat run of `comparable` pixels.
+
+    It sets bit ``i % 8`` of ``planes[i // 8, x]`` where sample i is at least the centre ``pixels[start + x]``.
+    """
+    sampler = make_sampler(ring, width, dtype)
+    if (dtype.itemsize <= 2 or dtype.kind == "f") and np.array_equal(ring.weights, make_ring(8, 1).weights):
+        return partial(unit_circle_bits, width, sampler.weights)
+    if dtype.itemsize == 1 and ring.points % 2 == 0 and 2 * sampler.border < BLOCK:
+        return make_mirrors(ring, sampler, width).bits
+    return partial(ring_bits, sampler.steps, sampler.weights)
+
+
 def inner_labels(pixels: Array, ring: Ring, labelling: Labelling) -> Integers:
     """Labels for a picture or stack. Those within the ring's reach of a border mean nothing."""
-    sampler = make_sampler(ring, pixels.shape[-1], pixels.dtype)
+    width = pixels.shape[-1]
+    fill = sign_kernel(ring, width, pixels.dtype)
     labels = np.empty(pixels.shape, labelling.dtype)
     run, flat = comparable(pixels).ravel(), labels.ravel()
-    end = len(run) - sampler.border
+    border = ring.reach * (width + 1)
+    end = len(run) - border
+    if labelling.is_first_plane and border < end:
+        fill(run, border, flat[border:end][None])
+        return labels
     plane_count = (ring.points + 7) // 8
     step = _PIECE // plane_count
-    for start in range(sampler.border, end, step):
+    for start in range(border, end, step):
         out = flat[start : min(start + step, end)]
-        if labelling.is_first_plane:
-            sign_bits(run, start, sampler, out[None])
-        else:
-            planes = np.empty((plane_count, len(out)), np.uint8)
-            sign_bits(run, start, sampler, planes)
-            labelling.apply(planes, out)
+        planes = np.empty((plane_count, len(out)), np.uint8)
+        fill(run, start, planes)
+        labelling.apply(planes, out)
     return labels
 
 
 def reflected_labels(image: Array, ring: Ring, labelling: Labelling) -> Integers:
     """Labels for every pixel of a picture, mirrored about its outermost pixels."""
     reach = ring.reach
-    if image.dtype.char in "BHfd":
-        padded = cv2.copyMakeBorder(image, reach, reach, reach, reach, cv2.BORDER_REFLECT_101)
-    else:
-        padded = np.pad(image, reach, mode="reflect")
-    return inner_labels(padded, ring, labelling)[reach:-reach, reach:-reach].copy()
+    height, width = image.shape
+    labels = np.empty((height, width), labelling.dtype)
+    step = max(_PIECE // (width * image.itemsize), 4 * reach)
+    for top in range(0, height, step):
+        above, below = reach - top, top + step + reach - height
+        band = image[max(-above, 0) : top + step + reach]
+        padded = _reflect(band, max(above, 0), min(max(below, 0), reach), reach)
+        labels[top : top + step] = inner_labels(padded, ring, labelling)[reach:-reach, reach:-reach]
+    return labels
+
+
+def _reflect(band: Array, above: int, below: int, beside: int) -> Array:
+    # NumPy's padding alone takes longer than a small picture's codes, but OpenCV lacks some types.
+    if band.dtype.char in "BHfd":
+        return cv2.copyMakeBorder(band, above, below, beside, beside, cv2.BORDER_REFLECT_101)
+    return np.pad(band, ((above, below), (beside, beside)), mode="reflect")
 
 
 def histogram_labelling(labelling: Labelling) -> Labelling:

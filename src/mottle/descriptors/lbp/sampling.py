@@ -6,7 +6,7 @@ Rings near a border wrap into the next row or picture, and callers leave those p
 A sample is *at least* its centre when their difference is at least minus the *slack*, which is as large as
 the arithmetic's worst error. So a tie is never lost:
 
-    uint8           int32, with weights scaled by 2²² that sum to exactly that; a fixed slack
+    uint8           int32, with weights scaled by 2²³ that sum to exactly that; a fixed slack
     other integers  float64 on exact differences; slack in proportion to the largest of them
     floats          the input's own type; slack in proportion to the largest tap
 """
@@ -20,11 +20,11 @@ from numba import types
 from numba.extending import overload
 
 from mottle.arrays import Array, Integers
-from mottle.descriptors.lbp.ring import Ring, make_ring
+from mottle.descriptors.lbp.ring import Ring
 from mottle.errors import PictureError
 from mottle.jit import kernel
 
-WEIGHT_BITS = 22
+WEIGHT_BITS = 23
 """Differences of uint8 pixels come in units of 2 to the minus this power."""
 
 _BLOCK = 2048
@@ -43,9 +43,6 @@ class Sampler(NamedTuple):
     border: int
     """Pixels at each end of a flat run that cannot be centres."""
 
-    unit_circle: bool
-    """Whether this is 8 points at radius 1 on uint8, which has a kernel of its own."""
-
 
 def comparable(pixels: Array) -> Array:
     """Pixels in one of the five types that kernels are compiled for, with their differences kept."""
@@ -59,7 +56,7 @@ def comparable(pixels: Array) -> Array:
             f"the image spans {low} to {high}, too far to compare exactly: convert it to floats"
         )
     # Wrapping round in a signed subtraction is undone by reading the result as unsigned.
-    shifted = (pixels - pixels.dtype.type(low)).view(f"u{pixels.itemsize}")
+    shifted: Array = (pixels - pixels.dtype.type(low)).view(f"u{pixels.itemsize}")
     return shifted if shifted.itemsize == 1 else shifted.astype(np.uint16 if high - low < 2**16 else np.int64)
 
 
@@ -69,18 +66,17 @@ def make_sampler(ring: Ring, width: int, dtype: np.dtype[Any]) -> Sampler:
     steps = ring.taps[..., 0] * width + ring.taps[..., 1]
     if dtype.itemsize == 1:
         exact = ring.weights * 2**WEIGHT_BITS
-        weights = np.rint(exact)
+        weights = 4 * np.rint(exact / 4)  # Multiples of 4, which mirrored samples' shared factors need.
         weights[:, 0] += 2**WEIGHT_BITS - weights.sum(axis=1)
-        # The errors sum to zero, so those of one sign bound the result's.
-        slack = np.ceil(255 * np.abs(weights - exact).max(axis=1) * 2)
+        # The errors sum to zero, so half their sizes bound the result's. Sorting gives mirrors one sum.
+        slack = np.ceil(255 * np.sort(np.abs(weights - exact), axis=1).sum(axis=1) / 2)
         table = np.column_stack([weights, slack]).astype(np.int32)
     else:
         # A sample's place is rounded to float64, the more coarsely the farther out it lies.
         share = 2.0**-49 * ring.reach + _float_tolerance(dtype)
         table = np.column_stack([ring.weights, np.full(ring.points, share)])
         table = table.astype(np.float32 if dtype.char in "ef" else np.float64)
-    unit_circle = dtype.itemsize == 1 and np.array_equal(ring.weights, make_ring(8, 1).weights)
-    return Sampler(steps, table, ring.reach * (width + 1), unit_circle)
+    return Sampler(steps, table, ring.reach * (width + 1))
 
 
 def _float_tolerance(dtype: np.dtype[Any]) -> float:
@@ -88,14 +84,6 @@ def _float_tolerance(dtype: np.dtype[Any]) -> float:
         return 0
     # float16 is compared in float32, so only its own rounding needs room; four units would be a grey level.
     return float(np.finfo(dtype).eps) * (1 if dtype.itemsize == 2 else 4)
-
-
-def sign_bits(pixels: Array, start: int, sampler: Sampler, planes: Array) -> None:
-    """Set bit ``i % 8`` of ``planes[i // 8, x]`` where sample i is at least the centre ``pixels[start + x]``."""
-    if sampler.unit_circle:
-        _unit_circle_bits(pixels, start, sampler.border - 1, planes)
-    else:
-        _ring_bits(pixels, start, sampler.steps, sampler.weights, planes)
 
 
 def _compare(centre: Any, taps: Any, weights: Any) -> tuple[Any, Any]:
@@ -109,7 +97,7 @@ def _compare_for(centre: Any, taps: Any, weights: Any) -> Callable[..., Any]:
         sample = weights[0] * taps[0] + weights[1] * taps[1] + weights[2] * taps[2] + weights[3] * taps[3]
         return np.int32(sample - (np.int32(centre) << WEIGHT_BITS)), weights[4]
 
-    whole = np.int32 if centre == types.uint16 else np.int64
+    whole: Any = np.int32 if centre == types.uint16 else np.int64
 
     def in_integers(centre: Any, taps: Any, weights: Any) -> Any:
         near, across = whole(whole(taps[0]) - whole(centre)), whole(whole(taps[1]) - whole(centre))
@@ -153,7 +141,8 @@ def differences(pixels: Array, start: int, steps: Array, weights: Array, out: Ar
 
 
 @kernel
-def _ring_bits(pixels: Array, start: int, steps: Array, weights: Array, planes: Array) -> None:
+def ring_bits(steps: Array, weights: Array, pixels: Array, start: int, planes: Array) -> None:
+    """Fill the planes of bits for the centres from ``start`` on, one sample at a time."""
     for first in range(0, planes.shape[1], _BLOCK):
         centres = pixels[start + first :]
         for sample in range(len(steps)):
@@ -166,7 +155,7 @@ def _ring_bits(pixels: Array, start: int, steps: Array, weights: Array, planes: 
             row = weights[sample]
             shares = (row[0], row[1], row[2], row[3], row[4])
             if steps[sample, 0] == steps[sample, 3]:
-                # On a pixel itself. With uint8 the slack is zero, and this compiles to a comparison of bytes.
+                # On a pixel itself, so there is nothing to interpolate.
                 for x in range(len(plane)):
                     plane[x] |= bit if _at_least(near[x], centres[x], shares[4]) else np.uint8(0)
             else:
@@ -185,31 +174,3 @@ def _at_least_for(pixel: Any, centre: Any, slack: Any) -> Callable[..., Any]:
     if isinstance(pixel, types.Integer):
         return lambda pixel, centre, slack: pixel >= centre
     return lambda pixel, centre, slack: pixel - centre >= -slack * abs(pixel)
-
-
-@kernel
-def _diagonal(centre: Any, beside: Any, other: Any, corner: Any) -> bool:
-    """Whether a diagonal sample at radius 1 is at least the centre, in 16-bit arithmetic.
-
-    Twice the difference is (corner - centre) + (√2 - 1)·sides. The first term is whole, so the second may be
-    rounded down, and 27146 / 2¹⁶ rounds down to the same integer as √2 - 1 for every possible ``sides``.
-    """
-    sides = np.int16(np.int16(beside) + np.int16(other) - 2 * np.int16(centre))
-    return bool(np.int16(np.int32(sides * 27146) >> 16) >= np.int16(np.int16(centre) - np.int16(corner)))
-
-
-@kernel
-def _unit_circle_bits(pixels: Array, start: int, width: int, planes: Array) -> None:
-    above, level, below = pixels[start - width - 1 :], pixels[start - 1 :], pixels[start + width - 1 :]
-    for x in range(planes.shape[1]):
-        centre, east, north, west, south = level[x + 1], level[x + 2], above[x + 1], level[x], below[x + 1]
-        planes[0, x] = (
-            (east >= centre)
-            | _diagonal(centre, east, north, above[x + 2]) << 1
-            | (north >= centre) << 2
-            | _diagonal(centre, north, west, above[x]) << 3
-            | (west >= centre) << 4
-            | _diagonal(centre, west, south, below[x]) << 5
-            | (south >= centre) << 6
-            | _diagonal(centre, south, east, below[x + 2]) << 7
-        )

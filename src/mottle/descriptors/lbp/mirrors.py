@@ -1,0 +1,109 @@
+"""Sign bits of uint8 pixels, sharing the arithmetic between samples that mirror each other.
+
+Four such samples weigh a square of pixels alike, each from its own corner, so three products serve all four.
+A centre is a whole number, so a sample may be rounded down to a byte before the two are compared. The bits
+are the same as from one sample at a time.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mottle.arrays import Array, Integers
+from mottle.descriptors.lanes import add, multiply, shift_down, subtract
+from mottle.descriptors.lbp.ring import Ring
+from mottle.descriptors.lbp.sampling import WEIGHT_BITS, Sampler
+from mottle.jit import kernel
+
+BLOCK = 2**16
+"""Centres handled at once. A block also interpolates the rows that its rings reach above and below it."""
+
+_ON_PIXEL = 4
+"""In place of a corner, for a sample that needs no interpolation."""
+
+
+@dataclass(frozen=True, eq=False)
+class Mirrors:
+    """A ring's samples, gathered into groups with equal weights, for pictures of one width."""
+
+    width: int
+    border: int
+
+    groups: Integers
+    """For each: its span of ``members``, their least and greatest step, three factors, and the slack."""
+
+    members: Integers
+    """For each: the sample's number, its near corner in reading order, and the step to its square."""
+
+    def bits(self, pixels: Array, start: int, planes: Array) -> None:
+        """Fill the planes of bits for the centres from ``start`` on."""
+        squares = np.empty((4, min(BLOCK, planes.shape[1]) + 2 * self.border), np.uint8)
+        planes.fill(0)
+        _mirrored_bits(self.width, self.groups, self.members, squares, pixels, start, planes)
+
+
+def make_mirrors(ring: Ring, sampler: Sampler, width: int) -> Mirrors:
+    """Group the samples of a sampler for uint8."""
+    alike: dict[tuple[int, ...], list[tuple[int, int, int]]] = {}
+    for sample, weights in enumerate(sampler.weights.tolist()):
+        (row, column), _, _, (far_row, far_column) = ring.taps[sample].tolist()
+        corner = (
+            _ON_PIXEL
+            if (row, column) == (far_row, far_column)
+            else 2 * (row > far_row) + (column > far_column)
+        )
+        step = min(row, far_row) * width + min(column, far_column)
+        alike.setdefault((corner == _ON_PIXEL, *weights), []).append((sample, corner, step))
+    groups, members = [], list[tuple[int, int, int]]()
+    for (_, near, across, down, far, slack), group in alike.items():
+        steps = [step for _, _, step in group]
+        factors = (near - across + down - far, near + across - down - far, near - across - down + far)
+        span = (len(members), len(members) + len(group))
+        groups.append((*span, min(steps), max(steps), *(factor // 4 for factor in factors), slack))
+        members += group
+    return Mirrors(width, sampler.border, np.array(groups, np.int64), np.array(members, np.int64))
+
+
+@kernel
+def _sum_and_difference(left: Any, right: Any) -> tuple[Any, Any]:
+    return add(left, right), subtract(left, right)
+
+
+@kernel
+def _interpolate(upper: Array, lower: Array, count: int, factors: Array, squares: Array) -> None:
+    """For each square of pixels, the sample near each of its corners, plus the slack, rounded down."""
+    across, down, twist = np.int32(factors[0]), np.int32(factors[1]), np.int32(factors[2])
+    slack = np.int32(factors[3])
+    for x in range(count):
+        top_sum, top_step = _sum_and_difference(np.int32(upper[x]), np.int32(upper[x + 1]))
+        low_sum, low_step = _sum_and_difference(np.int32(lower[x]), np.int32(lower[x + 1]))
+        total, rise = _sum_and_difference(top_sum, low_sum)
+        slope, turn = _sum_and_difference(top_step, low_step)
+        mean = add(multiply(total, 1 << WEIGHT_BITS - 2), slack)
+        top, low = _sum_and_difference(mean, multiply(rise, down))
+        top_lean, low_lean = _sum_and_difference(multiply(slope, across), multiply(turn, twist))
+        squares[0, x] = shift_down(add(top, top_lean), WEIGHT_BITS)
+        squares[1, x] = shift_down(subtract(top, top_lean), WEIGHT_BITS)
+        squares[2, x] = shift_down(add(low, low_lean), WEIGHT_BITS)
+        squares[3, x] = shift_down(subtract(low, low_lean), WEIGHT_BITS)
+
+
+@kernel
+def _mirrored_bits(
+    width: int, groups: Array, members: Array, squares: Array, pixels: Array, start: int, planes: Array
+) -> None:
+    for first in range(0, planes.shape[1], BLOCK):
+        at, count = start + first, min(BLOCK, planes.shape[1] - first)
+        centres = pixels[at:]
+        for group in groups:
+            least, greatest = group[2], group[3]
+            if members[group[0], 1] != _ON_PIXEL:
+                upper, lower = pixels[at + least :], pixels[at + least + width :]
+                _interpolate(upper, lower, count + greatest - least, group[4:], squares)
+            for member in range(group[0], group[1]):
+                sample, corner, step = members[member, 0], members[member, 1], members[member, 2]
+                values = pixels[at + step :] if corner == _ON_PIXEL else squares[corner, step - least :]
+                plane, bit = planes[sample // 8, first:], np.uint8(1 << sample % 8)
+                for x in range(count):
+                    plane[x] |= bit if values[x] >= centres[x] else np.uint8(0)
