@@ -24,7 +24,7 @@ MARK = "mottle"
 
 _SOFTWARE_TAG = 305
 _TIFF_STARTS = (b"II", b"MM")
-_MANIFEST_COLUMNS = frozenset(["path", "label", "group", "x", "y", "width", "height"])
+_MANIFEST_COLUMN = re.compile(r"path|label|group|[xy][12]?|left|top|right|bottom|width|height")
 _RESULT_COLUMNS = frozenset(["probability", "predicted", "unfamiliar", "divergence", "distance"])
 
 
@@ -165,7 +165,7 @@ def _is_own_csv(path: Path, kind: Kind, columns: Sequence[str] | None) -> bool:
             header = next(csv.reader(stream), [])
     except csv.Error:
         return False
-    computed = set(header) - _MANIFEST_COLUMNS
+    computed = {name for name in header if not _MANIFEST_COLUMN.fullmatch(name)}
     if not computed:  # Someone may have typed it, even if mottle would write the same header.
         return False
     if columns is not None:

@@ -1,5 +1,6 @@
 """Turns one source into the pixels that a viewer would show."""
 
+import os
 from dataclasses import dataclass
 from io import FileIO
 from pathlib import Path
@@ -10,12 +11,13 @@ import numpy as np
 
 from mottle.arrays import Array
 from mottle.errors import PictureError
-from mottle.images.direct import read_jpeg, read_netpbm, read_png
+from mottle.images.direct import read_bmp, read_jpeg, read_netpbm, read_png
 from mottle.images.formats import FORMAT_NAMES, identify
 from mottle.images.pixels import Decoded, plain
 from mottle.images.sources import Source
 
 _FIRST_READ = 2**16
+_READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -60,11 +62,7 @@ def read_picture(source: Source, *, least_side: int | None = None, grey: bool = 
 
 def _read_file(path: Path, least_side: int | None) -> Decoded:
     try:
-        with FileIO(path) as stream:
-            data = stream.read(_FIRST_READ)
-            format_name = identify(data)
-            if format_name not in (None, "tiff"):  # Videos and slides are too large to read on spec.
-                data += stream.readall()
+        data, format_name = _load(path)
     except (OSError, ValueError) as error:
         raise PictureError(f"cannot open it: {getattr(error, 'strerror', None) or error}") from error
     if format_name is None:
@@ -80,10 +78,26 @@ def _read_file(path: Path, least_side: int | None) -> Decoded:
         ) from error
 
 
+def _load(path: Path) -> tuple[bytes, str | None]:
+    """A file's bytes and format. Each system call hands over the GIL, so a small file gets only three."""
+    descriptor = os.open(path, _READ_FLAGS)
+    try:
+        data = os.read(descriptor, _FIRST_READ)
+        format_name = identify(data)
+        if len(data) == _FIRST_READ and format_name not in (None, "tiff"):  # Not all of a video or a slide.
+            with FileIO(descriptor, closefd=False) as rest:
+                data += rest.readall()
+        return data, format_name
+    finally:
+        os.close(descriptor)
+
+
 def _decode(path: Path, data: bytes, format_name: str, least_side: int | None) -> Decoded:
     if format_name == "jpeg" and (decoded := read_jpeg(data, least_side)):
         return decoded
     if format_name == "netpbm" and (decoded := read_netpbm(data)):
+        return decoded
+    if format_name == "bmp" and (decoded := read_bmp(data)):
         return decoded
     if format_name == "png":
         return read_png(data)

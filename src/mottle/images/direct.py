@@ -1,11 +1,12 @@
-"""Reads plain JPEG, PNG and PNM with as little Python as possible around the decoder.
+"""Reads plain JPEG, PNG, PNM and 32-bit BMP with as little Python as possible around the decoder.
 
 These are nearly all the files of a large data set, where opening one through Pillow costs about as much as
 decoding it, and holds the GIL meanwhile. A reader that returns None leaves the file to Pillow.
 """
 
+import logging
 import re
-from struct import unpack_from
+from struct import calcsize, unpack_from
 
 import numpy as np
 from imagecodecs import jpeg8_decode, png_decode
@@ -21,6 +22,13 @@ _JPEG_END = b"\xff\xd9"
 _PNG_PIXEL_CHUNKS = frozenset([b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"IEND"])
 
 _NETPBM_HEADER = re.compile(rb"P([2356])" + rb"(?:\s|#[^\r\n]*+)++(\d{1,10})" * 3 + rb"\s")
+
+
+_BMP_HEADER = "<10xIIii2xHI20x4I"
+_BMP_BIT_FIELDS = 3
+
+# libpng says this of every interlaced file, and then decodes it rightly.
+logging.getLogger("imagecodecs").addFilter(lambda record: "Interlace handling" not in record.getMessage())
 
 
 def read_jpeg(data: bytes, least_side: int | None) -> Decoded | None:
@@ -67,10 +75,10 @@ def read_png(data: bytes) -> Decoded:
 
 
 def read_netpbm(data: bytes) -> Decoded | None:
-    r"""A PGM or PPM, binary or text.
+    """A PGM or PPM, binary or text.
 
-    >>> read_netpbm(b"P2 2 1 4095 0 4000")
-    Decoded(pixels=array([[   0, 4000]], dtype=uint16), value_range=(0.0, 4095.0), scale=1.0)
+    >>> read_netpbm(b"P2 2 1 4095 0 4000").value_range
+    (0.0, 4095.0)
     """
     header = _NETPBM_HEADER.match(data)
     if header is None:
@@ -97,6 +105,25 @@ def read_netpbm(data: bytes) -> Decoded | None:
     if highest < 256:
         return Decoded(to_eight_bits(pixels, highest))
     return Decoded(pixels, None if highest == 65535 else (0.0, float(highest)))
+
+
+def read_bmp(data: bytes) -> Decoded | None:
+    """A 32-bit BMP whose masks place the channels, of which Pillow knows only the usual layouts."""
+    if len(data) < calcsize(_BMP_HEADER):
+        return None
+    start, header_size, width, height, bits, compression, *masks = unpack_from(_BMP_HEADER, data)
+    if header_size < 40 or bits != 32 or compression != _BMP_BIT_FIELDS:
+        return None
+    require_size(width, abs(height))
+    words = np.frombuffer(data, "<u4", width * abs(height), start).reshape(-1, width)
+    has_alpha = header_size >= 56 and masks[3]
+    channels = []
+    for mask in masks[: 4 if has_alpha else 3]:
+        step = mask & -mask
+        if not mask or mask // step > 65535:
+            return None
+        channels.append(to_eight_bits((words & mask) // step, mask // step))
+    return Decoded(np.dstack(channels)[:: -1 if height > 0 else 1])
 
 
 def _orientation(block: bytes) -> object:

@@ -16,7 +16,7 @@ Groups: TypeAlias = str | re.Pattern[str] | Iterable[object] | None
 
 
 def regrouped(collection: Collection, groups: Groups, root: Path | None) -> Collection:
-    """Apply ``groups``: None, "none", a pattern for paths relative to ``root``, or a value for each picture."""
+    """Apply ``groups``: None, "none", a pattern for paths relative to ``root``, or a value each."""
     if groups is None:
         return collection
     if not isinstance(groups, str | re.Pattern):

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache
@@ -79,7 +80,7 @@ def collect_labelled(
     else:
         collection = _own_labels(collect(data), flat)
     root = path if path is None or path.is_dir() else path.parent
-    return regrouped(_not_empty(collection, data), groups, root)
+    return regrouped(_noting_similar_labels(_not_empty(collection, data)), groups, root)
 
 
 class _Gatherer:
@@ -100,6 +101,8 @@ class _Gatherer:
         elif _is_pillow_image(item):
             yield self._from_pillow(item)
         elif hasattr(item, "__array__") and (array := np.asarray(item)).dtype.kind not in "OUT":
+            if isinstance(item, np.ma.MaskedArray):
+                raise DataError("the mask of a masked array would be lost: give its .filled() values")
             for picture in _pictures_in(array):
                 yield Source(self._next_name(), picture)
         elif isinstance(item, Iterable) and not isinstance(item, bytes | Mapping):
@@ -193,10 +196,22 @@ def _not_empty(collection: Collection, given: object) -> Collection:
     if collection.skipped:
         first = collection.skipped[0]
         raise DataError(
-            f"no picture in {where} can be used ({len(collection.skipped):,} skipped). {first.name}: {first.reason}"
+            f"no picture in {where} can be used ({len(collection.skipped):,} skipped). "
+            f"{first.name}: {first.reason}"
         )
     others = f", only other files ({collection.ignored:,})" if collection.ignored else ""
     raise DataError(f"{where} holds no pictures{others}: give pictures, a folder of them, or a manifest")
+
+
+def _noting_similar_labels(collection: Collection) -> Collection:
+    spellings: dict[str, str] = {}
+    notes = []
+    for label in dict.fromkeys(str(source.label) for source in collection.sources):
+        first = spellings.setdefault(unicodedata.normalize("NFKC", label).casefold().strip(". "), label)
+        note = f"The labels {first!r} and {label!r} are spelled almost alike, but count as two classes."
+        if first != label and note not in collection.notes:
+            notes.append(note)
+    return replace(collection, notes=collection.notes + notes) if notes else collection
 
 
 def _with_labels(collection: Collection, labels: Iterable[object]) -> Collection:

@@ -75,7 +75,7 @@ def _find_split(folders: list[Folder]) -> tuple[int, dict[str, str | None]]:
     """How deep the folders of a split lie, and the role of each by name. No roles means no split."""
     filled = [folder.parts for folder in folders if folder.pictures]
     # Archives often unpack into a folder or two around the data.
-    shared = tuple(os.path.commonprefix(filled))
+    shared = tuple(os.path.commonprefix(filled))  # noqa: RUF071 - these are tuples of whole names
     for depth in range(len(shared) + 1):
         names = {each.parts[depth] for each in folders if each.parts[:-1] == shared[:depth] and each.parts}
         roles = {name: match.lastgroup for name in names if (match := _SPLIT_FOLDER.fullmatch(name))}

@@ -28,7 +28,7 @@ _CORNERS = ("left", "top", "right", "bottom")
 _SIZE = ("width", "height")
 _DELIMITERS = ",;\t|"
 _TITLE_ROWS = 50
-_WHOLE_NUMBER = re.compile(r"([-+]?\d{1,10})(?:[.,](?:0{1,2}|0{4,}))?")  # 1.000 may mean a thousand.
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 
 @dataclass(slots=True)
@@ -106,12 +106,13 @@ def _reader(text: str, delimiter: str, *, strict: bool = False) -> Iterator[list
 
 def _records(text: str, delimiter: str, path: Path) -> Iterator[tuple[int, list[str]]]:
     """Rows numbered as a spreadsheet shows them."""
-    number = 0
+    number, checked = 0, False
     try:
         for number, cells in enumerate(_reader(text, delimiter), 1):
-            if any("\n" in cell and delimiter in cell for cell in cells):
+            if not checked and "\n" in "".join(cells):
                 # Either a note of several lines, or an open quote that swallowed the rows after it.
-                next(islice(_reader(text, delimiter, strict=True), number - 1, None))
+                list(_reader(text, delimiter, strict=True))
+                checked = True
             yield number, cells
     except csv.Error as error:
         raise DataError(f"{path} is not valid CSV near row {number} ({error}): check its quotes") from error
@@ -122,7 +123,7 @@ def _simplified(heading: str) -> str:
 
 
 def _find_header(text: str, path: Path) -> tuple[str, int, list[str]]:
-    """The delimiter, the number of rows above the header, and the header: the row with most known headings."""
+    """The delimiter, the number of title rows, and the header: the row with most known headings."""
     candidates = []
     for delimiter in _DELIMITERS:
         with suppress(csv.Error):
@@ -182,9 +183,13 @@ def _numbers(cells: list[str], columns: list[int], header: list[str]) -> list[in
         return list(map(int, texts))
     if not any(texts):
         return []
-    numbers = []
-    for column, text in zip(columns, texts, strict=True):
-        if not (match := _WHOLE_NUMBER.fullmatch(text)):
-            raise DataError(f"has {text!r} for {header[column].strip()}: give a whole number of pixels")
-        numbers.append(int(match[1]))
-    return numbers
+    return [_whole_number(text, header[column]) for column, text in zip(columns, texts, strict=True)]
+
+
+def _whole_number(text: str, heading: str) -> int:
+    """Accepts 12.0, 12,0 and 1.2e1, but not 1.000, which is a thousand to some."""
+    with suppress(ValueError):
+        value = float(text.replace(",", "."))
+        if value.is_integer() and not _THOUSANDS.fullmatch(text):
+            return int(value)
+    raise DataError(f"has {text!r} for {heading.strip()}: give a whole number of pixels, in plain digits")

@@ -1,0 +1,38 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mottle.errors import OutputError
+from mottle.images.inputs import collect_labelled
+from mottle.images.tables import escape, save_csv, unescape
+
+
+@given(st.text("'=+-@ \t\r\n1.a"))
+def test_the_escape_is_reversible_and_leaves_no_formula(text):
+    assert unescape(escape(text)) == text
+    assert not escape(text).lstrip().startswith(("=", "@"))
+
+
+def test_values_are_spelled_plainly(tmp_path):
+    save_csv(tmp_path / "t.csv", list("abcde"), [(None, np.True_, np.float32(-0.1), "-1+2", "x,é")])
+    assert (tmp_path / "t.csv").read_bytes().decode() == 'a,b,c,d,e\n,true,-0.1,\'-1+2,"x,é"\n'
+
+
+@pytest.mark.parametrize("label", ["=1+1", "<b>x</b>", "'=1", "@home", "-1", 'a "b", c', "007"])
+def test_text_reads_back_as_itself(make, label):
+    root = make("=a.png")
+    save_csv(root / "t.csv", ["path", "label"], [("=a.png", label)])
+    assert [source.label for source in collect_labelled(root / "t.csv").sources] == [label]
+
+
+def test_only_a_table_with_the_same_computed_columns_is_replaced(tmp_path):
+    path = tmp_path / "t.csv"
+    for distance in (1, 2):
+        save_csv(path, ["path", "distance"], [("a", distance)])
+    assert path.read_text() == "path,distance\na,2\n"
+    with pytest.raises(OutputError):
+        save_csv(path, ["path", "probability"], [])
+    path.write_text("path,label\na,wool\n")
+    with pytest.raises(OutputError):
+        save_csv(path, ["path", "label"], [])
