@@ -53,7 +53,7 @@ def train(
     from mottle.outputs import check_output
 
     check_output(output, "model")
-    results = results.prepared(beside=output)
+    results = results.prepared(data, test, beside=output)
     training = mottle.train(
         data,
         features=features or "auto",
@@ -78,7 +78,7 @@ def evaluate(model: Path, data: Path, /, *, reading: Reading = READING, results:
     from mottle.tasks.classify.model import Classifier
     from mottle.tasks.storage import load_as
 
-    results = results.prepared()
+    results = results.prepared(model, data)
     return results.deliver(load_as(Classifier, model).evaluate(data, **reading.keywords()), show_score)
 
 

@@ -53,7 +53,7 @@ class Results:
     no_report: bool = False
     """Write no report."""
 
-    def prepared(self, beside: Path | None = None) -> "Results":
+    def prepared(self, *inputs: object, beside: Path | None = None) -> "Results":
         """With the report's place settled and checked, before any long work. By default it goes ``beside`` an output."""
         from mottle.outputs import check_output
 
@@ -66,7 +66,9 @@ class Results:
         if len(set(outputs)) < len(outputs):
             raise OptionError("two outputs have the same name: give each its own")
         if report:
-            check_output(report, "report")
+            check_output(report, "report", inputs)
+        if self.csv:
+            check_output(self.csv, "table", inputs)
         return Results(self.json, self.csv, report)
 
     def deliver(self, result: "Result", show: Callable[[Any], None] | None = None) -> int:

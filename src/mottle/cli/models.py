@@ -17,7 +17,7 @@ def predict(
     """
     import mottle
 
-    results = results.prepared()
+    results = results.prepared(model, *inputs)
     return results.deliver(mottle.load(model).predict(inputs, **reading.keywords()))
 
 

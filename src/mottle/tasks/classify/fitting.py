@@ -40,8 +40,10 @@ class Fitter:
         start = perf_counter()
         member = self.fit(candidate, fitted)
         scores = member.scores(self.extracted.rows, self.classes, scored)
-        if candidate not in self._trials:
-            self._trials[candidate] = self._first_trial(candidate, member, fitted, perf_counter() - start)
+        seconds = perf_counter() - start
+        trial = self._trials.get(candidate) or self._first_trial(candidate, member, fitted, seconds)
+        # The quickest fit, since the first may include importing a library.
+        self._trials[candidate] = replace(trial, seconds=min(trial.seconds, seconds))
         self.progress.advance()
         return scores
 

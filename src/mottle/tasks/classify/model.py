@@ -12,7 +12,7 @@ from mottle.features.depth import Range
 from mottle.features.encoder import Encoder
 from mottle.features.extraction import Extracted
 from mottle.features.recipe import Recipe
-from mottle.images.inputs import Input, collect, collect_labelled
+from mottle.images.inputs import Data, Input, collect, collect_labelled
 from mottle.images.sources import Collection, Skipped
 from mottle.learning.calibration import softmax
 from mottle.learning.classifiers import Scorer
@@ -72,7 +72,7 @@ class Classifier(Model):
 
     def evaluate(
         self,
-        data: Input,
+        data: Data,
         labels: Any = None,
         *,
         value_range: Range | None = None,

@@ -12,7 +12,7 @@ from mottle.errors import DataError, OptionError
 from mottle.features.depth import Range
 from mottle.features.extraction import Extracted
 from mottle.features.recipe import Recipe
-from mottle.images.inputs import Input, collect_labelled, natural_key
+from mottle.images.inputs import Data, Input, collect_labelled, natural_key
 from mottle.images.sources import Collection
 from mottle.learning.familiarity import Familiarity
 from mottle.learning.selection import Bench, Blend, Validation, nested_probabilities
@@ -29,7 +29,7 @@ from mottle.tasks.results import Intake
 
 
 def train(
-    data: Input,
+    data: Data,
     labels: Any = None,
     *,
     features: str | Sequence[str] = "auto",
