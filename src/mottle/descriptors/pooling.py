@@ -93,6 +93,10 @@ def _strips(cells: Cells, shape: tuple[int, int], margin: int) -> tuple[Integers
         np.clip(spans, margin, length - margin) if length > 2 * margin else np.zeros_like(spans)
         for spans, length in zip((cells.rows, cells.columns), shape, strict=True)
     )
+    if np.diff(rows).max() * np.diff(columns).max() > np.iinfo(np.int32).max:
+        raise DataError(
+            f"a cell of the {shape[1]}×{shape[0]} picture is too large to count: use smaller cells"
+        )
     edges = np.unique(columns)
     return kernel_ready(rows), edges, kernel_ready(np.searchsorted(edges, columns))
 

@@ -32,7 +32,8 @@ def sign_kernel(ring: Ring, width: int, dtype: np.dtype[Any]) -> Callable[[Array
     sampler = make_sampler(ring, width, dtype)
     if (dtype.itemsize <= 2 or dtype.kind == "f") and np.array_equal(ring.weights, make_ring(8, 1).weights):
         return partial(unit_circle_bits, width, sampler.weights)
-    if dtype.itemsize == 1 and ring.points % 2 == 0 and 2 * sampler.border < BLOCK:
+    # Sharing pays only while the rows beyond a block are few.
+    if dtype.itemsize == 1 and ring.points % 2 == 0 and 4 * sampler.border < BLOCK:
         return make_mirrors(ring, sampler, width).bits
     return partial(ring_bits, sampler.steps, sampler.weights)
 
@@ -46,7 +47,7 @@ def inner_labels(pixels: Array, ring: Ring, labelling: Labelling) -> Integers:
     border = ring.reach * (width + 1)
     end = len(run) - border
     if labelling.is_first_plane and border < end:
-        fill(run, border, flat[border:end][None])
+        fill(run, border, flat[None, border:end])
         return labels
     plane_count = (ring.points + 7) // 8
     step = _PIECE // plane_count
@@ -62,8 +63,12 @@ def reflected_labels(image: Array, ring: Ring, labelling: Labelling) -> Integers
     """Labels for every pixel of a picture, mirrored about its outermost pixels."""
     reach = ring.reach
     height, width = image.shape
-    labels = np.empty((height, width), labelling.dtype)
     step = max(_PIECE // (width * image.itemsize), 4 * reach)
+    if height <= step:
+        return inner_labels(_reflect(image, reach, reach, reach), ring, labelling)[
+            reach:-reach, reach:-reach
+        ].copy()
+    labels = np.empty((height, width), labelling.dtype)
     for top in range(0, height, step):
         above, below = reach - top, top + step + reach - height
         band = image[max(-above, 0) : top + step + reach]

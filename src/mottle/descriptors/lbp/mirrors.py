@@ -16,7 +16,7 @@ from mottle.descriptors.lbp.ring import Ring
 from mottle.descriptors.lbp.sampling import WEIGHT_BITS, Sampler
 from mottle.jit import kernel
 
-BLOCK = 2**16
+BLOCK = 2**17
 """Centres handled at once. A block also interpolates the rows that its rings reach above and below it."""
 
 _ON_PIXEL = 4

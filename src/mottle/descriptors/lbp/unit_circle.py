@@ -38,7 +38,8 @@ def _bits_for(centre: Any, beside: Any, following: Any, corner: Any, slack: Any)
         sides = add(subtract(np.int32(beside), level), subtract(np.int32(following), level))
         return beside >= centre, _SLOPE * sides >= subtract(level, np.int32(corner))
 
-    slope, two = (np.float32 if centre == types.float32 else np.float64)([_SLOPE, 2])  # type: ignore[misc]
+    real: Any = np.float32 if centre == types.float32 else np.float64
+    slope, two = real(_SLOPE), real(2)
 
     def of_floats(centre: Any, beside: Any, following: Any, corner: Any, slack: Any) -> Any:
         twice = (corner - centre) + slope * ((beside - centre) + (following - centre))
