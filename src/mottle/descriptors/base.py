@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Self
 
 from mottle.arrays import Array, Floats, Mask
 from mottle.descriptors.cells import Cells
@@ -10,15 +10,16 @@ from mottle.descriptors.cells import Cells
 
 @dataclass(frozen=True)
 class Descriptor(ABC):
-    """A per-pixel map plus pooling.
+    """A way to turn pixels into numbers: a `MapDescriptor` or a `LayoutDescriptor`.
 
     A subclass is a frozen dataclass. Its fields are its options in a spec and in the model file, so each is
-    a bool, int, float or ``Literal`` of words, or one of those or None, and has a default. The first line of
-    its docstring is its line in the help. ``__post_init__`` raises `OptionError` for a bad option.
+    a bool, int, float, `mottle.options.Size` or ``Literal`` of words, or one of those or None, and has a
+    default. The first line of its docstring is its line in the help. ``__post_init__`` raises `OptionError`
+    for a bad option.
 
     Methods take a C-contiguous *stack* of pictures of one size, so that tiny pictures share one call:
     (n, height, width), or (n, height, width, 3) in RGB order if `colour` is set. A stack is uint8 with white
-    at 255, or finite float32 with white at 1.
+    at 255, or float32 from 0 to 1. Each picture's answer is the same alone as in a stack.
     """
 
     name: ClassVar[str]
@@ -26,6 +27,18 @@ class Descriptor(ABC):
 
     colour: ClassVar[bool] = False
     """Whether it reads three channels together, not one."""
+
+    usual_steps: ClassVar[str] = ""
+    """Options for the steps around it that apply unless a spec overrides them, such as ``size=32``."""
+
+    @abstractmethod
+    def picture(self, image: Array) -> Array:
+        """What the descriptor sees in one picture of a stack, as uint8 grey or RGB of any size."""
+
+
+@dataclass(frozen=True)
+class MapDescriptor(Descriptor):
+    """A per-pixel map plus pooling. A tile with a margin of `reach` gives exactly what the whole picture gives."""
 
     @property
     def reach(self) -> int:
@@ -46,9 +59,39 @@ class Descriptor(ABC):
         """Features as float32 of shape (n, cell rows, cell columns, `length`).
 
         Histograms sum to 1 in each cell; a cell in which no pixel counts is all zero. ``mask`` has the shape
-        (height, width) and serves every picture. Each picture's answer is the same alone as in a stack.
+        (height, width) and serves every picture.
+        """
+
+    def pinned(self, sample: Array) -> Self:
+        """A copy that takes any statistic of the whole picture from this stack, so that tiles agree."""
+        return self
+
+    @property
+    def learnt_bins(self) -> tuple[int, int] | None:
+        """Set if the last axis of a histogram has fine bins for training to merge: how many, and into how many."""
+        return None
+
+
+@dataclass(frozen=True)
+class LayoutDescriptor(Descriptor):
+    """A descriptor that lays out its own blocks or points over the picture. Shapes are (height, width)."""
+
+    @abstractmethod
+    def length(self, shape: tuple[int, int] | None) -> int | None:
+        """Values for a picture of this shape, or of any shape if None: then None if it depends on the shape.
+
+        Raises `PictureError` for a shape that is too small.
         """
 
     @abstractmethod
-    def picture(self, image: Array) -> Array:
-        """What the descriptor sees in one picture of a stack, as uint8 grey or RGB."""
+    def names(self, shape: tuple[int, int] | None) -> list[str]:
+        """A short name for each value."""
+
+    @abstractmethod
+    def describe(self, stack: Array) -> Floats:
+        """Features as float32 of shape (n, `length`)."""
+
+    @property
+    def local_length(self) -> int | None:
+        """Set if a row is a run of local descriptors of this length, which a codebook may pool."""
+        return None

@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from mottle.arrays import Array, Floats, Mask
-from mottle.descriptors.base import Descriptor
+from mottle.descriptors.base import MapDescriptor
 from mottle.descriptors.cells import Cells
 from mottle.descriptors.lbp.mappings import Labelling, Mapping, make_labelling
 from mottle.descriptors.lbp.maps import histogram_labelling, histograms, reflected_labels
@@ -14,7 +14,7 @@ from mottle.descriptors.lbp.ring import Neighborhood, Ring, make_ring
 
 
 @dataclass(frozen=True)
-class LBP(Descriptor):
+class LBP(MapDescriptor):
     """Local binary patterns: which samples on a ring are at least as bright as its centre.
 
     >>> LBP(points=4).names()
