@@ -1,0 +1,104 @@
+"""``skimage.feature.hog`` over mottle's kernels."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mottle import limits
+from mottle.arrays import Array, Floats
+from mottle.descriptors.cells import sliding_cells
+from mottle.descriptors.hog.descriptor import MOST_BINS, require_count, require_room
+from mottle.descriptors.hog.norms import Norm, normalise_as_skimage
+from mottle.descriptors.hog.plain import cell_histograms, grouped_blocks, unscaled_stack
+from mottle.descriptors.pixels import checked_image
+from mottle.errors import OptionError, PictureError, unknown_name
+
+_NORMS: dict[str, Norm] = {"L1": "l1", "L1-sqrt": "l1-sqrt", "L2": "l2", "L2-Hys": "l2-hys"}
+
+
+def hog(
+    image: ArrayLike,
+    orientations: int = 9,
+    pixels_per_cell: tuple[int, int] = (8, 8),
+    cells_per_block: tuple[int, int] = (3, 3),
+    block_norm: str = "L2-Hys",
+    visualize: bool = False,
+    transform_sqrt: bool = False,
+    feature_vector: bool = True,
+    *,
+    channel_axis: int | None = None,
+) -> Array | tuple[Array, Array]:
+    """scikit-image's HOG, with its arguments, shapes and types, and its values to 1e-4.
+
+    Where scikit-image would return NaN (for NaN pixels, or the square root of negative ones), this raises.
+
+    >>> hog(np.eye(32), feature_vector=False).shape
+    (2, 2, 3, 3, 9)
+    """
+    if block_norm not in _NORMS:
+        raise unknown_name("block_norm", str(block_norm), _NORMS)
+    bins = require_count("orientations", orientations, MOST_BINS)
+    cell, block = _pair("pixels_per_cell", pixels_per_cell), _pair("cells_per_block", cells_per_block)
+    pixels = _channels_last(image, channel_axis)
+    rows, columns = sliding_cells(pixels.shape[:2], (cell[0] * block[0], cell[1] * block[1]), cell).shape
+    require_room(rows * columns * block[0] * block[1] * bins)
+
+    stack, unit = unscaled_stack(pixels, bool(transform_sqrt))
+    dtype = np.float32 if stack.dtype == np.float32 else np.float64
+    cells = cell_histograms(stack, bins=bins, cell=cell, signed=False, gamma=bool(transform_sqrt))
+    blocks = grouped_blocks(cells, block)
+    normalise_as_skimage(blocks, _NORMS[block_norm], unit)
+    features = (blocks.reshape(-1) if feature_vector else blocks[0]).astype(dtype, copy=False)
+    if visualize:
+        return features, (_drawing(cells[0], cell, pixels.shape[:2]) / unit).astype(dtype, copy=False)
+    return features
+
+
+def _pair(option: str, value: tuple[int, int]) -> tuple[int, int]:
+    if np.shape(value) != (2,):
+        raise OptionError(f"{option}={value!r} is not a pair: give (rows, columns)")
+    most = limits.PICTURE_PIXELS
+    return require_count(option, value[0], most), require_count(option, value[1], most)
+
+
+def _channels_last(image: ArrayLike, channel_axis: int | None) -> Array:
+    """The checked picture as (height, width, channels). Every channel counts, however many there are."""
+    pixels = np.atleast_2d(image)
+    if pixels.ndim != (2 if channel_axis is None else 3):
+        raise PictureError(
+            f"the image has shape {pixels.shape} and channel_axis={channel_axis}: "
+            "pass two spatial dimensions, and name any third in channel_axis"
+        )
+    if channel_axis is not None:
+        if channel_axis not in range(-3, 3):
+            raise OptionError(f"channel_axis={channel_axis} is not an axis of the image: use -3 to 2")
+        pixels = np.moveaxis(pixels, channel_axis, -1)
+    if pixels.dtype == np.bool_:
+        pixels = pixels.astype(np.uint8)  # To scikit-image, true is 1 and not white.
+    height, width, channels = np.atleast_3d(pixels).shape
+    return checked_image(pixels.reshape(height, width * channels)).reshape(height, width, channels)
+
+
+def _drawing(cells: Floats, cell: tuple[int, int], shape: tuple[int, int]) -> Array:
+    """scikit-image's strokes. Cells whose strokes have the same shape are drawn together."""
+    from skimage.draw import line
+
+    rows, columns, bins = cells.shape
+    drawing = np.zeros(shape)
+    radius = min(cell) // 2 - 1
+    centre_rows = np.arange(rows) * cell[0] + cell[0] // 2
+    centre_columns = np.arange(columns) * cell[1] + cell[1] // 2
+    for number in range(bins):
+        angle = np.pi * (number + 0.5) / bins
+        for down, in_rows in _ends(centre_rows, -radius * np.cos(angle)):
+            for across, in_columns in _ends(centre_columns, radius * np.sin(angle)):
+                votes = cells[..., number][np.ix_(in_rows, in_columns)]
+                stroke = line(down[0], across[0], down[1], across[1])  # type: ignore[no-untyped-call, unused-ignore]
+                for y, x in zip(*stroke, strict=True):
+                    drawing[np.ix_(centre_rows[in_rows] + y, centre_columns[in_columns] + x)] += votes
+    return drawing
+
+
+def _ends(centres: Array, reach: float) -> list[tuple[Array, Array]]:
+    """Each pair of offsets that truncating ``centres ± reach`` gives, with the centres that give it."""
+    offsets = np.column_stack([centres + reach, centres - reach]).astype(int) - centres[:, None]
+    return [(pair, (offsets == pair).all(axis=1)) for pair in np.unique(offsets, axis=0)]

@@ -1,0 +1,159 @@
+"""HOG as a descriptor that specs can name."""
+
+from dataclasses import dataclass
+from itertools import product
+from numbers import Integral
+from typing import ClassVar, Literal, get_args
+
+import numpy as np
+
+from mottle import limits
+from mottle.arrays import Array, Floats
+from mottle.descriptors.base import LayoutDescriptor
+from mottle.descriptors.cells import sliding_cells
+from mottle.descriptors.hog.drawing import stars
+from mottle.descriptors.hog.norms import Norm, normalise_as_opencv, normalise_as_skimage
+from mottle.descriptors.hog.plain import cell_histograms, grouped_blocks
+from mottle.descriptors.hog.weighted import weighted_blocks
+from mottle.descriptors.pixels import kernel_ready
+from mottle.errors import OptionError, PictureError, require_between, unknown_name
+
+Style = Literal["opencv", "skimage"]
+
+MOST_BINS = 360
+_LARGEST_BLOCK = 8192
+_MOST_ALONG_BLOCK = 16
+"""Cells, and strides, along a block's side. The work for each pixel grows with both."""
+
+
+def require_count(option: str, value: object, most: int) -> int:
+    """An option that must be a whole number from 1 to ``most``, as an int."""
+    if isinstance(value, bool) or not isinstance(value, int | Integral):
+        raise OptionError(f"{option}={value!r} is not a whole number: use one from 1 to {most}")
+    require_between(option, int(value), 1, most)
+    return int(value)
+
+
+def require_room(values: int) -> None:
+    """Refuse features that would not fit in memory."""
+    if 4 * values > limits.MATRIX_BYTES:
+        raise PictureError(f"HOG would give {values:,} values: use larger cells, fewer bins or fewer pixels")
+
+
+@dataclass(frozen=True)
+class HOG(LayoutDescriptor):
+    """Histograms of oriented gradients: which way the edges run in each part of the picture.
+
+    Sizes are in pixels. Unless given, a block is two cells wide and moves by one cell. Stacks may be grey or
+    colour; in colour each pixel takes its strongest channel.
+
+    >>> HOG().length((32, 32)), HOG(cell=4, bins=12).length((32, 32))
+    (324, 2352)
+    """
+
+    name: ClassVar[str] = "hog"
+    usual_steps: ClassVar[str] = "size=32"
+
+    bins: int = 9
+    cell: int = 8
+    block: int | None = None
+    stride: int | None = None
+    signed: bool = False
+    gamma: bool = False
+    norm: Norm = "l2-hys"
+    style: Style = "opencv"
+
+    def __post_init__(self) -> None:
+        require_count("bins", self.bins, MOST_BINS)
+        cell = require_count("cell", self.cell, _LARGEST_BLOCK // 2)
+        for option, size in (("block", self.block), ("stride", self.stride)):
+            if size is not None:
+                require_count(option, size, _LARGEST_BLOCK)
+        for option, flag in (("signed", self.signed), ("gamma", self.gamma)):
+            if not isinstance(flag, bool | np.bool_):
+                raise OptionError(f"{option}={flag!r} is not a switch: use True or False")
+        for option, word, words in (("norm", self.norm, Norm), ("style", self.style, Style)):
+            if word not in get_args(words):
+                raise unknown_name(option, str(word), get_args(words))
+        _, block, stride = self._sizes
+        if block % cell or block > _MOST_ALONG_BLOCK * cell:
+            raise OptionError(
+                f"block={block} does not suit cell={cell}: both are in pixels, "
+                f"so use a multiple of {cell} up to {_MOST_ALONG_BLOCK * cell}"
+            )
+        require_between("stride", stride, -(-block // _MOST_ALONG_BLOCK), block)
+        if self.style == "skimage" and stride % cell:
+            raise OptionError(
+                f"stride={stride} splits cells, which style=skimage cannot: use a multiple of {cell}"
+            )
+
+    @property
+    def _sizes(self) -> tuple[int, int, int]:
+        """Cell, block and stride."""
+        cell = int(self.cell)
+        return cell, int(self.block or 2 * cell), int(self.stride or cell)
+
+    def _places(self, shape: tuple[int, int]) -> tuple[int, int]:
+        """Rows and columns of blocks."""
+        _, block, stride = self._sizes
+        return sliding_cells(shape, (block, block), (stride, stride)).shape
+
+    @property
+    def local_length(self) -> int:
+        cell, block, _ = self._sizes
+        return (block // cell) ** 2 * int(self.bins)
+
+    def length(self, shape: tuple[int, int] | None) -> int | None:
+        if shape is None:
+            return None
+        rows, columns = self._places(shape)
+        return rows * columns * self.local_length
+
+    def names(self, shape: tuple[int, int] | None) -> list[str]:
+        """Blocks and their cells are named by row, then column, whichever order they come in."""
+        if shape is None:
+            raise OptionError("HOG's values depend on the picture's shape: give a size, as in hog:size=32")
+        cell, block, _ = self._sizes
+
+        def ordered(rows: int, columns: int) -> list[str]:
+            if self.style == "opencv":
+                return [f"{row}_{column}" for column in range(columns) for row in range(rows)]
+            return [f"{row}_{column}" for row in range(rows) for column in range(columns)]
+
+        parts = product(
+            ordered(*self._places(shape)), ordered(block // cell, block // cell), range(self.bins)
+        )
+        return [f"block{place}_cell{within}_bin{number}" for place, within, number in parts]
+
+    def describe(self, stack: Array, unit: float = 1.0) -> Floats:
+        """See `LayoutDescriptor`. ``unit`` is the factor by which the caller has scaled the gradients."""
+        stack = _with_channels(stack)
+        length = self.length(stack.shape[1:3]) or 0
+        require_room(len(stack) * length)
+        cell, block, stride = self._sizes
+        if self.style == "skimage":
+            blocks = grouped_blocks(self._cells(stack), (block // cell, block // cell), stride // cell)
+            normalise_as_skimage(blocks, self.norm, unit)
+        else:
+            bins, signed, gamma = int(self.bins), bool(self.signed), bool(self.gamma)
+            blocks = weighted_blocks(
+                stack, bins=bins, cell=cell, block=block, stride=stride, signed=signed, gamma=gamma
+            )
+            if stack.dtype != np.uint8:
+                unit /= 255 ** (0.5 if gamma else 1)
+            normalise_as_opencv(blocks, self.norm, unit)
+        return blocks.reshape(len(stack), length)
+
+    def picture(self, image: Array) -> Array:
+        self._places(image.shape[:2])  # Refuses a picture that is too small.
+        return stars(self._cells(_with_channels(image[None]))[0], self.signed)
+
+    def _cells(self, stack: Array) -> Floats:
+        cell = int(self.cell)
+        return cell_histograms(
+            stack, bins=int(self.bins), cell=(cell, cell), signed=bool(self.signed), gamma=bool(self.gamma)
+        )
+
+
+def _with_channels(stack: Array) -> Array:
+    return kernel_ready(stack if stack.ndim == 4 else stack.reshape(*stack.shape, 1))

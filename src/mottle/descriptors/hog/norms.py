@@ -1,0 +1,61 @@
+"""Contrast normalisation of blocks, in place."""
+
+from typing import Literal
+
+import numpy as np
+
+from mottle.arrays import Floats
+from mottle.jit import summing_kernel
+
+Norm = Literal["l2-hys", "l2", "l1", "l1-sqrt", "none"]
+
+
+@summing_kernel
+def _divide_by_length(blocks: Floats, added: float, floor: float, limit: float) -> None:
+    """v / (√(Σv² + floor²) + added), clipped at ``limit``."""
+    for block in range(len(blocks)):
+        total = np.float32(0)
+        for i in range(blocks.shape[1]):
+            total += blocks[block, i] * blocks[block, i]
+        scale = np.float32(1 / (np.sqrt(total + floor * floor) + added))
+        for i in range(blocks.shape[1]):
+            blocks[block, i] = min(blocks[block, i] * scale, np.float32(limit))
+
+
+@summing_kernel
+def _divide_by_sum(blocks: Floats, added: float) -> None:
+    for block in range(len(blocks)):
+        total = np.float32(0)
+        for i in range(blocks.shape[1]):
+            total += blocks[block, i]
+        scale = np.float32(1 / (total + added))
+        for i in range(blocks.shape[1]):
+            blocks[block, i] *= scale
+
+
+def _normalise(blocks: Floats, norm: Norm, first: tuple[float, float], second: tuple[float, float]) -> None:
+    """``first`` and ``second`` are the terms that keep each division away from zero: (added, floor)."""
+    rows = blocks.reshape(-1, blocks.shape[3] * blocks.shape[4] * blocks.shape[5])
+    if norm in ("l1", "l1-sqrt"):
+        _divide_by_sum(rows, sum(first))
+    elif norm != "none":
+        _divide_by_length(rows, *first, 0.2 if norm == "l2-hys" else 1.0)
+    if norm == "l1-sqrt":
+        np.sqrt(rows, out=rows)
+    elif norm == "l2-hys":
+        _divide_by_length(rows, *second, 1.0)
+
+
+def normalise_as_opencv(blocks: Floats, norm: Norm, unit: float) -> None:
+    """``unit`` is what a vote of 1 from an 8-bit picture comes to in these blocks."""
+    if norm == "none":
+        blocks /= np.float32(unit)
+    length = blocks.shape[3] * blocks.shape[4] * blocks.shape[5]
+    _normalise(blocks, norm, (0.1 * length * unit, 0.0), (1e-3, 0.0))
+
+
+def normalise_as_skimage(blocks: Floats, norm: Norm, unit: float) -> None:
+    """``unit`` is what a vote of 1 from the caller's picture comes to in these blocks."""
+    if norm == "none" and unit != 1:
+        blocks /= np.float32(unit)
+    _normalise(blocks, norm, (0.0, max(1e-5 * unit, 1e-18)), (0.0, 1e-5))
