@@ -1,0 +1,135 @@
+"""Local descriptors at a lattice of points."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import product
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mottle import limits
+from mottle.arrays import Array, Floats, Integers
+from mottle.descriptors.base import LayoutDescriptor
+from mottle.descriptors.lbp.ring import require_whole
+from mottle.descriptors.pixels import checked_mask, unit_stack
+from mottle.errors import OptionError, PictureError
+from mottle.options import Size
+
+CELLS = 4
+"""Cells along each side of a window."""
+
+Positions = tuple[int, ...]
+"""The pixels along one axis at which points lie, never decreasing."""
+
+_MOST_POINTS = 1024
+_WIDEST_WINDOW = 512
+
+
+@dataclass(frozen=True)
+class DenseDescriptor(LayoutDescriptor):
+    """A window of 4×4 cells round each point. ``step``, if given, takes the place of ``grid``."""
+
+    grid: Size = Size(16, 16)  # noqa: RUF009
+    step: int | None = None
+    window: int = 16
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "grid", _as_grid(self.grid))
+        object.__setattr__(self, "window", require_whole("window", self.window, CELLS, _WIDEST_WINDOW))
+        if self.step is not None:
+            object.__setattr__(self, "step", require_whole("step", self.step, 1, limits.PICTURE_PIXELS))
+
+    @property
+    @abstractmethod
+    def cell_names(self) -> list[str]:
+        """A name for each of a cell's values."""
+
+    @abstractmethod
+    def fill(self, stack: Array, rows: Positions, columns: Positions, values: Floats) -> None:
+        """Write the descriptors into ``values``, of shape (n, rows, columns, `local_length`)."""
+
+    @property
+    def local_length(self) -> int:
+        return CELLS * CELLS * len(self.cell_names)
+
+    def positions(self, shape: tuple[int, ...]) -> tuple[Positions, Positions]:
+        """The rows and the columns of the points in a picture of this height and width."""
+        return _positions(shape[0], self.grid.height, self.step), _positions(
+            shape[1], self.grid.width, self.step
+        )
+
+    def _counts(self, shape: tuple[int, int] | None) -> tuple[int, int] | None:
+        if self.step is None:
+            return self.grid.shape
+        if shape is None:
+            return None
+        rows, columns = self.positions(shape)
+        return len(rows), len(columns)
+
+    def length(self, shape: tuple[int, int] | None) -> int | None:
+        counts = self._counts(shape)
+        return None if counts is None else counts[0] * counts[1] * self.local_length
+
+    def names(self, shape: tuple[int, int] | None) -> list[str]:
+        counts = self._counts(shape)
+        if counts is None:
+            raise OptionError(f"with step={self.step} the values depend on the picture's size: give a size")
+        places = product(range(counts[0]), range(counts[1]), range(CELLS * CELLS), self.cell_names)
+        return [f"r{row}c{column}_cell{cell}_{name}" for row, column, cell, name in places]
+
+    def describe(self, stack: Array) -> Floats:
+        rows, columns = self.positions(stack.shape[1:])
+        count = len(rows) * len(columns)
+        if 4 * len(stack) * count * self.local_length > limits.MATRIX_BYTES:
+            raise PictureError(
+                f"{len(stack) * count:,} descriptors would need more than {limits.MATRIX_BYTES >> 30} GiB: "
+                "use a larger step or a smaller grid"
+            )
+        values = np.empty((len(stack), len(rows), len(columns), self.local_length), np.float32)
+        self.fill(stack, rows, columns, values)
+        return values.reshape(len(stack), count * self.local_length)
+
+    def at_points(
+        self, image: ArrayLike, mask: ArrayLike | None, value_range: tuple[float, float] | None
+    ) -> tuple[Integers, Floats]:
+        """The (row, column) of each point of a user's image that is inside the mask, and its descriptor."""
+        stack = unit_stack(image, colour=False, value_range=value_range)
+        region = checked_mask(mask, stack.shape[1:])
+        values = self.describe(stack).reshape(-1, self.local_length)
+        rows, columns = self.positions(stack.shape[1:])
+        lattice = np.empty((len(rows), len(columns), 2), np.int64)
+        lattice.T[0], lattice[..., 1] = rows, columns
+        points = lattice.reshape(-1, 2)
+        if region is None:
+            return points, values
+        inside = region[points[:, 0], points[:, 1]]
+        if not inside.any():
+            raise PictureError(
+                f"none of the {len(points)} points is inside the mask: use a finer grid or a smaller step"
+            )
+        return points[inside], values[inside]
+
+
+@lru_cache(maxsize=256)
+def _positions(length: int, count: int, step: int | None) -> Positions:
+    """The middles of ``count`` equal parts of an axis, or else of as many whole steps as fit, centred.
+
+    >>> _positions(32, 6, None), _positions(32, 6, 10)
+    ((2, 8, 13, 18, 24, 29), (6, 16, 26))
+    """
+    if step is None:
+        return tuple((2 * index + 1) * length // (2 * count) for index in range(count))
+    span = (max(length // step, 1) - 1) * step
+    first = (length - span) // 2
+    return tuple(range(first, first + span + 1, step))
+
+
+def _as_grid(grid: Any) -> Size:
+    """A `Size` has its width first; a plain pair is (rows, columns), as in the other functions."""
+    sides = grid.shape if isinstance(grid, Size) else grid if isinstance(grid, tuple | list) else (grid, grid)
+    if len(sides) != 2:
+        raise OptionError(f"grid={grid} is not a size: give one number, or (rows, columns)")
+    rows, columns = (require_whole("grid", side, 1, _MOST_POINTS) for side in sides)
+    return Size(columns, rows)
