@@ -3,16 +3,15 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mottle.arrays import Array, Floats
+from mottle.arrays import Floats
 from mottle.descriptors.lbp.mappings import Mapping, make_labelling
 from mottle.descriptors.lbp.maps import inner_labels
-from mottle.descriptors.lbp.ring import Ring, make_ring
-from mottle.descriptors.lbp.sampling import differences, make_sampler
+from mottle.descriptors.lbp.ring import make_ring
+from mottle.descriptors.lbp.variance import inner_variance
 from mottle.descriptors.pixels import checked_image
 from mottle.errors import OptionError, PictureError, unknown_name
 
 _MAPPINGS: dict[str, Mapping] = {"default": "raw", "ror": "ri", "uniform": "riu2", "nri_uniform": "u2"}
-_BLOCK = 8192
 
 
 def local_binary_pattern(image: ArrayLike, P: float, R: float, method: str = "default") -> Floats:
@@ -44,19 +43,7 @@ def local_binary_pattern(image: ArrayLike, P: float, R: float, method: str = "de
     if name == "var":
         if np.asarray(image).dtype == np.bool_:
             padded //= 255
-        return _variance(padded.astype(np.float64), ring)[inner].copy()
+        return inner_variance(padded.astype(np.float64), ring)[inner].copy()
     return inner_labels(padded, ring, make_labelling(ring.points, _MAPPINGS[name], None))[inner].astype(
         np.float64
     )
-
-
-def _variance(padded: Array, ring: Ring) -> Floats:
-    sampler = make_sampler(ring, padded.shape[1], padded.dtype)
-    variance = np.empty(padded.size)
-    end = padded.size - sampler.border
-    for start in range(sampler.border, end, _BLOCK):
-        samples = np.empty((ring.points, min(_BLOCK, end - start)))
-        for steps, weights, out in zip(sampler.steps, sampler.weights, samples, strict=True):
-            differences(padded.ravel(), start, steps, weights, out)
-        samples.var(axis=0, out=variance[start : start + samples.shape[1]])
-    return variance.reshape(padded.shape)

@@ -97,22 +97,27 @@ def lbp_histogram(
     """
     pixels = grey_image(image)
     region = checked_mask(mask, pixels.shape)
-    cells = _cells(pixels.shape, grid, cell, stride)
+    cells = chosen_cells(pixels.shape, grid, cell, stride)
     scales = []
     for ring in _rings(points, radius, neighborhood):
         labelling = histogram_labelling(make_labelling(ring.points, mapping, bins))
         inside = None if region is None else ring.inside(region)
         counts = histograms(pixels[None], ring, labelling, cells, inside, bool(normalize))[0]
         if not counts.any():
-            side = 2 * ring.reach + 1
-            raise PictureError(
-                f"nothing to count: no pixel of the {pixels.shape[1]}×{pixels.shape[0]} image has its whole "
-                f"{side}×{side} ring inside the {'image' if region is None else 'image and the mask'}; "
-                "use a smaller radius or a larger region"
-            )
+            raise nothing_to_count(pixels.shape, ring.reach, masked=region is not None)
         scales.append(counts)
     joined = scales[0] if len(scales) == 1 else np.concatenate(scales, axis=-1)
     return np.asarray(joined[0, 0] if grid is None and cell is None else joined)
+
+
+def nothing_to_count(shape: tuple[int, ...], reach: int, *, masked: bool) -> PictureError:
+    """The error for a picture in which no ring fits."""
+    side = 2 * reach + 1
+    return PictureError(
+        f"nothing to count: no pixel of the {shape[1]}×{shape[0]} image has its whole "
+        f"{side}×{side} ring inside the {'image and the mask' if masked else 'image'}; "
+        "use a smaller radius or a larger region"
+    )
 
 
 def _rings(points: Any, radius: Any, neighborhood: Neighborhood) -> list[Ring]:
@@ -131,7 +136,8 @@ def _rings(points: Any, radius: Any, neighborhood: Neighborhood) -> list[Ring]:
     return [make_ring(count, size, neighborhood) for count, size in zip(counts, radii, strict=True)]
 
 
-def _cells(shape: tuple[int, ...], grid: Size | None, cell: Size | None, stride: Size | None) -> Cells:
+def chosen_cells(shape: tuple[int, ...], grid: Size | None, cell: Size | None, stride: Size | None) -> Cells:
+    """The cells that a plain function's options ask for."""
     if cell is None:
         if stride is not None:
             raise OptionError(f"stride={stride} has no cell to move: give cell too")

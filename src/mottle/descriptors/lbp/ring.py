@@ -83,6 +83,12 @@ def make_ring(points: int, radius: float, neighborhood: Neighborhood = "circle")
     return Ring(np.array(taps, np.int64), np.array(weights, np.float64), math.ceil(radius))
 
 
+@lru_cache(maxsize=16)
+def centre_ring(points: int) -> Ring:
+    """A ring of radius 0, whose samples are all the centre itself."""
+    return Ring(np.zeros((points, 4, 2), np.int64), np.tile([1.0, 0, 0, 0], (points, 1)), 0)
+
+
 def _place(turn: Fraction, radius: float) -> tuple[float, float]:
     """A sample's (row, column), from angles folded exactly into the first quarter turn."""
     folded = abs((turn + Fraction(1, 4)) % Fraction(1, 2) - Fraction(1, 4))

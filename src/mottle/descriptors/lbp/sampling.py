@@ -164,6 +164,39 @@ def ring_bits(steps: Array, weights: Array, pixels: Array, start: int, planes: A
                     plane[x] |= bit if difference >= -slack else np.uint8(0)
 
 
+@kernel
+def signs_and_magnitudes(
+    steps: Array, weights: Array, units: Array, pixels: Array, start: int, planes: Array, magnitudes: Array
+) -> None:
+    """`ring_bits`, and each difference's size as uint16. ``units`` scales a pixel's and a sample's to that."""
+    for first in range(0, planes.shape[1], _BLOCK):
+        centres = pixels[start + first :]
+        for sample in range(len(steps)):
+            plane, sizes = planes[sample // 8, first : first + _BLOCK], magnitudes[sample, first:]
+            bit, kept = np.uint8(1 << sample % 8), np.uint8(255 if sample % 8 else 0)
+            near, across, down, far = _tap_runs(pixels, start + first, steps[sample])
+            row = weights[sample]
+            shares = (row[0], row[1], row[2], row[3], row[4])
+            if steps[sample, 0] == steps[sample, 3]:
+                unit = units[0]
+                for x in range(len(plane)):
+                    pixel, centre = near[x], centres[x]
+                    plane[x] = plane[x] & kept | (bit if _at_least(pixel, centre, shares[4]) else np.uint8(0))
+                    sizes[x] = rounded(abs(np.float32(pixel) - np.float32(centre)) * unit)
+            else:
+                unit = units[1]
+                for x in range(len(plane)):
+                    difference, slack = _compare(centres[x], (near[x], across[x], down[x], far[x]), shares)
+                    plane[x] = plane[x] & kept | (bit if difference >= -slack else np.uint8(0))
+                    sizes[x] = rounded(abs(np.float32(difference)) * unit)
+
+
+@kernel
+def rounded(value: Any) -> Any:
+    """The uint16 nearest a float32 that is not negative."""
+    return np.uint16(np.int32(min(value + np.float32(0.5), np.float32(65535))))
+
+
 def _at_least(pixel: Any, centre: Any, slack: Any) -> bool:
     """Whether a sample that lies on a pixel is at least the centre. Exists only in kernels."""
     raise TypeError("only kernels can call this")

@@ -1,0 +1,141 @@
+"""Completed LBP (Guo, Zhang and Zhang, 2010): a ring's signs, its magnitudes and its centre.
+
+s   LBP's bits: a sample is at least the centre
+m   a sample differs from the centre by at least the picture's mean difference
+c   one bit: the centre is at least the picture's mean grey level
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from math import prod
+from typing import ClassVar, Literal, Self, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mottle.arrays import Array, Floats, Integers, Mask
+from mottle.descriptors.lbp import family, levels
+from mottle.descriptors.lbp.functions import Size
+from mottle.descriptors.lbp.mappings import Mapping
+from mottle.descriptors.pixels import kernel_ready
+from mottle.errors import unknown_name
+
+Parts = Literal["smc", "sm", "sc", "mc", "s", "m"]
+
+_KEPT_SAMPLES = 2**22
+"""Up to this many magnitudes are kept while their mean is found. More are computed twice."""
+
+
+@dataclass(frozen=True)
+class CLBP(family.PatternDescriptor):
+    """Completed LBP: the joint histogram of a ring's signs, its magnitudes and its centre's brightness.
+
+    >>> CLBP().length, CLBP().names()[:3]
+    (200, ['s0_m0_c0', 's0_m0_c1', 's0_m1_c0'])
+    """
+
+    name: ClassVar[str] = "clbp"
+
+    parts: Parts = "smc"
+    mean_magnitude: float | None = None
+    mean_level: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.parts not in get_args(Parts):
+            raise unknown_name("parts", str(self.parts), get_args(Parts))
+        for option in ("mean_magnitude", "mean_level"):
+            if getattr(self, option) is not None:
+                family.require_level(option, getattr(self, option))
+        super().__post_init__()
+
+    @property
+    def _counts(self) -> list[int]:
+        return [2 if part == "c" else self._label_count for part in self.parts]
+
+    @property
+    def length(self) -> int:
+        return prod(self._counts)
+
+    def names(self) -> list[str]:
+        return family.joint_names(
+            [["c0", "c1"] if part == "c" else self._label_names(part) for part in self.parts]
+        )
+
+    def pinned(self, sample: Array) -> Self:
+        sample = kernel_ready(sample)
+        magnitudes = self._mean_magnitudes(sample, levels.ring_differences(sample, self._ring), None)
+        greys = self._mean_levels(levels.as_steps(sample), None)
+        return replace(self, mean_magnitude=float(magnitudes.mean()), mean_level=float(greys.mean()))
+
+    def picture(self, image: Array) -> Array:
+        return family.shades(np.unravel_index(self._mirrored_maps(image)[0], self._counts), self._counts)
+
+    def _maps(self, stack: Array, mask: Mask | None, inside: Mask | None) -> list[Integers]:
+        labelling = self._labelling
+        maps = {part: np.empty(stack.shape, labelling.dtype) for part in self.parts if part != "c"}
+        found: Iterable[levels.Differences] = levels.ring_differences(stack, self._ring)
+        if "m" in maps:
+            if stack.size * self.points <= _KEPT_SAMPLES:
+                found = list(found)
+                means = self._mean_magnitudes(stack, found, inside)
+            else:
+                means = self._mean_magnitudes(stack, levels.ring_differences(stack, self._ring), inside)
+            least = levels.least_steps(means)
+        for run in found:
+            for part, labels in maps.items():
+                planes = run.signs if part == "s" else run.reaching(least, stack[0].size)
+                labelling.apply(planes, labels.ravel()[run.span])
+        if "c" in self.parts:
+            steps = levels.as_steps(stack)
+            maps["c"] = levels.at_least(steps, self._mean_levels(steps, mask))
+        return [family.joint_labels(list(zip(maps.values(), self._counts, strict=True)), self.length)]
+
+    def _mean_magnitudes(
+        self, stack: Array, found: Iterable[levels.Differences], inside: Mask | None
+    ) -> Floats:
+        if self.mean_magnitude is not None:
+            return np.full(len(stack), float(self.mean_magnitude))
+        counted = levels.counted_pixels(stack.shape[1:], self.reach, inside).ravel()
+        totals = np.zeros(len(stack), np.int64)
+        for run in found:
+            levels.add_steps(run.magnitudes, run.span.start, counted, totals)
+        return totals / (levels.STEPS * int(self.points) * max(np.count_nonzero(counted), 1))
+
+    def _mean_levels(self, steps: Integers, mask: Mask | None) -> Floats:
+        if self.mean_level is not None:
+            return np.full(len(steps), float(self.mean_level))
+        return levels.mean_levels(steps, levels.counted_pixels(steps.shape[1:], 0, mask))
+
+
+def clbp(
+    image: ArrayLike,
+    points: int = 8,
+    radius: float = 1,
+    mapping: Mapping = "riu2",
+    *,
+    parts: Parts = "smc",
+    mean_magnitude: float | None = None,
+    mean_level: float | None = None,
+    value_range: family.Range | None = None,
+    mask: ArrayLike | None = None,
+    grid: Size | None = None,
+    cell: Size | None = None,
+    stride: Size | None = None,
+) -> Floats:
+    """The completed LBP histogram (Guo, Zhang and Zhang, 2010). Other options are `lbp_histogram`'s.
+
+    Args:
+        parts: Which of sign, magnitude and centre are joined; the last changes fastest along the bins.
+        mean_magnitude: The magnitudes' threshold in 8-bit grey levels; by default their mean.
+        mean_level: The centres' threshold, likewise; by default the mean of the image within the mask.
+        value_range: Black and white, if not those of the image's type.
+
+    Returns:
+        float32 shares of shape (bins,), or (cell rows, cell columns, bins) with ``grid`` or ``cell``.
+
+    >>> shares = clbp(np.array([[9, 9, 9], [5, 5, 5], [5, 5, 5]], np.uint8))
+    >>> np.argwhere(shares.reshape(10, 10, 2)).tolist()
+    [[8, 3, 0]]
+    """
+    descriptor = CLBP(points, radius, mapping, parts, mean_magnitude, mean_level)
+    return family.histogram_of(descriptor, image, value_range, mask, grid, cell, stride)

@@ -1,0 +1,152 @@
+"""What LBP's relatives share: a ring, maps of labels, and the histograms of those maps."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from numbers import Real
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mottle import limits
+from mottle.arrays import Array, Floats, Integers, Mask
+from mottle.descriptors.base import MapDescriptor
+from mottle.descriptors.cells import Cells
+from mottle.descriptors.lbp.descriptor import LBP
+from mottle.descriptors.lbp.functions import Size, chosen_cells, nothing_to_count
+from mottle.descriptors.lbp.mappings import Labelling, Mapping, make_labelling
+from mottle.descriptors.lbp.maps import histogram_labelling
+from mottle.descriptors.lbp.ring import Ring, make_ring
+from mottle.descriptors.pixels import checked_mask, kernel_ready, unit_stack
+from mottle.descriptors.pooling import count_labels
+from mottle.errors import OptionError
+
+Range = tuple[float, float]
+
+_PIECE = 2**16
+"""Pixels of small pictures that are labelled together."""
+
+
+@dataclass(frozen=True)
+class RingDescriptor(MapDescriptor):
+    """Histograms of one or more maps of labels, side by side, each with an equal share of the total."""
+
+    points: int = 8
+    radius: float = 1.0
+
+    def __post_init__(self) -> None:
+        _ = self._ring  # Making it checks its options.
+        if self.length > limits.FEATURE_LENGTH:
+            raise OptionError(
+                f"points={self.points} gives {self.name} {self.length:,} bins, and the limit is "
+                f"{limits.FEATURE_LENGTH:,}: use fewer points, or mapping riu2"
+            )
+
+    @property
+    def _ring(self) -> Ring:
+        return make_ring(self.points, self.radius)
+
+    @property
+    def reach(self) -> int:
+        return self._ring.reach
+
+    @abstractmethod
+    def _maps(self, stack: Array, mask: Mask | None, inside: Mask | None) -> Sequence[Integers]:
+        """Labels in the stack's shape, given a mask and its `_inside`. Those near a border mean nothing."""
+
+    def _inside(self, mask: Mask) -> Mask:
+        """The pixels whose labels read nothing outside a mask."""
+        return self._ring.inside(mask)
+
+    def describe(self, stack: Array, cells: Cells, mask: Mask | None = None) -> Floats:
+        inside = None if mask is None else self._inside(mask)
+        out = np.empty((len(stack), *cells.shape, self.length), np.float32)
+        for piece in pieces(stack):
+            maps = self._maps(kernel_ready(stack[piece]), mask, inside)
+            if len(maps) == 1:
+                count_labels(maps[0], self.length, cells, inside, margin=self.reach, out=out[piece])
+            else:
+                bins = self.length // len(maps)
+                parts = [count_labels(labels, bins, cells, inside, margin=self.reach) for labels in maps]
+                np.divide(np.concatenate(parts, axis=-1), len(maps), out=out[piece])
+        return out
+
+    def _mirrored_maps(self, image: Array) -> list[Integers]:
+        """Labels for every pixel of a picture, mirrored about its outermost pixels."""
+        reach = self.reach
+        padded = kernel_ready(np.pad(image, reach, mode="reflect"))
+        return [labels[0, reach:-reach, reach:-reach] for labels in self._maps(padded[None], None, None)]
+
+
+@dataclass(frozen=True)
+class PatternDescriptor(RingDescriptor):
+    """A `RingDescriptor` whose labels are made from patterns of bits."""
+
+    mapping: Mapping = "riu2"
+
+    @property
+    def _labelling(self) -> Labelling:
+        return histogram_labelling(make_labelling(self._ring.points, self.mapping, None))
+
+    @cached_property
+    def _label_count(self) -> int:
+        return self._labelling.label_count
+
+    def _label_names(self, prefix: str) -> list[str]:
+        return [prefix + name for name in LBP(self.points, self.radius, self.mapping).names()]
+
+
+def pieces(stack: Array) -> Iterator[slice]:
+    """Slices of a stack that hold one picture, or as many small ones as fit the cache."""
+    step = max(1, _PIECE // (stack.shape[1] * stack.shape[2]))
+    return (slice(first, first + step) for first in range(0, len(stack), step))
+
+
+def joint_labels(parts: Sequence[tuple[Array, int]], length: int) -> Integers:
+    """One label for each combination of (labels, how many there are); the last part changes fastest."""
+    joint = parts[0][0].astype(np.min_scalar_type(length - 1), copy=False)
+    for labels, count in parts[1:]:
+        joint *= count
+        joint += labels
+    return joint
+
+
+def joint_names(parts: Sequence[Sequence[str]]) -> list[str]:
+    """The names of `joint_labels`.
+
+    >>> joint_names([["s0", "s1"], ["c0", "c1"]])
+    ['s0_c0', 's0_c1', 's1_c0', 's1_c1']
+    """
+    return ["_".join(names) for names in product(*parts)]
+
+
+def shades(labels: Sequence[Array], counts: Sequence[int]) -> Array:
+    """Maps of labels as grey pictures, side by side."""
+    scaled = [part * (255 / max(count - 1, 1)) for part, count in zip(labels, counts, strict=True)]
+    return np.asarray(np.rint(np.hstack(scaled)), dtype=np.uint8)
+
+
+def require_level(option: str, value: object) -> None:
+    """Refuse an option that is not a number of 8-bit grey levels."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) <= 255:
+        raise OptionError(f"{option}={value!r} is out of range: give 8-bit grey levels, from 0 to 255")
+
+
+def histogram_of(
+    descriptor: RingDescriptor,
+    image: ArrayLike,
+    value_range: Range | None,
+    mask: ArrayLike | None,
+    grid: Size | None,
+    cell: Size | None,
+    stride: Size | None,
+) -> Floats:
+    """A descriptor's histograms of a user's image: (bins,), or (cell rows, cell columns, bins)."""
+    stack = unit_stack(image, colour=False, value_range=value_range)
+    shape = stack.shape[1:]
+    shares = descriptor.describe(stack, chosen_cells(shape, grid, cell, stride), checked_mask(mask, shape))[0]
+    if not shares.any():
+        raise nothing_to_count(shape, descriptor.reach, masked=mask is not None)
+    return np.asarray(shares[0, 0] if grid is None and cell is None else shares)

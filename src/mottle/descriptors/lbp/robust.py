@@ -1,0 +1,213 @@
+"""Median robust extended LBP (Liu et al., 2016), which compares medians of windows in place of pixels.
+
+ci   one bit: the centre's median is at least the mean of those medians over the picture
+ni   a sample is at least the mean of its ring's samples
+rd   a sample is at least the one at the same angle on an inner ring
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Real
+from typing import ClassVar, Self
+
+import cv2
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mottle.arrays import Array, Floats, Integers, Mask
+from mottle.descriptors.lbp import family, levels
+from mottle.descriptors.lbp.functions import Size
+from mottle.descriptors.lbp.mappings import Mapping
+from mottle.descriptors.lbp.medians import WIDEST, inner_medians
+from mottle.descriptors.lbp.ring import Ring, centre_ring, make_ring, require_whole
+from mottle.descriptors.lbp.sampling import differences, make_sampler
+from mottle.descriptors.pixels import kernel_ready
+from mottle.errors import OptionError
+from mottle.jit import kernel
+
+_BLOCK = 512
+_TIE = np.float32(-0.5)
+"""A difference that rounds to no steps is a tie."""
+
+
+@dataclass(frozen=True)
+class MRELBP(family.PatternDescriptor):
+    """Median robust extended LBP: patterns of local medians, which withstand noise.
+
+    >>> MRELBP().length, [MRELBP(radius=radius).reach for radius in (2, 4, 6, 8)]
+    (200, [3, 6, 9, 12])
+    """
+
+    name: ClassVar[str] = "mrelbp"
+
+    radius: float = 2.0
+    inner_radius: float | None = None
+    window: int | None = None
+    inner_window: int | None = None
+    center_window: int = 3
+    mean_level: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        inner = self.inner_radius
+        if inner is not None and not (isinstance(inner, Real) and 0 <= inner < self.radius):
+            raise OptionError(
+                f"inner_radius={inner!r} is out of range: use 0 or more, below radius={self.radius}"
+            )
+        for option in ("window", "inner_window", "center_window"):
+            side = getattr(self, option)
+            if (side is not None or option == "center_window") and require_whole(
+                option, side, 1, WIDEST
+            ) % 2 == 0:
+                raise OptionError(f"{option}={side} has no middle pixel: use an odd number")
+        if self.mean_level is not None:
+            family.require_level("mean_level", self.mean_level)
+
+    @cached_property
+    def _layers(self) -> list[tuple[Ring, int]]:
+        """The outer ring, the inner one and the centre, each with the side of its medians' window."""
+        inner = max(self.radius - 2, 0) if self.inner_radius is None else self.inner_radius
+        centre = centre_ring(self.points)
+        return [
+            (self._ring, self.window or _usual_window(self.radius)),
+            (make_ring(self.points, inner) if inner else centre, self.inner_window or _usual_window(inner)),
+            (centre, self.center_window),
+        ]
+
+    @property
+    def reach(self) -> int:
+        return int(max(ring.reach + window // 2 for ring, window in self._layers))
+
+    @property
+    def _counts(self) -> list[int]:
+        return [2, self._label_count, self._label_count]
+
+    @property
+    def length(self) -> int:
+        return 2 * self._label_count**2
+
+    def names(self) -> list[str]:
+        return family.joint_names([["ci0", "ci1"], self._label_names("ni"), self._label_names("rd")])
+
+    def pinned(self, sample: Array) -> Self:
+        centres = levels.as_steps(inner_medians(_whole(kernel_ready(sample)), self.center_window))
+        return replace(self, mean_level=float(self._mean_levels(centres, None).mean()))
+
+    def picture(self, image: Array) -> Array:
+        return family.shades(np.unravel_index(self._mirrored_maps(image)[0], self._counts), self._counts)
+
+    def _inside(self, mask: Mask) -> Mask:
+        flags = mask.astype(np.uint8)
+        layers = [
+            ring.inside(cv2.erode(flags, np.ones((side, side), np.uint8)) > 0) for ring, side in self._layers
+        ]
+        return np.asarray(np.logical_and.reduce(layers))
+
+    def _maps(self, stack: Array, mask: Mask | None, inside: Mask | None) -> list[Integers]:
+        pixels, labelling = _whole(stack), self._labelling
+        medians = {side: inner_medians(pixels, side) for side in {side for _, side in self._layers}}
+        outer, inner = (
+            (medians[side].ravel(), *make_sampler(ring, stack.shape[2], pixels.dtype)[:2])
+            for ring, side in self._layers[:2]
+        )
+        around, radial = np.empty((2, *stack.shape), labelling.dtype)
+        scratch = np.empty((self.points + 2, _BLOCK), np.float32)
+        for span in levels.runs(stack, self.reach, self.points):
+            planes = np.zeros((2, (self.points + 7) // 8, span.stop - span.start), np.uint8)
+            _ring_bits(*outer, *inner, levels.steps_in(pixels.dtype), span.start, scratch, planes)
+            labelling.apply(planes[0], around.ravel()[span])
+            labelling.apply(planes[1], radial.ravel()[span])
+        centres = levels.as_steps(medians[self.center_window])
+        maps = [levels.at_least(centres, self._mean_levels(centres, inside)), around, radial]
+        return [family.joint_labels(list(zip(maps, self._counts, strict=True)), self.length)]
+
+    def _mean_levels(self, centres: Integers, inside: Mask | None) -> Floats:
+        if self.mean_level is not None:
+            return np.full(len(centres), float(self.mean_level))
+        return levels.mean_levels(centres, levels.counted_pixels(centres.shape[1:], self.reach, inside))
+
+
+def mrelbp(
+    image: ArrayLike,
+    points: int = 8,
+    radius: float = 2,
+    mapping: Mapping = "riu2",
+    *,
+    inner_radius: float | None = None,
+    window: int | None = None,
+    inner_window: int | None = None,
+    center_window: int = 3,
+    mean_level: float | None = None,
+    value_range: family.Range | None = None,
+    mask: ArrayLike | None = None,
+    grid: Size | None = None,
+    cell: Size | None = None,
+    stride: Size | None = None,
+) -> Floats:
+    """The joint CI, NI and RD histogram of MRELBP (Liu et al., 2016). Other options are `lbp_histogram`'s.
+
+    Args:
+        inner_radius: Of the ring that RD compares with; by default 2 less than ``radius``. 0 is the centre.
+        window: The odd side of the outer ring's medians; by default 3, 5, 7 and 9 at radii 2, 4, 6 and 8.
+        inner_window: The same for the inner ring.
+        center_window: The same for CI.
+        mean_level: CI's threshold in 8-bit grey levels; by default the mean of the counted centres' medians.
+        value_range: Black and white, if not those of the image's type.
+
+    Returns:
+        float32 shares of shape (bins,), or (cell rows, cell columns, bins). RD changes fastest.
+
+    >>> speck = np.pad([[255]], 5, constant_values=40)
+    >>> np.argwhere(mrelbp(speck).reshape(2, 10, 10)).tolist()
+    [[1, 8, 8]]
+    """
+    descriptor = MRELBP(
+        points, radius, mapping, inner_radius, window, inner_window, center_window, mean_level
+    )
+    return family.histogram_of(descriptor, image, value_range, mask, grid, cell, stride)
+
+
+def _usual_window(radius: float) -> int:
+    return min(max(2 * int(radius // 2) + 1, 3), WIDEST)
+
+
+def _whole(stack: Array) -> Integers:
+    return stack if stack.dtype == np.uint8 else levels.as_steps(stack)
+
+
+@kernel
+def _ring_bits(
+    outer: Array,
+    steps: Array,
+    weights: Array,
+    inner: Array,
+    inner_steps: Array,
+    inner_weights: Array,
+    units: Array,
+    start: int,
+    scratch: Array,
+    planes: Array,
+) -> None:
+    """Set NI's and RD's planes. Samples come as differences from their own filtered picture's centre."""
+    points, pixel_unit, unit = len(steps), units[0], units[1]
+    share = np.float32(1 / points)
+    for first in range(0, planes.shape[2], _BLOCK):
+        at, count = start + first, min(_BLOCK, planes.shape[2] - first)
+        within, sums = scratch[points, :count], scratch[points + 1]
+        centres, inner_centres = outer[at:], inner[at:]
+        for x in range(count):
+            sums[x] = 0
+        for sample in range(points):
+            values, plane = scratch[sample, :count], planes[1, sample // 8, first:]
+            bit = np.uint8(1 << sample % 8)
+            differences(outer, at, steps[sample], weights[sample], values)
+            differences(inner, at, inner_steps[sample], inner_weights[sample], within)
+            for x in range(count):
+                sums[x] += values[x]
+                gap = (np.float32(centres[x]) - np.float32(inner_centres[x])) * pixel_unit
+                plane[x] |= bit if (values[x] - within[x]) * unit + gap >= _TIE else np.uint8(0)
+        for sample in range(points):
+            values, plane = scratch[sample, :count], planes[0, sample // 8, first:]
+            bit = np.uint8(1 << sample % 8)
+            for x in range(count):
+                plane[x] |= bit if (values[x] - sums[x] * share) * unit >= _TIE else np.uint8(0)

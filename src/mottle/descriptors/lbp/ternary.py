@@ -1,0 +1,82 @@
+"""Local ternary patterns (Tan and Triggs, 2010): samples well above the centre, and samples well below."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mottle.arrays import Array, Floats, Integers, Mask
+from mottle.descriptors.lbp import family, levels
+from mottle.descriptors.lbp.functions import Size
+from mottle.descriptors.lbp.mappings import Mapping
+from mottle.errors import OptionError
+
+
+@dataclass(frozen=True)
+class LTP(family.PatternDescriptor):
+    """Local ternary patterns: which samples are brighter, and which darker, than the centre by a threshold.
+
+    >>> LTP(points=2).names()[3:5]
+    ['upper_nonuniform', 'lower_0']
+    """
+
+    name: ClassVar[str] = "ltp"
+
+    threshold: float = 5.0
+
+    def __post_init__(self) -> None:
+        family.require_level("threshold", self.threshold)
+        if self.threshold == 0:
+            raise OptionError("threshold=0 leaves no band between upper and lower: raise it, or use lbp")
+        super().__post_init__()
+
+    @property
+    def length(self) -> int:
+        return 2 * self._label_count
+
+    def names(self) -> list[str]:
+        return self._label_names("upper_") + self._label_names("lower_")
+
+    def picture(self, image: Array) -> Array:
+        return family.shades(self._mirrored_maps(image), [self._label_count] * 2)
+
+    def _maps(self, stack: Array, mask: Mask | None, inside: Mask | None) -> list[Integers]:
+        labelling = self._labelling
+        upper, lower = np.empty((2, *stack.shape), labelling.dtype)
+        least = levels.least_steps(np.array([self.threshold], np.float64))
+        for run in levels.ring_differences(stack, self._ring):
+            beyond = run.reaching(least, stack.size)
+            labelling.apply(beyond & run.signs, upper.ravel()[run.span])
+            labelling.apply(beyond & ~run.signs, lower.ravel()[run.span])
+        return [upper, lower]
+
+
+def ltp(
+    image: ArrayLike,
+    points: int = 8,
+    radius: float = 1,
+    mapping: Mapping = "riu2",
+    *,
+    threshold: float = 5,
+    value_range: family.Range | None = None,
+    mask: ArrayLike | None = None,
+    grid: Size | None = None,
+    cell: Size | None = None,
+    stride: Size | None = None,
+) -> Floats:
+    """The upper and then the lower histogram of local ternary patterns. Other options are `lbp_histogram`'s.
+
+    Args:
+        threshold: How far a sample must lie from the centre, in 8-bit grey levels whatever the image's depth.
+        value_range: Black and white, if not those of the image's type.
+
+    Returns:
+        float32 shares of shape (bins,), or (cell rows, cell columns, bins). Each half sums to 0.5.
+
+    >>> ltp(np.array([[0, 15, 0], [14, 10, 15], [0, 5, 0]], np.uint8), points=4).reshape(2, 6).argmax(1).tolist()
+    [2, 1]
+    """
+    return family.histogram_of(
+        LTP(points, radius, mapping, threshold), image, value_range, mask, grid, cell, stride
+    )
