@@ -20,6 +20,8 @@ from mottle.errors import OptionError, PictureError, require_between, unknown_na
 
 Style = Literal["opencv", "skimage"]
 
+_NORMS, _STYLES = get_args(Norm), get_args(Style)
+
 MOST_BINS = 360
 _LARGEST_BLOCK = 8192
 _MOST_ALONG_BLOCK = 16
@@ -72,9 +74,9 @@ class HOG(LayoutDescriptor):
         for option, flag in (("signed", self.signed), ("gamma", self.gamma)):
             if not isinstance(flag, bool | np.bool_):
                 raise OptionError(f"{option}={flag!r} is not a switch: use True or False")
-        for option, word, words in (("norm", self.norm, Norm), ("style", self.style, Style)):
-            if word not in get_args(words):
-                raise unknown_name(option, str(word), get_args(words))
+        for option, word, words in (("norm", self.norm, _NORMS), ("style", self.style, _STYLES)):
+            if word not in words:
+                raise unknown_name(option, str(word), words)
         _, block, stride = self._sizes
         if block % cell or block > _MOST_ALONG_BLOCK * cell:
             raise OptionError(

@@ -9,17 +9,29 @@ from mottle.jit import summing_kernel
 
 Norm = Literal["l2-hys", "l2", "l1", "l1-sqrt", "none"]
 
+_BATCH = 32
+
 
 @summing_kernel
 def _divide_by_length(blocks: Floats, added: float, floor: float, limit: float) -> None:
     """v / (√(Σv² + floor²) + added), clipped at ``limit``."""
-    for block in range(len(blocks)):
-        total = np.float32(0)
-        for i in range(blocks.shape[1]):
-            total += blocks[block, i] * blocks[block, i]
-        scale = np.float32(1 / (np.sqrt(total + floor * floor) + added))
-        for i in range(blocks.shape[1]):
-            blocks[block, i] = min(blocks[block, i] * scale, np.float32(limit))
+    scales = np.empty(_BATCH, np.float32)
+    # In batches, so that no block waits for its own square root and division.
+    for start in range(0, len(blocks), _BATCH):
+        batch = blocks[start : start + _BATCH]
+        for block in range(len(batch)):
+            total = np.float32(0)
+            for i in range(batch.shape[1]):
+                total += batch[block, i] * batch[block, i]
+            scales[block] = total
+        for block in range(len(batch)):
+            scales[block] = np.float32(1) / (
+                np.sqrt(scales[block] + np.float32(floor * floor)) + np.float32(added)
+            )
+        for block in range(len(batch)):
+            scale = scales[block]
+            for i in range(batch.shape[1]):
+                batch[block, i] = min(batch[block, i] * scale, np.float32(limit))
 
 
 @summing_kernel

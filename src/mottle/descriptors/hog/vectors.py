@@ -1,4 +1,4 @@
-"""Two float32 vector steps that the compiler does not find by itself. Neither checks its bounds.
+"""Float32 vector steps that the compiler does not find by itself. None checks its bounds.
 
 LLVM splits the vectors to suit the processor. Arrays are contiguous, and places count their elements.
 """
@@ -63,26 +63,51 @@ def _add_vote(
 
 
 def _add_columns(
-    typing_context: Any, sums: Any, place: Any, columns: Any, first: Any, step: Any, weights: Any, span: Any
+    typing_context: Any,
+    sums: Any,
+    place: Any,
+    keep: Any,
+    columns: Any,
+    first: Any,
+    step: Any,
+    weights: Any,
+    start: Any,
+    count: Any,
 ) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        sums, place, columns, first, step, weights = _pointers(
-            context, builder, types.void(*signature.args[:-1]), values[:-1]
+        sums, place, keep, columns, first, step, weights, start, count = _pointers(
+            context, builder, signature, values
         )
-        start, stop = cgutils.unpack_tuple(builder, values[-1])
-        total = cgutils.alloca_once_value(builder, _load(builder, sums, place, LANES))
-        with cgutils.for_range(builder, builder.sub(stop, start)) as loop:
+        kept = builder.fmul(_load(builder, sums, place, LANES), _load(builder, keep, place.type(0), LANES))
+        total = cgutils.alloca_once_value(builder, kept)
+        with cgutils.for_range(builder, count) as loop:
             weight = _load(builder, weights, builder.add(start, loop.index), 1)
             column = _load(builder, columns, builder.add(first, builder.mul(loop.index, step)), LANES)
             spread = _shuffle(builder, weight, weight, [0] * LANES)
             builder.store(_multiply_add(builder, spread, column, builder.load(total)), total)
         builder.store(builder.load(total), _address(builder, sums, place, LANES), align=4)
 
-    return types.void(sums, place, columns, first, step, weights, span), emit
+    return types.void(sums, place, keep, columns, first, step, weights, start, count), emit
+
+
+def _copy_slot(typing_context: Any, sums: Any, place: Any, slot: Any, target: Any, start: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        sums, place, slot, target, start = _pointers(context, builder, signature, values)
+        vector = _load(builder, sums, place, LANES)
+        chosen = _shuffle(builder, vector, vector, [*range(0, LANES, SLOTS)])
+        for other in range(1, SLOTS):
+            offered = _shuffle(builder, vector, vector, [*range(other, LANES, SLOTS)])
+            chosen = builder.select(builder.icmp_signed("==", slot, slot.type(other)), offered, chosen)
+        builder.store(chosen, _address(builder, target, start, LANES // SLOTS), align=4)
+
+    return types.void(sums, place, slot, target, start), emit
 
 
 add_vote: Any = intrinsic(_add_vote)
 """Add a pixel's lower and upper share, times the `SLOTS` weights at ``row``, to the two bins at ``place``."""
 
 add_columns: Any = intrinsic(_add_columns)
-"""Add to ``sums`` a column for each weight in the (start, stop) ``span``: from ``first``, ``step`` apart."""
+"""Multiply the sums at ``place`` by ``keep``, and add ``count`` weighted columns: from ``first``, ``step`` apart."""
+
+copy_slot: Any = intrinsic(_copy_slot)
+"""Copy one slot of the four bins at ``place`` to ``target``, from ``start`` on."""

@@ -14,7 +14,7 @@ import numpy as np
 
 from mottle.arrays import Array, Floats, Integers
 from mottle.descriptors.gradients import gradient_space, shared_votes, strip_gradients, strip_rows
-from mottle.descriptors.hog.vectors import LANES, SLOTS, add_columns, add_vote
+from mottle.descriptors.hog.vectors import LANES, SLOTS, add_columns, add_vote, copy_slot
 from mottle.jit import kernel
 
 _CHUNK = 64
@@ -35,10 +35,10 @@ def _weights(cell: int, block: int, stride: int) -> tuple[Floats, Integers, Floa
     return across, spans, down.reshape(-1, SLOTS, overlap * stride).swapaxes(1, 2).copy()
 
 
-def _aligned_zeros(rows: int, length: int) -> Floats:
-    """Zeros that start on a cache line, so that whole vectors do not straddle two."""
-    room = np.zeros(rows * length + LANES, np.float32)
-    start = -room.ctypes.data // room.itemsize % LANES
+@kernel
+def _aligned(room: Floats, rows: int, length: int) -> Floats:
+    """Rows that start on a cache line, so that whole vectors do not straddle two."""
+    start = -(np.int64(room.ctypes.data) // room.itemsize) % LANES
     return room[start : start + rows * length].reshape(rows, length)
 
 
@@ -55,16 +55,20 @@ def _sum_down(lower_bin: Array, votes: Floats, top: int, rows: int, weights: Flo
 
 
 @kernel
-def _sum_across(columns: Floats, weights: Floats, spans: Integers, stride: int, sums: Floats) -> None:
+def _sum_across(
+    columns: Floats, weights: Floats, spans: Integers, stride: int, keep: Floats, sums: Floats
+) -> None:
     cells, block = weights.shape
     length = columns.shape[1]
     for cell in range(cells):
-        start, stop = spans[cell, 0], spans[cell, 1]
-        span = (cell * block + start, cell * block + stop)
-        for column in range(len(sums) // cells):
-            place, first = (column * cells + cell) * length, (column * stride + start) * length
-            for lane in range(0, length, LANES):
-                add_columns(sums, place + lane, columns, first + lane, length, weights, span)
+        start, count = spans[cell, 0], spans[cell, 1] - spans[cell, 0]
+        for lane in range(0, length, LANES):
+            for column in range(len(sums) // cells):
+                place, first = (
+                    (column * cells + cell) * length + lane,
+                    (column * stride + start) * length + lane,
+                )
+                add_columns(sums, place, keep, columns, first, length, weights, cell * block + start, count)
     _clear(columns.reshape(-1))
 
 
@@ -75,38 +79,46 @@ def _clear(values: Floats) -> None:
 
 
 @kernel
-def _hand_over(sums: Floats, first_slot: int, overlap: int, block_row: int, blocks: Floats) -> None:
-    """Move a finished row of blocks out of its slots. Rows above the picture only empty theirs."""
-    block_columns, _, cells, _, bins = blocks.shape
+def _hand_over(
+    sums: Floats, first_slot: int, overlap: int, block_row: int, keep: Floats, blocks: Floats
+) -> None:
+    """Copy out a finished row of blocks, unless it starts above the picture, and free its slots in ``keep``."""
+    block_columns, block_rows, cells, _, bins = blocks.shape
+    values, held, length = blocks.reshape(-1), sums.reshape(-1), sums.shape[1]
     for slot in range(SLOTS):
         cell_row = first_slot + slot - block_row % overlap * cells
-        if not 0 <= cell_row < cells:
+        finished = 0 <= cell_row < cells
+        for lane in range(slot, LANES, SLOTS):
+            keep[lane] = 0 if finished else 1
+        if not finished or block_row < 0:
             continue
-        # Unsigned indices spare Numba its test for negative ones.
-        row, within = np.uint64(max(block_row, 0)), np.uint64(cell_row)
-        spare = np.uint64(bins * SLOTS + slot)
-        for column in range(block_columns):
-            for cell in range(cells):
-                source = np.uint64(column * cells + cell)
-                for number in range(bins):
-                    place = np.uint64(number * SLOTS + slot)
-                    blocks[column, row, cell, within, number] = sums[source, place]
-                    sums[source, place] = 0
-                blocks[column, row, cell, within, 0] += sums[source, spare]
-                sums[source, spare] = 0
+        for cell in range(cells):
+            for column in range(block_columns):
+                source = (column * cells + cell) * length
+                target = (((column * block_rows + block_row) * cells + cell) * cells + cell_row) * bins
+                for four in range(bins // 4):
+                    copy_slot(held, source + four * LANES, slot, values, target + 4 * four)
+                # Unsigned indices spare Numba its test for negative ones.
+                for number in range(bins & -4, min(bins, (bins & -4) + 3)):
+                    values[np.uint64(target + number)] = held[np.uint64(source + number * SLOTS + slot)]
+                first, spare = np.uint64(source + slot), np.uint64(source + bins * SLOTS + slot)
+                values[np.uint64(target)] = held[first] + held[spare]
 
 
 @kernel
 def _fill_blocks(
     stack: Array,
-    options: tuple[int, int, bool, bool],
+    options: tuple[int, int, int, bool, bool],
     tables: tuple[Floats, Integers, Floats],
-    room: tuple[Array, Array, Floats, Floats, Floats],
+    room: tuple[Array, Array, Floats, Floats],
     blocks: Floats,
 ) -> None:
-    stride, strip, signed, gamma = options
+    stride, strip, length, signed, gamma = options
     across, spans, down = tables
-    space, lower_bin, votes, columns, sums = room
+    space, lower_bin, votes, zeros = room
+    width = stack.shape[2]
+    histograms = _aligned(zeros, 1 + width + blocks.shape[1] * len(across), length)
+    keep, columns, sums = histograms[0], histograms[1 : 1 + width], histograms[1 + width :]
     overlap = down.shape[1] // stride
     height = (blocks.shape[2] - 1) * stride + across.shape[1]
     for index in range(len(stack)):
@@ -115,13 +127,13 @@ def _fill_blocks(
             for top in range(0, height, strip):
                 rows = min(strip, height - top)
                 strip_gradients(stack[index], top, rows, gamma, False, space)
-                shared_votes(space, rows * len(columns), blocks.shape[5], signed, lower_bin, votes)
+                shared_votes(space, rows * width, blocks.shape[5], signed, lower_bin, votes)
                 for row in range(0, rows, stride):
                     band = (top + row) // stride
                     weights = down[group, band % overlap * stride :]
                     _sum_down(lower_bin, votes, row, min(stride, rows - row), weights, columns)
-                    _sum_across(columns, across, spans, stride, sums)
-                    _hand_over(sums, group * SLOTS, overlap, band - overlap + 1, blocks[index])
+                    _sum_across(columns, across, spans, stride, keep, sums)
+                    _hand_over(sums, group * SLOTS, overlap, band - overlap + 1, keep, blocks[index])
 
 
 def weighted_blocks(
@@ -137,14 +149,12 @@ def weighted_blocks(
     held = min(strip, height)
     # One spare bin after the last saves wrapping round for each pixel.
     length = -(-(bins + 1) * SLOTS // LANES) * LANES
-    histograms = _aligned_zeros(width + columns * cells, length)
     room = (
         gradient_space(held, width),
         np.empty(held * width, np.int32),
         np.empty((2, held * width), np.float32),
-        histograms[:width],
-        histograms[width:],
+        np.zeros((1 + width + columns * cells) * length + LANES, np.float32),
     )
     blocks = np.empty((count, columns, rows, cells, cells, bins), np.float32)
-    _fill_blocks(stack, (stride, strip, signed, gamma), _weights(cell, block, stride), room, blocks)
+    _fill_blocks(stack, (stride, strip, length, signed, gamma), _weights(cell, block, stride), room, blocks)
     return blocks
