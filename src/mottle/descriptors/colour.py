@@ -1,0 +1,246 @@
+"""Colour descriptors: the mean, moments and histograms."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mottle.arrays import Array, Floats, Mask
+from mottle.descriptors.base import MapDescriptor
+from mottle.descriptors.cells import Cells, grid_cells
+from mottle.descriptors.colour_bins import CHANNELS, Binning, binnings, vote
+from mottle.descriptors.lbp.ring import require_whole
+from mottle.descriptors.pixels import checked_mask, kernel_ready, unit_stack
+from mottle.descriptors.pooling import count_pixels
+from mottle.descriptors.spaces import Space, as_bytes, converted, require_space, white_of
+from mottle.jit import kernel
+
+_MOST_JOINT_BINS, _MOST_BINS, _MOST_HUES = 32, 256, 64
+_HUE_SCALES = np.array([1 / 2, np.sqrt(3) / 2, 1, 1])
+
+
+@dataclass(frozen=True)
+class MeanRGB(MapDescriptor):
+    """Mean red, green and blue, from 0 to 1."""
+
+    name: ClassVar[str] = "mean-rgb"
+    colour: ClassVar[bool] = True
+    usual_steps: ClassVar[str] = "max-side=256"
+
+    @property
+    def length(self) -> int:
+        return 3
+
+    def names(self) -> list[str]:
+        return list(CHANNELS["rgb"])
+
+    def describe(self, stack: Array, cells: Cells, mask: Mask | None = None) -> Floats:
+        return np.asarray(_mean_powers(stack, 1, cells, mask)[0] / white_of(stack), np.float32)
+
+    def picture(self, image: Array) -> Array:
+        return np.full(image.shape, as_bytes(mean_rgb(image)))
+
+
+@dataclass(frozen=True)
+class ColorMoments(MapDescriptor):
+    """Mean, standard deviation and skew of each colour channel.
+
+    Skew is the cube root of the third central moment, after Stricker and Orengo (1995). Hue is an angle, so
+    it counts as two channels: the x and y of a vector that points to the hue and vanishes for greys.
+    """
+
+    name: ClassVar[str] = "color-moments"
+    colour: ClassVar[bool] = True
+
+    space: Space = "lab"
+
+    def __post_init__(self) -> None:
+        require_space(self.space)
+
+    @property
+    def length(self) -> int:
+        return len(self.names())
+
+    def names(self) -> list[str]:
+        channels = ("hue_x", "hue_y", "saturation", "value") if self.space == "hsv" else CHANNELS[self.space]
+        return [f"{channel}_{moment}" for channel in channels for moment in ("mean", "deviation", "skew")]
+
+    def describe(self, stack: Array, cells: Cells, mask: Mask | None = None) -> Floats:
+        values = _with_hue_vector(stack) if self.space == "hsv" else converted(stack, self.space)
+        mean, square, cube = _mean_powers(values, 3, cells, mask)
+        variance = np.maximum(square - mean * mean, 0)
+        skew = np.cbrt(cube - mean * (3 * variance + mean * mean))
+        moments = np.stack([mean, np.sqrt(variance), skew], axis=-1) / white_of(stack)
+        if self.space == "hsv":
+            moments *= _HUE_SCALES[:, None]
+        return moments.reshape(*mean.shape[:3], -1).astype(np.float32)
+
+    def picture(self, image: Array) -> Array:
+        """The three channels side by side."""
+        return np.hstack(list(np.moveaxis(converted(as_bytes(image), self.space), 2, 0)))
+
+
+@dataclass(frozen=True)
+class ColorHistogram(MapDescriptor):
+    """A histogram of colours in RGB, HSV or Lab.
+
+    >>> ColorHistogram(bins=2, hues=3).names()
+    ['gray0', 'gray1', 'hue0_saturation1_value1', 'hue1_saturation1_value1', 'hue2_saturation1_value1']
+    """
+
+    name: ClassVar[str] = "color-histogram"
+    colour: ClassVar[bool] = True
+
+    space: Space = "hsv"
+    bins: int = 5
+    """Bins for each channel but hue. The first and last are centred on the channel's ends."""
+    hues: int = 12
+    """Bins round the circle of hue, the first centred on red."""
+    joint: bool = True
+    """One histogram of all three channels, or else one for each."""
+    soft: bool = True
+    """Share each vote linearly among the nearest bins, or else give it to the nearest."""
+
+    def __post_init__(self) -> None:
+        require_space(self.space)
+        require_whole("bins", self.bins, 2, _MOST_JOINT_BINS if self.joint else _MOST_BINS)
+        require_whole("hues", self.hues, 2, _MOST_HUES if self.joint else _MOST_BINS)
+
+    @property
+    def _binnings(self) -> tuple[Binning, ...]:
+        return binnings(self.space, int(self.bins), int(self.hues), bool(self.joint), bool(self.soft))
+
+    @property
+    def length(self) -> int:
+        return sum(len(binning.names) for binning in self._binnings)
+
+    def names(self) -> list[str]:
+        return [name for binning in self._binnings for name in binning.names]
+
+    def describe(self, stack: Array, cells: Cells, mask: Mask | None = None) -> Floats:
+        values = converted(as_bytes(stack), self.space)
+        return np.concatenate([vote(values, binning, cells, mask) for binning in self._binnings], axis=-1)
+
+    def picture(self, image: Array) -> Array:
+        """Each pixel in the mean colour of the pixels that have the same nearest bins."""
+        pixels = as_bytes(image).reshape(-1, 3)
+        levels = converted(as_bytes(image), self.space).reshape(-1, 3)
+        labels = np.zeros(len(pixels), np.int64)
+        for binning in self._binnings:
+            upper = binning.shares.reshape(3, 256, 8)[..., -1] >= 0.5
+            corners = binning.offsets + upper * np.array([[4], [2], [1]])
+            nearest = binning.targets[sum(corners[channel, levels[:, channel]] for channel in range(3))]
+            labels = labels * len(binning.names) + nearest
+        _, labels, counts = np.unique(labels, return_inverse=True, return_counts=True)
+        palette = np.column_stack([np.bincount(labels, channel) / counts for channel in pixels.T])
+        return np.asarray(np.rint(palette).astype(np.uint8)[labels].reshape(image.shape))
+
+
+def mean_rgb(
+    image: ArrayLike, *, mask: ArrayLike | None = None, value_range: tuple[float, float] | None = None
+) -> Floats:
+    """The mean red, green and blue, from 0 to 1, of the pixels where ``mask`` is true.
+
+    ``value_range`` gives black and white, if the image's type does not tell them.
+
+    >>> mean_rgb([[[255, 0, 0], [255, 255, 0]]]).tolist()
+    [1.0, 0.5, 0.0]
+    """
+    return _of_image(MeanRGB(), image, mask, value_range)
+
+
+def color_moments(
+    image: ArrayLike,
+    space: Space = "lab",
+    *,
+    mask: ArrayLike | None = None,
+    value_range: tuple[float, float] | None = None,
+) -> Floats:
+    """The mean, standard deviation and skew of each channel in turn, as `ColorMoments` defines them.
+
+    >>> color_moments([[[255, 0, 0], [255, 255, 0]]], "rgb").tolist()
+    [1.0, 0.0, 0.0, 0.5, 0.5, 0.0, 0.0, 0.0, 0.0]
+    """
+    return _of_image(ColorMoments(space), image, mask, value_range)
+
+
+def color_histogram(
+    image: ArrayLike,
+    space: Space = "hsv",
+    bins: int = 5,
+    *,
+    hues: int = 12,
+    joint: bool = True,
+    soft: bool = True,
+    mask: ArrayLike | None = None,
+    value_range: tuple[float, float] | None = None,
+) -> Floats:
+    """Shares of the pixels in each bin of colour, summing to 1 for each histogram. See `ColorHistogram`.
+
+    >>> color_histogram([[[255, 0, 0], [255, 255, 0]]], "rgb", 2, joint=False).tolist()
+    [0.0, 1.0, 0.5, 0.5, 1.0, 0.0]
+    """
+    return _of_image(ColorHistogram(space, bins, hues, joint, soft), image, mask, value_range)
+
+
+def _of_image(
+    descriptor: MapDescriptor, image: ArrayLike, mask: ArrayLike | None, span: tuple[float, float] | None
+) -> Floats:
+    stack = unit_stack(image, colour=True, value_range=span)
+    shape = stack.shape[1:3]
+    return descriptor.describe(stack, grid_cells(shape), checked_mask(mask, shape)).ravel()
+
+
+def _with_hue_vector(stack: Array) -> Array:
+    """Four channels: the hue vector's x and y, yet to be scaled, then saturation and value."""
+    out = np.empty((*stack.shape[:3], 4), np.int16 if stack.dtype == np.uint8 else np.float32)
+    _fill_hue_vector(kernel_ready(stack).ravel(), converted(stack, "hsv").ravel(), out.ravel())
+    return out
+
+
+def _mean_powers(values: Array, powers: int, cells: Cells, mask: Mask | None) -> Floats:
+    """The means of the first power or first three, of shape (powers, n, cell rows, cell columns, channels)."""
+    count, height, width, channels = values.shape
+    pixels = count_pixels((height, width), cells, mask)
+    if mask is not None:
+        values = values * mask[..., None]
+    fits_integers = values.dtype == np.uint8 and powers == 1 and height < 2**23
+    totals = np.empty((powers, width * channels), np.int32 if fits_integers else np.float64)
+    sums = np.empty((powers, count, *cells.shape, channels))
+    lines = kernel_ready(values).reshape(count, height, -1)
+    _sum_powers(lines, kernel_ready(cells.rows), kernel_ready(cells.columns), totals, sums)
+    return np.asarray(sums / np.maximum(pixels, 1)[..., None])
+
+
+@kernel
+def _fill_hue_vector(rgb: Array, hsv: Array, out: Array) -> None:
+    # Looking down the RGB cube's grey axis gives the hue's direction without trigonometry.
+    for at in range(len(out) // 4):
+        red, green, blue = np.float32(rgb[3 * at]), np.float32(rgb[3 * at + 1]), np.float32(rgb[3 * at + 2])
+        out[4 * at], out[4 * at + 1] = (red - green) + (red - blue), green - blue
+        out[4 * at + 2], out[4 * at + 3] = hsv[3 * at + 1], hsv[3 * at + 2]
+
+
+@kernel
+def _sum_powers(lines: Array, rows: Array, columns: Array, totals: Array, sums: Array) -> None:
+    """Sum down the interleaved columns of each row of cells, which vectorises, and then across each cell."""
+    channels = sums.shape[4]
+    for picture in range(len(lines)):
+        for row in range(len(rows)):
+            totals.fill(0)
+            for y in range(rows[row, 0], min(rows[row, 1], lines.shape[1])):
+                if len(totals) == 1:
+                    for x in range(lines.shape[2]):
+                        totals[0, x] += lines[picture, y, x]
+                else:
+                    for x in range(lines.shape[2]):
+                        value = np.float64(lines[picture, y, x])
+                        totals[0, x] += value
+                        totals[1, x] += value * value
+                        totals[2, x] += value * value * value
+            for power, cell, channel in np.ndindex(len(totals), len(columns), channels):
+                total = 0.0
+                for x in range(columns[cell, 0], min(columns[cell, 1], lines.shape[2] // channels)):
+                    total += totals[power, np.uint64(x * channels + channel)]
+                sums[power, picture, row, cell, channel] = total

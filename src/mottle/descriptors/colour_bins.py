@@ -1,0 +1,175 @@
+"""The bins of colour histograms, and the voting into them.
+
+Each channel has *nodes*, the centres of its bins. A colour lies in a box between two nodes of each channel,
+and shares its vote among the box's eight corners. Tables give each level's box and its factor in the eight
+shares, so a pixel costs one vector product and one vector sum. Corners go to their bins once for each cell.
+"""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import product
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+from mottle.arrays import Array, Floats, Integers, Mask
+from mottle.descriptors.cells import Cells
+from mottle.descriptors.pixels import checked_mask, kernel_ready
+from mottle.descriptors.spaces import Space
+from mottle.jit import kernel
+
+CHANNELS = {"rgb": ("red", "green", "blue"), "hsv": ("hue", "saturation", "value"), "lab": ("l", "a", "b")}
+
+_CORNERS = np.array(list(product((0, 1), repeat=3)))
+_LAB_KNEE, _LAB_END = 8, 80
+"""Most real colours are nearly neutral, so nodes of a and b are even in asinh(a / knee), out to ±end."""
+_FLUSH = 8192
+"""Pixels after which float32 tallies move to float64 totals, before their rounding matters."""
+_NO_MASK = np.empty((0, 0), np.bool_)
+
+
+@dataclass(frozen=True, eq=False)
+class Binning:
+    """One histogram's tables."""
+
+    offsets: Integers
+    """(3, 256): each level's part of the place of its box's first corner."""
+    shares: Floats
+    """(3 × 256 × 8): each level's factor in each corner's share."""
+    targets: Integers
+    """The bin of each corner of each box."""
+    names: tuple[str, ...]
+
+
+@lru_cache(maxsize=32)
+def binnings(space: Space, bins: int, hues: int, joint: bool, soft: bool) -> tuple[Binning, ...]:
+    """One joint histogram, or one for each channel."""
+    nodes = (hues if space == "hsv" else bins, bins, bins)
+    if joint:
+        return (_binning(space, nodes, (0, 1, 2), soft),)
+    return tuple(_binning(space, nodes, (channel,), soft) for channel in range(3))
+
+
+def _binning(space: Space, nodes: tuple[int, ...], used: tuple[int, ...], soft: bool) -> Binning:
+    # An unused channel keeps two nodes with soft votes, which is what weighs a lone hue by its chroma.
+    counts = [count if channel in used else 2 for channel, count in enumerate(nodes)]
+    boxes = [count - (CHANNELS[space][channel] != "hue") for channel, count in enumerate(counts)]
+    offsets, shares = np.empty((3, 256), np.uint32), np.empty((3, 256, 8), np.float32)
+    for channel in range(3):
+        places = _places(CHANNELS[space][channel]) * boxes[channel]
+        if not soft and channel in used:
+            places = np.floor(places + 0.5)
+        box = np.minimum(places.astype(int), boxes[channel] - 1)
+        upper = (places - box)[:, None]
+        offsets[channel] = 8 * box * np.prod(boxes[channel + 1 :], dtype=int)
+        shares[channel] = np.where(_CORNERS[:, channel], upper, 1 - upper)
+    corners = (np.indices(boxes).reshape(3, -1).T[:, None] + _CORNERS) % counts
+    labels = [_bin_name(space, node, used) for node in np.ndindex(*counts)]
+    numbers = {name: number for number, name in enumerate(dict.fromkeys(labels))}
+    bin_of_node = np.array([numbers[name] for name in labels], np.uint32).reshape(counts)
+    return Binning(offsets, shares.ravel(), bin_of_node[tuple(corners.reshape(-1, 3).T)], tuple(numbers))
+
+
+def _places(channel: str) -> Floats:
+    """Where each of the 256 levels lies, from the first node at 0 to the last (for hue, the first again) at 1."""
+    levels = np.arange(256.0)
+    if channel in ("a", "b"):
+        warped = np.arcsinh((levels - 128) / _LAB_KNEE) / np.arcsinh(_LAB_END / _LAB_KNEE)
+        return np.asarray(np.clip((warped + 1) / 2, 0, 1))
+    return levels / (256 if channel == "hue" else 255)
+
+
+def _bin_name(space: Space, node: tuple[int, ...], used: tuple[int, ...]) -> str:
+    """Nodes with one name are one bin: without saturation or without light, hue means nothing."""
+    if space == "hsv" and 0 in used and 0 in node[1:]:
+        return f"gray{node[2]}" if 2 in used else "gray"
+    return "_".join(f"{CHANNELS[space][channel]}{node[channel]}" for channel in used)
+
+
+def vote(stack: Array, binning: Binning, cells: Cells, mask: Mask | None) -> Floats:
+    """Histograms of a uint8 stack that is already in the binning's space, as `MapDescriptor.describe` gives."""
+    out = np.zeros((len(stack), *cells.shape, len(binning.names)), np.float32)
+    if mask is not None and not mask.any():
+        return out
+    region = checked_mask(mask, stack.shape[1:3])
+    _vote(
+        kernel_ready(stack).reshape(*stack.shape[:2], -1),
+        _NO_MASK if region is None else region,
+        kernel_ready(np.clip(cells.rows, 0, stack.shape[1])).view(np.uint64),
+        kernel_ready(np.clip(cells.columns, 0, stack.shape[2])).view(np.uint64),
+        binning.offsets,
+        binning.shares,
+        binning.targets,
+        np.zeros(2 * len(binning.targets), np.float32),
+        np.zeros(len(binning.targets)),
+        out,
+    )
+    return out
+
+
+def _typed_add_product(context: Any, sums: Any, at: Any, factors: Any, one: Any, two: Any, three: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        vector = ir.VectorType(ir.FloatType(), 8)
+
+        def address(array: int, index: int) -> Any:
+            data = context.make_array(signature.args[array])(context, builder, values[array]).data
+            return builder.bitcast(builder.gep(data, [values[index]]), vector.as_pointer())
+
+        first, second, third = (builder.load(address(2, index), align=4, typ=vector) for index in (3, 4, 5))
+        target = address(0, 1)
+        shares = builder.fmul(builder.fmul(first, second), third)
+        builder.store(builder.fadd(builder.load(target, align=4, typ=vector), shares), target, align=4)
+
+    return types.void(sums, types.int64, factors, types.int64, types.int64, types.int64), emit
+
+
+_add_product: Any = intrinsic(_typed_add_product)
+"""Add to eight sums the product of three runs of eight factors. Numba does not vectorise so short a loop."""
+
+
+@kernel
+def _flush(tallies: Array, totals: Array) -> None:
+    second = tallies[len(totals) :]
+    for corner in range(len(totals)):
+        totals[corner] += tallies[corner] + second[corner]
+    tallies.fill(0)
+
+
+@kernel
+def _vote(
+    stack: Array,
+    mask: Mask,
+    rows: Array,
+    columns: Array,
+    offsets: Array,
+    shares: Array,
+    targets: Array,
+    tallies: Array,
+    totals: Array,
+    out: Array,
+) -> None:
+    for picture, row, column in np.ndindex(out.shape[:3]):
+        # Neighbours often share a box. Taking turns at two tallies spares each waiting for the last.
+        count = turn = 0
+        for y in range(rows[row, 0], rows[row, 1]):
+            for x in range(columns[column, 0], columns[column, 1]):
+                if mask.size and not mask[y, x]:
+                    continue
+                at = np.uint64(3) * x
+                one, two = stack[picture, y, at], stack[picture, y, at + np.uint64(1)]
+                three = stack[picture, y, at + np.uint64(2)]
+                box = turn + offsets[0, one] + offsets[1, two] + offsets[2, three]
+                _add_product(tallies, box, shares, 8 * one, 8 * (256 + two), 8 * (512 + three))
+                turn ^= len(totals)
+                count += 1
+                if count % _FLUSH == 0:
+                    _flush(tallies, totals)
+        _flush(tallies, totals)
+        histogram, scale = out[picture, row, column], 1 / max(count, 1)
+        for corner in range(len(totals)):
+            if totals[corner]:
+                histogram[targets[corner]] += totals[corner] * scale
+                totals[corner] = 0

@@ -1,0 +1,130 @@
+"""Steps that even out the light, on grey stacks and as plain functions. Each keeps a stack's type and scale."""
+
+import cv2
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mottle.arrays import Array, Floats
+from mottle.descriptors.blurring import blur_reach, blurred
+from mottle.descriptors.pixels import unit_stack
+from mottle.descriptors.spaces import as_bytes, as_floats, in_type_of
+
+__all__ = [
+    "blur_reach",
+    "blurred",
+    "equalize",
+    "equalize_locally",
+    "equalized",
+    "locally_equalized",
+    "normalize_light",
+    "stretch",
+    "stretched",
+    "tan_triggs",
+]
+
+_FLOAT_LEVELS = 65535
+_CLIP_LIMIT, _MOST_TILES, _LEAST_TILE_SIDE = 2.0, 8, 16
+_MEAN, _DEVIATION = 0.5, 1 / 6
+_GAMMA, _INNER_SIGMA, _OUTER_SIGMA, _ALPHA, _TAU = 0.2, 1, 2, 0.1, 10
+_GAMMA_TABLE = ((np.arange(256) / 255) ** _GAMMA).astype(np.float32)
+
+
+def equalized(stack: Array) -> Array:
+    """Histogram equalisation of each picture. Floats are ranked in 65,536 levels; flat pictures are kept.
+
+    >>> equalized(np.array([[[7, 8, 9, 10]]], np.uint8)).tolist()
+    [[[0, 85, 170, 255]]]
+    """
+    out = np.empty(stack.shape, stack.dtype)
+    for picture, result in zip(stack, out, strict=True):
+        result[...] = cv2.equalizeHist(picture) if stack.dtype == np.uint8 else _ranks(picture)
+    return out
+
+
+def _ranks(picture: Floats) -> Floats:
+    levels = np.rint(picture * _FLOAT_LEVELS).astype(np.uint16)
+    levels -= levels.min()
+    above_darkest = np.bincount(levels.ravel()).cumsum()
+    above_darkest -= above_darkest[0]
+    if above_darkest[-1] == 0:
+        return picture
+    return np.asarray((above_darkest / above_darkest[-1]).astype(np.float32)[levels])
+
+
+def locally_equalized(stack: Array) -> Array:
+    """CLAHE in 256 levels with a clip limit of 2, on 8×8 tiles, or fewer if they would be under 16 pixels."""
+    down, across = (min(_MOST_TILES, max(1, side // _LEAST_TILE_SIDE)) for side in stack.shape[1:])
+    equalizer = cv2.createCLAHE(_CLIP_LIMIT, (across, down))
+    out = np.empty(stack.shape, np.uint8)
+    for picture, result in zip(as_bytes(stack), out, strict=True):
+        equalizer.apply(picture, result)
+    return out if stack.dtype == np.uint8 else as_floats(out)
+
+
+def stretched(stack: Array) -> Array:
+    """Each picture with its mean at mid grey, and black and white three standard deviations away.
+
+    >>> stretched(np.array([[[7, 9]]], np.uint8)).tolist()
+    [[[85, 170]]]
+    """
+    values = stack.astype(np.float32)
+    values -= stack.mean(axis=(1, 2), keepdims=True, dtype=np.float64).astype(np.float32)
+    values *= _DEVIATION / np.sqrt(_divisor(np.square(values)))
+    values += _MEAN
+    return in_type_of(stack, np.clip(values, 0, 1, out=values))
+
+
+def tan_triggs(stack: Array) -> Array:
+    """Tan and Triggs' (2010) normalisation with the paper's defaults, its range -τ..τ spread from black to white.
+
+    >>> tan_triggs(np.full((1, 2, 2), 40, np.uint8)).tolist()
+    [[[128, 128], [128, 128]]]
+    """
+    if stack.dtype == np.uint8:
+        values = cv2.LUT(stack.reshape(-1, stack.shape[2]), _GAMMA_TABLE).reshape(stack.shape)
+    else:
+        values = stack**_GAMMA
+    detail = blurred(values, _INNER_SIGMA)
+    detail -= blurred(values, _OUTER_SIGMA)
+    # Both stages divide by a power mean, so one power of the pixels serves them both.
+    powers = np.power(np.abs(detail, out=values), _ALPHA, out=values)
+    first = _divisor(powers)
+    powers /= first
+    second = _divisor(np.minimum(powers, _TAU**_ALPHA, out=powers))
+    gain = (first * second).astype(np.float64) ** (-1 / _ALPHA) / _TAU
+    # A few specks on a flat ground can ask for more gain than float32 holds.
+    detail *= np.minimum(gain, 1e30).astype(np.float32)
+    np.tanh(detail, out=detail)
+    detail += 1
+    detail /= 2
+    return in_type_of(stack, detail)
+
+
+def _divisor(values: Floats) -> Floats:
+    """Each picture's mean, or 1 where that is zero, shaped to divide the stack."""
+    means = values.reshape(len(values), -1).mean(axis=1)
+    return np.where(means > 0, means, np.float32(1))[:, None, None]
+
+
+def equalize(image: ArrayLike, *, value_range: tuple[float, float] | None = None) -> Array:
+    """The image in grey with its histogram equalised: uint8 for 8-bit input, otherwise float32 from 0 to 1.
+
+    >>> equalize([[7, 8, 9, 10]]).tolist()
+    [[0, 85, 170, 255]]
+    """
+    return np.asarray(equalized(unit_stack(image, colour=False, value_range=value_range))[0])
+
+
+def equalize_locally(image: ArrayLike, *, value_range: tuple[float, float] | None = None) -> Array:
+    """The image in grey after contrast-limited adaptive equalisation (CLAHE), typed as by `equalize`."""
+    return np.asarray(locally_equalized(unit_stack(image, colour=False, value_range=value_range))[0])
+
+
+def stretch(image: ArrayLike, *, value_range: tuple[float, float] | None = None) -> Array:
+    """The image in grey with a mean of 1/2 and a deviation of 1/6 of white, clipped, typed as by `equalize`."""
+    return np.asarray(stretched(unit_stack(image, colour=False, value_range=value_range))[0])
+
+
+def normalize_light(image: ArrayLike, *, value_range: tuple[float, float] | None = None) -> Array:
+    """The image in grey with shading removed by Tan and Triggs' (2010) method, typed as by `equalize`."""
+    return np.asarray(tan_triggs(unit_stack(image, colour=False, value_range=value_range))[0])

@@ -1,0 +1,133 @@
+"""The pixels themselves as features."""
+
+from dataclasses import dataclass
+from itertools import product
+from typing import ClassVar, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mottle.arrays import Array, Floats
+from mottle.descriptors.base import LayoutDescriptor
+from mottle.descriptors.lbp.ring import require_whole
+from mottle.descriptors.pixels import kernel_ready, unit_stack
+from mottle.descriptors.resizing import resized
+from mottle.descriptors.spaces import as_bytes, as_floats, converted, white_of
+from mottle.errors import OptionError, unknown_name
+from mottle.jit import summing_kernel
+from mottle.limits import WORKING_SIDE
+
+
+@dataclass(frozen=True)
+class _Pixels(LayoutDescriptor):
+    usual_steps: ClassVar[str] = "size=32"
+
+    @property
+    def _channels(self) -> tuple[str, ...]:
+        return ("gray",)
+
+    def _values(self, stack: Array) -> Array:
+        return stack
+
+    def length(self, shape: tuple[int, int] | None) -> int | None:
+        return None if shape is None else shape[0] * shape[1] * len(self._channels)
+
+    def names(self, shape: tuple[int, int] | None) -> list[str]:
+        if shape is None:
+            raise OptionError(f"{self.name} has a value for each pixel: give a size, such as size=32")
+        return [f"y{y}_x{x}_{name}" for y, x, name in product(*map(range, shape), self._channels)]
+
+    def describe(self, stack: Array) -> Floats:
+        values = kernel_ready(self._values(stack)).reshape(len(stack), -1)
+        out = np.empty(values.shape, np.float32)
+        _centre(values, np.float32(1 / white_of(values)), out)
+        return out
+
+    def picture(self, image: Array) -> Array:
+        return as_bytes(np.clip(self.describe(image[None]).reshape(image.shape) + 0.5, 0, 1))
+
+
+@dataclass(frozen=True)
+class Gray(_Pixels):
+    """Grey pixels from 0 to 1, less the picture's mean."""
+
+    name: ClassVar[str] = "gray"
+
+
+@dataclass(frozen=True)
+class RGB(_Pixels):
+    """Red, green and blue of each pixel from 0 to 1, less the picture's mean."""
+
+    name: ClassVar[str] = "rgb"
+    colour: ClassVar[bool] = True
+
+    @property
+    def _channels(self) -> tuple[str, ...]:
+        return ("red", "green", "blue")
+
+
+@dataclass(frozen=True)
+class HSV(_Pixels):
+    """Hue, saturation and value of each pixel from 0 to 1, less the picture's mean."""
+
+    name: ClassVar[str] = "hsv"
+    colour: ClassVar[bool] = True
+
+    circular: bool = False
+    """Give the colour's place in the HSV cone, where all reds are neighbours and greys have no hue."""
+
+    @property
+    def _channels(self) -> tuple[str, ...]:
+        return ("hue_x", "hue_y", "value") if self.circular else ("hue", "saturation", "value")
+
+    def _values(self, stack: Array) -> Array:
+        if not self.circular:
+            return converted(stack, "hsv")
+        cone = converted(as_floats(stack), "hsv")
+        angle, radius = 2 * np.pi * cone[..., 0], cone[..., 1] * cone[..., 2] / 2
+        cone[..., 0], cone[..., 1] = 0.5 + radius * np.cos(angle), 0.5 + radius * np.sin(angle)
+        return cone
+
+
+def pixel_values(
+    image: ArrayLike,
+    space: Literal["gray", "rgb", "hsv"] = "gray",
+    size: int | tuple[int, int] | None = 32,
+    *,
+    circular: bool = False,
+    value_range: tuple[float, float] | None = None,
+) -> Floats:
+    """The image's pixels as one float32 row, scaled to 0..1, less their mean over all pixels and channels.
+
+    Args:
+        size: Resize first to this side, or (rows, columns). None keeps the image's size.
+        circular: In HSV, give places in the cone, as `HSV` does.
+        value_range: Black and white, if the image's type does not tell them.
+
+    >>> pixel_values([[0, 255]], size=None).tolist()
+    [-0.5, 0.5]
+    """
+    descriptors = {"gray": Gray(), "rgb": RGB(), "hsv": HSV(circular)}
+    if space not in descriptors:
+        raise unknown_name("space", str(space), descriptors)
+    if circular and space != "hsv":
+        raise OptionError(f"circular applies to hue, which {space} lacks: leave it out, or use hsv")
+    descriptor = descriptors[space]
+    pixels = unit_stack(image, colour=descriptor.colour, value_range=value_range)[0]
+    if size is not None:
+        sides = [require_whole("size", side, 1, WORKING_SIDE) for side in np.ravel(size).tolist()]
+        if len(sides) not in (1, 2):
+            raise OptionError(f"size={size} is not a size: give one number, or (rows, columns)")
+        pixels = resized(pixels, (sides[0], sides[-1]))
+    return np.asarray(descriptor.describe(pixels[None])[0])
+
+
+@summing_kernel
+def _centre(values: Array, scale: np.float32, out: Array) -> None:
+    for row in range(len(values)):
+        total = 0.0
+        for at in range(values.shape[1]):
+            total += values[row, at]
+        mean = np.float32(total / values.shape[1])
+        for at in range(values.shape[1]):
+            out[row, at] = (np.float32(values[row, at]) - mean) * scale

@@ -1,0 +1,69 @@
+"""Colour spaces and depths of a stack.
+
+Every channel is on a stack's scale, 0..255 in uint8 or 0..1 in float32. In HSV a whole turn of hue from red
+is 256 or 1. In Lab (sRGB, D65) the uint8 channels are 2.55 L, a + 128 and b + 128, and floats are those
+over 255.
+"""
+
+from typing import Literal, get_args
+
+import cv2
+import numpy as np
+
+from mottle.arrays import Array, Floats
+from mottle.errors import unknown_name
+
+Space = Literal["rgb", "hsv", "lab"]
+
+_CODES = {"hsv": cv2.COLOR_RGB2HSV_FULL, "lab": cv2.COLOR_RGB2Lab}
+_FLOAT_SCALES = {"hsv": (1 / 360, 1, 1), "lab": (1 / 100, 1 / 255, 1 / 255)}
+_RUN = 256
+"""OpenCV rounds floats differently after a row's last whole vector. Rows of this length have no such tail."""
+
+
+def require_space(space: str) -> None:
+    if space not in get_args(Space):
+        raise unknown_name("space", str(space), get_args(Space))
+
+
+def converted(stack: Array, space: Space) -> Array:
+    """RGB pixels of shape (..., 3) in another space, with the same shape, type and scale.
+
+    >>> converted(np.array([[[[0, 255, 255], [9, 9, 9]]]], np.uint8), "hsv").tolist()
+    [[[[128, 255, 255], [0, 0, 9]]]]
+    """
+    require_space(space)
+    if space == "rgb" or stack.size == 0:
+        return stack
+    if stack.dtype == np.uint8:
+        return cv2.cvtColor(stack.reshape(-1, *stack.shape[-2:]), _CODES[space]).reshape(stack.shape)
+    runs = np.zeros((-(-stack.size // (3 * _RUN)), _RUN, 3), np.float32)
+    pixels = runs.reshape(-1)[: stack.size].reshape(stack.shape)
+    pixels[...] = stack
+    cv2.cvtColor(runs, _CODES[space], dst=runs)
+    runs *= np.tile(np.array(_FLOAT_SCALES[space], np.float32), (_RUN, 1))
+    if space == "lab":
+        runs += np.tile(np.array([0, 128 / 255, 128 / 255], np.float32), (_RUN, 1))
+    return np.clip(pixels, 0, 1, out=pixels)
+
+
+def white_of(stack: Array) -> int:
+    """The value of white on a stack's scale."""
+    return 255 if stack.dtype == np.uint8 else 1
+
+
+def as_floats(stack: Array) -> Floats:
+    """A new float32 array from 0 to 1."""
+    return np.asarray(np.divide(stack, white_of(stack), dtype=np.float32))
+
+
+def as_bytes(stack: Array) -> Array:
+    """The stack itself if it is uint8, or else its values from 0 to 1 rounded to 0..255."""
+    if stack.dtype == np.uint8:
+        return stack
+    return cv2.convertScaleAbs(stack.reshape(-1, 1), alpha=255).reshape(stack.shape)
+
+
+def in_type_of(stack: Array, values: Floats) -> Array:
+    """Float32 values from 0 to 1, in a stack's type and on its scale."""
+    return as_bytes(values) if stack.dtype == np.uint8 else values
