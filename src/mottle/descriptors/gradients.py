@@ -143,17 +143,27 @@ def bin_edges(bins: int, signed: bool) -> Array:
 @kernel
 def _exact_bin(x: float, y: float, edges: Array, signed: bool) -> int:
     degrees = (math.atan2(y, x) * (180 / np.pi)) % (360.0 if signed else 180.0)
-    found = 0
-    for edge in edges[1:]:
+    skew = x != 0 and y != 0 and abs(x) != abs(y)
+    found = -1
+    for edge in edges:
+        if skew and abs(degrees - edge) < 1e-12:
+            return -1
         found += degrees >= edge
     return found
 
 
-@kernel
-def whole_votes(space: Array, count: int, edges: Array, signed: bool, chosen: Array, votes: Floats) -> None:
-    """Give each magnitude to the one bin that holds its angle.
+def settled_bins(across: Array, down: Array, edges: Array, signed: bool) -> Array:
+    """Bins by NumPy's arctangent, which scikit-image uses and whose last digit may differ from C's."""
+    degrees = np.rad2deg(np.arctan2(down, across)) % (360 if signed else 180)
+    return np.searchsorted(edges[1:], degrees, side="right")
 
-    An angle that rounds up to the last edge gets the bin after the last, since scikit-image drops it.
+
+@kernel
+def whole_votes(space: Array, count: int, edges: Array, signed: bool, chosen: Array, votes: Floats) -> bool:
+    """Give each magnitude to the one bin that holds its angle, and tell whether any is left unsettled.
+
+    An angle that rounds up to the last edge gets the bin after the last, since scikit-image drops it. One
+    whose bin hangs on the arctangent's last digit gets -1, for `settled_bins` to decide.
     """
     across, down = space[0], space[1]
     bins = len(edges) - 1
@@ -175,7 +185,10 @@ def whole_votes(space: Array, count: int, edges: Array, signed: bool, chosen: Ar
         found = np.int32(0) if (y == _ZERO) & (unsigned | (x >= _ZERO)) else found
         chosen[i] = found
         doubts = np.int32(doubts | found)
+    unsettled = False
     if doubts < 0:
         for i in range(count):
             if chosen[i] < 0:
                 chosen[i] = _exact_bin(np.float64(across[i]), np.float64(down[i]), edges, signed)
+                unsettled |= chosen[i] < 0
+    return unsettled

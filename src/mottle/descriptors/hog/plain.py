@@ -5,7 +5,14 @@ import math
 import numpy as np
 
 from mottle.arrays import Array, Floats
-from mottle.descriptors.gradients import bin_edges, gradient_space, strip_gradients, strip_rows, whole_votes
+from mottle.descriptors.gradients import (
+    bin_edges,
+    gradient_space,
+    settled_bins,
+    strip_gradients,
+    strip_rows,
+    whole_votes,
+)
 from mottle.errors import PictureError
 from mottle.jit import kernel
 
@@ -21,14 +28,46 @@ def _add_band(chosen: Array, votes: Floats, width: int, cell: tuple[int, int], s
 
 
 @kernel
+def _set_aside(
+    space: Array, chosen: Array, origin: tuple[int, int, int], spare_bin: int, aside: Array, held: int
+) -> int:
+    """Note each unsettled pixel as (picture, row, column, across, down) while there is room, and count on."""
+    index, top, width = origin
+    for i in range(len(chosen)):
+        if chosen[i] < 0:
+            chosen[i] = spare_bin
+            if held < len(aside):
+                aside[held, 0], aside[held, 1], aside[held, 2] = index, top + i // width, i % width
+                aside[held, 3], aside[held, 4] = space[0, i], space[1, i]
+            held += 1
+    return held
+
+
+def _add_settled(aside: Array, edges: Array, signed: bool, cell: tuple[int, int], cells: Floats) -> None:
+    index, row, column = aside[:, :3].T.astype(np.intp) // [[1], [cell[0]], [cell[1]]]
+    across, down = aside[:, 3:].T.copy()
+    chosen = settled_bins(across, down, edges, signed)
+    counted = (column < cells.shape[2]) & (chosen < cells.shape[3])
+    votes = np.hypot(across, down) / (cell[0] * cell[1])
+    np.add.at(
+        cells,
+        (index[counted], row[counted], column[counted], chosen[counted]),
+        votes[counted].astype(np.float32),
+    )
+
+
+@kernel
 def _fill_cells(
     stack: Array,
     cell: tuple[int, int],
     options: tuple[int, bool, bool, bool],
     edges: Array,
     room: tuple[Array, Array, Floats, Floats],
+    aside: Array,
     cells: Floats,
-) -> None:
+) -> int:
+    """Returns the number of unsettled pixels, which are left out of ``cells``."""
+    held = np.int64(0)
     strip, signed, gamma, settle_ties = options
     space, chosen, votes, sums = room
     height, width = cells.shape[1] * cell[0], stack.shape[2]
@@ -37,7 +76,10 @@ def _fill_cells(
         for top in range(0, height, strip):
             rows = min(strip, height - top)
             strip_gradients(stack[index], top, rows, gamma, settle_ties, space)
-            whole_votes(space, rows * width, edges, signed, chosen, votes)
+            if whole_votes(space, rows * width, edges, signed, chosen, votes):
+                held = _set_aside(
+                    space, chosen[: rows * width], (index, top, width), len(edges) - 1, aside, held
+                )
             for row in range(0, rows, cell[0]):
                 _add_band(chosen[row * width :], votes[row * width :], width, cell, sums)
                 means = cells[index, (top + row) // cell[0]]
@@ -45,6 +87,7 @@ def _fill_cells(
                     for number in range(means.shape[1]):
                         means[column, number] = sums[column, number] * share
                         sums[column, number] = 0
+    return int(held)
 
 
 def cell_histograms(stack: Array, *, bins: int, cell: tuple[int, int], signed: bool, gamma: bool) -> Floats:
@@ -61,7 +104,12 @@ def cell_histograms(stack: Array, *, bins: int, cell: tuple[int, int], signed: b
         np.empty(strip * width, np.float32),
         np.zeros((cells.shape[2], bins + 1), np.float32),
     )
-    _fill_cells(stack, cell, (strip, signed, gamma, not whole), bin_edges(bins, signed), room, cells)
+    options, edges = (strip, signed, gamma, not whole), bin_edges(bins, signed)
+    aside = np.empty((0 if whole else count * height * width // 32, 5))
+    while (held := _fill_cells(stack, cell, options, edges, room, aside, cells)) > len(aside):
+        aside = np.empty((held, 5))
+    if held:
+        _add_settled(aside[:held], edges, signed, cell, cells)
     return cells
 
 
