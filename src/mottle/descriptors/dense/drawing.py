@@ -7,7 +7,7 @@ from mottle.arrays import Array, Floats
 from mottle.descriptors.dense.points import CELLS, Positions
 
 _SIDE = 768
-_MOST_GLYPHS = 12
+_MOST_GLYPHS = 16
 _FRACTION_BITS = 4
 _FRAME, _RAY = (90, 140, 200), (255, 215, 80)
 

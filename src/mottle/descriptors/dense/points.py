@@ -56,9 +56,8 @@ class DenseDescriptor(LayoutDescriptor):
 
     def positions(self, shape: tuple[int, ...]) -> tuple[Positions, Positions]:
         """The rows and the columns of the points in a picture of this height and width."""
-        return _positions(shape[0], self.grid.height, self.step), _positions(
-            shape[1], self.grid.width, self.step
-        )
+        rows = _positions(shape[0], self.grid.height, self.step)
+        return rows, _positions(shape[1], self.grid.width, self.step)
 
     def _counts(self, shape: tuple[int, int] | None) -> tuple[int, int] | None:
         if self.step is None:

@@ -47,7 +47,7 @@ def sum_oriented(tile: Tile, window: int, values: Floats) -> None:
     """Write into ``values`` the sums in turned windows, for a tile whose margin is ``half_side(window, 2)``."""
     rows, columns = np.array(tile.rows.positions), np.array(tile.columns.positions)
     picture, row, column = tile.origin
-    sums = np.zeros((len(tile.pixels), len(rows), len(columns), CELLS, CELLS, CHANNELS), np.float32)
+    sums = np.zeros((len(tile.pixels), len(rows), len(columns), CELLS * CELLS, CHANNELS), np.float32)
     halves = half_side(window), half_side(window, 2)
     sectors = np.empty((_SECTORS, 2))
     _sum_oriented(_integrals(tile.pixels), rows, columns, window / SAMPLES, halves, sectors, sums)
@@ -132,8 +132,11 @@ def _direction(
                 sectors[sector, 1] += weight * dy
     longest, cosine, sine = 0.0, 1.0, 0.0
     for first in range(_SECTORS):
+        # Responses within 60° only lengthen each other, so the best sweep may start at one.
+        if sectors[first, 0] == 0 and sectors[first, 1] == 0:
+            continue
         sum_x = sum_y = 0.0
-        for sector in range(first - _SECTORS_IN_SWEEP, first):
+        for sector in range(first - _SECTORS, first - _SECTORS + _SECTORS_IN_SWEEP):
             sum_x += sectors[sector, 0]
             sum_y += sectors[sector, 1]
         length = np.sqrt(sum_x * sum_x + sum_y * sum_y)
@@ -157,6 +160,7 @@ def _sum_oriented(
         integral = integrals[picture]
         for point in range(len(rows) * len(columns)):
             row, column = divmod(point, len(columns))
+            cells = sums[picture, row, column]
             cosine, sine = _direction(integral, rows[row], columns[column], scale, margin, sectors)
             for down in range(SAMPLES):
                 for across in range(SAMPLES):
@@ -165,9 +169,9 @@ def _sum_oriented(
                     east, south = _sample(integral, y, x, half, margin)
                     weight = _WEIGHTS[down] * _WEIGHTS[across]
                     dx, dy = weight * (east * cosine + south * sine), weight * (south * cosine - east * sine)
-                    cell = sums[picture, row, column, down // _SAMPLES_IN_CELL, across // _SAMPLES_IN_CELL]
+                    cell = down // _SAMPLES_IN_CELL * CELLS + across // _SAMPLES_IN_CELL
                     first, second = _first_channels(dx, dy)
-                    cell[first] += dx
-                    cell[first + 1] += abs(dx)
-                    cell[second] += dy
-                    cell[second + 1] += abs(dy)
+                    cells[cell, first] += np.float32(dx)
+                    cells[cell, first + 1] += np.float32(abs(dx))
+                    cells[cell, second] += np.float32(dy)
+                    cells[cell, second + 1] += np.float32(abs(dy))
