@@ -74,7 +74,7 @@ class ColorMoments(MapDescriptor):
         moments = np.stack([mean, np.sqrt(variance), skew], axis=-1) / white_of(stack)
         if self.space == "hsv":
             moments *= _HUE_SCALES[:, None]
-        return moments.reshape(*mean.shape[:3], -1).astype(np.float32)
+        return np.asarray(moments.reshape(*mean.shape[:3], -1), np.float32)
 
     def picture(self, image: Array) -> Array:
         """The three channels side by side."""

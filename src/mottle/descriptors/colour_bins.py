@@ -135,7 +135,8 @@ def _flush(tallies: Array, totals: Array) -> None:
     second = tallies[len(totals) :]
     for corner in range(len(totals)):
         totals[corner] += tallies[corner] + second[corner]
-    tallies.fill(0)
+    for corner in range(len(tallies)):
+        tallies[corner] = 0
 
 
 @kernel
@@ -169,7 +170,11 @@ def _vote(
                     _flush(tallies, totals)
         _flush(tallies, totals)
         histogram, scale = out[picture, row, column], 1 / max(count, 1)
-        for corner in range(len(totals)):
-            if totals[corner]:
-                histogram[targets[corner]] += totals[corner] * scale
-                totals[corner] = 0
+        for first in range(np.uint64(0), np.uint64(len(totals)), np.uint64(8)):
+            votes = 0.0
+            for corner in range(8):
+                votes += totals[first + np.uint64(corner)]
+            if votes:
+                for place in range(first, first + np.uint64(8)):
+                    histogram[targets[place]] += totals[place] * scale
+                    totals[place] = 0

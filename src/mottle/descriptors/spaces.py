@@ -36,7 +36,8 @@ def converted(stack: Array, space: Space) -> Array:
     if space == "rgb" or stack.size == 0:
         return stack
     if stack.dtype == np.uint8:
-        return cv2.cvtColor(stack.reshape(-1, *stack.shape[-2:]), _CODES[space]).reshape(stack.shape)
+        # A whole picture as one row keeps tiny pictures in OpenCV's vector loop.
+        return cv2.cvtColor(stack.reshape(len(stack), -1, 3), _CODES[space]).reshape(stack.shape)
     runs = np.zeros((-(-stack.size // (3 * _RUN)), _RUN, 3), np.float32)
     pixels = runs.reshape(-1)[: stack.size].reshape(stack.shape)
     pixels[...] = stack
