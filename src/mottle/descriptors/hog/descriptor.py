@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from itertools import product
-from numbers import Integral
 from typing import ClassVar, Literal, get_args
 
 import numpy as np
@@ -30,7 +29,7 @@ _MOST_ALONG_BLOCK = 16
 
 def require_count(option: str, value: object, most: int) -> int:
     """An option that must be a whole number from 1 to ``most``, as an int."""
-    if isinstance(value, bool) or not isinstance(value, int | Integral):
+    if isinstance(value, bool) or not isinstance(value, (int, np.integer)):
         raise OptionError(f"{option}={value!r} is not a whole number: use one from 1 to {most}")
     require_between(option, int(value), 1, most)
     return int(value)
@@ -54,6 +53,7 @@ class HOG(LayoutDescriptor):
     """
 
     name: ClassVar[str] = "hog"
+    takes_colour: ClassVar[bool] = True
     usual_steps: ClassVar[str] = "size=32"
 
     bins: int = 9
@@ -72,7 +72,7 @@ class HOG(LayoutDescriptor):
             if size is not None:
                 require_count(option, size, _LARGEST_BLOCK)
         for option, flag in (("signed", self.signed), ("gamma", self.gamma)):
-            if not isinstance(flag, bool | np.bool_):
+            if not isinstance(flag, (bool, np.bool_)):
                 raise OptionError(f"{option}={flag!r} is not a switch: use True or False")
         for option, word, words in (("norm", self.norm, _NORMS), ("style", self.style, _STYLES)):
             if word not in words:

@@ -67,7 +67,7 @@ def _fill_cells(
     cells: Floats,
 ) -> int:
     """Returns the number of unsettled pixels, which are left out of ``cells``."""
-    held = np.int64(0)
+    held = 0
     strip, signed, gamma, settle_ties = options
     space, chosen, votes, sums = room
     height, width = cells.shape[1] * cell[0], stack.shape[2]
@@ -87,7 +87,7 @@ def _fill_cells(
                     for number in range(means.shape[1]):
                         means[column, number] = sums[column, number] * share
                         sums[column, number] = 0
-    return int(held)
+    return held
 
 
 def cell_histograms(stack: Array, *, bins: int, cell: tuple[int, int], signed: bool, gamma: bool) -> Floats:

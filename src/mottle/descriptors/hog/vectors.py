@@ -16,6 +16,9 @@ SLOTS = 4
 LANES = 16
 """Values that `add_columns` sums at once."""
 
+BLOCKS = 4
+"""Neighbouring blocks that `add_columns` serves at once, so that no sum waits for the one before."""
+
 _FUSED = ("contract",)
 
 
@@ -62,32 +65,33 @@ def _add_vote(
     return types.void(columns, place, lower, upper, pixel, weights, row), emit
 
 
-def _add_columns(
-    typing_context: Any,
-    sums: Any,
-    place: Any,
-    keep: Any,
-    columns: Any,
-    first: Any,
-    step: Any,
-    weights: Any,
-    start: Any,
-    count: Any,
-) -> Any:
+def _add_columns(typing_context: Any, sums: Any, keep: Any, columns: Any, weights: Any, layout: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        sums, place, keep, columns, first, step, weights, start, count = _pointers(
-            context, builder, signature, values
+        sums, keep, columns, weights = _pointers(
+            context, builder, types.void(*signature.args[:4]), values[:4]
         )
-        kept = builder.fmul(_load(builder, sums, place, LANES), _load(builder, keep, place.type(0), LANES))
-        total = cgutils.alloca_once_value(builder, kept)
+        place, sum_step, first, block_step, step, start, count = cgutils.unpack_tuple(builder, values[4])
+
+        def stepped(origin: Any, distance: Any) -> list[Any]:
+            return [builder.add(origin, builder.mul(distance, distance.type(i))) for i in range(BLOCKS)]
+
+        kept = _load(builder, keep, place.type(0), LANES)
+        places = stepped(place, sum_step)
+        totals = [
+            cgutils.alloca_once_value(builder, builder.fmul(_load(builder, sums, at, LANES), kept))
+            for at in places
+        ]
         with cgutils.for_range(builder, count) as loop:
             weight = _load(builder, weights, builder.add(start, loop.index), 1)
-            column = _load(builder, columns, builder.add(first, builder.mul(loop.index, step)), LANES)
             spread = _shuffle(builder, weight, weight, [0] * LANES)
-            builder.store(_multiply_add(builder, spread, column, builder.load(total)), total)
-        builder.store(builder.load(total), _address(builder, sums, place, LANES), align=4)
+            sources = stepped(builder.add(first, builder.mul(loop.index, step)), block_step)
+            for total, source in zip(totals, sources, strict=True):
+                column = _load(builder, columns, source, LANES)
+                builder.store(_multiply_add(builder, spread, column, builder.load(total)), total)
+        for total, at in zip(totals, places, strict=True):
+            builder.store(builder.load(total), _address(builder, sums, at, LANES), align=4)
 
-    return types.void(sums, place, keep, columns, first, step, weights, start, count), emit
+    return types.void(sums, keep, columns, weights, layout), emit
 
 
 def _copy_slot(typing_context: Any, sums: Any, place: Any, slot: Any, target: Any, start: Any) -> Any:
@@ -107,7 +111,11 @@ add_vote: Any = intrinsic(_add_vote)
 """Add a pixel's lower and upper share, times the `SLOTS` weights at ``row``, to the two bins at ``place``."""
 
 add_columns: Any = intrinsic(_add_columns)
-"""Multiply the sums at ``place`` by ``keep``, and add ``count`` weighted columns: from ``first``, ``step`` apart."""
+"""Multiply one vector of each of `BLOCKS` blocks' sums by ``keep``, and add weighted columns to it.
+
+``layout`` is the first sum's place and the step to the next block's; the first column's place, the step to the
+next block's and the step to the next column; the first weight's place and the number of weights.
+"""
 
 copy_slot: Any = intrinsic(_copy_slot)
 """Copy one slot of the four bins at ``place`` to ``target``, from ``start`` on."""

@@ -14,7 +14,7 @@ import numpy as np
 
 from mottle.arrays import Array, Floats, Integers
 from mottle.descriptors.gradients import gradient_space, shared_votes, strip_gradients, strip_rows
-from mottle.descriptors.hog.vectors import LANES, SLOTS, add_columns, add_vote, copy_slot
+from mottle.descriptors.hog.vectors import BLOCKS, LANES, SLOTS, add_columns, add_vote, copy_slot
 from mottle.jit import kernel
 
 _CHUNK = 64
@@ -62,13 +62,19 @@ def _sum_across(
     length = columns.shape[1]
     for cell in range(cells):
         start, count = spans[cell, 0], spans[cell, 1] - spans[cell, 0]
-        for lane in range(0, length, LANES):
-            for column in range(len(sums) // cells):
-                place, first = (
-                    (column * cells + cell) * length + lane,
-                    (column * stride + start) * length + lane,
+        for column in range(0, len(sums) // cells, BLOCKS):
+            place, first = (column * cells + cell) * length, (column * stride + start) * length
+            for lane in range(0, length, LANES):
+                layout = (
+                    place + lane,
+                    cells * length,
+                    first + lane,
+                    stride * length,
+                    length,
+                    cell * block + start,
+                    count,
                 )
-                add_columns(sums, place, keep, columns, first, length, weights, cell * block + start, count)
+                add_columns(sums, keep, columns, weights, layout)
     _clear(columns.reshape(-1))
 
 
@@ -85,8 +91,9 @@ def _hand_over(
     """Copy out a finished row of blocks, unless it starts above the picture, and free its slots in ``keep``."""
     block_columns, block_rows, cells, _, bins = blocks.shape
     values, held, length = blocks.reshape(-1), sums.reshape(-1), sums.shape[1]
+    first_cell_row = first_slot - block_row % overlap * cells
     for slot in range(SLOTS):
-        cell_row = first_slot + slot - block_row % overlap * cells
+        cell_row = first_cell_row + slot
         finished = 0 <= cell_row < cells
         for lane in range(slot, LANES, SLOTS):
             keep[lane] = 0 if finished else 1
@@ -96,11 +103,15 @@ def _hand_over(
             for column in range(block_columns):
                 source = (column * cells + cell) * length
                 target = (((column * block_rows + block_row) * cells + cell) * cells + cell_row) * bins
-                for four in range(bins // 4):
-                    copy_slot(held, source + four * LANES, slot, values, target + 4 * four)
+                if bins >= 4:
+                    # The last four may overlap the four before, which is quicker than a remainder.
+                    for four in range((bins + 3) >> 2):
+                        number = min(4 * four, bins - 4)
+                        copy_slot(held, source + number * SLOTS, slot, values, target + number)
+                else:
+                    for number in (0, min(1, bins - 1), bins - 1):
+                        values[target + number] = held[source + number * SLOTS + slot]
                 # Unsigned indices spare Numba its test for negative ones.
-                for number in range(bins & -4, min(bins, (bins & -4) + 3)):
-                    values[np.uint64(target + number)] = held[np.uint64(source + number * SLOTS + slot)]
                 first, spare = np.uint64(source + slot), np.uint64(source + bins * SLOTS + slot)
                 values[np.uint64(target)] = held[first] + held[spare]
 
@@ -108,17 +119,17 @@ def _hand_over(
 @kernel
 def _fill_blocks(
     stack: Array,
-    options: tuple[int, int, int, bool, bool],
+    options: tuple[int, int, int, int, bool, bool],
     tables: tuple[Floats, Integers, Floats],
     room: tuple[Array, Array, Floats, Floats],
     blocks: Floats,
 ) -> None:
-    stride, strip, length, signed, gamma = options
+    stride, strip, length, sum_count, signed, gamma = options
     across, spans, down = tables
     space, lower_bin, votes, zeros = room
     width = stack.shape[2]
-    histograms = _aligned(zeros, 1 + width + blocks.shape[1] * len(across), length)
-    keep, columns, sums = histograms[0], histograms[1 : 1 + width], histograms[1 + width :]
+    histograms = _aligned(zeros, 1 + sum_count + width, length)
+    keep, sums, columns = histograms[0], histograms[1 : 1 + sum_count], histograms[1 + sum_count :]
     overlap = down.shape[1] // stride
     height = (blocks.shape[2] - 1) * stride + across.shape[1]
     for index in range(len(stack)):
@@ -149,12 +160,17 @@ def weighted_blocks(
     held = min(strip, height)
     # One spare bin after the last saves wrapping round for each pixel.
     length = -(-(bins + 1) * SLOTS // LANES) * LANES
+    # Blocks are summed across in whole groups. The extra ones read zeros beyond the last column.
+    extra = -columns % BLOCKS
+    sum_count = (columns + extra) * cells
     room = (
         gradient_space(held, width),
         np.empty(held * width, np.int32),
         np.empty((2, held * width), np.float32),
-        np.zeros((1 + width + columns * cells) * length + LANES, np.float32),
+        np.zeros((1 + sum_count + width + extra * stride) * length + LANES, np.float32),
     )
     blocks = np.empty((count, columns, rows, cells, cells, bins), np.float32)
-    _fill_blocks(stack, (stride, strip, length, signed, gamma), _weights(cell, block, stride), room, blocks)
+    _fill_blocks(
+        stack, (stride, strip, length, sum_count, signed, gamma), _weights(cell, block, stride), room, blocks
+    )
     return blocks
