@@ -110,9 +110,10 @@ def _respond(integrals: Integers, half: int, scratch: Floats, maps: Floats) -> N
 def _sample(integral: Integers, y: float, x: float, half: int, margin: int) -> tuple[np.float32, np.float32]:
     """The wavelet at the corner nearest a place in a tile, or zeros if that is outside."""
     row, column = int(np.floor(y)) + 1 + margin, int(np.floor(x)) + 1 + margin
-    if margin <= row < integral.shape[0] - margin and margin <= column < integral.shape[1] - margin:
-        return _haar(integral, row, column, half)
-    return np.float32(0), np.float32(0)
+    near_row = min(max(row, margin), integral.shape[0] - margin - 1)
+    near_column = min(max(column, margin), integral.shape[1] - margin - 1)
+    # A wavelet of no size is zero. With a branch round the call, Numba would count references at every sample.
+    return _haar(integral, near_row, near_column, half * ((row == near_row) & (column == near_column)))
 
 
 @kernel
