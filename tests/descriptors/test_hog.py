@@ -108,3 +108,9 @@ def test_bad_options_are_refused(options):
 def test_a_picture_must_hold_a_block():
     with pytest.raises(PictureError, match="need 16×16"):
         hog(GREY[:15])
+
+
+def test_ties_between_channels_fall_as_in_opencv():
+    image = np.random.default_rng(0).integers(0, 3, (15, 15, 3), np.uint8) * np.uint8(100)
+    peer = cv2.HOGDescriptor((15, 15), (10, 10), (5, 5), (5, 5), 9, 1, -1, 0, 0.2, False)
+    assert_allclose(hog(image, cell=5), peer.compute(image), atol=1e-3)

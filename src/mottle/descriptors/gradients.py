@@ -74,11 +74,22 @@ def _keep_stronger(space: Array, count: int, settle_ties: bool) -> None:
 
 
 @kernel
-def strip_gradients(image: Array, top: int, rows: int, gamma: bool, settle_ties: bool, space: Array) -> None:
+def _yield_ties(space: Array, rows: int, width: int, tail: int) -> None:
+    for row in range(1, rows + 1):
+        for i in range(row * width - tail, row * width):
+            x, y, u, v = space[0, i], space[1, i], space[2, i], space[3, i]
+            if u * u + v * v == x * x + y * y:
+                space[0, i], space[1, i] = u, v
+
+
+@kernel
+def strip_gradients(
+    image: Array, top: int, rows: int, gamma: bool, settle_ties: bool, tail: int, space: Array
+) -> None:
     """Put the differences across and down of some rows of a (height, width, channels) picture in ``space[:2]``.
 
-    The first of equally strong channels wins. With ``settle_ties``, channels within rounding of each other
-    are compared by ``hypot``, as scikit-image compares them.
+    The first of equally strong channels wins, but the last does in the final ``tail`` columns. With
+    ``settle_ties``, channels within rounding of each other are compared by ``hypot``, as in scikit-image.
     """
     height, width, channels = image.shape
     pixels, plane = image.reshape(-1), space[4, : (rows + 2) * width]
@@ -98,6 +109,7 @@ def strip_gradients(image: Array, top: int, rows: int, gamma: bool, settle_ties:
             down[(rows - 1) * width : rows * width] = 0
         if channel:
             _keep_stronger(space, rows * width, settle_ties)
+            _yield_ties(space, rows, width, tail)
 
 
 @summing_kernel

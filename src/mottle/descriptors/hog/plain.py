@@ -75,7 +75,7 @@ def _fill_cells(
     for index in range(len(stack)):
         for top in range(0, height, strip):
             rows = min(strip, height - top)
-            strip_gradients(stack[index], top, rows, gamma, settle_ties, space)
+            strip_gradients(stack[index], top, rows, gamma, settle_ties, 0, space)
             if whole_votes(space, rows * width, edges, signed, chosen, votes):
                 held = _set_aside(
                     space, chosen[: rows * width], (index, top, width), len(edges) - 1, aside, held

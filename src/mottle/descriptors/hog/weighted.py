@@ -130,6 +130,8 @@ def _fill_blocks(
     width = stack.shape[2]
     histograms = _aligned(zeros, 1 + sum_count + width, length)
     keep, sums, columns = histograms[0], histograms[1 : 1 + sum_count], histograms[1 + sum_count :]
+    # OpenCV takes pixels in fours, and breaks ties between channels the other way in those left over.
+    tail = width % 4
     overlap = down.shape[1] // stride
     height = (blocks.shape[2] - 1) * stride + across.shape[1]
     for index in range(len(stack)):
@@ -137,7 +139,7 @@ def _fill_blocks(
             _clear(sums.reshape(-1))
             for top in range(0, height, strip):
                 rows = min(strip, height - top)
-                strip_gradients(stack[index], top, rows, gamma, False, space)
+                strip_gradients(stack[index], top, rows, gamma, False, tail, space)
                 shared_votes(space, rows * width, blocks.shape[5], signed, lower_bin, votes)
                 for row in range(0, rows, stride):
                     band = (top + row) // stride
