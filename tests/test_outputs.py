@@ -35,7 +35,7 @@ def accepted_as(path):
         (b"path,label,notes\na.png,wool,torn\n", []),
         (b"path,label,x1,y1,x2,y2\na.png,wool,0,0,5,5\n", []),
         (b"path,label,probability,unfamiliar\n", ["table"]),
-        (b"path,lbp_0,lbp_1\n", ["features"]),
+        (b"path,lbp_0,lbp_1\n", []),
     ],
 )
 def test_a_file_is_known_by_its_content(tmp_path, content, kinds):

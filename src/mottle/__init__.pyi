@@ -1,9 +1,33 @@
 from . import compat as compat
+from . import errors as errors
+from . import sklearn as sklearn
+from .descriptors.colour import color_histogram as color_histogram
+from .descriptors.colour import color_moments as color_moments
+from .descriptors.colour import mean_rgb as mean_rgb
+from .descriptors.gabor import gabor as gabor
+from .descriptors.glcm import cooccurrence as cooccurrence
+from .descriptors.glcm import glcm as glcm
+from .descriptors.hog import hog as hog
+from .descriptors.lbp import clbp as clbp
 from .descriptors.lbp import lbp as lbp
 from .descriptors.lbp import lbp_histogram as lbp_histogram
+from .descriptors.lbp import lbp_var as lbp_var
+from .descriptors.lbp import ltp as ltp
+from .descriptors.lbp import mrelbp as mrelbp
+from .descriptors.lbp import var as var
+from .descriptors.light import equalize as equalize
+from .descriptors.light import equalize_locally as equalize_locally
+from .descriptors.light import normalize_light as normalize_light
+from .descriptors.light import stretch as stretch
+from .descriptors.lpq import lpq as lpq
+from .descriptors.raw import pixel_values as pixel_values
+from .descriptors.sift import sift as sift
+from .descriptors.surf import surf as surf
 from .errors import MottleError as MottleError
+from .report.showing import show as show
 from .tasks.classify.training import train as train
-from .tasks.reading import extract as extract
+from .tasks.extractor import extract as extract
 from .tasks.storage import load as load
+from .tasks.stores.saving import save_features as save_features
 
 __version__: str

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from importlib.util import find_spec
 
 
 class MottleError(Exception):
@@ -35,9 +36,18 @@ def unknown_name(what: str, name: str, known: Iterable[str]) -> OptionError:
     unknown mapping 'riu'; did you mean 'riu2'? Choose from: raw, riu2
     """
     names = list(known)
-    hints = get_close_matches(name.lower(), names, n=1, cutoff=0.4)
+    swapped = [each for each in names if sorted(each) == sorted(name.lower())]
+    hints = swapped or get_close_matches(name.lower(), names, n=1, cutoff=0.4)
     hint = f"; did you mean {hints[0]!r}?" if hints else "."
     return OptionError(f"unknown {what} {name!r}{hint} Choose from: {', '.join(names)}")
+
+
+def require_extra(module: str, extra: str, purpose: str) -> None:
+    """Stop with the command that installs an optional library, if it is missing."""
+    if find_spec(module) is None:
+        raise MottleError(
+            f"{purpose} needs the {extra} extra: in mottle's folder, run  pip install '.[{extra}]'"
+        )
 
 
 def require_between(option: str, value: float, low: float, high: float) -> None:

@@ -42,6 +42,18 @@ class Size(NamedTuple):
         return str(self.width) if self.width == self.height else f"{self.width}x{self.height}"
 
 
+class Box(NamedTuple):
+    """Written ``10x20x100x80``."""
+
+    left: int
+    top: int
+    width: int
+    height: int
+
+    def __str__(self) -> str:
+        return "x".join(map(str, self))
+
+
 def split_options(text: str) -> tuple[str, dict[str, str]]:
     """The name and its options. An option without a value is a switch turned on.
 
@@ -124,7 +136,7 @@ def _parse(key: str, text: str, kind: Any) -> Any:
     reader, wanted = _READERS[kind]
     try:
         return reader(text)
-    except (KeyError, ValueError):
+    except (KeyError, TypeError, ValueError):
         hint = ". Only train compares a list of values" if "/" in text else ""
         raise OptionError(f"{key}={text} is not understood: give {wanted}{hint}") from None
 
@@ -145,4 +157,5 @@ _READERS: dict[Any, tuple[Any, str]] = {
     int: (int, "a whole number"),
     float: (_finite, "a number"),
     Size: (_size, "a size such as 32 or 92x112"),
+    Box: (lambda text: Box(*map(int, text.split("x"))), "left, top, width and height, as in 10x20x100x80"),
 }

@@ -37,9 +37,8 @@ def check_output(
     which an existing one must have too. Without it, any header of the sort that mottle writes passes.
     """
     target = Path(path)
+    refuse_inputs(target, inputs)
     with _explained(target):
-        if any(_same_file(target, Path(each)) for each in inputs if isinstance(each, str | os.PathLike)):
-            raise OutputError(f"{target} is also an input: choose another name for the output")
         if target.is_dir():
             raise OutputError(f"{target} is a folder: give the name of a file to write")
         if not target.exists():
@@ -52,6 +51,12 @@ def check_output(
                 f"{target} exists and is not a {what} file like the one mottle would write: "
                 "choose another name, or delete it first"
             )
+
+
+def refuse_inputs(path: AnyPath, inputs: Iterable[object]) -> None:
+    """Refuse an output that is one of the inputs."""
+    if any(_same_file(Path(path), Path(each)) for each in inputs if isinstance(each, str | os.PathLike)):
+        raise OutputError(f"{path} is also an input: choose another name for the output")
 
 
 @contextmanager
@@ -140,7 +145,7 @@ def _is_own(path: Path, kind: Kind, columns: Sequence[str] | None) -> bool:
         return _has_member(path, "mottle-features.npy")
     if kind == "features" and head.startswith(b"PAR1"):
         return _is_own_parquet(path)
-    return _is_own_csv(path, kind, columns)
+    return (kind == "table" or columns is not None) and _is_own_csv(path, columns)
 
 
 def _has_member(path: Path, member: str) -> bool:
@@ -159,7 +164,7 @@ def _is_own_parquet(path: Path) -> bool:
     return False
 
 
-def _is_own_csv(path: Path, kind: Kind, columns: Sequence[str] | None) -> bool:
+def _is_own_csv(path: Path, columns: Sequence[str] | None) -> bool:
     try:
         with path.open(encoding="utf-8", errors="replace", newline="") as stream:
             header = next(csv.reader(stream), [])
@@ -170,11 +175,7 @@ def _is_own_csv(path: Path, kind: Kind, columns: Sequence[str] | None) -> bool:
         return False
     if columns is not None:
         return header == list(columns)
-    if header[0] != "path":
-        return False
-    if kind == "features":
-        return all(re.search(r"\d\W?$", name) for name in computed)
-    return not computed.isdisjoint(_RESULT_COLUMNS)
+    return header[0] == "path" and not computed.isdisjoint(_RESULT_COLUMNS)
 
 
 def _same_file(first: Path, second: Path) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from cyclopts import App, CycloptsError, Parameter
 
 from mottle import __version__
-from mottle.cli import classify, models
+from mottle.cli import classify, features, models
 from mottle.cli.console import messages_shown, say
 from mottle.errors import MottleError, OptionError
 
@@ -27,6 +27,8 @@ _COMMANDS: list[Callable[..., int]] = [
     classify.train,
     classify.evaluate,
     models.predict,
+    features.features,
+    features.show,
     models.info,
 ]
 for _order, _command in enumerate(_COMMANDS):
@@ -38,7 +40,12 @@ def run(arguments: Sequence[str]) -> int:
     """Run one command, and return its exit status."""
     try:
         with messages_shown():
-            return int(app(arguments, exit_on_error=False) or 0)
+            status = int(app(arguments, exit_on_error=False) or 0)
+        if {*arguments[:1]} & {"features", "show"} and {*arguments} & {*app.help_flags}:
+            from mottle.features.catalogue import catalogue  # Too slow to import for every command's help.
+
+            print(catalogue())
+        return status
     except CycloptsError:
         return WRONG_CALL
     except MottleError as error:

@@ -18,6 +18,13 @@ if TYPE_CHECKING:
 
 DONE, DONE_IN_PART = 0, 3
 Output = Annotated[Path, Parameter(name=["--output", "-o"])]
+Range = Annotated[
+    tuple[float, float] | None,
+    Parameter(
+        allow_leading_hyphen=True,
+        help="Black and white in pictures deeper than 8 bits, as in --range 0 4095.",
+    ),
+]
 OptionalOutput = Annotated[Path | None, Parameter(name=["--output", "-o"])]
 
 
@@ -27,8 +34,7 @@ class Reading:
     workers: int | None = None
     """How many pictures to work on at once. By default, one for each core."""
 
-    range: Annotated[tuple[float, float] | None, Parameter(allow_leading_hyphen=True)] = None
-    """Black and white in pictures deeper than 8 bits, as in --range 0 4095."""
+    range: Range = None
 
     def keywords(self) -> dict[str, Any]:
         """These options as the library takes them."""

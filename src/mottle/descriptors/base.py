@@ -28,12 +28,25 @@ class Descriptor(ABC):
     colour: ClassVar[bool] = False
     """Whether it reads three channels together, not one."""
 
+    takes_colour: ClassVar[bool] = False
+    """Whether, though it usually reads one channel, it can read three when a spec says ``channel=color``."""
+
     usual_steps: ClassVar[str] = ""
     """Options for the steps around it that apply unless a spec overrides them, such as ``size=32``."""
 
     @abstractmethod
     def picture(self, image: Array) -> Array:
         """What the descriptor sees in one picture of a stack, as uint8 grey or RGB of any size."""
+
+    @property
+    def learnt_bins(self) -> tuple[int, int] | None:
+        """Set if the last axis of a histogram has fine bins for training to merge: how many, and into how many."""
+        return None
+
+    @property
+    def local_length(self) -> int | None:
+        """Set if a row is a run of local descriptors of this length, which a codebook may pool."""
+        return None
 
 
 @dataclass(frozen=True)
@@ -66,11 +79,6 @@ class MapDescriptor(Descriptor):
         """A copy that takes any statistic of the whole picture from this stack, so that tiles agree."""
         return self
 
-    @property
-    def learnt_bins(self) -> tuple[int, int] | None:
-        """Set if the last axis of a histogram has fine bins for training to merge: how many, and into how many."""
-        return None
-
 
 @dataclass(frozen=True)
 class LayoutDescriptor(Descriptor):
@@ -90,8 +98,3 @@ class LayoutDescriptor(Descriptor):
     @abstractmethod
     def describe(self, stack: Array) -> Floats:
         """Features as float32 of shape (n, `length`)."""
-
-    @property
-    def local_length(self) -> int | None:
-        """Set if a row is a run of local descriptors of this length, which a codebook may pool."""
-        return None

@@ -9,6 +9,7 @@ import numpy as np
 from mottle.arrays import Floats, Integers
 from mottle.features.block import Block
 from mottle.features.recipe import Recipe
+from mottle.features.spec import column_prefixes
 from mottle.learning.stages import Stage
 
 
@@ -34,7 +35,7 @@ class Encoder:
         spans = _spans(recipe, blocks)
         chosen = slice(None) if using is None else using
         stages = (
-            block.finishing.fit(rows[chosen, start:stop])
+            block.fit(rows[chosen, start:stop]) if block.learns else ()
             for block, (start, stop) in zip(blocks, spans, strict=True)
         )
         return cls(spans, tuple(stages))
@@ -51,6 +52,16 @@ class Encoder:
                 part = stage.apply(part)
             parts.append(part)
         return np.ascontiguousarray(parts[0]) if len(parts) == 1 else np.concatenate(parts, axis=1)
+
+    def names(self, blocks: Sequence[Block]) -> list[str]:
+        """A distinct name for each column that `apply` gives."""
+        columns = []
+        for prefix, block, stages in zip(column_prefixes(blocks), blocks, self.stages, strict=True):
+            names = block.names()
+            for stage in stages:
+                names = stage.names(names)
+            columns += [f"{prefix}_{name}" for name in names]
+        return columns
 
 
 def _spans(recipe: Recipe, blocks: Sequence[Block]) -> Integers:

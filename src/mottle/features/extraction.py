@@ -1,16 +1,17 @@
 """Running a recipe over many pictures: in parallel, in order, and a few at a time."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from hashlib import blake2b
 from pathlib import Path
 
 import numpy as np
 
 from mottle.arrays import Array, Floats, Mask
 from mottle.errors import DataError, PictureError
+from mottle.features.batching import describe_sources
 from mottle.features.depth import RangeNeededError, learn_ranges
 from mottle.features.recipe import Recipe
 from mottle.images.decode import read_picture
@@ -22,7 +23,7 @@ from mottle.progress import Progress, log
 _CHUNK_PICTURES = 256
 _CHUNK_STORED_BYTES = 2**20
 _CHUNK_ROW_BYTES = 2**24
-_HELD_PIXEL_BYTES = 2**21
+_STACK_BYTES = 2**19
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +51,7 @@ def extract_batches(sources: Sequence[Source], recipe: Recipe, pool: Pool) -> It
     most = max(1, min(len(sources) // (4 * pool.size), _CHUNK_ROW_BYTES // (4 * recipe.length)))
     chunks = _chunks(sources, most)
     start = 0
-    for rows, digests, faults in pool.map(partial(_extract_chunk, recipe), chunks):
+    for rows, digests, faults in pool.map(partial(describe_sources, recipe), chunks):
         chunk = sources[start : start + len(rows)]
         start += len(rows)
         skipped = [Skipped(chunk[index].name, reason) for index, reason in sorted(faults.items())]
@@ -62,12 +63,7 @@ def extract_batches(sources: Sequence[Source], recipe: Recipe, pool: Pool) -> It
 
 def extract_all(sources: Sequence[Source], recipe: Recipe, pool: Pool) -> Extracted:
     """All the rows in one matrix, with the recipe's depth learnt from these pictures if it is not settled."""
-    if 4 * len(sources) * recipe.length > MATRIX_BYTES:
-        raise DataError(
-            f"{len(sources):,} pictures of {recipe.length:,} features each pass the limit of "
-            f"{MATRIX_BYTES >> 30} GB in memory: use shorter features or fewer pictures"
-        )
-    rows = np.empty((len(sources), recipe.length), np.float32)
+    rows = _matrix(len(sources), recipe)
     digests = np.empty(len(sources), np.uint64)
     kept: list[Source] = []
     skipped: list[Skipped] = []
@@ -79,8 +75,29 @@ def extract_all(sources: Sequence[Source], recipe: Recipe, pool: Pool) -> Extrac
             skipped += batch.skipped
     except RangeNeededError:
         return extract_all(sources, surveyed(sources, recipe, pool), pool)
-    settled = replace(recipe, depth=recipe.depth.settled())
+    settled = recipe.settled()
     return Extracted(kept, rows[: len(kept)], digests[: len(kept)], skipped, settled)
+
+
+def extract_alike(pictures: Array | Sequence[Array], recipe: Recipe, pool: Pool) -> Floats:
+    """The rows of uint8 arrays of one shape, with no work in Python for each picture."""
+    rows = _matrix(len(pictures), recipe)
+    step = max(1, _STACK_BYTES // max(pictures[0].size, recipe.length))
+
+    def describe(start: int) -> None:
+        rows[start : start + step] = recipe.describe(np.ascontiguousarray(pictures[start : start + step]))
+
+    deque((pool if len(pictures) > step else Pool(1)).map(describe, range(0, len(pictures), step)), maxlen=0)
+    return rows
+
+
+def _matrix(count: int, recipe: Recipe) -> Floats:
+    if 4 * count * recipe.length > MATRIX_BYTES:
+        raise DataError(
+            f"{count:,} pictures of {recipe.length:,} features each pass the limit of "
+            f"{MATRIX_BYTES >> 30} GB in memory: use shorter features or fewer pictures"
+        )
+    return np.empty((count, recipe.length), np.float32)
 
 
 def surveyed(sources: Sequence[Source], recipe: Recipe, pool: Pool) -> Recipe:
@@ -118,40 +135,3 @@ def _extremes(recipe: Recipe, chunk: list[Source]) -> list[tuple[str, float, flo
             if pixels.dtype != np.uint8 and picture.value_range is None:
                 found.append((pixels.dtype.name, float(pixels.min()), float(pixels.max())))
     return found
-
-
-def _extract_chunk(recipe: Recipe, chunk: list[Source]) -> tuple[Floats, Array, dict[int, str]]:
-    rows = np.zeros((len(chunk), recipe.length), np.float32)
-    digests = np.zeros(len(chunk), np.uint64)
-    faults: dict[int, str] = {}
-    held: dict[int, list[Array]] = {}
-    held_bytes = 0
-    for index, source in enumerate(chunk):
-        try:
-            picture = read_picture(source, least_side=recipe.decoded_side, grey=not recipe.colour)
-            held[index] = frames = recipe.framed(recipe.depth.scaled(picture))
-        except PictureError as error:
-            faults[index] = str(error)
-            continue
-        digests[index] = int.from_bytes(blake2b(picture.digest, digest_size=8).digest())
-        held_bytes += sum(frame.nbytes for frame in frames)
-        if held_bytes >= _HELD_PIXEL_BYTES:
-            faults |= _describe_held(recipe, held, rows)
-            held, held_bytes = {}, 0
-    return rows, digests, faults | _describe_held(recipe, held, rows)
-
-
-def _describe_held(recipe: Recipe, held: dict[int, list[Array]], rows: Floats) -> dict[int, str]:
-    """Fill the rows of some framed pictures, with one call for all those of one size and type."""
-    faults: dict[int, str] = {}
-    for position, view in enumerate(recipe.views):
-        alike: dict[tuple[object, ...], list[int]] = {}
-        for index, frames in held.items():
-            alike.setdefault((frames[position].shape, frames[position].dtype), []).append(index)
-        for indices in alike.values():
-            try:
-                for span, values in recipe.describe(view, np.array([held[i][position] for i in indices])):
-                    rows[indices, span] = values
-            except PictureError as error:
-                faults |= dict.fromkeys(indices, str(error))
-    return faults

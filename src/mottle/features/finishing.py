@@ -1,27 +1,74 @@
 """What happens to a block's values after pooling."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-
-import numpy as np
+from functools import partial
+from typing import Literal
 
 from mottle.arrays import Floats
-from mottle.learning.stages import Scaling, Stage
+from mottle.descriptors.base import Descriptor
+from mottle.errors import require_between
+from mottle.learning.codebooks import BagOfWords, FisherVector
+from mottle.learning.stages import MergedBins, Projection, Scaling, SquareRoot, Stage
 
 
 @dataclass(frozen=True)
 class Finishing:
     """The options of a block that act on its values, in this order."""
 
+    pool: Literal["bow", "fisher"] | None = None
+    """Pool local descriptors with a codebook, in place of joining them."""
+
+    words: int = 64
     sqrt: bool = False
     """Take signed square roots, which turns Euclidean distance between histograms into Hellinger's."""
 
     standardize: bool = False
     """Give each value zero mean and unit variance over the training pictures."""
 
-    def fixed(self, rows: Floats) -> Floats:
-        """The steps that learn nothing, and so run once for each picture."""
-        return np.copysign(np.sqrt(np.abs(rows)), rows) if self.sqrt else rows
+    pca: int | None = None
+    """Keep this many principal components."""
 
-    def fit(self, rows: Floats) -> tuple[Stage, ...]:
-        """The steps that learn from training rows."""
-        return (Scaling.standardizing(rows),) if self.standardize else ()
+    weight: float | None = None
+    """Scale the block so that its variances add up to this, however many values it has."""
+
+    def __post_init__(self) -> None:
+        require_between("words", self.words, 1, 4096)
+        if self.pca is not None:
+            require_between("pca", self.pca, 1, 4096)
+        if self.weight is not None:
+            require_between("weight", self.weight, 1e-6, 1e6)
+
+    def fixed(self, rows: Floats, descriptor: Descriptor) -> Floats:
+        """The steps that come before anything is learnt, and so run once for each picture."""
+        return SquareRoot().apply(rows) if self.sqrt and not self._regroups(descriptor) else rows
+
+    def learns(self, descriptor: Descriptor) -> bool:
+        return any(self._fitters(descriptor))
+
+    def fit(self, rows: Floats, descriptor: Descriptor) -> tuple[Stage, ...]:
+        """The remaining steps, fitted to training rows."""
+        stages: list[Stage] = []
+        for fitter in self._fitters(descriptor):
+            rows = stages[-1].apply(rows) if stages else rows
+            stages.append(fitter(rows))
+        return tuple(stages)
+
+    def _regroups(self, descriptor: Descriptor) -> bool:
+        return bool(self.pool or descriptor.learnt_bins)
+
+    def _fitters(self, descriptor: Descriptor) -> Iterator[Callable[[Floats], Stage]]:
+        if descriptor.learnt_bins:
+            fine, bins = descriptor.learnt_bins
+            yield partial(MergedBins.fit, fine=fine, bins=bins)
+        if self.pool and descriptor.local_length:
+            fit = BagOfWords.fit if self.pool == "bow" else FisherVector.fit
+            yield partial(fit, length=descriptor.local_length, words=self.words)
+        if self.sqrt and self._regroups(descriptor):
+            yield lambda _: SquareRoot()
+        if self.standardize:
+            yield Scaling.standardizing
+        if self.pca:
+            yield partial(Projection.principal, components=self.pca)
+        if self.weight:
+            yield partial(Scaling.weighting, variance=self.weight)

@@ -1,18 +1,22 @@
-"""Bringing a picture to its working size."""
+"""Bringing pictures to their working size."""
 
 from dataclasses import dataclass
 
-import cv2
+import numpy as np
 
 from mottle.arrays import Array
+from mottle.descriptors.resizing import resized
 from mottle.errors import OptionError, PictureError, require_between
 from mottle.limits import PICTURE_PIXELS, WORKING_SIDE
-from mottle.options import Size
+from mottle.options import Box, Size
 
 
 @dataclass(frozen=True)
 class Framing:
-    """The options of a block that change a picture's extent."""
+    """The options of a block that change a picture's extent, in this order."""
+
+    crop: Box | None = None
+    """Keep only this box of every picture."""
 
     size: Size | None = None
     """Resize to exactly this."""
@@ -24,6 +28,8 @@ class Framing:
     """Shrink a picture whose shorter side is more, keeping its proportions."""
 
     def __post_init__(self) -> None:
+        if self.crop and (min(self.crop) < 0 or min(self.crop[2:]) < 1):
+            raise OptionError(f"crop={self.crop} is no box: give left, top, width and height in pixels")
         for side in self.size or ():
             require_between("size", side, 1, WORKING_SIDE)
         if self.max_side is not None:
@@ -36,25 +42,37 @@ class Framing:
     @property
     def needed_side(self) -> int | None:
         """The shorter side beyond which more pixels are of no use; None if every pixel is used."""
-        return max(self.size) if self.size else self.max_side
+        return None if self.crop else max(self.size) if self.size else self.max_side
 
-    def shape_for(self, shape: tuple[int, ...]) -> tuple[int, int]:
+    @property
+    def fixed_shape(self) -> tuple[int, int] | None:
+        """The height and width that every picture gets, if there is one."""
+        if self.crop:
+            return self._shape_for((self.crop.height, self.crop.width))
+        return self.size.shape if self.size else None
+
+    def apply(self, stack: Array) -> Array:
+        if self.crop:
+            left, top, width, height = self.crop
+            if top + height > stack.shape[1] or left + width > stack.shape[2]:
+                raise PictureError(
+                    f"crop={self.crop} leaves this picture of {stack.shape[2]}×{stack.shape[1]}"
+                )
+            stack = np.ascontiguousarray(stack[:, top : top + height, left : left + width])
+        return resized_stack(stack, self._shape_for((stack.shape[1], stack.shape[2])))
+
+    def _shape_for(self, shape: tuple[int, int]) -> tuple[int, int]:
         if self.size:
             return self.size.shape
-        short = min(shape[:2])
+        short = min(shape)
         factor = min(max(short, self.min_side or short), self.max_side or short + WORKING_SIDE) / short
         height, width = round(shape[0] * factor), round(shape[1] * factor)
         if height * width > PICTURE_PIXELS:
             raise PictureError(f"too thin to enlarge: it is {shape[1]}×{shape[0]} pixels")
         return height, width
 
-    def apply(self, pixels: Array) -> Array:
-        return resized(pixels, self.shape_for(pixels.shape))
 
-
-def resized(pixels: Array, shape: tuple[int, int]) -> Array:
-    """Average areas to shrink, so that fine texture does not alias; interpolate linearly to enlarge."""
-    if pixels.shape[:2] == shape:
-        return pixels
-    shrinking = shape[0] <= pixels.shape[0] and shape[1] <= pixels.shape[1]
-    return cv2.resize(pixels, shape[::-1], interpolation=cv2.INTER_AREA if shrinking else cv2.INTER_LINEAR)
+def resized_stack(stack: Array, shape: tuple[int, int]) -> Array:
+    if stack.shape[1:3] == shape:
+        return stack
+    return np.array([resized(picture, shape) for picture in stack])

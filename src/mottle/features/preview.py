@@ -3,7 +3,7 @@
 import numpy as np
 
 from mottle.arrays import Array
-from mottle.features.framing import resized
+from mottle.descriptors.resizing import resized
 from mottle.features.recipe import Recipe
 from mottle.features.spec import block_text
 from mottle.images.decode import read_picture
@@ -23,12 +23,10 @@ def display_pixels(source: Source, recipe: Recipe, side: int) -> Array:
 def descriptor_views(source: Source, recipe: Recipe, most: int | None = None) -> list[tuple[str, Array]]:
     """The spec and the picture of each block, or of the first ``most``."""
     pixels = recipe.depth.settled().scaled(read_picture(source, least_side=recipe.decoded_side))
-    frames = {
-        index: frame
-        for frame, indices in zip(recipe.framed(pixels), recipe.views.values(), strict=True)
-        for index in indices
+    views = {
+        index: (block_text(recipe.blocks[index]), recipe.blocks[index].descriptor.picture(stack[0]))
+        for view, frames in zip(recipe.views, recipe.framed(pixels[None]), strict=True)
+        for index, stack in recipe.toned(view, frames)
+        if most is None or index < most
     }
-    return [
-        (block_text(block), block.descriptor.picture(frames[index]))
-        for index, block in enumerate(recipe.blocks[:most])
-    ]
+    return [views[index] for index in sorted(views)]

@@ -1,6 +1,6 @@
 """Every fixed step from a file to a row of features."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -8,7 +8,7 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from mottle.arrays import Array, Floats
-from mottle.descriptors.pixels import to_grey
+from mottle.descriptors.pixels import kernel_ready, to_grey
 from mottle.errors import OptionError, require_between
 from mottle.features.block import Block
 from mottle.features.depth import Depth, Range
@@ -54,6 +54,10 @@ class Recipe:
         low, high = value_range
         return replace(self, depth=replace(self.depth, given=(float(low), float(high))))
 
+    def settled(self) -> "Recipe":
+        """A recipe that takes deep pictures of an unknown range at their type's range, without a survey."""
+        return replace(self, depth=self.depth.settled())
+
     def only(self, blocks: Sequence[Block]) -> "Recipe":
         """A recipe for some of these blocks that reads pictures the same way, and so gives the same values."""
         return replace(self, spec=_full_text(blocks))
@@ -66,6 +70,11 @@ class Recipe:
     def length(self) -> int:
         return sum(block.length for block in self.blocks)
 
+    @property
+    def learns(self) -> bool:
+        """Whether any step is fitted to training pictures."""
+        return any(block.learns for block in self.blocks)
+
     @cached_property
     def spans(self) -> list[slice]:
         """Each block's columns in a row."""
@@ -76,33 +85,43 @@ class Recipe:
         """The indices of the blocks that use each view."""
         views: dict[View, list[int]] = {}
         for index, block in enumerate(self.blocks):
-            views.setdefault((block.framing, block.descriptor.colour), []).append(index)
+            views.setdefault((block.framing, block.colour), []).append(index)
         return views
-
-    @cached_property
-    def colour(self) -> bool:
-        return any(colour for _, colour in self.views)
 
     def __str__(self) -> str:
         return "+".join(map(block_text, self.blocks))
 
-    def framed(self, pixels: Array) -> list[Array]:
-        """One scaled picture as each view has it."""
+    def framed(self, stack: Array) -> list[Array]:
+        """A stack of scaled pictures as each view has it."""
         grey = None
         frames = []
         for framing, colour in self.views:
             if colour:
-                frame = framing.apply(pixels)
-                frames.append(frame if frame.ndim == 3 else np.repeat(frame[..., None], 3, axis=2))
+                frame = framing.apply(stack)
+                frames.append(frame if frame.ndim == 4 else np.repeat(frame[..., None], 3, axis=3))
             else:
                 if grey is None:
-                    grey = pixels if pixels.ndim == 2 else to_grey(pixels)
+                    grey = stack if stack.ndim == 3 else to_grey(stack)
                 frames.append(framing.apply(grey))
         return frames
 
-    def describe(self, view: View, stack: Array) -> list[tuple[slice, Floats]]:
-        """The columns that a stack of one view's frames fills, with their values."""
-        return [(self.spans[index], self.blocks[index].describe(stack)) for index in self.views[view]]
+    def toned(self, view: View, frames: Array) -> Iterator[tuple[int, Array]]:
+        """The index of each block that uses a view, with the stack that its descriptor reads."""
+        shared: dict[object, Array] = {}
+        frames = kernel_ready(frames)
+        return ((index, self.blocks[index].toning.apply(frames, shared)) for index in self.views[view])
+
+    def fill(self, view: View, frames: Array, rows: Floats, which: slice | list[int]) -> None:
+        """Describe a stack of one view's frames into its columns of some rows."""
+        for index, stack in self.toned(view, frames):
+            rows[which, self.spans[index]] = self.blocks[index].describe(stack)
+
+    def describe(self, stack: Array) -> Floats:
+        """A row for each of a stack of scaled pictures."""
+        rows = np.empty((len(stack), self.length), np.float32)
+        for view, frames in zip(self.views, self.framed(stack), strict=True):
+            self.fill(view, frames, rows, slice(None))
+        return rows
 
 
 def _full_text(blocks: Sequence[Block]) -> str:

@@ -37,12 +37,11 @@ class Picture:
     """16 bytes that are equal for equal pixels, whatever held them. Reduced decoding changes them."""
 
 
-def read_picture(source: Source, *, least_side: int | None = None, grey: bool = False) -> Picture:
+def read_picture(source: Source, *, least_side: int | None = None) -> Picture:
     """Decode and crop a picture, or raise `PictureError` with the cause.
 
     With ``least_side``, an uncropped JPEG may come at a half, a quarter or an eighth of its size, as long as
-    its shorter side keeps that many pixels. ``grey`` says that colour is not needed. Colour comes all the
-    same, because no decoder's own grey equals the grey of its RGB.
+    its shorter side keeps that many pixels.
 
     >>> source = Source("#0", np.arange(12, dtype=np.uint8).reshape(3, 4), box=(1, 0, 3, 2))
     >>> read_picture(source).pixels.tolist()

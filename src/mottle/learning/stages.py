@@ -1,17 +1,69 @@
 """Fitted maps from rows to rows."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Annotated, TypeAlias
+from typing import Annotated
 
 import numpy as np
 
-from mottle.arrays import Floats
+from mottle.arrays import Floats, Integers
 
 SEED = 0
+_EXACT_COLUMNS = 512
+
+
+class Stage(ABC):
+    """A frozen dataclass of arrays that maps float32 rows to float32 rows."""
+
+    @abstractmethod
+    def apply(self, rows: Floats) -> Floats:
+        """New rows. The given ones are left as they are."""
+
+    def names(self, before: list[str]) -> list[str]:
+        """The names of the new columns, given the old."""
+        return before
 
 
 @dataclass(frozen=True, eq=False)
-class Scaling:
+class SquareRoot(Stage):
+    """Keeps each value's sign."""
+
+    def apply(self, rows: Floats) -> Floats:
+        return np.asarray(np.copysign(np.sqrt(np.abs(rows)), rows))
+
+
+@dataclass(frozen=True, eq=False)
+class MergedBins(Stage):
+    """Joins the fine bins of each of a row's histograms into bins that training pictures fill about equally."""
+
+    bin_of: Annotated[Integers, "fine"]
+    bins: int
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.bin_of.min() <= self.bin_of.max() < self.bins <= len(self.bin_of):
+            raise ValueError("its bins do not match")
+
+    @classmethod
+    def fit(cls, rows: Floats, fine: int, bins: int) -> "MergedBins":
+        """
+        >>> MergedBins.fit(np.array([[0.5, 0.1, 0.1, 0.3]]), fine=4, bins=2).bin_of.tolist()
+        [0, 1, 1, 1]
+        """
+        mass = rows.sum(axis=0, dtype=np.float64).reshape(-1, fine).sum(axis=0) + 1e-12
+        middles = (np.cumsum(mass) - mass / 2) / mass.sum()
+        return cls(np.minimum(middles * bins, bins - 1).astype(np.int64), bins)
+
+    def apply(self, rows: Floats) -> Floats:
+        merge = np.eye(self.bins, dtype=np.float32)[self.bin_of]
+        return np.asarray(rows.reshape(-1, len(merge)) @ merge).reshape(len(rows), -1)
+
+    def names(self, before: list[str]) -> list[str]:
+        stems = [name.rstrip("0123456789") for name in before[:: len(self.bin_of)]]
+        return [f"{stem}{number}" for stem in stems for number in range(self.bins)]
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling(Stage):
     """Shifts each column, then scales it."""
 
     mean: Annotated[Floats, "columns"]
@@ -29,6 +81,13 @@ class Scaling:
         varies = variance > (1e-6 * mean) ** 2
         return cls(mean, np.where(varies, 1 / np.sqrt(np.where(varies, variance, 1)), 0).astype(np.float32))
 
+    @classmethod
+    def weighting(cls, rows: Floats, variance: float) -> "Scaling":
+        """Zero mean, and one factor for all columns that makes their variances add up to ``variance``."""
+        mean, each = moments(rows)
+        varies = each.sum() > 1e-12 * (mean @ mean)
+        return cls(mean, np.full_like(mean, np.sqrt(variance / each.sum()) if varies else 0))
+
     def apply(self, rows: Floats) -> Floats:
         scaled = rows - self.mean
         scaled *= self.factor
@@ -36,7 +95,7 @@ class Scaling:
 
 
 @dataclass(frozen=True, eq=False)
-class Projection:
+class Projection(Stage):
     """Onto principal components."""
 
     mean: Annotated[Floats, "columns"]
@@ -44,13 +103,20 @@ class Projection:
 
     @classmethod
     def principal(cls, rows: Floats, components: int) -> "Projection":
-        """The leading components, by randomised subspace iteration (Halko, Martinsson and Tropp, 2011)."""
+        """The leading components, at most one for each row or column.
+
+        Wide rows go by randomised subspace iteration (Halko, Martinsson and Tropp, 2011).
+        """
         mean, _ = moments(rows)
         centred = rows - mean
-        width = min(components + 16, *centred.shape)
-        basis = np.random.default_rng(SEED).standard_normal((centred.shape[1], width), np.float32)
-        for _ in range(4):
-            basis = np.linalg.qr(centred.T @ (centred @ basis))[0]
+        components = min(components, *rows.shape)
+        if rows.shape[1] <= _EXACT_COLUMNS:
+            basis = np.eye(rows.shape[1], dtype=np.float32)
+        else:
+            shape = rows.shape[1], min(components + 16, *rows.shape)
+            basis = np.random.default_rng(SEED).standard_normal(shape, np.float32)
+            for _ in range(4):
+                basis = np.linalg.qr(centred.T @ (centred @ basis))[0]
         projected = (centred @ basis).astype(np.float64)
         axes = basis @ np.linalg.eigh(projected.T @ projected)[1][:, ::-1][:, :components]
         axes *= np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(axes.shape[1])])
@@ -59,8 +125,13 @@ class Projection:
     def apply(self, rows: Floats) -> Floats:
         return np.asarray((rows - self.mean) @ self.axes)
 
+    def names(self, before: list[str]) -> list[str]:
+        return [f"pc{number + 1}" for number in range(self.axes.shape[1])]
 
-Stage: TypeAlias = Scaling | Projection
+
+def unit_rows(rows: Floats) -> Floats:
+    """Each row scaled to length 1, unless it is all zero."""
+    return np.asarray(rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), np.float32(1e-20)))
 
 
 def moments(rows: Floats) -> tuple[Floats, Floats]:

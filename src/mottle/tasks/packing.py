@@ -7,6 +7,7 @@ and axes of one name must agree within a dataclass. Class and field names are pa
 import math
 from dataclasses import fields, is_dataclass
 from functools import cache
+from inspect import isabstract
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
@@ -51,6 +52,8 @@ def unpack(packed: Any, kind: Any, arrays: dict[str, Array], axes: dict[str, int
         return {key: unpack(item, arguments[1], arrays) for key, item in _expect(packed, dict).items()}
     if origin is Literal:
         return arguments[arguments.index(packed)]
+    if isabstract(kind):
+        kind = {each.__name__: each for each in kind.__subclasses__()}[packed["type"]]
     if isinstance(kind, type) and is_dataclass(kind):
         shared: dict[str, int] = {}
         return kind(

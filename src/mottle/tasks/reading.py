@@ -1,56 +1,17 @@
 """From a user's input to rows of features, with an account of every file that gave none."""
 
 from collections.abc import Callable
-from concurrent.futures import Executor
-from dataclasses import replace
 from typing import TypeVar
 
-from mottle.arrays import Floats
-from mottle.errors import DataError, PictureError
-from mottle.features.depth import Range
-from mottle.features.encoder import Encoder
+from mottle.errors import DataError
 from mottle.features.extraction import Extracted, extract_all, extract_batches
 from mottle.features.recipe import Recipe
-from mottle.images.inputs import Input, collect
 from mottle.images.sources import Collection, Skipped, Source
 from mottle.parallel import Pool
 from mottle.progress import counted, log
 from mottle.tasks.results import Intake
 
 T = TypeVar("T")
-
-
-def extract(
-    images: Input,
-    features: str = "multiscale-lbp",
-    *,
-    value_range: Range | None = None,
-    workers: int | None = None,
-    executor: Executor | None = None,
-) -> Floats:
-    """The features of some pictures, as float32 with a row for each, in order.
-
-    Steps that learn, such as ``standardize``, are fitted to these pictures. A bare matrix cannot say that a
-    row is missing, so an unusable picture raises `PictureError`.
-
-    >>> import numpy as np
-    >>> extract([np.zeros((20, 30), np.uint8)] * 2, "lbp:points=4").tolist()
-    [[0.0, 0.0, 0.0, 0.0, 1.0, 0.0], [0.0, 0.0, 0.0, 0.0, 1.0, 0.0]]
-    """
-    extracted = read_every_row(images, Recipe.of(features, value_range), Pool(workers, executor))
-    return Encoder.fit(extracted.recipe, extracted.rows).apply(extracted.rows)
-
-
-def read_every_row(images: Input, recipe: Recipe, pool: Pool) -> Extracted:
-    """A row for each picture, or an error that names the first that has none."""
-    collection = collect(images)
-    extracted = extract_all(collection.sources, recipe, pool)
-    if skipped := collection.skipped + extracted.skipped:
-        others = f" ({counted(len(skipped) - 1, 'other picture')} failed too)" if len(skipped) > 1 else ""
-        raise PictureError(f"{skipped[0].name}: {skipped[0].reason}{others}")
-    if not extracted.sources:
-        raise DataError("found no pictures")
-    return extracted
 
 
 def read_rows(collection: Collection, recipe: Recipe, pool: Pool) -> tuple[Extracted, Intake]:
@@ -66,7 +27,7 @@ def answer_in_batches(
     sources: list[Source] = []
     skipped: list[Skipped] = []
     answers = []
-    for batch in extract_batches(collection.sources, replace(recipe, depth=recipe.depth.settled()), pool):
+    for batch in extract_batches(collection.sources, recipe.settled(), pool):
         sources += batch.sources
         skipped += batch.skipped
         if batch.sources:

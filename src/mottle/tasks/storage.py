@@ -9,7 +9,7 @@ from os import PathLike
 from pathlib import Path
 from pkgutil import resolve_name
 from tokenize import TokenError
-from typing import Any, ClassVar, TypeVar
+from typing import Any, BinaryIO, ClassVar, TypeVar
 
 import numpy as np
 
@@ -24,8 +24,9 @@ FORMAT_VERSION = 1
 _HEADER = "mottle"
 _KINDS = {
     "classifier": "mottle.tasks.classify.model:Classifier",
+    "extractor": "mottle.tasks.extractor:Extractor",
 }
-_DAMAGE = (
+DAMAGE = (
     *(ValueError, TypeError, LookupError, ArithmeticError, RuntimeError, EOFError, SyntaxError),
     *(OSError, zipfile.BadZipFile, zlib.error, TokenError),
 )
@@ -48,6 +49,11 @@ class Model(ABC):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model file. It replaces only another of mottle's models."""
+        with replacing(path, "model") as temporary, temporary.open("wb") as stream:
+            self.write(stream)
+
+    def write(self, stream: BinaryIO) -> None:
+        """Write the model file's bytes."""
         arrays: dict[str, Array] = {}
         header = {
             "format": FORMAT_VERSION,
@@ -58,9 +64,8 @@ class Model(ABC):
         if (size := sum(array.nbytes for array in arrays.values())) > MODEL_BYTES:
             raise ModelFileError(f"the model takes {_over_limit(size)}: use shorter features")
         arrays = {_HEADER: np.frombuffer(json.dumps(header, allow_nan=False).encode(), np.uint8), **arrays}
-        with replacing(path, "model") as temporary, temporary.open("wb") as stream:
-            write: Any = np.savez_compressed if self.compressed else np.savez
-            write(stream, **arrays)
+        write: Any = np.savez_compressed if self.compressed else np.savez
+        write(stream, **arrays)
 
     def __repr__(self) -> str:
         return f"<mottle {self.kind}: {self.info()['features']}>"
@@ -74,15 +79,20 @@ def load(path: str | PathLike[str]) -> Any:
     except OSError as error:
         raise ModelFileError(f"cannot open the model {file}: {error.strerror}") from None
     with stream:
-        if stream.read(2) != b"PK":
-            raise _foreign(file)
-        try:
-            with zipfile.ZipFile(stream) as archive:
-                return _read(file, archive)
-        except _DAMAGE as error:
-            raise ModelFileError(
-                f"{file} is damaged ({error}): restore it from a copy, or make it again"
-            ) from None
+        return read_model(stream, file)
+
+
+def read_model(stream: BinaryIO, file: Path) -> Model:
+    """The model whose bytes are in a stream. Errors name ``file``."""
+    if stream.read(2) != b"PK":
+        raise _foreign(file)
+    try:
+        with zipfile.ZipFile(stream) as archive:
+            return _read(file, archive)
+    except DAMAGE as error:
+        raise ModelFileError(
+            f"{file} is damaged ({error}): restore it from a copy, or make it again"
+        ) from None
 
 
 def load_as(kind: type[M], model: "Model | str | PathLike[str]") -> M:

@@ -1,0 +1,52 @@
+"""The commands that give features themselves."""
+
+from pathlib import Path
+from typing import Any
+
+from mottle.cli.common import DONE, READING, RESULTS, Output, Range, Reading, Results
+from mottle.cli.console import say
+from mottle.progress import counted
+
+
+def features(
+    inputs: list[Path],
+    /,
+    *,
+    output: Output,
+    features: str = "multiscale-lbp",
+    reading: Reading = READING,
+    results: Results = RESULTS,
+) -> int:
+    """Save a row of features for each picture.
+
+    Args:
+        inputs: Pictures, folders or CSV manifests.
+        output: The file to write, ending in .npz, .csv or .parquet.
+        features: A SPEC, as listed below. By default multiscale-lbp.
+    """
+    import mottle
+    from mottle.outputs import refuse_inputs
+
+    def show(saved: Any) -> None:
+        say(f"Saved {counted(len(saved), 'row')} of {counted(len(saved.names), 'value')}: {output}")
+
+    refuse_inputs(output, inputs)
+    results = results.prepared(*inputs, output)
+    return results.deliver(mottle.save_features(inputs, output, features, **reading.keywords()), show)
+
+
+def show(image: Path, /, *, output: Output, features: str = "lbp", range: Range = None) -> int:
+    """Draw what some descriptors see in a picture.
+
+    Args:
+        image: The picture.
+        output: The picture to write, ending in .png, .jpg or .tiff.
+        features: A SPEC, as listed below. By default lbp.
+    """
+    import mottle
+    from mottle.outputs import check_output
+
+    check_output(output, "picture", [image])
+    mottle.show(image, features, output, value_range=range)
+    say(f"Saved: {output}")
+    return DONE

@@ -1,0 +1,82 @@
+"""One worker's job: reading some pictures, and describing those of one size in one call."""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import nullcontext
+from hashlib import blake2b
+
+import numpy as np
+
+from mottle.arrays import Array, Floats
+from mottle.errors import PictureError
+from mottle.features.recipe import Recipe
+from mottle.images.decode import read_picture
+from mottle.images.sources import Source
+
+_HELD_PIXEL_BYTES = 2**21
+_TINY_PIXELS = 80 * 80
+
+_reading_tiny = threading.Lock()
+"""Threads that read tiny pictures together spend their time passing the GIL back and forth, so they take turns."""
+
+
+def _new_lock() -> None:
+    global _reading_tiny
+    _reading_tiny = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_new_lock)
+
+
+def describe_sources(recipe: Recipe, sources: list[Source]) -> tuple[Floats, Array, dict[int, str]]:
+    """A row and a digest for each source, and the cause for each index whose row means nothing."""
+    batch = _Batch(recipe, len(sources))
+    waiting = enumerate(sources)
+    for index, source in waiting:
+        tiny = batch.read(index, source) <= _TINY_PIXELS
+        with _reading_tiny if tiny else nullcontext():
+            batch.read_until_full(waiting)
+        batch.describe()
+    return batch.rows, batch.digests, batch.faults
+
+
+class _Batch:
+    def __init__(self, recipe: Recipe, count: int) -> None:
+        self.recipe = recipe
+        self.rows = np.zeros((count, recipe.length), np.float32)
+        self.digests = np.zeros(count, np.uint64)
+        self.faults: dict[int, str] = {}
+        self._frames: dict[int, list[Array]] = {}
+        self._held = 0
+
+    def read(self, index: int, source: Source) -> int:
+        """Read and frame one picture, and return how many pixels it had."""
+        try:
+            picture = read_picture(source, least_side=self.recipe.decoded_side)
+            self._frames[index] = frames = self.recipe.framed(self.recipe.depth.scaled(picture)[None])
+        except PictureError as error:
+            self.faults[index] = str(error)
+            return 0
+        self.digests[index] = int.from_bytes(blake2b(picture.digest, digest_size=8).digest())
+        self._held += max(picture.pixels.size, sum(frame.nbytes for frame in frames))
+        return int(picture.pixels.shape[0] * picture.pixels.shape[1])
+
+    def read_until_full(self, waiting: Iterator[tuple[int, Source]]) -> None:
+        while self._held < _HELD_PIXEL_BYTES and (item := next(waiting, None)):
+            self.read(*item)
+
+    def describe(self) -> None:
+        """Fill the rows of the pictures that are held, and let them go."""
+        for position, view in enumerate(self.recipe.views):
+            alike: dict[tuple[object, ...], list[int]] = {}
+            for index, frames in self._frames.items():
+                alike.setdefault((frames[position].shape, frames[position].dtype), []).append(index)
+            for indices in alike.values():
+                stack = np.concatenate([self._frames[index][position] for index in indices])
+                try:
+                    self.recipe.fill(view, stack, self.rows, indices)
+                except PictureError as error:
+                    self.faults |= dict.fromkeys(indices, str(error))
+        self._frames, self._held = {}, 0

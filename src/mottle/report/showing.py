@@ -1,0 +1,87 @@
+"""A sheet of what each descriptor sees in one picture."""
+
+from os import PathLike
+from textwrap import fill
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from mottle.arrays import Array, Floats
+from mottle.errors import DataError, PictureError
+from mottle.features.depth import Range
+from mottle.features.preview import descriptor_views, display_pixels
+from mottle.features.recipe import Recipe
+from mottle.images.decode import read_picture
+from mottle.images.inputs import Input, collect
+from mottle.outputs import save_picture
+
+_SIDE, _GAP, _CHART, _CAPTION = 384, 20, 64, 56
+_PER_ROW = 4
+_INK, _BARS = "#1c2426", "#0d8f84"
+
+
+def show(
+    image: Input,
+    features: str = "lbp",
+    path: str | PathLike[str] | None = None,
+    *,
+    value_range: Range | None = None,
+) -> Image.Image:
+    """The picture beside each block's map and a chart of its values. Saved too, if there is a ``path``.
+
+    >>> show(np.zeros((40, 40), np.uint8), "lbp+hog").size
+    (1232, 544)
+    """
+    recipe = Recipe.of(features, value_range).settled()
+    source, *others = collect(image).sources
+    if others:
+        raise DataError(f"that is {len(others) + 1:,} pictures: give one to show")
+    try:
+        row = recipe.describe(
+            recipe.depth.scaled(read_picture(source, least_side=recipe.decoded_side))[None]
+        )[0]
+        panels = [_panel("picture", display_pixels(source, recipe, _SIDE), None)]
+        for (caption, pixels), span in zip(descriptor_views(source, recipe), recipe.spans, strict=True):
+            panels.append(_panel(f"{caption} ({len(row[span]):,} values)", pixels, row[span]))
+    except PictureError as error:
+        raise PictureError(f"{source.name}: {error}") from None
+    width, height = (side + _GAP for side in panels[0].size)
+    sheet = Image.new(
+        "RGB",
+        (min(len(panels), _PER_ROW) * width + _GAP, -(-len(panels) // _PER_ROW) * height + _GAP),
+        "white",
+    )
+    for index, panel in enumerate(panels):
+        sheet.paste(panel, (_GAP + index % _PER_ROW * width, _GAP + index // _PER_ROW * height))
+    if path is not None:
+        save_picture(path, np.asarray(sheet))
+    return sheet
+
+
+def _panel(caption: str, pixels: Array, values: Floats | None) -> Image.Image:
+    panel = Image.new("RGB", (_SIDE, _SIDE + _CHART + _CAPTION), "white")
+    picture = Image.fromarray(pixels)
+    factor = _SIDE / max(picture.size)
+    size = max(1, round(picture.width * factor)), max(1, round(picture.height * factor))
+    # Averaging many neighbouring codes would turn them into an even grey.
+    resampling = Image.Resampling.BOX if 0.5 <= factor < 1 else Image.Resampling.NEAREST
+    panel.paste(picture.resize(size, resampling), ((_SIDE - size[0]) // 2, (_SIDE - size[1]) // 2))
+    draw = ImageDraw.Draw(panel)
+    if values is not None:
+        _chart(draw, values)
+    draw.multiline_text((0, _SIDE + _CHART + 4), fill(caption, 54), _INK, ImageFont.load_default(14))
+    return panel
+
+
+def _chart(draw: ImageDraw.ImageDraw, values: Floats) -> None:
+    """A bar for each value or, where they outnumber the pixels, for the extremes of each run."""
+    starts = np.linspace(0, len(values), min(len(values), _SIDE), endpoint=False).astype(int)
+    lows, highs = (
+        np.minimum(np.minimum.reduceat(values, starts), 0),
+        np.maximum(np.maximum.reduceat(values, starts), 0),
+    )
+    scale = (_CHART - 10) / (float(highs.max() - lows.min()) or 1)
+    zero, step = _SIDE + 8 + float(highs.max()) * scale, _SIDE / len(starts)
+    for index, (low, high) in enumerate(zip(lows.tolist(), highs.tolist(), strict=True)):
+        left = index * step
+        draw.rectangle((left, zero - high * scale, left + max(0, step - 2), zero - low * scale), _BARS)

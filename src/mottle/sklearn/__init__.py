@@ -1,0 +1,19 @@
+"""mottle for scikit-learn's `Pipeline` and `GridSearchCV`: a transformer for each descriptor, and for any spec."""
+
+from typing import Any
+
+from mottle.descriptors.registry import DESCRIPTORS
+from mottle.sklearn.transformers import Features, transformer_for
+
+_TRANSFORMERS = {each.__name__: transformer_for(each) for each in DESCRIPTORS.values()}
+__all__ = ["Features", *_TRANSFORMERS]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _TRANSFORMERS:
+        raise AttributeError(f"mottle.sklearn has no {name!r}; it has {', '.join(__all__)}")
+    return _TRANSFORMERS[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

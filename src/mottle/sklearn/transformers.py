@@ -1,0 +1,132 @@
+"""Transformers from pictures to feature rows."""
+
+from dataclasses import field, make_dataclass
+from inspect import getdoc
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from mottle.arrays import Array, Floats
+from mottle.descriptors.base import Descriptor
+from mottle.errors import DataError
+from mottle.features.depth import Range
+from mottle.features.encoder import Encoder
+from mottle.features.recipe import Recipe
+from mottle.features.spec import defaults_of, options_of, parse_spec, parts_of
+from mottle.options import Box, Size, joined, spell
+from mottle.parallel import Pool
+from mottle.tasks.extractor import Extractor
+
+
+def pictures_in(samples: Any) -> Any:
+    """scikit-learn's X, whose first axis is always the samples, as mottle's input."""
+    if not hasattr(samples, "__array__"):
+        return samples
+    array = np.asarray(samples)
+    if array.dtype.kind in "OUT" and array.shape[1:] in ((), (1,)):
+        return array.ravel().tolist()
+    if array.ndim < 3:
+        raise DataError(
+            f"X has the shape {array.shape}, but each sample must be a picture or a path: "
+            "reshape rows to (n, height, width), or put a single picture in a list"
+        )
+    return list(array) if array.shape[2] <= 4 else array
+
+
+class TakesPictures:
+    """Tells scikit-learn that samples are pictures or paths, not rows."""
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()  # type: ignore[misc]
+        tags.input_tags.two_d_array = False
+        tags.input_tags.three_d_array = tags.input_tags.string = True
+        return tags
+
+
+class _Transformer(TakesPictures, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    value_range: Range | None
+    workers: int | None
+
+    def _spec(self) -> str:
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn whatever the spec leaves to training, and the range of deep pictures."""
+        self.fit_transform(X)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Floats:
+        recipe = Recipe.of(self._spec(), self.value_range)
+        self.extractor_, rows = Extractor.fit(pictures_in(X), recipe, Pool(self.workers))
+        return rows
+
+    def transform(self, X: Any) -> Floats:
+        """A float32 row for each picture. If nothing is left to training, there is no need to fit first."""
+        return self._extractor().transform(pictures_in(X), Pool(self.workers))
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        return np.array(self._extractor().names(), dtype=object)
+
+    def _extractor(self) -> Extractor:
+        recipe = Recipe.of(self._spec(), self.value_range).settled()
+        if not hasattr(self, "extractor_") and not recipe.learns:
+            return Extractor(recipe, Encoder.fit(recipe, np.empty((0, recipe.length), np.float32)))
+        check_is_fitted(self)
+        return self.extractor_
+
+
+class Features(_Transformer):
+    """The features of any spec.
+
+    >>> Features("lbp+mean-rgb").fit_transform(np.zeros((5, 16, 16), np.uint8)).shape
+    (5, 13)
+    """
+
+    def __init__(
+        self, spec: str = "multiscale-lbp", *, value_range: Range | None = None, workers: int | None = None
+    ):
+        self.spec = spec
+        self.value_range = value_range
+        self.workers = workers
+
+    def _spec(self) -> str:
+        return self.spec
+
+
+def transformer_for(descriptor: type[Descriptor]) -> type:
+    """A transformer whose parameters are the descriptor's options in a spec."""
+    (block,) = parse_spec(descriptor.name)
+    defaults = {name: value for part in parts_of(block) for name, value in vars(part).items()}
+    parameters = {key: defaults[key.replace("-", "_")] for key in options_of(block)}
+
+    def _spec(self: Any) -> str:
+        options = {key: _spelled(getattr(self, key.replace("-", "_"))) for key in parameters}
+        return joined(descriptor.name, options, defaults_of(descriptor))
+
+    fields = [(key.replace("-", "_"), Any, field(default=_plain(value))) for key, value in parameters.items()]
+    fields += [(name, Any, field(default=None)) for name in ("value_range", "workers")]
+    summary = (getdoc(descriptor) or "").partition("\n")[0]
+    namespace = {
+        "_spec": _spec,
+        "__doc__": f"{summary}\n\nThe parameters are the options of ``{descriptor.name}`` in a spec. "
+        "A size is one number, or (height, width).",
+    }
+    made = make_dataclass(
+        descriptor.__name__, fields, bases=(_Transformer,), namespace=namespace, repr=False, eq=False
+    )
+    made.__module__ = "mottle.sklearn"  # Where pickle finds it.
+    return made
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Size):
+        return value.width if value.width == value.height else value.shape
+    return value
+
+
+def _spelled(value: Any) -> str:
+    if isinstance(value, tuple | list) and not isinstance(value, Size | Box):
+        return "x".join(map(spell, value[::-1] if len(value) == 2 else value))
+    return spell(value)

@@ -1,0 +1,1 @@
+"""Files of feature rows: npz, CSV and Parquet."""
