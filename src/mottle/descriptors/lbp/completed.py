@@ -7,6 +7,7 @@ c   one bit: the centre is at least the picture's mean grey level
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import prod
 from typing import ClassVar, Literal, Self, get_args
 
@@ -48,7 +49,7 @@ class CLBP(family.PatternDescriptor):
                 family.require_level(option, getattr(self, option))
         super().__post_init__()
 
-    @property
+    @cached_property
     def _counts(self) -> list[int]:
         return [2 if part == "c" else self._label_count for part in self.parts]
 
@@ -95,11 +96,11 @@ class CLBP(family.PatternDescriptor):
     ) -> Floats:
         if self.mean_magnitude is not None:
             return np.full(len(stack), float(self.mean_magnitude))
-        counted = levels.counted_pixels(stack.shape[1:], self.reach, inside).ravel()
+        counted = levels.counted_pixels(stack.shape[1:], self.reach, inside)
         totals = np.zeros(len(stack), np.int64)
         for run in found:
-            levels.add_steps(run.magnitudes, run.span.start, counted, totals)
-        return totals / (levels.STEPS * int(self.points) * max(np.count_nonzero(counted), 1))
+            levels.add_steps(run.magnitudes, run.span.start, counted.flags, totals)
+        return totals / (counted.divisor * int(self.points))
 
     def _mean_levels(self, steps: Integers, mask: Mask | None) -> Floats:
         if self.mean_level is not None:

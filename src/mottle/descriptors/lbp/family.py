@@ -14,6 +14,7 @@ from mottle import limits
 from mottle.arrays import Array, Floats, Integers, Mask
 from mottle.descriptors.base import MapDescriptor
 from mottle.descriptors.cells import Cells
+from mottle.descriptors.lanes import add, multiply
 from mottle.descriptors.lbp.descriptor import LBP
 from mottle.descriptors.lbp.functions import Size, chosen_cells, nothing_to_count
 from mottle.descriptors.lbp.mappings import Labelling, Mapping, make_labelling
@@ -22,6 +23,7 @@ from mottle.descriptors.lbp.ring import Ring, make_ring
 from mottle.descriptors.pixels import checked_mask, kernel_ready, unit_stack
 from mottle.descriptors.pooling import count_labels
 from mottle.errors import OptionError
+from mottle.jit import kernel
 
 Range = tuple[float, float]
 
@@ -62,14 +64,15 @@ class RingDescriptor(MapDescriptor):
 
     def describe(self, stack: Array, cells: Cells, mask: Mask | None = None) -> Floats:
         inside = None if mask is None else self._inside(mask)
-        out = np.empty((len(stack), *cells.shape, self.length), np.float32)
+        length, reach = self.length, self.reach
+        out = np.empty((len(stack), *cells.shape, length), np.float32)
         for piece in pieces(stack):
             maps = self._maps(kernel_ready(stack[piece]), mask, inside)
             if len(maps) == 1:
-                count_labels(maps[0], self.length, cells, inside, margin=self.reach, out=out[piece])
+                count_labels(maps[0], length, cells, inside, margin=reach, out=out[piece])
             else:
-                bins = self.length // len(maps)
-                parts = [count_labels(labels, bins, cells, inside, margin=self.reach) for labels in maps]
+                bins = length // len(maps)
+                parts = [count_labels(labels, bins, cells, inside, margin=reach) for labels in maps]
                 np.divide(np.concatenate(parts, axis=-1), len(maps), out=out[piece])
         return out
 
@@ -86,11 +89,11 @@ class PatternDescriptor(RingDescriptor):
 
     mapping: Mapping = "riu2"
 
-    @property
+    @cached_property
     def _labelling(self) -> Labelling:
         return histogram_labelling(make_labelling(self._ring.points, self.mapping, None))
 
-    @cached_property
+    @property
     def _label_count(self) -> int:
         return self._labelling.label_count
 
@@ -105,12 +108,20 @@ def pieces(stack: Array) -> Iterator[slice]:
 
 
 def joint_labels(parts: Sequence[tuple[Array, int]], length: int) -> Integers:
-    """One label for each combination of (labels, how many there are); the last part changes fastest."""
+    """One label for each combination of (labels, how many there are); the last part changes fastest.
+
+    The first part may be overwritten.
+    """
     joint = parts[0][0].astype(np.min_scalar_type(length - 1), copy=False)
     for labels, count in parts[1:]:
-        joint *= count
-        joint += labels
+        _append(joint.ravel(), count, labels.ravel())
     return joint
+
+
+@kernel
+def _append(joint: Array, count: int, labels: Array) -> None:
+    for x in range(len(joint)):
+        joint[x] = add(multiply(joint[x], count), labels[x])
 
 
 def joint_names(parts: Sequence[Sequence[str]]) -> list[str]:

@@ -12,16 +12,14 @@ import numpy as np
 from mottle.arrays import Array, Floats, Integers, Mask
 from mottle.descriptors.lanes import add, multiply
 from mottle.descriptors.lbp.ring import Ring
-from mottle.descriptors.lbp.sampling import WEIGHT_BITS, make_sampler, rounded, signs_and_magnitudes
+from mottle.descriptors.lbp.sampling import STEPS, WEIGHT_BITS, in_steps, make_sampler, signs_and_magnitudes
 from mottle.jit import kernel
-
-STEPS = 256
 
 _SAMPLES = 2**20
 """Magnitudes held at once."""
 
-_BLOCK = 2**15
-"""Steps whose sum fits 32 bits."""
+_BLOCK = 2**14
+"""Pixels whose steps, in four rows, sum within 32 bits."""
 
 _UNITS = {
     "B": np.array([STEPS, STEPS / 2**WEIGHT_BITS], np.float32),
@@ -30,7 +28,7 @@ _UNITS = {
 }
 
 
-def steps_in(dtype: np.dtype[np.generic]) -> Floats:
+def units_of(dtype: np.dtype[np.generic]) -> Floats:
     """Steps in one unit of a pixel, and of a sampler's difference. uint16 pixels are steps already."""
     return _UNITS[dtype.char]
 
@@ -40,7 +38,7 @@ def as_steps(stack: Array) -> Integers:
     if stack.dtype == np.uint16:
         return stack
     steps = np.empty(stack.shape, np.uint16)
-    _scale(stack.ravel(), steps_in(stack.dtype)[0], steps.ravel())
+    _scale(stack.ravel(), steps.ravel())
     return steps
 
 
@@ -49,19 +47,30 @@ def least_steps(levels: Floats) -> Integers:
     return np.asarray(np.ceil(levels * STEPS), dtype=np.uint16)
 
 
-def counted_pixels(shape: tuple[int, ...], margin: int, mask: Mask | None) -> Mask:
+class Counted(NamedTuple):
+    """The pixels of a picture over which a mean is taken."""
+
+    flags: Mask
+    """For the picture's flat run."""
+
+    divisor: int
+    """Turns a sum of steps, one from each, into a mean grey level."""
+
+
+def counted_pixels(shape: tuple[int, ...], margin: int, mask: Mask | None) -> Counted:
     """The pixels in a mask that are at least ``margin`` from the border."""
-    counted = np.zeros(shape, np.bool_)
+    flags = np.zeros(shape, np.bool_)
     inner = (slice(margin, -margin or None),) * 2
-    counted[inner] = True if mask is None else mask[inner]
-    return counted
+    flags[inner] = True if mask is None else mask[inner]
+    count = flags[inner].size if mask is None else int(np.count_nonzero(flags))
+    return Counted(flags.ravel(), STEPS * max(count, 1))
 
 
-def mean_levels(steps: Integers, counted: Mask) -> Floats:
+def mean_levels(steps: Integers, counted: Counted) -> Floats:
     """Each picture's mean over the counted pixels, in grey levels; 0 if there are none."""
     totals = np.zeros(len(steps), np.int64)
-    add_steps(steps.reshape(1, -1), 0, counted.ravel(), totals)
-    return totals / (STEPS * max(np.count_nonzero(counted), 1))
+    add_steps(steps.reshape(1, -1), 0, counted.flags, totals)
+    return totals / counted.divisor
 
 
 def at_least(steps: Integers, levels: Floats) -> Integers:
@@ -89,28 +98,26 @@ class Differences(NamedTuple):
 
     def reaching(self, least: Integers, area: int) -> Array:
         """Planes of bits, set where a magnitude is at least the steps given for its picture of ``area`` pixels."""
-        planes = np.zeros_like(self.signs)
+        planes = np.zeros(self.signs.shape, np.uint8)
         _set_reaching(self.magnitudes, self.span.start, area, least, planes)
         return planes
 
 
 def ring_differences(stack: Array, ring: Ring) -> Iterator[Differences]:
     """All the differences in a stack, a span at a time."""
-    sampler, units = make_sampler(ring, stack.shape[2], stack.dtype), steps_in(stack.dtype)
+    sampler = make_sampler(ring, stack.shape[2], stack.dtype)
     for span in runs(stack, ring.reach, ring.points):
         count = span.stop - span.start
-        signs = np.empty(((ring.points + 7) // 8, count), np.uint8)
+        signs = np.zeros(((ring.points + 7) // 8, count), np.uint8)
         magnitudes = np.empty((ring.points, count), np.uint16)
-        signs_and_magnitudes(
-            sampler.steps, sampler.weights, units, stack.ravel(), span.start, signs, magnitudes
-        )
+        signs_and_magnitudes(sampler.steps, sampler.weights, stack.ravel(), span.start, signs, magnitudes)
         yield Differences(span, signs, magnitudes)
 
 
 @kernel
-def _scale(pixels: Array, unit: np.float32, out: Array) -> None:
+def _scale(pixels: Array, out: Array) -> None:
     for x in range(len(out)):
-        out[x] = rounded(max(np.float32(pixels[x]) * unit, np.float32(0)))
+        out[x] = in_steps(pixels[x])
 
 
 @kernel
@@ -121,10 +128,24 @@ def add_steps(rows: Array, start: int, counted: Array, totals: Array) -> None:
         picture, place = divmod(start + first, area)
         count = min(rows.shape[1] - first, area - place, _BLOCK)
         flags = counted[place:]
-        for row in range(len(rows)):
+        # Four rows at a time share the test of each flag.
+        grouped = len(rows) // 4 * 4
+        for row in range(0, grouped, 4):
+            total = np.uint32(0)
+            one, two, three, four = (
+                rows[row, first:],
+                rows[row + 1, first:],
+                rows[row + 2, first:],
+                rows[row + 3, first:],
+            )
+            for x in range(count):
+                together = add(add(np.uint32(one[x]), two[x]), add(np.uint32(three[x]), four[x]))
+                total = add(total, multiply(together, flags[x]))
+            totals[picture] += total
+        for row in range(grouped, len(rows)):
             steps, total = rows[row, first:], np.uint32(0)
             for x in range(count):
-                total = add(total, np.uint32(multiply(steps[x], np.uint16(flags[x]))))
+                total = add(total, multiply(np.uint32(steps[x]), flags[x]))
             totals[picture] += total
         first += count
 

@@ -22,7 +22,7 @@ def inner_medians(stack: Integers, window: int) -> Integers:
     width = stack.shape[2]
     # Beyond this size OpenCV refuses uint16, and leaves its sorting networks for a far slower method.
     if window <= 5:
-        return cv2.medianBlur(stack.reshape(-1, width), window).reshape(stack.shape)
+        return np.asarray(cv2.medianBlur(stack.reshape(-1, width), window), stack.dtype).reshape(stack.shape)
     medians = np.zeros_like(stack)
     border = window // 2 * (width + 1)
     trials, counts = np.empty(_BLOCK, stack.dtype), np.empty(_BLOCK, np.uint8)

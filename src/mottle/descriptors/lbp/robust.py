@@ -114,7 +114,7 @@ class MRELBP(family.PatternDescriptor):
         scratch = np.empty((self.points + 2, _BLOCK), np.float32)
         for span in levels.runs(stack, self.reach, self.points):
             planes = np.zeros((2, (self.points + 7) // 8, span.stop - span.start), np.uint8)
-            _ring_bits(*outer, *inner, levels.steps_in(pixels.dtype), span.start, scratch, planes)
+            _ring_bits(*outer, *inner, levels.units_of(pixels.dtype), span.start, scratch, planes)
             labelling.apply(planes[0], around.ravel()[span])
             labelling.apply(planes[1], radial.ravel()[span])
         centres = levels.as_steps(medians[self.center_window])

@@ -20,12 +20,16 @@ from numba import types
 from numba.extending import overload
 
 from mottle.arrays import Array, Integers
+from mottle.descriptors.lanes import add, multiply, shift_down, subtract
 from mottle.descriptors.lbp.ring import Ring
 from mottle.errors import PictureError
 from mottle.jit import kernel
 
 WEIGHT_BITS = 23
 """Differences of uint8 pixels come in units of 2 to the minus this power."""
+
+STEPS = 256
+"""Magnitudes are whole numbers of steps, this many to an 8-bit grey level."""
 
 _BLOCK = 2048
 """Pixels that get a pass for each sample before the next ones do, so that they stay in the nearest cache."""
@@ -94,8 +98,9 @@ def _compare(centre: Any, taps: Any, weights: Any) -> tuple[Any, Any]:
 @overload(_compare)
 def _compare_for(centre: Any, taps: Any, weights: Any) -> Callable[..., Any]:
     def in_fixed_point(centre: Any, taps: Any, weights: Any) -> Any:
-        sample = weights[0] * taps[0] + weights[1] * taps[1] + weights[2] * taps[2] + weights[3] * taps[3]
-        return np.int32(sample - (np.int32(centre) << WEIGHT_BITS)), weights[4]
+        upper = add(multiply(weights[0], np.int32(taps[0])), multiply(weights[1], np.int32(taps[1])))
+        lower = add(multiply(weights[2], np.int32(taps[2])), multiply(weights[3], np.int32(taps[3])))
+        return subtract(add(upper, lower), multiply(np.int32(centre), 1 << WEIGHT_BITS)), weights[4]
 
     whole: Any = np.int32 if centre == types.uint16 else np.int64
 
@@ -166,35 +171,55 @@ def ring_bits(steps: Array, weights: Array, pixels: Array, start: int, planes: A
 
 @kernel
 def signs_and_magnitudes(
-    steps: Array, weights: Array, units: Array, pixels: Array, start: int, planes: Array, magnitudes: Array
+    steps: Array, weights: Array, pixels: Array, start: int, planes: Array, magnitudes: Array
 ) -> None:
-    """`ring_bits`, and each difference's size as uint16. ``units`` scales a pixel's and a sample's to that."""
+    """`ring_bits` into zeroed planes, and each difference's size in `STEPS`. For uint8 and float32."""
     for first in range(0, planes.shape[1], _BLOCK):
         centres = pixels[start + first :]
         for sample in range(len(steps)):
             plane, sizes = planes[sample // 8, first : first + _BLOCK], magnitudes[sample, first:]
-            bit, kept = np.uint8(1 << sample % 8), np.uint8(255 if sample % 8 else 0)
+            bit = np.uint8(1 << sample % 8)
             near, across, down, far = _tap_runs(pixels, start + first, steps[sample])
             row = weights[sample]
             shares = (row[0], row[1], row[2], row[3], row[4])
             if steps[sample, 0] == steps[sample, 3]:
-                unit = units[0]
                 for x in range(len(plane)):
                     pixel, centre = near[x], centres[x]
-                    plane[x] = plane[x] & kept | (bit if _at_least(pixel, centre, shares[4]) else np.uint8(0))
-                    sizes[x] = rounded(abs(np.float32(pixel) - np.float32(centre)) * unit)
+                    plane[x] |= bit if _at_least(pixel, centre, shares[4]) else np.uint8(0)
+                    sizes[x] = in_steps(_distance(pixel, centre))
             else:
-                unit = units[1]
                 for x in range(len(plane)):
                     difference, slack = _compare(centres[x], (near[x], across[x], down[x], far[x]), shares)
-                    plane[x] = plane[x] & kept | (bit if difference >= -slack else np.uint8(0))
-                    sizes[x] = rounded(abs(np.float32(difference)) * unit)
+                    plane[x] |= bit if difference >= -slack else np.uint8(0)
+                    sizes[x] = in_steps(abs(difference))
 
 
-@kernel
-def rounded(value: Any) -> Any:
-    """The uint16 nearest a float32 that is not negative."""
-    return np.uint16(np.int32(min(value + np.float32(0.5), np.float32(65535))))
+def _distance(pixel: Any, centre: Any) -> Any:
+    """How far apart two pixels are, in their own type. Exists only in kernels."""
+    raise TypeError("only kernels can call this")
+
+
+@overload(_distance, strict=False)
+def _distance_for(pixel: Any, centre: Any) -> Callable[..., Any]:
+    if isinstance(pixel, types.Integer):
+        return lambda pixel, centre: subtract(max(pixel, centre), min(pixel, centre))
+    return lambda pixel, centre: abs(pixel - centre)
+
+
+def in_steps(size: Any) -> Any:
+    """A pixel, or the size of a difference, to the nearest of `STEPS` as uint16. Exists only in kernels."""
+    raise TypeError("only kernels can call this")
+
+
+@overload(in_steps, strict=False)
+def _in_steps_for(size: Any) -> Callable[..., Any]:
+    if size == types.uint8:
+        return lambda size: multiply(np.uint16(size), STEPS)
+    if size == types.int32:
+        shift = WEIGHT_BITS - STEPS.bit_length() + 1
+        return lambda size: np.uint16(shift_down(add(size, 1 << shift - 1), shift))
+    white, half = np.float32(255 * STEPS), np.float32(0.5)
+    return lambda size: np.uint16(np.int32(min(size * white, white) + half))
 
 
 def _at_least(pixel: Any, centre: Any, slack: Any) -> bool:

@@ -16,7 +16,7 @@ from mottle.descriptors.lbp.functions import Size
 from mottle.descriptors.lbp.mappings import Mapping
 from mottle.descriptors.lbp.maps import inner_labels
 from mottle.descriptors.lbp.ring import Ring, make_ring, require_whole
-from mottle.descriptors.lbp.sampling import differences, make_sampler
+from mottle.descriptors.lbp.sampling import STEPS, differences, make_sampler
 from mottle.descriptors.pixels import kernel_ready, unit_stack
 from mottle.jit import kernel
 
@@ -153,7 +153,7 @@ def inner_variance(pixels: Array, ring: Ring) -> Floats:
 
 def _fill(pixels: Array, ring: Ring, start: int, out: Array) -> None:
     sampler = make_sampler(ring, pixels.shape[-1], pixels.dtype)
-    unit = 1 if pixels.dtype == np.float64 else levels.steps_in(pixels.dtype)[1] / levels.STEPS
+    unit = 1 if pixels.dtype == np.float64 else levels.units_of(pixels.dtype)[1] / STEPS
     factors = np.array([1 / ring.points, unit**2, 4 * np.finfo(out.dtype).eps], out.dtype)
     _variances(
         sampler.steps, sampler.weights, factors, pixels.ravel(), start, np.empty((4, _BLOCK), out.dtype), out
