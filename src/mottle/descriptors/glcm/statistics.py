@@ -1,0 +1,229 @@
+"""Statistics of symmetric co-occurrence matrices, without visiting their empty entries.
+
+A pair's code is 256 × the difference of its levels + the lower level, so (i, j) and (j, i) share an entry and
+the busy entries near the diagonal lie together in memory. Counting notes each code when it first appears, and
+only those entries are read and cleared. All else follows from three histograms: of levels, of sums and of
+differences. Counts stay integers, so entropies come from a table of n·log₂n.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+
+from mottle.arrays import Array, Floats, Mask
+from mottle.descriptors.cells import Cells
+from mottle.descriptors.glcm.pairs import MOST_LEVELS, Offset, quantised, require_room
+from mottle.descriptors.pixels import kernel_ready
+from mottle.errors import DataError, unknown_name
+from mottle.jit import kernel
+
+Properties = Literal["haralick", "skimage", "all"]
+
+_HARALICK = (
+    *("asm", "contrast", "correlation", "variance", "homogeneity"),
+    *("sum_average", "sum_variance", "sum_entropy", "entropy"),
+    *("difference_variance", "difference_entropy", "information_1", "information_2"),
+)
+_ALL = (*_HARALICK, "dissimilarity", "energy", "mean", "std", "entropy_nats")
+_SKIMAGE = (
+    *("contrast", "dissimilarity", "homogeneity", "asm", "energy"),
+    *("correlation", "mean", "variance", "std", "entropy_nats"),
+)
+_NAMES: dict[str, tuple[str, ...]] = {"haralick": _HARALICK, "skimage": _SKIMAGE, "all": _ALL}
+_COLUMNS = {group: np.array([_ALL.index(name) for name in names]) for group, names in _NAMES.items()}
+
+_MASKED = 0xFFFF
+"""The code of a pair that leaves the mask. No real pair has it: its upper level would be 510."""
+_N_LOG_N = np.arange(4096) * np.log2(np.maximum(np.arange(4096), 1))
+_NO_MASK = np.empty(0, np.bool_)
+
+
+def property_names(properties: Properties) -> tuple[str, ...]:
+    """The statistics in a group, in their order."""
+    if properties not in _NAMES:
+        raise unknown_name("properties", str(properties), _NAMES)
+    return _NAMES[properties]
+
+
+def statistics(
+    stack: Array,
+    cells: Cells,
+    mask: Mask | None,
+    offsets: Sequence[Offset],
+    levels: int,
+    properties: Properties,
+) -> Floats:
+    """float64 of shape (offsets, n, cell rows, cell columns, properties), from the pairs inside each cell.
+
+    A cell without a pair is all zero. No other is, since its ``asm`` is positive.
+    """
+    shape = stack.shape[1:]
+    if mask is not None and mask.shape != shape:
+        raise DataError(f"the mask has shape {mask.shape}: give it the picture's height and width, {shape}")
+    if math.prod(shape) > np.iinfo(np.uint32).max:
+        raise DataError(f"the {shape[1]}×{shape[0]} picture is too large to count: divide it into tiles")
+    pictures = kernel_ready(quantised(stack, levels)).reshape(len(stack), math.prod(shape))
+    inside = _NO_MASK if mask is None else kernel_ready(mask).reshape(-1)
+    wanted = _COLUMNS[properties]
+    out = np.zeros((len(offsets), len(stack), *cells.shape, len(wanted)))
+    scratch = (
+        np.empty(shape, np.uint16),
+        np.zeros(_MASKED + 1, np.uint32),
+        np.empty(_MASKED + 1, np.uint16),
+        np.zeros((3, 2 * MOST_LEVELS), np.int64),
+    )
+    for index, offset in enumerate(offsets):
+        require_room(shape, offset)
+        # The matrix is symmetric, so an offset and its opposite are the same: take the one that looks ahead.
+        down, right = max(offset, (-offset[0], -offset[1]))
+        _describe(
+            pictures, inside, down, right, cells.rows, cells.columns, wanted, _N_LOG_N, *scratch, out[index]
+        )
+    return out
+
+
+@kernel
+def _pair_codes(pixels: Array, mask: Mask, shift: int, codes: Array) -> None:
+    """Code each pixel with the one ``shift`` later in the flat picture. Pairs that wrap round are never read."""
+    partners = pixels[shift:]
+    for at in range(len(partners)):
+        lower, upper = min(pixels[at], partners[at]), max(pixels[at], partners[at])
+        codes[at] = (upper - lower) << 8 | lower
+    partners_inside = mask[shift:]
+    for at in range(len(partners_inside)):
+        codes[at] = codes[at] if mask[at] & partners_inside[at] else _MASKED
+
+
+@kernel
+def _count(codes: Array, top: int, bottom: int, left: int, right: int, counts: Array, seen: Array) -> int:
+    """Count a rectangle's codes, list those that occur, and return how many do."""
+    distinct = np.uint64(0)
+    for y in range(np.uint64(top), np.uint64(max(top, bottom))):
+        for x in range(np.uint64(left), np.uint64(max(left, right))):
+            code = codes[y, x]
+            count = counts[code]
+            counts[code] = count + 1
+            # Always writing, and moving on only for a new code, spares a branch that cannot be predicted.
+            seen[distinct] = code
+            distinct += np.uint64(count == 0)
+    return np.int64(distinct)  # type: ignore[return-value]
+
+
+@kernel
+def _n_log_n(count: int, table: Array) -> float:
+    return table[np.uint64(count)] if count < len(table) else count * math.log2(count)  # type: ignore[no-any-return]
+
+
+@kernel
+def _drain(histogram: Array, first: int, last: int, total: int, table: Array) -> tuple[float, float, float]:
+    """The mean, variance and entropy of a histogram, which is left empty."""
+    moment = square = 0
+    information = 0.0
+    for step in range(last - first + 1):
+        count = histogram[np.uint64(first + step)]
+        histogram[np.uint64(first + step)] = 0
+        moment += count * step
+        square += count * step * step
+        information += _n_log_n(count, table)
+    mean = moment / total
+    return (
+        first + mean,
+        max(square / total - mean * mean, 0.0),
+        (_n_log_n(total, table) - information) / total,
+    )
+
+
+@kernel
+def _summarise(
+    seen: Array, counts: Array, histograms: Array, table: Array, wanted: Array, out: Array
+) -> None:
+    """Write the wanted statistics of one matrix, and leave ``counts`` and ``histograms`` empty."""
+    levels, sums, differences = histograms[0], histograms[1], histograms[2]
+    darkest, brightest, pairs = MOST_LEVELS, 0, 0
+    squares = information = 0.0
+    counts[_MASKED] = 0
+    for code in seen:
+        if code == _MASKED:
+            continue
+        count = np.int64(counts[code])
+        counts[code] = 0
+        difference, lower = np.int64(code) >> 8, np.int64(code) & 255
+        levels[np.uint64(lower)] += count
+        levels[np.uint64(lower + difference)] += count
+        sums[np.uint64(2 * lower + difference)] += count
+        differences[np.uint64(difference)] += count
+        darkest, brightest = min(darkest, lower), max(brightest, lower + difference)  # type: ignore[assignment]
+        pairs += count  # type: ignore[assignment]
+        # The symmetric matrix holds this count twice off the diagonal, and its double once on it.
+        diagonal = np.int64(difference == 0)
+        squares += float(count << diagonal) * (2 * count)
+        information += (2 - diagonal) * _n_log_n(count << diagonal, table)  # type: ignore[arg-type, assignment]
+    if pairs == 0:
+        return
+
+    homogeneity = 0.0
+    for step in range(brightest - darkest + 1):
+        homogeneity += differences[step] / (1 + step * step)
+    mean, variance, level_entropy = _drain(levels, darkest, brightest, 2 * pairs, table)
+    sum_average, sum_variance, sum_entropy = _drain(sums, 2 * darkest, 2 * brightest, pairs, table)
+    dissimilarity, difference_variance, difference_entropy = _drain(
+        differences,
+        np.int64(0),
+        brightest - darkest,
+        pairs,
+        table,  # type: ignore[arg-type]
+    )
+    asm = squares / (2.0 * pairs) ** 2
+    contrast = difference_variance + dissimilarity * dissimilarity
+    entropy = (_n_log_n(2 * pairs, table) - information) / (2 * pairs)
+    mutual_information = max(2 * level_entropy - entropy, 0.0)
+    flat = darkest == brightest
+    values = (
+        asm,
+        contrast,
+        1.0 if flat else 1 - contrast / (2 * variance),
+        variance,
+        homogeneity / pairs,
+        sum_average,
+        sum_variance,
+        sum_entropy,
+        entropy,
+        difference_variance,
+        difference_entropy,
+        0.0 if flat else -mutual_information / level_entropy,
+        math.sqrt(1 - math.exp(-2 * mutual_information)),
+        dissimilarity,
+        math.sqrt(asm),
+        mean,
+        math.sqrt(variance),
+        entropy * math.log(2),
+    )
+    for column in range(len(wanted)):
+        out[column] = values[wanted[column]]
+
+
+@kernel
+def _describe(
+    pictures: Array,
+    mask: Mask,
+    down: int,
+    right: int,
+    rows: Array,
+    columns: Array,
+    wanted: Array,
+    table: Array,
+    codes: Array,
+    counts: Array,
+    seen: Array,
+    histograms: Array,
+    out: Array,
+) -> None:
+    for picture in range(len(pictures)):
+        _pair_codes(pictures[picture], mask, down * codes.shape[1] + right, codes.reshape(-1))
+        for row in range(len(rows)):
+            for cell in range(len(columns)):
+                start, stop = columns[cell, 0] + max(-right, 0), columns[cell, 1] - max(right, 0)
+                distinct = _count(codes, rows[row, 0], rows[row, 1] - down, start, stop, counts, seen)
+                _summarise(seen[:distinct], counts, histograms, table, wanted, out[picture, row, cell])

@@ -1,0 +1,78 @@
+"""Windowed complex waves, applied down the columns and then along the rows. Gabor and LPQ are made of them.
+
+A symmetric window times a wave has an even (cosine) and an odd (sine) part, so the two pixels at each distance
+are folded into a sum and a difference first. The four products of parts down and across then give two filters:
+
+    wave (across, down)     real: cos·cos - sin·sin     imaginary: sin·cos + cos·sin
+    wave (across, -down)    real: cos·cos + sin·sin     imaginary: sin·cos - cos·sin
+"""
+
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from mottle.arrays import Array, Floats, Mask
+from mottle.descriptors.base import MapDescriptor
+from mottle.descriptors.cells import grid_cells
+from mottle.descriptors.pixels import checked_mask, unit_stack
+from mottle.descriptors.vectors import LANES, load, multiply_add, repeat
+from mottle.errors import PictureError
+from mottle.jit import kernel
+
+
+def wave_taps(window: Floats, frequency: float) -> Floats:
+    """Weights for `fold`, from a window's centre outwards. ``frequency`` is in cycles a pixel.
+
+    >>> wave_taps(np.ones(2), 1 / 4).round(3).tolist()
+    [[1.0, 1.0, 0.0], [1.0, 0.0, 1.0]]
+    """
+    phases = 2 * np.pi * frequency * np.arange(len(window))
+    return np.column_stack([window, window * np.cos(phases), window * np.sin(phases)]).astype(np.float32)
+
+
+def flat_run(stack: Array, dtype: DTypeLike) -> Array:
+    """A stack's pixels in one run, with room for a vector that starts at the last of them."""
+    run = np.empty(stack.size + LANES, dtype)
+    run[: stack.size] = stack.reshape(-1)
+    run[stack.size :] = 0
+    return run
+
+
+@kernel
+def fold(run: Array, centre: int, step: int, taps: Array) -> tuple[Any, Any, Any]:
+    """Vectors of sums under the window alone, its cosine and its sine, of values ``step`` apart."""
+    plain = even = load(run, centre) * repeat(taps[0, 0])
+    odd = repeat(0)
+    for distance in range(1, len(taps)):
+        after, before = load(run, centre + distance * step), load(run, centre - distance * step)
+        both = after + before
+        plain = multiply_add(both, repeat(taps[distance, 0]), plain)
+        even = multiply_add(both, repeat(taps[distance, 1]), even)
+        odd = multiply_add(after - before, repeat(taps[distance, 2]), odd)
+    return plain, even, odd
+
+
+def window_inside(mask: Mask, reach: int) -> Mask:
+    """The pixels whose whole square window lies in a mask and in the picture."""
+    square = np.ones((2 * reach + 1,) * 2, np.uint8)
+    return cv2.erode(mask.astype(np.uint8), square, borderValue=(0,)).view(np.bool_)
+
+
+def describe_whole(
+    descriptor: MapDescriptor,
+    image: ArrayLike,
+    mask: ArrayLike | None,
+    value_range: tuple[float, float] | None,
+) -> Floats:
+    """A user's picture as one cell, refused if no square window fits inside it and its mask."""
+    stack = unit_stack(image, colour=False, value_range=value_range)
+    shape, side = stack.shape[1:], 2 * descriptor.reach + 1
+    region = checked_mask(mask, shape)
+    if min(shape) < side or (region is not None and not window_inside(region, descriptor.reach).any()):
+        raise PictureError(
+            f"nothing to describe: no {side}×{side} window fits inside the {shape[1]}×{shape[0]} image"
+            f"{'' if region is None else ' and its mask'}; use smaller filters or a larger region"
+        )
+    return np.asarray(descriptor.describe(stack, grid_cells(shape), region)[0, 0, 0])

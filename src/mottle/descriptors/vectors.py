@@ -1,0 +1,121 @@
+"""Sixteen float32 values as one value in a kernel.
+
+LLVM vectorises only innermost loops, so a filter whose length is an option would keep its running sums in
+memory. With explicit vectors they stay in registers, on any processor. Every pixel also meets the very same
+instructions, so its result cannot depend on where it lies in a row.
+
+`load` and `store` take contiguous arrays and a flat index, and check no bounds. ``+``, ``-`` and ``*`` work
+between vectors.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+LANES = 16
+_FLOATS = ir.VectorType(ir.FloatType(), LANES)
+
+
+class _Vector(types.Type):
+    def __init__(self) -> None:
+        super().__init__("mottle.vector")
+
+
+def _model(manager: Any, kind: Any) -> Any:
+    return models.PrimitiveModel(manager, kind, _FLOATS)
+
+
+register_model(_Vector)(_model)
+_VECTOR = _Vector()
+
+
+def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, values[0]).data
+    element = context.get_data_type(signature.args[0].dtype)
+    return builder.bitcast(builder.gep(data, [values[1]]), ir.VectorType(element, LANES).as_pointer())
+
+
+def _load(typing_context: Any, array: Any, index: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        loaded = builder.load(_address(context, builder, signature, values), align=1)
+        return loaded if array.dtype == types.float32 else builder.uitofp(loaded, _FLOATS)
+
+    return _VECTOR(array, types.intp), emit
+
+
+def _store(typing_context: Any, array: Any, index: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        stored = values[2]
+        if array.dtype != types.float32:
+            stored = builder.fptoui(stored, ir.VectorType(context.get_data_type(array.dtype), LANES))
+        builder.store(stored, _address(context, builder, signature, values), align=1)
+
+    return types.void(array, types.intp, _VECTOR), emit
+
+
+def _repeat(typing_context: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        first = builder.insert_element(_FLOATS(None), values[0], ir.IntType(32)(0))
+        return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
+
+    return _VECTOR(types.float32), emit
+
+
+def _call(builder: Any, name: str, values: Any) -> Any:
+    kind = ir.FunctionType(_FLOATS, [_FLOATS] * len(values))
+    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{LANES}f32")
+    return builder.call(function, values)
+
+
+def _multiply_add(typing_context: Any, left: Any, right: Any, total: Any) -> Any:
+    return _VECTOR(left, right, total), lambda context, builder, _, values: _call(builder, "fmuladd", values)
+
+
+def _square_root(typing_context: Any, vector: Any) -> Any:
+    return _VECTOR(vector), lambda context, builder, _, values: _call(builder, "sqrt", values)
+
+
+def _at_least(typing_context: Any, left: Any, right: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.uitofp(builder.fcmp_ordered(">=", *values), _FLOATS)
+
+    return _VECTOR(left, right), emit
+
+
+def _define(operation: Callable[[Any, Any], Any], emit: Callable[[Any, Any, Any], Any]) -> None:
+    def typed(typing_context: Any, left: Any, right: Any) -> Any:
+        return _VECTOR(left, right), lambda context, builder, _, values: emit(builder, *values)
+
+    apply: Any = intrinsic(typed)
+
+    def choose(left, right):  # type: ignore[no-untyped-def]  # Numba wants the lambda's very signature.
+        return (lambda left, right: apply(left, right)) if left == right == _VECTOR else None
+
+    overload(operation)(choose)
+
+
+_define(operator.add, ir.IRBuilder.fadd)
+_define(operator.sub, ir.IRBuilder.fsub)
+_define(operator.mul, ir.IRBuilder.fmul)
+
+load: Any = intrinsic(_load)
+"""``load(array, index)``, from float32 or unsigned integers."""
+
+store: Any = intrinsic(_store)
+"""``store(array, index, vector)``, to float32, or to unsigned integers that hold the values."""
+
+repeat: Any = intrinsic(_repeat)
+"""One number in every lane."""
+
+multiply_add: Any = intrinsic(_multiply_add)
+"""``left * right + total``, fused where the processor can."""
+
+square_root: Any = intrinsic(_square_root)
+
+at_least: Any = intrinsic(_at_least)
+"""1 where ``left >= right``, and 0 elsewhere."""
