@@ -71,8 +71,9 @@ def test_mrelbp_against_the_naive_version(radius, inner, window, inner_window):
 
 @pytest.mark.parametrize("window", [1, 3, 5, 7, 15])
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
-def test_medians_equal_scipys(window, dtype):
-    stack = np.random.default_rng(0).integers(0, np.iinfo(dtype).max + 1, (2, 40, 50)).astype(dtype)
+@pytest.mark.parametrize("width", [30, 300])
+def test_medians_equal_scipys(window, dtype, width):
+    stack = np.random.default_rng(0).integers(0, np.iinfo(dtype).max + 1, (2, 20, width)).astype(dtype)
     expected = ndimage.median_filter(stack, (1, window, window))
     assert np.array_equal(inner_medians(stack, window)[:, 7:-7, 7:-7], expected[:, 7:-7, 7:-7])
 

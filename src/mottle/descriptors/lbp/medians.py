@@ -11,6 +11,8 @@ WIDEST = 15
 """The widest window whose pixels a byte can count."""
 
 _BLOCK = 2048
+_WIDE = 80
+"""The width from which OpenCV is quicker."""
 
 
 def inner_medians(stack: Integers, window: int) -> Integers:
@@ -20,8 +22,10 @@ def inner_medians(stack: Integers, window: int) -> Integers:
     24
     """
     width = stack.shape[2]
-    # Beyond this size OpenCV refuses uint16, and leaves its sorting networks for a far slower method.
-    if window <= 5:
+    if window == 1:
+        return stack
+    # OpenCV's sorting networks stop at 5, and take the ends of each row one pixel at a time.
+    if window <= 5 and width >= _WIDE:
         return np.asarray(cv2.medianBlur(stack.reshape(-1, width), window), stack.dtype).reshape(stack.shape)
     medians = np.zeros_like(stack)
     border = window // 2 * (width + 1)
