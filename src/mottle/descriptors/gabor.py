@@ -95,9 +95,9 @@ class Gabor(MapDescriptor):
             totals = np.empty((open_rows, self.orientations, 2, width - 2 * reach))
             region = _NO_MASK if inside is None else inside
             for scale, wavelength in enumerate(self.wavelengths):
-                bank = _bank(wavelength, self.orientations)
+                down, across, gains = _bank(wavelength, self.orientations)
                 layout = (height, width, reach, rows, columns, region, pixels, white)
-                _energies(run, *bank, *layout, sums, magnitudes, totals, scale, out)
+                _energies(run, down, across, gains, *layout, sums, magnitudes, totals, scale, out)
         if self.invariant:
             out = np.sort(out)[..., ::-1]
         return np.ascontiguousarray(out).reshape(count, *cells.shape, self.length)

@@ -65,7 +65,8 @@ def quantised(stack: Array, levels: int) -> Integers:
         return np.asarray(np.clip(steps, 0, levels - 1, out=steps), dtype=np.uint8)
     if levels == MOST_LEVELS:
         return stack
-    return np.asarray(cv2.LUT(stack.reshape(-1, stack.shape[2]), _byte_levels(levels))).reshape(stack.shape)
+    rows = cv2.LUT(stack.reshape(-1, stack.shape[2]), _byte_levels(levels))
+    return np.asarray(rows, dtype=np.uint8).reshape(stack.shape)
 
 
 @lru_cache

@@ -8,7 +8,7 @@ differences. Counts stay integers, so entropies come from a table of n·log₂n.
 
 import math
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -97,7 +97,7 @@ def _pair_codes(pixels: Array, mask: Mask, shift: int, codes: Array) -> None:
 
 
 @kernel
-def _count(codes: Array, top: int, bottom: int, left: int, right: int, counts: Array, seen: Array) -> int:
+def _count(codes: Array, top: int, bottom: int, left: int, right: int, counts: Array, seen: Array) -> Any:
     """Count a rectangle's codes, list those that occur, and return how many do."""
     distinct = np.uint64(0)
     for y in range(np.uint64(top), np.uint64(max(top, bottom))):
@@ -108,16 +108,16 @@ def _count(codes: Array, top: int, bottom: int, left: int, right: int, counts: A
             # Always writing, and moving on only for a new code, spares a branch that cannot be predicted.
             seen[distinct] = code
             distinct += np.uint64(count == 0)
-    return np.int64(distinct)  # type: ignore[return-value]
+    return np.int64(distinct)
 
 
 @kernel
-def _n_log_n(count: int, table: Array) -> float:
-    return table[np.uint64(count)] if count < len(table) else count * math.log2(count)  # type: ignore[no-any-return]
+def _n_log_n(count: Any, table: Array) -> float:
+    return float(table[np.uint64(count)]) if count < len(table) else count * math.log2(count)
 
 
 @kernel
-def _drain(histogram: Array, first: int, last: int, total: int, table: Array) -> tuple[float, float, float]:
+def _drain(histogram: Array, first: Any, last: int, total: int, table: Array) -> tuple[float, float, float]:
     """The mean, variance and entropy of a histogram, which is left empty."""
     moment = square = 0
     information = 0.0
@@ -147,19 +147,20 @@ def _summarise(
     for code in seen:
         if code == _MASKED:
             continue
-        count = np.int64(counts[code])
+        count: Any = np.int64(counts[code])
         counts[code] = 0
-        difference, lower = np.int64(code) >> 8, np.int64(code) & 255
+        difference: Any = np.int64(code) >> 8
+        lower: Any = np.int64(code) & 255
         levels[np.uint64(lower)] += count
         levels[np.uint64(lower + difference)] += count
         sums[np.uint64(2 * lower + difference)] += count
         differences[np.uint64(difference)] += count
-        darkest, brightest = min(darkest, lower), max(brightest, lower + difference)  # type: ignore[assignment]
-        pairs += count  # type: ignore[assignment]
+        darkest, brightest = min(darkest, lower), max(brightest, lower + difference)
+        pairs += count
         # The symmetric matrix holds this count twice off the diagonal, and its double once on it.
         diagonal = np.int64(difference == 0)
         squares += float(count << diagonal) * (2 * count)
-        information += (2 - diagonal) * _n_log_n(count << diagonal, table)  # type: ignore[arg-type, assignment]
+        information += (2 - diagonal) * _n_log_n(count << diagonal, table)
     if pairs == 0:
         return
 
@@ -169,11 +170,7 @@ def _summarise(
     mean, variance, level_entropy = _drain(levels, darkest, brightest, 2 * pairs, table)
     sum_average, sum_variance, sum_entropy = _drain(sums, 2 * darkest, 2 * brightest, pairs, table)
     dissimilarity, difference_variance, difference_entropy = _drain(
-        differences,
-        np.int64(0),
-        brightest - darkest,
-        pairs,
-        table,  # type: ignore[arg-type]
+        differences, np.int64(0), brightest - darkest, pairs, table
     )
     asm = squares / (2.0 * pairs) ** 2
     contrast = difference_variance + dissimilarity * dissimilarity
