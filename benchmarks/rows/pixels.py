@@ -7,22 +7,33 @@ import cv2
 import numpy as np
 from skimage import data
 
-from benchmarks.rows.colour import sized_rows
+from benchmarks.rows.colour import OnImage, sized_rows
 from benchmarks.timing import Row
 from mottle.arrays import Array
-from mottle.descriptors.raw import RGB, pixel_values
+from mottle.descriptors.raw import HSV, RGB, Gray, pixel_values
 from mottle.descriptors.resizing import resized
 
 
-def _centred(image: Array) -> object:
-    values = cv2.resize(image, (32, 32), interpolation=cv2.INTER_AREA).ravel() / np.float32(255)
+def _centred(image: Array, hsv: bool) -> object:
+    small = cv2.resize(image, (32, 32), interpolation=cv2.INTER_AREA)
+    values = (cv2.cvtColor(small, cv2.COLOR_RGB2HSV_FULL) if hsv else small).ravel() / np.float32(255)
     return values - values.mean()
 
 
 def rows() -> Iterator[Row]:
-    yield from sized_rows(
-        "rgb", partial(pixel_values, space="rgb"), RGB().describe, _centred, "OpenCV and NumPy"
-    )
+    for pixels in (Gray(), RGB(), HSV()):
+        ours: OnImage = partial(pixel_values, space=pixels.name)
+        peer = partial(_centred, hsv=pixels.name == "hsv")
+        yield from sized_rows(
+            pixels.name, ours, pixels.describe, peer, "OpenCV and NumPy", colour=pixels.colour
+        )
+    for kind, source in (("grey", data.camera()), ("colour", data.astronaut())):
+        image = cv2.resize(source, (200, 200))
+        for side in (150, 100, 48):
+            peer = partial(cv2.resize, image, (side, side), interpolation=cv2.INTER_AREA)
+            yield Row(
+                f"Resize {kind} 200 to {side} px", partial(resized, image, (side, side)), peer, "OpenCV"
+            )
     photo = cv2.resize(data.astronaut(), (4000, 3000))
     peer = partial(cv2.resize, photo, (341, 256), interpolation=cv2.INTER_AREA)
     yield Row("Resize 12 Mpx to 256 px", partial(resized, photo, (256, 341)), peer, "OpenCV", 2, turns=2)

@@ -94,3 +94,12 @@ def test_pixels_are_scaled_and_centred():
     assert [len(pixel_values(IMAGE, space)) for space in ("gray", "rgb", "hsv")] == [1024, 3072, 3072]
     assert np.allclose(pixel_values([[[255, 0, 0]]], "hsv", 1), [-2 / 3, 1 / 3, 1 / 3])
     assert HSV().names((1, 2))[2:4] == ["y0_x0_value", "y0_x1_hue"]
+
+
+@pytest.mark.parametrize("space", ["rgb", "lab"])
+def test_whole_pictures_sum_as_masked_ones_do_without_overflow(space):
+    image = np.full((301, 203, 3), 255, np.uint8)
+    image[-20:] = np.random.default_rng(0).integers(0, 256, (20, 203, 3))
+    everywhere = np.ones(image.shape[:2], bool)
+    assert color_moments(image, space).tolist() == color_moments(image, space, mask=everywhere).tolist()
+    assert mean_rgb(image).tolist() == mean_rgb(image, mask=everywhere).tolist()

@@ -64,7 +64,7 @@ def test_flat_pictures_become_mid_grey(level, step):
 def test_shrinking_averages_areas(height, width, colour):
     image = np.dstack(list(STACK)) if colour else STACK[0]
     expected = cv2.resize(image.astype(np.float32), (width, height), interpolation=cv2.INTER_AREA)
-    assert np.abs(resized(image, (height, width)) - expected).max() < 0.6
+    assert np.abs(resized(image, (height, width)) - expected).max() <= 1.001  # Each axis rounds once.
 
 
 def test_one_axis_shrinks_without_aliasing_while_the_other_grows():

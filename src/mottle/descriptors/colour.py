@@ -1,6 +1,7 @@
 """Colour descriptors: the mean, moments and histograms."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import ClassVar
 
 import numpy as np
@@ -18,6 +19,10 @@ from mottle.jit import kernel
 
 _MOST_JOINT_BINS, _MOST_BINS, _MOST_HUES = 32, 256, 64
 _HUE_SCALES = np.array([1 / 2, np.sqrt(3) / 2, 1, 1])
+_SCALES = np.ones(3)
+_LANES, _RUNS = 192, 256
+"""Bytes are summed side by side in runs of whole pixels. The cubes of this many runs fit in 32 bits."""
+_one_cell = lru_cache(maxsize=64)(grid_cells)
 
 
 @dataclass(frozen=True)
@@ -36,7 +41,7 @@ class MeanRGB(MapDescriptor):
         return list(CHANNELS["rgb"])
 
     def describe(self, stack: Array, cells: Cells, mask: Mask | None = None) -> Floats:
-        return np.asarray(_mean_powers(stack, 1, cells, mask)[0] / white_of(stack), np.float32)
+        return (_mean_powers(stack, 1, cells, mask)[0] / white_of(stack)).astype(np.float32)
 
     def picture(self, image: Array) -> Array:
         return np.full(image.shape, as_bytes(mean_rgb(image)))
@@ -68,13 +73,11 @@ class ColorMoments(MapDescriptor):
 
     def describe(self, stack: Array, cells: Cells, mask: Mask | None = None) -> Floats:
         values = _with_hue_vector(stack) if self.space == "hsv" else converted(stack, self.space)
-        mean, square, cube = _mean_powers(values, 3, cells, mask)
-        variance = np.maximum(square - mean * mean, 0)
-        skew = np.cbrt(cube - mean * (3 * variance + mean * mean))
-        moments = np.stack([mean, np.sqrt(variance), skew], axis=-1) / white_of(stack)
-        if self.space == "hsv":
-            moments *= _HUE_SCALES[:, None]
-        return np.asarray(moments.reshape(*mean.shape[:3], -1), np.float32)
+        means = _mean_powers(values, 3, cells, mask)
+        out = np.empty((*means.shape[1:4], 3 * means.shape[4]), np.float32)
+        scales = _HUE_SCALES if self.space == "hsv" else _SCALES
+        _fill_moments(means.reshape(3, -1), scales, white_of(stack), out.ravel())
+        return out
 
     def picture(self, image: Array) -> Array:
         """The three channels side by side."""
@@ -120,7 +123,8 @@ class ColorHistogram(MapDescriptor):
 
     def describe(self, stack: Array, cells: Cells, mask: Mask | None = None) -> Floats:
         values = converted(as_bytes(stack), self.space)
-        return np.concatenate([vote(values, binning, cells, mask) for binning in self._binnings], axis=-1)
+        parts = [vote(values, binning, cells, mask) for binning in self._binnings]
+        return parts[0] if self.joint else np.concatenate(parts, axis=-1)
 
     def picture(self, image: Array) -> Array:
         """Each pixel in the mean colour of the pixels that have the same nearest bins."""
@@ -128,9 +132,8 @@ class ColorHistogram(MapDescriptor):
         levels = converted(as_bytes(image), self.space).reshape(-1, 3)
         labels = np.zeros(len(pixels), np.int64)
         for binning in self._binnings:
-            upper = binning.shares.reshape(3, 256, 8)[..., -1] >= 0.5
-            corners = binning.offsets + upper * np.array([[4], [2], [1]])
-            nearest = binning.targets[sum(corners[channel, levels[:, channel]] for channel in range(3))]
+            corners = sum(binning.nearest[channel, levels[:, channel]] for channel in range(3))
+            nearest = binning.targets[corners]
             labels = labels * len(binning.names) + nearest
         _, labels, counts = np.unique(labels, return_inverse=True, return_counts=True)
         palette = np.column_stack([np.bincount(labels, channel) / counts for channel in pixels.T])
@@ -189,7 +192,7 @@ def _of_image(
 ) -> Floats:
     stack = unit_stack(image, colour=True, value_range=span)
     shape = stack.shape[1:3]
-    return descriptor.describe(stack, grid_cells(shape), checked_mask(mask, shape)).ravel()
+    return descriptor.describe(stack, _one_cell(shape), checked_mask(mask, shape)).ravel()
 
 
 def _with_hue_vector(stack: Array) -> Array:
@@ -202,6 +205,11 @@ def _with_hue_vector(stack: Array) -> Array:
 def _mean_powers(values: Array, powers: int, cells: Cells, mask: Mask | None) -> Floats:
     """The means of the first power or first three, of shape (powers, n, cell rows, cell columns, channels)."""
     count, height, width, channels = values.shape
+    whole = cells.rows.tolist() == [[0, height]] and cells.columns.tolist() == [[0, width]]
+    if whole and mask is None and values.dtype == np.uint8:
+        means = np.zeros((powers, count, 1, 1, channels))
+        _mean_byte_powers(kernel_ready(values).reshape(count, -1), np.empty(3 * _LANES, np.uint32), means)
+        return means
     pixels = count_pixels((height, width), cells, mask)
     if mask is not None:
         values = values * mask[..., None]
@@ -220,6 +228,46 @@ def _fill_hue_vector(rgb: Array, hsv: Array, out: Array) -> None:
         red, green, blue = np.float32(rgb[3 * at]), np.float32(rgb[3 * at + 1]), np.float32(rgb[3 * at + 2])
         out[4 * at], out[4 * at + 1] = (red - green) + (red - blue), green - blue
         out[4 * at + 2], out[4 * at + 3] = hsv[3 * at + 1], hsv[3 * at + 2]
+
+
+@kernel
+def _fill_moments(means: Array, scales: Array, white: int, out: Array) -> None:
+    for at in range(means.shape[1]):
+        mean, scale = means[0, at], scales[at % len(scales)]
+        variance = max(means[1, at] - mean * mean, 0.0)
+        skew = np.cbrt(means[2, at] - mean * (3 * variance + mean * mean))
+        out[3 * at] = mean / white * scale
+        out[3 * at + 1] = np.sqrt(variance) / white * scale
+        out[3 * at + 2] = skew / white * scale
+
+
+@kernel
+def _mean_byte_powers(pictures: Array, lanes: Array, means: Array) -> None:
+    """`_mean_powers` of whole three-channel pictures, each one flat run of bytes, in exact integers."""
+    size, powers = pictures.shape[1], len(means)
+    for picture in range(len(pictures)):
+        for first in range(0, size, _LANES * _RUNS):
+            lanes.fill(0)
+            for start in range(first, min(first + _LANES * _RUNS, size), _LANES):
+                run = pictures[picture, start : start + _LANES]
+                if powers == 1:
+                    for at in range(len(run)):
+                        lanes[at] += run[at]
+                else:
+                    for at in range(len(run)):
+                        value = np.uint32(run[at])
+                        lanes[at] += value
+                        lanes[_LANES + at] += value * value
+                        lanes[2 * _LANES + at] += value * value * value
+            for power in range(powers):
+                for channel in range(3):
+                    total = 0
+                    for pixel in range(_LANES // 3):
+                        total += lanes[power * _LANES + 3 * pixel + channel]
+                    means[power, picture, 0, 0, channel] += total
+        for power in range(powers):
+            for channel in range(3):
+                means[power, picture, 0, 0, channel] /= max(size // 3, 1)
 
 
 @kernel

@@ -42,6 +42,10 @@ class Binning:
     targets: Integers
     """The bin of each corner of each box."""
     names: tuple[str, ...]
+    nearest: Integers
+    """(3, 256): each level's part of the place of its nearest corner."""
+    shared: bool
+    """Whether a vote may go to any corner but the nearest."""
 
 
 @lru_cache(maxsize=32)
@@ -70,7 +74,9 @@ def _binning(space: Space, nodes: tuple[int, ...], used: tuple[int, ...], soft: 
     labels = [_bin_name(space, node, used) for node in np.ndindex(*counts)]
     numbers = {name: number for number, name in enumerate(dict.fromkeys(labels))}
     bin_of_node = np.array([numbers[name] for name in labels], np.uint32).reshape(counts)
-    return Binning(offsets, shares.ravel(), bin_of_node[tuple(corners.reshape(-1, 3).T)], tuple(numbers))
+    targets = bin_of_node[tuple(corners.reshape(-1, 3).T)]
+    nearest = (offsets + (shares[..., -1] >= 0.5) * np.array([[4], [2], [1]])).astype(np.uint32)
+    return Binning(offsets, shares.ravel(), targets, tuple(numbers), nearest, soft or len(used) < 3)
 
 
 def _places(channel: str) -> Floats:
@@ -98,9 +104,10 @@ def vote(stack: Array, binning: Binning, cells: Cells, mask: Mask | None) -> Flo
     _vote(
         kernel_ready(stack).reshape(*stack.shape[:2], -1),
         _NO_MASK if region is None else region,
-        kernel_ready(np.clip(cells.rows, 0, stack.shape[1])).view(np.uint64),
-        kernel_ready(np.clip(cells.columns, 0, stack.shape[2])).view(np.uint64),
-        binning.offsets,
+        kernel_ready(cells.rows),
+        kernel_ready(cells.columns),
+        binning.shared,
+        binning.offsets if binning.shared else binning.nearest,
         binning.shares,
         binning.targets,
         np.zeros(2 * len(binning.targets), np.float32),
@@ -140,11 +147,17 @@ def _flush(tallies: Array, totals: Array) -> None:
 
 
 @kernel
+def _within(place: int, length: int) -> Any:
+    return np.uint64(min(max(place, 0), length))
+
+
+@kernel
 def _vote(
     stack: Array,
     mask: Mask,
     rows: Array,
     columns: Array,
+    shared: bool,
     offsets: Array,
     shares: Array,
     targets: Array,
@@ -155,15 +168,19 @@ def _vote(
     for picture, row, column in np.ndindex(out.shape[:3]):
         # Neighbours often share a box. Taking turns at two tallies spares each waiting for the last.
         count = turn = 0
-        for y in range(rows[row, 0], rows[row, 1]):
-            for x in range(columns[column, 0], columns[column, 1]):
+        height, width = stack.shape[1], stack.shape[2] // 3
+        for y in range(_within(rows[row, 0], height), _within(rows[row, 1], height)):
+            for x in range(_within(columns[column, 0], width), _within(columns[column, 1], width)):
                 if mask.size and not mask[y, x]:
                     continue
                 at = np.uint64(3) * x
                 one, two = stack[picture, y, at], stack[picture, y, at + np.uint64(1)]
                 three = stack[picture, y, at + np.uint64(2)]
                 box = turn + offsets[0, one] + offsets[1, two] + offsets[2, three]
-                _add_product(tallies, box, shares, 8 * one, 8 * (256 + two), 8 * (512 + three))
+                if shared:
+                    _add_product(tallies, box, shares, 8 * one, 8 * (256 + two), 8 * (512 + three))
+                else:
+                    tallies[np.uint64(box)] += np.float32(1)
                 turn ^= len(totals)
                 count += 1
                 if count % _FLUSH == 0:

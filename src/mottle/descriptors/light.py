@@ -8,6 +8,7 @@ from mottle.arrays import Array, Floats
 from mottle.descriptors.blurring import blur_reach, blurred
 from mottle.descriptors.pixels import unit_stack
 from mottle.descriptors.spaces import as_bytes, as_floats, in_type_of
+from mottle.jit import summing_kernel
 
 __all__ = [
     "blur_reach",
@@ -27,6 +28,10 @@ _CLIP_LIMIT, _MOST_TILES, _LEAST_TILE_SIDE = 2.0, 8, 16
 _MEAN, _DEVIATION = 0.5, 1 / 6
 _GAMMA, _INNER_SIGMA, _OUTER_SIGMA, _ALPHA, _TAU = 0.2, 1, 2, 0.1, 10
 _GAMMA_TABLE = ((np.arange(256) / 255) ** _GAMMA).astype(np.float32)
+_MANTISSA_POWER = np.polynomial.Chebyshev.interpolate(lambda x: (1 + x) ** _ALPHA, 7, (0, 1))
+_MANTISSA_TERMS = tuple(_MANTISSA_POWER.convert(kind=np.polynomial.Polynomial).coef[::-1].astype(np.float32))
+_EXPONENT_FACTORS = tuple(np.float32(2 ** (_ALPHA * 2**bit)) for bit in range(8))
+"""With the mantissa's polynomial, these raise a float32 to alpha in a loop that vectorises, as pow does not."""
 
 
 def equalized(stack: Array) -> Array:
@@ -85,19 +90,45 @@ def tan_triggs(stack: Array) -> Array:
     else:
         values = stack**_GAMMA
     detail = blurred(values, _INNER_SIGMA)
-    detail -= blurred(values, _OUTER_SIGMA)
-    # Both stages divide by a power mean, so one power of the pixels serves them both.
-    powers = np.power(np.abs(detail, out=values), _ALPHA, out=values)
-    first = _divisor(powers)
-    powers /= first
-    second = _divisor(np.minimum(powers, _TAU**_ALPHA, out=powers))
-    gain = (first * second).astype(np.float64) ** (-1 / _ALPHA) / _TAU
-    # A few specks on a flat ground can ask for more gain than float32 holds.
-    detail *= np.minimum(gain, 1e30).astype(np.float32)
-    np.tanh(detail, out=detail)
+    flat = (len(stack), -1)
+    rows = detail.reshape(flat)
+    _equalize_contrast(rows, rows.view(np.int32), blurred(values, _OUTER_SIGMA).reshape(flat))
+    np.tanh(rows, out=rows)
+    if stack.dtype == np.uint8:
+        return cv2.convertScaleAbs(rows, alpha=127.5, beta=127.5).reshape(stack.shape)
     detail += 1
     detail /= 2
-    return in_type_of(stack, detail)
+    return detail
+
+
+@summing_kernel
+def _equalize_contrast(inner: Array, inner_bits: Array, outer: Array) -> None:
+    """Turn each row of ``inner`` into its scaled difference from ``outer``, which is overwritten."""
+    for picture in range(len(inner)):
+        detail, bits, powers = inner[picture], inner_bits[picture], outer[picture]
+        for at in range(len(detail)):
+            detail[at] -= powers[at]
+        # Both stages divide by a power mean, so one power of the pixels serves them both.
+        total = 0.0
+        for at in range(len(detail)):
+            fraction = np.float32(np.int32(bits[at] & 0x7FFFFF)) * np.float32(2.0**-23)
+            power = np.float32(0)
+            for term in range(8):
+                power = power * fraction + _MANTISSA_TERMS[term]
+            for bit in range(8):
+                power *= _EXPONENT_FACTORS[bit] if np.int32(bits[at] & (1 << (23 + bit))) else np.float32(1)
+            powers[at] = power * np.float32(2 ** (-127 * _ALPHA) if np.int32(bits[at] & 0x7F800000) else 0)
+        for at in range(len(detail)):
+            total += powers[at]
+        if total == 0:
+            continue
+        ceiling, total = np.float32(_TAU**_ALPHA * total / len(detail)), 0.0
+        for at in range(len(detail)):
+            total += powers[at] if powers[at] < ceiling else ceiling
+        # A few specks on a flat ground can ask for more gain than float32 holds.
+        gain = np.float32(min((total / len(detail)) ** (-1 / _ALPHA) / _TAU, 1e30))
+        for at in range(len(detail)):
+            detail[at] *= gain
 
 
 def _divisor(values: Floats) -> Floats:

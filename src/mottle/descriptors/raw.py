@@ -89,6 +89,9 @@ class HSV(_Pixels):
         return cone
 
 
+_BY_SPACE = {"gray": Gray(), "rgb": RGB(), "hsv": HSV()}
+
+
 def pixel_values(
     image: ArrayLike,
     space: Literal["gray", "rgb", "hsv"] = "gray",
@@ -107,15 +110,15 @@ def pixel_values(
     >>> pixel_values([[0, 255]], size=None).tolist()
     [-0.5, 0.5]
     """
-    descriptors = {"gray": Gray(), "rgb": RGB(), "hsv": HSV(circular)}
-    if space not in descriptors:
-        raise unknown_name("space", str(space), descriptors)
+    if space not in _BY_SPACE:
+        raise unknown_name("space", str(space), _BY_SPACE)
     if circular and space != "hsv":
         raise OptionError(f"circular applies to hue, which {space} lacks: leave it out, or use hsv")
-    descriptor = descriptors[space]
+    descriptor = HSV(circular) if circular else _BY_SPACE[space]
     pixels = unit_stack(image, colour=descriptor.colour, value_range=value_range)[0]
     if size is not None:
-        sides = [require_whole("size", side, 1, WORKING_SIDE) for side in np.ravel(size).tolist()]
+        given = [size] if isinstance(size, int) else np.ravel(size).tolist()
+        sides = [require_whole("size", side, 1, WORKING_SIDE) for side in given]
         if len(sides) not in (1, 2):
             raise OptionError(f"size={size} is not a size: give one number, or (rows, columns)")
         pixels = resized(pixels, (sides[0], sides[-1]))
