@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 from importlib.util import find_spec
+from numbers import Integral
 
 
 class MottleError(Exception):
@@ -54,3 +55,11 @@ def require_between(option: str, value: float, low: float, high: float) -> None:
     """Refuse an option outside ``low..high``, ends included. NaN is outside."""
     if not low <= value <= high:
         raise OptionError(f"{option}={value} is out of range: use a value from {low} to {high}")
+
+
+def require_whole(option: str, value: object, low: int, high: int) -> int:
+    """An option as an int, refused unless it is a whole number in ``low..high``."""
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise OptionError(f"{option}={value!r} is not an integer: use one from {low} to {high}")
+    require_between(option, int(value), low, high)
+    return int(value)

@@ -16,11 +16,10 @@ from numpy.typing import ArrayLike
 from mottle.arrays import Array, Floats, Mask
 from mottle.descriptors.base import MapDescriptor
 from mottle.descriptors.cells import Cells, sliding_cells
-from mottle.descriptors.lbp.ring import require_whole
 from mottle.descriptors.pooling import count_pixels
 from mottle.descriptors.separable import describe_whole, flat_run, fold, wave_taps, window_inside
 from mottle.descriptors.vectors import LANES, load, multiply_add, repeat, square_root, store
-from mottle.errors import OptionError, require_between
+from mottle.errors import OptionError, require_between, require_whole
 from mottle.jit import kernel
 
 _SIGMA = 0.4

@@ -15,11 +15,10 @@ from numpy.typing import ArrayLike
 from mottle.arrays import Array, Floats, Integers, Mask
 from mottle.descriptors.base import MapDescriptor
 from mottle.descriptors.cells import Cells
-from mottle.descriptors.lbp.ring import require_whole
 from mottle.descriptors.pooling import count_labels
 from mottle.descriptors.separable import describe_whole, flat_run, fold, wave_taps, window_inside
 from mottle.descriptors.vectors import LANES, at_least, load, multiply_add, repeat, store
-from mottle.errors import OptionError
+from mottle.errors import OptionError, require_whole
 from mottle.jit import kernel
 
 _BITS = 8

@@ -12,9 +12,8 @@ from numpy.typing import ArrayLike
 from mottle import limits
 from mottle.arrays import Array, Floats, Integers
 from mottle.descriptors.base import LayoutDescriptor
-from mottle.descriptors.lbp.ring import require_whole
 from mottle.descriptors.pixels import checked_mask, unit_stack
-from mottle.errors import OptionError, PictureError
+from mottle.errors import OptionError, PictureError, require_whole
 from mottle.options import Size
 
 CELLS = 4

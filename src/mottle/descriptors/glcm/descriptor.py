@@ -12,8 +12,7 @@ from mottle.descriptors.cells import Cells
 from mottle.descriptors.glcm.functions import cooccurrence
 from mottle.descriptors.glcm.pairs import DIRECTIONS, MOST_LEVELS, Offset, checked_offsets
 from mottle.descriptors.glcm.statistics import Properties, property_names, statistics
-from mottle.descriptors.lbp.ring import require_whole
-from mottle.errors import OptionError, unknown_name
+from mottle.errors import OptionError, require_whole, unknown_name
 
 Directions = Literal["all", "axes", "diagonals", "horizontal", "vertical"]
 

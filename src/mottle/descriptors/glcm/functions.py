@@ -14,9 +14,8 @@ from mottle.descriptors.glcm.pairs import (
     require_room,
 )
 from mottle.descriptors.glcm.statistics import Properties, property_names, statistics
-from mottle.descriptors.lbp.ring import require_whole
 from mottle.descriptors.pixels import checked_mask, unit_stack
-from mottle.errors import PictureError
+from mottle.errors import PictureError, require_whole
 
 
 def glcm(

@@ -8,8 +8,7 @@ from numpy.typing import ArrayLike
 
 from mottle import limits
 from mottle.arrays import Array, Integers
-from mottle.descriptors.lbp.ring import require_whole
-from mottle.errors import OptionError, PictureError
+from mottle.errors import OptionError, PictureError, require_whole
 
 Offset = tuple[int, int]
 

@@ -11,9 +11,9 @@ from mottle.arrays import Array, Integers
 from mottle.descriptors.cells import Cells, grid_cells, sliding_cells
 from mottle.descriptors.lbp.mappings import Mapping, make_labelling
 from mottle.descriptors.lbp.maps import histogram_labelling, histograms, reflected_labels
-from mottle.descriptors.lbp.ring import Neighborhood, Ring, make_ring, require_whole
+from mottle.descriptors.lbp.ring import Neighborhood, Ring, make_ring
 from mottle.descriptors.pixels import checked_mask, grey_image
-from mottle.errors import OptionError, PictureError
+from mottle.errors import OptionError, PictureError, require_whole
 
 Size = int | tuple[int, int]
 

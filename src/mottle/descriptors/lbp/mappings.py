@@ -18,8 +18,7 @@ import numpy as np
 
 from mottle.arrays import Array, Integers
 from mottle.descriptors.lanes import bit_count
-from mottle.descriptors.lbp.ring import require_whole
-from mottle.errors import OptionError, unknown_name
+from mottle.errors import OptionError, require_whole, unknown_name
 from mottle.jit import kernel
 
 Mapping = Literal["raw", "ri", "u2", "riu2"]

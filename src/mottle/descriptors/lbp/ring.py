@@ -11,14 +11,14 @@ import math
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import lru_cache
-from numbers import Integral, Real
+from numbers import Real
 from typing import Literal, get_args
 
 import cv2
 import numpy as np
 
 from mottle.arrays import Floats, Integers, Mask
-from mottle.errors import OptionError, require_between, unknown_name
+from mottle.errors import OptionError, require_whole, unknown_name
 
 Neighborhood = Literal["circle", "square"]
 
@@ -49,14 +49,6 @@ class Ring:
         footprint[self.reach, self.reach] = 1
         footprint[self.taps[..., 0] + self.reach, self.taps[..., 1] + self.reach] = 1
         return np.asarray(cv2.erode(mask.astype(np.uint8), footprint), dtype=np.bool_)
-
-
-def require_whole(option: str, value: object, low: int, high: int) -> int:
-    """An option as an int, refused unless it is a whole number in ``low..high``."""
-    if isinstance(value, bool) or not isinstance(value, Integral):
-        raise OptionError(f"{option}={value!r} is not an integer: use one from {low} to {high}")
-    require_between(option, int(value), low, high)
-    return int(value)
 
 
 @lru_cache(maxsize=128, typed=True)

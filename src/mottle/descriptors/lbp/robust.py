@@ -19,10 +19,10 @@ from mottle.descriptors.lbp import family, levels
 from mottle.descriptors.lbp.functions import Size
 from mottle.descriptors.lbp.mappings import Mapping
 from mottle.descriptors.lbp.medians import WIDEST, inner_medians
-from mottle.descriptors.lbp.ring import Ring, centre_ring, make_ring, require_whole
+from mottle.descriptors.lbp.ring import Ring, centre_ring, make_ring
 from mottle.descriptors.lbp.sampling import differences, make_sampler
 from mottle.descriptors.pixels import kernel_ready
-from mottle.errors import OptionError
+from mottle.errors import OptionError, require_whole
 from mottle.jit import kernel
 
 _BLOCK = 512

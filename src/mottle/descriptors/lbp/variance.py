@@ -15,9 +15,10 @@ from mottle.descriptors.lbp import family, levels
 from mottle.descriptors.lbp.functions import Size
 from mottle.descriptors.lbp.mappings import Mapping
 from mottle.descriptors.lbp.maps import inner_labels
-from mottle.descriptors.lbp.ring import Ring, make_ring, require_whole
+from mottle.descriptors.lbp.ring import Ring, make_ring
 from mottle.descriptors.lbp.sampling import STEPS, differences, make_sampler
 from mottle.descriptors.pixels import kernel_ready, unit_stack
+from mottle.errors import require_whole
 from mottle.jit import kernel
 
 FINE_BINS = 128
