@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from skimage import data
 
-from benchmarks.rows.colour import OnImage, sized_rows
+from benchmarks.rows.colour import sized_rows
 from benchmarks.timing import Row
 from mottle.arrays import Array
 from mottle.descriptors.raw import HSV, RGB, Gray, pixel_values
@@ -21,8 +21,11 @@ def _centred(image: Array, hsv: bool) -> object:
 
 
 def rows() -> Iterator[Row]:
-    for pixels in (Gray(), RGB(), HSV()):
-        ours: OnImage = partial(pixel_values, space=pixels.name)
+    for pixels, ours in (
+        (Gray(), partial(pixel_values, space="gray")),
+        (RGB(), partial(pixel_values, space="rgb")),
+        (HSV(), partial(pixel_values, space="hsv")),
+    ):
         peer = partial(_centred, hsv=pixels.name == "hsv")
         yield from sized_rows(
             pixels.name, ours, pixels.describe, peer, "OpenCV and NumPy", colour=pixels.colour

@@ -5,7 +5,14 @@ from hypothesis import strategies as st
 from skimage import color
 
 from mottle.descriptors.cells import sliding_cells
-from mottle.descriptors.colour import ColorHistogram, ColorMoments, MeanRGB, color_histogram, color_moments
+from mottle.descriptors.colour import (
+    ColorHistogram,
+    ColorMoments,
+    MeanRGB,
+    color_histogram,
+    color_moments,
+    mean_rgb,
+)
 from mottle.descriptors.colour_bins import CHANNELS
 from mottle.descriptors.raw import HSV, RGB, pixel_values
 from mottle.descriptors.spaces import as_floats, converted

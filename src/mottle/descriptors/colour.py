@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import ClassVar
 
+import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -11,10 +12,10 @@ from mottle.arrays import Array, Floats, Mask
 from mottle.descriptors.base import MapDescriptor
 from mottle.descriptors.cells import Cells, grid_cells
 from mottle.descriptors.colour_bins import CHANNELS, Binning, binnings, vote
-from mottle.descriptors.lbp.ring import require_whole
 from mottle.descriptors.pixels import checked_mask, kernel_ready, unit_stack
 from mottle.descriptors.pooling import count_pixels
 from mottle.descriptors.spaces import Space, as_bytes, converted, require_space, white_of
+from mottle.errors import require_whole
 from mottle.jit import kernel
 
 _MOST_JOINT_BINS, _MOST_BINS, _MOST_HUES = 32, 256, 64
@@ -41,7 +42,7 @@ class MeanRGB(MapDescriptor):
         return list(CHANNELS["rgb"])
 
     def describe(self, stack: Array, cells: Cells, mask: Mask | None = None) -> Floats:
-        return (_mean_powers(stack, 1, cells, mask)[0] / white_of(stack)).astype(np.float32)
+        return np.asarray(_mean_powers(stack, 1, cells, mask)[0] / white_of(stack), np.float32)
 
     def picture(self, image: Array) -> Array:
         return np.full(image.shape, as_bytes(mean_rgb(image)))
@@ -150,6 +151,13 @@ def mean_rgb(
     >>> mean_rgb([[[255, 0, 0], [255, 255, 0]]]).tolist()
     [1.0, 0.5, 0.0]
     """
+    if mask is None:
+        pixels = unit_stack(image, colour=True, value_range=value_range)[0]
+        if pixels.dtype == np.uint8:
+            # For one picture nothing beats OpenCV's loop.
+            red, green, blue, _ = cv2.mean(pixels)
+            return np.array((red / 255, green / 255, blue / 255), np.float32)
+        return MeanRGB().describe(pixels[None], _one_cell(pixels.shape[:2])).ravel()
     return _of_image(MeanRGB(), image, mask, value_range)
 
 

@@ -124,7 +124,7 @@ def _equalize_contrast(inner: Array, inner_bits: Array, outer: Array) -> None:
             continue
         ceiling, total = np.float32(_TAU**_ALPHA * total / len(detail)), 0.0
         for at in range(len(detail)):
-            total += powers[at] if powers[at] < ceiling else ceiling
+            total += np.float64(powers[at] if powers[at] < ceiling else ceiling)
         # A few specks on a flat ground can ask for more gain than float32 holds.
         gain = np.float32(min((total / len(detail)) ** (-1 / _ALPHA) / _TAU, 1e30))
         for at in range(len(detail)):

@@ -9,11 +9,10 @@ from numpy.typing import ArrayLike
 
 from mottle.arrays import Array, Floats
 from mottle.descriptors.base import LayoutDescriptor
-from mottle.descriptors.lbp.ring import require_whole
 from mottle.descriptors.pixels import kernel_ready, unit_stack
 from mottle.descriptors.resizing import resized
 from mottle.descriptors.spaces import as_bytes, as_floats, converted, white_of
-from mottle.errors import OptionError, unknown_name
+from mottle.errors import OptionError, require_whole, unknown_name
 from mottle.jit import summing_kernel
 from mottle.limits import WORKING_SIDE
 
@@ -40,7 +39,7 @@ class _Pixels(LayoutDescriptor):
     def describe(self, stack: Array) -> Floats:
         values = kernel_ready(self._values(stack)).reshape(len(stack), -1)
         out = np.empty(values.shape, np.float32)
-        _centre(values, np.float32(1 / white_of(values)), out)
+        _centre(values, 1 / white_of(values), out)
         return out
 
     def picture(self, image: Array) -> Array:
@@ -117,20 +116,26 @@ def pixel_values(
     descriptor = HSV(circular) if circular else _BY_SPACE[space]
     pixels = unit_stack(image, colour=descriptor.colour, value_range=value_range)[0]
     if size is not None:
-        given = [size] if isinstance(size, int) else np.ravel(size).tolist()
-        sides = [require_whole("size", side, 1, WORKING_SIDE) for side in given]
-        if len(sides) not in (1, 2):
-            raise OptionError(f"size={size} is not a size: give one number, or (rows, columns)")
-        pixels = resized(pixels, (sides[0], sides[-1]))
+        pixels = resized(pixels, _shape_of(size))
     return np.asarray(descriptor.describe(pixels[None])[0])
 
 
+def _shape_of(size: int | tuple[int, int]) -> tuple[int, int]:
+    if isinstance(size, int):
+        side = require_whole("size", size, 1, WORKING_SIDE)
+        return side, side
+    sides = [require_whole("size", side, 1, WORKING_SIDE) for side in np.ravel(size).tolist()]
+    if len(sides) not in (1, 2):
+        raise OptionError(f"size={size} is not a size: give one number, or (rows, columns)")
+    return sides[0], sides[-1]
+
+
 @summing_kernel
-def _centre(values: Array, scale: np.float32, out: Array) -> None:
+def _centre(values: Array, scale: float, out: Array) -> None:
     for row in range(len(values)):
         total = 0.0
         for at in range(values.shape[1]):
             total += values[row, at]
         mean = np.float32(total / values.shape[1])
         for at in range(values.shape[1]):
-            out[row, at] = (np.float32(values[row, at]) - mean) * scale
+            out[row, at] = (np.float32(values[row, at]) - mean) * np.float32(scale)

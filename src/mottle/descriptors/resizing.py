@@ -23,6 +23,8 @@ def resized(pixels: Array, shape: tuple[int, int]) -> Array:
     >>> resized(np.array([[0, 10, 20, 40]], np.uint8), (2, 2)).tolist()
     [[5, 30], [5, 30]]
     """
+    if pixels.shape[:2] == shape:
+        return pixels
     height, width = min(shape[0], pixels.shape[0]), min(shape[1], pixels.shape[1])
     whole = pixels.shape[0] % height == 0 and pixels.shape[1] % width == 0
     if pixels.dtype == np.uint8 and (not whole or pixels.shape[0] >= _STEEP * height):
