@@ -10,6 +10,7 @@ import numpy as np
 
 from mottle.arrays import Array, Floats
 from mottle.errors import PictureError
+from mottle.features.copies import FINGERPRINT, fingerprint
 from mottle.features.recipe import Recipe
 from mottle.images.decode import read_picture
 from mottle.images.sources import Source
@@ -30,23 +31,26 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_new_lock)
 
 
-def describe_sources(recipe: Recipe, sources: list[Source]) -> tuple[Floats, Array, dict[int, str]]:
-    """A row and a digest for each source, and the cause for each index whose row means nothing."""
-    batch = _Batch(recipe, len(sources))
+def describe_sources(
+    recipe: Recipe, sources: list[Source], *, fingerprints: bool = False
+) -> tuple[Floats, Array, Array | None, dict[int, str]]:
+    """Each source's row, digest and, if asked, fingerprint; and the cause for each index that has none."""
+    batch = _Batch(recipe, len(sources), fingerprints)
     waiting = enumerate(sources)
     for index, source in waiting:
         tiny = batch.read(index, source) <= _TINY_PIXELS
         with _reading_tiny if tiny else nullcontext():
             batch.read_until_full(waiting)
         batch.describe()
-    return batch.rows, batch.digests, batch.faults
+    return batch.rows, batch.digests, batch.fingerprints, batch.faults
 
 
 class _Batch:
-    def __init__(self, recipe: Recipe, count: int) -> None:
+    def __init__(self, recipe: Recipe, count: int, fingerprints: bool) -> None:
         self.recipe = recipe
         self.rows = np.zeros((count, recipe.length), np.float32)
         self.digests = np.zeros(count, np.uint64)
+        self.fingerprints = np.zeros(count, FINGERPRINT) if fingerprints else None
         self.faults: dict[int, str] = {}
         self._frames: dict[int, list[Array]] = {}
         self._held = 0
@@ -55,11 +59,14 @@ class _Batch:
         """Read and frame one picture, and return how many pixels it had."""
         try:
             picture = read_picture(source, least_side=self.recipe.decoded_side)
-            self._frames[index] = frames = self.recipe.framed(self.recipe.depth.scaled(picture)[None])
+            scaled = self.recipe.depth.scaled(picture)
+            self._frames[index] = frames = self.recipe.framed(scaled[None])
         except PictureError as error:
             self.faults[index] = str(error)
             return 0
         self.digests[index] = int.from_bytes(blake2b(picture.digest, digest_size=8).digest())
+        if self.fingerprints is not None:
+            self.fingerprints[index] = fingerprint(scaled)
         self._held += max(picture.pixels.size, sum(frame.nbytes for frame in frames))
         return int(picture.pixels.shape[0] * picture.pixels.shape[1])
 

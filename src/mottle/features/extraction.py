@@ -12,6 +12,7 @@ import numpy as np
 from mottle.arrays import Array, Floats, Mask
 from mottle.errors import DataError, PictureError
 from mottle.features.batching import describe_sources
+from mottle.features.copies import FINGERPRINT
 from mottle.features.depth import RangeNeededError, learn_ranges
 from mottle.features.recipe import Recipe
 from mottle.images.decode import read_picture
@@ -37,46 +38,61 @@ class Extracted:
 
     skipped: list[Skipped]
     recipe: Recipe
+    fingerprints: Array | None = None
+    """What `copy_sets` needs of each, if asked for. Those of several extractions can be concatenated."""
 
     def subset(self, keep: Mask) -> "Extracted":
         if keep.all():
             return self
         sources = [self.sources[index] for index in np.flatnonzero(keep)]
-        return replace(self, sources=sources, rows=self.rows[keep], digests=self.digests[keep])
+        prints = None if self.fingerprints is None else self.fingerprints[keep]
+        return replace(
+            self, sources=sources, rows=self.rows[keep], digests=self.digests[keep], fingerprints=prints
+        )
 
 
-def extract_batches(sources: Sequence[Source], recipe: Recipe, pool: Pool) -> Iterator[Extracted]:
+def extract_batches(
+    sources: Sequence[Source], recipe: Recipe, pool: Pool, *, fingerprints: bool = False
+) -> Iterator[Extracted]:
     """The rows of consecutive runs of pictures. May raise `RangeNeededError` unless the depth is settled."""
     progress = Progress("Reading pictures", len(sources))
     most = max(1, min(len(sources) // (4 * pool.size), _CHUNK_ROW_BYTES // (4 * recipe.length)))
     chunks = _chunks(sources, most)
     start = 0
-    for rows, digests, faults in pool.map(partial(describe_sources, recipe), chunks):
+    describe = partial(describe_sources, recipe, fingerprints=fingerprints)
+    for rows, digests, prints, faults in pool.map(describe, chunks):
         chunk = sources[start : start + len(rows)]
         start += len(rows)
         skipped = [Skipped(chunk[index].name, reason) for index, reason in sorted(faults.items())]
         usable = np.ones(len(rows), bool)
         usable[list(faults)] = False
         progress.advance(len(rows))
-        yield Extracted(list(chunk), rows, digests, skipped, recipe).subset(usable)
+        yield Extracted(list(chunk), rows, digests, skipped, recipe, prints).subset(usable)
 
 
-def extract_all(sources: Sequence[Source], recipe: Recipe, pool: Pool) -> Extracted:
+def extract_all(
+    sources: Sequence[Source], recipe: Recipe, pool: Pool, *, fingerprints: bool = False
+) -> Extracted:
     """All the rows in one matrix, with the recipe's depth learnt from these pictures if it is not settled."""
     rows = _matrix(len(sources), recipe)
     digests = np.empty(len(sources), np.uint64)
+    prints = np.empty(len(sources) if fingerprints else 0, FINGERPRINT)
     kept: list[Source] = []
     skipped: list[Skipped] = []
     try:
-        for batch in extract_batches(sources, recipe, pool):
+        for batch in extract_batches(sources, recipe, pool, fingerprints=fingerprints):
             span = slice(len(kept), len(kept) + len(batch.sources))
             rows[span], digests[span] = batch.rows, batch.digests
+            if batch.fingerprints is not None:
+                prints[span] = batch.fingerprints
             kept += batch.sources
             skipped += batch.skipped
     except RangeNeededError:
-        return extract_all(sources, surveyed(sources, recipe, pool), pool)
-    settled = recipe.settled()
-    return Extracted(kept, rows[: len(kept)], digests[: len(kept)], skipped, settled)
+        return extract_all(sources, surveyed(sources, recipe, pool), pool, fingerprints=fingerprints)
+    used = slice(len(kept))
+    return Extracted(
+        kept, rows[used], digests[used], skipped, recipe.settled(), prints[used] if fingerprints else None
+    )
 
 
 def extract_alike(pictures: Array | Sequence[Array], recipe: Recipe, pool: Pool) -> Floats:

@@ -1,0 +1,78 @@
+"""Whether two pictures differ by no more than re-encoding, resizing and shifting explain."""
+
+import cv2
+import numpy as np
+
+from mottle.arrays import Array, Floats, Integers, Mask
+from mottle.features.copies.alignment import overlay
+from mottle.features.copies.fingerprints import COLOUR_SIDE, SIDE
+from mottle.features.copies.landmarks import spots_and_levels
+
+_ASPECT_SLACK = 0.12
+_LEVEL_SLACK = 2.0
+_CODING_NOISE = (0.25, 60.0)
+"""What coding leaves in a thumbnail: some grey levels, and some more divided by the picture's side."""
+
+_WHOLE_SHARE = 0.35
+_ALIASED_SHARE = 0.12
+_BLOCK_NOISE = 1.5
+_SELF_SHARE = 0.5
+_TINT_SLACK, _TINT_SHARE = 4.0, 0.5
+_PADDED_SIDE = 64
+_SELF_SHIFTS = (4, 16)
+
+
+def are_copies(fingerprints: Array, pairs: Integers, shifts: Floats) -> Mask:
+    """For each pair, whether it matches in shape, level, detail and colour near the suggested shift."""
+    grey, shapes = fingerprints["grey"], fingerprints["shape"][pairs]
+    laid = overlay(grey[pairs[:, 0]], grey[pairs[:, 1]], shifts)
+    aspects = np.log(shapes[..., 0] / shapes[..., 1])
+    noise = _CODING_NOISE[0] + _CODING_NOISE[1] / np.sqrt(shapes.prod(axis=2).min(axis=1))
+    residual, detail = laid.residual.mean(axis=1), laid.detail.mean(axis=1)
+    allowed = (_BLOCK_NOISE * noise[:, None]) ** 2 + (2 * _ALIASED_SHARE) ** 2 * laid.detail
+    alike: Mask = (
+        (np.abs(aspects[:, 0] - aspects[:, 1]) <= _ASPECT_SLACK)
+        & (np.abs(laid.level) <= _LEVEL_SLACK)
+        & (residual < _WHOLE_SHARE**2 * detail)
+        & (residual <= noise**2 + _ALIASED_SHARE**2 * detail)
+        & (laid.residual <= allowed).all(axis=1)
+    )
+    alike[alike] = _same_tint(fingerprints["colour"][pairs[alike]], laid.shifts[alike], noise[alike])
+    if alike.any():
+        pictures, position = np.unique(pairs[alike, 0], return_inverse=True)
+        alike[alike] = residual[alike] < _SELF_SHARE**2 * _self_residual(grey[pictures])[position]
+    return alike
+
+
+def _same_tint(colours: Array, shifts: Floats, noise: Floats) -> Mask:
+    """Whether red and blue, less green, agree where each of some pairs of colour thumbnails overlaps."""
+    tints = np.moveaxis(colours[..., ::2].astype(np.float32) - colours[..., 1:2], -1, 2)
+    moves = shifts[:, None] * np.array([[-0.5], [0.5]]) * COLOUR_SIDE / SIDE
+    centres = np.arange(1.5, COLOUR_SIDE - 2) + moves[..., None]
+    weights = np.exp(-((centres[..., None] - np.arange(COLOUR_SIDE)) ** 2).astype(np.float32).clip(max=30))
+    weights /= weights.sum(axis=-1, keepdims=True)
+    tints = weights[:, :, :1] @ tints @ weights[:, :, 1:].swapaxes(-1, -2)
+    gap = np.sqrt(((tints[:, 0] - tints[:, 1]) ** 2).mean(axis=(1, 2, 3)))
+    spread = np.sqrt(tints.var(axis=(3, 4)).mean(axis=(1, 2)))
+    return np.asarray(gap <= _TINT_SLACK * np.sqrt(noise) + _TINT_SHARE * spread)
+
+
+def _self_residual(thumbnails: Array) -> Floats:
+    """How well each thumbnail matches itself at its likeliest wrong shift.
+
+    A grating or a gradient matches itself elsewhere as well as it matches any other of its kind, so only a
+    far better match than this shows that the noise is the same too.
+    """
+    lags = np.abs(signed := np.fft.fftfreq(_PADDED_SIDE, 1 / _PADDED_SIDE))
+    distance = np.maximum.outer(lags, lags)
+    tried = np.flatnonzero((distance >= _SELF_SHIFTS[0]) & (distance <= _SELF_SHIFTS[1]) & (signed >= 0))
+    overlaps = np.outer(SIDE - lags, SIDE - lags).ravel()[tried]
+    padded = np.zeros((_PADDED_SIDE, _PADDED_SIDE), np.float32)
+    best = []
+    for spots in spots_and_levels(thumbnails)[0]:
+        padded[:SIDE, :SIDE] = spots
+        spectrum = cv2.dft(padded)
+        power = cv2.mulSpectrums(spectrum, spectrum, 0, conjB=True)
+        best.append((cv2.idft(power, flags=cv2.DFT_REAL_OUTPUT).take(tried) / overlaps).argmax())
+    shifts = signed[np.column_stack(np.divmod(tried[best], _PADDED_SIDE))]
+    return np.asarray(overlay(thumbnails, thumbnails, shifts).residual.mean(axis=1))
