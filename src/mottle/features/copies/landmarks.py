@@ -6,6 +6,9 @@ brighter than their surroundings, so it moves with the scene. Each is packed int
     code (25 bits) | grey level (10) | row (9) | column (9), with positions in eighths of a pixel
 
 Sorted keys put like landmarks side by side, and each such meeting is a vote for two pictures and a shift.
+Look-alikes cast millions of votes, so a ballot is one number too, with the shift in quarters of a pixel:
+
+    picture (24 bits) | later picture (24) | high bits of the shift (4 + 4) | low bits (3 + 3)
 """
 
 from dataclasses import dataclass
@@ -30,7 +33,8 @@ _LEVEL_STEPS, _POSITION_STEPS = 4, 8
 _LEVEL_SLACK = 3 * _LEVEL_STEPS
 _NEIGHBOURS = 3
 _CHUNK = 64
-_PARTS = 16
+_PARTS = 17
+_SHIFT_ORIGIN = 15
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,42 +47,53 @@ class Candidates:
 
 def candidates(fingerprints: Array, which: Integers, pool: Pool) -> Candidates:
     """The pairs among some pictures that share a landmark at about the same place."""
+    ballots = _ballots(fingerprints, which, pool)
+    ballots.sort()
+    # Votes count together only if they agree on the shift, to about two pixels.
+    starts = np.flatnonzero(np.r_[True, (ballots[1:] ^ ballots[:-1]) >= 1 << 6][: len(ballots)])
+    votes = np.diff(starts, append=len(ballots)).clip(max=255).astype(np.uint8)
+    ballots = ballots[starts + votes // 2]
+    del starts
+    ballots = ballots[np.argsort(~votes, kind="stable")]
+    found = Candidates(np.empty((len(ballots), 2), np.int32), np.empty((len(ballots), 2), np.float32))
+    for axis, (picture, coarse, fine) in enumerate([(38, 10, 3), (14, 6, 0)]):
+        found.pairs[:, axis] = ballots >> picture & (1 << 24) - 1
+        found.shifts[:, axis] = ((ballots >> coarse & 15) << 3 | ballots >> fine & 7) / 4 - _SHIFT_ORIGIN
+    return found
+
+
+def _ballots(fingerprints: Array, which: Integers, pool: Pool) -> Integers:
     chunks = (which[start : start + _CHUNK] for start in range(0, len(which), _CHUNK))
     keys = np.concatenate(list(pool.map(lambda chunk: _keys(fingerprints["grey"][chunk]), chunks))).ravel()
     reaches = reach(fingerprints["shape"])
     # Codes are dealt into parts, which bounds memory and shares out the sorting.
-    parts = np.where(keys > 0, (keys >> 28) % (_PARTS + 1), -1).astype(np.int8)
+    parts = ((keys >> 28) % _PARTS).astype(np.int8)
+    parts[keys == 0] = -1
 
-    def vote(part: int) -> tuple[Integers, Floats]:
+    def vote(part: int) -> Integers:
         members = np.flatnonzero(parts == part)
-        return _votes(keys[members], which[members // (_LANDMARKS * _SPELLINGS)], reaches)
+        return _meetings(keys[members], which[members // (_LANDMARKS * _SPELLINGS)], reaches)
 
-    names, shifts = map(np.concatenate, zip(*pool.map(vote, range(_PARTS + 1)), strict=True))
-    # Votes count together only if they agree on the shift, to about two pixels.
-    cells = np.rint(shifts / 2).astype(np.int64) + 8
-    ballots, first, votes = np.unique(
-        names << 8 | cells[:, 0] << 4 | cells[:, 1], return_index=True, return_counts=True
-    )
-    order = np.argsort(-votes.clip(max=255).astype(np.int16), kind="stable")
-    return Candidates(np.column_stack(np.divmod(ballots[order] >> 8, len(reaches))), shifts[first[order]])
+    return np.concatenate(list(pool.map(vote, range(_PARTS))))
 
 
-def _votes(keys: Integers, owners: Integers, reaches: Floats) -> tuple[Integers, Floats]:
-    """A number that names the two pictures of each meeting, and the shift between them."""
+def _meetings(keys: Integers, owners: Integers, reaches: Floats) -> Integers:
+    """A ballot for each two like landmarks that lie within reach of one another."""
     order = np.argsort(keys, kind="stable")
     keys, owners = keys[order], owners[order]
     looks = (keys >> 28 << 11) + (keys >> 18 & 1023)
     places = np.column_stack([keys >> 9 & 511, keys & 511]).astype(np.float32) / _POSITION_STEPS
-    names, shifts = [], []
+    ballots = []
     for step in range(1, _NEIGHBOURS + 1):
         met = np.flatnonzero(looks[step:] - looks[:-step] <= _LEVEL_SLACK)
         one, other = owners[met], owners[met + step]
         shift = places[met + step] - places[met]
         near = (np.abs(shift) <= np.maximum(reaches[one], reaches[other])).all(axis=1) & (one != other)
         one, other, shift = one[near], other[near], shift[near]
-        names.append(np.minimum(one, other) * len(reaches) + np.maximum(one, other))
-        shifts.append(np.where((one < other)[:, None], shift, -shift))
-    return np.concatenate(names), np.concatenate(shifts)
+        rows, columns = (4 * (shift.T * np.sign(other - one) + _SHIFT_ORIGIN)).astype(np.int64)
+        pair = np.minimum(one, other) << 38 | np.maximum(one, other) << 14
+        ballots.append(pair | rows >> 3 << 10 | columns >> 3 << 6 | (rows & 7) << 3 | columns & 7)
+    return np.concatenate(ballots)
 
 
 def spots_and_levels(thumbnails: Array) -> tuple[Floats, Floats]:

@@ -10,11 +10,17 @@ from mottle.features.copies.landmarks import spots_and_levels
 
 _ASPECT_SLACK = 0.12
 _LEVEL_SLACK = 2.0
-_CODING_NOISE = (0.25, 60.0)
+_CODING_NOISE = (0.3, 75.0)
 """What coding leaves in a thumbnail: some grey levels, and some more divided by the picture's side."""
 
-_WHOLE_SHARE = 0.35
-_ALIASED_SHARE = 0.12
+_WHOLE_SHARE = 0.5
+"""No pair may differ by this share of its gradient, so that faint pictures do not all pass as noise."""
+
+_SHIFTED_SHARE, _RESIZED_SHARE = 0.1, 0.2
+"""What resampling leaves, as a share of the gradient. Pictures on one pixel grid get none of it."""
+
+_SAME_SIZE = 0.1
+_UNSHIFTED = 0.05
 _BLOCK_NOISE = 1.5
 _SELF_SHARE = 0.5
 _TINT_SLACK, _TINT_SHARE = 4.0, 0.5
@@ -27,14 +33,18 @@ def are_copies(fingerprints: Array, pairs: Integers, shifts: Floats) -> Mask:
     grey, shapes = fingerprints["grey"], fingerprints["shape"][pairs]
     laid = overlay(grey[pairs[:, 0]], grey[pairs[:, 1]], shifts)
     aspects = np.log(shapes[..., 0] / shapes[..., 1])
-    noise = _CODING_NOISE[0] + _CODING_NOISE[1] / np.sqrt(shapes.prod(axis=2).min(axis=1))
+    sides = np.sqrt(shapes.prod(axis=2))
+    noise = _CODING_NOISE[0] + _CODING_NOISE[1] / sides.min(axis=1)
     residual, detail = laid.residual.mean(axis=1), laid.detail.mean(axis=1)
-    allowed = (_BLOCK_NOISE * noise[:, None]) ** 2 + (2 * _ALIASED_SHARE) ** 2 * laid.detail
+    resized = np.abs(np.log(sides[:, 0] / sides[:, 1])) > _SAME_SIZE
+    moved = (shapes[:, 0] != shapes[:, 1]).any(axis=1) | (np.abs(laid.shifts) > _UNSHIFTED).any(axis=1)
+    aliased = np.select([resized, moved], [_RESIZED_SHARE, _SHIFTED_SHARE])
+    allowed = (_BLOCK_NOISE * noise[:, None]) ** 2 + (2 * aliased[:, None]) ** 2 * laid.detail
     alike: Mask = (
         (np.abs(aspects[:, 0] - aspects[:, 1]) <= _ASPECT_SLACK)
         & (np.abs(laid.level) <= _LEVEL_SLACK)
         & (residual < _WHOLE_SHARE**2 * detail)
-        & (residual <= noise**2 + _ALIASED_SHARE**2 * detail)
+        & (residual <= noise**2 + aliased**2 * detail)
         & (laid.residual <= allowed).all(axis=1)
     )
     alike[alike] = _same_tint(fingerprints["colour"][pairs[alike]], laid.shifts[alike], noise[alike])
