@@ -4,6 +4,7 @@ from . import sklearn as sklearn
 from .descriptors.colour import color_histogram as color_histogram
 from .descriptors.colour import color_moments as color_moments
 from .descriptors.colour import mean_rgb as mean_rgb
+from .descriptors.covariance import covariance as covariance
 from .descriptors.gabor import gabor as gabor
 from .descriptors.glcm import cooccurrence as cooccurrence
 from .descriptors.glcm import glcm as glcm

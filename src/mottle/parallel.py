@@ -1,11 +1,14 @@
 """Ordered, bounded parallel work on any `concurrent.futures.Executor`."""
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TypeVar
+from functools import cache
+from typing import Any, TypeVar
 
 from mottle.errors import require_between
 
@@ -57,3 +60,31 @@ class Pool:
                 future.cancel()
             if self.executor is None:
                 executor.shutdown(wait=False)
+
+
+@cache
+def _blas() -> Any:
+    import scipy.linalg  # noqa: F401 - it brings a BLAS of its own, which must be loaded to be found
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+_blas_lock = threading.Lock()
+_blas_limits: list[Any] = []
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Keep matrix products on the calling thread, for work that mottle spreads over the cores itself.
+
+    BLAS threads spin while they wait, which on a busy machine makes small products several times slower.
+    The setting is the whole process's, so the last caller to leave restores what the first one found.
+    """
+    with _blas_lock:
+        _blas_limits.append(_blas().limit(limits=1))
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            _blas_limits.pop().restore_original_limits()

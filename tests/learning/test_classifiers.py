@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
-from sklearn.linear_model import LogisticRegression
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
 
@@ -79,4 +81,25 @@ def test_calibration_recovers_the_true_sharpness():
     assert (
         calibration_error(softmax(logits, sharpness).max(axis=1), 1.0 * (logits.argmax(axis=1) == truth))
         < 0.02
+    )
+
+
+def test_kernel_ridge_agrees_with_scikit_learn_and_landmarks_come_close():
+    (rows, labels), (queries, _) = blobs(3), blobs(3, seed=1)
+    peer = KernelRidge(alpha=0.01, kernel="rbf", gamma=0.3 / rows.var(axis=0).sum())
+    expected = peer.fit(rows.astype(float), np.eye(3)[labels] - 1 / 3).predict(queries) + 1 / 3
+    np.testing.assert_allclose(scores("ridge", rows, labels, queries), expected, atol=2e-3)
+    np.testing.assert_allclose(scores("ridge:landmarks=299", rows, labels, queries), expected, atol=0.05)
+
+
+@pytest.mark.parametrize("count", [9, 300])
+def test_linear_ridge_and_lda_agree_with_scikit_learn(count):
+    (rows, labels), (queries, _) = blobs(3, count), blobs(3, seed=1)
+    expected = Ridge(alpha=0.5 * rows.var(axis=0).sum()).fit(rows, np.eye(3)[labels]).predict(queries)
+    np.testing.assert_allclose(
+        scores("ridge:kernel=linear,alpha=0.5", rows, labels, queries), expected, atol=1e-3
+    )
+    peer = LinearDiscriminantAnalysis(solver="lsqr", shrinkage=0.2).fit(rows.astype(float), labels)
+    np.testing.assert_allclose(
+        softmax(scores("lda", rows, labels, queries), 1), peer.predict_proba(queries), atol=1e-3
     )

@@ -1,7 +1,9 @@
+from functools import partial
+
 import numpy as np
 import pytest
 
-from mottle.learning.selection import Bench, Validation, best_of, nested_probabilities
+from mottle.learning.selection import Bench, Validation, most_accurate, nested_probabilities
 from mottle.learning.splits import Units
 
 
@@ -12,15 +14,15 @@ def guessers(labels, groups):
         assert not set(fitted) & set(scored)
         return np.random.default_rng(seed).random((len(labels), 2), np.float32)[scored]
 
-    units = Units.of(labels, groups, np.arange(len(labels)))
-    return Validation(Bench(fit_and_score), units, np.ones(len(labels), bool), units.folds())
+    units, everything = Units.of(labels, groups, np.arange(len(labels))), np.ones(len(labels), bool)
+    return Validation(Bench(fit_and_score, everything), units, everything, units.folds())
 
 
 def test_the_best_of_many_guessers_is_scored_at_chance():
     labels = np.arange(200) % 2
-    outer, search = guessers(labels, np.arange(200)), best_of(range(300))
+    outer, search = guessers(labels, np.arange(200)), partial(most_accurate, range(300))
     assert outer.accuracy(search(outer)) > 0.58
-    probabilities = np.concatenate(list(nested_probabilities(outer, search, fixed=False)))
+    probabilities = np.concatenate(list(nested_probabilities(outer, search)))
     assert np.mean(probabilities.argmax(axis=1) == outer.truth) < 0.55
 
 

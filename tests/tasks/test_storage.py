@@ -56,7 +56,7 @@ def test_foreign_and_missing_files_are_named(tmp_path):
 
 
 def test_any_array_of_the_wrong_shape_is_noticed(saved):
-    for name in set(np.load(saved)) - {"mottle", "model.digests", "model.familiarity.exemplars"}:
+    for name in (name for name in np.load(saved) if not name.endswith(("mottle", "digests", "exemplars"))):
         with pytest.raises(ModelFileError, match="damaged"):
             mottle.load(
                 rewritten(saved, lambda _, arrays, name=name: arrays.update({name: arrays[name][1:]}))

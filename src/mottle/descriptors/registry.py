@@ -2,6 +2,7 @@
 
 from mottle.descriptors.base import Descriptor
 from mottle.descriptors.colour import ColorHistogram, ColorMoments, MeanRGB
+from mottle.descriptors.covariance import Covariance
 from mottle.descriptors.gabor import Gabor
 from mottle.descriptors.glcm import GLCM
 from mottle.descriptors.hog import HOG
@@ -13,7 +14,7 @@ from mottle.descriptors.surf import SURF
 
 _ALL: tuple[type[Descriptor], ...] = (
     *(LBP, CLBP, LTP, VAR, LBPVAR, MRELBP, LPQ),
-    *(GLCM, Gabor),
+    *(GLCM, Gabor, Covariance),
     *(HOG, SIFT, SURF),
     *(MeanRGB, ColorMoments, ColorHistogram),
     *(Gray, RGB, HSV),

@@ -2,15 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property, reduce
 from typing import Annotated
 
 import numpy as np
 
 from mottle.arrays import Floats, Integers
+from mottle.errors import require_between
 from mottle.features.block import Block
 from mottle.features.recipe import Recipe
 from mottle.features.spec import column_prefixes
+from mottle.learning.distances import slabs
 from mottle.learning.stages import Stage
+from mottle.limits import FEATURE_LENGTH
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +25,9 @@ class Encoder:
     """The first column that each block reads, and the one after its last."""
 
     stages: tuple[tuple[Stage, ...], ...]
+
+    def __post_init__(self) -> None:
+        require_between("the last column", self.spans.max(), 1, FEATURE_LENGTH)
 
     @classmethod
     def fit(
@@ -40,18 +47,33 @@ class Encoder:
         )
         return cls(spans, tuple(stages))
 
-    def moved_to(self, recipe: Recipe, blocks: Sequence[Block]) -> "Encoder":
-        """The same steps, for the rows of another recipe that has these blocks."""
-        return Encoder(_spans(recipe, blocks), self.stages)
+    def moved_to(self, recipe: Recipe) -> "Encoder":
+        """The same steps, for the rows of a recipe that starts with these blocks."""
+        return Encoder(_spans(recipe, recipe.blocks[: len(self.stages)]), self.stages)
+
+    def split(self, encoded: Floats) -> list[Floats]:
+        """Each block's columns of some encoded rows."""
+        return np.split(encoded, self._ends[:-1], axis=1)
+
+    @cached_property
+    def _ends(self) -> Integers:
+        blank = np.zeros((1, self.spans.max()), np.float32)
+        return np.cumsum([part.shape[1] for part in self._parts(blank, slice(None))])
+
+    def _parts(self, rows: Floats, which: slice | Integers) -> list[Floats]:
+        return [
+            reduce(lambda part, stage: stage.apply(part), stages, rows[which, start:stop])
+            for (start, stop), stages in zip(self.spans, self.stages, strict=True)
+        ]
 
     def apply(self, rows: Floats, using: Integers | None = None) -> Floats:
-        parts = []
-        for (start, stop), stages in zip(self.spans, self.stages, strict=True):
-            part = rows[slice(None) if using is None else using, start:stop]
-            for stage in stages:
-                part = stage.apply(part)
-            parts.append(part)
-        return np.ascontiguousarray(parts[0]) if len(parts) == 1 else np.concatenate(parts, axis=1)
+        """Some of the rows, by default all, encoded a few at a time so that no large copy is made on the way."""
+        encoded = np.empty((len(rows if using is None else using), self._ends[-1]), np.float32)
+        for slab in slabs(len(encoded), 4 * rows.shape[1]):
+            np.concatenate(
+                self._parts(rows, slab if using is None else using[slab]), axis=1, out=encoded[slab]
+            )
+        return encoded
 
     def names(self, blocks: Sequence[Block]) -> list[str]:
         """A distinct name for each column that `apply` gives."""
@@ -65,5 +87,5 @@ class Encoder:
 
 
 def _spans(recipe: Recipe, blocks: Sequence[Block]) -> Integers:
-    spans = [recipe.spans[recipe.blocks.index(block)] for block in blocks]
+    spans = [recipe.span_of(block) for block in blocks]
     return np.array([(span.start, span.stop) for span in spans], np.int64)

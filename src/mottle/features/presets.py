@@ -8,6 +8,8 @@ class Preset(NamedTuple):
     spec: str
 
 
+_WORKING_SIZE = "min-side=48,max-side=256"
+
 PRESETS = {
     "classic-lbp": Preset(
         "The textbook texture recipe: 150×150, 8 points, 3×3 cells of 64 bins.",
@@ -19,5 +21,23 @@ PRESETS = {
             f"lbp:points={8 * radius},radius={radius},min-side=16,max-side=256,sqrt,standardize"
             for radius in (1, 2, 3)
         ),
+    ),
+    "patterns": Preset(
+        "Grey texture in any rotation: CLBP at four radii, each on a picture blurred in proportion.",
+        "+".join(
+            f"clbp:parts=sm,radius={radius},blur={radius // 2},{_WORKING_SIZE},sqrt,weight=0.25"
+            for radius in (1, 2, 4, 8)
+        ),
+    ),
+    "gradients": Preset(
+        "Grey texture with its directions: the covariance of gradients at two scales.",
+        "+".join(f"covariance:cell={cell},{_WORKING_SIZE},weight=0.5" for cell in (4, 8)),
+    ),
+    "colors": Preset(
+        "Which colours there are: an HSV histogram.", f"color-histogram:{_WORKING_SIZE},sqrt,weight=1"
+    ),
+    "shape": Preset(
+        "What lies where, for signs and other framed objects: HOG, and LPQ in 3×3 cells.",
+        "hog:size=48,signed,bins=16,sqrt,weight=0.5+lpq:size=48,window=11,grid=3,sqrt,weight=0.5",
     ),
 }

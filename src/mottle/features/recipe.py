@@ -80,6 +80,9 @@ class Recipe:
         """Each block's columns in a row."""
         return [slice(*ends) for ends in pairwise(accumulate((b.length for b in self.blocks), initial=0))]
 
+    def span_of(self, block: Block) -> slice:
+        return self.spans[self.blocks.index(block)]
+
     @cached_property
     def views(self) -> dict[View, list[int]]:
         """The indices of the blocks that use each view."""

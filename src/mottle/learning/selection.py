@@ -1,8 +1,8 @@
 """Choosing among models by cross-validation, and scoring the choice on rows that took no part in it."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Generic, TypeAlias, TypeVar
 
 import numpy as np
@@ -10,10 +10,13 @@ import numpy as np
 from mottle.arrays import Floats, Integers, Mask
 from mottle.learning.calibration import fit_sharpness, softmax
 from mottle.learning.splits import NEVER_HELD_OUT, Units
+from mottle.parallel import Pool
 
 C = TypeVar("C", bound=Hashable)
-Blend: TypeAlias = dict[C, float]
-"""Candidates, each with the weight that its scores have in a sum."""
+D = TypeVar("D", bound=Hashable)
+_CALIBRATING_ROWS = 5000
+_STANDARD_ERRORS = 1.5
+_LEAST_GAIN = 0.002
 
 
 @dataclass(eq=False)
@@ -23,13 +26,22 @@ class Bench(Generic[C]):
     fit_and_score: Callable[[C, Integers, Integers], Floats]
     """Given a candidate, the rows to fit and the rows to score."""
 
+    scope: Mask
+    """The rows that it can use."""
+
+    pool: Pool = field(default_factory=lambda: Pool(1))
+    """Fits several folds at once."""
+
     _scores: dict[tuple[C, bytes], Floats] = field(default_factory=dict)
 
+    def has_fitted(self, candidate: C, fitted: Mask) -> bool:
+        return (candidate, np.packbits(fitted).tobytes()) in self._scores
+
     def scores(self, candidate: C, fitted: Mask, scored: Mask) -> Floats:
-        key = candidate, np.packbits(fitted).tobytes()
+        key, others = (candidate, np.packbits(fitted).tobytes()), self.scope & ~fitted
         if key not in self._scores:
-            self._scores[key] = self.fit_and_score(candidate, np.flatnonzero(fitted), np.flatnonzero(~fitted))
-        return self._scores[key][scored[~fitted]]
+            self._scores[key] = self.fit_and_score(candidate, np.flatnonzero(fitted), np.flatnonzero(others))
+        return self._scores[key][scored[others]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,9 +54,12 @@ class Validation(Generic[C]):
     fold: Integers
     """For every row; `NEVER_HELD_OUT` outside `within`."""
 
+    _losses: dict[C, Floats] = field(default_factory=dict, init=False)
+
     @cached_property
     def parts(self) -> list[Mask]:
-        return [self.fold == each for each in np.unique(self.fold[self.fold != NEVER_HELD_OUT])]
+        parts = [self.fold == each for each in np.unique(self.fold[self.fold != NEVER_HELD_OUT])]
+        return [part for part in parts if (self.within & ~part).any()]
 
     @cached_property
     def rows(self) -> Integers:
@@ -55,23 +70,52 @@ class Validation(Generic[C]):
     def truth(self) -> Integers:
         return self.units.labels[self.rows]
 
-    def scores(self, blend: Blend[C]) -> Floats:
-        classes = self.units.labels.max() + 1
-        return np.concatenate(
-            [np.empty((0, classes), np.float32), *(self.part_scores(blend, p) for p in self.parts)]
-        )
+    def scores(self, candidate: C) -> Floats:
+        none = np.empty((0, self.units.labels.max() + 1), np.float32)
+        each = map if self.has_scored(candidate) else self.bench.pool.map
+        return np.concatenate([none, *each(partial(self.part_scores, candidate), self.parts)])
 
-    def part_scores(self, blend: Blend[C], part: Mask) -> Floats:
-        fitted = self.within & ~part
-        return np.asarray(
-            sum(weight * self.bench.scores(each, fitted, part) for each, weight in blend.items())
-        )
+    def part_scores(self, candidate: C, part: Mask) -> Floats:
+        return self.bench.scores(candidate, self.within & ~part, part)
 
-    def accuracy(self, blend: Blend[C]) -> float:
-        return float(np.mean(self.scores(blend).argmax(axis=1) == self.truth)) if self.parts else 0.0
+    def has_scored(self, candidate: C) -> bool:
+        return all(self.bench.has_fitted(candidate, self.within & ~part) for part in self.parts)
 
-    def sharpness(self, blend: Blend[C]) -> float:
-        return fit_sharpness(self.scores(blend), self.truth)
+    def accuracy(self, candidate: C) -> float:
+        return float(np.mean(self.scores(candidate).argmax(axis=1) == self.truth)) if self.parts else 0.0
+
+    def losses(self, candidate: C) -> Floats:
+        """Each row's Brier score once calibrated. Unlike accuracy, it can tell close candidates apart on few rows."""
+        if candidate not in self._losses:
+            errors = softmax(self.scores(candidate), self.sharpness(candidate))
+            errors[np.arange(len(errors)), self.truth] -= 1
+            self._losses[candidate] = np.sum(errors**2, axis=1)
+        return self._losses[candidate]
+
+    def improved(self, usual: C, rivals: Iterable[C]) -> C:
+        """The rival with the least loss among those that clearly beat the usual choice, or else that choice.
+
+        Rows of one group and class rise and fall together, so they count as one observation.
+        """
+        cluster = np.unique(
+            self.units.unit[self.rows] * (self.truth.max() + 1) + self.truth, return_inverse=True
+        )[1]
+
+        def clearly_better(rival: C) -> bool:
+            gains = np.bincount(cluster, self.losses(usual) - self.losses(rival))
+            return bool(
+                gains.sum()
+                > max(_STANDARD_ERRORS * gains.std() * len(gains) ** 0.5, _LEAST_GAIN * len(cluster))
+            )
+
+        return min(filter(clearly_better, rivals), key=lambda rival: self.losses(rival).mean(), default=usual)
+
+    def sharpness(self, candidate: C, ignoring: Mask | None = None) -> float:
+        """From as many folds as it takes to have enough rows, apart from the one to ignore."""
+        fold = self.fold if ignoring is None else np.where(ignoring, NEVER_HELD_OUT, self.fold)
+        enough = np.searchsorted(np.cumsum(np.bincount(fold[fold != NEVER_HELD_OUT])), _CALIBRATING_ROWS)
+        used = replace(self, fold=np.where(fold <= enough, fold, NEVER_HELD_OUT))
+        return fit_sharpness(used.scores(candidate), used.truth)
 
     def without(self, part: Mask) -> "Validation[C]":
         """Validation within the rest. Keeping the other folds lets two outer folds share each inner fit."""
@@ -81,33 +125,27 @@ class Validation(Generic[C]):
             fold[within] = self.units.subset(np.flatnonzero(within)).folds()
         return Validation(self.bench, self.units, within, fold)
 
-
-Search: TypeAlias = Callable[[Validation[C]], Blend[C]]
-
-
-def best_of(candidates: Sequence[C]) -> Search[C]:
-    """The search that takes the most accurate candidate, or the first among equals."""
-
-    def search(validation: Validation[C]) -> Blend[C]:
-        if len(candidates) == 1:
-            return {candidates[0]: 1.0}
-        return {max(candidates, key=lambda candidate: validation.accuracy({candidate: 1.0})): 1.0}
-
-    return search
+    def on(self, bench: Bench[D]) -> "Validation[D]":
+        """The same folds, among the rows that another bench can use."""
+        return Validation(
+            bench, self.units, self.within & bench.scope, np.where(bench.scope, self.fold, NEVER_HELD_OUT)
+        )
 
 
-def nested_probabilities(outer: Validation[C], search: Search[C], *, fixed: bool) -> Iterator[Floats]:
-    """For each outer fold, what the model chosen and calibrated without that fold says of it.
+Search: TypeAlias = Callable[[Validation[C]], C]
 
-    A ``fixed`` search has one candidate. It needs no inner fits, since the other folds' scores can calibrate it.
-    """
+
+def most_accurate(candidates: Sequence[C], validation: Validation[C]) -> C:
+    """The first among equals. A lone candidate is not fitted."""
+    return candidates[0] if len(candidates) == 1 else max(candidates, key=validation.accuracy)
+
+
+def nested_probabilities(outer: Validation[C], search: Search[C]) -> Iterator[Floats]:
+    """For each outer fold, what the model that was chosen and calibrated without that fold says of it."""
     for part in outer.parts:
-        if fixed and len(outer.parts) > 1:
-            blend = search(outer)
-            others = ~part[outer.rows]
-            sharpness = fit_sharpness(outer.scores(blend)[others], outer.truth[others])
-        else:
-            inner = outer.without(part)
-            blend = search(inner)
-            sharpness = inner.sharpness(blend)
-        yield softmax(outer.part_scores(blend, part), sharpness)
+        inner = outer.without(part)
+        chosen = search(inner)
+        sharpness = (
+            outer.sharpness(chosen, ignoring=part) if len(outer.parts) > 1 else inner.sharpness(chosen)
+        )
+        yield softmax(outer.part_scores(chosen, part), sharpness)

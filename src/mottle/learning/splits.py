@@ -112,3 +112,19 @@ class Units:
 
 def _units_per_class(labels: Integers, unit: Integers) -> Integers:
     return np.bincount(np.unique(labels * len(unit) + unit) // len(unit))
+
+
+def balanced_sample(labels: Integers, count: int) -> Integers:
+    """The indices of a seeded sample of at most ``count``, in which a class's share goes with the root of its size.
+
+    >>> labels = np.repeat([0, 1], [900, 100])
+    >>> np.bincount(labels[balanced_sample(labels, 40)]).tolist()
+    [30, 10]
+    """
+    shuffled = np.random.default_rng(SEED).permutation(len(labels))
+    by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
+    sizes = np.bincount(labels)
+    rank = np.arange(len(labels)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    return np.sort(
+        by_class[np.argsort((rank + 0.5) / np.sqrt(np.repeat(sizes, sizes)), kind="stable")[:count]]
+    )

@@ -7,6 +7,7 @@ from typing import Annotated
 import numpy as np
 
 from mottle.arrays import Floats, Integers
+from mottle.learning.distances import slabs
 
 SEED = 0
 _EXACT_COLUMNS = 512
@@ -137,5 +138,5 @@ def unit_rows(rows: Floats) -> Floats:
 def moments(rows: Floats) -> tuple[Floats, Floats]:
     """Each column's mean and variance, as float32."""
     mean = rows.mean(axis=0, dtype=np.float64).astype(np.float32)
-    centred = rows - mean
-    return mean, np.einsum("ij,ij->j", centred, centred) / np.float32(len(rows))
+    parts = (rows[slab] - mean for slab in slabs(len(rows), 32 * rows.shape[1]))  # Each fits the cache.
+    return mean, np.asarray(sum(np.einsum("ij,ij->j", part, part) for part in parts) / np.float32(len(rows)))

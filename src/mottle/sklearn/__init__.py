@@ -1,12 +1,13 @@
-"""mottle for scikit-learn's `Pipeline` and `GridSearchCV`: a transformer for each descriptor, and for any spec."""
+"""mottle for scikit-learn's `Pipeline` and `GridSearchCV`: a classifier, and a transformer for each descriptor."""
 
 from typing import Any
 
 from mottle.descriptors.registry import DESCRIPTORS
+from mottle.sklearn.classifier import ImageClassifier
 from mottle.sklearn.transformers import Features, transformer_for
 
 _TRANSFORMERS = {each.__name__: transformer_for(each) for each in DESCRIPTORS.values()}
-__all__ = ["Features", *_TRANSFORMERS]
+__all__ = ["Features", "ImageClassifier", *_TRANSFORMERS]
 
 
 def __getattr__(name: str) -> Any:

@@ -7,14 +7,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from mottle.arrays import Floats
-from mottle.errors import PictureError
 from mottle.features.depth import Range
 from mottle.features.encoder import Encoder
 from mottle.features.extraction import extract_alike, extract_all
 from mottle.features.recipe import Recipe
 from mottle.images.inputs import Input, collect
 from mottle.parallel import Pool
-from mottle.progress import counted
+from mottle.tasks.reading import refuse_skipped
 from mottle.tasks.storage import Model
 
 
@@ -71,9 +70,7 @@ def _every_row(images: Any, recipe: Recipe, pool: Pool) -> tuple[Floats, Recipe]
         return extract_alike(images, recipe, pool), recipe.settled()
     collection = collect(images)
     extracted = extract_all(collection.sources, recipe, pool)
-    if skipped := collection.skipped + extracted.skipped:
-        others = f" ({counted(len(skipped) - 1, 'other picture')} failed too)" if len(skipped) > 1 else ""
-        raise PictureError(f"{skipped[0].name}: {skipped[0].reason}{others}")
+    refuse_skipped(collection.skipped + extracted.skipped)
     return extracted.rows, extracted.recipe
 
 

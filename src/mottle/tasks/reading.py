@@ -3,23 +3,26 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from mottle.errors import DataError
+from mottle.errors import DataError, PictureError
 from mottle.features.extraction import Extracted, extract_all, extract_batches
 from mottle.features.recipe import Recipe
 from mottle.images.sources import Collection, Skipped, Source
-from mottle.parallel import Pool
+from mottle.parallel import Pool, serial_blas
 from mottle.progress import counted, log
 from mottle.tasks.results import Intake
 
 T = TypeVar("T")
 
 
-def read_rows(collection: Collection, recipe: Recipe, pool: Pool) -> tuple[Extracted, Intake]:
+def read_rows(
+    collection: Collection, recipe: Recipe, pool: Pool, *, fingerprints: bool = False
+) -> tuple[Extracted, Intake]:
     """The rows of the usable pictures."""
-    extracted = extract_all(collection.sources, recipe, pool)
+    extracted = extract_all(collection.sources, recipe, pool, fingerprints=fingerprints)
     return extracted, account(collection, extracted.skipped, len(extracted.sources))
 
 
+@serial_blas()
 def answer_in_batches(
     collection: Collection, recipe: Recipe, pool: Pool, answer: Callable[[Extracted], T]
 ) -> tuple[list[Source], list[T], Intake]:
@@ -51,6 +54,13 @@ def account(collection: Collection, skipped: list[Skipped], used: int) -> Intake
         first = f"; {intake.skipped[0].name}: {intake.skipped[0].reason}" if intake.skipped else ""
         raise DataError(f"found no usable picture{first}")
     return intake
+
+
+def refuse_skipped(skipped: list[Skipped]) -> None:
+    """For results that are bare arrays, in which a missing row would shift all the later ones."""
+    if skipped:
+        others = f" ({counted(len(skipped) - 1, 'other picture')} failed too)" if len(skipped) > 1 else ""
+        raise PictureError(f"{skipped[0].name}: {skipped[0].reason}{others}")
 
 
 def noted(note: str) -> Intake:

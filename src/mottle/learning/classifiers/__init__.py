@@ -9,14 +9,18 @@ from mottle.arrays import Floats, Integers
 from mottle.errors import unknown_name
 from mottle.learning.calibration import ABSENT
 from mottle.learning.classifiers.base import Learner
-from mottle.learning.classifiers.linear import LinearHead, Logistic
+from mottle.learning.classifiers.elm import ELM, HiddenLayerHead
+from mottle.learning.classifiers.linear import LDA, LinearHead, LinearSVM, Logistic
 from mottle.learning.classifiers.neighbors import KNN, NeighborsHead
+from mottle.learning.classifiers.ridge import KernelHead, Ridge
 from mottle.learning.classifiers.svm import SVM, PairwiseHead
 from mottle.learning.distances import slabs
 from mottle.options import build, split_options
 
-LEARNERS: dict[str, type[Learner]] = {learner.name: learner for learner in (SVM, Logistic, KNN)}
-Head: TypeAlias = LinearHead | NeighborsHead | PairwiseHead
+LEARNERS: dict[str, type[Learner]] = {
+    learner.name: learner for learner in (Ridge, SVM, LinearSVM, Logistic, KNN, LDA, ELM)
+}
+Head: TypeAlias = LinearHead | KernelHead | HiddenLayerHead | NeighborsHead | PairwiseHead
 
 
 def parse_classifier(text: str) -> Learner:

@@ -21,10 +21,10 @@ class Gaussian:
     rate: float
 
     @classmethod
-    def around(cls, rows: Floats, gamma: float) -> "Gaussian":
-        """With every row a landmark. ``gamma=1`` is scikit-learn's ``"scale"`` on centred rows."""
+    def around(cls, rows: Floats, gamma: float, landmarks: Integers | slice = slice(None)) -> "Gaussian":
+        """With some rows, or all, as landmarks. ``gamma=1`` is scikit-learn's ``"scale"`` on centred rows."""
         mean, spread = centre_and_spread(rows)
-        return cls(mean, rows - mean, gamma / spread**2)
+        return cls(mean, rows[landmarks] - mean, gamma / spread**2)
 
     def keeping(self, landmarks: Integers) -> "Gaussian":
         return replace(self, landmarks=self.landmarks[landmarks])

@@ -1,4 +1,4 @@
-"""The pairings of features and classifier that training chooses among."""
+"""The pairings of features and classifier that a user asks to compare."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -8,12 +8,18 @@ from mottle.features.block import Block
 from mottle.features.spec import parse_spec
 from mottle.learning.classifiers import parse_classifier
 from mottle.learning.classifiers.base import Learner
-from mottle.learning.selection import Search, best_of
 from mottle.limits import ALTERNATIVES
 from mottle.options import alternatives
 
-_AUTO_FEATURES = ["multiscale-lbp"]
-_AUTO_CLASSIFIERS = ["svm", "logistic", "knn"]
+AUTO_GROUPS = [("patterns", "gradients"), ("colors",), ("shape",)]
+"""The presets that ``auto`` chooses among. Those in one group are tried together first."""
+
+AUTO_FAMILIES = sum(AUTO_GROUPS, ())
+AUTO_FALLBACK = ("patterns", "gradients", "colors")
+_GLANCE = "gray:size=8"
+"""Not for classifying: it lets a model of textures notice that a picture is a scene, with light and dark parts."""
+
+_AUTO_CLASSIFIERS = ("ridge", "svm", "logistic", "knn")
 
 
 @dataclass(frozen=True)
@@ -22,31 +28,49 @@ class Candidate:
     blocks: tuple[Block, ...]
     learner: Learner
 
+    @classmethod
+    def of(cls, features: str, learner: Learner) -> "Candidate":
+        return cls(features, parse_spec(features), learner)
+
 
 @dataclass(frozen=True)
 class Plan:
     candidates: list[Candidate]
-    search: Search[Candidate]
+    """Those whose features are named."""
+
+    auto_learners: list[Learner | None]
+    """The classifiers to try on the features that ``auto`` chooses. None is the one it chooses with them."""
+
+    @classmethod
+    def of(cls, features: str | Sequence[str], classifier: str | Sequence[str]) -> "Plan":
+        specs = _listed(features)
+        learners = [None if name is None else parse_classifier(name) for name in _listed(classifier)]
+        if not 0 < len(specs) * len(learners) <= ALTERNATIVES:
+            raise OptionError(
+                f"that is {len(specs) * len(learners):,} models to compare: ask for 1 to {ALTERNATIVES:,}"
+            )
+        usual = [parse_classifier(name) for name in _AUTO_CLASSIFIERS]
+        named = [each for learner in learners for each in (usual if learner is None else [learner])]
+        candidates = (Candidate.of(spec, learner) for spec in specs if spec is not None for learner in named)
+        return cls(list(dict.fromkeys(candidates)), learners if None in specs else [])
+
+    @property
+    def watching(self) -> tuple[Block, ...]:
+        """Blocks that serve only to tell unfamiliar pictures."""
+        return parse_spec(_GLANCE) if self.auto_learners else ()
 
     @property
     def blocks(self) -> list[Block]:
         """Each block once, however many candidates use it."""
-        return list(dict.fromkeys(block for candidate in self.candidates for block in candidate.blocks))
-
-
-def make_plan(features: str | Sequence[str], classifier: str | Sequence[str]) -> Plan:
-    specs, learners = _listed(features, _AUTO_FEATURES), _listed(classifier, _AUTO_CLASSIFIERS)
-    if not 0 < len(specs) * len(learners) <= ALTERNATIVES:
-        raise OptionError(
-            f"that is {len(specs) * len(learners):,} models to compare: ask for 1 to {ALTERNATIVES:,}"
+        auto = parse_spec("+".join(AUTO_FAMILIES)) if self.auto_learners else ()
+        return list(
+            dict.fromkeys(
+                [*auto, *self.watching, *(block for each in self.candidates for block in each.blocks)]
+            )
         )
-    pairs = (Candidate(spec, parse_spec(spec), parse_classifier(name)) for spec in specs for name in learners)
-    candidates = list(dict.fromkeys(pairs))
-    return Plan(candidates, best_of(candidates))
 
 
-def _listed(texts: str | Sequence[str], auto: list[str]) -> list[str]:
-    given = [texts] if isinstance(texts, str) else texts
-    return [
-        each for text in given for each in (auto if text.strip().lower() == "auto" else alternatives(text))
-    ]
+def _listed(texts: str | Sequence[str]) -> list[str | None]:
+    """Each alternative once, with None for ``auto``."""
+    given = [each for text in ([texts] if isinstance(texts, str) else texts) for each in alternatives(text)]
+    return list(dict.fromkeys(None if text.strip().lower() == "auto" else text for text in given))

@@ -24,18 +24,6 @@ from mottle.tasks.reading import answer_in_batches, noted
 from mottle.tasks.storage import Model
 
 
-@dataclass(frozen=True, eq=False)
-class Member:
-    """One classifier on some of the recipe's blocks. A model adds up its members' weighted scores."""
-
-    encoder: Encoder
-    scorer: Scorer
-    weight: float
-
-    def scores(self, rows: Floats, classes: int, using: Integers | None = None) -> Floats:
-        return self.weight * self.scorer.scores(self.encoder.apply(rows, using), classes)
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Classifier(Model):
     """Names pictures. Made by `mottle.train`, and opened by `mottle.load`."""
@@ -44,7 +32,10 @@ class Classifier(Model):
 
     recipe: Recipe
     classes: tuple[str, ...]
-    members: tuple[Member, ...]
+    encoder: Encoder
+    """For the recipe's first blocks. Any others serve only `familiarity`."""
+
+    scorer: Scorer
     sharpness: float
     familiarity: Familiarity
     features: str
@@ -103,9 +94,11 @@ class Classifier(Model):
 
     def answer(self, rows: Floats) -> tuple[Floats, Mask]:
         """Class probabilities and unfamiliarity for rows of the recipe."""
-        scores = sum(member.scores(rows, len(self.classes)) for member in self.members)
-        unfamiliar = self.familiarity.unfamiliar(encoded(self.members, rows))
-        return softmax(np.asarray(scores), self.sharpness), unfamiliar
+        encoded = self.encoder.apply(rows)
+        scores = self.scorer.scores(encoded, len(self.classes))
+        blocks = self.encoder.split(encoded)
+        blocks += [rows[:, span] for span in self.recipe.spans[len(blocks) :]]
+        return softmax(scores, self.sharpness), self.familiarity.unfamiliar(blocks)
 
     def info(self) -> dict[str, Any]:
         return {
@@ -123,9 +116,7 @@ class Classifier(Model):
     def check(self) -> None:
         if len(set(self.classes)) != len(self.counts) or len(self.classes) != len(self.counts):
             raise ValueError("its classes do not match its arrays")
-        if self.sharpness <= 0 or any(
-            m.scorer.present.tolist() != list(range(len(self.classes))) for m in self.members
-        ):
+        if self.sharpness <= 0 or self.scorer.present.tolist() != list(range(len(self.classes))):
             raise ValueError("its scores do not match its classes")
         self.answer(np.zeros((1, self.recipe.length), np.float32))
 
@@ -159,8 +150,3 @@ class Classifier(Model):
             for source in others
         ]
         return replace(collection, sources=sources, skipped=collection.skipped + skipped)
-
-
-def encoded(members: tuple[Member, ...], rows: Floats) -> Floats:
-    """All that the members see of some rows."""
-    return np.concatenate([member.encoder.apply(rows) for member in members], axis=1)

@@ -135,19 +135,22 @@ class Trial:
     training_accuracy: float
     """On pictures it was fitted to."""
 
-    held_out_accuracy: float
-    """On the folds that chose the model. The winner's figure flatters it, so it is not the score."""
-
     seconds: float
     """To fit it to one fold's training rows and score the rest."""
 
     length: int
     """Feature values a picture."""
 
-    size: int
-    """Bytes of fitted arrays."""
+    held_out_accuracy: float = 0.0
+    """On the folds that chose the model. The winner's figure flatters it, so it is not the score."""
 
-    chosen: bool
+    picture_seconds: float | None = None
+    """To read one picture and compute its features. None for the mixes that ``auto`` tries on a sample."""
+
+    size: int | None = None
+    """Bytes of fitted arrays. None likewise."""
+
+    chosen: bool = False
 
 
 @dataclass(frozen=True, eq=False, repr=False)

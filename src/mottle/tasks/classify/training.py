@@ -1,7 +1,9 @@
 """From labelled pictures to a classifier and an honest score."""
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -9,23 +11,26 @@ import numpy as np
 
 from mottle.arrays import Integers, Mask
 from mottle.errors import DataError, OptionError
+from mottle.features.copies import copy_sets
 from mottle.features.depth import Range
 from mottle.features.extraction import Extracted
 from mottle.features.recipe import Recipe
 from mottle.images.inputs import Data, Input, collect_labelled, natural_key
-from mottle.images.sources import Collection
 from mottle.learning.familiarity import Familiarity
-from mottle.learning.selection import Bench, Blend, Validation, nested_probabilities
+from mottle.learning.selection import Validation, nested_probabilities
 from mottle.learning.splits import Units, numbered
-from mottle.parallel import Pool
-from mottle.progress import Progress, counted
-from mottle.tasks.classify.candidates import Candidate, Plan, make_plan
-from mottle.tasks.classify.fitting import Fitter
-from mottle.tasks.classify.model import Classifier, encoded
+from mottle.parallel import Pool, serial_blas
+from mottle.tasks.classify.candidates import Candidate, Plan
+from mottle.tasks.classify.holdout import given_test_set, without_near_copies
+from mottle.tasks.classify.model import Classifier
 from mottle.tasks.classify.results import Evaluation, Predictions, Training
+from mottle.tasks.classify.search import Searcher
 from mottle.tasks.classify.wording import describe_split
-from mottle.tasks.reading import noted, read_rows
+from mottle.tasks.reading import read_rows
 from mottle.tasks.results import Intake
+
+_SIDE_BY_SIDE_ROWS = 5000
+_SIDE_BY_SIDE_BYTES = 2**28
 
 
 def train(
@@ -58,53 +63,50 @@ def train(
     """
     if test_size is not None and not 0 < test_size < 1:
         raise OptionError(f"test_size={test_size} is no share: give one between 0 and 1, such as 0.3")
-    plan, pool = make_plan(features, classifier), Pool(workers, executor)
+    plan, pool = Plan.of(features, classifier), Pool(workers, executor)
     recipe = Recipe.of(plan.blocks, value_range)
     collection = collect_labelled(data, labels, groups=groups)
-    held_out, intake = _test_set(collection, test, groups)
+    held_out, intake = given_test_set(collection, test, groups)
     if held_out and test_size:
         raise OptionError("there is a test set already: leave out the test size")
 
-    extracted, read = read_rows(collection, recipe, pool)
+    extracted, read = read_rows(collection, recipe, pool, fingerprints=True)
     intake = read + intake
-    classes, units = _units(extracted)
-    fitter = Fitter(extracted, units.labels, Progress("Fitting models", None))
-    everything = np.ones(len(units.labels), bool)
-    validation = Validation(Bench(fitter.fit_and_score), units, everything, units.folds())
-    blend = plan.search(validation)
-    model, unfamiliar = _refitted(fitter, blend, validation, classes)
-
-    evaluation: Evaluation | None
-    if held_out:
-        evaluation = model.score_on(held_out, pool)
-        intake += evaluation.intake
-    else:
-        outer = replace(validation, fold=units.single_split(test_size)) if test_size else validation
-        evaluation = _cross_validated(outer, plan, model, extracted, unfamiliar, collection.grouped_by)
+    classes, units = _units(extracted, pool)
+    with _fitting_pool(extracted, pool) as fitting:
+        searcher = Searcher(plan, extracted, units, fitting)
+        chosen = searcher.choose(searcher.validation)
+        model, unfamiliar = _refitted(searcher, chosen, plan, extracted, classes)
+        trials = searcher.trials(chosen)
+        evaluation = None
+        if held_out:
+            held_out, left_out = without_near_copies(held_out, extracted, pool)
+            evaluation = model.score_on(held_out, pool)
+            intake += left_out + evaluation.intake
+        else:
+            outer = searcher.validation
+            outer = replace(outer, fold=units.single_split(test_size)) if test_size else outer
+            evaluation = _cross_validated(
+                outer, searcher, model, extracted, unfamiliar, collection.grouped_by
+            )
     if evaluation is not None:
         model = replace(model, accuracy=evaluation.accuracy, split=evaluation.split)
-    return Training(model, evaluation, fitter.trials(validation, blend), extracted.sources, intake)
+    return Training(model, evaluation, trials, extracted.sources, intake)
 
 
-def _test_set(collection: Collection, test: "Input | None", groups: Any) -> tuple[Collection | None, Intake]:
-    """The labelled test pictures, less any whose group is in training."""
-    held_out = collection.test
-    if test is not None:
-        given = collect_labelled(test, groups=groups if isinstance(groups, str) else None)
-        held_out = given.test or given
-    if held_out is None:
-        return None, Intake()
-    if test is None and all(source.label is None for source in held_out.sources):
-        return None, noted("The test pictures have no labels, so the score comes from the training pictures.")
-    trained = {source.group for source in collection.sources} - {None}
-    apart = [source for source in held_out.sources if source.group not in trained]
-    if len(apart) in (0, len(held_out.sources)):
-        return held_out, Intake()
-    related = counted(len(held_out.sources) - len(apart), "test picture")
-    return replace(held_out, sources=apart), noted(f"Left out {related} from groups that are in training.")
+@contextmanager
+def _fitting_pool(extracted: Extracted, pool: Pool) -> Iterator[Pool]:
+    """Small folds are fitted side by side. Large ones go one at a time, to bound memory, on BLAS's threads."""
+    if len(extracted.rows) > _SIDE_BY_SIDE_ROWS or extracted.rows.nbytes > _SIDE_BY_SIDE_BYTES:
+        yield Pool(1)
+        return
+    # Threads that each filter warnings undo one another's filters, unless all start from the same.
+    with serial_blas(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module=r"sklearn\.")
+        yield pool.local
 
 
-def _units(extracted: Extracted) -> tuple[tuple[str, ...], Units]:
+def _units(extracted: Extracted, pool: Pool) -> tuple[tuple[str, ...], Units]:
     names = [str(source.label) for source in extracted.sources]
     classes = tuple(sorted(set(names), key=lambda name: (natural_key(name), name)))
     if len(classes) < 2:
@@ -113,29 +115,30 @@ def _units(extracted: Extracted) -> tuple[tuple[str, ...], Units]:
         )
     labels: Integers = numbered([*classes, *names])[len(classes) :]
     groups = numbered(source.group for source in extracted.sources)
-    return classes, Units.of(labels, groups, numbered(extracted.digests.tolist()))
+    assert extracted.fingerprints is not None
+    return classes, Units.of(labels, groups, copy_sets(extracted.fingerprints, extracted.digests, pool.local))
 
 
 def _refitted(
-    fitter: Fitter, blend: Blend[Candidate], validation: Validation[Candidate], classes: tuple[str, ...]
+    searcher: Searcher, chosen: Candidate, plan: Plan, extracted: Extracted, classes: tuple[str, ...]
 ) -> tuple[Classifier, Mask]:
     """The chosen model fitted to every picture, and which of those the others would find unfamiliar."""
-    extracted = fitter.extracted
-    members = tuple(replace(fitter.fit(candidate), weight=weight) for candidate, weight in blend.items())
-    familiarity, unfamiliar = Familiarity.fit(encoded(members, extracted.rows), validation.units.unit)
-    recipe = extracted.recipe.only(list(dict.fromkeys(block for each in blend for block in each.blocks)))
+    units = searcher.validation.units
+    sharpness = searcher.validation.sharpness(chosen)
+    encoder, scorer, rows = searcher.fit(chosen)
+    watched = [extracted.rows[:, extracted.recipe.span_of(block)] for block in plan.watching]
+    familiarity, unfamiliar = Familiarity.fit(encoder.split(rows) + watched, units.unit, searcher.pool)
+    recipe = extracted.recipe.only(chosen.blocks + plan.watching)
     model = Classifier(
         recipe=recipe,
         classes=classes,
-        members=tuple(
-            replace(member, encoder=member.encoder.moved_to(recipe, candidate.blocks))
-            for member, candidate in zip(members, blend, strict=True)
-        ),
-        sharpness=validation.sharpness(blend),
+        encoder=encoder.moved_to(recipe),
+        scorer=scorer,
+        sharpness=sharpness,
         familiarity=familiarity,
-        features="+".join(dict.fromkeys(candidate.features for candidate in blend)),
-        classifier=" and ".join(dict.fromkeys(str(candidate.learner) for candidate in blend)),
-        counts=np.bincount(fitter.labels),
+        features=chosen.features,
+        classifier=str(chosen.learner),
+        counts=np.bincount(units.labels),
         digests=np.unique(extracted.digests),
         groups=tuple(sorted({source.group for source in extracted.sources if source.group is not None})),
     )
@@ -144,7 +147,7 @@ def _refitted(
 
 def _cross_validated(
     outer: Validation[Candidate],
-    plan: Plan,
+    searcher: Searcher,
     model: Classifier,
     extracted: Extracted,
     unfamiliar: Mask,
@@ -152,9 +155,7 @@ def _cross_validated(
 ) -> Evaluation | None:
     if not outer.parts:
         return None
-    probabilities = np.concatenate(
-        list(nested_probabilities(outer, plan.search, fixed=len(plan.candidates) == 1))
-    )
+    probabilities = np.concatenate(list(nested_probabilities(outer, searcher.choose)))
     order = np.argsort(outer.rows)
     rows = outer.rows[order]
     sources = [extracted.sources[row] for row in rows]

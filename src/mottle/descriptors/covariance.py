@@ -1,0 +1,106 @@
+"""Second-order pooling of gradient histograms.
+
+Each block of 2×2 cells gives a square-rooted histogram of signed gradient directions. The picture is described
+by the mean of its blocks and the matrix logarithm of their covariance (Tuzel, Porikli and Meer, 2006; Carreira
+et al., 2012), which says which directions occur side by side, wherever in the picture that is.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mottle.arrays import Array, Floats
+from mottle.descriptors.base import LayoutDescriptor
+from mottle.descriptors.hog import HOG
+from mottle.descriptors.pixels import unit_stack
+from mottle.errors import require_whole
+from mottle.jit import summing_kernel
+
+_FLOOR = 1e-4
+"""Added to each eigenvalue, so that flat pictures and those with few blocks have a logarithm."""
+
+_RUN = 256
+
+
+@dataclass(frozen=True)
+class Covariance(LayoutDescriptor):
+    """How gradient directions vary together in small neighbourhoods, as a log-covariance."""
+
+    name: ClassVar[str] = "covariance"
+
+    cell: int = 8
+    bins: int = 8
+
+    def __post_init__(self) -> None:
+        require_whole("cell", self.cell, 1, 1024)
+        require_whole("bins", self.bins, 2, 36)
+
+    @cached_property
+    def _blocks(self) -> HOG:
+        return HOG(bins=self.bins, cell=self.cell, signed=True, norm="l1-sqrt")
+
+    @cached_property
+    def _pairs(self) -> tuple[Array, ...]:
+        return np.triu_indices(self._blocks.local_length)
+
+    def length(self, shape: tuple[int, int] | None) -> int:
+        self._blocks.length(shape)  # Refuses a shape that is too small.
+        return self._blocks.local_length + len(self._pairs[0])
+
+    def names(self, shape: tuple[int, int] | None) -> list[str]:
+        means = [f"mean{index}" for index in range(self._blocks.local_length)]
+        return means + [f"log{row}_{column}" for row, column in zip(*self._pairs, strict=True)]
+
+    def describe(self, stack: Array) -> Floats:
+        side = self._blocks.local_length
+        blocks = self._blocks.describe(stack).reshape(len(stack), -1, side)
+        means, products = np.zeros((len(stack), side)), np.zeros((len(stack), side, side))
+        _moments(blocks, np.empty((side, _RUN), np.float32), means, products)
+        values, vectors = np.linalg.eigh(products - means[:, :, None] * means[:, None, :])
+        logarithm = (vectors * np.log(np.maximum(values, 0) + _FLOOR)[:, None, :]) @ vectors.transpose(
+            0, 2, 1
+        )
+        return np.concatenate([means, logarithm[:, *self._pairs]], axis=1, dtype=np.float32)
+
+    def picture(self, image: Array) -> Array:
+        return self._blocks.picture(image)
+
+
+def covariance(
+    image: ArrayLike, cell: int = 8, bins: int = 8, *, value_range: tuple[float, float] | None = None
+) -> Floats:
+    """The 4 · ``bins`` means, then the upper triangle of the log-covariance by rows, for a picture of any size.
+
+    >>> covariance(np.zeros((40, 50), np.uint8)).shape
+    (560,)
+    """
+    return np.asarray(
+        Covariance(cell, bins).describe(unit_stack(image, colour=False, value_range=value_range))[0]
+    )
+
+
+@summing_kernel
+def _moments(blocks: Floats, run: Floats, means: Floats, products: Floats) -> None:
+    """Means, and the lower triangle of mean products. Runs are transposed so that the sums vectorise."""
+    count, side = blocks.shape[1:]
+    for picture in range(len(blocks)):
+        for start in range(0, count, _RUN):
+            length = min(_RUN, count - start)
+            for x in range(length):
+                for i in range(side):
+                    run[i, x] = blocks[picture, start + x, i]
+            for i in range(side):
+                first = run[i]
+                total = np.float32(0)
+                for x in range(length):
+                    total += first[x]
+                means[picture, i] += total / count
+                for j in range(i + 1):
+                    second = run[j]
+                    total = np.float32(0)
+                    for x in range(length):
+                        total += first[x] * second[x]
+                    products[picture, i, j] += total / count

@@ -1,0 +1,120 @@
+"""Quickly choosing which families of features to join, and under which ridge classifier.
+
+Squared distances add up over blocks of features. So once each block's distances are known for a sample of
+rows, any mix of blocks costs one small linear system, however many features it has.
+"""
+
+from dataclasses import dataclass, field, replace
+from itertools import combinations
+
+import numpy as np
+
+from mottle.arrays import Floats, Integers
+from mottle.learning.calibration import ABSENT
+from mottle.learning.classifiers.ridge import Ridge
+from mottle.learning.distances import squared_euclidean
+from mottle.learning.least_squares import indicator_targets, solve_shifted
+from mottle.learning.selection import Validation
+
+_TOO_FEW_ROWS = 16
+_ENOUGH = 0.99
+"""A group this accurate is used alone: more features could gain little, and might not hold on new material."""
+
+_HOPELESS = 0.65
+"""A group whose accuracy above chance is less than this share of the best group's joins no mix."""
+
+_LEARNERS = (Ridge(gamma=1.0), Ridge(alpha=0.3), Ridge(kernel="linear", alpha=0.3))
+
+
+@dataclass(frozen=True)
+class Mix:
+    families: tuple[str, ...]
+    learner: Ridge = field(default_factory=Ridge)
+
+
+@dataclass(frozen=True, eq=False)
+class Distances:
+    """Squared distances among some rows, for each block of each family."""
+
+    sample: Integers
+    """The rows, sorted."""
+
+    labels: Integers
+    """For every row, in the sample or not."""
+
+    squares: dict[str, Floats]
+    """Shape (blocks, sample, sample)."""
+
+    _weights: dict[tuple[str, bytes], Floats] = field(default_factory=dict)
+
+    @classmethod
+    def among(cls, sample: Integers, labels: Integers, families: dict[str, list[Floats]]) -> "Distances":
+        squares = {}
+        for name, blocks in families.items():
+            squares[name] = np.empty((len(blocks), len(sample), len(sample)), np.float32)
+            for index, block in enumerate(blocks):
+                centred = block[sample] - block[sample[0]]  # Exactly zero, if the block is constant.
+                centred -= centred.mean(axis=0)
+                squares[name][index] = squared_euclidean(centred, centred)
+        return cls(sample, labels, squares)
+
+    def fit_and_score(self, mix: Mix, fitted: Integers, scored: Integers) -> Floats:
+        """What ``mix.learner`` scores when each family has equal variance, shared equally among its blocks."""
+        present, labels = np.unique(self.labels[fitted], return_inverse=True)
+        targets, shares = indicator_targets(labels, len(present))
+        own, others = np.searchsorted(self.sample, fitted), np.searchsorted(self.sample, scored)
+        kernel = self._mixed(mix.families, own)
+        if mix.learner.kernel == "linear":
+            kernel -= kernel.mean(axis=1, keepdims=True)
+            kernel -= kernel[own].mean(axis=0)
+            kernel *= -0.5
+        else:
+            np.exp(kernel * np.float32(-mix.learner.gamma), out=kernel)
+        scores = np.full((len(scored), self.labels.max() + 1), ABSENT)
+        scores[:, present] = kernel[others] @ solve_shifted(kernel[own], targets, mix.learner.alpha) + shares
+        return scores
+
+    def _mixed(self, families: tuple[str, ...], own: Integers) -> Floats:
+        """From every row to the fitted ones, in units of the fitted rows' total variance."""
+        weights = [self._block_weights(name, own) for name in families]
+        total = sum(np.count_nonzero(each) / len(each) for each in weights) or 1
+        parts = (
+            np.tensordot(each / np.float32(total), self.squares[name], 1)
+            for name, each in zip(families, weights, strict=True)
+        )
+        mixed = next(parts)
+        for part in parts:
+            mixed += part
+        return np.asarray(mixed.take(own, axis=1))
+
+    def _block_weights(self, family: str, own: Integers) -> Floats:
+        key = family, own.tobytes()
+        if key not in self._weights:
+            share = np.bincount(own, minlength=len(self.sample)).astype(np.float32) / np.float32(len(own))
+            variances = self.squares[family] @ share @ share / 2
+            self._weights[key] = (variances > 1e-10) / (np.maximum(variances, 1e-10) * len(variances))
+        return self._weights[key]
+
+
+def choose_mix(validation: Validation[Mix], groups: list[tuple[str, ...]], fallback: tuple[str, ...]) -> Mix:
+    """Join the groups that do well alone; then drop groups, drop a family and change the classifier, in turn.
+
+    Each change must help clearly. Taking the best of many near-equal mixes would only fit the folds' noise.
+    """
+    if len(validation.rows) < _TOO_FEW_ROWS:
+        return Mix(fallback)
+    for group in groups:
+        if validation.accuracy(Mix(group)) >= _ENOUGH:
+            return Mix(group)
+    chance = 1 / len(np.unique(validation.truth))
+    skill = {group: validation.accuracy(Mix(group)) - chance for group in groups}
+    hopeful = [group for group in groups if skill[group] >= _HOPELESS * max(skill.values())] or groups
+    joined = [
+        Mix(sum(some, ())) for size in range(len(hopeful), 0, -1) for some in combinations(hopeful, size)
+    ]
+    best = validation.improved(joined[0], joined[1:])
+    spare = [name for group in groups if len(group) > 1 for name in group if name in best.families]
+    best = validation.improved(
+        best, (Mix(tuple(each for each in best.families if each != name)) for name in spare)
+    )
+    return validation.improved(best, (replace(best, learner=learner) for learner in _LEARNERS))

@@ -1,0 +1,152 @@
+"""Carrying out a plan on extracted rows, and keeping a record of what was tried."""
+
+from dataclasses import replace
+from functools import cached_property
+from time import perf_counter
+
+import numpy as np
+
+from mottle.arrays import Floats, Integers
+from mottle.features.batching import describe_sources
+from mottle.features.block import Block
+from mottle.features.encoder import Encoder
+from mottle.features.extraction import Extracted
+from mottle.features.spec import parse_spec
+from mottle.learning.classifiers import Scorer
+from mottle.learning.mixing import Distances, Mix, choose_mix
+from mottle.learning.selection import Bench, Validation, most_accurate
+from mottle.learning.splits import Units, balanced_sample
+from mottle.parallel import Pool
+from mottle.progress import Progress
+from mottle.tasks.classify.candidates import AUTO_FALLBACK, AUTO_FAMILIES, AUTO_GROUPS, Candidate, Plan
+from mottle.tasks.classify.results import Trial
+from mottle.tasks.packing import array_bytes
+
+_MIXING_ROWS = 1400
+_MIXING_ROWS_PER_CLASS = 12
+_MOST_MIXING_ROWS = 3000
+_TRAINING_SAMPLE = 400
+_TIMED_PICTURES = 4
+
+
+class Searcher:
+    """Fits candidates on the folds of one set of pictures."""
+
+    def __init__(self, plan: Plan, extracted: Extracted, units: Units, pool: Pool) -> None:
+        self.pool = pool
+        self._plan, self._extracted, self._labels = plan, extracted, units.labels
+        self._classes = int(units.labels.max()) + 1
+        self._progress = Progress("Fitting models", None)
+        self._trials: dict[Candidate, Trial] = {}
+        self._mix_trials: dict[Mix, Trial] = {}
+        everything = np.ones(len(units.labels), bool)
+        self.validation = Validation(
+            Bench(self._fit_and_score, everything, pool), units, everything, units.folds()
+        )
+
+    def choose(self, validation: Validation[Candidate]) -> Candidate:
+        return most_accurate(self._candidates(validation), validation)
+
+    def fit(self, candidate: Candidate, using: Integers | None = None) -> tuple[Encoder, Scorer, Floats]:
+        """The fitted steps, the classifier, and the rows it learnt from."""
+        encoder = Encoder.fit(self._extracted.recipe, self._extracted.rows, candidate.blocks, using)
+        rows = encoder.apply(self._extracted.rows, using)
+        labels = self._labels if using is None else self._labels[using]
+        return encoder, Scorer.fit(candidate.learner, rows, labels), rows
+
+    def trials(self, chosen: Candidate) -> list[Trial]:
+        """What took part in the choice, best first."""
+        candidates = self._candidates(self.validation)
+        if len(candidates) == 1 and self._mix_trials:
+            mixing = self.validation.on(self._mixing)
+            best = self._best_mix(self.validation)
+            tried = list(filter(mixing.has_scored, self._mix_trials))
+            trials = [
+                replace(self._mix_trials[mix], held_out_accuracy=mixing.accuracy(mix), chosen=mix == best)
+                for mix in tried
+            ]
+        else:
+            accuracies = {
+                each: self.validation.accuracy(each) for each in candidates if self.validation.parts
+            }
+            times = {blocks: self._picture_seconds(blocks) for blocks in {each.blocks for each in accuracies}}
+            trials = [
+                replace(
+                    self._trials[each],
+                    held_out_accuracy=accuracy,
+                    picture_seconds=times[each.blocks],
+                    chosen=each == chosen,
+                )
+                for each, accuracy in accuracies.items()
+            ]
+        return sorted(trials, key=lambda trial: (-trial.held_out_accuracy, not trial.chosen))
+
+    def _candidates(self, validation: Validation[Candidate]) -> list[Candidate]:
+        if not self._plan.auto_learners:
+            return self._plan.candidates
+        mix = self._best_mix(validation)
+        auto = [
+            Candidate.of("+".join(mix.families), each or mix.learner) for each in self._plan.auto_learners
+        ]
+        return list(dict.fromkeys(auto + self._plan.candidates))
+
+    def _best_mix(self, validation: Validation[Candidate]) -> Mix:
+        return choose_mix(validation.on(self._mixing), AUTO_GROUPS, AUTO_FALLBACK)
+
+    @cached_property
+    def _mixing(self) -> Bench[Mix]:
+        recipe, rows = self._extracted.recipe, self._extracted.rows
+        count = min(max(_MIXING_ROWS, _MIXING_ROWS_PER_CLASS * self._classes), _MOST_MIXING_ROWS)
+        sample = balanced_sample(self._labels, count)
+        families = {
+            name: [rows[:, recipe.span_of(block)] for block in parse_spec(name)] for name in AUTO_FAMILIES
+        }
+        distances = Distances.among(sample, self._labels, families)
+
+        def fit_and_score(mix: Mix, fitted: Integers, scored: Integers) -> Floats:
+            probe = _probe(fitted)
+            start = perf_counter()
+            scores = distances.fit_and_score(mix, fitted, np.concatenate([scored, probe]))
+            candidate = Candidate.of("+".join(mix.families), mix.learner)
+            self._mix_trials[mix] = self._trial(
+                candidate, scores[len(scored) :], probe, perf_counter() - start
+            )
+            return scores[: len(scored)]
+
+        return Bench(fit_and_score, np.isin(np.arange(len(rows)), sample), self.pool)
+
+    def _fit_and_score(self, candidate: Candidate, fitted: Integers, scored: Integers) -> Floats:
+        start = perf_counter()
+        encoder, scorer = self.fit(candidate, fitted)[:2]
+        probe = _probe(fitted)
+        scores = scorer.scores(
+            encoder.apply(self._extracted.rows, np.concatenate([scored, probe])), self._classes
+        )
+        trial = self._trial(candidate, scores[len(scored) :], probe, perf_counter() - start)
+        # Keep the largest fit's size, and the quickest time, since the first may include importing a library.
+        before = self._trials.get(candidate, trial)
+        size = max(array_bytes((encoder, scorer)), before.size or 0)
+        self._trials[candidate] = replace(before, seconds=min(trial.seconds, before.seconds), size=size)
+        return scores[: len(scored)]
+
+    def _trial(self, candidate: Candidate, scores: Floats, probe: Integers, seconds: float) -> Trial:
+        self._progress.advance()
+        return Trial(
+            features=candidate.features,
+            classifier=str(candidate.learner),
+            training_accuracy=float(np.mean(scores.argmax(axis=1) == self._labels[probe])),
+            seconds=seconds,
+            length=sum(block.length for block in candidate.blocks),
+        )
+
+    def _picture_seconds(self, blocks: tuple[Block, ...]) -> float:
+        recipe, sources = self._extracted.recipe.only(blocks), self._extracted.sources[:_TIMED_PICTURES]
+        describe_sources(recipe, sources[:1])
+        start = perf_counter()
+        describe_sources(recipe, sources)
+        return (perf_counter() - start) / len(sources)
+
+
+def _probe(fitted: Integers) -> Integers:
+    """Enough of the training rows to estimate accuracy on them."""
+    return fitted[:: -(-len(fitted) // _TRAINING_SAMPLE)]
