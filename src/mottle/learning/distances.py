@@ -1,4 +1,16 @@
-"""Distances between every row of one matrix and every row of another."""
+"""Distances between every row of one matrix and every row of another.
+
+All but ``euclidean`` compare histograms, and refuse negative values. With a from the query and b from the reference:
+
+    chi-square       Σ (a - b)² / (a + b), on the values as given
+    kl               Σ a ln(a / b), after `SMOOTHING`
+    jensen-shannon   the mean of each row's KL divergence from their average, from 0 to ln 2
+    intersection     1 - Σ min(a, b), from 0 to 1
+    hellinger        √(1 - Σ √(a b)), from 0 to 1
+
+The last four first scale each row to sum to 1. So a row that joins several histograms of equal sum gives the mean
+over those histograms (for ``hellinger``, the root mean square), and an empty row counts as uniform.
+"""
 
 from collections.abc import Callable, Iterator
 from typing import Literal, TypeAlias
@@ -6,10 +18,13 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from mottle.arrays import Floats
-from mottle.errors import DataError
+from mottle.errors import DataError, unknown_name
 from mottle.jit import summing_kernel
 
-Distance: TypeAlias = Literal["euclidean", "chi-square"]
+Distance: TypeAlias = Literal["euclidean", "kl", "jensen-shannon", "chi-square", "intersection", "hellinger"]
+SMOOTHING = 1e-3
+"""For KL divergence, this share of both histograms is spread evenly over the bins, so that none is empty."""
+
 _TINY = np.float32(1e-30)
 _CACHED_VALUES = 2**16
 _SLAB_VALUES = 2**23
@@ -24,7 +39,24 @@ def pairwise(queries: Floats, references: Floats, distance: Distance) -> Floats:
     queries, references = (np.ascontiguousarray(rows, np.float32) for rows in (queries, references))
     if queries.shape[1] != references.shape[1]:
         raise DataError(f"rows of {queries.shape[1]} and {references.shape[1]} values cannot be compared")
+    if distance not in _DISTANCES:
+        raise unknown_name("distance", distance, _DISTANCES)
+    if distance != "euclidean" and (least := min(queries.min(initial=0), references.min(initial=0))) < 0:
+        raise DataError(
+            f"{distance} compares histograms, but these features have negative values such as {least:.3g}: "
+            "use euclidean, or histogram features without standardize, pca and weight"
+        )
     return _DISTANCES[distance](queries, references)
+
+
+def shares(rows: Floats) -> Floats:
+    """Each histogram scaled to sum to 1. An empty one becomes uniform.
+
+    >>> shares(np.array([[3.0, 1.0], [0.0, 0.0]])).tolist()
+    [[0.75, 0.25], [0.5, 0.5]]
+    """
+    totals = rows.sum(axis=1, keepdims=True)
+    return np.divide(rows, totals, out=np.full_like(rows, 1 / rows.shape[1]), where=totals > 0)
 
 
 def slabs(count: int, width: int) -> Iterator[slice]:
@@ -48,28 +80,81 @@ def _euclidean(queries: Floats, references: Floats) -> Floats:
     return np.asarray(np.sqrt(squares, out=squares))
 
 
+def _hellinger(queries: Floats, references: Floats) -> Floats:
+    return _euclidean(np.sqrt(shares(queries) / 2), np.sqrt(shares(references) / 2))
+
+
+def _kl(queries: Floats, references: Floats) -> Floats:
+    # The two sums nearly cancel for similar histograms, which float32 would not survive.
+    ours, theirs = (
+        (1 - SMOOTHING) * shares(rows.astype(np.float64)) + SMOOTHING / rows.shape[1]
+        for rows in (queries, references)
+    )
+    divergences = _negative_entropy(ours)[:, None] - ours @ np.log(theirs).T
+    return np.asarray(np.maximum(divergences, 0), np.float32)
+
+
+def _jensen_shannon(queries: Floats, references: Floats) -> Floats:
+    """In NumPy, whose logarithm is vectorised where Numba's is not, a cache-sized band at a time."""
+    ours, theirs = (shares(rows) / 2 + _TINY for rows in (queries, references))
+    mixed = np.empty((len(ours), len(theirs)), np.float32)
+    band = _band(theirs)
+    run = max(1, band // max(len(theirs), 1))
+    for start in range(0, len(theirs), band):
+        for first in range(0, len(ours), run):
+            averages = ours[first : first + run, None] + theirs[start : start + band]
+            mixed[first : first + run, start : start + band] = _negative_entropy(averages)
+    apart = (_negative_entropy(2 * ours)[:, None] + _negative_entropy(2 * theirs)) / 2
+    return np.asarray(np.maximum(apart - mixed, 0))
+
+
+def _negative_entropy(histograms: Floats) -> Floats:
+    return np.asarray(np.einsum("...k,...k->...", histograms, np.log(histograms)))
+
+
 def _chi_square(queries: Floats, references: Floats) -> Floats:
-    """Σ (a - b)² / (|a| + |b|), which for histograms is the usual form."""
+    return _summed(queries, references, squared=True)
+
+
+def _intersection(queries: Floats, references: Floats) -> Floats:
+    """As half the sum of the gaps, which is exactly zero for equal histograms."""
+    return _summed(shares(queries), shares(references), squared=False) / 2
+
+
+def _band(references: Floats) -> int:
+    return int(max(1, _CACHED_VALUES // references.shape[1]))
+
+
+def _summed(queries: Floats, references: Floats, *, squared: bool) -> Floats:
     distances = np.empty((len(queries), len(references)), np.float32)
-    _chi_square_kernel(queries, references, max(1, _CACHED_VALUES // queries.shape[1]), distances)
+    _sum_gaps(queries, references, _band(references), squared, distances)
     return distances
 
 
 @summing_kernel
-def _chi_square_kernel(queries: Floats, references: Floats, band: int, distances: Floats) -> None:
+def _sum_gaps(queries: Floats, references: Floats, band: int, squared: bool, distances: Floats) -> None:
+    """Σ (a - b)² / (a + b) if ``squared``, else Σ |a - b|."""
     for start in range(0, len(references), band):
         for i in range(len(queries)):
             query = queries[i]
             for j in range(start, min(start + band, len(references))):
                 reference = references[j]
                 total = np.float32(0)
-                for k in range(len(query)):
-                    gap = query[k] - reference[k]
-                    total += gap * gap / (abs(query[k]) + abs(reference[k]) + _TINY)
+                if squared:
+                    for k in range(len(query)):
+                        gap = query[k] - reference[k]
+                        total += gap * gap / (query[k] + reference[k] + _TINY)
+                else:
+                    for k in range(len(query)):
+                        total += abs(query[k] - reference[k])
                 distances[i, j] = total
 
 
 _DISTANCES: dict[str, Callable[[Floats, Floats], Floats]] = {
     "euclidean": _euclidean,
+    "kl": _kl,
+    "jensen-shannon": _jensen_shannon,
     "chi-square": _chi_square,
+    "intersection": _intersection,
+    "hellinger": _hellinger,
 }
