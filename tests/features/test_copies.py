@@ -62,6 +62,25 @@ def test_a_changed_photo_joins_its_original(change):
     assert sets_of(photos + [change(photo) for photo in photos]) == [0, 1, 2, 3] * 2
 
 
+@pytest.mark.parametrize("quality", [None, 75])
+@pytest.mark.parametrize("resized_back", [False, True])
+@pytest.mark.parametrize("kept", [np.s_[3:, 3:], np.s_[2:-2, 2:-2], np.s_[:, 4:]])
+def test_a_trimmed_picture_joins_its_original(kept, resized_back, quality):
+    photos = (data.camera()[100:, 200:], data.astronaut()[80:, 180:], data.grass(), data.gravel())
+    pictures = [photo[:side, :side] for photo, side in zip(photos, (48, 64, 96, 200), strict=True)]
+    copies = [picture[kept] for picture in pictures]
+    if resized_back:
+        copies = [cv2.resize(copy, each.shape[1::-1]) for copy, each in zip(copies, pictures, strict=True)]
+    if quality:
+        copies = [as_jpeg(copy, quality) for copy in copies]
+    assert sets_of(pictures + copies) == sets_of(copies + pictures) == [0, 1, 2, 3] * 2
+
+
+def test_a_close_up_is_no_copy():
+    photo = data.camera()[:200, 100:300]
+    assert sets_of([photo, cv2.resize(photo[20:-20, 20:-20], (200, 200))]) == [0, 1]
+
+
 def test_a_slow_pan_is_one_chain_but_its_ends_are_not_copies():
     frames = [data.gravel()[:100, x : x + 100] for x in range(0, 200, 5)]
     assert set(sets_of(frames)) == {0}
@@ -105,6 +124,17 @@ def test_overlay_finds_a_shift_to_a_fraction_of_a_pixel(seed, down, right):
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)
+@given(st.integers(0, 2**32), st.tuples(*[st.integers(0, 7)] * 4))
+def test_overlay_finds_the_stretch_of_each_axis(seed, trims):
+    whole = scene("blobs", 192, np.random.default_rng(seed))
+    top, bottom, left, right = trims
+    trimmed = whole[top : 192 - bottom, left : 192 - right]
+    one, other = (fingerprint(each)["grey"][None] for each in (whole, trimmed))
+    found = overlay(one, other, np.zeros((1, 2)), np.zeros((1, 2))).stretches[0]
+    assert found == pytest.approx(np.log(192 / np.array(trimmed.shape)), abs=0.003)
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
 @given(st.lists(st.tuples(st.integers(1, 300), st.integers(1, 300)), min_size=1, max_size=5))
 def test_any_shapes_give_the_same_sets_on_any_number_of_threads(shapes):
     rng = np.random.default_rng(0)
@@ -132,12 +162,19 @@ def test_deep_pictures_get_fingerprints_after_their_survey():
     assert copy_sets(extracted.fingerprints, extracted.digests, Pool()).tolist() == [0, 0]
 
 
-@pytest.mark.parametrize(
-    ("folder", "key"), [("orl", slice(None)), ("gtsrb/train", slice(-len("_00000.ppm")))]
-)
-def test_different_faces_and_signs_stay_apart(shared, folder, key):
-    sources = [Source(str(path), path) for path in sorted((shared / folder).rglob("*.p?m"))]
+def joined_in(folder):
+    sources = [Source(path.relative_to(folder).as_posix(), path) for path in sorted(folder.rglob("*.p?m"))]
     extracted = extract_all(sources, RECIPE, Pool(), fingerprints=True)
     sets = copy_sets(extracted.fingerprints, extracted.digests, Pool())
-    things = {(number, source.name[key]) for number, source in zip(sets, extracted.sources, strict=True)}
-    assert len(things) == sets.max() + 1
+    names = np.array([source.name for source in extracted.sources])
+    return [names[sets == number].tolist() for number in np.flatnonzero(np.bincount(sets) > 1)]
+
+
+def test_faces_join_only_where_one_photo_was_cropped_twice(shared):
+    # Aligned at full size, these pairs differ only in sharpness: even the reflections in the glasses agree.
+    assert joined_in(shared / "orl") == [[f"s{person}/10.pgm", f"s{person}/3.pgm"] for person in (16, 19, 27)]
+
+
+def test_different_signs_stay_apart(shared):
+    for names in joined_in(shared / "gtsrb/train"):
+        assert len({name[: -len("_00000.ppm")] for name in names}) == 1

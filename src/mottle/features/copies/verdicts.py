@@ -1,11 +1,11 @@
-"""Whether two pictures differ by no more than re-encoding, resizing and shifting explain."""
+"""Whether two pictures differ by no more than re-encoding, resizing, shifting and trimming explain."""
 
 import cv2
 import numpy as np
 
 from mottle.arrays import Array, Floats, Integers, Mask
-from mottle.features.copies.alignment import overlay
-from mottle.features.copies.fingerprints import COLOUR_SIDE, SIDE
+from mottle.features.copies.alignment import Overlay, overlay
+from mottle.features.copies.fingerprints import COLOUR_SIDE, SIDE, reach
 from mottle.features.copies.landmarks import spots_and_levels
 
 _ASPECT_SLACK = 0.12
@@ -26,25 +26,61 @@ _SELF_SHARE = 0.5
 _TINT_SLACK, _TINT_SHARE = 4.0, 0.5
 _PADDED_SIDE = 64
 _SELF_SHIFTS = (4, 16)
+_TRIMMED_SHARE = 0.5
+"""Look-alikes fit better with a free scale, so such a fit may leave only this share of the usual residual."""
+
+_LEAST_STRETCH = 0.004
+"""Less than this may be fitted to noise, and would earn two drawings of one shape the slack of resampling."""
+
+_STRETCH_SLACK = 0.01
+_EDGE_SLACK = 0.3
+"""How far, in thumbnail pixels, a trimmed picture may seem to reach beyond its original."""
 
 
 def are_copies(fingerprints: Array, pairs: Integers, shifts: Floats) -> Mask:
     """For each pair, whether it matches in shape, level, detail and colour near the suggested shift."""
     grey, shapes = fingerprints["grey"], fingerprints["shape"][pairs]
-    laid = overlay(grey[pairs[:, 0]], grey[pairs[:, 1]], shifts)
-    aspects = np.log(shapes[..., 0] / shapes[..., 1])
+    ratios = np.log(shapes[:, 0] / shapes[:, 1])
+    alike = np.zeros(len(pairs), bool)
+
+    tried = np.flatnonzero(np.abs(ratios[:, 0] - ratios[:, 1]) <= _ASPECT_SLACK)
+    laid = overlay(grey[pairs[tried, 0]], grey[pairs[tried, 1]], shifts[tried])
+    alike[tried] = _match(fingerprints, pairs[tried], laid, 1)
+
+    # Trimming changes the thumbnail's scale. Only a scale and shift that it could have caused are accepted.
+    limits = reach(shapes.max(axis=1)) / SIDE
+    tried = np.flatnonzero(~alike & _are_trims(ratios, limits, 0))
+    laid = overlay(grey[pairs[tried, 0]], grey[pairs[tried, 1]], shifts[tried], ratios[tried])
+    as_sizes_say = (np.abs(laid.stretches - ratios[tried]) <= _STRETCH_SLACK).all(axis=1)
+    resized_back = ~ratios[tried].any(axis=1) & _are_trims(laid.stretches, limits[tried], _STRETCH_SLACK)
+    within = (np.abs(laid.shifts) <= np.abs(laid.stretches) * SIDE / 2 + _EDGE_SLACK).all(axis=1)
+    stretched = (np.abs(laid.stretches) >= _LEAST_STRETCH).any(axis=1)
+    laid.residual[~((as_sizes_say | resized_back) & within & stretched)] = np.inf
+    alike[tried] = _match(fingerprints, pairs[tried], laid, _TRIMMED_SHARE)
+    return alike
+
+
+def _are_trims(stretches: Floats, limits: Floats, slack: float) -> Mask:
+    """Whether the same one of each pair shows a little less of the scene along both axes."""
+    one_way = (stretches >= -slack).all(axis=1) | (stretches <= slack).all(axis=1)
+    return np.asarray(one_way & (np.abs(stretches) <= limits).all(axis=1))
+
+
+def _match(fingerprints: Array, pairs: Integers, laid: Overlay, share: float) -> Mask:
+    """Whether each pair, as it is laid, matches in level, detail and colour, within a share of the usual residual."""
+    grey, shapes = fingerprints["grey"], fingerprints["shape"][pairs]
     sides = np.sqrt(shapes.prod(axis=2))
     noise = _CODING_NOISE[0] + _CODING_NOISE[1] / sides.min(axis=1)
     residual, detail = laid.residual.mean(axis=1), laid.detail.mean(axis=1)
     resized = np.abs(np.log(sides[:, 0] / sides[:, 1])) > _SAME_SIZE
-    moved = (shapes[:, 0] != shapes[:, 1]).any(axis=1) | (np.abs(laid.shifts) > _UNSHIFTED).any(axis=1)
+    farthest = np.abs(laid.shifts) + np.abs(laid.stretches) * SIDE / 2
+    moved = ((shapes[:, 0] != shapes[:, 1]) | (farthest > _UNSHIFTED)).any(axis=1)
     aliased = np.select([resized, moved], [_RESIZED_SHARE, _SHIFTED_SHARE])
     allowed = (_BLOCK_NOISE * noise[:, None]) ** 2 + (2 * aliased[:, None]) ** 2 * laid.detail
     alike: Mask = (
-        (np.abs(aspects[:, 0] - aspects[:, 1]) <= _ASPECT_SLACK)
-        & (np.abs(laid.level) <= _LEVEL_SLACK)
-        & (residual < _WHOLE_SHARE**2 * detail)
-        & (residual <= noise**2 + aliased**2 * detail)
+        (np.abs(laid.level) <= _LEVEL_SLACK)
+        & (residual < share * _WHOLE_SHARE**2 * detail)
+        & (residual <= share * (noise**2 + aliased**2 * detail))
         & (laid.residual <= allowed).all(axis=1)
     )
     alike[alike] = _same_tint(fingerprints["colour"][pairs[alike]], laid.shifts[alike], noise[alike])
