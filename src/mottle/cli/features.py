@@ -13,7 +13,7 @@ def features(
     /,
     *,
     output: Output,
-    features: str = "multiscale-lbp",
+    features: str | None = None,
     reading: Reading = READING,
     results: Results = RESULTS,
 ) -> int:
@@ -22,17 +22,19 @@ def features(
     Args:
         inputs: Pictures, folders or CSV manifests.
         output: The file to write, ending in .npz, .csv or .parquet.
-        features: A SPEC, as listed below. By default multiscale-lbp.
+        features: A SPEC, as listed below. By default patterns+gradients+colors, as for similar.
     """
     import mottle
     from mottle.outputs import refuse_inputs
+    from mottle.tasks.stores.encoding import DEFAULT_FEATURES
 
     def show(saved: Any) -> None:
         say(f"Saved {counted(len(saved), 'row')} of {counted(len(saved.names), 'value')}: {output}")
 
     refuse_inputs(output, inputs)
     results = results.prepared(*inputs, output)
-    return results.deliver(mottle.save_features(inputs, output, features, **reading.keywords()), show)
+    spec = DEFAULT_FEATURES if features is None else features
+    return results.deliver(mottle.save_features(inputs, output, spec, **reading.keywords()), show)
 
 
 def show(image: Path, /, *, output: Output, features: str = "lbp", range: Range = None) -> int:

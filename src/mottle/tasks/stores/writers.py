@@ -3,24 +3,36 @@
 import base64
 import io
 import shutil
+import struct
 import zipfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from tempfile import TemporaryFile
 
 import numpy as np
 
-from mottle.arrays import Floats
+from mottle.arrays import Array, Floats
 from mottle.errors import OptionError, require_extra
 from mottle.images.sources import Source
 from mottle.images.tables import write_csv
-from mottle.outputs import MARK
+from mottle.outputs import MARK, replacing
 from mottle.tasks.extractor import Extractor
+from mottle.tasks.stores.legend import (
+    EXTRACTOR_MEMBER,
+    LEGEND_MEMBER,
+    Legend,
+    checksum,
+    companion_of,
+    levels_up,
+)
 
 Batches = Iterable[tuple[list[Source], Floats]]
-Writer = Callable[[Path, Extractor, Batches], None]
-EXTRACTOR_MEMBER = "mottle-features"
+Writer = Callable[[Path, Path, Extractor, Batches], None]
+"""Writes to the first path a file that will be renamed to the second."""
+
 _ROW_GROUP_BYTES = 2**26
+# A zip field that readers pass over. It makes the first member's header 128 bytes long, so its rows can be mapped.
+_PADDING = struct.pack("<HH", 0xD935, 62) + bytes(62)
 
 
 def writer_for(path: Path) -> Writer:
@@ -32,51 +44,75 @@ def writer_for(path: Path) -> Writer:
     return writers[path.suffix.lower()]
 
 
+class _Tally:
+    """Passes batches on, and keeps what their legend needs."""
+
+    def __init__(self, batches: Batches) -> None:
+        self.sources: list[Source] = []
+        self._batches = batches
+        self._checksum = 0
+
+    def __iter__(self) -> Iterator[tuple[list[Source], Floats]]:
+        for sources, rows in self._batches:
+            self.sources += sources
+            self._checksum = checksum(rows, self._checksum)
+            yield sources, rows
+
+    def legend(self, target: Path) -> bytes:
+        boxes = {str(row): each.box for row, each in enumerate(self.sources) if each.box}
+        return Legend(self._checksum, levels_up(target), boxes).to_bytes()
+
+
 def _model_bytes(extractor: Extractor) -> bytes:
     extractor.write(stream := io.BytesIO())
     return stream.getvalue()
 
 
-def _write_npz(path: Path, extractor: Extractor, batches: Batches) -> None:
-    names = extractor.names()
-    sources: list[Source] = []
+def _add_members(archive: zipfile.ZipFile, extractor: Extractor, legend: bytes, **arrays: Array) -> None:
+    for name, content in ((EXTRACTOR_MEMBER, _model_bytes(extractor)), (LEGEND_MEMBER, legend)):
+        arrays[name] = np.frombuffer(content, np.uint8)
+    for name, array in arrays.items():
+        with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+            np.lib.format.write_array(member, array)
+
+
+def _write_npz(path: Path, target: Path, extractor: Extractor, batches: Batches) -> None:
+    names, tally = extractor.names(), _Tally(batches)
     # An array's header states its length, which is known only at the end.
     with TemporaryFile(dir=path.parent) as spool, zipfile.ZipFile(path, "w") as archive:
-        for some, rows in batches:
-            sources += some
+        for _, rows in tally:
             spool.write(rows.astype("<f4", copy=False).data)
         spool.seek(0)
-        with archive.open("features.npy", "w", force_zip64=True) as member:
-            header = {"descr": "<f4", "fortran_order": False, "shape": (len(sources), len(names))}
+        entry = zipfile.ZipInfo("features.npy")
+        entry.extra = _PADDING
+        with archive.open(entry, "w", force_zip64=True) as member:
+            header = {"descr": "<f4", "fortran_order": False, "shape": (len(tally.sources), len(names))}
             np.lib.format.write_array_header_1_0(member, header)
             shutil.copyfileobj(spool, member, 2**20)
-        arrays = {
-            "paths": np.array([source.name for source in sources]),
-            "names": np.array(names),
-            EXTRACTOR_MEMBER: np.frombuffer(_model_bytes(extractor), np.uint8),
-        }
-        for name, array in arrays.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, array)
+        paths = np.array([source.name for source in tally.sources])
+        _add_members(archive, extractor, tally.legend(target), paths=paths, names=np.array(names))
 
 
-def _write_csv(path: Path, extractor: Extractor, batches: Batches) -> None:
-    names = extractor.names()
+def _write_csv(path: Path, target: Path, extractor: Extractor, batches: Batches) -> None:
+    names, tally = extractor.names(), _Tally(batches)
     numbers = ",%.9g" * len(names) + "\n"  # Nine digits give a float32 back exactly.
-    with path.open("w", encoding="utf-8", errors="surrogateescape", newline="") as stream:
-        write_csv(stream, ["path", *names], [], escape=True)
-        for sources, rows in batches:
-            for source, row in zip(sources, rows.tolist(), strict=True):
-                write_csv(cell := io.StringIO(), [source.name], [], escape=True)
-                stream.write(cell.getvalue()[:-1] + numbers % tuple(row))
+    with replacing(companion_of(target), "features") as companion, zipfile.ZipFile(companion, "w") as archive:
+        with path.open("w", encoding="utf-8", errors="surrogateescape", newline="") as stream:
+            write_csv(stream, ["path", *names], [], escape=True)
+            for sources, rows in tally:
+                for source, row in zip(sources, rows, strict=True):
+                    write_csv(cell := io.StringIO(), [source.name], [], escape=True)
+                    stream.write(cell.getvalue()[:-1] + numbers % tuple(row.tolist()))
+        _add_members(archive, extractor, tally.legend(target))
 
 
-def _write_parquet(path: Path, extractor: Extractor, batches: Batches) -> None:
+def _write_parquet(path: Path, target: Path, extractor: Extractor, batches: Batches) -> None:
     import pyarrow
     from pyarrow import parquet
 
     columns = [("path", pyarrow.string()), *((name, pyarrow.float32()) for name in extractor.names())]
     schema = pyarrow.schema(columns, metadata={MARK: base64.b64encode(_model_bytes(extractor))})
+    tally = _Tally(batches)
     paths: list[str] = []
     held: list[Floats] = []
 
@@ -85,8 +121,10 @@ def _write_parquet(path: Path, extractor: Extractor, batches: Batches) -> None:
         paths.clear()
         held.clear()
 
-    with parquet.ParquetWriter(path, schema, use_dictionary=False) as writer:
-        for sources, rows in batches:
+    # Features hardly compress, so compression would only slow a search.
+    options = {"use_dictionary": False, "compression": "none", "write_statistics": False}
+    with parquet.ParquetWriter(path, schema, **options) as writer:
+        for sources, rows in tally:
             # Parquet's text is UTF-8, and a file's name need not be.
             paths += [source.name.encode(errors="backslashreplace").decode() for source in sources]
             held.append(rows)
@@ -94,3 +132,4 @@ def _write_parquet(path: Path, extractor: Extractor, batches: Batches) -> None:
                 flush()
         if held:
             flush()
+        writer.add_key_value_metadata({LEGEND_MEMBER: tally.legend(target)})

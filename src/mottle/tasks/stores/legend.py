@@ -1,0 +1,62 @@
+"""What a feature file says about its rows, besides the extractor that made them."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+
+from mottle import __version__
+from mottle.arrays import Floats
+from mottle.errors import ModelFileError
+from mottle.tasks.packing import unpack
+
+FORMAT_VERSION = 1
+EXTRACTOR_MEMBER = "mottle-features"
+LEGEND_MEMBER = "mottle-legend"
+
+
+@dataclass(frozen=True)
+class Legend:
+    checksum: int
+    """The `checksum` of all the rows."""
+
+    levels_up: int | None
+    """How many folders above the file's own the relative paths start. A count gives away no folder's name."""
+
+    boxes: dict[str, tuple[int, int, int, int]]
+    """The part of its picture that a row describes, by the row's number, where that is not the whole."""
+
+    def to_bytes(self) -> bytes:
+        return json.dumps({"format": FORMAT_VERSION, **asdict(self)}, default=int).encode()
+
+    @classmethod
+    def from_bytes(cls, text: bytes, file: Path) -> "Legend":
+        packed = json.loads(text)
+        if packed["format"] > FORMAT_VERSION:
+            raise ModelFileError(
+                f"{file} comes from a newer mottle (format {packed['format']}; mottle {__version__} reads "
+                f"up to {FORMAT_VERSION}): upgrade mottle"
+            )
+        legend: Legend = unpack(packed, cls, {})
+        return legend
+
+
+def checksum(rows: Floats, before: int = 0) -> int:
+    """The sum of the values' bits, modulo 2³². A CRC of a large file would take longer than searching it.
+
+    >>> hex(checksum(np.array([[1, 2]], np.float32)))
+    '0x7f800000'
+    """
+    return (before + int(rows.view(np.uint32).sum(dtype=np.uint32))) % 2**32
+
+
+def levels_up(file: Path) -> int | None:
+    """How far the working folder lies above a file's folder, if it does."""
+    folders, here = file.resolve().parents, Path.cwd().resolve()
+    return folders.index(here) if here in folders else None
+
+
+def companion_of(table: Path) -> Path:
+    """The file that holds what a CSV has no room for."""
+    return table.with_name(f"{table.name}.mottle")
