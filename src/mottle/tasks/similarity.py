@@ -116,7 +116,8 @@ def similar(
     )
     with suppress(RangeNeededError):  # A bad query should fail now, and not after the whole folder is read.
         refuse_skipped(next(extract_batches([query], recipe, Pool(1))).skipped)
-    return fit_and_use(collect(parts), recipe, pool, lambda encoded: search(encoded.extractor, [encoded]))
+    pictures = next(part for part in parts if isinstance(part, Collection))
+    return fit_and_use(pictures, recipe, pool, lambda encoded: search(encoded.extractor, [encoded]))
 
 
 def _one_picture(image: Input) -> Source:

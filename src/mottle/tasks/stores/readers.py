@@ -121,7 +121,7 @@ def _open_parquet(file: Path) -> Store:
     with file.open("rb") as stream:
         if stream.read(4) != b"PAR1":
             raise _foreign(file)
-    table = parquet.ParquetFile(file, memory_map=True)
+    table = parquet.ParquetFile(file)
     metadata = table.metadata.metadata or {}
     if MARK.encode() not in metadata:
         raise _foreign(file)
@@ -137,7 +137,7 @@ def _parquet_slabs(table: Any) -> Iterator[Slab]:
     for group in range(table.num_row_groups):
         for batch in table.read_row_group(group).to_batches():
             rows = np.asarray(batch.remove_column(0).to_tensor(row_major=True))
-            yield batch.column(0).to_pylist(), np.require(rows, np.float32, "CW")
+            yield batch.column(0).to_pylist(), np.require(rows, np.float32, ["C", "W"])
 
 
 def _open_csv(file: Path, recipe: Recipe | None) -> Store:
