@@ -15,6 +15,10 @@ PRESETS = {
         "The textbook texture recipe: 150×150, 8 points, 3×3 cells of 64 bins.",
         "lbp:size=150,mapping=raw,bins=64,grid=3",
     ),
+    "uniform-lbp": Preset(
+        "The textbook recipe for matching: one histogram of the 59 uniform patterns of 8 points.",
+        "lbp:mapping=u2",
+    ),
     "multiscale-lbp": Preset(
         "Rotation-invariant uniform patterns at three scales.",
         "+".join(

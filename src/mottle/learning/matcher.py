@@ -1,0 +1,144 @@
+"""From divergences to labels, probabilities and a verdict on familiarity, with as little as one row a label."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Annotated, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from mottle.arrays import Floats, Integers, Mask
+from mottle.learning.calibration import fit_sharpness, softmax
+from mottle.learning.distances import Distance, slabs
+from mottle.learning.familiarity import FALSE_ALARMS
+from mottle.learning.likeness import AdaptedLikeness, Copies, Likeness, PlainLikeness
+
+Divergence: TypeAlias = Literal["adapted", Distance]
+
+_ADAPTED_SHARPNESS = 5.0
+"""The adapted divergence has no unit, so one value serves pictures of all kinds. Its copies are no test of it."""
+
+_COPY_OPTIMISM = 1.5
+"""How many times too sharp a plain divergence comes out when it is calibrated on copies, not on new pictures."""
+
+_LIMIT_IN_DRIFTS = 3.0
+_PRIOR_REFERENCES = 15
+"""This many held-out references weigh as much as what is assumed without any."""
+
+_FOLDS = 3
+_MOST_PROBES = 1000
+_TINY = 1e-9
+
+
+class Verdict(NamedTuple):
+    """What a `Matcher` says of some rows. The first three have the shape (rows, labels)."""
+
+    probabilities: Floats
+    divergences: Floats
+    nearest: Integers
+    """Each label's reference with the least divergence."""
+
+    unfamiliar: Mask
+
+
+@dataclass(frozen=True, eq=False)
+class Matcher:
+    """A label's probability is in proportion to its least divergence to the power of minus ``sharpness``."""
+
+    likeness: Likeness
+    counts: Annotated[Integers, "labels"]
+    """References of each label. The references are sorted by label."""
+
+    sharpness: float
+    limit: float
+    """The remoteness beyond which a row is unfamiliar."""
+
+    def __post_init__(self) -> None:
+        if self.counts.min() < 1 or self.sharpness <= 0 or self.limit < 0:
+            raise ValueError("its counts or its calibration are impossible")
+
+    @classmethod
+    def fit(cls, copies: Copies, divergence: Divergence, units: Integers) -> "Matcher":
+        """``units`` numbers the references, with one number for those that show the same thing."""
+        matcher = cls._assumed(copies, divergence)
+        folds = _folds(copies.labels, units)
+        scores, truth, remoteness = [], [], []
+        for held in (folds == fold for fold in np.unique(folds[folds >= 0])):
+            rest = copies.subset(~held)
+            trial = cls(_likeness(rest, divergence), np.bincount(rest.labels), 1.0, 0.0)
+            divergences, _, remote = trial._nearest(copies.originals[held][:_MOST_PROBES])
+            scores.append(_scores(divergences))
+            truth.append(copies.labels[held][:_MOST_PROBES])
+            remoteness.append(remote)
+        if not scores:
+            return matcher
+        trust = (count := sum(map(len, truth))) / (count + _PRIOR_REFERENCES)
+        sharpness = fit_sharpness(np.concatenate(scores), np.concatenate(truth))
+        limit = float(np.quantile(np.concatenate(remoteness), 1 - FALSE_ALARMS, method="higher"))
+        return replace(
+            matcher,
+            sharpness=_blend(matcher.sharpness, max(sharpness, 0.5), trust),
+            limit=_blend(matcher.limit, max(limit, matcher.limit / 10), trust),
+        )
+
+    def judge(self, rows: Floats) -> Verdict:
+        divergences, nearest, remoteness = self._nearest(rows)
+        return Verdict(
+            softmax(_scores(divergences), self.sharpness), divergences, nearest, remoteness > self.limit
+        )
+
+    @classmethod
+    def _assumed(cls, copies: Copies, divergence: Divergence) -> "Matcher":
+        """Calibrated without a second picture of any label."""
+        likeness = _likeness(copies, divergence)
+        limit = _LIMIT_IN_DRIFTS * likeness.drift(copies) + _TINY
+        matcher = cls(likeness, np.bincount(copies.labels), _ADAPTED_SHARPNESS, limit)
+        if divergence == "adapted":
+            return matcher
+        probes = np.random.default_rng(0).permutation(np.flatnonzero(copies.altered))[:_MOST_PROBES]
+        scores = _scores(matcher._nearest(copies.rows[probes])[0])
+        sharpness = fit_sharpness(scores, copies.labels[copies.owners[probes]])
+        return replace(matcher, sharpness=max(sharpness / _COPY_OPTIMISM, 0.5))
+
+    @cached_property
+    def _starts(self) -> Integers:
+        return np.cumsum(self.counts) - self.counts
+
+    def _nearest(self, rows: Floats) -> tuple[Floats, Integers, Floats]:
+        """Each label's least divergence and the reference that has it, and each row's remoteness."""
+        references, parts = int(self.counts.sum()), []
+        for slab in slabs(len(rows), max(64 * references, 4 * rows.shape[1])):
+            divergences, remoteness = self.likeness.compare(rows[slab])
+            least = np.minimum.reduceat(divergences, self._starts, axis=1)
+            is_least = divergences == np.repeat(least, self.counts, axis=1)
+            indices = np.where(is_least, np.arange(references, dtype=np.int32), references)
+            parts.append((least, np.minimum.reduceat(indices, self._starts, axis=1), remoteness))
+        least, nearest, remoteness = map(np.concatenate, zip(*parts, strict=True))
+        return least, nearest, remoteness
+
+
+def _likeness(copies: Copies, divergence: Divergence) -> Likeness:
+    if divergence == "adapted":
+        return AdaptedLikeness.fit(copies)
+    return PlainLikeness(copies.originals, divergence)
+
+
+def _scores(divergences: Floats) -> Floats:
+    return np.asarray(-np.log(divergences + np.float32(_TINY)))
+
+
+def _blend(assumed: float, measured: float, trust: float) -> float:
+    return float(assumed ** (1 - trust) * measured**trust)
+
+
+def _folds(labels: Integers, units: Integers) -> Integers:
+    """The fold in which each reference is held out; -1 if its label would be left with none.
+
+    >>> _folds(np.array([0, 0, 0, 1, 1]), np.array([0, 0, 1, 2, 2])).tolist()
+    [0, 0, 1, -1, -1]
+    """
+    folds = np.full(len(labels), -1)
+    for label in np.unique(labels):
+        ranks = np.unique(units[labels == label], return_inverse=True)[1]
+        if ranks.any():
+            folds[labels == label] = ranks % _FOLDS
+    return folds

@@ -1,0 +1,1 @@
+"""Naming pictures after a reference or a few of each kind."""

@@ -1,0 +1,155 @@
+"""From labelled pictures to a `References` model."""
+
+from dataclasses import replace
+from functools import partial
+from typing import cast, get_args
+
+import numpy as np
+
+from mottle.arrays import Array, Floats, Integers
+from mottle.descriptors.resizing import resized
+from mottle.errors import DataError, unknown_name
+from mottle.features.depth import Range
+from mottle.features.encoder import Encoder
+from mottle.features.extraction import Extracted, extract_all
+from mottle.features.preview import display_pixels
+from mottle.features.recipe import Recipe
+from mottle.features.spec import parse_spec
+from mottle.images.folders import natural_key
+from mottle.images.sources import Collection, Source
+from mottle.learning.likeness import Copies
+from mottle.learning.matcher import Divergence, Matcher
+from mottle.learning.splits import numbered
+from mottle.options import Size
+from mottle.parallel import Pool, serial_blas
+from mottle.progress import Progress
+from mottle.tasks.matching.alterations import ALTERATIONS, altered_rows
+from mottle.tasks.matching.model import References
+from mottle.tasks.matching.profiles import profiles
+from mottle.tasks.matching.results import Preparation
+from mottle.tasks.reading import noted, read_rows
+from mottle.tasks.results import Intake
+
+AUTO_FEATURES = "patterns+gradients+colors:weight=0.5"
+AUTO_HISTOGRAMS = "patterns:sqrt=false,weight=none+colors:sqrt=false,weight=none"
+"""In place of `AUTO_FEATURES`, under a divergence that needs histograms."""
+
+_COPIES_PER_LABEL = 200
+_COPIED_VALUES = 2**26
+_COMMON_SIDE = 512
+_THUMBNAIL_SIDE = 80
+
+
+@serial_blas()
+def prepare(
+    collection: Collection, features: str, divergence: str, value_range: Range | None, pool: Pool
+) -> Preparation:
+    """Read the references, describe altered copies of each, and calibrate on those."""
+    if divergence not in (known := ("auto", *get_args(Divergence))):
+        raise unknown_name("divergence", divergence, known)
+    if features == "auto":
+        features = AUTO_FEATURES if divergence in ("auto", "adapted", "euclidean") else AUTO_HISTOGRAMS
+    sources = sorted(collection.sources, key=lambda source: (natural_key(str(source.label)), source.label))
+    recipe, sizing = _recipe_for(sources, features, value_range, pool)
+    extracted, intake = read_rows(replace(collection, sources=sources), recipe, pool)
+    recipe, used = extracted.recipe, extracted.sources
+    classes = tuple(dict.fromkeys(str(source.label) for source in used))
+    labels = np.array([classes.index(str(source.label)) for source in used])
+    intake += sizing + _remarks(sources, extracted, classes)
+
+    copies = _copies(extracted, labels, pool)
+    encoder = Encoder.fit(recipe, copies.rows)
+    copies = replace(copies, rows=encoder.apply(copies.rows))
+    if divergence == "auto":
+        divergence = "kl" if _are_histograms(copies.rows) else "adapted"
+    chosen = cast(Divergence, divergence)
+    units = numbered(
+        source.group or str(digest) for source, digest in zip(used, extracted.digests, strict=True)
+    )
+    model = References(
+        recipe=recipe,
+        classes=classes,
+        encoder=encoder,
+        matcher=Matcher.fit(copies, chosen, units),
+        features=features,
+        divergence=chosen,
+        picture_shape=_median_shape(extracted),
+        names=tuple(source.name for source in used),
+        thumbnails=np.array(list(pool.map(partial(_thumbnail, recipe), used))),
+        profiles=profiles(recipe, extracted.rows),
+    )
+    return Preparation(model, intake)
+
+
+def _recipe_for(
+    sources: list[Source], features: str, value_range: Range | None, pool: Pool
+) -> tuple[Recipe, Intake]:
+    """Sliding cells need pictures of one size. Where the spec gives none, it is the references' own."""
+    blocks = parse_spec(features)
+    unsized = [block for block in blocks if block.pooling.cell and not block.framing.fixed_shape]
+    if not unsized:
+        return Recipe.of(blocks, value_range), Intake()
+    survey = extract_all(sources, Recipe.of("mean-rgb", value_range), pool)
+    height, width = _median_shape(survey) if survey.sources else (_COMMON_SIDE, _COMMON_SIDE)
+    factor = min(1.0, _COMMON_SIDE / max(height, width))
+    size = Size(max(1, round(width * factor)), max(1, round(height * factor)))
+    sized = [
+        replace(block, framing=replace(block.framing, size=size, min_side=None, max_side=None))
+        if block in unsized
+        else block
+        for block in blocks
+    ]
+    note = f"Cells need pictures of one size, so all are brought to {size.width}×{size.height}."
+    return Recipe.of(sized, value_range), noted(note)
+
+
+def _remarks(given: list[Source], extracted: Extracted, classes: tuple[str, ...]) -> Intake:
+    """Stop if a label has lost all its references, and note what makes the answers mean less."""
+    if lost := sorted({str(source.label) for source in given} - set(classes)):
+        raise DataError(
+            f"no reference for {lost[0]!r} could be used, so its pictures would get other labels: "
+            "replace or remove that reference"
+        )
+    if len(classes) == 1:
+        return noted(f"With only {classes[0]!r} to choose, every probability is 1: go by unfamiliar instead.")
+    first: dict[int, Source] = {}
+    for source, digest in zip(extracted.sources, extracted.digests.tolist(), strict=True):
+        if (twin := first.setdefault(digest, source)).label != source.label:
+            return noted(f"{twin.name} and {source.name} are the same picture under different labels.")
+    return Intake()
+
+
+def _copies(extracted: Extracted, labels: Integers, pool: Pool) -> Copies:
+    """A label with many references needs few copies of each, so they take the alterations in turn."""
+    affordable = _COPIED_VALUES // extracted.rows.size
+    wanted = np.clip(np.minimum(_COPIES_PER_LABEL // np.bincount(labels), affordable), 1, len(ALTERATIONS))[
+        labels
+    ]
+    turns = np.split(np.arange(wanted.sum()) % len(ALTERATIONS), np.cumsum(wanted)[:-1])
+    jobs = zip(extracted.sources, extracted.rows, (turn.tolist() for turn in turns), strict=True)
+    progress = Progress("Studying references", len(labels))
+    runs = []
+    for run in pool.map(partial(altered_rows, extracted.recipe), jobs):
+        runs.append(run)
+        progress.advance(1)
+    return Copies(np.concatenate(runs), np.array([len(run) for run in runs]), labels)
+
+
+def _are_histograms(rows: Floats) -> bool:
+    """Whatever the picture, histograms have no negative value and the same sum."""
+    sums = rows.sum(axis=1)
+    return bool(rows.min() >= 0 and sums.min() >= max(0.999 * sums.max(), 0.999))
+
+
+def _median_shape(extracted: Extracted) -> tuple[int, int]:
+    height, width = np.median(extracted.shapes, axis=0).tolist()
+    return round(height), round(width)
+
+
+def _thumbnail(recipe: Recipe, source: Source) -> Array:
+    """The middle square, in RGB."""
+    pixels = display_pixels(source, recipe, 2 * _THUMBNAIL_SIDE)
+    side = min(pixels.shape[:2])
+    top, left = ((length - side) // 2 for length in pixels.shape[:2])
+    square = resized(pixels[top : top + side, left : left + side], (_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
+    return np.broadcast_to(np.atleast_3d(square), (_THUMBNAIL_SIDE, _THUMBNAIL_SIDE, 3))
