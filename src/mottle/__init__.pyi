@@ -28,6 +28,9 @@ from .errors import MottleError as MottleError
 from .report.showing import show as show
 from .tasks.classify.training import train as train
 from .tasks.extractor import extract as extract
+from .tasks.grouping.grouping import group as group
+from .tasks.matching.matching import match as match
+from .tasks.similarity import similar as similar
 from .tasks.storage import load as load
 from .tasks.stores.saving import save_features as save_features
 

@@ -20,3 +20,6 @@ ALTERNATIVES = 1000
 
 MATRIX_BYTES = 16 * 2**30
 """Bytes of feature rows held in memory at once."""
+
+GROUPS = 1000
+"""Groups that k-means is asked for."""

@@ -22,6 +22,9 @@ AnyPath: TypeAlias = str | os.PathLike[str]
 MARK = "mottle"
 """The Software tag of mottle's pictures, and the metadata key of its Parquet files."""
 
+FOLDER_MARK = ".mottle-output"
+"""An empty file that keeps a search of a higher folder out of one that mottle filled."""
+
 _SOFTWARE_TAG = 305
 _TIFF_STARTS = (b"II", b"MM")
 _MANIFEST_COLUMN = re.compile(r"path|label|group|[xy][12]?|left|top|right|bottom|width|height")
@@ -38,7 +41,7 @@ def check_output(
     """
     target = Path(path)
     refuse_inputs(target, inputs)
-    with _explained(target):
+    with explained(target):
         if target.is_dir():
             raise OutputError(f"{target} is a folder: give the name of a file to write")
         if not target.exists():
@@ -72,7 +75,7 @@ def replacing(path: AnyPath, kind: Kind, *, columns: Sequence[str] | None = None
     """
     check_output(path, kind, columns=columns)
     named = Path(path)
-    with _explained(named):
+    with explained(named):
         target = named.resolve()  # A link stays a link.
         target.parent.mkdir(parents=True, exist_ok=True)
         temporary = target.with_name(f".mottle-{os.urandom(8).hex()}{named.suffix}")
@@ -84,6 +87,14 @@ def replacing(path: AnyPath, kind: Kind, *, columns: Sequence[str] | None = None
             temporary.replace(target)
         finally:
             temporary.unlink(missing_ok=True)
+
+
+def make_output_folder(folder: Path) -> None:
+    """Make a folder for mottle to fill, and mark it as that unless it already holds something."""
+    with explained(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        if not any(folder.iterdir()):
+            (folder / FOLDER_MARK).touch()
 
 
 def save_picture(path: AnyPath, array: "Array") -> None:
@@ -186,7 +197,8 @@ def _same_file(first: Path, second: Path) -> bool:
 
 
 @contextmanager
-def _explained(path: Path) -> Iterator[None]:
+def explained(path: Path) -> Iterator[None]:
+    """Turn the system's refusal to write into an `OutputError`."""
     try:
         yield
     except OSError as error:

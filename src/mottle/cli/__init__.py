@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from cyclopts import App, CycloptsError, Parameter
 
 from mottle import __version__
-from mottle.cli import classify, features, models
+from mottle.cli import classify, features, group, match, models, similar
 from mottle.cli.console import messages_shown, say
 from mottle.errors import MottleError, OptionError
 
@@ -27,6 +27,9 @@ _COMMANDS: list[Callable[..., int]] = [
     classify.train,
     classify.evaluate,
     models.predict,
+    match.match,
+    similar.similar,
+    group.group,
     features.features,
     features.show,
     models.info,

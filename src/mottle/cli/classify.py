@@ -42,8 +42,8 @@ def train(
     Args:
         data: A folder with a folder for each class, or a CSV manifest with path and label columns.
         output: The model file to write. The report goes beside it.
-        features: auto (the default), or a spec such as classic-lbp or lbp:points=16,radius=2. Repeat it to compare several.
-            mottle features --help lists them.
+        features: auto (the default), or a spec such as classic-lbp or lbp:points=16,radius=2. Repeat it to
+            compare several. mottle features --help lists them.
         classifier: auto (the default), ridge, svm, linear-svm, logistic, knn, lda or elm, with options as in
             knn:neighbors=3. Repeat it, or list values as in svm:c=1/10/100, to compare several.
         groups: A regular expression that finds a picture's group in its path, or none. By default the

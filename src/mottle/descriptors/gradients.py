@@ -14,9 +14,9 @@ from mottle.jit import kernel, summing_kernel
 
 _STRIP_PIXELS = 2304
 _PI = np.float32(np.pi)
-_ZERO, _HALF, _ONE = np.float32([0, 0.5, 1])
+_ZERO, _HALF, _ONE = np.float32(0), np.float32(0.5), np.float32(1)
 # An odd minimax polynomial for the arctangent on 0..1, right to 2e-6 radians.
-_ARCTAN = tuple(np.float32([0.99997726, -0.33262347, 0.19354346, -0.11643287, 0.05265332, -0.0117212]))
+_ARCTAN = tuple(map(np.float32, [0.99997726, -0.33262347, 0.19354346, -0.11643287, 0.05265332, -0.0117212]))
 
 
 def strip_rows(shape: tuple[int, ...], band: int) -> int:

@@ -11,6 +11,7 @@ import numpy as np
 from mottle.arrays import Array, Floats
 from mottle.errors import PictureError
 from mottle.features.copies import FINGERPRINT, fingerprint
+from mottle.features.preview import keep_thumbnail
 from mottle.features.recipe import Recipe
 from mottle.images.decode import read_picture
 from mottle.images.sources import Source
@@ -33,8 +34,8 @@ if hasattr(os, "register_at_fork"):
 
 def describe_sources(
     recipe: Recipe, sources: list[Source], *, fingerprints: bool = False
-) -> tuple[Floats, Array, Array | None, dict[int, str]]:
-    """Each source's row, digest and, if asked, fingerprint; and the cause for each index that has none."""
+) -> tuple[Floats, Array, Array, Array | None, dict[int, str]]:
+    """Each source's row, digest, shape and, if asked, fingerprint; and the cause for each index that has none."""
     batch = _Batch(recipe, len(sources), fingerprints)
     waiting = enumerate(sources)
     for index, source in waiting:
@@ -42,7 +43,7 @@ def describe_sources(
         with _reading_tiny if tiny else nullcontext():
             batch.read_until_full(waiting)
         batch.describe()
-    return batch.rows, batch.digests, batch.fingerprints, batch.faults
+    return batch.rows, batch.digests, batch.shapes, batch.fingerprints, batch.faults
 
 
 class _Batch:
@@ -50,6 +51,7 @@ class _Batch:
         self.recipe = recipe
         self.rows = np.zeros((count, recipe.length), np.float32)
         self.digests = np.zeros(count, np.uint64)
+        self.shapes = np.zeros((count, 2), np.int64)
         self.fingerprints = np.zeros(count, FINGERPRINT) if fingerprints else None
         self.faults: dict[int, str] = {}
         self._frames: dict[int, list[Array]] = {}
@@ -65,6 +67,8 @@ class _Batch:
             self.faults[index] = str(error)
             return 0
         self.digests[index] = int.from_bytes(blake2b(picture.digest, digest_size=8).digest())
+        self.shapes[index] = scaled.shape[0] / picture.scale, scaled.shape[1] / picture.scale
+        keep_thumbnail(source, scaled, picture.scale)
         if self.fingerprints is not None:
             self.fingerprints[index] = fingerprint(scaled)
         self._held += max(picture.pixels.size, sum(frame.nbytes for frame in frames))

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mottle.arrays import Array, Floats, Mask
+from mottle.arrays import Array, Floats, Integers, Mask
 from mottle.errors import DataError, PictureError
 from mottle.features.batching import describe_sources
 from mottle.features.copies import FINGERPRINT
@@ -36,18 +36,27 @@ class Extracted:
     digests: Array
     """A uint64 for each, equal for identical pictures."""
 
+    shapes: Integers
+    """Each picture's height and width at full size, after any box."""
+
     skipped: list[Skipped]
     recipe: Recipe
     fingerprints: Array | None = None
     """What `copy_sets` needs of each, if asked for. Those of several extractions can be concatenated."""
+
+    @property
+    def usual_shape(self) -> tuple[int, int]:
+        """The median height and width."""
+        height, width = np.median(self.shapes, axis=0)
+        return round(height), round(width)
 
     def subset(self, keep: Mask) -> "Extracted":
         if keep.all():
             return self
         sources = [self.sources[index] for index in np.flatnonzero(keep)]
         prints = None if self.fingerprints is None else self.fingerprints[keep]
-        return replace(
-            self, sources=sources, rows=self.rows[keep], digests=self.digests[keep], fingerprints=prints
+        return Extracted(
+            sources, self.rows[keep], self.digests[keep], self.shapes[keep], self.skipped, self.recipe, prints
         )
 
 
@@ -60,14 +69,14 @@ def extract_batches(
     chunks = _chunks(sources, most)
     start = 0
     describe = partial(describe_sources, recipe, fingerprints=fingerprints)
-    for rows, digests, prints, faults in pool.map(describe, chunks):
+    for rows, digests, shapes, prints, faults in pool.map(describe, chunks):
         chunk = sources[start : start + len(rows)]
         start += len(rows)
         skipped = [Skipped(chunk[index].name, reason) for index, reason in sorted(faults.items())]
         usable = np.ones(len(rows), bool)
         usable[list(faults)] = False
         progress.advance(len(rows))
-        yield Extracted(list(chunk), rows, digests, skipped, recipe, prints).subset(usable)
+        yield Extracted(list(chunk), rows, digests, shapes, skipped, recipe, prints).subset(usable)
 
 
 def extract_all(
@@ -76,13 +85,14 @@ def extract_all(
     """All the rows in one matrix, with the recipe's depth learnt from these pictures if it is not settled."""
     rows = _matrix(len(sources), recipe)
     digests = np.empty(len(sources), np.uint64)
+    shapes = np.empty((len(sources), 2), np.int64)
     prints = np.empty(len(sources) if fingerprints else 0, FINGERPRINT)
     kept: list[Source] = []
     skipped: list[Skipped] = []
     try:
         for batch in extract_batches(sources, recipe, pool, fingerprints=fingerprints):
             span = slice(len(kept), len(kept) + len(batch.sources))
-            rows[span], digests[span] = batch.rows, batch.digests
+            rows[span], digests[span], shapes[span] = batch.rows, batch.digests, batch.shapes
             if batch.fingerprints is not None:
                 prints[span] = batch.fingerprints
             kept += batch.sources
@@ -91,7 +101,13 @@ def extract_all(
         return extract_all(sources, surveyed(sources, recipe, pool), pool, fingerprints=fingerprints)
     used = slice(len(kept))
     return Extracted(
-        kept, rows[used], digests[used], skipped, recipe.settled(), prints[used] if fingerprints else None
+        kept,
+        rows[used],
+        digests[used],
+        shapes[used],
+        skipped,
+        recipe.settled(),
+        prints[used] if fingerprints else None,
     )
 
 

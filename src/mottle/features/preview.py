@@ -1,23 +1,39 @@
 """Pictures, and what descriptors see in them, for people to look at."""
 
-import numpy as np
+from weakref import WeakKeyDictionary
 
 from mottle.arrays import Array
 from mottle.descriptors.resizing import resized
+from mottle.descriptors.spaces import as_bytes
 from mottle.features.recipe import Recipe
 from mottle.features.spec import block_text
 from mottle.images.decode import read_picture
 from mottle.images.sources import Source
 
+THUMBNAIL_SIDE = 112
+_COSTLY_PIXELS = 2**20
+_MOST_KEPT = 2000
+_kept: WeakKeyDictionary[Source, Array] = WeakKeyDictionary()
+
+
+def keep_thumbnail(source: Source, pixels: Array, scale: float) -> None:
+    """Spare a report from decoding a large photo again. The thumbnail lives as long as its source."""
+    if pixels.shape[0] * pixels.shape[1] >= _COSTLY_PIXELS * scale**2 and len(_kept) < _MOST_KEPT:
+        _kept[source] = _shrunk(pixels, THUMBNAIL_SIDE)
+
 
 def display_pixels(source: Source, recipe: Recipe, side: int) -> Array:
     """The picture as uint8, shrunk until its longer side is at most ``side``."""
-    pixels = recipe.depth.settled().scaled(read_picture(source, least_side=side))
+    if side == THUMBNAIL_SIDE and source in _kept:
+        return _kept[source]
+    return _shrunk(recipe.depth.settled().scaled(read_picture(source, least_side=side)), side)
+
+
+def _shrunk(pixels: Array, side: int) -> Array:
     factor = min(1.0, side / max(pixels.shape[:2]))
-    small = resized(
-        pixels, (max(1, round(pixels.shape[0] * factor)), max(1, round(pixels.shape[1] * factor)))
+    return as_bytes(
+        resized(pixels, (max(1, round(pixels.shape[0] * factor)), max(1, round(pixels.shape[1] * factor))))
     )
-    return small if small.dtype == np.uint8 else np.rint(small * 255).astype(np.uint8)
 
 
 def descriptor_views(source: Source, recipe: Recipe, most: int | None = None) -> list[tuple[str, Array]]:

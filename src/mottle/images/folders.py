@@ -9,7 +9,7 @@ from pathlib import Path
 from mottle.errors import DataError
 from mottle.images.formats import MARKABLE_SUFFIXES, PICTURE_SUFFIXES, RAW_SUFFIXES, SIGNATURE_BYTES, identify
 from mottle.images.sources import Skipped
-from mottle.outputs import is_own_picture
+from mottle.outputs import FOLDER_MARK, is_own_picture
 
 _DIGITS = re.compile(r"([0-9]{1,100})")
 _SYSTEM_FOLDERS = frozenset(
@@ -72,6 +72,11 @@ def list_folder(root: Path) -> Listing:
             if not folder.parts:
                 raise DataError(f"cannot list {root}: {error.strerror}") from error
             listing.skipped.append(Skipped(str(folder.path), f"cannot list it: {error.strerror}"))
+            continue
+        if folder.parts and any(entry.name == FOLDER_MARK for entry in entries):
+            listing.notes.append(
+                f"{folder.path} holds mottle's own output, so it is left out. Name it to use it."
+            )
             continue
         listing.folders.append(folder)
         for entry in entries:

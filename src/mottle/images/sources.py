@@ -6,7 +6,7 @@ from pathlib import Path
 from mottle.arrays import Array
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(frozen=True, eq=False, slots=True, weakref_slot=True)
 class Source:
     """One picture: a file or an array, and what its folder or manifest says of it."""
 

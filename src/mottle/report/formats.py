@@ -6,6 +6,13 @@ from pathlib import PurePath
 
 MISSING = "–"
 
+from mottle.palette import color_of
+
+
+def css_color(number: int) -> str:
+    """The colour of a numbered group or label."""
+    return f"#{bytes(color_of(int(number))).hex()}"
+
 
 def percent(share: float, decimals: int = 1) -> str:
     """A share of 0..1. Only a perfect one reads as 100%.
@@ -52,4 +59,6 @@ def file_name(path: str) -> str:
     return PurePath(*PurePath(path).parts[-2:]).as_posix()
 
 
-FILTERS: dict[str, Callable[..., str]] = {each.__name__: each for each in (percent, count, figure, file_name)}
+FILTERS: dict[str, Callable[..., str]] = {
+    each.__name__: each for each in (css_color, percent, count, figure, file_name)
+}

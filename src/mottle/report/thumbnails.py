@@ -2,9 +2,7 @@
 
 import base64
 import io
-import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -14,11 +12,11 @@ from PIL import Image
 
 from mottle.arrays import Array
 from mottle.errors import PictureError
-from mottle.features.preview import descriptor_views, display_pixels
+from mottle.features.preview import THUMBNAIL_SIDE, descriptor_views, display_pixels
 from mottle.features.recipe import Recipe
 from mottle.images.sources import Source
+from mottle.parallel import Pool, cores
 
-_SIDE = 112
 _LOSSLESS_PIXELS = 48 * 48
 _JPEG_QUALITY = 75
 # Each thread may hold a whole decoded photo.
@@ -71,8 +69,7 @@ class Thumbnails:
 
     def make(self) -> None:
         """Read and encode everything that was asked for."""
-        with ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1)) as pool:
-            list(pool.map(_run, self._jobs))
+        list(Pool(min(_MOST_THREADS, cores())).map(_run, self._jobs))
 
 
 def allot(sizes: Sequence[int], budget: int, most: int) -> list[int]:
@@ -102,14 +99,14 @@ def _run(job: Callable[[], None]) -> None:
 
 
 def _fill_thumbnail(thumbnail: Thumbnail, source: Source, recipe: Recipe) -> None:
-    thumbnail.uri = data_uri(display_pixels(source, recipe, _SIDE))
+    thumbnail.uri = data_uri(display_pixels(source, recipe, THUMBNAIL_SIDE))
 
 
 def _fill_views(cards: list[Card], key: str, source: Source, recipe: Recipe, most: int) -> None:
-    cards.append(Card(Thumbnail(key, data_uri(display_pixels(source, recipe, _SIDE))), source.name))
+    cards.append(Card(Thumbnail(key, data_uri(display_pixels(source, recipe, THUMBNAIL_SIDE))), source.name))
     for number, (spec, pixels) in enumerate(descriptor_views(source, recipe, most), 1):
         image = Image.fromarray(pixels)
         # Averaging neighbouring codes would turn them into an even grey.
-        image.thumbnail((_SIDE, _SIDE), Image.Resampling.NEAREST, reducing_gap=None)
+        image.thumbnail((THUMBNAIL_SIDE, _SIDE), Image.Resampling.NEAREST, reducing_gap=None)
         thumbnail = Thumbnail(f"{key}-{number}", data_uri(np.asarray(image)))
         cards.append(Card(thumbnail, spec, detail=f"map {number}"))

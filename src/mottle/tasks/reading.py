@@ -24,13 +24,18 @@ def read_rows(
 
 @serial_blas()
 def answer_in_batches(
-    collection: Collection, recipe: Recipe, pool: Pool, answer: Callable[[Extracted], T]
+    collection: Collection,
+    recipe: Recipe,
+    pool: Pool,
+    answer: Callable[[Extracted], T],
+    *,
+    fingerprints: bool = False,
 ) -> tuple[list[Source], list[T], Intake]:
     """The usable pictures and the answer for each batch of them, without ever holding all their rows."""
     sources: list[Source] = []
     skipped: list[Skipped] = []
     answers = []
-    for batch in extract_batches(collection.sources, recipe.settled(), pool):
+    for batch in extract_batches(collection.sources, recipe.settled(), pool, fingerprints=fingerprints):
         sources += batch.sources
         skipped += batch.skipped
         if batch.sources:

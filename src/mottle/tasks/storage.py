@@ -24,6 +24,8 @@ FORMAT_VERSION = 1
 _HEADER = "mottle"
 _KINDS = {
     "classifier": "mottle.tasks.classify.model:Classifier",
+    "references": "mottle.tasks.matching.model:References",
+    "groups": "mottle.tasks.grouping.model:Groups",
     "extractor": "mottle.tasks.extractor:Extractor",
 }
 DAMAGE = (

@@ -22,7 +22,7 @@ class KernelHead:
 
     @property
     def width(self) -> int:
-        return max(self.kernel.landmarks.shape)
+        return int(max(self.kernel.landmarks.shape))
 
     def scores(self, rows: Floats) -> Floats:
         return self.linear.scores(self.kernel.apply(rows))

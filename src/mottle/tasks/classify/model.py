@@ -47,6 +47,9 @@ class Classifier(Model):
     """Of the training pictures' content, sorted, so that `evaluate` can leave them out."""
 
     groups: tuple[str, ...]
+    picture_shape: tuple[int, int]
+    """The training pictures' median height and width."""
+
     accuracy: float | None = None
     split: str | None = None
 

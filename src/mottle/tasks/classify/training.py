@@ -138,6 +138,7 @@ def _refitted(
         familiarity=familiarity,
         features=chosen.features,
         classifier=str(chosen.learner),
+        picture_shape=extracted.usual_shape,
         counts=np.bincount(units.labels),
         digests=np.unique(extracted.digests),
         groups=tuple(sorted({source.group for source in extracted.sources if source.group is not None})),

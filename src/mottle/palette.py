@@ -1,0 +1,20 @@
+"""A colour for each numbered group or label, the same wherever it is shown."""
+
+from colorsys import hsv_to_rgb
+
+_FIRST = ("e6a117", "2f7ed8", "17a673", "d8412f", "8e5bd0", "5cc8e8", "f07fb8", "8a5a2b", "b5d334", "23406e")
+_GOLDEN = 0.618034
+
+
+def color_of(number: int) -> tuple[int, int, int]:
+    """Red, green and blue for a number from 1.
+
+    >>> color_of(1)
+    (230, 161, 23)
+    """
+    if number <= len(_FIRST):
+        red, green, blue = bytes.fromhex(_FIRST[number - 1])
+    else:
+        shades = hsv_to_rgb(number * _GOLDEN % 1, (0.45, 0.85)[number % 2], (0.95, 0.75, 0.55)[number % 3])
+        red, green, blue = (round(255 * shade) for shade in shades)
+    return red, green, blue

@@ -1,0 +1,1 @@
+"""Sorting pictures into groups without labels."""
