@@ -79,7 +79,8 @@ def choose_k(attempts: list[Attempt]) -> tuple[int, str]:
     if k == best:
         reason = f"that number has the highest silhouette ({scores[k]:.2f}) {tried}"
     else:
-        reason = f"the fewest whose silhouette ({scores[k]:.2f}) is near the highest {tried} ({scores[best]:.2f}, at {best})"
+        highest = f"{scores[best]:.2f} at {best} groups, {tried}"
+        reason = f"the fewest whose silhouette ({scores[k]:.2f}) is near the highest ({highest})"
     return k, reason + (
         "; the groups are weak, and shade into one another" if scores[k] < _WEAK_SILHOUETTE else ""
     )

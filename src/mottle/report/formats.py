@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable
 from pathlib import PurePath
 
-MISSING = "–"
-
 from mottle.palette import color_of
+
+MISSING = "–"
 
 
 def css_color(number: int) -> str:

@@ -107,6 +107,6 @@ def _fill_views(cards: list[Card], key: str, source: Source, recipe: Recipe, mos
     for number, (spec, pixels) in enumerate(descriptor_views(source, recipe, most), 1):
         image = Image.fromarray(pixels)
         # Averaging neighbouring codes would turn them into an even grey.
-        image.thumbnail((THUMBNAIL_SIDE, _SIDE), Image.Resampling.NEAREST, reducing_gap=None)
+        image.thumbnail((THUMBNAIL_SIDE, THUMBNAIL_SIDE), Image.Resampling.NEAREST, reducing_gap=None)
         thumbnail = Thumbnail(f"{key}-{number}", data_uri(np.asarray(image)))
         cards.append(Card(thumbnail, spec, detail=f"map {number}"))
