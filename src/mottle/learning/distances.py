@@ -56,7 +56,7 @@ def shares(rows: Floats) -> Floats:
     [[0.75, 0.25], [0.5, 0.5]]
     """
     totals = rows.sum(axis=1, keepdims=True)
-    return np.divide(rows, totals, out=np.full_like(rows, 1 / rows.shape[1]), where=totals > 0)
+    return np.asarray(np.divide(rows, totals, out=np.full_like(rows, 1 / rows.shape[1]), where=totals > 0))
 
 
 def slabs(count: int, width: int) -> Iterator[slice]:

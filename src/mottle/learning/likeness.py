@@ -1,6 +1,7 @@
 """How far rows lie from a few references, judged with the help of altered copies of each."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated
@@ -19,6 +20,14 @@ _HALVED_SHARE = 0.03
 _PULL = 0.3
 """How far a copy moves towards the mean of its reference's copies, where those of other labels are less alike."""
 
+_COLOUR_SLACK = 2
+"""Copies understate how much colours vary, by about this factor more than they do for texture."""
+
+_PRIOR_COPIES = 2
+"""A reference's drift is averaged with this many of the drift of all, since it may have few copies."""
+
+_LEAST_COLOUR_SHARE = 0.3
+_LEAST_DRIFT = 1e-7
 _TINY = 1e-12
 
 
@@ -32,6 +41,9 @@ class Copies:
 
     labels: Integers
     """Of each reference, in rising order."""
+
+    colour: Mask
+    """Which columns describe colour."""
 
     @cached_property
     def starts(self) -> Integers:
@@ -54,7 +66,14 @@ class Copies:
         return np.split(self.rows, self.starts[1:])
 
     def subset(self, references: Mask) -> "Copies":
-        return Copies(self.rows[references[self.owners]], self.counts[references], self.labels[references])
+        rows = self.rows[references[self.owners]]
+        return Copies(rows, self.counts[references], self.labels[references], self.colour)
+
+    def drifts(self, measure: Callable[[Floats, Floats], Floats]) -> Floats:
+        """For each reference, the mean of ``measure(its altered rows, its own row)``."""
+        totals = np.array([measure(run[1:], run[:1]).sum() for run in self.runs()])
+        usual = totals.sum() / self.altered.sum()
+        return np.asarray((totals + _PRIOR_COPIES * usual) / (self.counts - 1 + _PRIOR_COPIES) + _LEAST_DRIFT)
 
 
 class Likeness(ABC):
@@ -62,11 +81,11 @@ class Likeness(ABC):
 
     @abstractmethod
     def compare(self, rows: Floats) -> tuple[Floats, Floats]:
-        """Divergences of shape (rows, references), and each row's remoteness from all the references."""
+        """Divergences of shape (rows, references), and each row's remoteness.
 
-    @abstractmethod
-    def drift(self, copies: Copies) -> float:
-        """How remote an altered copy is from its own reference, on average."""
+        Remoteness is the squared distance from the nearest reference, in units of that reference's *drift*:
+        the mean for its own altered copies.
+        """
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,18 +94,21 @@ class PlainLikeness(Likeness):
 
     references: Annotated[Floats, "references features"]
     distance: Distance
+    drifts: Annotated[Floats, "references"]
+
+    def __post_init__(self) -> None:
+        if self.drifts.min() <= 0:
+            raise ValueError("its drifts are impossible")
+
+    @classmethod
+    def fit(cls, copies: Copies, distance: Distance) -> "PlainLikeness":
+        drifts = copies.drifts(lambda altered, own: _squared(pairwise(altered, own, distance), distance))
+        return cls(copies.originals, distance, drifts)
 
     def compare(self, rows: Floats) -> tuple[Floats, Floats]:
         divergences = pairwise(rows, self.references, self.distance)
-        return divergences, self._remoteness(divergences.min(axis=1))
-
-    def drift(self, copies: Copies) -> float:
-        each = [pairwise(run[1:], run[:1], self.distance) for run in copies.runs()]
-        return float(self._remoteness(np.concatenate(each)).mean())
-
-    def _remoteness(self, divergences: Floats) -> Floats:
-        """Growing as the square of a small difference, whatever the distance, so that one limit suits all."""
-        return divergences**2 if self.distance in ("euclidean", "hellinger", "intersection") else divergences
+        least = _squared(divergences.min(axis=1), self.distance)
+        return divergences, least / self.drifts[divergences.argmin(axis=1)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +116,8 @@ class AdaptedLikeness(Likeness):
     """One minus the cosine to a reference's nearest copy, discounting the ways in which one label's copies differ.
 
     This is within-class covariance normalisation (Hatch, Kajarekar and Stolcke, 2006) along the leading axes.
-    Remoteness is the squared distance with no discount, which keeps its scale however many labels there are.
+    Remoteness takes no discount, so that it keeps its scale however many labels there are. It is the geometric
+    mean of that in all columns and that in colour alone, which tells strangers better than either.
     """
 
     centre: Annotated[Floats, "features"]
@@ -108,7 +131,15 @@ class AdaptedLikeness(Likeness):
     lift: float
     """Added to every product, as if the rows lay above the centre, so that one near it still has a direction."""
 
+    colour: Annotated[Mask, "features"]
+    """The columns that describe colour; all of them if none does."""
+
+    drifts: Annotated[Floats, "references"]
+    colour_drifts: Annotated[Floats, "references"]
+
     def __post_init__(self) -> None:
+        if min(self.drifts.min(), self.colour_drifts.min()) <= 0:
+            raise ValueError("its drifts are impossible")
         if self.counts.min() < 1 or sum(self.counts.tolist()) != len(self.exemplars) or self.lift <= 0:
             raise ValueError("its copies do not match its references")
 
@@ -126,21 +157,29 @@ class AdaptedLikeness(Likeness):
         squares = np.sum(exemplars**2, axis=1) - np.sum((exemplars @ discounts) ** 2, axis=1)
         # A lone label surrounds the centre, so directions say nothing. From high above, angles are distances.
         height = 0.1 if copies.labels[0] != copies.labels[-1] else 30
-        return cls(centre, exemplars, copies.counts, discounts, height * max(float(squares.mean()), _TINY))
+        lift = height * max(float(squares.mean()), _TINY)
+        colour, slack = (copies.colour, _COLOUR_SLACK) if copies.colour.any() else (~copies.colour, 1)
+        drifts = copies.drifts(lambda altered, own: (altered - own) ** 2)
+        colour_drifts = slack * copies.drifts(lambda altered, own: (altered - own)[:, colour] ** 2)
+        return cls(centre, exemplars, copies.counts, discounts, lift, colour, drifts, colour_drifts)
 
     def compare(self, rows: Floats) -> tuple[Floats, Floats]:
         exemplars, squares, projections, lengths = self._prepared
-        ours, our_squares, our_projections, our_lengths = self._measured(rows - self.centre)
+        ours, _, our_projections, our_lengths = self._measured(rows - self.centre)
         products = ours @ exemplars.T
-        remoteness = np.maximum(our_squares + np.min(squares - 2 * products, axis=1), 0)
+        closest = np.argmin(squares - 2 * products, axis=1)
+        remoteness = self._remoteness(ours - exemplars[closest], closest)
         products += self.lift - our_projections @ projections.T
         nearest = np.maximum.reduceat(products / lengths, np.cumsum(self.counts) - self.counts, axis=1)
         divergences = np.maximum(1 - nearest / our_lengths[:, None], 0).round(12)
         return divergences.astype(np.float32), remoteness.astype(np.float32)
 
-    def drift(self, copies: Copies) -> float:
-        gaps = [np.sum((run[1:] - run[0]) ** 2, axis=1) for run in copies.runs()]
-        return float(np.concatenate(gaps).mean())
+    def _remoteness(self, gaps: Floats, closest: Integers) -> Floats:
+        references = np.searchsorted(np.cumsum(self.counts), closest, side="right")
+        overall = np.sum(gaps**2, axis=1) / self.drifts[references]
+        in_colour = np.sum(gaps[:, self.colour] ** 2, axis=1) / self.colour_drifts[references]
+        # The same colours excuse another texture only so far.
+        return np.asarray(np.sqrt(overall * np.maximum(in_colour, _LEAST_COLOUR_SHARE * overall)))
 
     @cached_property
     def _prepared(self) -> tuple[Floats, Floats, Floats, Floats]:
@@ -155,6 +194,11 @@ class AdaptedLikeness(Likeness):
         squares, projections = np.einsum("ij,ij->i", rows, rows), rows @ self.discounts
         lengths = np.sqrt(np.maximum(squares - np.sum(projections**2, axis=1), 0) + self.lift)
         return rows, squares, projections, lengths
+
+
+def _squared(divergences: Floats, distance: Distance) -> Floats:
+    """Growing as the square of a small difference, whatever the distance, so that one limit suits all."""
+    return divergences**2 if distance in ("euclidean", "hellinger", "intersection") else divergences
 
 
 def _run_means(rows: Floats, keys: Integers) -> Floats:

@@ -11,19 +11,18 @@ from mottle.learning.calibration import fit_sharpness, softmax
 from mottle.learning.distances import Distance, slabs
 from mottle.learning.familiarity import FALSE_ALARMS
 from mottle.learning.likeness import AdaptedLikeness, Copies, Likeness, PlainLikeness
+from mottle.learning.stages import SEED
 
 Divergence: TypeAlias = Literal["adapted", Distance]
 
 _ADAPTED_SHARPNESS = 5.0
 """The adapted divergence has no unit, so one value serves pictures of all kinds. Its copies are no test of it."""
 
-_COPY_OPTIMISM = 1.5
-"""How many times too sharp a plain divergence comes out when it is calibrated on copies, not on new pictures."""
-
-_LIMIT_IN_DRIFTS = 3.0
+_LIMIT_IN_DRIFTS = 3.3
 _PRIOR_REFERENCES = 15
 """This many held-out references weigh as much as what is assumed without any."""
 
+_LEAST_SHARPNESS = 0.5
 _FOLDS = 3
 _MOST_PROBES = 1000
 _TINY = 1e-9
@@ -76,7 +75,7 @@ class Matcher:
         limit = float(np.quantile(np.concatenate(remoteness), 1 - FALSE_ALARMS, method="higher"))
         return replace(
             matcher,
-            sharpness=_blend(matcher.sharpness, max(sharpness, 0.5), trust),
+            sharpness=_blend(matcher.sharpness, max(sharpness, _LEAST_SHARPNESS), trust),
             limit=_blend(matcher.limit, max(limit, matcher.limit / 10), trust),
         )
 
@@ -89,15 +88,15 @@ class Matcher:
     @classmethod
     def _assumed(cls, copies: Copies, divergence: Divergence) -> "Matcher":
         """Calibrated without a second picture of any label."""
-        likeness = _likeness(copies, divergence)
-        limit = _LIMIT_IN_DRIFTS * likeness.drift(copies) + _TINY
-        matcher = cls(likeness, np.bincount(copies.labels), _ADAPTED_SHARPNESS, limit)
+        matcher = cls(
+            _likeness(copies, divergence), np.bincount(copies.labels), _ADAPTED_SHARPNESS, _LIMIT_IN_DRIFTS
+        )
         if divergence == "adapted":
             return matcher
-        probes = np.random.default_rng(0).permutation(np.flatnonzero(copies.altered))[:_MOST_PROBES]
+        probes = np.random.default_rng(SEED).permutation(np.flatnonzero(copies.altered))[:_MOST_PROBES]
         scores = _scores(matcher._nearest(copies.rows[probes])[0])
         sharpness = fit_sharpness(scores, copies.labels[copies.owners[probes]])
-        return replace(matcher, sharpness=max(sharpness / _COPY_OPTIMISM, 0.5))
+        return replace(matcher, sharpness=max(sharpness / _optimism(len(matcher.counts)), _LEAST_SHARPNESS))
 
     @cached_property
     def _starts(self) -> Integers:
@@ -119,11 +118,19 @@ class Matcher:
 def _likeness(copies: Copies, divergence: Divergence) -> Likeness:
     if divergence == "adapted":
         return AdaptedLikeness.fit(copies)
-    return PlainLikeness(copies.originals, divergence)
+    return PlainLikeness.fit(copies, divergence)
 
 
 def _scores(divergences: Floats) -> Floats:
     return np.asarray(-np.log(divergences + np.float32(_TINY)))
+
+
+def _optimism(labels: int) -> float:
+    """How many times too sharp a plain divergence comes out when calibrated on copies, not on new pictures.
+
+    This is measured on public sets. With few labels copies are hardly ever mistaken, so it is greater.
+    """
+    return 1.2 + 4 / labels
 
 
 def _blend(assumed: float, measured: float, trust: float) -> float:

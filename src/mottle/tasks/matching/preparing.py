@@ -31,7 +31,7 @@ from mottle.tasks.reading import noted, read_rows
 from mottle.tasks.results import Intake
 
 AUTO_FEATURES = "patterns+gradients+colors:weight=0.5"
-AUTO_HISTOGRAMS = "patterns:sqrt=false,weight=none+colors:sqrt=false,weight=none"
+AUTO_HISTOGRAMS = "patterns:sqrt=false,weight=none"
 """In place of `AUTO_FEATURES`, under a divergence that needs histograms."""
 
 _COPIES_PER_LABEL = 200
@@ -57,9 +57,13 @@ def prepare(
     labels = np.array([classes.index(str(source.label)) for source in used])
     intake += sizing + _remarks(sources, extracted, classes)
 
-    copies = _copies(extracted, labels, pool)
-    encoder = Encoder.fit(recipe, copies.rows)
-    copies = replace(copies, rows=encoder.apply(copies.rows))
+    runs = _altered_runs(extracted, labels, pool)
+    encoder = Encoder.fit(recipe, rows := np.concatenate(runs))
+    rows = encoder.apply(rows)
+    colour = np.repeat(
+        [block.colour for block in recipe.blocks], [part.shape[1] for part in encoder.split(rows)]
+    )
+    copies = Copies(rows, np.array([len(run) for run in runs]), labels, colour)
     if divergence == "auto":
         divergence = "kl" if _are_histograms(copies.rows) else "adapted"
     chosen = cast(Divergence, divergence)
@@ -119,7 +123,7 @@ def _remarks(given: list[Source], extracted: Extracted, classes: tuple[str, ...]
     return Intake()
 
 
-def _copies(extracted: Extracted, labels: Integers, pool: Pool) -> Copies:
+def _altered_runs(extracted: Extracted, labels: Integers, pool: Pool) -> list[Floats]:
     """A label with many references needs few copies of each, so they take the alterations in turn."""
     affordable = _COPIED_VALUES // extracted.rows.size
     wanted = np.clip(np.minimum(_COPIES_PER_LABEL // np.bincount(labels), affordable), 1, len(ALTERATIONS))[
@@ -132,7 +136,7 @@ def _copies(extracted: Extracted, labels: Integers, pool: Pool) -> Copies:
     for run in pool.map(partial(altered_rows, extracted.recipe), jobs):
         runs.append(run)
         progress.advance(1)
-    return Copies(np.concatenate(runs), np.array([len(run) for run in runs]), labels)
+    return runs
 
 
 def _are_histograms(rows: Floats) -> bool:

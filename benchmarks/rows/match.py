@@ -1,0 +1,42 @@
+"""Matching by uniform LBP and KL divergence, and the divergences alone."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+from scipy.spatial.distance import cdist
+from scipy.stats import entropy
+from skimage import data, feature
+
+import mottle
+from benchmarks.timing import Row
+from mottle.arrays import Array
+from mottle.learning.distances import pairwise
+
+
+def _classic_script(references: list[Array], pictures: list[Array]) -> list[int]:
+    def histogram(picture: Array) -> Array:
+        codes = feature.local_binary_pattern(picture, 8, 1, "nri_uniform")
+        return np.bincount(codes.astype(int).ravel(), minlength=59) + 1
+
+    known = np.array([histogram(each) for each in references])
+    return [int(entropy(histogram(each), known, axis=-1).argmin()) for each in pictures]
+
+
+def rows() -> Iterator[Row]:
+    photos = data.brick(), data.grass(), data.gravel()
+    references = [photo[:200, :200].copy() for photo in photos]
+    pictures = [photo[top : top + 200, 300:500].copy() for photo in photos for top in range(0, 300, 5)]
+    script = partial(_classic_script, references, pictures)
+    for features, required in (("uniform-lbp", 10), ("auto", None)):
+        ours = partial(mottle.match, dict(enumerate(references)), pictures, features=features, workers=1)
+        yield Row(
+            f"match, {features}, 3 references and 180 pictures", ours, script, "classic script", required
+        )
+
+    queries, known = np.split(np.random.default_rng(0).dirichlet(np.ones(576), 300), [200])
+    ours_on = partial(pairwise, queries, known)
+    kl = partial(entropy, queries[:, None], known, axis=-1)
+    yield Row("KL divergence, 200×100 rows of 576", partial(ours_on, "kl"), kl, "SciPy", 2)
+    peer = partial(cdist, queries, known, "jensenshannon")
+    yield Row("Jensen-Shannon, 200×100 rows of 576", partial(ours_on, "jensen-shannon"), peer, "SciPy", 2)
