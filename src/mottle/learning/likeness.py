@@ -26,7 +26,7 @@ _COLOUR_SLACK = 2
 _PRIOR_COPIES = 2
 """A reference's drift is averaged with this many of the drift of all, since it may have few copies."""
 
-_LEAST_COLOUR_SHARE = 0.3
+_LEAST_COLOUR_SHARE = 0.6
 _LEAST_DRIFT = 1e-7
 _TINY = 1e-12
 
