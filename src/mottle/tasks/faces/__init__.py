@@ -1,0 +1,1 @@
+"""Recognising faces in small galleries."""
