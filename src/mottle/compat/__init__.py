@@ -6,5 +6,10 @@ Names load on first use.
 import lazy_loader
 
 __getattr__, __dir__, __all__ = lazy_loader.attach(
-    __name__, submod_attrs={"hog": ["hog"], "lbp": ["local_binary_pattern"]}
+    __name__,
+    submod_attrs={
+        "hog": ["hog"],
+        "lbp": ["local_binary_pattern"],
+        "lbph": ["LBPHFaceRecognizer", "LBPHFaceRecognizer_create"],
+    },
 )

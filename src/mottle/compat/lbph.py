@@ -1,0 +1,204 @@
+"""OpenCV's LBPH face recogniser, with its names, labels, distances and files."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from numbers import Real
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mottle.arrays import Array, Floats, Integers
+from mottle.descriptors.lbph import Layout, cell_counts, opencv_shares
+from mottle.descriptors.pixels import checked_image
+from mottle.errors import DataError, OptionError, PictureError, require_whole
+from mottle.outputs import AnyPath
+from mottle.tasks.faces.lbph import opencv_distances
+from mottle.tasks.faces.opencv_files import NO_THRESHOLD, ROOT, OpenCVModel, read_file, write_file
+
+_LABELS = (-(2**31), 2**31 - 1)
+
+
+class LBPHFaceRecognizer:
+    """Stands in for ``cv2.face.LBPHFaceRecognizer``. A call that fails changes nothing.
+
+    >>> faces = np.random.default_rng(0).integers(0, 256, (3, 40, 40), np.uint8)
+    >>> recognizer = LBPHFaceRecognizer_create(threshold=50)
+    >>> recognizer.train(faces[:2], [7, 9])
+    >>> recognizer.predict(faces[1]), recognizer.predict_label(faces[2])
+    ((9, 0.0), -1)
+    """
+
+    def __init__(
+        self,
+        radius: int = 1,
+        neighbors: int = 8,
+        grid_x: int = 8,
+        grid_y: int = 8,
+        threshold: float = NO_THRESHOLD,
+    ) -> None:
+        self._layout = Layout(radius, neighbors, grid_x, grid_y)
+        self._label_info: dict[int, str] = {}
+        self.setThreshold(threshold)
+        self.clear()
+
+    @classmethod
+    def create(
+        cls,
+        radius: int = 1,
+        neighbors: int = 8,
+        grid_x: int = 8,
+        grid_y: int = 8,
+        threshold: float = NO_THRESHOLD,
+    ) -> "LBPHFaceRecognizer":
+        """A recogniser that knows nobody yet."""
+        return cls(radius, neighbors, grid_x, grid_y, threshold)
+
+    def train(self, src: Iterable[ArrayLike], labels: ArrayLike) -> None:
+        """Learn grey pictures of any sizes, with an integer label each, in place of any earlier ones."""
+        rows, numbers = self._described(src, labels)
+        if not len(rows):
+            raise DataError("there are no pictures to train on: give at least one")
+        self._keep([rows], numbers)
+
+    def update(self, src: Iterable[ArrayLike], labels: ArrayLike) -> None:
+        """Learn more pictures."""
+        self._require_same_settings()
+        rows, numbers = self._described(src, labels)
+        if len(rows):
+            self._keep([*self._batches, rows], np.concatenate([self._labels, numbers]))
+
+    def predict(self, src: ArrayLike) -> tuple[int, float]:
+        """The nearest picture's label and distance; -1 and the largest float if that is not under the threshold."""
+        if self.empty():
+            raise DataError("the recogniser knows no faces yet: call train or read first")
+        self._require_same_settings()
+        query = cell_counts([_grey(src)], self._layout, "opencv")
+        if self._search is None:
+            self._search = opencv_distances(self._rows(), self._layout)
+        distances = self._search(query)[0]
+        nearest = distances.argmin()
+        if distances[nearest] < self._threshold:
+            return int(self._labels[nearest]), float(distances[nearest])
+        return -1, NO_THRESHOLD
+
+    def predict_label(self, src: ArrayLike) -> int:
+        """The label alone."""
+        return self.predict(src)[0]
+
+    def read(self, filename: AnyPath) -> None:
+        """Become the model in a file. Nothing of the earlier one remains."""
+        model = read_file(filename)
+        self._layout, self._threshold, self._label_info = model.layout, model.threshold, model.label_info
+        self._keep([model.rows] if len(model.rows) else [], model.labels)
+
+    def write(self, filename: AnyPath) -> None:
+        """Save a file that OpenCV reads, whole or not at all. It replaces only another LBPH model."""
+        self._require_same_settings()
+        model = OpenCVModel(self._layout, self._threshold, self._rows(), self._labels, self._label_info)
+        write_file(filename, model)
+
+    save = write
+
+    def clear(self) -> None:
+        """Forget every picture."""
+        self._keep([], np.empty(0, np.int32))
+
+    def empty(self) -> bool:
+        return not len(self._labels)
+
+    def setLabelInfo(self, label: int, strInfo: str) -> None:
+        if not isinstance(strInfo, str):
+            raise OptionError(f"strInfo={strInfo!r} is not text: give a str")
+        self._label_info[require_whole("label", label, *_LABELS)] = strInfo
+
+    def getLabelInfo(self, label: int) -> str:
+        return self._label_info.get(label, "")
+
+    def getLabelsByString(self, str: str) -> Integers | tuple[()]:
+        """The labels whose text contains this. As in OpenCV, none gives an empty tuple."""
+        found = sorted(label for label, text in self._label_info.items() if str in text)
+        return np.array(found, np.int32) if found else ()
+
+    def getHistograms(self) -> tuple[Floats, ...]:
+        return tuple(opencv_shares(self._rows(), self._trained_layout)[:, None])
+
+    def getLabels(self) -> Integers | None:
+        return None if self.empty() else self._labels[:, None].copy()
+
+    def getDefaultName(self) -> str:
+        return ROOT
+
+    def getRadius(self) -> int:
+        return self._layout.radius
+
+    def setRadius(self, val: int) -> None:
+        self._layout = replace(self._layout, radius=val)
+
+    def getNeighbors(self) -> int:
+        return self._layout.neighbors
+
+    def setNeighbors(self, val: int) -> None:
+        self._layout = replace(self._layout, neighbors=val)
+
+    def getGridX(self) -> int:
+        return self._layout.grid_x
+
+    def setGridX(self, val: int) -> None:
+        self._layout = replace(self._layout, grid_x=val)
+
+    def getGridY(self) -> int:
+        return self._layout.grid_y
+
+    def setGridY(self, val: int) -> None:
+        self._layout = replace(self._layout, grid_y=val)
+
+    def getThreshold(self) -> float:
+        return self._threshold
+
+    def setThreshold(self, val: float) -> None:
+        if not isinstance(val, Real) or math.isnan(val):
+            raise OptionError(
+                f"threshold={val!r} is not a number: give the distance at which faces are refused"
+            )
+        self._threshold = float(val)
+
+    def _keep(self, batches: list[Array], labels: Integers) -> None:
+        # Joining and indexing wait for the next search, so that many small updates cost no more than one.
+        self._batches, self._labels, self._trained_layout = batches, labels, self._layout
+        self._search: Callable[[Array], Floats] | None = None
+
+    def _rows(self) -> Array:
+        if len(self._batches) > 1:
+            self._batches = [np.concatenate(self._batches)]
+        return self._batches[0] if self._batches else np.empty((0, self._layout.length), np.uint8)
+
+    def _described(self, src: Iterable[ArrayLike], labels: ArrayLike) -> tuple[Array, Integers]:
+        if not isinstance(src, Iterable):
+            raise DataError(f"src is a {type(src).__name__}: give a list of grey pictures")
+        faces, numbers = [_grey(face) for face in src], np.ravel(labels)
+        if len(faces) != len(numbers):
+            raise DataError(f"there are {len(faces)} pictures and {len(numbers)} labels: give one for each")
+        if faces and (numbers.dtype.kind not in "iu" or (numbers.astype(np.int32) != numbers).any()):
+            raise DataError(
+                "the labels are not 32-bit integers: number the people, and use setLabelInfo for names"
+            )
+        return cell_counts(faces, self._layout, "opencv"), numbers.astype(np.int32)
+
+    def _require_same_settings(self) -> None:
+        if not self.empty() and self._layout != self._trained_layout:
+            raise OptionError(
+                "the radius, neighbors or grid changed after training, so histograms no longer compare: "
+                "set them back, or train again"
+            )
+
+
+LBPHFaceRecognizer_create = LBPHFaceRecognizer.create
+
+
+def _grey(picture: ArrayLike) -> Array:
+    pixels = checked_image(picture)
+    if pixels.ndim != 2:
+        # OpenCV's callers have BGR and mottle's RGB, so a conversion here would be a guess.
+        raise PictureError("the picture is in colour: convert it to grey first, as with cv2.cvtColor")
+    return pixels

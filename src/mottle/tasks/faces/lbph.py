@@ -1,0 +1,106 @@
+"""The classic recipe: histograms of local binary patterns on a grid, compared by chi-square.
+
+Ahonen, Hadid and Pietikäinen, "Face description with local binary patterns", 2006, as OpenCV has it.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import NormalDist
+from typing import ClassVar, get_args
+
+import numpy as np
+
+from mottle.arrays import Array, Floats, Integers
+from mottle.descriptors.lbph import Arithmetic, Layout, cell_counts
+from mottle.descriptors.resizing import resized
+from mottle.errors import OptionError, PictureError, require_whole, unknown_name
+from mottle.learning.sparse_search import SparseSearch
+from mottle.limits import PICTURE_PIXELS, WORKING_SIDE
+from mottle.options import Size
+from mottle.tasks.faces.method import Method, Search
+
+
+def opencv_distances(rows: Array, layout: Layout) -> Callable[[Array], Floats]:
+    """From rows of counts to their distances from these ones: 2·Σ (a - b)² / (a + b), each cell summing to 1."""
+    search = SparseSearch(rows)
+    return lambda queries: search(queries) * (2 * layout.cells)
+
+
+@dataclass(frozen=True)
+class LBPH(Method):
+    """OpenCV's LBPH recogniser, with distances on its scale: from 0 to four times the number of cells.
+
+    >>> face = np.random.default_rng(0).integers(0, 256, (112, 92), np.uint8)
+    >>> LBPH().searcher(LBPH().templates([face]))([face]).tolist()
+    [[0.0]]
+    """
+
+    name: ClassVar[str] = "lbph"
+
+    radius: int = 1
+    neighbors: int = 8
+    grid_x: int = 8
+    grid_y: int = 8
+    size: Size | None = Size(92, 112)  # noqa: RUF009 - a tuple
+    """The working size. An imported model may have none, as OpenCV's files tell only the area of a cell."""
+
+    arithmetic: Arithmetic = "exact"
+    """``opencv`` repeats its rounding faults, which the histograms of an imported model hold."""
+
+    least_area: int | None = None
+    most_area: int | None = None
+    """Without a size, faces whose cells have this many pixels stay as they are, and others are scaled to it."""
+
+    def __post_init__(self) -> None:
+        if self.arithmetic not in get_args(Arithmetic):
+            raise unknown_name("arithmetic", str(self.arithmetic), get_args(Arithmetic))
+        layout = self.layout
+        if (self.size is None) == (self.least_area is None and self.most_area is None):
+            raise OptionError("lbph needs one working size: give size, or else least-area and most-area")
+        if self.size is None:
+            least = require_whole("least-area", self.least_area, 1, PICTURE_PIXELS // layout.cells)
+            require_whole("most-area", self.most_area, least, PICTURE_PIXELS // layout.cells)
+            return
+        size = Size(*(require_whole("size", side, 1, WORKING_SIDE) for side in self.size))
+        object.__setattr__(self, "size", size)
+        try:
+            layout.area(size.shape)
+        except PictureError as error:
+            raise OptionError(f"size={size} cannot serve, as {error}") from None
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(self.radius, self.neighbors, self.grid_x, self.grid_y)
+
+    def templates(self, faces: Sequence[Array]) -> Array:
+        working = [resized(face, self._working_shape(face.shape)) for face in faces]
+        return cell_counts(working, self.layout, self.arithmetic)
+
+    def check(self, templates: Array) -> None:
+        layout = self.layout
+        if templates.dtype not in (np.uint8, np.uint16, np.uint32) or templates.shape[1:] != (layout.length,):
+            raise ValueError(f"its templates are not rows of {layout.length} counts")
+        areas = templates.reshape(-1, layout.cells, 1 << layout.neighbors).sum(axis=2, dtype=np.int64)
+        if (areas != areas[:, :1]).any() or not areas.all() or (areas * layout.cells > PICTURE_PIXELS).any():
+            raise ValueError("the counts in its templates do not add up")
+
+    def searcher(self, templates: Array) -> Search:
+        distances = opencv_distances(templates, self.layout)
+        return lambda faces: distances(self.templates(faces))
+
+    def threshold(self, templates: Array, person: Integers, false_accepts: float) -> float:
+        occupied = np.count_nonzero(templates, axis=1) / self.layout.areas(templates)
+        return float(2.2 * np.median(occupied) * math.exp(0.05 * NormalDist().inv_cdf(false_accepts)))
+
+    def _working_shape(self, shape: tuple[int, ...]) -> tuple[int, int]:
+        if self.size is not None:
+            return self.size.shape
+        area = math.prod(self.layout.cell_shape(shape))
+        wanted = min(max(area, self.least_area or 1), self.most_area or 1)
+        if wanted == area:
+            return shape[0], shape[1]
+        tallness = (shape[0] / self.grid_y) / (shape[1] / self.grid_x)
+        width = min(max(round(math.sqrt(wanted / tallness)), 1), wanted)
+        return round(wanted / width) * self.grid_y + 2 * self.radius, width * self.grid_x + 2 * self.radius
