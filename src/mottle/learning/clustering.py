@@ -1,14 +1,16 @@
 """k-means, and choosing k."""
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
 
 from mottle.arrays import Floats, Integers
+from mottle.jit import kernel
 from mottle.learning.distances import pairwise, slabs, squared_euclidean
 from mottle.learning.stages import SEED
 
+_MOST_STEPS = 100
+_LEAST_GAIN = 1e-5
 _TRIED = (*range(1, 13), 14, 16, 18, 20, 25, 30)
 _NEARLY_BEST = 0.95
 _WEAK_SILHOUETTE = 0.25
@@ -16,18 +18,53 @@ _CHOOSING_ROWS = 2000
 
 
 def kmeans(rows: Floats, k: int, *, starts: int) -> Floats:
-    """The centres of the best of some seeded starts."""
-    from sklearn.cluster import KMeans
-    from sklearn.exceptions import ConvergenceWarning
-    from threadpoolctl import threadpool_limits
+    """The centres of the best of some seeded runs of Lloyd's algorithm.
 
-    # With one OpenMP thread the result is the same on any number of cores, and a forked process cannot hang.
-    with (
-        threadpool_limits(1, "openmp"),
-        warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
-    ):
-        fitted = KMeans(k, n_init=starts, max_iter=100, random_state=SEED).fit(rows)
-    return np.ascontiguousarray(fitted.cluster_centers_, np.float32)
+    scikit-learn's would cost a second to import, and its OpenMP threads hang in a forked process.
+
+    >>> np.sort(kmeans(np.array([[0.0], [2], [10], [12]]), 2, starts=1).ravel()).tolist()
+    [1.0, 11.0]
+    """
+    mean = rows.mean(axis=0)
+    centred, random = np.ascontiguousarray(rows - mean, np.float32), np.random.default_rng(SEED)
+    runs = (_settled(centred, _spread_out(centred, k, random)) for _ in range(starts))
+    return np.asarray(min(runs, key=lambda run: run[1])[0] + mean, np.float32)
+
+
+def _spread_out(rows: Floats, k: int, random: np.random.Generator) -> Floats:
+    """Greedy k-means++ (Arthur and Vassilvitskii, 2007): each centre is the best of a few far-off rows."""
+    chosen = [int(random.integers(len(rows)))]
+    squares = squared_euclidean(rows[chosen], rows)[0]
+    for _ in range(k - 1):
+        shares = np.cumsum(squares, dtype=np.float64)
+        drawn = np.searchsorted(shares, random.random(2 + int(np.log(k))) * shares[-1])
+        after = np.minimum(squares, squared_euclidean(rows[drawn], rows))
+        best = after.sum(axis=1).argmin()
+        chosen.append(drawn[best])
+        squares = after[best]
+    return rows[chosen]
+
+
+def _settled(rows: Floats, centres: Floats) -> tuple[Floats, float]:
+    """The centres once they stop gaining, and the squared distance left. One without rows stays where it is."""
+    left = np.inf
+    for _ in range(_MOST_STEPS):
+        index, squares = nearest(rows, centres)
+        before, left = left, float(squares.sum(dtype=np.float64))
+        if left >= before * (1 - _LEAST_GAIN):
+            break
+        sums, counts = np.zeros(centres.shape), np.bincount(index, minlength=len(centres))[:, None]
+        _add_rows(rows, index, sums)
+        centres = np.where(counts > 0, sums / np.maximum(counts, 1), centres).astype(np.float32)
+    return centres, left
+
+
+@kernel
+def _add_rows(rows: Floats, index: Integers, sums: Floats) -> None:
+    for row in range(len(rows)):
+        total, values = sums[index[row]], rows[row]
+        for column in range(len(values)):
+            total[column] += values[column]
 
 
 def nearest(rows: Floats, centres: Floats) -> tuple[Integers, Floats]:
@@ -35,7 +72,8 @@ def nearest(rows: Floats, centres: Floats) -> tuple[Integers, Floats]:
     index, squares = np.empty(len(rows), np.int64), np.empty(len(rows), np.float32)
     for slab in slabs(len(rows), len(centres)):
         distances = squared_euclidean(rows[slab], centres)
-        index[slab], squares[slab] = distances.argmin(axis=1), distances.min(axis=1)
+        index[slab] = distances.argmin(axis=1)
+        squares[slab] = distances[np.arange(len(distances)), index[slab]]
     return index, squares
 
 
