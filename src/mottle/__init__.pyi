@@ -28,6 +28,7 @@ from .errors import MottleError as MottleError
 from .report.showing import show as show
 from .tasks.classify.training import train as train
 from .tasks.extractor import extract as extract
+from .tasks.faces.faces import Faces as Faces
 from .tasks.grouping.grouping import group as group
 from .tasks.matching.matching import match as match
 from .tasks.similarity import similar as similar

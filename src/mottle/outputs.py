@@ -6,6 +6,8 @@ A file is known as mottle's by its content, never by its name.
 import csv
 import os
 import re
+import stat
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -78,15 +80,28 @@ def replacing(path: AnyPath, kind: Kind, *, columns: Sequence[str] | None = None
     with explained(named):
         target = named.resolve()  # A link stays a link.
         target.parent.mkdir(parents=True, exist_ok=True)
-        temporary = target.with_name(f".mottle-{os.urandom(8).hex()}{named.suffix}")
+        temporary = target.with_name(f"{_temporary_prefix(target)}{os.urandom(8).hex()}{named.suffix}")
         try:
             temporary.touch(exist_ok=False)
+            if target.exists():  # Whoever could not read the old file cannot read the new.
+                temporary.chmod(target.stat().st_mode | stat.S_IWUSR)
             yield temporary
             with temporary.open("rb+") as written:
                 os.fsync(written.fileno())
             temporary.replace(target)
         finally:
             temporary.unlink(missing_ok=True)
+
+
+def remove_leftovers(path: Path) -> None:
+    """Delete what a killed process left half-written in place of a file. Nobody may be writing it now."""
+    target = path.resolve()
+    for leftover in target.parent.glob(f"{_temporary_prefix(target)}*"):
+        leftover.unlink()
+
+
+def _temporary_prefix(target: Path) -> str:
+    return f".mottle-{zlib.crc32(os.fsencode(target.name)):08x}-"
 
 
 def make_output_folder(folder: Path) -> None:

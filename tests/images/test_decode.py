@@ -44,7 +44,7 @@ def test_the_digest_sees_every_value_and_the_shape():
     variants += [base ^ flip.reshape(base.shape) for flip in np.eye(base.size, dtype=np.uint8)]
     digests = {read(each).digest for each in variants}
     assert len(digests) == len(variants)
-    assert {len(digest) for digest in digests} == {16}
+    assert max(digests).bit_length() <= 64
 
 
 @pytest.mark.parametrize("format_name", ["JPEG", "PNG", "WEBP", "TIFF"])

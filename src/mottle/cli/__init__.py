@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from cyclopts import App, CycloptsError, Parameter
 
 from mottle import __version__
-from mottle.cli import classify, features, group, match, models, similar
+from mottle.cli import classify, faces, features, group, match, models, similar
 from mottle.cli.console import messages_shown, say
 from mottle.errors import MottleError, OptionError
 
@@ -36,6 +36,8 @@ _COMMANDS: list[Callable[..., int]] = [
 ]
 for _order, _command in enumerate(_COMMANDS):
     app.command(_command, sort_key=_order)
+faces.app.sort_key = _COMMANDS.index(group.group) + 0.5
+app.command(faces.app)
 app.register_install_completion_command()
 
 

@@ -91,7 +91,7 @@ class Results:
         elif show:
             show(result)
         elif not self.csv:
-            print_table(result.table)
+            print_table(result.printable)
         return DONE_IN_PART if result.intake.skipped else DONE
 
 

@@ -12,7 +12,7 @@ def predict(
     """Name pictures with a saved model.
 
     Args:
-        model: A file from mottle train.
+        model: A file from mottle train, match, group or faces.
         inputs: Pictures, folders or CSV manifests.
     """
     import mottle

@@ -4,7 +4,6 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import nullcontext
-from hashlib import blake2b
 
 import numpy as np
 
@@ -66,7 +65,7 @@ class _Batch:
         except PictureError as error:
             self.faults[index] = str(error)
             return 0
-        self.digests[index] = int.from_bytes(blake2b(picture.digest, digest_size=8).digest())
+        self.digests[index] = picture.digest
         self.shapes[index] = scaled.shape[0] / picture.scale, scaled.shape[1] / picture.scale
         keep_thumbnail(source, scaled, picture.scale)
         if self.fingerprints is not None:

@@ -22,8 +22,7 @@ PRESETS = {
     "multiscale-lbp": Preset(
         "Rotation-invariant uniform patterns at three scales.",
         "+".join(
-            f"lbp:points={8 * radius},radius={radius},min-side=16,max-side=256,sqrt,standardize"
-            for radius in (1, 2, 3)
+            f"lbp:points={8 * radius},radius={radius},min-side=16,max-side=256,sqrt" for radius in (1, 2, 3)
         ),
     ),
     "patterns": Preset(

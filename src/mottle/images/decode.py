@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from hashlib import blake2b
 from io import FileIO
 from pathlib import Path
 from struct import pack
@@ -33,8 +34,8 @@ class Picture:
     scale: float
     """Decoded size over full size."""
 
-    digest: bytes
-    """16 bytes that are equal for equal pixels, whatever held them. Reduced decoding changes them."""
+    digest: int
+    """64 bits that are equal for equal pixels, whatever held them. Reduced decoding changes them."""
 
 
 def read_picture(source: Source, *, least_side: int | None = None) -> Picture:
@@ -129,14 +130,15 @@ def _cropped(pixels: Array, source: Source) -> Array:
     return pixels[top:bottom, left:right]
 
 
-def _digest(pixels: Array) -> bytes:
+def _digest(pixels: Array) -> int:
     """A CRC of each quarter. It tells copies from chance, at a fraction of a cryptographic hash's cost."""
     if pixels.ndim == 3 and _is_grey(pixels):
         pixels = np.ascontiguousarray(pixels[..., 0])
     seed = crc32(f"{pixels.dtype.str}{pixels.shape}".encode())
     data = pixels.data.cast("B")
     step = (len(data) + 3) // 4
-    return pack("<4I", *[crc32(data[part * step : (part + 1) * step], seed) for part in range(4)])
+    quarters = pack("<4I", *[crc32(data[part * step : (part + 1) * step], seed) for part in range(4)])
+    return int.from_bytes(blake2b(quarters, digest_size=8).digest())
 
 
 def _is_grey(pixels: Array) -> bool:

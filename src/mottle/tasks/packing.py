@@ -52,6 +52,8 @@ def unpack(packed: Any, kind: Any, arrays: dict[str, Array], axes: dict[str, int
         return {key: unpack(item, arguments[1], arrays) for key, item in _expect(packed, dict).items()}
     if origin is Literal:
         return arguments[arguments.index(packed)]
+    if isinstance(kind, type) and issubclass(kind, tuple):  # A named tuple.
+        return kind(*unpack(packed, tuple[*get_type_hints(kind).values()], arrays))  # type: ignore[misc]
     if isabstract(kind):
         kind = {each.__name__: each for each in kind.__subclasses__()}[packed["type"]]
     if isinstance(kind, type) and is_dataclass(kind):

@@ -67,6 +67,11 @@ class Result(ABC):
     def table(self) -> Table:
         """The rows that the command line prints or saves."""
 
+    @property
+    def printable(self) -> Table:
+        """The table as text shows it."""
+        return self.table
+
     def summary(self) -> dict[str, Any]:
         """The figures that ``--json`` prints."""
         return {
@@ -89,17 +94,18 @@ class Result(ABC):
 
     def save_csv(self, path: str | PathLike[str]) -> None:
         """Save the table, with any text that a spreadsheet would run escaped."""
-        save_csv(path, list(self.table.columns), self.table)
+        save_csv(path, list(self.printable.columns), self.printable)
 
     def save_report(self, path: str | PathLike[str], *, command: str | None = None) -> None:
         """Save the report as one self-contained HTML page."""
-        _report().save(self, path, command=command)
+        reporting().save(self, path, command=command)
 
     def _repr_html_(self) -> str:
-        return str(_report().for_notebook(self))
+        return str(reporting().for_notebook(self))
 
 
-def _report() -> Any:
+def reporting() -> Any:
+    """The package that draws results, which is built on them and so is imported late."""
     from mottle import report
 
     return report

@@ -26,6 +26,7 @@ _KINDS = {
     "classifier": "mottle.tasks.classify.model:Classifier",
     "references": "mottle.tasks.matching.model:References",
     "groups": "mottle.tasks.grouping.model:Groups",
+    "faces": "mottle.tasks.faces.gallery:Gallery",
     "extractor": "mottle.tasks.extractor:Extractor",
 }
 DAMAGE = (

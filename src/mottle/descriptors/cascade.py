@@ -1,0 +1,108 @@
+"""A boosted cascade of multi-block LBP tests (Liao et al., 2007), as OpenCV trains them.
+
+A test sums the pixels of 3×3 equal rectangles and compares the outer eight with the middle one, clockwise from
+the top left, most significant bit first. The code looks up a vote. A window passes a stage if the stage's votes
+reach its threshold, and is a hit if it passes them all.
+"""
+
+from dataclasses import dataclass
+from xml.etree import ElementTree
+
+import cv2
+import numpy as np
+
+from mottle.arrays import Array, Floats, Integers
+from mottle.descriptors.resizing import resized
+from mottle.jit import kernel
+
+_SCALE_STEP = 1.1
+
+
+@dataclass(frozen=True, eq=False)
+class Cascade:
+    side: int
+    rectangles: Integers
+    """For each test, the left, top, width and height of its first rectangle."""
+
+    votes: Floats
+    """Shape (tests, 256)."""
+
+    ends: Integers
+    """For each stage, the test after its last."""
+
+    thresholds: Floats
+
+    @classmethod
+    def parse(cls, xml: str) -> "Cascade":
+        root = ElementTree.fromstring(xml)
+
+        def numbers(tag: str) -> Floats:
+            return np.array([(each.text or "").split() for each in root.iter(tag)], np.float64)
+
+        nodes, leaves = numbers("internalNodes").astype(np.int64), numbers("leafValues").astype(np.float32)
+        chosen = (nodes[:, 3:, None] >> np.arange(32) & 1).reshape(len(nodes), 256)
+        return cls(
+            side=int(numbers("width").item()),
+            rectangles=numbers("rect").astype(np.int64)[nodes[:, 2]],
+            votes=np.where(chosen, leaves[:, :1], leaves[:, 1:]),
+            ends=np.cumsum([len(stage) for stage in root.iter("weakClassifiers")]),
+            thresholds=(numbers("stageThreshold").ravel() - 1e-5).astype(np.float32),
+        )
+
+    def passes(self, grey: Array, step: int) -> Integers:
+        """The top and left of each window that passes, of those ``step`` pixels apart in a uint8 picture."""
+        sums = cv2.integral(grey)
+        left, top, width, height = (each[:, None, None] for each in self.rectangles.T)
+        corners = (top + height * np.arange(4)[:, None]) * sums.shape[1] + left + width * np.arange(4)
+        passed = np.zeros([(side - self.side) // step + 1 for side in grey.shape], np.bool_)
+        offsets = corners.reshape(-1, 16).astype(np.uint32)
+        _scan(sums.ravel(), sums.shape[1], step, offsets, self.votes, self.ends, self.thresholds, passed)
+        return np.argwhere(passed) * step
+
+    def hits(self, grey: Array, least_side: float) -> Floats:
+        """The left, top and side of each hit, at every scale from windows of ``least_side`` pixels up."""
+        found = [np.empty((0, 3))]
+        scale = max(1.0, least_side / self.side)
+        while min(shape := (round(grey.shape[0] / scale), round(grey.shape[1] / scale))) >= self.side:
+            # Small levels cost little, and more hits make a steadier box.
+            places = self.passes(resized(grey, shape), 2 if shape[0] * shape[1] > 2**15 else 1)
+            corners = places[:, ::-1] * np.divide(grey.shape, shape)[::-1]
+            found.append(np.column_stack([corners, np.full(len(places), self.side * scale)]))
+            scale *= _SCALE_STEP
+        return np.concatenate(found)
+
+
+@kernel
+def _scan(
+    sums: Array,
+    width: int,
+    step: int,
+    offsets: Array,
+    votes: Floats,
+    ends: Array,
+    thresholds: Floats,
+    passed: Array,
+) -> None:
+    for row in range(passed.shape[0]):
+        for column in range(passed.shape[1]):
+            window = sums[(row * width + column) * step :]
+            first = 0
+            for stage in range(len(ends)):
+                total = np.float32(0)
+                for test in range(first, ends[stage]):
+                    total += votes[test, _code(window, offsets[test])]
+                if total < thresholds[stage]:
+                    break
+                first = ends[stage]
+            passed[row, column] = first == ends[-1]
+
+
+@kernel
+def _code(window: Array, at: Array) -> int:
+    """``at`` locates the 4×4 corners of the rectangles, by rows."""
+    middle = window[at[5]] - window[at[6]] - window[at[9]] + window[at[10]]
+    code = 0
+    for corner in (0, 1, 2, 6, 10, 9, 8, 4):
+        outer = window[at[corner]] - window[at[corner + 1]] - window[at[corner + 4]] + window[at[corner + 5]]
+        code = 2 * code + (outer >= middle)
+    return code

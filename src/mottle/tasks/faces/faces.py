@@ -1,0 +1,264 @@
+"""A gallery of faces that people are added to, recognised from and removed from."""
+
+from collections.abc import Iterable
+from concurrent.futures import Executor
+from dataclasses import replace
+from functools import reduce
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mottle.arrays import Array, Floats
+from mottle.errors import DataError, ModelFileError, OptionError, PictureError, require_between
+from mottle.features.depth import Depth, Range
+from mottle.images.inputs import Data, Input, collect, collect_labelled
+from mottle.images.sources import Collection
+from mottle.options import Box, Size
+from mottle.parallel import Pool
+from mottle.progress import counted
+from mottle.tasks.faces.gallery import NO_DIGEST, Gallery, parse_method
+from mottle.tasks.faces.keeping import Keeper
+from mottle.tasks.faces.opencv_files import read_opencv_model
+from mottle.tasks.faces.results import STRANGER, FaceEvaluation, Found, Identifications, Roster, Verdict
+from mottle.tasks.faces.sightings import Face, Looking, Sighting, look_through
+from mottle.tasks.reading import noted, refuse_skipped
+from mottle.tasks.results import Intake
+
+FALSE_ACCEPTS = 0.02
+_BLANK_SPREAD = 0.5
+
+
+class Faces:
+    """Enrols and recognises people. With a ``path``, every change is saved there at once.
+
+    Args:
+        path: The gallery's file, which the first enrolment makes. Without one the gallery lives in memory.
+        features: The recipe of a new gallery: ``"auto"``, or ``"lbph"`` with any options.
+
+    Methods that read pictures take paths or arrays (grey or RGB), and these options: ``cropped`` takes each
+    picture as the face, in place of finding faces in it; ``false_accepts`` is the share of strangers that may
+    be given a name, by default 0.02; ``value_range``, ``workers`` and ``executor`` are as in `mottle.train`.
+    """
+
+    def __init__(
+        self, path: str | PathLike[str] | Gallery | None = None, features: str | None = None
+    ) -> None:
+        self._keeper = (
+            Keeper(None, path) if isinstance(path, Gallery) else Keeper(None if path is None else Path(path))
+        )
+        self._asked = None if features is None else Gallery.empty(parse_method(features))
+        if self._asked and (present := self._keeper.current()):
+            present.joined_with(self._asked)  # Refuses another recipe than the gallery's.
+
+    @property
+    def gallery(self) -> Gallery:
+        """The gallery as it is now."""
+        return self._keeper.current() or self._asked or Gallery.empty(parse_method("auto"))
+
+    def list(self) -> Roster:
+        """Each person's name and number of faces."""
+        return Roster(self._existing(self._keeper.current()).people, 0, Intake())
+
+    def enroll(
+        self,
+        data: Data,
+        names: str | Iterable[object] | None = None,
+        *,
+        cropped: bool = False,
+        value_range: Range | None = None,
+        workers: int | None = None,
+        executor: Executor | None = None,
+    ) -> Roster:
+        """Add the face in each picture. One with no face or several is skipped and named.
+
+        ``data`` is a folder or a file for each person, a manifest or a dict by name; or pictures, with one name
+        for all or a name for each.
+        """
+        method = self.gallery.method
+
+        def template(sighting: Sighting) -> tuple[Array, int]:
+            pixels = sighting.only_face().pixels
+            if pixels.std() < _BLANK_SPREAD:
+                raise PictureError("it is blank, and would match any other blank picture")
+            return method.templates([pixels])[0], sighting.digest
+
+        looking = Looking(cropped, Depth(value_range).settled())
+        sources, made, intake = look_through(_named(data, names), looking, Pool(workers, executor), template)
+        templates, digests = zip(*made, strict=True)
+        owners = tuple(str(source.label) for source in sources)
+        return self._add(
+            Gallery(
+                method, owners, np.array(templates), np.full(len(made), cropped), np.array(digests, np.uint64)
+            ),
+            intake,
+        )
+
+    def import_opencv(self, path: str | PathLike[str], size: tuple[int, int] | None = None) -> Roster:
+        """Add the faces of an LBPH model that OpenCV saved. ``size`` is the width and height they had, if known."""
+        method, templates, names = read_opencv_model(path, size and Size(*size))
+        count = len(names)
+        return self._add(
+            Gallery(
+                method, tuple(names), templates, np.ones(count, bool), np.full(count, NO_DIGEST, np.uint64)
+            ),
+            Intake(),
+        )
+
+    def rename(self, name: str, new: str, *, merge: bool = False) -> None:
+        """Give a person another name. With ``merge``, it may be that of someone enrolled, and the two become one."""
+        _require_name(new)
+        self._keeper.change(lambda gallery: self._existing(gallery).renamed(name, new, merge=merge))
+
+    def remove(self, *names: str) -> None:
+        """Forget people: the file is written anew without their names and faces."""
+        self._keeper.change(
+            lambda gallery: reduce(Gallery.without, dict.fromkeys(names), self._existing(gallery))
+        )
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write a copy of the gallery."""
+        self.gallery.save(path)
+
+    def identify(
+        self, images: Input, *, false_accepts: float | None = None, **reading: Any
+    ) -> Identifications:
+        """For each face, the nearest person, and their name if they are near enough."""
+        gallery = self._populated()
+        threshold, people = _threshold(gallery, false_accepts), [*gallery.people]
+        looking, pool = _looking(gallery, **reading)
+
+        def nearest(sighting: Sighting) -> Iterable[tuple[Any, ...]]:
+            pairs = zip(sighting.faces, gallery.distances(sighting.faces), strict=True)
+            return [
+                (face.box, people[row.argmin()], float(row.min()), bool(row.min() < threshold))
+                for face, row in pairs
+            ]
+
+        sources, answers, intake = look_through(collect(images), looking, pool, nearest)
+        found = [
+            Found(source, *face)
+            for source, faces in zip(sources, answers, strict=True)
+            for face in faces or [()]
+        ]
+        return Identifications(found, threshold, looking.depth, intake)
+
+    def verify(
+        self, first: Input, second: Input, *, false_accepts: float | None = None, **reading: Any
+    ) -> Verdict:
+        """Whether two pictures show the same person, by this gallery's recipe. Nobody need be enrolled."""
+        pair = collect([first, second])
+        if len(pair.sources) != 2:
+            raise DataError(f"that is {counted(len(pair.sources), 'picture')}: give two to compare")
+        empty = self.gallery.only(np.zeros(0, int))
+        _, faces, intake = look_through(pair, *_looking(empty, **reading), Sighting.only_face)
+        refuse_skipped(intake.skipped)
+
+        def alone(face: Face) -> Gallery:
+            templates = empty.method.templates([face.pixels])
+            return Gallery(empty.method, ("",), templates, np.array([face.cropped]), np.zeros(1, np.uint64))
+
+        galleries = [alone(face) for face in faces]
+        distance = np.mean(
+            [gallery.distances([face]) for gallery, face in zip(galleries, faces[::-1], strict=True)]
+        )
+        return Verdict(
+            float(distance), min(_threshold(gallery, false_accepts) for gallery in galleries), intake
+        )
+
+    def evaluate(
+        self,
+        data: Data,
+        names: Iterable[object] | None = None,
+        *,
+        false_accepts: float | None = None,
+        **reading: Any,
+    ) -> FaceEvaluation:
+        """Score the gallery on labelled pictures, leaving out those that it has enrolled."""
+        gallery = self._populated()
+        threshold, (looking, pool) = _threshold(gallery, false_accepts), _looking(gallery, **reading)
+
+        def measure(sighting: Sighting) -> tuple[Box, Floats, int]:
+            face = sighting.only_face()
+            return face.box, gallery.distances([face])[0], sighting.digest
+
+        collection = collect_labelled(data, names, flat=True)
+        sources, made, intake = look_through(collection.test or collection, looking, pool, measure)
+        boxes, distances, digests = zip(*made, strict=True)
+        new = np.flatnonzero(~np.isin(np.array(digests, np.uint64), gallery.digests))
+        if not len(new):
+            raise DataError(f"all {len(made):,} of these pictures are enrolled: give new ones to score")
+        if seen := len(made) - len(new):
+            intake += noted(f"Left out {counted(seen, 'enrolled picture')}.")
+        numbers = {name: number for number, name in enumerate(gallery.people)}
+        truth = np.array(
+            [numbers.get(gallery.spelling(str(sources[index].label)), STRANGER) for index in new]
+        )
+        kept = [sources[index] for index in new], [boxes[index] for index in new]
+        return FaceEvaluation(
+            *kept, [*numbers], truth, np.array(distances)[new], threshold, looking.depth, seen, intake
+        )
+
+    def __repr__(self) -> str:
+        return f"<mottle.Faces: {counted(len(self.gallery.people), 'person', 'people')}>"
+
+    def _add(self, new: Gallery, intake: Intake) -> Roster:
+        before = 0
+
+        def joined(gallery: Gallery | None) -> Gallery:
+            nonlocal before
+            before = len(gallery.owners) if gallery else 0
+            return (gallery or new.only(np.zeros(0, int))).joined_with(new)
+
+        gallery = self._keeper.change(joined)
+        added = len(gallery.owners) - before
+        if added < len(new.owners):
+            intake += noted(f"Passed over {counted(len(new.owners) - added, 'picture')} enrolled before.")
+        return Roster(gallery.people, added, intake)
+
+    def _existing(self, gallery: Gallery | None) -> Gallery:
+        if gallery is None and self._keeper.path is not None:
+            raise ModelFileError(
+                f"there is no gallery at {self._keeper.path}: check the name, or enroll someone first"
+            )
+        return gallery or self.gallery
+
+    def _populated(self) -> Gallery:
+        gallery = self._existing(self._keeper.current())
+        if not gallery.owners:
+            raise DataError("nobody is enrolled in this gallery: enroll someone first")
+        return gallery
+
+
+def _named(data: Data, names: str | Iterable[object] | None) -> Collection:
+    if not isinstance(names, str):
+        collection = collect_labelled(data, names, flat=True)
+        unused = ["The test/ folder was not enrolled."] if collection.test else []
+        return replace(collection, notes=collection.notes + unused)
+    _require_name(names)
+    collection = collect(data)
+    return replace(collection, sources=[replace(source, label=names) for source in collection.sources])
+
+
+def _require_name(name: str) -> None:
+    if not isinstance(name, str) or not name:
+        raise OptionError(f"{name!r} is no name: give some text")
+
+
+def _threshold(gallery: Gallery, false_accepts: float | None) -> float:
+    false_accepts = FALSE_ACCEPTS if false_accepts is None else false_accepts
+    require_between("false_accepts", false_accepts, 1e-6, 0.99)
+    return gallery.threshold(false_accepts)
+
+
+def _looking(
+    gallery: Gallery,
+    cropped: bool = False,
+    value_range: Range | None = None,
+    workers: int | None = None,
+    executor: Executor | None = None,
+) -> tuple[Looking, Pool]:
+    return Looking(cropped, Depth(value_range).settled(), recrop=not gallery.cropped.all()), Pool(
+        workers, executor
+    )

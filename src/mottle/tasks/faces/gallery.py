@@ -1,0 +1,171 @@
+"""The faces that are enrolled: a value that is replaced, never changed."""
+
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+
+import numpy as np
+
+from mottle.arrays import Floats, Integers, Mask
+from mottle.errors import DataError, OptionError, unknown_name
+from mottle.learning.splits import numbered
+from mottle.options import build, default_options, joined, spelled, split_options
+from mottle.tasks.faces.elastic import Elastic
+from mottle.tasks.faces.lbph import LBPH
+from mottle.tasks.faces.method import Method, Search
+from mottle.tasks.faces.sightings import Face
+from mottle.tasks.storage import Model
+
+if TYPE_CHECKING:
+    from mottle.images.inputs import Input
+    from mottle.tasks.faces.results import Identifications
+
+_METHODS: dict[str, type[Method]] = {"auto": Elastic, Elastic.name: Elastic, LBPH.name: LBPH}
+NO_DIGEST = 0
+
+
+def parse_method(spec: str) -> Method:
+    name, options = split_options(spec)
+    if name not in _METHODS:
+        raise unknown_name("face recipe", name, _METHODS)
+    return build(_METHODS[name], options)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Gallery(Model):
+    """Templates and their owners' names. It holds no pictures and no paths."""
+
+    kind: ClassVar[str] = "faces"
+    compressed: ClassVar[bool] = True
+
+    method: Method
+    owners: tuple[str, ...]
+    """A name for each template."""
+
+    templates: Annotated[Integers, "faces length"]
+    cropped: Annotated[Mask, "faces"]
+    digests: Annotated[Integers, "faces"]
+    """Of the pictures, so that none is enrolled twice or scored; `NO_DIGEST` for an imported face."""
+
+    @classmethod
+    def empty(cls, method: Method) -> "Gallery":
+        no_templates = method.templates([np.zeros((64, 64), np.uint8)])[:0]
+        return cls(method, (), no_templates, np.zeros(0, bool), np.zeros(0, np.uint64))
+
+    @cached_property
+    def people(self) -> dict[str, int]:
+        """How many faces each person has, in order of enrolment."""
+        return dict(zip(dict.fromkeys(self.owners), np.bincount(self._person).tolist(), strict=True))
+
+    @property
+    def features(self) -> str:
+        return joined(self.method.name, spelled(self.method), default_options(type(self.method)))
+
+    def joined_with(self, other: "Gallery") -> "Gallery":
+        """With another's faces added, except for pictures that their owner already has here."""
+        if other.method != self.method:
+            raise OptionError(
+                f"the gallery uses {self.features}, not {other.features}: leave out the features, or start a new gallery"
+            )
+        owners = self.owners + tuple(map(self.spelling, other.owners))
+        digests = np.concatenate([self.digests, other.digests])
+        keys = (
+            None if digest == NO_DIGEST else (owner, digest)
+            for owner, digest in zip(owners, digests.tolist(), strict=True)
+        )
+        templates, cropped = (
+            np.concatenate([self.templates, other.templates]),
+            np.concatenate([self.cropped, other.cropped]),
+        )
+        return Gallery(self.method, owners, templates, cropped, digests).only(
+            np.unique(numbered(keys), return_index=True)[1]
+        )
+
+    def without(self, name: str) -> "Gallery":
+        name = self._enrolled(name)
+        return self.only(np.flatnonzero([owner != name for owner in self.owners]))
+
+    def renamed(self, name: str, new: str, *, merge: bool) -> "Gallery":
+        name, taken = self._enrolled(name), self.spelling(new)
+        if taken in self.people and taken != name:
+            if not merge:
+                raise DataError(
+                    f"{new!r} is enrolled already: if they are the same person, use --merge (merge=True in Python)"
+                )
+            new = taken
+        return replace(self, owners=tuple(new if owner == name else owner for owner in self.owners))
+
+    def only(self, kept: Integers) -> "Gallery":
+        owners = tuple(self.owners[index] for index in kept)
+        return Gallery(self.method, owners, self.templates[kept], self.cropped[kept], self.digests[kept])
+
+    def spelling(self, name: str) -> str:
+        """A name as it is enrolled. An accent typed at a keyboard and one in a folder's name may differ in bytes."""
+        return self._spellings.get(unicodedata.normalize("NFC", name), name)
+
+    def distances(self, faces: Sequence[Face]) -> Floats:
+        """From each face to each person's nearest template, of shape (faces, people)."""
+        distances = np.empty((len(faces), len(self.owners)), np.float32)
+        for row, face in zip(distances, faces, strict=True):
+            alike = self.cropped == face.cropped
+            crops = [face.pixels] if alike.all() else [face.pixels, *face.other_crops]
+            found = self._search(crops)
+            row[:] = np.where(alike, found[0], found.min(axis=0))
+        order, starts = self._by_person
+        return np.minimum.reduceat(distances[:, order], starts, axis=1)
+
+    def threshold(self, false_accepts: float) -> float:
+        if false_accepts not in self._thresholds:
+            self._thresholds[false_accepts] = float(
+                self.method.threshold(self.templates, self._person, false_accepts)
+            )
+        return self._thresholds[false_accepts]
+
+    def predict(self, images: "Input", **options: Any) -> "Identifications":
+        """As `mottle.Faces.identify`."""
+        from mottle.tasks.faces.faces import Faces  # It is built on this class.
+
+        return Faces(self).identify(images, **options)
+
+    def info(self) -> dict[str, Any]:
+        recipe = joined(self.method.name, spelled(self.method))
+        return {
+            "kind": self.kind,
+            "features": self.features,
+            "people": self.people,
+            "faces": len(self.owners),
+            "recipe": recipe,
+        }
+
+    def check(self) -> None:
+        if len(self.owners) != len(self.templates):
+            raise ValueError("its names do not match its faces")
+        self.method.check(self.templates)
+
+    def _enrolled(self, name: str) -> str:
+        if self.spelling(name) not in self.people:
+            raise DataError(f"nobody named {name!r} is enrolled: mottle faces list gives the names")
+        return self.spelling(name)
+
+    @cached_property
+    def _spellings(self) -> dict[str, str]:
+        return {unicodedata.normalize("NFC", name): name for name in self.people}
+
+    @cached_property
+    def _person(self) -> Integers:
+        return numbered(self.owners)
+
+    @cached_property
+    def _by_person(self) -> tuple[Integers, Integers]:
+        order = np.argsort(self._person, kind="stable")
+        return order, np.unique(self._person[order], return_index=True)[1]
+
+    @cached_property
+    def _search(self) -> Search:
+        return self.method.searcher(self.templates)
+
+    @cached_property
+    def _thresholds(self) -> dict[float, float]:
+        return {}

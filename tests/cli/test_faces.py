@@ -1,0 +1,57 @@
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image
+from skimage import data
+
+from tests.pictures import save
+
+FACES = [cv2.resize(face, (75, 75)) for face in (255 * data.lfw_subset()[:4]).astype(np.uint8)]
+
+
+def test_the_life_of_a_gallery(mottle):
+    photo = save(Path("people/Eileen/1.png"), data.astronaut())
+    save(Path("new/a.png"), data.astronaut()[20:, 30:])
+    save(Path("new/b.png"), data.brick())
+    assert mottle("faces enroll g.mottle people").status == 0
+    assert mottle("faces rename g.mottle Eileen", "<b>E</b>, C.").status == 0
+    assert mottle("faces list g.mottle").rows == [{"name": "<b>E</b>, C.", "faces": "1"}]
+
+    face, none = mottle("faces identify g.mottle new --annotate seen --report r.html").rows
+    assert list(face)[:9] == ["path", "name", "known", "nearest", "distance", "x", "y", "width", "height"]
+    assert (face["name"], face["known"]) == ("<b>E</b>, C.", "true")
+    assert (none["name"], none["known"], none["note"]) == ("unknown", "false", "no face found")
+    assert Image.open("seen/a.faces.jpg").size == (482, 492)
+    assert "<b>E</b>" not in Path("r.html").read_text()
+    assert mottle("predict g.mottle new").rows == [face, none]
+    assert mottle(f"faces verify {photo} new/a.png").rows[0]["same"] == "true"
+
+    assert mottle("faces remove g.mottle Nobody").status == 1
+    assert mottle("faces remove g.mottle", "<b>E</b>, C.").status == 0
+    assert mottle("faces identify g.mottle new").status == 1
+
+
+def test_evaluate_reports_rank_1_the_roc_curve_and_the_mistakes(mottle):
+    for number, face in enumerate(FACES):
+        save(Path(f"enrolled/p{number}.png"), face)
+        save(Path(f"later/p{min(number, 2)}/{number}.png"), face // 2 + 40)
+    mottle("faces enroll g.mottle enrolled --cropped")
+    summary = mottle("faces evaluate g.mottle later --cropped --json --report r.html").json
+    assert summary["accuracy"] == 0.75
+    assert [(each["label"], each["nearest"]) for each in summary["mistakes"]] == [("p2", "p3")]
+    assert summary["roc"]
+    assert "ROC curve" in Path("r.html").read_text()
+
+
+def test_an_opencv_model_becomes_a_gallery(mottle):
+    recogniser = cv2.face.LBPHFaceRecognizer_create()
+    recogniser.train(FACES, np.array([7, 8, 9, 9]))
+    recogniser.setLabelInfo(7, "Ann")
+    recogniser.write("trainer.yml")
+    assert mottle("faces import trainer.yml").status == 0
+    assert mottle("faces list trainer.mottle --json").json["people"] == {"Ann": 1, "8": 1, "9": 2}
+    query = cv2.GaussianBlur(FACES[0], (3, 3), 0.6)
+    (row,) = mottle("faces identify trainer.mottle --cropped", save(Path("q.png"), query)).rows
+    assert row["nearest"] == "Ann"
+    np.testing.assert_allclose(float(row["distance"]), recogniser.predict(query)[1], rtol=1e-4)

@@ -1,0 +1,149 @@
+import subprocess
+import sys
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+
+import cv2
+import numpy as np
+import pytest
+from skimage import data
+
+import mottle
+from mottle.errors import DataError, OptionError, OutputError
+from tests.pictures import save
+
+PHOTO = data.astronaut()
+FACES = [cv2.resize(face, (75, 75)) for face in (255 * data.lfw_subset()[:12]).astype(np.uint8)]
+BLACK = np.zeros((112, 92), np.uint8)
+
+
+def orl(shared, people, numbers):
+    return {f"s{person}": [shared / f"orl/s{person}/{n}.pgm" for n in numbers] for person in people}
+
+
+@pytest.fixture(params=["auto", "lbph"])
+def features(request):
+    return request.param
+
+
+def test_a_whole_photo_gets_a_row_for_each_face_and_an_empty_one_says_so():
+    faces = mottle.Faces()
+    faces.enroll(PHOTO, "Eileen")
+    left, right, none = faces.identify([np.hstack([PHOTO // 2, PHOTO]), data.brick()])
+    assert (left.name, right.name, right.x - left.x) == ("Eileen", "Eileen", pytest.approx(512, abs=8))
+    assert (none.name, none.known, none.x, none.note) == (None, False, None, "no face found")
+
+
+def test_enrolling_does_not_guess_among_faces():
+    roster = mottle.Faces().enroll([PHOTO, np.hstack([PHOTO, PHOTO]), data.brick()], "Eileen")
+    assert roster.people == {"Eileen": 1}
+    assert [each.reason[:16] for each in roster.intake.skipped] == ["it shows 2 faces", "no face was foun"]
+
+
+def test_black_is_unknown_twice_the_size_is_not_and_a_tiny_crop_is_refused(features):
+    faces = mottle.Faces(features=features)
+    faces.enroll(FACES[:2], ["a", "b"], cropped=True)
+    found = faces.identify([BLACK, cv2.resize(FACES[1], None, fx=2, fy=2), FACES[0][:9, :9]], cropped=True)
+    assert [(row.name, row.known) for row in found] == [(None, False), ("b", True)]
+    assert found[0].nearest in "ab"
+    assert "too small" in found.intake.skipped[0].reason
+
+
+def test_a_distance_depends_on_the_two_faces_alone(features):
+    few, many = mottle.Faces(features=features), mottle.Faces(features=features)
+    few.enroll(FACES[:1], "a", cropped=True)
+    many.enroll(FACES[:9], "abcdefghi".replace("", " ").split(), cropped=True)
+    one, other = (faces.evaluate(FACES[10:11], ["a"], cropped=True).distances[0, 0] for faces in (few, many))
+    assert one == pytest.approx(other, rel=1e-4)
+
+
+def test_removing_leaves_nothing_and_a_running_program_notices(tmp_path):
+    path = tmp_path / "club.mottle"
+    running = mottle.Faces(path)
+    running.enroll(FACES[:3], ["Ann", "Zoë Secret", "Cy"], cropped=True)
+    mottle.Faces(tmp_path / "never.mottle").enroll([FACES[0], FACES[2]], ["Ann", "Cy"], cropped=True)
+    mottle.Faces(path).remove("Zoe\u0308 Secret")
+    assert path.read_bytes() == (tmp_path / "never.mottle").read_bytes()
+    assert running.identify(FACES[1], cropped=True)[0].nearest != "Zoë Secret"
+    running.remove("Ann", "Cy")
+    assert len(mottle.Faces(path).list()) == 0
+    assert zipfile.is_zipfile(path)
+
+
+def test_renaming_merges_only_when_asked_and_a_picture_is_enrolled_once():
+    faces = mottle.Faces()
+    faces.enroll([*FACES[:2], FACES[0]], ["a", "b", "a"], cropped=True)
+    with pytest.raises(DataError, match="merge"):
+        faces.rename("a", "b")
+    faces.rename("a", "unknown")
+    assert faces.identify(FACES[0], cropped=True)[0][1:3] == ("unknown", True)
+    faces.rename("unknown", "b", merge=True)
+    assert faces.list().people == {"b": 2}
+
+
+def test_another_recipe_and_another_file_are_refused(tmp_path):
+    mottle.Faces(tmp_path / "g", "lbph:radius=2").enroll(FACES[0], "a", cropped=True)
+    with pytest.raises(OptionError, match="lbph:radius=2"):
+        mottle.Faces(tmp_path / "g", "lbph")
+    (tmp_path / "notes").write_text("mine")
+    with pytest.raises(mottle.MottleError):
+        mottle.Faces(tmp_path / "notes").enroll(FACES[0], "a", cropped=True)
+    assert (tmp_path / "notes").read_text() == "mine"
+
+
+def test_simultaneous_enrolments_lose_nobody(tmp_path):
+    def enroll(number):
+        if number < 2:
+            picture = save(tmp_path / f"{number}.png", FACES[number])
+            command = ["faces", "enroll", tmp_path / "g", picture, "--cropped"]
+            subprocess.run([sys.executable, "-m", "mottle", *command], check=True, capture_output=True)
+        else:
+            mottle.Faces(tmp_path / "g").enroll(FACES[number], str(number), cropped=True)
+
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(enroll, range(12)))
+    assert sorted(map(int, mottle.Faces(tmp_path / "g").list().people)) == list(range(12))
+
+
+def test_a_failed_write_keeps_the_gallery_and_its_permissions(tmp_path, monkeypatch):
+    faces = mottle.Faces(tmp_path / "g")
+    faces.enroll(FACES[0], "a", cropped=True)
+    (tmp_path / "g").chmod(0o600)
+    faces.enroll(FACES[1], "b", cropped=True)
+    assert (tmp_path / "g").stat().st_mode & 0o777 == 0o600
+
+    def full_disk(stream, **arrays):
+        stream.write(b"PK")
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(np, "savez_compressed", full_disk)
+    with pytest.raises(OutputError, match="No space"):
+        faces.enroll(FACES[2], "c", cropped=True)
+    assert list(faces.list().people) == list(mottle.load(tmp_path / "g").people) == ["a", "b"]
+
+
+def test_strangers_are_unknown_at_the_default_threshold(shared):
+    faces = mottle.Faces()
+    faces.enroll(orl(shared, range(1, 31), range(1, 6)), cropped=True)
+    evaluation = faces.evaluate(shared / "orl", cropped=True)
+    assert (evaluation.seen, len(evaluation)) == (150, 250)
+    assert evaluation.named_right >= 0.82
+    assert evaluation.strangers_named <= 0.05
+
+
+@pytest.mark.parametrize("enrolled_cropped", [False, True])
+def test_faces_in_photos_match_those_enrolled_either_way(shared, enrolled_cropped):
+    def photo(path):
+        canvas = data.gravel()[:300, :400] // 2
+        canvas[40:208, 100:238] = cv2.resize(cv2.imread(str(path), 0), (138, 168))
+        return canvas
+
+    faces = mottle.Faces()
+    faces.enroll(orl(shared, range(1, 11), range(1, 6)), cropped=enrolled_cropped)
+    photos = {
+        name: [photo(path) for path in paths]
+        for name, paths in orl(shared, range(1, 11), range(6, 11)).items()
+    }
+    evaluation = faces.evaluate(photos)
+    assert evaluation.accuracy >= 0.9
+    assert evaluation.named_right >= 0.7
