@@ -29,6 +29,8 @@ class LBPHFaceRecognizer:
     ((9, 0.0), -1)
     """
 
+    _search: Callable[[Array], Floats] | None
+
     def __init__(
         self,
         radius: int = 1,
@@ -166,7 +168,7 @@ class LBPHFaceRecognizer:
     def _keep(self, batches: list[Array], labels: Integers) -> None:
         # Joining and indexing wait for the next search, so that many small updates cost no more than one.
         self._batches, self._labels, self._trained_layout = batches, labels, self._layout
-        self._search: Callable[[Array], Floats] | None = None
+        self._search = None
 
     def _rows(self) -> Array:
         if len(self._batches) > 1:

@@ -1,9 +1,14 @@
 """Chi-square distances from sparse histograms of counts to many stored ones.
 
-Where the query's bin is empty, (a - b)² / (a + b) is just b. Those bins together add the stored row's total
-less what it has in the query's other bins, so only the others are visited. The store is laid out by bin,
-which makes each visit one vector pass over all rows. Nothing cancels, and equal rows are exactly 0 apart.
+With both rows scaled to sum to 1,
+
+    Σ (a - b)² / (a + b)  =  Σ (b - 3a) + 4 Σ a² / (a + b)  =  4 Σ a² / (a + b) - 2
+
+so only the query's non-zero bins need a visit. The store is laid out by bin, which makes each visit one vector
+pass over all rows. The subtraction costs small distances their digits, so those few are summed again directly.
 """
+
+from typing import Any
 
 import numpy as np
 
@@ -14,85 +19,91 @@ from mottle.jit import kernel
 _LANES = 16
 """Stored rows are padded to a multiple of this, so that none is left to a scalar loop."""
 
-_TOGETHER = 4
+_TOGETHER = 8
 """Bins in one pass."""
 
 _RUN = 256
 """Bins summed in float32 before the sum moves to float64."""
 
+_SMALL = 0.04
+"""The quick sum errs by under 1e-6, so above this distance it has four right digits and more."""
+
 
 class SparseSearch:
-    """Stored rows of unsigned counts, none of them all zeros, ready to be searched from any thread.
+    """Stored rows of unsigned counts, each with a sum from 1 to 2³² - 1, ready to be searched from any thread.
 
-    Each row is scaled to sum to 1, so a distance Σ (a - b)² / (a + b) lies between 0 and 2.
+    A distance lies between 0, for rows in proportion, and 2, for rows that share no bin.
 
-    >>> SparseSearch(np.array([[2, 0], [0, 5], [1, 1]], np.uint8))(np.array([[7, 0]], np.uint8)).round(3).tolist()
+    >>> search = SparseSearch(np.array([[2, 0], [0, 5], [1, 1]], np.uint8))
+    >>> search(np.array([[7, 0]], np.uint8)).round(3).tolist()
     [[0.0, 2.0, 0.667]]
     """
 
     def __init__(self, rows: Array) -> None:
-        self._count = len(rows)
         self._by_bin = np.zeros((rows.shape[1], -(-len(rows) // _LANES) * _LANES), rows.dtype)
         for first in range(0, len(rows), 64):  # A band at a time stays in the cache.
             band = rows[first : first + 64]
             self._by_bin[:, first : first + len(band)] = band.T
-        self._totals = np.ones(self._by_bin.shape[1])
-        self._totals[: len(rows)] = rows.sum(axis=1, dtype=np.uint32)
-        self._scales = (1 / self._totals).astype(np.float32)
+        self._totals = rows.sum(axis=1, dtype=np.uint32).astype(np.float64)
+        self._scales = np.zeros(self._by_bin.shape[1], np.float32)
+        self._scales[: len(rows)] = 1 / self._totals
 
     def __call__(self, queries: Array) -> Floats:
         """Distances of shape (queries, stored rows)."""
         if queries.shape[1] != len(self._by_bin):
             raise DataError(f"rows of {queries.shape[1]} and {len(self._by_bin)} values cannot be compared")
-        distances = np.zeros((len(queries), len(self._totals)))
+        distances = np.full((len(queries), len(self._totals)), -2.0)
+        sums = np.zeros_like(self._scales)
         for query, out in zip(queries, distances, strict=True):
-            bins = np.flatnonzero(query != 0)
-            counts = query[bins]
-            shares = counts.astype(np.float32) * np.float32(1 / counts.sum(dtype=np.int64))
-            gaps, met, unmet = np.zeros_like(self._scales), np.zeros_like(self._scales), self._totals.copy()
-            _visit(self._by_bin, self._scales, bins, shares, gaps, met, unmet, out)
-            out += np.maximum(unmet, 0) / self._totals
-        return distances[:, : self._count]
+            (bins,) = (query != 0).nonzero()
+            counts = query[bins].astype(np.float64)
+            shares = counts / counts.sum()
+            _add_terms(self._by_bin, self._scales, bins, shares.astype(np.float32), sums, out)
+            _redo_small(self._by_bin, self._totals, bins, shares, out)
+        return distances
 
 
 @kernel
-def _two_gaps(a: float, b: float, c: float, d: float) -> float:
-    """(a - b)² / (a + b) + (c - d)² / (c + d) with one division, which is the slowest step."""
-    return ((a - b) * (a - b) * (c + d) + (c - d) * (c - d) * (a + b)) / ((a + b) * (c + d))
+def _two_terms(share: Any, count: Any, next_share: Any, next_count: Any, scale: Any) -> Any:
+    """a² / (a + b) summed over two bins with one division, which is the slowest step."""
+    below, next_below = share + np.float32(count) * scale, next_share + np.float32(next_count) * scale
+    return (share * share * next_below + next_share * next_share * below) / (below * next_below)
 
 
 @kernel
-def _visit(
-    by_bin: Array,
-    scales: Array,
-    bins: Array,
-    shares: Array,
-    gaps: Array,
-    met: Array,
-    unmet: Array,
-    out: Array,
-) -> None:
-    """Add the terms of the query's bins to ``out``, and take the stored counts in them from ``unmet``."""
+def _add_terms(by_bin: Array, scales: Array, bins: Array, shares: Array, sums: Array, out: Array) -> None:
+    """Add 4 Σ a² / (a + b) to ``out``. ``sums`` starts and ends at zero."""
     for start in range(0, len(bins), _RUN):
         stop = min(start + _RUN, len(bins))
         whole = stop - (stop - start) % _TOGETHER
         for at in range(start, whole, _TOGETHER):
-            first, second = by_bin[bins[at]], by_bin[bins[at + 1]]
-            third, fourth = by_bin[bins[at + 2]], by_bin[bins[at + 3]]
-            a, b, c, d = shares[at], shares[at + 1], shares[at + 2], shares[at + 3]
-            for row in range(len(gaps)):
-                p, q = np.float32(first[row]), np.float32(second[row])
-                r, s = np.float32(third[row]), np.float32(fourth[row])
-                scale = scales[row]
-                gaps[row] += _two_gaps(a, p * scale, b, q * scale) + _two_gaps(c, r * scale, d, s * scale)
-                met[row] += (p + q) + (r + s)
+            a0, a1, a2, a3, a4, a5, a6, a7 = shares[at : at + _TOGETHER]
+            b0, b1, b2, b3, b4, b5, b6, b7 = bins[at : at + _TOGETHER]
+            for row in range(len(sums)):
+                sums[row] += (
+                    _two_terms(a0, by_bin[b0, row], a1, by_bin[b1, row], scales[row])
+                    + _two_terms(a2, by_bin[b2, row], a3, by_bin[b3, row], scales[row])
+                    + _two_terms(a4, by_bin[b4, row], a5, by_bin[b5, row], scales[row])
+                    + _two_terms(a6, by_bin[b6, row], a7, by_bin[b7, row], scales[row])
+                )
         for at in range(whole, stop):
-            for row in range(len(gaps)):
-                p = np.float32(by_bin[bins[at], row])
-                a, b = shares[at], p * scales[row]
-                gaps[row] += (a - b) * (a - b) / (a + b)
-                met[row] += p
-        for row in range(len(gaps)):
-            out[row] += gaps[row]
-            unmet[row] -= met[row]
-            gaps[row] = met[row] = 0
+            a, counts = shares[at], by_bin[bins[at]]
+            for row in range(len(sums)):
+                sums[row] += a * a / (a + np.float32(counts[row]) * scales[row])
+        for row in range(len(out)):
+            out[row] += 4 * sums[row]
+            sums[row] = 0
+
+
+@kernel
+def _redo_small(by_bin: Array, totals: Array, bins: Array, shares: Array, out: Array) -> None:
+    """Where the query's bin is empty a term is just b, so those bins add whatever the others leave of a row."""
+    for row in range(len(out)):
+        if out[row] < _SMALL:
+            gaps, left = 0.0, totals[row]
+            for at in range(len(bins)):
+                count = by_bin[bins[at], row]
+                a, b = shares[at], count / totals[row]
+                gaps += (a - b) * (a - b) / (a + b)
+                left -= count
+            out[row] = gaps + left / totals[row]

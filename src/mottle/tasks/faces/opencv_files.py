@@ -141,7 +141,7 @@ def _parsed(text: str) -> cv2.FileStorage:
 def _model(root: cv2.FileNode) -> OpenCVModel:
     layout = Layout(*(_whole(root, field.name) for field in fields(Layout)))
     rows = [_counts(node.mat(), layout, face) for face, node in enumerate(_items(root, "histograms"), 1)]
-    labels = root.getNode("labels").mat() if rows else np.empty(0, np.int32)
+    labels: Array | None = root.getNode("labels").mat() if rows else np.empty(0, np.int32)
     if labels is None or labels.dtype != np.int32 or labels.size != len(rows):
         raise ValueError(f"it lacks a label for each of its {len(rows)} faces")
     label_info = {_whole(item, "label"): _label_text(item) for item in _items(root, "labelsInfo")}
