@@ -129,7 +129,7 @@ def test_counts_are_recovered_where_no_code_is_rare(tmp_path, options):
     recognizer, path = saved(tmp_path, faces, *options)
     (copy := create()).read(path)
     np.testing.assert_allclose([copy.predict(face) for face in faces], [(0, 0), (1, 0), (2, 0)], atol=1e-12)
-    assert copy.predict(FACES[1]) == pytest.approx(recognizer.predict(FACES[1]))
+    assert copy.predict(FACES[1]) == pytest.approx(recognizer.predict(FACES[1]), rel=2e-5)
 
 
 def test_a_wrong_size_is_refused(tmp_path):

@@ -30,7 +30,7 @@ _SMALL = 0.04
 
 
 class SparseSearch:
-    """Stored rows of unsigned counts, each with a sum from 1 to 2³² - 1, ready to be searched from any thread.
+    """Stored rows of unsigned counts, none of them all zeros, ready to be searched from any thread.
 
     A distance lies between 0, for rows in proportion, and 2, for rows that share no bin.
 
@@ -41,10 +41,8 @@ class SparseSearch:
 
     def __init__(self, rows: Array) -> None:
         self._by_bin = np.zeros((rows.shape[1], -(-len(rows) // _LANES) * _LANES), rows.dtype)
-        for first in range(0, len(rows), 64):  # A band at a time stays in the cache.
-            band = rows[first : first + 64]
-            self._by_bin[:, first : first + len(band)] = band.T
-        self._totals = rows.sum(axis=1, dtype=np.uint32).astype(np.float64)
+        self._totals = np.zeros(len(rows))
+        _lay_out(np.require(rows, requirements=["C", "A", "W"]), self._by_bin, self._totals)
         self._scales = np.zeros(self._by_bin.shape[1], np.float32)
         self._scales[: len(rows)] = 1 / self._totals
 
@@ -61,6 +59,19 @@ class SparseSearch:
             _add_terms(self._by_bin, self._scales, bins, shares.astype(np.float32), sums, out)
             _redo_small(self._by_bin, self._totals, bins, shares, out)
         return distances
+
+
+@kernel
+def _lay_out(rows: Array, by_bin: Array, totals: Array) -> None:
+    """Transpose and sum, a run of bins at a time so that the lines being written stay in the nearest cache."""
+    for start in range(0, rows.shape[1], _RUN):
+        lines = by_bin[start : start + _RUN]
+        for row in range(len(rows)):
+            counts, total = rows[row, start : start + _RUN], 0
+            for at in range(len(counts)):
+                lines[at, row] = counts[at]
+                total += counts[at]
+            totals[row] += total
 
 
 @kernel
