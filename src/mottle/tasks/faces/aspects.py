@@ -1,0 +1,180 @@
+"""The aspects of a face that the default recipe compares, each a grid of soft local histograms."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from mottle.arrays import Array, Floats, Integers
+from mottle.descriptors.lpq import LPQ
+from mottle.jit import kernel
+from mottle.learning.elastic import GRID, REGIONS, Views
+
+SIDE = 96
+"""Of the square picture that every face becomes."""
+
+_SCALE = 127
+"""A cell's values have length 1 and may be negative. This spreads them over a byte."""
+_UNIT = 2 * _SCALE**2
+"""The squared distance of two unrelated cells."""
+_FLAT = 1e-4
+"""Added to every value, so that a flat cell has a direction of its own and resembles only another."""
+_PHASES = LPQ(window=9)
+
+Votes = Callable[[Array, int], tuple[Array, Floats]]
+"""From a picture and a number of bins to each pixel's two bins and weights, of shape (2, height, width)."""
+
+
+def edge_votes(picture: Array, bins: int) -> tuple[Array, Floats]:
+    """Each gradient's strength, shared between the two nearest of ``bins`` directions round the circle."""
+    across, down = (cv2.Sobel(picture, cv2.CV_32F, *order, ksize=1) for order in ((1, 0), (0, 1)))
+    strength, angle = cv2.cartToPolar(across, down)
+    angle *= bins / (2 * np.pi)
+    below = angle.astype(np.uint8)
+    above = strength * (angle - below)
+    return np.array([below, below + 1]) % bins, np.array([strength - above, above])
+
+
+def phase_votes(picture: Array, bins: int) -> tuple[Array, Floats]:
+    """The halves of each local phase code, in 32 bins: two histograms of 16 do about as well as one of 256."""
+    codes = _PHASES.picture(picture)
+    return np.array([codes & 15, (codes >> 4) + 16]) % bins, np.ones((2, *codes.shape), np.float32)
+
+
+@dataclass(frozen=True)
+class Aspect:
+    """One kind of cell, and how far it may move. Lengths are in cells."""
+
+    votes: Votes
+    bins: int
+    evened: bool
+    """Whether it is taken after evening out the light. Such cells are centred, so compared by correlation."""
+    spread: float
+    """The deviation of the Gaussian under which votes are gathered."""
+    steps: int
+    """Places to a cell at which the query is described."""
+    reach: float
+    parts: int = 1
+    """Histograms along a cell's side."""
+    mirrored: bool = True
+    stiffness: float = 0.0
+    """The cost of moving by one cell, which grows with the square."""
+    region: float = 1.0
+    """The deviation of the Gaussian regions that move as one."""
+
+    @property
+    def length(self) -> int:
+        return self.bins * self.parts**2
+
+    def template(self, picture: Array) -> Array:
+        """The grid's cells, as bytes of shape (cells, length)."""
+        return self._cells(picture, self._grid_windows)
+
+    def query(self, picture: Array) -> Array:
+        """The cells at every place to which `views` may move them, in the picture and any mirror image."""
+        pictures = (picture, cv2.flip(picture, 1)) if self.mirrored else (picture,)
+        return np.concatenate([self._cells(each, self._query_windows) for each in pictures])
+
+    @cached_property
+    def views(self) -> Views:
+        """Every move within reach, over the query's cells and then, if mirrored, over its mirror image's."""
+        margin, side = self._margin, len(self._query_windows) // self.parts
+        down, across = np.mgrid[-margin : margin + 1, -margin : margin + 1].reshape(2, -1)
+        squares = (down**2 + across**2) / self.steps**2
+        within = squares <= self.reach**2
+        rest = margin + self.steps * np.arange(GRID)
+        places: Integers = (down * side + across)[within, None] + (rest[:, None] * side + rest).ravel()
+        costs = self.stiffness * squares[within]
+        if self.mirrored:
+            places, costs = np.vstack([places, places + side**2]), np.tile(costs, 2)
+        return self._views(places, costs)
+
+    @cached_property
+    def coarse_views(self) -> Views:
+        """For a template as the query: no move, or one by a whole cell along an axis."""
+        moves = np.array([[0, 0], [0, 1], [1, 0], [0, -1], [-1, 0]])
+        rows, columns = np.clip(moves.T[..., None] + np.indices((GRID, GRID)).reshape(2, 1, -1), 0, GRID - 1)
+        return self._views(rows * GRID + columns, self.stiffness * np.sum(moves**2, axis=1))
+
+    def _views(self, places: Integers, costs: Floats) -> Views:
+        regions = _bells(np.linspace(0.5, GRID - 1.5, REGIONS), GRID, self.region)
+        # The weights apply down and across, so each takes a root of the unit.
+        return Views.of(places, costs, regions / np.float32(np.sqrt(_UNIT)))
+
+    @property
+    def _margin(self) -> int:
+        return int(self.reach * self.steps)
+
+    @cached_property
+    def _grid_windows(self) -> Floats:
+        return self._windows(np.arange(GRID, dtype=np.float64))
+
+    @cached_property
+    def _query_windows(self) -> Floats:
+        return self._windows(
+            np.arange(-self._margin, (GRID - 1) * self.steps + self._margin + 1) / self.steps
+        )
+
+    def _windows(self, places: Array) -> Floats:
+        """Each pixel's weight along one axis, for every part of the cells at these places."""
+        centres = (places[:, None] + (np.arange(self.parts) + 0.5) / self.parts).ravel()
+        cell = SIDE / GRID
+        return _bells(np.clip(centres, -0.5, GRID + 0.5) * cell - 0.5, SIDE, self.spread * cell)
+
+    def _cells(self, picture: Array, windows: Floats) -> Array:
+        bins, weights = self.votes(picture, self.bins)
+        side = len(windows) // self.parts
+        across = np.zeros((SIDE, self.bins, len(windows)), np.float32)
+        sums = np.zeros((len(windows), self.bins * len(windows)), np.float32)
+        _gather(bins, weights, np.ascontiguousarray(windows.T), across, sums)
+        roots = np.sqrt(sums).reshape(side, self.parts, self.bins, side, self.parts)
+        cells = np.ascontiguousarray(roots.transpose(0, 3, 1, 4, 2)).reshape(side**2, -1, self.bins)
+        out = np.empty(cells.shape, np.uint8)
+        _to_bytes(cells, self.evened, out)
+        return out.reshape(side**2, self.length)
+
+
+def _bells(centres: Array, length: int, deviation: float) -> Floats:
+    """A row of Gaussian weights for each centre, summing to 1 and without their faint tails."""
+    bells = np.exp(-0.5 * ((centres[:, None] - np.arange(length)) / deviation) ** 2)
+    bells[bells < 1e-3 * bells.max(axis=1, keepdims=True)] = 0
+    return np.asarray(bells / bells.sum(axis=1, keepdims=True), np.float32)
+
+
+@kernel
+def _gather(bins: Array, weights: Array, windows: Array, across: Array, out: Array) -> None:
+    """Add up the votes under each window, along the rows and then down, as (down, bins × across)."""
+    for y in range(len(windows)):
+        for vote in range(2):
+            for x in range(len(windows)):
+                number, weight = bins[vote, y, x], weights[vote, y, x]
+                for window in range(windows.shape[1]):
+                    across[y, number, window] += weight * windows[x, window]
+    rows = across.reshape(len(across), -1)
+    for window in range(len(out)):
+        for y in range(len(rows)):
+            weight = windows[y, window]
+            if weight:
+                for at in range(rows.shape[1]):
+                    out[window, at] += weight * rows[y, at]
+
+
+@kernel
+def _to_bytes(cells: Array, centred: bool, out: Array) -> None:
+    """Centre each part if asked, and scale each cell to length 1. ``cells`` is overwritten."""
+    parts, bins = cells.shape[1:]
+    for cell in range(len(cells)):
+        square = 0.0
+        for part in range(parts):
+            mean = 0.0
+            for number in range(bins if centred else 0):
+                mean += cells[cell, part, number] / bins
+            for number in range(bins):
+                cells[cell, part, number] += _FLAT - mean
+                square += cells[cell, part, number] ** 2
+        scale = _SCALE / np.sqrt(square)
+        for part in range(parts):
+            for number in range(bins):
+                out[cell, part, number] = np.int32(cells[cell, part, number] * scale + (_SCALE + 1.5))
