@@ -43,4 +43,8 @@ PRESETS = {
         "What lies where, for signs and other framed objects: HOG, and LPQ in 3×3 cells.",
         "hog:size=48,signed,bins=16,sqrt,weight=0.5+lpq:size=48,window=11,grid=3,sqrt,weight=0.5",
     ),
+    "regions": Preset(
+        "Texture and colour in small cells, for maps.",
+        "lbp:mapping=u2,sqrt,weight=1+lbp:mapping=u2,radius=3,blur=1,sqrt,weight=1+color-moments:standardize,weight=1",
+    ),
 }
