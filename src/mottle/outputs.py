@@ -18,7 +18,7 @@ from mottle.errors import OutputError
 if TYPE_CHECKING:
     from mottle.arrays import Array
 
-Kind: TypeAlias = Literal["model", "features", "report", "table", "picture"]
+Kind: TypeAlias = Literal["model", "features", "report", "table", "picture", "geojson"]
 AnyPath: TypeAlias = str | os.PathLike[str]
 
 MARK = "mottle"
@@ -26,6 +26,9 @@ MARK = "mottle"
 
 FOLDER_MARK = ".mottle-output"
 """An empty file that keeps a search of a higher folder out of one that mottle filled."""
+
+GEOJSON_START = b'{"type":"FeatureCollection","generator":"mottle",'
+"""How mottle's GeoJSON begins. QuPath drops the mark on export, so annotations edited there are safe."""
 
 _SOFTWARE_TAG = 305
 _TIFF_STARTS = (b"II", b"MM")
@@ -76,6 +79,13 @@ def replacing(path: AnyPath, kind: Kind, *, columns: Sequence[str] | None = None
     ['page.html']
     """
     check_output(path, kind, columns=columns)
+    with atomically(path) as temporary:
+        yield temporary
+
+
+@contextmanager
+def atomically(path: AnyPath) -> Iterator[Path]:
+    """Like `replacing`, for a caller that has itself made sure that ``path`` may be replaced."""
     named = Path(path)
     with explained(named):
         target = named.resolve()  # A link stays a link.
@@ -165,6 +175,8 @@ def _is_own(path: Path, kind: Kind, columns: Sequence[str] | None) -> bool:
         head = stream.read(1024)
     if kind == "report":
         return b'<meta name="generator" content="mottle' in head
+    if kind == "geojson":
+        return head.startswith(GEOJSON_START)
     if kind == "model":
         return _has_member(path, "mottle.npy")
     if kind == "features" and head.startswith(b"PK"):

@@ -1,7 +1,6 @@
 """OpenCV's LBPH model files: YAML, XML or JSON, perhaps gzipped. Plain OpenCV's ``FileStorage`` parses them."""
 
 import gzip
-import os
 import re
 import sys
 from contextlib import suppress
@@ -16,7 +15,7 @@ from mottle.descriptors.lbph import Layout, opencv_shares
 from mottle.errors import ModelFileError, OptionError, OutputError
 from mottle.limits import PICTURE_PIXELS
 from mottle.options import Size
-from mottle.outputs import AnyPath, explained, replacing
+from mottle.outputs import AnyPath, atomically, explained
 from mottle.tasks.faces.lbph import LBPH
 from mottle.tasks.storage import DAMAGE
 
@@ -107,15 +106,8 @@ def write_file(path: AnyPath, model: OpenCVModel) -> None:
         name = file.name.lower()
         suffix = Path(name.removesuffix(".gz")).suffix
         content = _text(model, suffix if suffix in (".xml", ".json") else ".yml").encode()
-        # `replacing` knows only mottle's own files, so it gets a new name, which then takes the model's place.
-        target = file.resolve()
-        finished = target.with_name(f".mottle-{os.urandom(8).hex()}")
-        try:
-            with replacing(finished, "model") as temporary:
-                temporary.write_bytes(gzip.compress(content, 3) if name.endswith(".gz") else content)
-            finished.replace(target)
-        finally:
-            finished.unlink(missing_ok=True)
+        with atomically(file) as temporary:
+            temporary.write_bytes(gzip.compress(content, 3) if name.endswith(".gz") else content)
 
 
 def _content(file: Path, most: int) -> bytes:
