@@ -7,7 +7,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from mottle.errors import DataError
-from mottle.images.formats import MARKABLE_SUFFIXES, PICTURE_SUFFIXES, RAW_SUFFIXES, SIGNATURE_BYTES, identify
+from mottle.images.companions import is_own_store, without_companions
+from mottle.images.formats import (
+    MARKABLE_SUFFIXES,
+    PICTURE_SUFFIXES,
+    RAW_SUFFIXES,
+    SIGNATURE_BYTES,
+    SLIDE_SUFFIXES,
+    ZARR_MARKS,
+    identify,
+)
 from mottle.images.sources import Skipped
 from mottle.outputs import FOLDER_MARK, is_own_picture
 
@@ -50,8 +59,11 @@ class Listing:
     notes: list[str] = field(default_factory=list)
 
 
-def list_folder(root: Path) -> Listing:
-    """Search a folder, passing over hidden files, system folders and mottle's own pictures."""
+def list_folder(root: Path, *, slides: bool = False) -> Listing:
+    """Search a folder, passing over hidden files, system folders and mottle's own pictures.
+
+    With ``slides``, slide files and Zarr stores count as pictures. A store is never searched.
+    """
     listing = Listing()
     seen: set[Path] = set()
     above = root.resolve().parents
@@ -79,15 +91,30 @@ def list_folder(root: Path) -> Listing:
             )
             continue
         listing.folders.append(folder)
-        for entry in entries:
+        if is_store(folder.path):
+            listing.notes.append(f"{folder.path} is a Zarr store, which only map reads.")
+            continue
+        for entry in without_companions(entries) if slides else entries:
             if not _is_folder(entry):
-                _file_entry(entry, folder, listing)
-            elif not entry.name.startswith(".") and entry.name.lower() not in _SYSTEM_FOLDERS:
+                _file_entry(entry, folder, listing, slides)
+            elif entry.name.startswith(".") or entry.name.lower() in _SYSTEM_FOLDERS:
+                continue
+            elif is_store(entry.path):
+                if slides and not is_own_store(Path(entry.path)):
+                    folder.pictures.append(entry.name)
+                else:
+                    listing.ignored += 1
+            else:
                 # Links wait until last, so that a folder is known by its real name.
                 enqueue = waiting.append if entry.is_symlink() else waiting.appendleft
                 enqueue(Folder(folder.path / entry.name, (*folder.parts, entry.name)))
     listing.folders.sort(key=lambda each: [natural_key(part) for part in each.parts])
     return listing
+
+
+def is_store(path: str | Path) -> bool:
+    """Whether a path is the folder of a Zarr array or group."""
+    return any(os.path.isfile(Path(path, mark)) for mark in ZARR_MARKS)  # noqa: PTH113 - Path.is_file can raise
 
 
 def head_of(path: str | Path, size: int) -> bytes:
@@ -106,15 +133,16 @@ def _is_folder(entry: os.DirEntry[str]) -> bool:
         return False
 
 
-def _file_entry(entry: os.DirEntry[str], folder: Folder, listing: Listing) -> None:
+def _file_entry(entry: os.DirEntry[str], folder: Folder, listing: Listing, slides: bool) -> None:
     suffix = entry.name.rpartition(".")[2].lower()
+    is_slide = slides and suffix in SLIDE_SUFFIXES
     if entry.name.startswith(".") or suffix in RAW_SUFFIXES:
         is_picture = False
     elif entry.is_symlink() and not os.path.exists(entry):  # noqa: PTH110 - Path.exists can raise
-        is_picture = suffix in PICTURE_SUFFIXES  # Reading will name it.
+        is_picture = is_slide or suffix in PICTURE_SUFFIXES  # Reading will name it.
     elif not entry.is_file():
         is_picture = False
-    elif suffix in PICTURE_SUFFIXES:
+    elif is_slide or suffix in PICTURE_SUFFIXES:
         is_picture = not (suffix in MARKABLE_SUFFIXES and is_own_picture(entry.path))
     else:
         is_picture = identify(head_of(entry.path, SIGNATURE_BYTES)) is not None

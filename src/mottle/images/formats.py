@@ -28,6 +28,14 @@ PICTURE_SUFFIXES = MARKABLE_SUFFIXES | frozenset(
 )
 """A file with one of these is meant as a picture, so it is named if it cannot be read."""
 
+VENDOR_SUFFIXES = frozenset("avs bif czi dcm mrxs ndpi scn svslide vms vmu".split())  # noqa: SIM905
+"""Slides that only OpenSlide reads."""
+
+SLIDE_SUFFIXES = VENDOR_SUFFIXES | frozenset(["svs", "btf", "tf8", "qptiff"])
+
+ZARR_MARKS = frozenset(["zarr.json", ".zarray", ".zgroup"])
+"""A folder that holds one of these is a Zarr store."""
+
 RAW_SUFFIXES = frozenset("3fr arw cr2 dng erf iiq nef nrw pef sr2 srw thm".split())  # noqa: SIM905
 """Camera files that start like a picture, but would yield only a preview."""
 

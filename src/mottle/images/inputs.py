@@ -14,7 +14,7 @@ import numpy as np
 from mottle.arrays import Array
 from mottle.errors import DataError, OptionError
 from mottle.images import gtsrb
-from mottle.images.folders import natural_key
+from mottle.images.folders import is_store, natural_key
 from mottle.images.groups import Groups, one_each, regrouped
 from mottle.images.layouts import annotated, from_class_folders, from_folder
 from mottle.images.listed import from_manifest
@@ -23,7 +23,7 @@ from mottle.images.sources import Collection, Skipped, Source
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-__all__ = ["Data", "Groups", "Input", "collect", "collect_labelled", "natural_key"]
+__all__ = ["Data", "Groups", "Input", "collect", "collect_labelled", "collect_slides", "natural_key"]
 
 Input: TypeAlias = "str | os.PathLike[str] | Array | Image | Source | Collection | Iterable[Input]"
 Data: TypeAlias = "Input | Mapping[Any, Input]"
@@ -38,11 +38,20 @@ def collect(inputs: Input) -> Collection:
     >>> [source.name for source in collect(np.zeros((2, 8, 8), np.uint8)).sources]
     ['#0', '#1']
     """
+    return _collect(inputs, slides=False)
+
+
+def collect_slides(inputs: Input) -> Collection:
+    """As `collect`, but slide files and Zarr stores count too, each as one source."""
+    return _collect(inputs, slides=True)
+
+
+def _collect(inputs: Input, *, slides: bool) -> Collection:
     if isinstance(inputs, Collection):
         return inputs
     if isinstance(inputs, str | os.PathLike):
         _existing(inputs)
-    return _not_empty(_Gatherer().gather(inputs), inputs)
+    return _not_empty(_Gatherer(slides).gather(inputs), inputs)
 
 
 def collect_labelled(
@@ -86,7 +95,8 @@ def collect_labelled(
 class _Gatherer:
     """Lists inputs, numbering the arrays among them and reading each folder's CSVs once."""
 
-    def __init__(self) -> None:
+    def __init__(self, slides: bool = False) -> None:
+        self._slides = slides
         self._arrays = 0
         self._annotations = cache(gtsrb.Annotations.beside)
 
@@ -112,8 +122,10 @@ class _Gatherer:
             raise DataError(f"{item!r:.60} is not a picture: give paths, NumPy arrays or Pillow images")
 
     def _from_path(self, path: Path) -> Collection | Source | Skipped:
+        if self._slides and is_store(path):
+            return Source(str(path), path)
         if os.path.isdir(path):  # noqa: PTH112 - Path.is_dir raises on overlong names
-            return from_folder(path)
+            return from_folder(path, slides=self._slides)
         if _is_manifest(path):
             return from_manifest(path, labelled=False)
         # A missing file keeps its place, so that labels stay in step. Reading names it.

@@ -19,9 +19,9 @@ _SPLIT_FOLDER = re.compile(
 )
 
 
-def from_folder(root: Path) -> Collection:
-    """Every picture below a folder."""
-    tree = _Tree(root)
+def from_folder(root: Path, *, slides: bool = False) -> Collection:
+    """Every picture below a folder, and with ``slides`` every slide too."""
+    tree = _Tree(root, slides)
     return tree.with_intake(tree.gather(tree.listing.folders, None))
 
 
@@ -90,8 +90,8 @@ def _find_split(folders: list[Folder]) -> tuple[int, dict[str, str | None]]:
 class _Tree:
     """A searched folder together with the GTSRB tables in it."""
 
-    def __init__(self, root: Path) -> None:
-        self.listing: Listing = list_folder(root)
+    def __init__(self, root: Path, slides: bool = False) -> None:
+        self.listing: Listing = list_folder(root, slides=slides)
         folders = self.listing.folders
         self.annotations = gtsrb.Annotations(each.path / name for each in folders for name in each.tables)
         self.is_gtsrb = bool(self.annotations.tables) or any(

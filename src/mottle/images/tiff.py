@@ -39,12 +39,20 @@ def read_tiff(path: Path) -> Decoded:
         _require_readable(tiff, page)
         planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]
         samples = np.moveaxis(planes, 0, -1).reshape(page.imagelength, page.imagewidth, -1)
-        pixels, value_range = _shown(page, samples)
+        pixels, value_range = shown(page, samples)
         return Decoded(upright(pixels, page.tags.valueof(ORIENTATION_TAG)), value_range)
 
 
 def _require_readable(tiff: TiffFile, page: TiffPage) -> None:
     require_size(page.imagewidth, page.imagelength)
+    require_flat(tiff, page)
+    ends = map(sum, zip(page.dataoffsets, page.databytecounts, strict=False))
+    if max(ends, default=0) > tiff.filehandle.size:
+        raise PictureError(CUT_SHORT)
+
+
+def require_flat(tiff: TiffFile, page: TiffPage) -> None:
+    """Refuse a page that is not one grey or colour picture."""
     if page.is_tiled:
         require_size(page.tilewidth, page.tilelength * page.tiledepth)
     if page.photometric not in _COLOUR_CHANNELS:
@@ -57,16 +65,16 @@ def _require_readable(tiff: TiffFile, page: TiffPage) -> None:
         series = tiff.series[0]
         if any(size > 1 and axis not in "TYXS" for axis, size in zip(series.axes, series.shape, strict=True)):
             raise not_flat(series.shape)
-    ends = map(sum, zip(page.dataoffsets, page.databytecounts, strict=False))
-    if max(ends, default=0) > tiff.filehandle.size:
-        raise PictureError(CUT_SHORT)
 
 
-def _shown(page: TiffPage, samples: Array) -> tuple[Array, tuple[float, float] | None]:
+def shown(
+    page: TiffPage, samples: Array, peak: int | None = None
+) -> tuple[Array, tuple[float, float] | None]:
+    """The colours and range of (h, w, samples) values. For a part of a page, ``peak`` is the page's highest."""
     channels = _COLOUR_CHANNELS[page.photometric]
     if page.photometric == PHOTOMETRIC.PALETTE:
         return _palette(page)[samples[..., 0].astype(np.intp)], None
-    samples, value_range = _levels(page, samples)
+    samples, value_range = _levels(page, samples, peak)
     colour, alpha = samples[..., :channels], samples[..., channels:]
     if page.photometric == PHOTOMETRIC.MINISWHITE:
         unbounded = value_range is None and colour.dtype.kind != "f"
@@ -79,7 +87,7 @@ def _shown(page: TiffPage, samples: Array) -> tuple[Array, tuple[float, float] |
     ):
         from PIL import Image
 
-        size = (page.imagewidth, page.imagelength)
+        size = (colour.shape[1], colour.shape[0])
         if colour.dtype != np.uint8:
             raise PictureError("YCbCr of more than 8 bits is not supported; save it as RGB")
         colour = np.asarray(Image.frombytes("YCbCr", size, colour.tobytes()).convert("RGB"))
@@ -97,7 +105,7 @@ def _palette(page: TiffPage) -> Array:
     return (colours >> 8 if colours.max() > 255 else colours).astype(np.uint8)
 
 
-def _levels(page: TiffPage, samples: Array) -> tuple[Array, tuple[float, float] | None]:
+def _levels(page: TiffPage, samples: Array, peak: int | None) -> tuple[Array, tuple[float, float] | None]:
     """Samples of a standard type, and their range if the file says that they do not fill it."""
     bits = page.bitspersample
     if samples.dtype.kind != "u" or not isinstance(bits, int):
@@ -107,6 +115,7 @@ def _levels(page: TiffPage, samples: Array) -> tuple[Array, tuple[float, float] 
         return (samples if bits == 8 else to_eight_bits(samples, highest)), None
     stated = int(np.max(page.tags.valueof("MaxSampleValue", highest)))
     # Some programs store this one picture's maximum there, so only a whole number of bits is believed.
-    if 255 <= stated < highest and (stated + 1).bit_count() == 1 and samples.max() <= stated:
+    believable = 255 <= stated < highest and (stated + 1).bit_count() == 1
+    if believable and (samples.max() if peak is None else peak) <= stated:
         highest = stated
     return standard_type(samples), None if highest == white_of(samples) else (0.0, float(highest))

@@ -1,0 +1,126 @@
+"""What every format comes down to: a pyramid of levels, each a grid of tiles that decode one by one."""
+
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from itertools import product
+
+import numpy as np
+
+from mottle.arrays import Array
+from mottle.errors import MottleError, PictureError
+from mottle.images.pixels import require_size, white_of
+from mottle.images.slides.cache import Cache
+
+Shape = tuple[int, int]
+Box = tuple[int, int, int, int]
+"""Top, left, bottom and right, the last two excluded."""
+
+_CACHE_BYTES = 144 * 2**20
+_BAND_BYTES = _CACHE_BYTES // 3  # Threads straddle two bands, and strips overhang them.
+_OVERLAP = 48
+_TILE_OVERHEAD = 512
+
+_tiles: Cache[Array] = Cache(_CACHE_BYTES, lambda tile: tile.nbytes + _TILE_OVERHEAD)
+# A file's one huge strip is kept apart, so that other files' tiles cannot push it out between two windows.
+_giants: Cache[Array] = Cache(_CACHE_BYTES, lambda tile: tile.nbytes)
+
+
+@dataclass(frozen=True)
+class Level:
+    """The picture at one size. A strip is a tile as wide as the picture."""
+
+    shape: Shape
+    tile_shape: Shape
+    decode: Callable[[int, int], Array]
+    """The grey or RGB pixels of the tile at a row and column of the grid, perhaps padded."""
+
+    def __post_init__(self) -> None:
+        require_size(self.tile_shape[1], self.tile_shape[0])
+        if min(self.shape) < 1:
+            raise PictureError("it has no pixels")
+
+
+@dataclass(frozen=True)
+class Pyramid:
+    """An open file. It lets go of its handles when the last reader drops it."""
+
+    levels: list[Level]
+    """From the full size down."""
+
+    pixel: Array
+    """Any 1×1 picture of the type and channels that tiles have."""
+
+    value_range: tuple[float, float] | None = None
+    microns_per_pixel: float | None = None
+    is_slide: bool = False
+    in_memory: bool = False
+
+    @classmethod
+    def holding(cls, pixels: Array, value_range: tuple[float, float] | None = None) -> "Pyramid":
+        """A picture that is already decoded, as one level of one tile."""
+        shape = (pixels.shape[0], pixels.shape[1])
+        return cls([Level(shape, shape, lambda *_: pixels)], pixels[:1, :1], value_range, in_memory=True)
+
+    def is_giant(self, level: Level) -> bool:
+        """Whether a level's tiles are too large to be streamed."""
+        return level.tile_shape[0] * level.tile_shape[1] * self.pixel.nbytes > _BAND_BYTES
+
+    def band_rows(self, level: Level) -> int | None:
+        """For a level in strips, how many whole rows stay decoded while windows move along them."""
+        if level.tile_shape[1] < level.shape[1] or level.tile_shape[0] >= level.shape[0]:
+            return None
+        return max(1, _BAND_BYTES // (level.shape[1] * self.pixel.nbytes))
+
+    def read(self, identity: Hashable, index: int, box: Box) -> tuple[Array, list[Box]]:
+        """A part of a level, and the tiles in it that are white because they would not decode."""
+        level = self.levels[index]
+        top, left, bottom, right = box
+        tile_height, tile_width = level.tile_shape
+        cache = _giants if self.is_giant(level) else _tiles
+        pixels = np.empty((bottom - top, right - left, *self.pixel.shape[2:]), self.pixel.dtype)
+        damaged = []
+        rows = range(top // tile_height, (bottom - 1) // tile_height + 1)
+        for row, column in product(rows, range(left // tile_width, (right - 1) // tile_width + 1)):
+            y, x = row * tile_height, column * tile_width
+            y_end, x_end = min(y + tile_height, level.shape[0]), min(x + tile_width, level.shape[1])
+            part = pixels[max(y - top, 0) : y_end - top, max(x - left, 0) : x_end - left]
+            # Only tiles along the window's edge are wanted again, so a whole row of those fits the cache.
+            keep = not self.in_memory and min(y - top, x - left, bottom - y_end, right - x_end) < _OVERLAP
+            try:
+                tile = cache.get(
+                    (identity, index, row, column), partial(level.decode, row, column), keep=keep
+                )
+                within = tile[
+                    max(top - y, 0) : min(bottom, y_end) - y, max(left - x, 0) : min(right, x_end) - x
+                ]
+            except (MemoryError, MottleError):
+                raise
+            except Exception:  # On damaged input, decoders raise nearly every kind of exception.
+                within = None
+            if within is None or within.shape != part.shape:
+                part[...] = self._white()
+                damaged.append((y, x, y_end, x_end))
+            else:
+                part[...] = within
+        return pixels, damaged
+
+    def _white(self) -> float:
+        return 255 if self.pixel.dtype == np.int64 else white_of(self.pixel, self.value_range)
+
+
+@contextmanager
+def explaining(kind: str) -> Iterator[None]:
+    """Turn whatever a library raises while opening a file into a `PictureError`."""
+    try:
+        yield
+    except (MemoryError, MottleError):
+        raise
+    except Exception as error:
+        if isinstance(error, OSError) and error.strerror:
+            raise PictureError(f"cannot open it: {error.strerror}") from error
+        cause = " ".join(str(error).split()) or type(error).__name__
+        raise PictureError(
+            f"this {kind} is cut short, damaged or of an unsupported kind ({cause})"
+        ) from error

@@ -1,0 +1,164 @@
+"""Opens the TIFF family. tifffile parses the headers; tiles go straight from the file to their codec."""
+
+import os
+import threading
+import weakref
+from pathlib import Path
+
+import numpy as np
+from tifffile import COMPRESSION, PHOTOMETRIC, PLANARCONFIG, TIFF, TiffFile, TiffPage
+
+from mottle.arrays import Array
+from mottle.errors import PictureError
+from mottle.images.pixels import CUT_SHORT, ORIENTATION_TAG, plain
+from mottle.images.slides.levels import Level, Pyramid
+from mottle.images.slides.scales import is_scanned, tiff_scale
+from mottle.images.slides.vendors import open_vendor
+from mottle.images.tiff import require_flat, shown
+
+_JPEG_END = b"\xff\xd9"
+_RAW_TILE = (64, 2048)
+_PROBES = 16
+
+
+def open_tiff(path: Path) -> Pyramid | None:
+    """The first picture and its smaller levels, or None if it must be turned upright and so read whole."""
+    with TiffFile(path) as tiff:
+        if tiff.is_ndpi or tiff.is_scn or tiff.is_bif or tiff.is_philips:
+            return open_vendor(path)
+        first = tiff.pages.first
+        require_flat(tiff, first)
+        if first.tags.valueof(ORIENTATION_TAG) in range(2, 9):
+            return None
+        file = _File(path)
+        pages = [_Page(file, page, tiff.is_svs) for page in [first, *_reductions(tiff)]]
+        peak = pages[0].peak() if "MaxSampleValue" in first.tags and first.bitspersample > 8 else 0
+        for page in pages:
+            page.highest = peak
+        pixel, value_range = pages[0].show(np.zeros((1, 1, first.samplesperpixel), first.dtype))
+        scale = tiff_scale(tiff)
+        # A microscope's camera writes strips, and what it shows need not lie on glass.
+        is_slide = tiff.is_svs or (is_scanned(scale, pixel) and (first.is_tiled or len(pages) > 1))
+        levels = [Level(page.shape, page.tile_shape, page.decode) for page in pages]
+        return Pyramid(levels, pixel, value_range, scale, is_slide)
+
+
+def _reductions(tiff: TiffFile) -> list[TiffPage]:
+    first = tiff.pages.first
+    try:
+        pages = [level.keyframe for level in tiff.series[0].levels[1:]]
+    except Exception:  # Their headers lie at the end of a file cut short; the full size may still serve.
+        return []
+    kind = (first.samplesperpixel, first.bitspersample, first.dtype)
+    return [page for page in pages if (page.samplesperpixel, page.bitspersample, page.dtype) == kind]
+
+
+class _File:
+    """A file that many threads read at once."""
+
+    def __init__(self, path: Path) -> None:
+        self._descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+        weakref.finalize(self, os.close, self._descriptor)
+        self.size = os.fstat(self._descriptor).st_size
+        self._lock = threading.Lock()
+
+    def read(self, offset: int, count: int) -> bytes:
+        if offset + count > self.size:
+            raise EOFError
+        if hasattr(os, "pread"):
+            return os.pread(self._descriptor, count, offset)
+        with self._lock:  # Windows
+            os.lseek(self._descriptor, offset, os.SEEK_SET)
+            return os.read(self._descriptor, count)
+
+
+class _Page:
+    """One level's tiles or strips. Uncompressed strips, however large, are cut into tiles of our own."""
+
+    def __init__(self, file: _File, page: TiffPage, on_glass: bool) -> None:
+        if page.dtype is None or page.compression not in TIFF.DECOMPRESSORS:
+            compression = getattr(page.compression, "name", page.compression)
+            raise PictureError(
+                f"its compression ({compression}) or type is not supported; save it as another TIFF"
+            )
+        self._file, self._page, self._on_glass = file, page, on_glass
+        self._offsets, self._counts = page.dataoffsets, page.databytecounts
+        self._codec, self._tables = page.decode, page.jpegtables
+        self._stored_type = page.dtype.newbyteorder(page.parent.byteorder)
+        self._planes = page.samplesperpixel if page.planarconfig == PLANARCONFIG.SEPARATE else 1
+        self._samples = page.samplesperpixel // self._planes
+        self.shape = (page.imagelength, page.imagewidth)
+        strip = (min(page.rowsperstrip, page.imagelength), page.imagewidth)
+        self._segment = (page.tilelength, page.tilewidth) if page.is_tiled else strip
+        self._down, self._across = (
+            -(-side // step) for side, step in zip(self.shape, self._segment, strict=True)
+        )
+        if min(len(self._offsets), len(self._counts)) < self._down * self._across * self._planes:
+            raise PictureError("its table of tiles is cut short or damaged; copy or download it again")
+        if min(filter(None, self._offsets), default=0) >= file.size:
+            raise PictureError(CUT_SHORT)
+        self._is_raw = (
+            not page.is_tiled
+            and (page.compression, page.predictor, page.fillorder) == (COMPRESSION.NONE, 1, 1)
+            and page.bitspersample == 8 * page.dtype.itemsize
+            and not page.is_subsampled
+            and all(self._counts)
+        )
+        self.tile_shape = _RAW_TILE if self._is_raw else self._segment
+        self._is_jpeg = page.compression == COMPRESSION.JPEG
+        is_rgb = page.photometric == PHOTOMETRIC.RGB or (
+            self._is_jpeg and page.photometric == PHOTOMETRIC.YCBCR
+        )
+        self._is_plain = is_rgb and (page.samplesperpixel, page.bitspersample, page.dtype) == (3, 8, np.uint8)
+        self.highest = 0
+        # Showing a pixel now loads the tags that tifffile would otherwise seek after closing the file.
+        self.show(np.zeros((1, 1, page.samplesperpixel), page.dtype))
+
+    def decode(self, row: int, column: int) -> Array:
+        return self.show(self._stored(row, column))[0]
+
+    def show(self, samples: Array) -> tuple[Array, tuple[float, float] | None]:
+        if self._is_plain:
+            return samples, None
+        pixels, value_range = shown(self._page, samples, self.highest)
+        return plain(pixels, value_range), value_range
+
+    def peak(self) -> int:
+        """The highest value in tiles along the diagonal, which stands for that of the page."""
+        last = (np.array(self.shape) - 1) // self.tile_shape
+        highest = 0
+        for row, column in np.unique(np.linspace(0, last, _PROBES).astype(int), axis=0).tolist():
+            try:
+                highest = max(highest, int(self._stored(row, column).max()))
+            except Exception:  # Reading the tile will report it.
+                continue
+        return highest
+
+    def _stored(self, row: int, column: int) -> Array:
+        read = self._raw if self._is_raw else self._compressed
+        planes = [read(plane, row, column) for plane in range(self._planes)]
+        return planes[0] if len(planes) == 1 else np.concatenate(planes, axis=2)
+
+    def _compressed(self, plane: int, row: int, column: int) -> Array:
+        index = (plane * self._down + row) * self._across + column
+        if not (self._offsets[index] and self._counts[index]):  # Writers may leave out empty tiles.
+            empty = 255 if self._on_glass else self._page.nodata
+            return np.full((*self._segment, self._samples), empty, self._page.dtype)
+        data = self._file.read(self._offsets[index], self._counts[index])
+        if self._is_jpeg and data.rfind(_JPEG_END) < 0:  # The codec would pad it with grey.
+            raise EOFError
+        samples = self._codec(data, index, jpegtables=self._tables)[0]
+        if samples is None:
+            raise EOFError
+        return samples[0]
+
+    def _raw(self, plane: int, row: int, column: int) -> Array:
+        top, left = row * _RAW_TILE[0], column * _RAW_TILE[1]
+        width = min(_RAW_TILE[1], self.shape[1] - left)
+        size = self._samples * self._stored_type.itemsize
+        lines = []
+        for y in range(top, min(top + _RAW_TILE[0], self.shape[0])):
+            strip, line = divmod(y, self._segment[0])
+            start = self._offsets[plane * self._down + strip] + (line * self.shape[1] + left) * size
+            lines.append(self._file.read(start, width * size))
+        return np.frombuffer(b"".join(lines), self._stored_type).reshape(len(lines), width, self._samples)

@@ -1,0 +1,119 @@
+"""Tells tissue from glass, at low resolution.
+
+No threshold is fitted to split the picture in two, since a slide may be all tissue or all glass. Instead the
+glass's own colour is measured where some shows, and tissue is whatever is tinted or darker beside it.
+"""
+
+import numpy as np
+
+from mottle.arrays import Array, Mask
+from mottle.images.pixels import white_of
+from mottle.images.slides.slide import Slide
+
+_SIDE = 1600
+_LEVEL_TOLERANCE = 0.2
+_FINEST_MICRONS = 4.0
+_USUAL_MICRONS = 0.5
+
+# In grey levels out of 255.
+_GLASS_DARKEST, _GLASS_TINT, _GLASS_GRAIN = 185, 14, 4
+_LEAST_TINT, _LEAST_SHADE = 7, 14
+_BORDER_LIGHTEST, _BORDER_TINT = 90, 16
+
+# In microns.
+_SPECK, _GAP, _HOLE, _MARGIN = 30, 60, 500, 12
+
+
+def find_tissue(slide: Slide) -> Mask:
+    """A mask of at most 2,000 pixels a side that spans the whole picture, and errs towards tissue.
+
+    >>> from mottle.images.slides import open_slide
+    >>> from mottle.images.sources import Source
+    >>> pixels = np.full((800, 800, 3), 243, np.uint8)
+    >>> pixels[:, :400] = (220, 150, 200)
+    >>> mask = find_tissue(open_slide(Source("#0", pixels)))
+    >>> bool(mask[:, :50].all()), bool(mask[:, 55:].any()), mask.shape
+    (True, False, (100, 100))
+    """
+    import cv2
+
+    full_microns = slide.full_microns_per_pixel or _USUAL_MICRONS
+    small = slide.reduced(
+        max(max(slide.full_shape) / _SIDE, _FINEST_MICRONS / full_microns, 1), _LEVEL_TOLERANCE
+    )
+    microns = full_microns * max(slide.full_shape) / max(small.shape)
+    colours, damaged = _overview(small)
+    border = _dark_border(colours)
+    light = cv2.blur(colours, (3, 3))
+    shade = _glass_colour(colours) - light
+    # Anything neutral and lighter than the glass is padding, however the glass is tinted.
+    tinted = (_tint(shade) > _LEAST_TINT) & (_tint(light) > _LEAST_TINT / 2)
+    tissue = (tinted | (_highest(shade) > _LEAST_SHADE)) & ~border
+    tissue = _large_parts(tissue, min((_SPECK / microns) ** 2, tissue.size))
+    # Fat is a mesh of thin walls around empty cells.
+    tissue = ~_grown(~_grown(tissue, _GAP / microns), _GAP / microns)
+    tissue = ~_large_parts(~tissue, (_HOLE / microns) ** 2, or_at_edge=True)
+    # What would not decode may be tissue, and has to be met again to be reported.
+    return _grown(tissue & ~border, _MARGIN / microns) | damaged
+
+
+def _overview(small: Slide) -> tuple[Array, Mask]:
+    """The whole picture as float RGB from 0 to 255, and where it is damaged."""
+    pixels, faults = small.read(0, 0, *small.shape)
+    damaged = np.zeros(small.shape, bool)
+    for top, left, bottom, right in faults:
+        damaged[top:bottom, left:right] = True
+    white = 255.0 if pixels.dtype == np.uint8 else white_of(pixels, small.value_range)
+    if pixels.dtype != np.uint8 and small.value_range is None:  # Deep types are seldom filled.
+        white = float(pixels[~damaged].max(initial=0)) or white
+    colours = np.atleast_3d(pixels).astype(np.float32) * np.float32(255 / white)
+    return colours if pixels.ndim == 3 else colours.repeat(3, axis=2), damaged
+
+
+def _glass_colour(colours: Array) -> Array:
+    """The usual colour of what is light, neutral and smooth, or white if there is hardly any."""
+    import cv2
+
+    grain = _highest(cv2.morphologyEx(colours, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)))
+    darkest = -_highest(-colours)
+    glass = (darkest > _GLASS_DARKEST) & (_tint(colours) <= _GLASS_TINT) & (grain <= _GLASS_GRAIN)
+    scanned = glass & (darkest < 255)
+    if scanned.mean() < 0.002:
+        return np.full(3, 255, np.float32)
+    samples = colours[scanned]
+    # Smooth, pale tissue can outnumber the glass, but is never the lighter of the two.
+    lightness = samples[:, 1]
+    return np.asarray(np.median(samples[lightness >= np.quantile(lightness, 0.9) - _LEAST_SHADE / 2], axis=0))
+
+
+def _dark_border(colours: Array) -> Mask:
+    """Black or dark grey areas that reach the picture's edge or its padding, with their blurred rims."""
+    dark = (_highest(colours) < _BORDER_LIGHTEST) & (_tint(colours) < _BORDER_TINT)
+    return _grown(_large_parts(dark, dark.size / 100, or_at_edge=True), 3)
+
+
+def _highest(colours: Array) -> Array:
+    return np.asarray(np.maximum(np.maximum(colours[..., 0], colours[..., 1]), colours[..., 2]))
+
+
+def _tint(colours: Array) -> Array:
+    return np.asarray(_highest(colours) + _highest(-colours))
+
+
+def _grown(mask: Mask, radius: float) -> Mask:
+    import cv2
+
+    side = 2 * min(max(1, round(radius)), 20) + 1
+    return np.asarray(
+        cv2.dilate(mask.astype(np.uint8), cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side))), bool
+    )
+
+
+def _large_parts(mask: Mask, least_area: float, *, or_at_edge: bool = False) -> Mask:
+    import cv2
+
+    count, parts = cv2.connectedComponents(mask.astype(np.uint8))
+    kept = np.bincount(parts.ravel(), minlength=count) >= least_area
+    if or_at_edge:
+        kept[np.concatenate([parts[0], parts[-1], parts[:, 0], parts[:, -1]]).astype(np.intp)] = True
+    return np.asarray(kept[parts.astype(np.intp)] & mask)
