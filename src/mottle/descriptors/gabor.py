@@ -18,9 +18,9 @@ from mottle.descriptors.base import MapDescriptor
 from mottle.descriptors.cells import Cells, sliding_cells
 from mottle.descriptors.pooling import count_pixels
 from mottle.descriptors.separable import describe_whole, flat_run, fold, wave_taps, window_inside
-from mottle.descriptors.vectors import LANES, load, multiply_add, repeat, square_root, store
 from mottle.errors import OptionError, require_between, require_whole
 from mottle.jit import kernel
+from mottle.vectors import LANES, load, multiply_add, repeat, square_root, store
 
 _SIGMA = 0.4
 _LONGEST_WAVELENGTH = 128

@@ -17,9 +17,9 @@ from mottle.descriptors.base import MapDescriptor
 from mottle.descriptors.cells import Cells
 from mottle.descriptors.pooling import count_labels
 from mottle.descriptors.separable import describe_whole, flat_run, fold, wave_taps, window_inside
-from mottle.descriptors.vectors import LANES, at_least, load, multiply_add, repeat, store
 from mottle.errors import OptionError, require_whole
 from mottle.jit import kernel
+from mottle.vectors import LANES, at_least, load, multiply_add, repeat, store
 
 _BITS = 8
 _LARGEST_WINDOW = 31

@@ -17,9 +17,9 @@ from mottle.arrays import Array, Floats, Mask
 from mottle.descriptors.base import MapDescriptor
 from mottle.descriptors.cells import grid_cells
 from mottle.descriptors.pixels import checked_mask, unit_stack
-from mottle.descriptors.vectors import LANES, load, multiply_add, repeat
 from mottle.errors import PictureError
 from mottle.jit import kernel
+from mottle.vectors import LANES, load, multiply_add, repeat
 
 
 def wave_taps(window: Floats, frequency: float) -> Floats:

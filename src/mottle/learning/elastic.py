@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from mottle.arrays import Array, Floats, Integers
-from mottle.descriptors.vectors import LANES, at_least, load, multiply_add, repeat, store
 from mottle.jit import kernel
+from mottle.vectors import LANES, at_least, load, multiply_add, repeat, store
 
 GRID, REGIONS = 8, 4
 """Cells and regions along a grid's side. They are fixed, so that loops over them unroll."""

@@ -14,7 +14,6 @@ from mottle import limits
 from mottle.arrays import Array, Floats, Integers, Mask
 from mottle.descriptors.base import MapDescriptor
 from mottle.descriptors.cells import Cells
-from mottle.descriptors.lanes import add, multiply
 from mottle.descriptors.lbp.descriptor import LBP
 from mottle.descriptors.lbp.functions import Size, chosen_cells, nothing_to_count
 from mottle.descriptors.lbp.mappings import Labelling, Mapping, make_labelling
@@ -24,6 +23,7 @@ from mottle.descriptors.pixels import checked_mask, kernel_ready, unit_stack
 from mottle.descriptors.pooling import count_labels
 from mottle.errors import OptionError
 from mottle.jit import kernel
+from mottle.lanes import add, multiply
 
 Range = tuple[float, float]
 

@@ -17,9 +17,9 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from mottle.arrays import Array, Integers
-from mottle.descriptors.lanes import bit_count
 from mottle.errors import OptionError, require_whole, unknown_name
 from mottle.jit import kernel
+from mottle.lanes import bit_count
 
 Mapping = Literal["raw", "ri", "u2", "riu2"]
 

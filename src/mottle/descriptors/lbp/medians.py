@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 
 from mottle.arrays import Array, Integers
-from mottle.descriptors.lanes import add
 from mottle.jit import kernel
+from mottle.lanes import add
 
 WIDEST = 15
 """The widest window whose pixels a byte can count."""

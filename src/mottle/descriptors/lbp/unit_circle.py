@@ -13,8 +13,8 @@ from numba import types
 from numba.extending import overload
 
 from mottle.arrays import Array
-from mottle.descriptors.lanes import add, multiply_high, subtract
 from mottle.jit import kernel
+from mottle.lanes import add, multiply_high, subtract
 
 _SLOPE = math.sqrt(2) - 1
 

@@ -172,7 +172,10 @@ class FaceEvaluation(Result):
     @property
     def split(self) -> str:
         strangers = int(np.sum(self.truth == STRANGER))
-        return f"{len(self.truth) - strangers:,} pictures of enrolled people and {strangers:,} of strangers, none of them enrolled"
+        enrolled = len(self.truth) - strangers
+        return (
+            f"{enrolled:,} pictures of enrolled people and {strangers:,} of strangers, all new to the gallery"
+        )
 
     @cached_property
     def roc(self) -> list[tuple[float, float, float]]:

@@ -63,13 +63,8 @@ class _Tally:
         return Legend(self._checksum, levels_up(target), boxes).to_bytes()
 
 
-def _model_bytes(extractor: Extractor) -> bytes:
-    extractor.write(stream := io.BytesIO())
-    return stream.getvalue()
-
-
 def _add_members(archive: zipfile.ZipFile, extractor: Extractor, legend: bytes, **arrays: Array) -> None:
-    for name, content in ((EXTRACTOR_MEMBER, _model_bytes(extractor)), (LEGEND_MEMBER, legend)):
+    for name, content in ((EXTRACTOR_MEMBER, extractor.to_bytes()), (LEGEND_MEMBER, legend)):
         arrays[name] = np.frombuffer(content, np.uint8)
     for name, array in arrays.items():
         with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
@@ -111,7 +106,7 @@ def _write_parquet(path: Path, target: Path, extractor: Extractor, batches: Batc
     from pyarrow import parquet
 
     columns = [("path", pyarrow.string()), *((name, pyarrow.float32()) for name in extractor.names())]
-    schema = pyarrow.schema(columns, metadata={MARK: base64.b64encode(_model_bytes(extractor))})
+    schema = pyarrow.schema(columns, metadata={MARK: base64.b64encode(extractor.to_bytes())})
     tally = _Tally(batches)
     paths: list[str] = []
     held: list[Floats] = []
