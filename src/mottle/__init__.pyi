@@ -30,6 +30,7 @@ from .tasks.classify.training import train as train
 from .tasks.extractor import extract as extract
 from .tasks.faces.faces import Faces as Faces
 from .tasks.grouping.grouping import group as group
+from .tasks.mapping.mapping import texture_map as texture_map
 from .tasks.matching.matching import match as match
 from .tasks.similarity import similar as similar
 from .tasks.storage import load as load

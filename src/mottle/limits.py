@@ -23,3 +23,9 @@ MATRIX_BYTES = 16 * 2**30
 
 GROUPS = 1000
 """Groups that k-means is asked for."""
+
+CELL_SIDE = 4096
+"""Pixels along the side of a map's cell or window."""
+
+MAP_LABELS = 254
+"""Labels in a map. With background and damage, they fit a byte."""

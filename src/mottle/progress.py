@@ -1,7 +1,8 @@
 """Progress and messages. They go to the ``mottle`` logger, and the command line draws them."""
 
 import logging
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, field
 
 log = logging.getLogger("mottle")
 
@@ -13,6 +14,7 @@ class Progress:
     description: str
     total: int | None
     done: int = 0
+    started: float = field(default_factory=time.monotonic)
 
     def __post_init__(self) -> None:
         self.advance(0)

@@ -7,7 +7,8 @@ from collections.abc import Callable, Sequence
 from cyclopts import App, CycloptsError, Parameter
 
 from mottle import __version__
-from mottle.cli import classify, faces, features, group, match, models, similar
+from mottle.cli import classify, faces, features, group, mapping, match, models, similar
+from mottle.cli.common import resources
 from mottle.cli.console import messages_shown, say
 from mottle.errors import MottleError, OptionError
 
@@ -30,6 +31,7 @@ _COMMANDS: list[Callable[..., int]] = [
     match.match,
     similar.similar,
     group.group,
+    mapping.map,
     features.features,
     features.show,
     models.info,
@@ -44,7 +46,7 @@ app.register_install_completion_command()
 def run(arguments: Sequence[str]) -> int:
     """Run one command, and return its exit status."""
     try:
-        with messages_shown():
+        with messages_shown(), resources:
             status = int(app(arguments, exit_on_error=False) or 0)
         if {*arguments[:1]} & {"features", "show"} and {*arguments} & {*app.help_flags}:
             from mottle.features.catalogue import catalogue  # Too slow to import for every command's help.

@@ -4,6 +4,7 @@ import json
 import shlex
 import sys
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -17,6 +18,9 @@ if TYPE_CHECKING:
     from mottle.tasks.results import Result
 
 DONE, DONE_IN_PART = 0, 3
+resources = ExitStack()
+"""What a command holds until it ends."""
+
 Output = Annotated[Path, Parameter(name=["--output", "-o"])]
 Range = Annotated[
     tuple[float, float] | None,
@@ -25,6 +29,7 @@ Range = Annotated[
         help="Black and white in pictures deeper than 8 bits, as in --range 0 4095.",
     ),
 ]
+Count = Annotated[int | None, Parameter(name=["-k", "--k"])]
 OptionalOutput = Annotated[Path | None, Parameter(name=["--output", "-o"])]
 
 
@@ -34,6 +39,9 @@ class Reading:
     workers: int | None = None
     """How many pictures to work on at once. By default, one for each core."""
 
+    scheduler: str | None = None
+    """The address of a Dask scheduler whose workers read the pictures, as in tcp://host:8786."""
+
     range: Range = None
 
     def keywords(self) -> dict[str, Any]:
@@ -41,7 +49,13 @@ class Reading:
         import cv2
 
         cv2.setNumThreads(1)  # The workers already fill the cores.
-        return {"workers": self.workers, "value_range": self.range}
+        keywords: dict[str, Any] = {"workers": self.workers, "value_range": self.range}
+        if self.scheduler:
+            from mottle.cluster import connected
+
+            executor, threads = resources.enter_context(connected(self.scheduler))
+            keywords |= {"executor": executor, "workers": threads if self.workers is None else self.workers}
+        return keywords
 
 
 @Parameter(name="*", group="Results")

@@ -2,8 +2,10 @@
 
 import logging
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 from mottle.progress import Progress, log
@@ -13,6 +15,7 @@ if TYPE_CHECKING:
 
 # Control characters in a file's or class's name must not reach the terminal as commands.
 _VISIBLE = {code: f"\\x{code:02x}" for code in [*range(32), *range(127, 160)]}
+_LINE_SECONDS = 10
 
 
 def visible(text: object) -> str:
@@ -53,11 +56,12 @@ def _readable(value: object) -> str:
 
 
 class _Messages(logging.Handler):
-    """Prints the library's messages and, on a terminal, draws its latest progress as a bar."""
+    """Prints the library's messages and its progress: a bar on a terminal, and otherwise a line now and then."""
 
     def __init__(self) -> None:
         super().__init__()
         self._bar: Any = None
+        self._last_line = 0.0
         self._shown: Progress | None = None
 
     def emit(self, record: logging.LogRecord) -> None:
@@ -66,6 +70,16 @@ class _Messages(logging.Handler):
             say(record.getMessage())
         elif sys.stderr.isatty():
             self._draw(progress)
+        elif (
+            time.monotonic() > max(progress.started, self._last_line) + _LINE_SECONDS
+            and progress.done
+            and progress.total
+        ):
+            self._last_line = time.monotonic()
+            left = timedelta(
+                seconds=round((self._last_line - progress.started) * (progress.total / progress.done - 1))
+            )
+            say(f"{progress.description}: {progress.done:,} of {progress.total:,}, {left} left")
 
     def _draw(self, progress: Progress) -> None:
         if progress is not self._shown:
@@ -107,9 +121,11 @@ def messages_shown() -> Iterator[None]:
     level = log.level
     log.setLevel(logging.DEBUG)
     log.addHandler(_messages)
+    log.propagate = False
     try:
         yield
     finally:
         clear_progress()
         log.removeHandler(_messages)
         log.setLevel(level)
+        log.propagate = True

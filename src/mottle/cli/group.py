@@ -1,16 +1,11 @@
 """The command that sorts pictures into groups."""
 
 from pathlib import Path
-from typing import Annotated
 
-from cyclopts import Parameter
-
-from mottle.cli.common import READING, RESULTS, OptionalOutput, Reading, Results
+from mottle.cli.common import READING, RESULTS, Count, OptionalOutput, Reading, Results
 from mottle.cli.console import say
 from mottle.errors import OptionError
 from mottle.progress import counted
-
-Count = Annotated[int | None, Parameter(name=["-k", "--k"])]
 
 
 def group(

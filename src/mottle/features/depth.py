@@ -44,21 +44,33 @@ class Depth:
         pixels = picture.pixels
         if pixels.dtype == np.uint8 and picture.value_range is None:
             return pixels
-        low, high = self._range(picture)
+        unit = self._unit(pixels, picture.value_range, lenient=self.given is not None)
+        low, high = self._range(pixels.dtype, picture.value_range)
+        rounding = 0.0 if pixels.dtype.kind == "f" else min(0.5 * 255 / (high - low), 0.13)
+        return _narrowed(unit, rounding + 1e-4)
+
+    def scaled_tile(self, pixels: Array, stated: Range | None) -> Array:
+        """Like `scaled`, but a pixel's value never depends on the others, so that all tiles of a slide agree."""
+        if pixels.dtype == np.uint8 and stated is None:
+            return pixels
+        return self._unit(
+            pixels, stated, lenient=self.given is not None or pixels.dtype.name in (self.learnt or {})
+        )
+
+    def _unit(self, pixels: Array, stated: Range | None, *, lenient: bool) -> Array:
+        low, high = self._range(pixels.dtype, stated)
         unit = ((pixels.astype(np.result_type(pixels, np.float32)) - low) / (high - low)).astype(np.float32)
         if unit.min() < 0 or unit.max() > 1:
-            if self.given is None and np.mean(np.abs(unit - 0.5) > 0.5 + _FLOAT_SLACK) > _MOST_CLIPPED:
+            if not lenient and np.mean(np.abs(unit - 0.5) > 0.5 + _FLOAT_SLACK) > _MOST_CLIPPED:
                 raise PictureError(
                     f"its values, {pixels.min():g} to {pixels.max():g}, lie far outside the range {low:g} to "
                     f"{high:g}: state black and white with --range (value_range in Python)"
                 )
             np.clip(unit, 0, 1, out=unit)
-        rounding = 0.0 if pixels.dtype.kind == "f" else min(0.5 * 255 / (high - low), 0.13)
-        return _narrowed(unit, rounding + 1e-4)
+        return unit
 
-    def _range(self, picture: Picture) -> Range:
-        dtype = picture.pixels.dtype
-        stated = picture.value_range if dtype == np.uint8 else self.given or picture.value_range
+    def _range(self, dtype: np.dtype, stated: Range | None) -> Range:
+        stated = stated if dtype == np.uint8 else self.given or stated
         if stated:
             return stated
         if self.learnt is None:

@@ -66,7 +66,7 @@ def extract_batches(
     """The rows of consecutive runs of pictures. May raise `RangeNeededError` unless the depth is settled."""
     progress = Progress("Reading pictures", len(sources))
     most = max(1, min(len(sources) // (4 * pool.size), _CHUNK_ROW_BYTES // (4 * recipe.length)))
-    chunks = chunked(sources, most)
+    chunks = chunked(sources, most, pool)
     start = 0
     describe = partial(describe_sources, recipe, fingerprints=fingerprints)
     for rows, digests, shapes, prints, faults in pool.map(describe, chunks):
@@ -134,19 +134,21 @@ def _matrix(count: int, recipe: Recipe) -> Floats:
 
 def surveyed(sources: Sequence[Source], recipe: Recipe, pool: Pool) -> Recipe:
     """The recipe with the range of the deep pictures among these, which costs one more reading of them all."""
-    chunks = chunked(sources, max(1, len(sources) // (4 * pool.size)))
+    chunks = chunked(sources, max(1, len(sources) // (4 * pool.size)), pool)
     learnt = learn_ranges(each for found in pool.map(partial(_extremes, recipe), chunks) for each in found)
     for kind, (low, high) in learnt.items():
         log.info("Taking %g as black and %g as white in the %s pictures.", low, high, kind)
     return replace(recipe, depth=replace(recipe.depth, learnt=learnt))
 
 
-def chunked(sources: Sequence[Source], most: int) -> Iterator[list[Source]]:
+def chunked(sources: Sequence[Source], most: int, pool: Pool) -> Iterator[list[Source]]:
     """Runs of pictures that are long enough to hide the cost of a task, and short enough to share out."""
     chunk: list[Source] = []
     weight = 0
     for source in sources:
-        chunk.append(source)
+        # A worker elsewhere has a working folder of its own.
+        elsewhere = pool.executor is not None and isinstance(source.content, Path)
+        chunk.append(replace(source, content=Path(str(source.content)).absolute()) if elsewhere else source)
         with suppress(OSError):  # Reading names the fault.
             weight += (
                 source.content.stat().st_size if isinstance(source.content, Path) else source.content.size

@@ -1,5 +1,6 @@
 """The model file: an ``.npz`` with a versioned JSON header, read without pickle and written atomically."""
 
+import io
 import json
 import math
 import zipfile
@@ -27,6 +28,7 @@ _KINDS = {
     "references": "mottle.tasks.matching.model:References",
     "groups": "mottle.tasks.grouping.model:Groups",
     "faces": "mottle.tasks.faces.gallery:Gallery",
+    "segmentation": "mottle.tasks.mapping.model:Segmentation",
     "extractor": "mottle.tasks.extractor:Extractor",
 }
 DAMAGE = (
@@ -69,6 +71,11 @@ class Model(ABC):
         arrays = {_HEADER: np.frombuffer(json.dumps(header, allow_nan=False).encode(), np.uint8), **arrays}
         write: Any = np.savez_compressed if self.compressed else np.savez
         write(stream, **arrays)
+
+    def to_bytes(self) -> bytes:
+        """The model file's content."""
+        self.write(stream := io.BytesIO())
+        return stream.getvalue()
 
     def __repr__(self) -> str:
         return f"<mottle {self.kind}: {self.info()['features']}>"

@@ -115,7 +115,9 @@ def look_through(
         progress = Progress("Reading faces", len(collection.sources))
         here = pool if len(collection.sources) > 1 else Pool(1)
         chunks = chunked(
-            collection.sources, max(1, min(len(collection.sources) // (4 * here.size), _PICTURES_PER_TASK))
+            collection.sources,
+            max(1, min(len(collection.sources) // (4 * here.size), _PICTURES_PER_TASK)),
+            here,
         )
         for some in here.local.map(outcomes, here.map(partial(_look, looking), chunks)):
             progress.advance(len(some))

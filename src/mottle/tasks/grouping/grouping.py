@@ -109,16 +109,9 @@ def _fit(sample: Extracted, k: int | None, features: str, diffuse: bool) -> tupl
         [max(np.median(distances[index == each]), floor) for each in range(len(centres))], np.float32
     )
     variance = float(squares.mean()) + 1e-6
+    fence = _fence(distances / radii[index])
     model = Groups(
-        sample.recipe,
-        features,
-        encoder,
-        manifold,
-        centres,
-        variance,
-        means,
-        radii,
-        _fence(distances / radii[index]),
+        sample.recipe, features, encoder, manifold, centres, variance, means, radii, fence, sample.usual_shape
     )
     return model, attempts, reason
 

@@ -62,6 +62,9 @@ class Groups(Model):
     fence: float
     """The `Placed.distance` past which a picture is an outlier."""
 
+    picture_shape: tuple[int, int]
+    """The grouped pictures' median height and width."""
+
     @property
     def classes(self) -> tuple[str, ...]:
         return tuple(str(number + 1) for number in range(len(self.centres)))

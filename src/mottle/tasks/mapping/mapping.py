@@ -1,0 +1,181 @@
+"""From large pictures to maps of their textures."""
+
+import io
+from concurrent.futures import Executor
+from os import PathLike
+from pathlib import Path
+from typing import get_args
+
+from mottle.errors import ModelFileError, OptionError, require_between, require_whole, unknown_name
+from mottle.features.depth import Range
+from mottle.features.tiles import cell_recipe
+from mottle.images.inputs import Input
+from mottle.images.slides import collect_slides
+from mottle.limits import CELL_SIDE, MAP_LABELS
+from mottle.outputs import check_output, make_output_folder
+from mottle.parallel import Pool, cores, serial_blas
+from mottle.tasks.mapping.cell_store import own_facts
+from mottle.tasks.mapping.export import check_outputs
+from mottle.tasks.mapping.fitting import fit_segmentation
+from mottle.tasks.mapping.model import Segmentation
+from mottle.tasks.mapping.pieces import Mapper
+from mottle.tasks.mapping.results import TextureMap
+from mottle.tasks.mapping.streaming import Run, features_path
+from mottle.tasks.mapping.subjects import Background, Subject, common_scale, open_subjects, stems_of
+from mottle.tasks.mapping.workbook import key_of, open_workbook
+from mottle.tasks.reading import account, noted
+from mottle.tasks.results import Intake
+from mottle.tasks.storage import Model, load, read_model
+
+MODEL_NAME, AREAS_NAME = "textures.mottle", "areas.csv"
+_CELL = 16
+_MOST_DEFAULT_WORKERS = 8
+"""Each holds a tile and its features, and this many stay within 1 GB."""
+
+
+@serial_blas()
+def texture_map(
+    images: Input,
+    output: str | PathLike[str] | None = None,
+    *,
+    k: int | None = None,
+    model: Model | str | PathLike[str] | None = None,
+    features: str | None = None,
+    cell: int | None = None,
+    stride: int | None = None,
+    microns_per_pixel: float | None = None,
+    background: Background = "auto",
+    save_features: bool = False,
+    value_range: Range | None = None,
+    workers: int | None = None,
+    executor: Executor | None = None,
+) -> TextureMap:
+    """Label the regions of pictures of any size, with each label meaning the same on all of them.
+
+    Args:
+        images: Slides, pictures, folders of them, or arrays.
+        output: The folder for the labels, outlines, areas and model. The same call resumes a run that stopped.
+        k: How many textures to find; by default it is chosen.
+        model: In place of finding textures: one from an earlier map, a classifier, references or groups.
+        features: A spec of descriptors that pool by cell; by default ``regions``.
+        cell: The side of a cell in pixels; by default 16, or the size of a model's pictures.
+        stride: Pixels from cell to cell; by default a cell, or half of one of a model's pictures.
+        microns_per_pixel: The scale to work at; by default the coarsest that the slides state.
+        background: ``"glass"`` skips bare glass, ``"none"`` maps everything, ``"auto"`` skips it on slides only.
+        save_features: Keep each cell's features in a Zarr array.
+        value_range: Black and white in pictures deeper than 8 bits.
+        workers: How many tiles to work on at once.
+        executor: Where to work on them, such as a Dask client's ``get_executor()``.
+    """
+    folder = None if output is None else Path(output)
+    mapper = None if model is None else _mapper(model, k=k, features=features)
+    shape, stride = _lattice(mapper, cell, stride)
+    k = None if k is None else require_whole("k", k, 1, MAP_LABELS)
+    if microns_per_pixel is not None:
+        require_between("microns_per_pixel", microns_per_pixel, 1e-4, 1e9)
+    if background not in get_args(Background):
+        raise unknown_name("background", background, get_args(Background))
+    if save_features and folder is None:
+        raise OptionError("features need somewhere to be kept: give an output folder")
+    features = "regions" if features in (None, "auto") else str(features)
+    recipe = mapper.recipe.with_range(value_range) if mapper else cell_recipe(features, value_range)
+    pool = Pool(min(cores(), _MOST_DEFAULT_WORKERS) if workers is None else workers, executor)
+
+    collection = collect_slides(images)
+    sources = collection.sources
+    if folder:
+        _check_folder(
+            folder, stems_of(sources), [each.content for each in sources], mapper is None, save_features
+        )
+    if microns_per_pixel is None:
+        microns_per_pixel = (
+            mapper.microns_per_pixel if isinstance(mapper, Segmentation) else common_scale(sources)
+        )
+
+    with open_workbook(folder) as workbook:
+        subjects, skipped = open_subjects(sources, microns_per_pixel, background, workbook, pool)
+        if not subjects:
+            account(collection, skipped, 0)
+        remarks = _scale_remarks(subjects, microns_per_pixel)
+        if mapper is None:
+            options = {
+                "features": features,
+                "k": k,
+                "cell": shape[0],
+                "stride": stride,
+                "microns_per_pixel": microns_per_pixel,
+            }
+            key = key_of([subject.slide.identity for subject in subjects], recipe, background, options)
+            if (stored := workbook.recall(key)) is None:
+                workbook.remember(
+                    key, stored := fit_segmentation(subjects, recipe, pool=pool, **options).to_bytes()
+                )  # type: ignore[arg-type]
+            mapper = _mapper(read_model(io.BytesIO(stored), Path(MODEL_NAME)))
+            recipe = mapper.recipe
+            if folder:
+                mapper.save(folder / MODEL_NAME)
+        pictures, unread = Run(mapper, recipe, shape, stride, folder, save_features, workbook).map(
+            subjects, pool
+        )
+
+    intake = account(collection, skipped + unread, len(pictures)) + remarks
+    reason = mapper.reason if model is None and isinstance(mapper, Segmentation) else "those of the model"
+    result = TextureMap(pictures, mapper.classes, reason, mapper, intake)
+    if folder:
+        result.save_csv(folder / AREAS_NAME)
+    return result
+
+
+def _mapper(model: Model | str | PathLike[str], **fixed: object) -> Mapper:
+    if given := [name for name, value in fixed.items() if value is not None]:
+        raise OptionError(
+            f"a model has its own {' and '.join(given)}: leave that out, or leave out the model"
+        )
+    loaded = load(model) if isinstance(model, str | PathLike) else getattr(model, "model", model)
+    if not isinstance(loaded, Mapper):
+        raise ModelFileError(
+            f"{model} cannot label regions: give a model from mottle map, train, match or group"
+        )
+    if len(loaded.classes) > MAP_LABELS:
+        raise ModelFileError(
+            f"the model has {len(loaded.classes):,} classes, and a map holds at most {MAP_LABELS}"
+        )
+    return loaded
+
+
+def _lattice(mapper: Mapper | None, cell: int | None, stride: int | None) -> tuple[tuple[int, int], int]:
+    """A cell's shape, and the stride."""
+    if isinstance(mapper, Segmentation):
+        if cell not in (None, mapper.cell) or stride not in (None, mapper.stride):
+            raise OptionError(
+                f"the model was made with cell {mapper.cell} and stride {mapper.stride}: leave them out"
+            )
+        return (mapper.cell, mapper.cell), mapper.stride
+    shape = (cell, cell) if cell is not None else mapper.picture_shape if mapper else (_CELL, _CELL)
+    for side in shape:
+        require_whole("cell", side, 1, CELL_SIDE)
+    usual = max(1, min(shape) // 2) if mapper else shape[0]
+    return shape, usual if stride is None else require_whole("stride", stride, 1, min(shape))
+
+
+def _check_folder(
+    folder: Path, stems: list[str], inputs: list[object], fitting: bool, save_features: bool
+) -> None:
+    """Refuse now whatever would be refused after hours of work."""
+    check_outputs(folder, stems, inputs)
+    check_output(folder / AREAS_NAME, "table", inputs)
+    if fitting:
+        check_output(folder / MODEL_NAME, "model", inputs)
+    for stem in stems if save_features else ():
+        own_facts(features_path(folder, stem))
+    make_output_folder(folder)
+
+
+def _scale_remarks(subjects: list[Subject], microns_per_pixel: float | None) -> Intake:
+    unscaled = [subject.name for subject in subjects if subject.slide.full_microns_per_pixel is None]
+    if microns_per_pixel is None or not unscaled:
+        return Intake()
+    which = unscaled[0] if len(unscaled) == 1 else f"{unscaled[0]} and {len(unscaled) - 1:,} more"
+    return noted(
+        f"No scale is stated in {which}, so that is read as it is and not at {microns_per_pixel:g} µm a pixel."
+    )

@@ -1,0 +1,66 @@
+"""Textures that were found without labels, with which further pictures can be mapped."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, NoReturn
+
+import numpy as np
+
+from mottle.arrays import Array, Floats, Mask
+from mottle.errors import ModelFileError, require_between
+from mottle.features.encoder import Encoder
+from mottle.features.recipe import Recipe
+from mottle.features.tiles import require_pooled
+from mottle.learning.segmenting import Segmenter
+from mottle.limits import CELL_SIDE
+from mottle.tasks.storage import Model
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Segmentation(Model):
+    """Labels cells, from 1. Made by `mottle.texture_map`."""
+
+    kind: ClassVar[str] = "segmentation"
+
+    recipe: Recipe
+    features: str
+    cell: int
+    stride: int
+    microns_per_pixel: float | None
+    """The scale at which slides are read, if they state theirs."""
+
+    encoder: Encoder
+    segmenter: Segmenter
+    reason: str
+    """Why there are this many labels."""
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return tuple(f"texture {number + 1}" for number in range(self.segmenter.k))
+
+    def label(self, features: Floats, usable: Mask) -> Array:
+        """Each cell's index into `classes`, given a grid of the recipe's rows."""
+        return self.segmenter.label(encoded_grid(self.encoder, features), usable)
+
+    def predict(self, *_: object, **__: object) -> NoReturn:
+        raise ModelFileError("this model labels regions, not whole pictures: give it to mottle map --model")
+
+    def info(self) -> dict[str, Any]:
+        return {
+            "kind": self.kind,
+            "features": self.features,
+            "labels": self.segmenter.k,
+            "cell": self.cell,
+            "stride": self.stride,
+            "microns_per_pixel": self.microns_per_pixel,
+            "recipe": self.recipe.spec,
+        }
+
+    def check(self) -> None:
+        require_pooled(self.recipe.blocks)
+        require_between("cell", self.cell, 1, CELL_SIDE)
+        require_between("stride", self.stride, 1, self.cell)
+        self.label(np.zeros((2, 2, self.recipe.length), np.float32), np.ones((2, 2), bool))
+
+
+def encoded_grid(encoder: Encoder, features: Floats) -> Floats:
+    return encoder.apply(features.reshape(-1, features.shape[2])).reshape(*features.shape[:2], -1)

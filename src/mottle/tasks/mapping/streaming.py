@@ -1,0 +1,144 @@
+"""Labelling every tile of every picture, going on from where an earlier run stopped."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from mottle.arrays import Array
+from mottle.descriptors.spaces import as_bytes
+from mottle.errors import PictureError
+from mottle.features.recipe import Recipe
+from mottle.features.tiles import Lattice, Tile
+from mottle.images.sources import Skipped
+from mottle.parallel import Pool
+from mottle.progress import Progress, counted, log
+from mottle.tasks.mapping.cell_store import CellStore
+from mottle.tasks.mapping.export import finish_picture
+from mottle.tasks.mapping.model import Segmentation
+from mottle.tasks.mapping.pieces import Labelled, Mapper, Piece, label_piece, overview_box
+from mottle.tasks.mapping.results import MappedPicture
+from mottle.tasks.mapping.subjects import Subject
+from mottle.tasks.mapping.workbook import StoredGrid, Workbook, key_of
+
+TILE_SIDE = 1536
+_TILE_VALUES = 2**22
+_GLASS = 244
+
+
+@dataclass(eq=False)
+class _Job:
+    """One picture's part of a run."""
+
+    subject: Subject
+    lattice: Lattice
+    tile: tuple[int, int]
+    halo: int
+    key: str
+    store: CellStore | None
+    finished: set[Tile]
+    damaged: set[Tile] = field(default_factory=set)
+    fault: str | None = None
+
+    def pieces(self) -> Iterator[Piece]:
+        every = self.subject.pieces(self.lattice, self.tile, self.halo)
+        return (piece for piece in every if piece.tile not in self.finished)
+
+
+@dataclass(frozen=True)
+class Run:
+    model: Mapper
+    recipe: Recipe
+    cell: tuple[int, int]
+    stride: int
+    folder: Path | None
+    save_features: bool
+    workbook: Workbook
+
+    def map(self, subjects: list[Subject], pool: Pool) -> tuple[list[MappedPicture], list[Skipped]]:
+        """The pictures that were mapped, and what could not be read."""
+        model_key = hashlib.sha256(self.model.to_bytes()).hexdigest()
+        jobs = [self._job(subject, model_key) for subject in subjects]
+        self.workbook.forget_the_rest()
+        if resumed := sum(len(job.finished) for job in jobs):
+            log.info("Going on from %s that an earlier run finished.", counted(resumed, "tile"))
+        tiles = [[piece.tile for piece in job.pieces()] for job in jobs]
+        progress = Progress("Mapping tiles", sum(map(len, tiles)))
+        # One stream over all the pictures, so that workers go on while a finished one is written out.
+        work = partial(label_piece, self.model, self.recipe, self.save_features)
+        pictures, skipped = [], []
+        with closing(pool.map(work, (piece for job in jobs for piece in job.pieces()))) as outcomes:
+            for job, own in zip(jobs, tiles, strict=True):
+                for tile, outcome in zip(own, outcomes, strict=False):
+                    self._keep(job, tile, outcome)
+                    progress.advance()
+                if job.fault is None:
+                    pictures.append(self._finished(job))
+                if job.fault or job.damaged:
+                    skipped.append(Skipped(job.subject.name, job.fault or _damage_in_words(job.damaged)))
+        return pictures, skipped
+
+    def _job(self, subject: Subject, model_key: str) -> _Job:
+        slide = subject.slide
+        lattice = Lattice(slide.shape, self.cell, self.stride)
+        halo = self.model.segmenter.reach if isinstance(self.model, Segmentation) else 0
+        side = max(1, min(TILE_SIDE // self.stride, int((_TILE_VALUES / self.recipe.length) ** 0.5)))
+        tile = side, side
+        options = self.recipe.depth, lattice, tile, slide.microns_per_pixel, subject.packed_tissue is None
+        key = key_of(model_key, slide.identity, subject.stem, self.save_features, *options)
+        store, finished = None, self.workbook.finished(key)
+        if self.folder and self.save_features:
+            store = CellStore(features_path(self.folder, subject.stem), key, self.recipe, lattice, tile)
+            finished = finished if store.resumed else self.workbook.restarted(key)
+        return _Job(subject, lattice, tile, halo, key, store, finished)
+
+    def _keep(self, job: _Job, tile: Tile, outcome: Labelled | PictureError) -> None:
+        if isinstance(outcome, PictureError):
+            job.fault = job.fault or str(outcome)
+            return
+        if job.store and outcome.features is not None:
+            job.store.add(tile, outcome.features)
+        self.workbook.add(job.key, tile, outcome)
+        job.damaged.update(outcome.damaged)
+
+    def _finished(self, job: _Job) -> MappedPicture:
+        subject = job.subject
+        labels, uncertainty = (
+            StoredGrid(self.workbook, job.key, name, job.lattice.shape) for name in ("labels", "uncertainty")
+        )
+        return finish_picture(
+            subject.name,
+            subject.stem,
+            self.folder,
+            slide=subject.slide,
+            display=lambda pixels: as_bytes(self.recipe.depth.scaled_tile(pixels, subject.slide.value_range)),
+            labels=labels,
+            uncertainty=None if isinstance(self.model, Segmentation) else uncertainty,
+            stride=self.stride,
+            overview=self._overview(job),
+            names=self.model.classes,
+        )
+
+    def _overview(self, job: _Job) -> Array:
+        """Put together from the tiles, so that no slide is read a second time."""
+        lattice = job.lattice
+        whole = overview_box(Tile(0, 0, *lattice.picture), lattice.picture)
+        overview = np.full((whole.bottom + 1, whole.right + 1, 3), _GLASS, np.uint8)
+        for tile, preview in self.workbook.stored(job.key, "preview", Tile(0, 0, *lattice.shape)):
+            box = overview_box(lattice.squares(tile), lattice.picture)
+            overview[box.inside(whole)] = cv2.imdecode(np.frombuffer(preview, np.uint8), cv2.IMREAD_COLOR)
+        return overview[:-1, :-1].copy()
+
+
+def features_path(folder: Path, stem: str) -> Path:
+    return folder / f"{stem}.features.zarr"
+
+
+def _damage_in_words(damaged: set[Tile]) -> str:
+    first = min(damaged)
+    return f"parts of it cannot be read, the first at x={first.left}, y={first.top}; they are labelled as damaged (255)"

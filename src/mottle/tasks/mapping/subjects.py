@@ -1,0 +1,154 @@
+"""The pictures to map: opened, brought to one scale, and cut into pieces."""
+
+import io
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from mottle.arrays import Mask
+from mottle.errors import PictureError
+from mottle.features.tiles import Lattice, Tile
+from mottle.images.slides import Slide, find_tissue, open_slide
+from mottle.images.sources import Skipped, Source
+from mottle.parallel import Pool
+from mottle.progress import Progress
+from mottle.tasks.mapping.pieces import Piece
+from mottle.tasks.mapping.workbook import Workbook, key_of
+
+Background: TypeAlias = Literal["auto", "glass", "none"]
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    name: str
+    stem: str
+    """How its output files begin."""
+
+    slide: Slide
+    packed_tissue: bytes | None
+    """A low-resolution mask, compressed because there may be hundreds; None if nothing is background."""
+
+    def pieces(self, lattice: Lattice, shape: tuple[int, int], halo: int = 0) -> Iterator[Piece]:
+        """The tiles of a lattice that hold any tissue."""
+        mask = self._tissue()
+        for tile in lattice.tiles(shape):
+            around = tile.grown(halo, lattice.shape)
+            tissue = _at_cells(mask, lattice, around)
+            if tissue[tile.inside(around)].any():
+                yield Piece(self.slide, lattice, tile, around, tissue)
+
+    def drawn(self, lattice: Lattice, side: int, count: int, random: np.random.Generator) -> list[Piece]:
+        """At most ``count`` distinct square tiles, each drawn as often as it holds tissue."""
+        mask = self._tissue()
+        places = np.argwhere(mask)
+        if not len(places):
+            return []
+        points = (
+            places[random.integers(len(places), size=4 * count)] + random.random((4 * count, 2))
+        ) / mask.shape
+        corners = dict.fromkeys(map(tuple, ((points * lattice.shape).astype(int) // side * side).tolist()))
+        tiles = [Tile(top, left, top + side, left + side).grown(0, lattice.shape) for top, left in corners]
+        return [
+            Piece(self.slide, lattice, tile, tile, _at_cells(mask, lattice, tile))
+            for tile in sorted(tiles[:count])
+        ]
+
+    @property
+    def tissue_share(self) -> float:
+        return float(self._tissue().mean())
+
+    def _tissue(self) -> Mask:
+        if self.packed_tissue is None:
+            return np.ones((1, 1), bool)
+        return np.asarray(np.load(io.BytesIO(self.packed_tissue))["mask"])
+
+
+def common_scale(sources: list[Source]) -> float | None:
+    """The coarsest scale that any slide states, so that none is enlarged; None if none states one."""
+    scales = []
+    for source in sources:
+        with suppress(PictureError):  # It is named when it is opened for mapping.
+            scales.append(open_slide(source).full_microns_per_pixel)
+    return max(filter(None, scales), default=None)
+
+
+def open_subjects(
+    sources: list[Source],
+    microns_per_pixel: float | None,
+    background: Background,
+    workbook: Workbook,
+    pool: Pool,
+) -> tuple[list[Subject], list[Skipped]]:
+    """The pictures that open, with their tissue found."""
+    opened: list[tuple[Source, str, Slide]] = []
+    skipped = []
+    for source, stem in zip(sources, stems_of(sources), strict=True):
+        try:
+            opened.append((source, stem, open_slide(source, microns_per_pixel)))
+        except PictureError as error:
+            skipped.append(Skipped(source.name, str(error)))
+    on_glass = [
+        slide for _, _, slide in opened if background == "glass" or (background == "auto" and slide.is_slide)
+    ]
+    keys = {slide: key_of("tissue", slide.identity) for slide in on_glass}
+    masks: dict[Slide, bytes | PictureError | None] = {
+        slide: workbook.recall(key) for slide, key in keys.items()
+    }
+    missing = [slide for slide, mask in masks.items() if mask is None]
+    progress = Progress("Finding tissue", len(missing))
+    for slide, mask in zip(missing, pool.map(_packed_tissue, missing), strict=True):
+        masks[slide] = mask
+        if isinstance(mask, bytes):
+            workbook.remember(keys[slide], mask)
+        progress.advance()
+    subjects = []
+    for source, stem, slide in opened:
+        if isinstance(found := masks.get(slide), PictureError):
+            skipped.append(Skipped(source.name, str(found)))
+        else:
+            subjects.append(Subject(source.name, stem, slide, found))
+    return subjects, skipped
+
+
+def stems_of(sources: list[Source]) -> list[str]:
+    """A distinct stem for each. Files of one name are told apart by their folder and ending.
+
+    >>> stems_of([Source(name, Path(name)) for name in ("a/x.svs", "b/x.svs", "b/y.svs")])
+    ['a-x-svs', 'b-x-svs', 'y']
+    """
+    paths = [
+        source.content if isinstance(source.content, Path) else Path(source.name.lstrip("#"))
+        for source in sources
+    ]
+    shared = Counter(path.stem.casefold() for path in paths)
+    stems: dict[str, str] = {}
+    for path in paths:
+        stem = path.stem
+        if shared[stem.casefold()] > 1:
+            stem = "-".join(filter(None, [path.absolute().parent.name, stem, path.suffix[1:]]))
+        while stem.casefold() in stems:
+            stem += f"-{len(stems) + 1}"
+        stems[stem.casefold()] = stem
+    return list(stems.values())
+
+
+def _packed_tissue(slide: Slide) -> bytes | PictureError:
+    try:
+        np.savez_compressed(stream := io.BytesIO(), mask=find_tissue(slide))
+    except PictureError as error:
+        return PictureError(str(error))
+    return stream.getvalue()
+
+
+def _at_cells(mask: Mask, lattice: Lattice, tile: Tile) -> Mask:
+    """The mask at the middle of each cell's square."""
+    rows, columns = (
+        np.minimum((np.arange(first, last) + 0.5) * lattice.stride * side / length, side - 1).astype(int)
+        for first, last, side, length in zip(tile[:2], tile[2:], mask.shape, lattice.picture, strict=True)
+    )
+    return np.asarray(mask[np.ix_(rows, columns)])
