@@ -31,6 +31,8 @@ class Row:
     turns: int = 5
     warm_up: bool = True
     """Whether each side runs once untimed. Turn it off to time a first run."""
+    peer_share: float = 1.0
+    """The share of the work that a slow peer is given. Its time is scaled up to the whole."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,7 @@ def measure(row: Row) -> Timing:
             work()
     turns = [[_turn(work) for work in sides] for _ in range(row.turns)]
     best = [min(times) for times in zip(*turns, strict=True)]
-    return Timing(row, best[0], None if row.peer is None else best[1])
+    return Timing(row, best[0], None if row.peer is None else best[1] / row.peer_share)
 
 
 def _turn(work: Work) -> float:

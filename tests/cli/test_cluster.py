@@ -73,7 +73,9 @@ def large(tmp_path_factory):
 
 def start_map(slide, folder, *more):
     command = [sys.executable, "-m", "mottle", "map", slide, "-k", "3", "--stride", "8", "-o", folder, *more]
-    process = subprocess.Popen(command, **QUIET)
+    process = subprocess.Popen(
+        command, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL), **QUIET
+    )
     wait_until(lambda: finished_tiles(folder) > 0 or process.poll() is not None)
     assert process.poll() is None
     return process

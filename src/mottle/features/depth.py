@@ -67,7 +67,7 @@ class Depth:
                     f"{high:g}: state black and white with --range (value_range in Python)"
                 )
             np.clip(unit, 0, 1, out=unit)
-        return unit
+        return np.asarray(unit)
 
     def _range(self, dtype: np.dtype, stated: Range | None) -> Range:
         stated = stated if dtype == np.uint8 else self.given or stated

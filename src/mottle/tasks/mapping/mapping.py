@@ -15,7 +15,7 @@ from mottle.limits import CELL_SIDE, MAP_LABELS
 from mottle.outputs import check_output, make_output_folder
 from mottle.parallel import Pool, cores, serial_blas
 from mottle.tasks.mapping.cell_store import own_facts
-from mottle.tasks.mapping.export import check_outputs
+from mottle.tasks.mapping.export import AREAS_FILE, check_outputs
 from mottle.tasks.mapping.fitting import fit_segmentation
 from mottle.tasks.mapping.model import Segmentation
 from mottle.tasks.mapping.pieces import Mapper
@@ -27,7 +27,7 @@ from mottle.tasks.reading import account, noted
 from mottle.tasks.results import Intake
 from mottle.tasks.storage import Model, load, read_model
 
-MODEL_NAME, AREAS_NAME = "textures.mottle", "areas.csv"
+MODEL_FILE = "textures.mottle"
 _CELL = 16
 _MOST_DEFAULT_WORKERS = 8
 """Each holds a tile and its features, and this many stay within 1 GB."""
@@ -110,10 +110,10 @@ def texture_map(
                 workbook.remember(
                     key, stored := fit_segmentation(subjects, recipe, pool=pool, **options).to_bytes()
                 )  # type: ignore[arg-type]
-            mapper = _mapper(read_model(io.BytesIO(stored), Path(MODEL_NAME)))
+            mapper = _mapper(read_model(io.BytesIO(stored), Path(MODEL_FILE)))
             recipe = mapper.recipe
             if folder:
-                mapper.save(folder / MODEL_NAME)
+                mapper.save(folder / MODEL_FILE)
         pictures, unread = Run(mapper, recipe, shape, stride, folder, save_features, workbook).map(
             subjects, pool
         )
@@ -122,7 +122,7 @@ def texture_map(
     reason = mapper.reason if model is None and isinstance(mapper, Segmentation) else "those of the model"
     result = TextureMap(pictures, mapper.classes, reason, mapper, intake)
     if folder:
-        result.save_csv(folder / AREAS_NAME)
+        result.save_csv(folder / AREAS_FILE)
     return result
 
 
@@ -163,9 +163,8 @@ def _check_folder(
 ) -> None:
     """Refuse now whatever would be refused after hours of work."""
     check_outputs(folder, stems, inputs)
-    check_output(folder / AREAS_NAME, "table", inputs)
     if fitting:
-        check_output(folder / MODEL_NAME, "model", inputs)
+        check_output(folder / MODEL_FILE, "model", inputs)
     for stem in stems if save_features else ():
         own_facts(features_path(folder, stem))
     make_output_folder(folder)

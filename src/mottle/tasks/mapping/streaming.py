@@ -14,7 +14,7 @@ from mottle.arrays import Array
 from mottle.descriptors.spaces import as_bytes
 from mottle.errors import PictureError
 from mottle.features.recipe import Recipe
-from mottle.features.tiles import Lattice, Tile
+from mottle.features.tiles import Lattice, Tile, margin_of
 from mottle.images.sources import Skipped
 from mottle.parallel import Pool
 from mottle.progress import Progress, counted, log
@@ -87,8 +87,7 @@ class Run:
         slide = subject.slide
         lattice = Lattice(slide.shape, self.cell, self.stride)
         halo = self.model.segmenter.reach if isinstance(self.model, Segmentation) else 0
-        side = max(1, min(TILE_SIDE // self.stride, int((_TILE_VALUES / self.recipe.length) ** 0.5)))
-        tile = side, side
+        tile = self._tile_shape(slide.band_height, halo)
         options = self.recipe.depth, lattice, tile, slide.microns_per_pixel, subject.packed_tissue is None
         key = key_of(model_key, slide.identity, subject.stem, self.save_features, *options)
         store, finished = None, self.workbook.finished(key)
@@ -96,6 +95,15 @@ class Run:
             store = CellStore(features_path(self.folder, subject.stem), key, self.recipe, lattice, tile)
             finished = finished if store.resumed else self.workbook.restarted(key)
         return _Job(subject, lattice, tile, halo, key, store, finished)
+
+    def _tile_shape(self, band_height: int | None, halo: int) -> tuple[int, int]:
+        """Square, or for a wide file of compressed strips, low enough that a band's strips stay in the cache."""
+        side = max(1, min(TILE_SIDE // self.stride, int((_TILE_VALUES / self.recipe.length) ** 0.5)))
+        if band_height is None:
+            return side, side
+        reach = margin_of(self.recipe.blocks) if isinstance(self.model, Segmentation) else 0
+        rows = min(side, max(1, halo, (band_height - self.cell[0] - 2 * reach) // self.stride - 2 * halo))
+        return rows, max(side, side * (side + 2 * halo) // (rows + 2 * halo))
 
     def _keep(self, job: _Job, tile: Tile, outcome: Labelled | PictureError) -> None:
         if isinstance(outcome, PictureError):
@@ -131,7 +139,9 @@ class Run:
         overview = np.full((whole.bottom + 1, whole.right + 1, 3), _GLASS, np.uint8)
         for tile, preview in self.workbook.stored(job.key, "preview", Tile(0, 0, *lattice.shape)):
             box = overview_box(lattice.squares(tile), lattice.picture)
-            overview[box.inside(whole)] = cv2.imdecode(np.frombuffer(preview, np.uint8), cv2.IMREAD_COLOR)
+            overview[box.inside(whole)] = np.asarray(
+                cv2.imdecode(np.frombuffer(preview, np.uint8), cv2.IMREAD_COLOR)
+            )
         return overview[:-1, :-1].copy()
 
 

@@ -1,0 +1,75 @@
+"""From a slide of JPEG tiles to riu2 histograms of 16×16 cells at three scales, decoding included."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import cv2
+import numpy as np
+import tifffile
+from skimage.feature import local_binary_pattern
+
+from benchmarks.slides import write_slide
+from benchmarks.timing import Row
+from mottle.features.tiles import Lattice, cell_recipe
+from mottle.images.slides import open_slide
+from mottle.images.sources import Source
+from mottle.parallel import Pool
+from mottle.tasks.mapping.pieces import describe_piece
+from mottle.tasks.mapping.streaming import TILE_SIDE
+from mottle.tasks.mapping.subjects import Subject
+
+_SCALES = ((8, 1), (16, 2), (24, 3))
+_CELL = 16
+_PIXELS = 200_000_000
+"""More than the cache of decoded tiles holds, so that every turn decodes."""
+
+_PEER_SHARE = 50
+
+
+def _with_mottle(path: Path, workers: int) -> None:
+    slide = open_slide(Source(path.name, path))
+    recipe = cell_recipe("+".join(f"lbp:points={points},radius={radius}" for points, radius in _SCALES))
+    pieces = Subject("", "", slide, None).pieces(
+        Lattice(slide.shape, (_CELL, _CELL), _CELL), (TILE_SIDE // _CELL,) * 2
+    )
+    for _ in Pool(workers).map(partial(describe_piece, recipe), pieces):
+        pass
+
+
+def _with_scikit_image(path: Path) -> None:
+    """Every fiftieth tile: all of them would take over a minute."""
+    with tifffile.TiffFile(path) as tiff:
+        page = tiff.pages.first
+        for index in range(0, len(page.dataoffsets), _PEER_SHARE):
+            tiff.filehandle.seek(page.dataoffsets[index])
+            tile = page.decode(
+                tiff.filehandle.read(page.databytecounts[index]), index, jpegtables=page.jpegtables
+            )[0][0]
+            grey = cv2.cvtColor(tile, cv2.COLOR_RGB2GRAY)
+            rows, columns = np.indices(grey.shape) // _CELL
+            cells = rows * (grey.shape[1] // _CELL) + columns
+            for points, radius in _SCALES:
+                codes = local_binary_pattern(grey, points, radius, "uniform").astype(int)
+                np.bincount((cells * (points + 2) + codes).ravel())
+
+
+def rows() -> Iterator[Row]:
+    with TemporaryDirectory() as folder:
+        write_slide(path := Path(folder, "slide.svs"), _PIXELS)
+        per = int(np.prod(open_slide(Source(path.name, path)).shape)), "px"
+        one, two = (partial(_with_mottle, path, workers) for workers in (1, 2))
+        peer = partial(_with_scikit_image, path)
+        yield Row(
+            "slide to cell histograms at three scales",
+            one,
+            peer,
+            "scikit-image",
+            25,
+            50,
+            per,
+            2,
+            peer_share=1 / _PEER_SHARE,
+        )
+        yield Row("the same, two workers", two, one, "one worker", 1.7, 1.9, per, 2)
