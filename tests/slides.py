@@ -63,9 +63,9 @@ def write_svs(path, pixels, *, microns=0.5, tile=(64, 64), compression="jpeg", l
 
 
 def damage_tile(path, index):
-    """Overwrite one tile or strip of the full size with zeros."""
+    """Overwrite one tile or strip of the full size with nonsense."""
     with tifffile.TiffFile(path) as tiff:
         offset, count = tiff.pages.first.dataoffsets[index], tiff.pages.first.databytecounts[index]
     with path.open("r+b") as stream:
         stream.seek(offset)
-        stream.write(bytes(count))
+        stream.write(b"U" * count)

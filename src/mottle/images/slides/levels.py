@@ -69,11 +69,11 @@ class Pyramid:
 
     def band_rows(self, level: Level) -> int | None:
         """For a level in strips, how many whole rows stay decoded while windows move along them."""
-        if level.tile_shape[1] < level.shape[1] or level.tile_shape[0] >= level.shape[0]:
+        if level.tile_shape[1] != level.shape[1] or level.tile_shape[0] >= level.shape[0]:
             return None
         return max(1, _BAND_BYTES // (level.shape[1] * self.pixel.nbytes))
 
-    def read(self, identity: Hashable, index: int, box: Box) -> tuple[Array, list[Box]]:
+    def read(self, owner: Hashable, index: int, box: Box) -> tuple[Array, list[Box]]:
         """A part of a level, and the tiles in it that are white because they would not decode."""
         level = self.levels[index]
         top, left, bottom, right = box
@@ -89,9 +89,7 @@ class Pyramid:
             # Only tiles along the window's edge are wanted again, so a whole row of those fits the cache.
             keep = not self.in_memory and min(y - top, x - left, bottom - y_end, right - x_end) < _OVERLAP
             try:
-                tile = cache.get(
-                    (identity, index, row, column), partial(level.decode, row, column), keep=keep
-                )
+                tile = cache.get((owner, index, row, column), partial(level.decode, row, column), keep=keep)
                 within = tile[
                     max(top - y, 0) : min(bottom, y_end) - y, max(left - x, 0) : min(right, x_end) - x
                 ]

@@ -62,7 +62,7 @@ class Slide:
             )
         pyramid = pyramid_of(self.source, self.identity)
         if pyramid.levels[self.level].shape == self.shape:
-            return pyramid.read(self.identity, self.level, (top, left, bottom, right))
+            return self._stored(pyramid, (top, left, bottom, right))
         return self._resampled(pyramid, (top, left, bottom, right))
 
     def reduced(self, factor: float, tolerance: float = SAME_SCALE) -> "Slide":
@@ -87,6 +87,11 @@ class Slide:
             band_height=rows and max(1, rows * shape[0] // level.shape[0]),
         )
 
+    def _stored(self, pyramid: Pyramid, box: Box) -> tuple[Array, list[Box]]:
+        # Files unpacked from one archive can agree in size, time and sampled bytes, so the path counts too.
+        path = self.source.content if isinstance(self.source.content, Path) else None
+        return pyramid.read((str(path), self.identity), self.level, box)
+
     def _resampled(self, pyramid: Pyramid, box: Box) -> tuple[Array, list[Box]]:
         top, left, bottom, right = box
         down, across = map(Axis, pyramid.levels[self.level].shape, self.shape)
@@ -102,7 +107,7 @@ class Slide:
                 int(rows[0].max()) + 1,
                 int(columns[0].max()) + 1,
             )
-            stored, faults = pyramid.read(self.identity, self.level, under)
+            stored, faults = self._stored(pyramid, under)
             pixels[y - top : y - top + height, x - left : x - left + width] = resample(stored, rows, columns)
             for fault in faults:
                 (upper, lower), (first, last) = down.touched(*fault[::2]), across.touched(*fault[1::2])

@@ -109,7 +109,11 @@ class _Page:
         is_rgb = page.photometric == PHOTOMETRIC.RGB or (
             self._is_jpeg and page.photometric == PHOTOMETRIC.YCBCR
         )
-        self._is_plain = is_rgb and (page.samplesperpixel, page.bitspersample, page.dtype) == (3, 8, np.uint8)
+        self._is_plain = is_rgb and (page.samplesperpixel, page.bitspersample, page.dtype) == (
+            3,
+            8,
+            np.dtype(np.uint8),
+        )
         self.highest = 0
         # Showing a pixel now loads the tags that tifffile would otherwise seek after closing the file.
         self.show(np.zeros((1, 1, page.samplesperpixel), page.dtype))
@@ -150,7 +154,7 @@ class _Page:
         samples = self._codec(data, index, jpegtables=self._tables)[0]
         if samples is None:
             raise EOFError
-        return samples[0]
+        return np.asarray(samples[0])
 
     def _raw(self, plane: int, row: int, column: int) -> Array:
         top, left = row * _RAW_TILE[0], column * _RAW_TILE[1]

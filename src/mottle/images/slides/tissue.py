@@ -21,7 +21,7 @@ _LEAST_TINT, _LEAST_SHADE = 7, 14
 _BORDER_LIGHTEST, _BORDER_TINT = 90, 16
 
 # In microns.
-_SPECK, _GAP, _HOLE, _MARGIN = 30, 60, 500, 12
+_SPECK, _GAP, _HOLE, _MARGIN, _BORDER = 30, 40, 400, 8, 80
 
 
 def find_tissue(slide: Slide) -> Mask:
@@ -43,7 +43,7 @@ def find_tissue(slide: Slide) -> Mask:
     )
     microns = full_microns * max(slide.full_shape) / max(small.shape)
     colours, damaged = _overview(small)
-    border = _dark_border(colours)
+    border = _dark_border(colours, microns)
     light = cv2.blur(colours, (3, 3))
     shade = _glass_colour(colours) - light
     # Anything neutral and lighter than the glass is padding, however the glass is tinted.
@@ -86,9 +86,10 @@ def _glass_colour(colours: Array) -> Array:
     return np.asarray(np.median(samples[lightness >= np.quantile(lightness, 0.9) - _LEAST_SHADE / 2], axis=0))
 
 
-def _dark_border(colours: Array) -> Mask:
-    """Black or dark grey areas that reach the picture's edge or its padding, with their blurred rims."""
+def _dark_border(colours: Array, microns: float) -> Mask:
+    """Black or dark grey areas that are vast or reach the picture's edge, with their blurred rims."""
     dark = (_highest(colours) < _BORDER_LIGHTEST) & (_tint(colours) < _BORDER_TINT)
+    dark = _large_parts(dark, (_BORDER / microns) ** 2)
     return _grown(_large_parts(dark, dark.size / 100, or_at_edge=True), 3)
 
 
