@@ -44,7 +44,10 @@ PRESETS = {
         "hog:size=48,signed,bins=16,sqrt,weight=0.5+lpq:size=48,window=11,grid=3,sqrt,weight=0.5",
     ),
     "regions": Preset(
-        "Texture and colour in small cells, for maps.",
-        "lbp:mapping=u2,sqrt,weight=1+lbp:mapping=u2,radius=3,blur=1,sqrt,weight=1+color-moments:standardize,weight=1",
+        "Texture and colour in small cells, for maps: patterns at three radii, and Lab's moments.",
+        "clbp:parts=sm,sqrt,weight=1+lbp:points=16,radius=2,sqrt,weight=1"
+        "+clbp:parts=sm,radius=3,blur=1,sqrt,weight=1+color-moments:standardize,weight=1"
+        # Only this small block sees direction. With more, tissue is split by the way its fibres run.
+        "+lbp:points=4,radius=2,mapping=raw,blur=1,sqrt,weight=1",
     ),
 }

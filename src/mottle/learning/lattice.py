@@ -4,7 +4,7 @@ Only usable cells are nodes, numbered in reading order. Every sum runs in a fixe
 neighbours, so a cell's result does not depend on where it lies in a tile.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -31,6 +31,13 @@ def neighbours_in(masks: Sequence[Mask]) -> Integers:
         tables.append(np.stack(shifted, axis=1))
         first += count
     return np.concatenate(tables)
+
+
+def adjacent_pairs(neighbours: Integers) -> Iterator[tuple[Integers, Integers]]:
+    """The cells that have a neighbour to the east, with those neighbours; then the same for the south."""
+    for others in neighbours.T[:2]:
+        cells = np.flatnonzero(others >= 0)
+        yield cells, others[cells]
 
 
 def widened(rows: Floats, neighbours: Integers) -> Floats:

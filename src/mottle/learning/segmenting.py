@@ -1,35 +1,62 @@
-"""Regions of like texture in grids of cells, found without labels."""
+"""Regions of like texture in grids of cells, found without labels.
 
-from collections.abc import Sequence
+One cell is too small a sample of its texture for k-means to tell much. But neighbouring cells usually show
+the same texture, so their differences say which variation is only noise. Clustering starts in the directions
+with the least of it, and then trains a classifier of single cells on its own smoothed labels.
+"""
+
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
 import numpy as np
 
 from mottle.arrays import Array, Floats, Integers, Mask
-from mottle.errors import DataError, require_between
+from mottle.errors import DataError, require_between, require_whole
 from mottle.jit import summing_kernel
-from mottle.learning.classifiers.linear import LDA
+from mottle.learning.classifiers.linear import LDA, LinearHead
 from mottle.learning.clustering import choose_k, kmeans, nearest, try_counts
-from mottle.learning.lattice import agreed, neighbours_in, widened
-from mottle.learning.stages import Projection
+from mottle.learning.lattice import adjacent_pairs, agreed, neighbours_in, widened
+from mottle.learning.stages import SEED, unit_rows
+from mottle.limits import MAP_LABELS
 
-MOST_LABELS = 254
+_LONGEST_REACH = 16
+_REACH = 4
+_PULL = 2.0
+_COMPONENTS = 24
+_SPARE_COMPONENTS = 4
+_CHOOSING_COMPONENTS = 10
+_LEAST_SHRINKAGE = 0.03
+_EVEN_SHARE = 0.6
+_CLUSTERED_CELLS = 4000
+_RETRAININGS = 3
+_BOUNDARY_COST = 2.0
 
 
 @dataclass(frozen=True, eq=False)
 class Segmenter:
-    """Scores each cell for each label, then lets neighbouring cells agree."""
+    """Scores each cell for each label, then lets neighbouring cells agree.
+
+    >>> features = np.random.default_rng(0).normal(size=(3, 8, 4)).astype(np.float32)
+    >>> features[:, 5:] += 4
+    >>> usable = np.ones((3, 8), bool)
+    >>> segmenter, _ = Segmenter.fit([(features, usable)], k=2)
+    >>> segmenter.label(features, usable)[0].tolist()
+    [0, 0, 0, 0, 0, 1, 1, 1]
+    """
 
     weights: Annotated[Floats, "labels features"]
     bias: Annotated[Floats, "labels"]
     pull: float
+    """What a neighbour that is sure of its label adds to a cell's score for that label."""
+
     reach: int
-    """How many cells beyond a cell can affect its label."""
+    """How many cells beyond a cell can affect its label: one for each round of agreeing."""
 
     def __post_init__(self) -> None:
-        require_between("k", self.k, 1, MOST_LABELS)
-        require_between("the reach", self.reach, 0, 16)
+        require_between("k", self.k, 1, MAP_LABELS)
+        require_between("the pull", self.pull, 0, 1e6)
+        require_whole("the reach", self.reach, 0, _LONGEST_REACH)
 
     @property
     def k(self) -> int:
@@ -37,33 +64,144 @@ class Segmenter:
 
     @classmethod
     def fit(cls, patches: Sequence[tuple[Floats, Mask]], k: int | None) -> tuple["Segmenter", str]:
-        """A segmenter for grids like these, and the reason for its number of labels."""
-        if not any(usable.any() for _, usable in patches):
-            raise DataError("there are no cells to learn from")
-        rows = np.concatenate([features[usable] for features, usable in patches])
+        """A segmenter whose labels run from the commonest to the rarest, and the reason for their number.
+
+        A patch is features of shape (rows, columns, values) and a mask of its usable cells. There are fewer
+        than ``k`` labels if the cells do not fall into so many kinds.
+        """
+        if k is not None:
+            require_whole("k", k, 1, MAP_LABELS)
+        rows = _usable_rows(patches)
         neighbours = neighbours_in([usable for _, usable in patches])
-        wide = widened(Projection.principal(rows, 32).apply(rows), neighbours)
-        k, reason = choose_k(try_counts(wide)) if k is None else (k, "as asked")
-        labels = nearest(wide, kmeans(wide, k, starts=3))[0]
-        if labels.min() == labels.max():
-            return cls(np.zeros((1, rows.shape[1]), np.float32), np.zeros(1, np.float32), 0.0, 0), reason
-        for _ in range(3):
-            head = LDA().fit(rows, np.unique(labels, return_inverse=True)[1])
-            labels = agreed(head.scores(rows), neighbours, 3.0, 4)
-        order = np.argsort(-np.bincount(labels, minlength=head.width), kind="stable")
-        return cls(np.ascontiguousarray(head.weights.T[order]), head.bias[order], 3.0, 4), reason
+        slow = _slow_components(rows, neighbours, max(_COMPONENTS, (k or 0) + _SPARE_COMPONENTS))
+        if k is None:
+            k, reason = _chosen_k(slow, neighbours)
+        else:
+            reason = "that number was asked for"
+        tries = (_retrained(slow, labels, neighbours)[1] for labels in _first_labels(slow, neighbours, k))
+        best = min(tries, key=lambda labels: (-labels.max(), _cost(slow, labels, neighbours)))
+        head, labels = _retrained(rows, best, neighbours)
+        order = np.argsort(-np.bincount(labels), kind="stable")
+        if len(order) < k:
+            reason = f"the cells do not fall into as many as {k} kinds"
+        return cls(np.ascontiguousarray(head.weights.T[order]), head.bias[order], _PULL, _REACH), reason
 
     def label(self, features: Floats, usable: Mask) -> Array:
-        """Labels as uint8 for features of shape (rows, columns, values). Unusable cells get 0."""
-        if features.shape != (*usable.shape, self.weights.shape[1]):
-            raise DataError(f"features of shape {features.shape} do not fit this model")
-        rows = np.ascontiguousarray(features, np.float32).reshape(usable.size, self.weights.shape[1])
+        """Labels as uint8 for features of shape (rows, columns, values). Unusable cells get 0, and are not read."""
+        length = self.weights.shape[1]
+        _check_shapes(features, usable, length)
+        rows = np.ascontiguousarray(features, np.float32).reshape(usable.size, length)
         cells = np.flatnonzero(usable)
         scores = np.empty((len(cells), self.k), np.float32)
         _project(rows, cells, np.ascontiguousarray(self.weights, np.float32), scores)
         labels = np.zeros(usable.shape, np.uint8)
         labels[usable] = agreed(scores + self.bias, neighbours_in([usable]), self.pull, self.reach)
         return labels
+
+
+def _check_shapes(features: Floats, usable: Mask, length: int) -> None:
+    if usable.ndim != 2 or usable.dtype != bool or features.shape != (*usable.shape, length):
+        raise DataError(
+            f"features of shape {features.shape} came with a {usable.dtype} mask of shape {usable.shape}: "
+            f"give (rows, columns, {length}) and a bool mask of (rows, columns)"
+        )
+
+
+def _usable_rows(patches: Sequence[tuple[Floats, Mask]]) -> Floats:
+    for features, usable in patches:
+        _check_shapes(features, usable, patches[0][0].shape[-1])
+    if not any(usable.any() for _, usable in patches):
+        raise DataError("there are no usable cells to learn from: use larger pictures or smaller cells")
+    rows = np.concatenate([features[usable] for features, usable in patches], dtype=np.float32)
+    if not np.isfinite(rows).all():
+        raise DataError("some cells have features that are not finite: mask those cells out")
+    return rows
+
+
+def _slow_components(rows: Floats, neighbours: Integers, count: int) -> Floats:
+    """The directions that vary most against the differences between neighbours, in units of those differences.
+
+    These are the maximum autocorrelation factors of Switzer and Green (1984).
+    """
+    centred = rows - rows[0]  # So that equal cells give exact zeros, which a rounded mean would not.
+    centred -= centred.mean(axis=0)
+    length = rows.shape[1]
+    total, noise = (centred.T @ centred).astype(np.float64) / len(rows), np.zeros((length, length))
+    pairs = 0
+    for first, second in adjacent_pairs(neighbours):
+        steps = rows[first] - rows[second]
+        noise += steps.T @ steps / 2
+        pairs += len(steps)
+    noise /= max(pairs, 1)
+    # With few pairs for each value, some directions would look quiet by chance.
+    shrinkage = max(_LEAST_SHRINKAGE, length / (length + pairs))
+    level = max(np.trace(noise), 1e-4 * np.trace(total)) / length or 1.0
+    variances, axes = np.linalg.eigh((1 - shrinkage) * noise + shrinkage * level * np.eye(length))
+    whitening = axes / np.sqrt(variances)
+    turn = np.linalg.eigh(whitening.T @ (total - noise) @ whitening)[1][:, ::-1][:, :count]
+    return np.asarray(centred @ (whitening @ turn).astype(np.float32))
+
+
+def _windows(slow: Floats, neighbours: Integers) -> tuple[Floats, Mask]:
+    """The mean of the 3×3 window round each cell, and which windows are even enough to hold one texture."""
+    means = widened(slow, neighbours)
+    spread = (widened(slow**2, neighbours) - means**2).sum(axis=1)
+    return means, spread <= np.quantile(spread, _EVEN_SHARE)
+
+
+def _chosen_k(slow: Floats, neighbours: Integers) -> tuple[int, str]:
+    if not slow.any():
+        return choose_k([])
+    means, even = _windows(slow[:, :_CHOOSING_COMPONENTS], neighbours)
+    return choose_k(try_counts(unit_rows(means[even])))
+
+
+def _first_labels(slow: Floats, neighbours: Integers, k: int) -> Iterator[Integers]:
+    """k-means on several views of the cells, since no one view suits all pictures.
+
+    Even windows avoid the mixtures along boundaries, but may miss a coarse texture, which wide windows keep.
+    Unit length stops one very distinct texture from taking several labels.
+    """
+    near, even = _windows(slow[:, : k + _SPARE_COMPONENTS], neighbours)
+    shuffled = np.random.default_rng(SEED).permutation(len(slow))
+    for means, cells in ((near, shuffled[even[shuffled]]), (widened(near, neighbours), shuffled)):
+        for points in (means, unit_rows(means)):
+            sample = points[cells[:_CLUSTERED_CELLS]]
+            labels = nearest(points, kmeans(sample, min(k, len(sample)), starts=3))[0]
+            yield np.unique(labels, return_inverse=True)[1]
+
+
+def _retrained(rows: Floats, labels: Integers, neighbours: Integers) -> tuple[LinearHead, Integers]:
+    """A classifier of single cells, trained again and again on its own smoothed labels, and those labels."""
+    result = None
+    for _ in range(_RETRAININGS):
+        head = _discriminant(rows, labels)
+        labels = agreed(head.scores(rows), neighbours, _PULL, _REACH)
+        kept, labels = np.unique(labels, return_inverse=True)
+        if result and len(kept) < head.width:
+            break
+        result = LinearHead(head.weights[:, kept], head.bias[kept]), labels
+    assert result
+    return result
+
+
+def _discriminant(rows: Floats, labels: Integers) -> LinearHead:
+    if not labels.any():
+        return LinearHead(np.zeros((rows.shape[1], 1), np.float32), np.zeros(1, np.float32))
+    head = LDA(shrinkage=0.1).fit(rows, labels)
+    # Neighbours take the place of the prior. With both, common labels would swallow rare ones.
+    return LinearHead(head.weights, head.bias - np.log(np.bincount(labels) / len(labels), dtype=np.float32))
+
+
+def _cost(slow: Floats, labels: Integers, neighbours: Integers) -> float:
+    """Negative log-likelihood for each cell, of Gaussians with one covariance, plus the boundaries' length."""
+    centres = np.array([slow[labels == label].mean(axis=0) for label in range(labels.max() + 1)])
+    scatter = (slow - centres[labels]).astype(np.float64)
+    volume = np.linalg.slogdet(scatter.T @ scatter / len(slow) + 1e-3 * np.eye(slow.shape[1]))[1]
+    boundary = sum(
+        np.count_nonzero(labels[one] != labels[other]) for one, other in adjacent_pairs(neighbours)
+    )
+    return float(volume / 2 + _BOUNDARY_COST * boundary / len(slow))
 
 
 @summing_kernel
