@@ -2,8 +2,8 @@
 
 import io
 from collections import defaultdict
-from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol
 
 import cv2
 import numpy as np
@@ -34,7 +34,7 @@ class Readable(Protocol):
     @property
     def full_microns_per_pixel(self) -> float | None: ...
 
-    def read(self, top: int, left: int, height: int, width: int, /) -> tuple[Array, Any]: ...
+    def read(self, top: int, left: int, height: int, width: int, /) -> tuple[Array, Sequence[object]]: ...
 
 
 class _Place(NamedTuple):
@@ -102,7 +102,7 @@ def _spread(places: list[_Place]) -> list[_Place]:
     chosen: list[_Place] = []
     for place in places:
         apart = all(max(abs(place.y - other.y), abs(place.x - other.x)) >= _TILE_SIDE for other in chosen)
-        if apart and place.depth >= min(_TILE_SIDE, places[0].depth / 2):
+        if apart and 2 * place.depth >= min(_TILE_SIDE, places[0].depth):
             chosen.append(place)
     return chosen
 
@@ -115,7 +115,7 @@ def _example(
     top = min(max(place.y - side // 2, 0), height - side)
     left = min(max(place.x - side // 2, 0), width - side)
     pixels, damaged = slide.read(top, left, side, side)
-    if np.any(damaged):
+    if damaged:
         return None
     scale = slide.full_shape[1] / width
     x, y, full_side = (round(length * scale) for length in (left + side / 2, top + side / 2, side))

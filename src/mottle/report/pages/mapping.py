@@ -1,0 +1,173 @@
+"""The page of a `TextureMap`."""
+
+import base64
+import io
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+
+from mottle.arrays import Array
+from mottle.report.formats import figure
+from mottle.report.pages.base import Page, page_for
+from mottle.report.thumbnails import Card, Thumbnail, Thumbnails, allot, data_uri
+from mottle.tasks.mapping.results import (
+    BACKGROUND,
+    DAMAGED,
+    MappedPicture,
+    TextureMap,
+    label_color,
+    legend_of,
+)
+
+_MOST_PICTURES = 400
+_PAGE_PIXELS = 10_000_000
+"""Shared among the overviews, so that they shrink as they grow in number."""
+_PAGE_AREAS = 1800
+"""Lines of the pictures' own legends, shared likewise."""
+_LISTED_AREAS = 24
+_PAGE_EXAMPLES = 600
+_LABEL_EXAMPLES = 8
+_SHADES = 16
+_RAMP = ((255, 250, 220), (250, 160, 60), (190, 40, 90), (40, 10, 80))
+
+
+@dataclass(frozen=True)
+class Area:
+    """A line of a legend."""
+
+    label: int
+    name: str
+    color: str
+    pixels: int
+    square_mm: float | None
+    share: float | None
+
+
+@dataclass(frozen=True)
+class View:
+    """One picture as the page shows it. ``overview``, ``overlay`` and ``uncertainty`` are images' ``src``."""
+
+    picture: MappedPicture
+    overview: str
+    overlay: str
+    uncertainty: str | None
+    bar: tuple[float, str]
+    areas: list[Area]
+
+
+@page_for.register
+def mapping_page(result: TextureMap, thumbnails: Thumbnails) -> Page:
+    legend, shown = legend_of(result.names), result.pictures[:_MOST_PICTURES]
+    count = max(len(shown), 1)
+    totals = _totals(result, legend)
+    values = {
+        "totals": totals,
+        "sheets": list(zip(totals, _examples(result), strict=False)),
+        "views": [_view(each, legend, _PAGE_PIXELS // count, _PAGE_AREAS // count) for each in shown],
+        "ramp": ", ".join(map(_css, _RAMP)),
+    }
+    return Page("mapping.html", values)
+
+
+def scale_bar(width: int, microns_per_pixel: float | None) -> tuple[float, str]:
+    """A round length of up to a quarter of a picture's width: its share of that width, and its caption.
+
+    >>> scale_bar(2000, 0.5), scale_bar(100_000, 0.25), scale_bar(1000, None)
+    ((0.2, '200 µm'), (0.2, '5 mm'), (0.2, '200 px'))
+    """
+    whole = width * (microns_per_pixel or 1)
+    power = 10.0 ** math.floor(math.log10(whole / 4))
+    length = power * max((step for step in (2, 5) if step * power <= whole / 4), default=1)
+    number, unit = length, "px"
+    if microns_per_pixel:
+        number, unit = (length / 1000, "mm") if length >= 1000 else (length, "µm")
+    return length / whole, f"{figure(number)} {unit}"
+
+
+def _css(color: tuple[int, int, int]) -> str:
+    return f"#{bytes(color).hex()}"
+
+
+def _swatch(label: int) -> str:
+    return "transparent" if label == BACKGROUND else _css(label_color(label))
+
+
+def _totals(result: TextureMap, legend: dict[int, str]) -> list[Area]:
+    """Each label over all pictures, in square millimetres only if every picture has a scale."""
+    scaled = all(each.full_microns_per_pixel for each in result.pictures)
+    mapped = max(sum(each.mapped_pixels for each in result.pictures), 1)
+    totals = []
+    for label, name in legend.items():
+        pixels, textured = result.pixels_of(label), label not in (BACKGROUND, DAMAGED)
+        square_mm = sum(each.square_mm(label) or 0.0 for each in result.pictures) if scaled else None
+        if textured or pixels:
+            share = pixels / mapped if textured else None
+            totals.append(Area(label, name, _swatch(label), pixels, square_mm, share))
+    return totals
+
+
+def _examples(result: TextureMap) -> list[list[Card]]:
+    """For each label, every picture's deepest tile before any picture's second."""
+    offered: list[list[tuple[tuple[int, int], int, int]]] = [[] for _ in result.names]
+    for number, picture in enumerate(result.pictures):
+        taken = [0] * result.k
+        for index, example in enumerate(picture.examples):
+            offered[example.label - 1].append(((taken[example.label - 1], -example.depth), number, index))
+            taken[example.label - 1] += 1
+    shares = allot([len(each) for each in offered], _PAGE_EXAMPLES, _LABEL_EXAMPLES)
+    return [
+        [_card(result.pictures[number], number, index) for _, number, index in sorted(each)[:share]]
+        for each, share in zip(offered, shares, strict=True)
+    ]
+
+
+def _card(picture: MappedPicture, number: int, index: int) -> Card:
+    example, microns = picture.examples[index], picture.full_microns_per_pixel
+    width = f"{example.width * microns:.3g} µm" if microns else f"{example.width} px"
+    thumbnail = Thumbnail(f"example-{number}-{index}", _uri(example.jpeg, "jpeg"))
+    return Card(thumbnail, picture.name, detail=f"{width} at {example.x}, {example.y}")
+
+
+def _view(picture: MappedPicture, legend: dict[int, str], most_pixels: int, most_areas: int) -> View:
+    overview = Image.open(io.BytesIO(picture.preview.picture))
+    shrink = min(1, math.sqrt(most_pixels / (overview.width * overview.height)))
+    size = (max(1, round(overview.width * shrink)), max(1, round(overview.height * shrink)))
+
+    def cells(png: bytes) -> Array:
+        return np.asarray(Image.open(io.BytesIO(png)).resize(size, Image.Resampling.NEAREST))
+
+    labels, uncertainty = cells(picture.preview.labels), None
+    colors = [(0, 0, 0), *(label_color(label) for label in range(1, int(labels.max()) + 1))]
+    overlay = _painted(labels, np.array(colors))
+    if picture.preview.uncertainty is not None:
+        shades = cells(picture.preview.uncertainty) // (256 // _SHADES) + 1
+        shades[np.isin(labels, (BACKGROUND, DAMAGED))] = 0
+        stops = np.linspace(1, _SHADES, len(_RAMP))
+        ramp = [np.interp(np.arange(_SHADES + 1), stops, channel) for channel in zip(*_RAMP, strict=True)]
+        uncertainty = _painted(shades, np.transpose(ramp))
+    # Damage comes first, so that no cut can hide it.
+    largest = sorted(picture.areas.keys() - {BACKGROUND}, key=lambda n: (n != DAMAGED, -picture.areas[n]))
+    areas = [
+        Area(n, legend[n], _swatch(n), picture.areas[n], picture.square_mm(n), picture.share(n))
+        for n in largest[: min(most_areas, _LISTED_AREAS)]
+    ]
+    if shrink == 1:
+        source = _uri(picture.preview.picture, "jpeg")
+    else:
+        source = data_uri(np.asarray(overview.resize(size, Image.Resampling.BOX)))
+    bar = scale_bar(picture.full_shape[1], picture.full_microns_per_pixel)
+    return View(picture, source, overlay, uncertainty, bar, areas)
+
+
+def _painted(indices: Array, colors: Array) -> str:
+    """A picture of each index in its colour, and transparent at 0."""
+    image, stream = Image.fromarray(indices), io.BytesIO()
+    image.putpalette(colors.astype(np.uint8).tobytes())
+    image.save(stream, "png", transparency=0)
+    return _uri(stream.getvalue(), "png")
+
+
+def _uri(content: bytes, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"

@@ -1,0 +1,35 @@
+"""Finished maps of made-up slides, which take no features to compute."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mottle.tasks.mapping.export import finish_picture
+
+
+@dataclass
+class PaintedSlide:
+    """A slide whose every working pixel is its cell's label."""
+
+    labels: np.ndarray
+    stride: int
+    shape: tuple[int, int]
+    full_shape: tuple[int, int]
+    full_microns_per_pixel: float | None
+
+    def read(self, top, left, height, width):
+        assert 0 <= top < top + height <= self.shape[0] and 0 <= left < left + width <= self.shape[1]
+        rows, columns = np.arange(top, top + height), np.arange(left, left + width)
+        return self.labels[np.ix_(rows // self.stride, columns // self.stride)], []
+
+
+def finished(
+    labels, folder=None, *, name="a.svs", stride=16, shape=None, full_shape=None, microns=None, **given
+):
+    labels = np.asarray(labels, np.uint8)
+    shape = shape or (labels.shape[0] * stride, labels.shape[1] * stride)
+    slide = PaintedSlide(labels, stride, shape, full_shape or shape, microns)
+    defaults = {"uncertainty": None, "overview": labels, "names": ["fat", "stroma", "tumour"]}
+    return finish_picture(
+        name, "a", folder, slide=slide, display=np.asarray, labels=labels, stride=stride, **defaults | given
+    )
