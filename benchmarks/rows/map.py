@@ -44,9 +44,8 @@ def _with_scikit_image(path: Path) -> None:
         page = tiff.pages.first
         for index in range(0, len(page.dataoffsets), _PEER_SHARE):
             tiff.filehandle.seek(page.dataoffsets[index])
-            tile = page.decode(
-                tiff.filehandle.read(page.databytecounts[index]), index, jpegtables=page.jpegtables
-            )[0][0]
+            encoded = tiff.filehandle.read(page.databytecounts[index])
+            tile = page.decode(encoded, index, jpegtables=page.jpegtables)[0][0]
             grey = cv2.cvtColor(tile, cv2.COLOR_RGB2GRAY)
             rows, columns = np.indices(grey.shape) // _CELL
             cells = rows * (grey.shape[1] // _CELL) + columns
