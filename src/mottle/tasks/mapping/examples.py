@@ -94,7 +94,7 @@ def _clearance(cells: Array) -> Array:
     """
     inner = cv2.morphologyEx(cells, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) == 0
     inner[[0, -1]] = inner[:, [0, -1]] = False
-    return cv2.distanceTransform(inner.view(np.uint8), cv2.DIST_C, 3)
+    return np.asarray(cv2.distanceTransform(inner.view(np.uint8), cv2.DIST_C, 3))
 
 
 def _spread(places: list[_Place]) -> list[_Place]:

@@ -72,7 +72,7 @@ class Edges:
 
 
 def _edges(working: int, full: int, stride: int) -> Floats:
-    exact = np.append(np.arange(0, working, stride), working) * full / working
+    exact: Floats = np.append(np.arange(0, working, stride), working) * full / working
     whole = exact.round()
     # In an enlarged picture a cell can be narrower than a pixel, and rounding would make it vanish.
     return whole if np.diff(whole).all() else exact
