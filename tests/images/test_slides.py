@@ -16,6 +16,7 @@ from mottle.errors import DataError, OptionError, PictureError
 from mottle.images.decode import read_picture
 from mottle.images.inputs import collect
 from mottle.images.slides import collect_slides, open_slide, tiled
+from mottle.images.slides.opening import identity_of
 from mottle.images.sources import Source
 from mottle.outputs import FOLDER_MARK
 from tests.slides import damage_tile, halved, stained, write_svs, write_tiff
@@ -276,3 +277,12 @@ def test_listing(make):
     assert [source.content.name for source in collect(root).sources] == ["a.png", "preview.jpg"]
     with pytest.raises(DataError, match="no pictures"):
         collect(root / "c.zarr")
+
+
+def test_identity_covers_the_companions_of_a_slide(make):
+    root = make("a/data.png")
+    source = Source("a", root / "a.mrxs")
+    source.content.touch()
+    before = identity_of(source)
+    (root / "a" / "data.png").write_bytes(b"other")
+    assert identity_of(source) != before

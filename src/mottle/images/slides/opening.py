@@ -62,7 +62,7 @@ def identity_of(source: Source) -> str:
 def _parts(path: Path) -> Iterator[Path]:
     """Every file that holds some of a slide, in a repeatable order."""
     roots = [path]
-    if path.suffix.lower() in VENDOR_SUFFIXES:
+    if path.suffix[1:].lower() in VENDOR_SUFFIXES:
         roots += sorted(each for each in path.parent.iterdir() if is_companion(path, each.name))
     for root in roots:
         if not root.is_dir():
@@ -87,7 +87,7 @@ def _open(source: Source, path: Path) -> Pyramid | None:
 
         with explaining("Zarr store"):
             return open_store(path)
-    if path.suffix.lower() in VENDOR_SUFFIXES:
+    if path.suffix[1:].lower() in VENDOR_SUFFIXES:
         with explaining("slide"):
             return open_vendor(path)
     if identify(head_of(path, SIGNATURE_BYTES)) == "tiff":

@@ -18,7 +18,7 @@ from mottle.images.slides.scales import SAME_SCALE
 from mottle.images.sources import Source
 
 _MOST_ENLARGED = 16
-_PIECE = 2048
+_PIECE = 1024
 """Stored pixels along the side of what is resampled at once."""
 
 

@@ -45,7 +45,7 @@ def find_tissue(slide: Slide) -> Mask:
     colours, damaged = _overview(small)
     border = _dark_border(colours, microns)
     light = cv2.blur(colours, (3, 3))
-    shade = _glass_colour(colours) - light
+    shade = _glass_colour(colours).astype(np.int16) - light
     # Anything neutral and lighter than the glass is padding, however the glass is tinted.
     tinted = (_tint(shade) > _LEAST_TINT) & (_tint(light) > _LEAST_TINT / 2)
     tissue = (tinted | (_highest(shade) > _LEAST_SHADE)) & ~border
@@ -58,7 +58,7 @@ def find_tissue(slide: Slide) -> Mask:
 
 
 def _overview(small: Slide) -> tuple[Array, Mask]:
-    """The whole picture as float RGB from 0 to 255, and where it is damaged."""
+    """The whole picture as signed RGB from 0 to 255, and where it is damaged."""
     pixels, faults = small.read(0, 0, *small.shape)
     damaged = np.zeros(small.shape, bool)
     for top, left, bottom, right in faults:
@@ -66,7 +66,7 @@ def _overview(small: Slide) -> tuple[Array, Mask]:
     white = 255.0 if pixels.dtype == np.uint8 else white_of(pixels, small.value_range)
     if pixels.dtype != np.uint8 and small.value_range is None:  # Deep types are seldom filled.
         white = float(pixels[~damaged].max(initial=0)) or white
-    colours = np.atleast_3d(pixels).astype(np.float32) * np.float32(255 / white)
+    colours = (np.atleast_3d(pixels) * np.float32(255 / white)).clip(0, 255).astype(np.int16)
     return colours if pixels.ndim == 3 else colours.repeat(3, axis=2), damaged
 
 
@@ -79,7 +79,7 @@ def _glass_colour(colours: Array) -> Array:
     glass = (darkest > _GLASS_DARKEST) & (_tint(colours) <= _GLASS_TINT) & (grain <= _GLASS_GRAIN)
     scanned = glass & (darkest < 255)
     if scanned.mean() < 0.002:
-        return np.full(3, 255, np.float32)
+        return np.full(3, 255, np.int16)
     samples = colours[scanned]
     # Smooth, pale tissue can outnumber the glass, but is never the lighter of the two.
     lightness = samples[:, 1]
