@@ -21,7 +21,7 @@ _LEAST_TINT, _LEAST_SHADE = 7, 14
 _BORDER_LIGHTEST, _BORDER_TINT = 90, 16
 
 # In microns.
-_SPECK, _GAP, _HOLE, _MARGIN, _BORDER = 30, 40, 400, 8, 80
+_SPECK, _GAP, _HOLE, _COARSE, _BORDER = 30, 40, 400, 8, 80
 
 
 def find_tissue(slide: Slide) -> Mask:
@@ -45,7 +45,8 @@ def find_tissue(slide: Slide) -> Mask:
     colours, damaged = _overview(small)
     border = _dark_border(colours, microns)
     light = cv2.blur(colours, (3, 3))
-    shade = _glass_colour(colours).astype(np.int16) - light
+    glass = _glass_colour(colours).astype(np.int16)
+    shade = glass - light
     # Anything neutral and lighter than the glass is padding, however the glass is tinted.
     tinted = (_tint(shade) > _LEAST_TINT) & (_tint(light) > _LEAST_TINT / 2)
     tissue = (tinted | (_highest(shade) > _LEAST_SHADE)) & ~border
@@ -54,7 +55,9 @@ def find_tissue(slide: Slide) -> Mask:
     tissue = ~_grown(~_grown(tissue, _GAP / microns), _GAP / microns)
     tissue = ~_large_parts(~tissue, (_HOLE / microns) ** 2, or_at_edge=True)
     # What would not decode may be tissue, and has to be met again to be reported.
-    return _grown(tissue & ~border, _MARGIN / microns) | damaged
+    # A fine mask grows only over pale edges that the blur wore away: more would add a rim of glass to the areas.
+    edge = _grown(tissue & ~border, 1) & ((microns > _COARSE) | (_tint(glass - colours) > _LEAST_TINT))
+    return np.asarray(tissue & ~border | edge | damaged)
 
 
 def _overview(small: Slide) -> tuple[Array, Mask]:

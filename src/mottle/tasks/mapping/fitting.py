@@ -3,9 +3,10 @@
 from dataclasses import replace
 from functools import partial
 
+import cv2
 import numpy as np
 
-from mottle.arrays import Array
+from mottle.arrays import Array, Mask
 from mottle.errors import DataError, PictureError
 from mottle.features.depth import learn_ranges
 from mottle.features.encoder import Encoder
@@ -20,7 +21,7 @@ from mottle.tasks.mapping.pieces import Piece, describe_piece, read_tile
 from mottle.tasks.mapping.subjects import Subject
 
 _CELLS = 60_000
-_VALUES = 2**24
+_VALUES = 2**23
 _PIXELS = 2**28
 _PATCH_CELLS = 24
 _LEAST_PATCH_CELLS = 8
@@ -50,7 +51,7 @@ def fit_segmentation(
         if isinstance(outcome, PictureError):  # Mapping names the picture.
             faults.append(outcome)
         elif outcome[1].any():
-            patches.append(outcome)
+            patches.append((outcome[0], _inner(outcome[1])))
         progress.advance()
     if not patches:
         raise DataError(
@@ -60,6 +61,12 @@ def fit_segmentation(
     patches = [(encoded_grid(encoder, grid), usable) for grid, usable in patches]
     segmenter, reason = Segmenter.fit(patches, k)
     return Segmentation(recipe, features, cell, stride, microns_per_pixel, encoder, segmenter, reason)
+
+
+def _inner(usable: Mask) -> Mask:
+    """Without the cells on the tissue's edge, which are half glass and would take a label for themselves."""
+    inner = cv2.erode(usable.astype(np.uint8), np.ones((3, 3), np.uint8)).astype(bool)
+    return inner if 2 * inner.sum() > usable.sum() else usable
 
 
 def _sample(subjects: list[Subject], cell: int, stride: int, cells: int) -> list[Piece]:

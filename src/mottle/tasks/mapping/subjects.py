@@ -21,6 +21,8 @@ from mottle.tasks.mapping.pieces import Piece
 from mottle.tasks.mapping.workbook import Workbook, key_of
 
 Background: TypeAlias = Literal["auto", "glass", "none"]
+_FINDERS = 2
+"""Finding tissue takes about 200 MB a slide."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +103,8 @@ def open_subjects(
     }
     missing = [slide for slide, mask in masks.items() if mask is None]
     progress = Progress("Finding tissue", len(missing))
-    for slide, mask in zip(missing, pool.map(_packed_tissue, missing), strict=True):
+    finders = pool if pool.executor else Pool(min(pool.size, _FINDERS))
+    for slide, mask in zip(missing, finders.map(_packed_tissue, missing), strict=True):
         masks[slide] = mask
         if isinstance(mask, bytes):
             workbook.remember(keys[slide], mask)
