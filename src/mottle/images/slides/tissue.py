@@ -56,8 +56,10 @@ def find_tissue(slide: Slide) -> Mask:
     tissue = ~_large_parts(~tissue, (_HOLE / microns) ** 2, or_at_edge=True)
     # What would not decode may be tissue, and has to be met again to be reported.
     # A fine mask grows only over pale edges that the blur wore away: more would add a rim of glass to the areas.
-    edge = _grown(tissue & ~border, 1) & ((microns > _COARSE) | (_tint(glass - colours) > _LEAST_TINT))
-    return np.asarray(tissue & ~border | edge | damaged)
+    tissue &= ~border
+    pale = _tint(glass - colours) > _LEAST_TINT
+    edge = _grown(tissue, 1) if microns > _COARSE else _grown(tissue, 2) & pale
+    return np.asarray(tissue | edge | damaged)
 
 
 def _overview(small: Slide) -> tuple[Array, Mask]:
