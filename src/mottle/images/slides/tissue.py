@@ -54,11 +54,11 @@ def find_tissue(slide: Slide) -> Mask:
     # Fat is a mesh of thin walls around empty cells.
     tissue = ~_grown(~_grown(tissue, _GAP / microns), _GAP / microns)
     tissue = ~_large_parts(~tissue, (_HOLE / microns) ** 2, or_at_edge=True)
-    # What would not decode may be tissue, and has to be met again to be reported.
     # A fine mask grows only over pale edges that the blur wore away: more would add a rim of glass to the areas.
     tissue &= ~border
-    pale = _tint(glass - colours) > _LEAST_TINT
+    pale = _tint(glass - colours) > _LEAST_TINT / 2
     edge = _grown(tissue, 1) if microns > _COARSE else _grown(tissue, 2) & pale
+    # What would not decode may be tissue, and has to be met again to be reported.
     return np.asarray(tissue | edge | damaged)
 
 
