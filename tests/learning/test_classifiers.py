@@ -4,7 +4,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.svm import SVC
+from sklearn.svm import SVC, LinearSVC
 
 from mottle.learning.calibration import fit_sharpness, softmax
 from mottle.learning.classifiers import LEARNERS, Scorer, parse_classifier, svm
@@ -38,9 +38,9 @@ def test_constant_rows_and_an_absent_class_give_finite_scores(name):
 
 
 @pytest.mark.parametrize("classes", [2, 5])
-@pytest.mark.parametrize("precomputed_rows", [0, 1000])
-def test_stored_svm_arrays_give_libsvm_margins(classes, precomputed_rows, monkeypatch):
-    monkeypatch.setattr(svm, "_PRECOMPUTED_ROWS", precomputed_rows)
+@pytest.mark.parametrize("most_rows", [280, 1000])
+def test_stored_svm_arrays_give_libsvm_margins(classes, most_rows, monkeypatch):
+    monkeypatch.setattr(svm, "_MOST_ROWS", most_rows)
     (rows, labels), (queries, _) = blobs(classes), blobs(classes, seed=1)
     peer = SVC(C=10, gamma=0.5 / rows.var(axis=0).sum(), decision_function_shape="ovo").fit(rows, labels)
     margins = peer.decision_function(queries)
@@ -103,3 +103,23 @@ def test_linear_ridge_and_lda_agree_with_scikit_learn(count):
     np.testing.assert_allclose(
         softmax(scores("lda", rows, labels, queries), 1), peer.predict_proba(queries), atol=1e-3
     )
+
+
+@pytest.mark.parametrize("c", [0.1, 1, 30])
+@pytest.mark.parametrize("classes", [2, 5])
+def test_the_linear_svm_agrees_with_liblinear(classes, c):
+    (rows, labels), (queries, _) = blobs(classes, noise=1.5), blobs(classes, seed=1)
+    mean, spread = rows.mean(axis=0), np.sqrt(rows.var(axis=0).sum())
+    peer = LinearSVC(C=c, tol=1e-6).fit((rows - mean) / spread, labels)
+    expected = peer.decision_function((queries - mean) / spread).reshape(len(queries), -1)
+    found = scores(f"linear-svm:c={c}", rows, labels, queries)
+    np.testing.assert_allclose(found[:, -expected.shape[1] :], expected, atol=0.03)
+
+
+def test_an_svm_with_too_many_support_vectors_keeps_to_its_limit(monkeypatch):
+    (rows, labels), (queries, truth) = blobs(3, 900, noise=2), blobs(3, seed=1, noise=2)
+    exact = np.mean(scores("svm", rows, labels, queries).argmax(axis=1) == truth)
+    monkeypatch.setattr(svm, "_MOST_ROWS", 300)
+    scorer = Scorer.fit(parse_classifier("svm"), rows, labels)
+    assert scorer.head.counts.sum() <= 300
+    assert np.mean(scorer.scores(queries, 3).argmax(axis=1) == truth) > exact - 0.06

@@ -1,20 +1,17 @@
 """Classifiers whose scores are linear in the features."""
 
-import threading
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
 
 from mottle.arrays import Floats, Integers
 from mottle.errors import require_between
 from mottle.learning.classifiers.base import Learner, centre_and_spread
+from mottle.learning.hinge import hinge_weights
 from mottle.learning.least_squares import indicator_targets, ridge_weights, solve_shifted
-from mottle.learning.stages import SEED
-
-_LIBLINEAR = threading.Lock()
-"""Its random generator is global, so two fits at once would not repeat."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,18 +27,14 @@ class LinearHead:
         return np.asarray(rows @ self.weights + self.bias)
 
 
-def _fitted_by(estimator: Any, rows: Floats, labels: Integers) -> LinearHead:
-    """Fit one of scikit-learn's linear models to centred rows of unit spread, and fold that scaling in."""
-    from sklearn.exceptions import ConvergenceWarning
-
+def _in_unit_spread(fit: Callable[[Floats], tuple[Floats, Floats]], rows: Floats) -> LinearHead:
+    """Fit weights and biases to centred rows of unit spread, and fold that scaling in."""
     mean, spread = centre_and_spread(rows)
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        estimator.fit((rows - mean) / np.float32(spread), labels)
-    weights = estimator.coef_.T / spread
-    bias = estimator.intercept_ - mean @ weights
-    if len(bias) == 1:
-        weights, bias = weights * [-0.5, 0.5], bias * [-0.5, 0.5]
-    return LinearHead(np.ascontiguousarray(weights, np.float32), bias.astype(np.float32))
+    scaled = rows - mean
+    scaled /= np.float32(spread)
+    weights, bias = fit(scaled)
+    weights = weights / spread
+    return LinearHead(np.ascontiguousarray(weights, np.float32), (bias - mean @ weights).astype(np.float32))
 
 
 @dataclass(frozen=True)
@@ -55,9 +48,17 @@ class Logistic(Learner):
         require_between("c", self.c, 1e-6, 1e6)
 
     def fit(self, rows: Floats, labels: Integers) -> LinearHead:
+        from sklearn.exceptions import ConvergenceWarning
         from sklearn.linear_model import LogisticRegression
 
-        return _fitted_by(LogisticRegression(C=self.c, max_iter=300), rows, labels)
+        def fit(scaled: Floats) -> tuple[Floats, Floats]:
+            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+                fitted = LogisticRegression(C=self.c, max_iter=300).fit(scaled, labels)
+            # Of two classes, scikit-learn scores only the second.
+            signs = np.array([-0.5, 0.5] if len(fitted.intercept_) == 1 else 1, np.float32)
+            return fitted.coef_.T * signs, fitted.intercept_ * signs
+
+        return _in_unit_spread(fit, rows)
 
 
 @dataclass(frozen=True)
@@ -71,10 +72,7 @@ class LinearSVM(Learner):
         require_between("c", self.c, 1e-6, 1e6)
 
     def fit(self, rows: Floats, labels: Integers) -> LinearHead:
-        from sklearn.svm import LinearSVC
-
-        with _LIBLINEAR:
-            return _fitted_by(LinearSVC(C=self.c, tol=1e-3, random_state=SEED), rows, labels)
+        return _in_unit_spread(lambda scaled: hinge_weights(scaled, labels, self.c), rows)
 
 
 @dataclass(frozen=True)

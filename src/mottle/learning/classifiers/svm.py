@@ -9,8 +9,14 @@ from mottle.arrays import Floats, Integers
 from mottle.errors import require_between
 from mottle.learning.classifiers.base import Learner
 from mottle.learning.classifiers.gaussian import Gaussian
+from mottle.learning.distances import slabs
+from mottle.learning.splits import balanced_sample
 
-_PRECOMPUTED_ROWS = 12_000
+_MOST_ROWS = 12_000
+"""In one fit, whose kernel matrix is held whole: a matrix product is far faster than LIBSVM's own kernel."""
+
+_MOST_REFITS = 4
+_SETTLED_MARGIN = 0.998
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,16 +67,38 @@ class SVM(Learner):
         require_between("gamma", self.gamma, 1e-6, 1e3)
 
     def fit(self, rows: Floats, labels: Integers) -> PairwiseHead:
+        """Only rows within a margin matter. So a large set is fitted by a sample, then by that sample's support
+        vectors and the rows that it got within a margin, and so on. That is exact if they all find room."""
+        if len(rows) <= _MOST_ROWS:
+            return self._fit_some(rows, labels, np.arange(len(rows)))[0]
+        head, support = self._fit_some(rows, labels, _first_sample(labels))
+        for _ in range(_MOST_REFITS):
+            scores = np.concatenate([head.scores(rows[slab]) for slab in slabs(len(rows), head.width)])
+            within = np.flatnonzero(scores[np.arange(len(rows)), labels] < _SETTLED_MARGIN)
+            wanting, room = np.setdiff1d(within, support), _MOST_ROWS - len(support)
+            if not len(wanting) or room <= 0:
+                break
+            added = wanting[balanced_sample(labels[wanting], room)]
+            head, support = self._fit_some(rows, labels, np.union1d(support, added))
+            if len(wanting) > room:
+                break
+        return head
+
+    def _fit_some(self, rows: Floats, labels: Integers, some: Integers) -> tuple[PairwiseHead, Integers]:
+        """The machines, and which rows are their support vectors."""
         from sklearn.svm import SVC
 
-        kernel = Gaussian.around(rows, self.gamma)
-        if len(rows) <= _PRECOMPUTED_ROWS:  # A matrix product is far faster than LIBSVM's own kernel.
-            machine = SVC(C=self.c, kernel="precomputed").fit(kernel.among_landmarks(), labels)
-        else:
-            machine = SVC(C=self.c, gamma=kernel.rate, cache_size=1000).fit(kernel.landmarks, labels)
+        kernel = Gaussian.around(rows, self.gamma, some)
+        machine = SVC(C=self.c, kernel="precomputed").fit(kernel.among_landmarks(), labels[some])
         classes = len(machine.classes_)
         bias = np.zeros((classes, classes), np.float32)
         # scikit-learn flips the signs when there are two classes.
         bias[np.triu_indices(classes, 1)] = machine.intercept_ * (-1 if classes == 2 else 1)
         coefficients = np.ascontiguousarray(np.abs(machine.dual_coef_), np.float32)
-        return PairwiseHead(kernel.keeping(machine.support_), machine.n_support_, coefficients, bias - bias.T)
+        head = PairwiseHead(kernel.keeping(machine.support_), machine.n_support_, coefficients, bias - bias.T)
+        return head, some[machine.support_]
+
+
+def _first_sample(labels: Integers) -> Integers:
+    """Half as many rows as a fit can take, with every class among them."""
+    return np.union1d(balanced_sample(labels, _MOST_ROWS // 2), np.unique(labels, return_index=True)[1])
