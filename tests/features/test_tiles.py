@@ -7,7 +7,8 @@ import mottle
 from mottle.descriptors.base import MapDescriptor
 from mottle.descriptors.registry import DESCRIPTORS
 from mottle.errors import OptionError
-from mottle.features.tiles import Lattice, Tile, cell_features, cell_recipe, pinned
+from mottle.features.recipe import Recipe
+from mottle.features.tiles import Lattice, Tile, cell_features, cell_recipe, measure_light, pinned
 from tests.pictures import KINDS, texture
 
 PICTURE = np.dstack([texture(kind, 0, (101, 150)) for kind in KINDS])
@@ -15,12 +16,18 @@ POOLED = [name for name, descriptor in DESCRIPTORS.items() if issubclass(descrip
 
 
 def by_tiles(spec, picture, cell, stride, tile):
-    recipe, lattice = pinned(cell_recipe(spec), [picture]), Lattice(picture.shape[:2], (cell, cell), stride)
+    lighting = measure_light(cell_recipe(spec), [(picture, np.ones(picture.shape[:2], bool))])
+    recipe, lattice = (
+        pinned(cell_recipe(spec), [(picture, lighting)]),
+        Lattice(picture.shape[:2], (cell, cell), stride),
+    )
     features = np.empty((*lattice.shape, recipe.length), np.float32)
     for each in lattice.tiles(tile):
         read = lattice.needed(each, recipe.blocks)
         pixels = picture[read.top : read.bottom, read.left : read.right].copy()
-        features[each.inside(Tile(0, 0, *lattice.shape))] = cell_features(recipe, lattice, each, pixels, read)
+        features[each.inside(Tile(0, 0, *lattice.shape))] = cell_features(
+            recipe, lattice, each, pixels, read, lighting
+        )
     return features
 
 
@@ -47,7 +54,18 @@ def test_cells_are_those_of_the_plain_function():
     )
 
 
-@pytest.mark.parametrize("spec", ["hog", "lbp:light=equalize"])
+@pytest.mark.parametrize("spec", ["hog", "lbp:light=clahe"])
 def test_what_cannot_be_tiled_is_refused(spec):
     with pytest.raises(OptionError, match="--model"):
         cell_recipe(spec)
+
+
+@pytest.mark.parametrize("light", ["equalize", "stretch", "tan-triggs"])
+@pytest.mark.parametrize("picture", [PICTURE, PICTURE / np.float32(255)], ids=["bytes", "floats"])
+@pytest.mark.parametrize("spec", ["lbp:blur=1", "clbp:channel=red", "color-moments:blur=0"])
+def test_light_is_evened_by_tile_as_in_the_whole_picture(spec, picture, light):
+    spec, picture = f"{spec},light={light}", picture[:96, :144].copy()
+    whole = by_tiles(spec, picture, 16, 16, (99, 99))
+    np.testing.assert_array_equal(by_tiles(spec, picture, 16, 16, (2, 3)), whole)
+    plain = Recipe.of(f"{spec},size=144x96,cell=16").describe(picture[None])
+    np.testing.assert_allclose(whole.ravel(), plain.ravel(), atol=0.01)

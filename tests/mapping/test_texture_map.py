@@ -7,14 +7,16 @@ import zarr
 
 import mottle
 from mottle.errors import OptionError, OutputError
-from mottle.tasks.mapping import streaming, workbook
+from mottle.tasks.mapping import pieces, streaming, workbook
 from tests.mapping.mosaics import mosaic, tiled
 from tests.pictures import KINDS, textures
+from tests.slides import GLASS, on_glass, stained, write_svs
 
 
 @pytest.fixture
 def small_tiles(monkeypatch):
     monkeypatch.setattr(streaming, "TILE_SIDE", 96)
+    monkeypatch.setattr(streaming, "_MOST_GROWN", 1)
 
 
 @pytest.fixture
@@ -60,6 +62,7 @@ def test_k_is_chosen():
 def test_tiles_and_workers_change_nothing(tmp_path, monkeypatch):
     whole = mottle.texture_map(mosaic(), k=5, stride=8, workers=1).pictures[0].labels
     monkeypatch.setattr(streaming, "TILE_SIDE", 80)
+    monkeypatch.setattr(pieces, "PART_SIDE", 56)
     streamed = mottle.texture_map(tiled(tmp_path / "a.tiff", mosaic()), k=5, stride=8, workers=3)
     np.testing.assert_array_equal(streamed.pictures[0].labels, whole)
 
@@ -166,3 +169,46 @@ def test_slides_are_brought_to_one_scale_and_glass_is_skipped(tmp_path):
 def test_wrong_options_are_refused(options):
     with pytest.raises(OptionError):
         mottle.texture_map(mosaic(), **options)
+
+
+@pytest.mark.parametrize("light", ["equalize", "stretch", "tan-triggs"])
+def test_each_picture_supplies_its_own_light(light, monkeypatch):
+    bright = mosaic() / np.float32(255)
+    mapped = mottle.texture_map([bright, bright / 4], k=3, features=f"regions:light={light}")
+    first, second = (picture.labels for picture in mapped.pictures)
+    assert len(set(bands(first))) == 3
+    assert np.mean(first == second) > 0.99
+    monkeypatch.setattr(pieces, "PART_SIDE", 100)
+    np.testing.assert_array_equal(mottle.texture_map(bright, model=mapped).pictures[0].labels, first)
+
+
+@pytest.mark.parametrize("microns", [250, 1e-4])
+def test_one_absurd_scale_does_not_ruin_the_others(tmp_path, microns):
+    pixels = on_glass(stained(320, 320), 160)
+    files = [write_svs(tmp_path / f"{scale}.svs", pixels, microns=scale) for scale in (0.5, microns)]
+    mapped = mottle.texture_map(files, k=2)
+    assert [picture.labels.shape for picture in mapped.pictures] == [(40, 40)]
+    assert f"it states {microns:g} µm a pixel" in mapped.intake.skipped[0].reason
+
+
+def test_enlarging_bare_glass_and_maps_of_an_earlier_run_are_named(tmp_path):
+    tissue = write_svs(tmp_path / "tissue.svs", on_glass(stained(320, 320), 160))
+    glass = write_svs(tmp_path / "glass.svs", np.full((640, 640, 3), GLASS, np.uint8))
+    notes = mottle.texture_map([tissue, glass], tmp_path / "out", k=2, microns_per_pixel=0.4).intake.notes
+    assert notes[0].startswith(f"Enlarged {tissue} and 1 more to 0.4")
+    assert notes[1].startswith(f"Found only glass in {glass}")
+    glass.write_bytes(glass.read_bytes()[:100])
+    (note,) = mottle.texture_map([tissue, glass], tmp_path / "out", k=3).intake.notes
+    assert "still holds glass.labels.tiff from an earlier run" in note
+
+
+def test_large_cells_are_read_a_few_at_a_time(monkeypatch):
+    sides, read = [], pieces.read_scaled
+    monkeypatch.setattr(pieces, "read_scaled", lambda *given: sides.extend(given[2].shape) or read(*given))
+    mottle.texture_map(np.tile(mosaic(), (5, 4, 1)[: mosaic().ndim]), k=2, cell=256, features="lbp")
+    assert max(sides) <= pieces.PART_SIDE + 2
+
+
+def test_features_too_long_to_cluster_are_refused():
+    with pytest.raises(OptionError, match="65,536 values a cell"):
+        mottle.texture_map(mosaic(), features="lbp:points=16,mapping=raw")

@@ -36,7 +36,7 @@ def map(
         features: A spec of descriptors that pool by cell. By default regions.
         cell: The side of a cell in pixels. By default 16, or the size of the model's pictures.
         stride: Pixels from cell to cell; less than a cell makes them overlap.
-        microns_per_pixel: The scale to work at. By default the coarsest that the slides state.
+        microns_per_pixel: The scale to work at. By default the coarsest of the slides' own, unless far from the rest.
         background: glass skips bare glass, none maps everything, and auto skips it on slides only.
         save_features: Keep each cell's features in a Zarr array.
     """

@@ -27,6 +27,7 @@ _FLOAT_LEVELS = 65535
 _CLIP_LIMIT, _MOST_TILES, _LEAST_TILE_SIDE = 2.0, 8, 16
 _MEAN, _DEVIATION = 0.5, 1 / 6
 _GAMMA, _INNER_SIGMA, _OUTER_SIGMA, _ALPHA, _TAU = 0.2, 1, 2, 0.1, 10
+TAN_TRIGGS_REACH = blur_reach(_OUTER_SIGMA)
 _GAMMA_TABLE = ((np.arange(256) / 255) ** _GAMMA).astype(np.float32)
 _MANTISSA_POWER = np.polynomial.Chebyshev.interpolate(lambda x: (1 + x) ** _ALPHA, 7, (0, 1))
 _MANTISSA_TERMS = tuple(_MANTISSA_POWER.convert(kind=np.polynomial.Polynomial).coef[::-1].astype(np.float32))
@@ -46,8 +47,13 @@ def equalized(stack: Array) -> Array:
     return out
 
 
+def levels_of(stack: Array) -> Array:
+    """The whole numbers by which pixels are ranked."""
+    return stack if stack.dtype == np.uint8 else np.rint(stack * _FLOAT_LEVELS).astype(np.uint16)
+
+
 def _ranks(picture: Floats) -> Floats:
-    levels = np.rint(picture * _FLOAT_LEVELS).astype(np.uint16)
+    levels = levels_of(picture)
     levels -= levels.min()
     above_darkest = np.bincount(levels.ravel()).cumsum()
     above_darkest -= above_darkest[0]
@@ -74,7 +80,12 @@ def stretched(stack: Array) -> Array:
     """
     values = stack.astype(np.float32)
     values -= stack.mean(axis=(1, 2), keepdims=True, dtype=np.float64).astype(np.float32)
-    values *= _DEVIATION / np.sqrt(_divisor(np.square(values)))
+    return spread_about_grey(stack, values, np.sqrt(_divisor(np.square(values))))
+
+
+def spread_about_grey(stack: Array, values: Floats, deviation: Floats | np.float32) -> Array:
+    """The last step of `stretched`. ``values`` is the stack less its mean, and is overwritten."""
+    values *= _DEVIATION / deviation
     values += _MEAN
     return in_type_of(stack, np.clip(values, 0, 1, out=values))
 
@@ -85,25 +96,46 @@ def tan_triggs(stack: Array) -> Array:
     >>> tan_triggs(np.full((1, 2, 2), 40, np.uint8)).tolist()
     [[[128, 128], [128, 128]]]
     """
+    detail, outer = two_blurs(stack)
+    rows = detail.reshape(len(stack), -1)
+    _equalize_contrast(rows, rows.view(np.int32), outer.reshape(rows.shape))
+    return compressed(stack, detail)
+
+
+def two_blurs(stack: Array) -> tuple[Floats, Floats]:
+    """The first step of `tan_triggs`: the gamma-corrected stack under each Gaussian. Their difference is its detail."""
     if stack.dtype == np.uint8:
         values = cv2.LUT(stack.reshape(-1, stack.shape[2]), _GAMMA_TABLE).reshape(stack.shape)
     else:
         values = stack**_GAMMA
-    detail = blurred(values, _INNER_SIGMA)
-    flat = (len(stack), -1)
-    rows = detail.reshape(flat)
-    _equalize_contrast(rows, rows.view(np.int32), blurred(values, _OUTER_SIGMA).reshape(flat))
-    np.tanh(rows, out=rows)
+    return blurred(values, _INNER_SIGMA), blurred(values, _OUTER_SIGMA)
+
+
+def contrast_gain(detail: Floats) -> float:
+    """The factor by which `tan_triggs` multiplies one picture's detail."""
+    row = detail.reshape(1, -1).copy()
+    return _equalize_contrast(row, row.view(np.int32), np.zeros_like(row))
+
+
+def compressed(stack: Array, detail: Floats) -> Array:
+    """The last step of `tan_triggs`: scaled detail, which is overwritten, in the stack's type and on its scale."""
+    np.tanh(detail, out=detail)
     if stack.dtype == np.uint8:
-        return cv2.convertScaleAbs(rows, alpha=127.5, beta=127.5).reshape(stack.shape)
+        return cv2.convertScaleAbs(detail.reshape(len(stack), -1), alpha=127.5, beta=127.5).reshape(
+            stack.shape
+        )
     detail += 1
     detail /= 2
     return detail
 
 
 @summing_kernel
-def _equalize_contrast(inner: Array, inner_bits: Array, outer: Array) -> None:
-    """Turn each row of ``inner`` into its scaled difference from ``outer``, which is overwritten."""
+def _equalize_contrast(inner: Array, inner_bits: Array, outer: Array) -> float:
+    """Turn each row of ``inner`` into its scaled difference from ``outer``, which is overwritten.
+
+    Returns the last row's gain.
+    """
+    gain = np.float32(1)
     for picture in range(len(inner)):
         detail, bits, powers = inner[picture], inner_bits[picture], outer[picture]
         for at in range(len(detail)):
@@ -129,6 +161,7 @@ def _equalize_contrast(inner: Array, inner_bits: Array, outer: Array) -> None:
         gain = np.float32(min((total / len(detail)) ** (-1 / _ALPHA) / _TAU, 1e30))
         for at in range(len(detail)):
             detail[at] *= gain
+    return float(gain)
 
 
 def _divisor(values: Floats) -> Floats:

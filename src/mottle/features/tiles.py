@@ -5,13 +5,16 @@ A tile is read with a margin as wide as its blocks reach, so its cells get exact
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from itertools import pairwise, product
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from mottle.arrays import Array, Floats, Integers
+from mottle.arrays import Array, Floats, Integers, Mask
 from mottle.descriptors.base import MapDescriptor
 from mottle.descriptors.cells import Cells
+from mottle.descriptors.fixed_light import FIXED_LIGHTS, Step
+from mottle.descriptors.pixels import kernel_ready
 from mottle.descriptors.spaces import as_floats
 from mottle.errors import OptionError, PictureError
 from mottle.features.block import Block
@@ -20,6 +23,10 @@ from mottle.features.framing import Framing
 from mottle.features.pooling import Pooling
 from mottle.features.recipe import Recipe
 from mottle.features.spec import parse_spec
+from mottle.features.toning import Toning
+
+Lighting: TypeAlias = dict[tuple[str, str], list[Step]]
+"""One picture's light steps by channel and light, with a step for each plane of that channel."""
 
 _WINDOW_BYTES = 2**21
 
@@ -39,6 +46,23 @@ class Tile(NamedTuple):
     def grown(self, margin: int, within: tuple[int, int]) -> "Tile":
         top, left = max(self.top - margin, 0), max(self.left - margin, 0)
         return Tile(top, left, min(self.bottom + margin, within[0]), min(self.right + margin, within[1]))
+
+    def overlap(self, other: "Tile") -> "Tile | None":
+        shared = Tile(*map(max, self[:2], other[:2]), *map(min, self[2:], other[2:]))
+        return shared if min(shared.shape) > 0 else None
+
+    def parts(self, most: tuple[int, int]) -> Iterator["Tile"]:
+        """As few parts of like size as keep within a shape, in reading order.
+
+        >>> [part.shape for part in Tile(0, 0, 2, 9).parts((4, 8))]
+        [(2, 4), (2, 5)]
+        """
+        rows, columns = (
+            np.linspace(first, last, -((first - last) // side) + 1).astype(int).tolist()
+            for first, last, side in zip(self[:2], self[2:], most, strict=True)
+        )
+        for (top, bottom), (left, right) in product(pairwise(rows), pairwise(columns)):
+            yield Tile(top, left, bottom, right)
 
     def inside(self, outer: "Tile") -> tuple[slice, slice]:
         """Where it lies in an array that covers ``outer``."""
@@ -93,7 +117,7 @@ class Lattice:
 
     def needed(self, tile: Tile, blocks: Sequence[Block] = ()) -> Tile:
         """The pixels to read for a tile: its squares, its cells, and as far beyond as the blocks reach."""
-        reaches = {_mapped(block).reach for block in blocks} | {0}
+        reaches = sorted({_mapped(block).reach for block in blocks} | {0}, reverse=True)
         rows, columns = (
             np.concatenate(axis) for axis in zip(*(self.spans(tile, reach) for reach in reaches), strict=True)
         )
@@ -104,7 +128,11 @@ class Lattice:
 
 
 def margin_of(blocks: Sequence[Block]) -> int:
-    return max((_mapped(block).reach + block.toning.reach for block in blocks), default=0)
+    return max((_mapped(block).reach + _toning_reach(block.toning) for block in blocks), default=0)
+
+
+def _toning_reach(toning: Toning) -> int:
+    return toning.reach + (FIXED_LIGHTS[toning.light].reach if toning.light else 0)
 
 
 def cell_recipe(features: str, value_range: Range | None = None) -> Recipe:
@@ -120,37 +148,75 @@ def require_pooled(blocks: Sequence[Block]) -> None:
         _mapped(block)
         if block.framing != Framing() or block.pooling != Pooling():
             raise OptionError("the blocks of a map have no size or cells of their own")
-        if block.toning.light:
+        if block.toning.light not in (None, *FIXED_LIGHTS):
             raise OptionError(
-                f"light={block.toning.light} works on a whole picture: leave it out, or use it in a --model"
+                f"light={block.toning.light} cannot work a tile at a time: "
+                f"choose {' or '.join(FIXED_LIGHTS)}, or use it in a --model"
             )
 
 
-def pinned(recipe: Recipe, sample: Sequence[Array]) -> Recipe:
-    """The recipe with each statistic of the whole picture fixed, from some scaled pieces of pictures."""
-    height, width = np.min([piece.shape[:2] for piece in sample], axis=0)
-    framed = [recipe.framed(piece[None, :height, :width].copy()) for piece in sample]
-    blocks = list(recipe.blocks)
-    for position, view in enumerate(recipe.views):
-        frames = [each[position] for each in framed]
-        mixed = len({frame.dtype for frame in frames}) > 1
-        for index, stack in recipe.toned(
-            view, np.concatenate([as_floats(f) if mixed else f for f in frames])
-        ):
-            blocks[index] = replace(blocks[index], descriptor=_mapped(blocks[index]).pinned(stack))
+def measure_light(recipe: Recipe, sample: Sequence[tuple[Array, Mask]]) -> Lighting:
+    """From some scaled pieces of one picture, each with a mask of the pixels that count."""
+    lighting: Lighting = {}
+    masks = [mask for _, mask in sample]
+    for block in recipe.blocks:
+        channel, light = block.toning.channel, block.toning.light
+        if light and (channel, light) not in lighting:
+            unlit = recipe.only([replace(block, toning=Toning(channel))])
+            planes = [_planes(stack[0]) for pixels, _ in sample for _, stack in _toned(unlit, pixels, {})]
+            lighting[channel, light] = [
+                FIXED_LIGHTS[light].measure(list(zip(each, masks, strict=True)))
+                for each in zip(*planes, strict=True)
+            ]
+    return lighting
+
+
+def pinned(recipe: Recipe, sample: Sequence[tuple[Array, Lighting]]) -> Recipe:
+    """The recipe with its descriptors' statistics of the whole picture fixed, from some scaled pieces of pictures."""
+    height, width = np.min([pixels.shape[:2] for pixels, _ in sample], axis=0)
+    toned = [dict(_toned(recipe, pixels[:height, :width].copy(), lighting)) for pixels, lighting in sample]
+    blocks = []
+    for index, block in enumerate(recipe.blocks):
+        stacks = [each[index] for each in toned]
+        mixed = len({stack.dtype for stack in stacks}) > 1
+        joined = np.concatenate([as_floats(stack) if mixed else stack for stack in stacks])
+        blocks.append(replace(block, descriptor=_mapped(block).pinned(joined)))
     return recipe.only(blocks)
 
 
-def cell_features(recipe: Recipe, lattice: Lattice, tile: Tile, pixels: Array, read: Tile) -> Floats:
+def cell_features(
+    recipe: Recipe, lattice: Lattice, tile: Tile, pixels: Array, read: Tile, lighting: Lighting
+) -> Floats:
     """Shape (rows, columns, values), from the scaled ``pixels`` that cover ``read``: maps first, then cells."""
     features = np.empty((*tile.shape, recipe.length), np.float32)
-    for view, frames in zip(recipe.views, recipe.framed(pixels[None]), strict=True):
-        for index, stack in recipe.toned(view, frames):
-            block, descriptor = recipe.blocks[index], _mapped(recipe.blocks[index])
-            rows, columns = lattice.spans(tile, descriptor.reach)
-            values = descriptor.describe(stack, Cells(rows - read.top, columns - read.left))[0]
-            features[..., recipe.spans[index]] = block.finishing.fixed(values, descriptor)
+    for index, stack in _toned(recipe, pixels, lighting):
+        block, descriptor = recipe.blocks[index], _mapped(recipe.blocks[index])
+        rows, columns = lattice.spans(tile, descriptor.reach)
+        values = descriptor.describe(stack, Cells(rows - read.top, columns - read.left))[0]
+        features[..., recipe.spans[index]] = block.finishing.fixed(values, descriptor)
     return features
+
+
+def _toned(recipe: Recipe, pixels: Array, lighting: Lighting) -> Iterator[tuple[int, Array]]:
+    """As `Recipe.toned` for every view of one piece, but with the light measured beforehand."""
+    for indices, frames in zip(recipe.views.values(), recipe.framed(kernel_ready(pixels[None])), strict=True):
+        shared: dict[object, Array] = {}
+        for index in indices:
+            toning = recipe.blocks[index].toning
+            if toning.light:
+                # Toning finds the lit stack under this key, and so does not measure the piece itself.
+                key = toning.channel, toning.light
+                if key not in shared:
+                    chosen = Toning(toning.channel).apply(frames, shared)
+                    steps = zip(lighting[key], _planes(chosen[0]), strict=True)
+                    shared[key] = np.stack([step(plane[None]) for step, plane in steps], -1).reshape(
+                        chosen.shape
+                    )
+            yield index, toning.apply(frames, shared)
+
+
+def _planes(picture: Array) -> list[Array]:
+    return [np.ascontiguousarray(plane) for plane in np.moveaxis(np.atleast_3d(picture), 2, 0)]
 
 
 def window_features(

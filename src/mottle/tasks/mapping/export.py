@@ -57,6 +57,13 @@ def check_outputs(folder: Path, stems: Iterable[str], inputs: Iterable[object]) 
         check(files.outlines, "geojson")
 
 
+def earlier_maps(folder: Path, pictures: Iterable[MappedPicture]) -> list[str]:
+    """The names of mottle's label files in a folder that belong to none of these pictures."""
+    written = {picture.labels_tiff for picture in pictures}
+    found = sorted(folder.absolute().glob(_Files.of(Path(), "*").labels.name))
+    return [path.name for path in found if path not in written and is_own_picture(path)]
+
+
 def _identity(path: str | os.PathLike[str]) -> object:
     with suppress(OSError, ValueError):
         status = Path(path).stat()

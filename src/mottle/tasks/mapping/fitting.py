@@ -7,17 +7,18 @@ import cv2
 import numpy as np
 
 from mottle.arrays import Array, Mask
-from mottle.errors import DataError, PictureError
+from mottle.errors import DataError, OptionError, PictureError
 from mottle.features.depth import learn_ranges
 from mottle.features.encoder import Encoder
 from mottle.features.recipe import Recipe
-from mottle.features.tiles import Lattice, Tile, margin_of, pinned
+from mottle.features.tiles import Lattice, margin_of, pinned
 from mottle.learning.segmenting import Segmenter
 from mottle.learning.stages import SEED
 from mottle.parallel import Pool
 from mottle.progress import Progress
+from mottle.tasks.mapping.lighting import lightings_of
 from mottle.tasks.mapping.model import Segmentation, encoded_grid
-from mottle.tasks.mapping.pieces import Piece, describe_piece, read_tile
+from mottle.tasks.mapping.pieces import Piece, describe_piece
 from mottle.tasks.mapping.subjects import Subject
 
 _CELLS = 60_000
@@ -28,6 +29,8 @@ _LEAST_PATCH_CELLS = 8
 _PIECE_SIDE = 2048
 _PINNING_PATCHES = 32
 _PINNING_SIDE = 384
+_LONGEST_ROW = 2048
+"""Finding textures takes memory by the square of this, and time by its cube."""
 
 
 def fit_segmentation(
@@ -41,10 +44,14 @@ def fit_segmentation(
     microns_per_pixel: float | None,
     pool: Pool,
 ) -> Segmentation:
-    pieces = _sample(subjects, cell, stride, min(_CELLS, _VALUES // recipe.length, _PIXELS // stride**2))
+    if not any(block.learns for block in recipe.blocks):
+        _require_short(recipe.length)
+    pieces = _sample(
+        subjects, cell, stride, min(_CELLS, max(1, _VALUES // recipe.length), _PIXELS // stride**2)
+    )
     if not pieces:
         raise DataError("found no tissue: if these pictures have no glass to skip, use --background none")
-    recipe = _settled(recipe, pieces[:: -(-len(pieces) // _PINNING_PATCHES)], pool)
+    recipe, pieces = _settled(recipe, subjects, pieces, pool)
     progress = Progress("Sampling textures", len(pieces))
     patches, faults = [], []
     for outcome in pool.map(partial(describe_piece, recipe), pieces):
@@ -59,8 +66,17 @@ def fit_segmentation(
         )
     encoder = Encoder.fit(recipe, np.concatenate([grid[usable] for grid, usable in patches]))
     patches = [(encoded_grid(encoder, grid), usable) for grid, usable in patches]
+    _require_short(patches[0][0].shape[2])
     segmenter, reason = Segmenter.fit(patches, k)
     return Segmentation(recipe, features, cell, stride, microns_per_pixel, encoder, segmenter, reason)
+
+
+def _require_short(length: int) -> None:
+    if length > _LONGEST_ROW:
+        raise OptionError(
+            f"these features have {length:,} values a cell, and a map takes at most {_LONGEST_ROW:,}: "
+            "use fewer bins, or add pca=64, say"
+        )
 
 
 def _inner(usable: Mask) -> Mask:
@@ -95,18 +111,29 @@ def _sample(subjects: list[Subject], cell: int, stride: int, cells: int) -> list
     ]
 
 
-def _settled(recipe: Recipe, pieces: list[Piece], pool: Pool) -> Recipe:
-    """The recipe with what a first look at the pixels decides: the range of deep ones, and whole-picture means."""
-    read = pool.map(partial(_corner, 2 * margin_of(recipe.blocks) + 1), pieces)
-    seen = [(piece.slide, pixels) for piece, pixels in zip(pieces, read, strict=True) if pixels is not None]
+def _settled(
+    recipe: Recipe, subjects: list[Subject], pieces: list[Piece], pool: Pool
+) -> tuple[Recipe, list[Piece]]:
+    """With what a first look at the pixels decides: the range of deep ones, each picture's light, and means."""
+    some = pieces[:: -(-len(pieces) // _PINNING_PATCHES)]
+    read = pool.map(partial(_corner, 2 * margin_of(recipe.blocks) + 1), some)
+    seen = [(piece.slide, pixels) for piece, pixels in zip(some, read, strict=True) if pixels is not None]
     deep = [pixels for slide, pixels in seen if pixels.dtype != np.uint8 and slide.value_range is None]
     # The slides are the whole set here, so even one patch may set the range.
     learnt = learn_ranges(
         2 * [(pixels.dtype.name, float(pixels.min()), float(pixels.max())) for pixels in deep]
     )
     recipe = replace(recipe, depth=replace(recipe.depth, learnt=learnt))
-    sample = [recipe.depth.scaled_tile(pixels, slide.value_range) for slide, pixels in seen]
-    return pinned(recipe, sample) if sample else recipe
+    lit = {
+        slide: each for slide, each in lightings_of(subjects, recipe, pool).items() if isinstance(each, dict)
+    }
+    sample = [
+        (recipe.depth.scaled_tile(pixels, slide.value_range), lit[slide])
+        for slide, pixels in seen
+        if slide in lit
+    ]
+    pieces = [replace(piece, lighting=lit[piece.slide]) for piece in pieces if piece.slide in lit]
+    return pinned(recipe, sample) if sample else recipe, pieces
 
 
 def _corner(least_side: int, piece: Piece) -> Array | None:
@@ -118,7 +145,7 @@ def _corner(least_side: int, piece: Piece) -> Array | None:
         for start, length in zip(piece.lattice.squares(piece.tile), picture, strict=False)
     )
     try:
-        pixels, _ = read_tile(piece.slide, Tile(top, left, top + side, left + side).grown(0, picture))
+        pixels, _ = piece.slide.read(top, left, min(side, picture[0]), min(side, picture[1]))
     except PictureError:
         return None
     return pixels if min(picture) >= least_side else None

@@ -2,6 +2,7 @@
 
 import io
 from concurrent.futures import Executor
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import get_args
@@ -11,17 +12,19 @@ from mottle.features.depth import Range
 from mottle.features.tiles import cell_recipe
 from mottle.images.inputs import Input
 from mottle.images.slides import collect_slides
+from mottle.images.slides.scales import SAME_SCALE
 from mottle.limits import CELL_SIDE, MAP_LABELS
 from mottle.outputs import check_output, make_output_folder
 from mottle.parallel import Pool, cores, serial_blas
 from mottle.tasks.mapping.cell_store import own_facts
-from mottle.tasks.mapping.export import AREAS_FILE, check_outputs
+from mottle.tasks.mapping.export import AREAS_FILE, check_outputs, earlier_maps
 from mottle.tasks.mapping.fitting import fit_segmentation
 from mottle.tasks.mapping.model import Segmentation
 from mottle.tasks.mapping.pieces import Mapper
-from mottle.tasks.mapping.results import TextureMap
+from mottle.tasks.mapping.results import BACKGROUND, MappedPicture, TextureMap
+from mottle.tasks.mapping.scale import common_scale, stated_scales
 from mottle.tasks.mapping.streaming import Run, features_path
-from mottle.tasks.mapping.subjects import Background, Subject, common_scale, open_subjects, stems_of
+from mottle.tasks.mapping.subjects import Background, Subject, open_subjects, stems_of
 from mottle.tasks.mapping.workbook import key_of, open_workbook
 from mottle.tasks.reading import account, noted
 from mottle.tasks.results import Intake
@@ -31,6 +34,8 @@ MODEL_FILE = "textures.mottle"
 _CELL = 16
 _MOST_DEFAULT_WORKERS = 8
 """Each holds a tile and its features, and this many stay within 1 GB."""
+_CELL_PIXELS_AT_ONCE = 2**24
+"""No part of a tile is smaller than a cell, so fewer workers take on huge cells."""
 
 
 @serial_blas()
@@ -60,7 +65,7 @@ def texture_map(
         features: A spec of descriptors that pool by cell; by default ``regions``.
         cell: The side of a cell in pixels; by default 16, or the size of a model's pictures.
         stride: Pixels from cell to cell; by default a cell, or half of one of a model's pictures.
-        microns_per_pixel: The scale to work at; by default the coarsest that the slides state.
+        microns_per_pixel: The scale to work at; by default the coarsest of the slides' own, unless far from the rest.
         background: ``"glass"`` skips bare glass, ``"none"`` maps everything, ``"auto"`` skips it on slides only.
         save_features: Keep each cell's features in a Zarr array.
         value_range: Black and white in pictures deeper than 8 bits.
@@ -79,7 +84,9 @@ def texture_map(
         raise OptionError("features need somewhere to be kept: give an output folder")
     features = "regions" if features in (None, "auto") else str(features)
     recipe = mapper.recipe.with_range(value_range) if mapper else cell_recipe(features, value_range)
-    pool = Pool(min(cores(), _MOST_DEFAULT_WORKERS) if workers is None else workers, executor)
+    if workers is None:
+        workers = min(cores(), _MOST_DEFAULT_WORKERS, _CELL_PIXELS_AT_ONCE // (shape[0] * shape[1]))
+    pool = Pool(workers, executor)
 
     collection = collect_slides(images)
     sources = collection.sources
@@ -87,29 +94,32 @@ def texture_map(
         _check_folder(
             folder, stems_of(sources), [each.content for each in sources], mapper is None, save_features
         )
-    if microns_per_pixel is None:
-        microns_per_pixel = (
-            mapper.microns_per_pixel if isinstance(mapper, Segmentation) else common_scale(sources)
-        )
+    if microns_per_pixel is None and isinstance(mapper, Segmentation):
+        microns_per_pixel = mapper.microns_per_pixel
+    asked = microns_per_pixel is not None or isinstance(mapper, Segmentation)
+    if not asked:
+        microns_per_pixel = common_scale(stated_scales(sources))
 
     with open_workbook(folder) as workbook:
-        subjects, skipped = open_subjects(sources, microns_per_pixel, background, workbook, pool)
+        subjects, skipped = open_subjects(
+            sources, microns_per_pixel, background, workbook, pool, scale_asked=asked
+        )
         if not subjects:
             account(collection, skipped, 0)
         remarks = _scale_remarks(subjects, microns_per_pixel)
         if mapper is None:
-            options = {
-                "features": features,
-                "k": k,
-                "cell": shape[0],
-                "stride": stride,
-                "microns_per_pixel": microns_per_pixel,
-            }
-            key = key_of([subject.slide.identity for subject in subjects], recipe, background, options)
+            fit = partial(
+                fit_segmentation,
+                features=features,
+                k=k,
+                cell=shape[0],
+                stride=stride,
+                microns_per_pixel=microns_per_pixel,
+            )
+            key = key_of([subject.slide.identity for subject in subjects], recipe, background, fit.keywords)
             if (stored := workbook.recall(key)) is None:
-                workbook.remember(
-                    key, stored := fit_segmentation(subjects, recipe, pool=pool, **options).to_bytes()
-                )  # type: ignore[arg-type]
+                stored = fit(subjects, recipe, pool=pool).to_bytes()
+                workbook.remember(key, stored)
             mapper = _mapper(read_model(io.BytesIO(stored), Path(MODEL_FILE)))
             recipe = mapper.recipe
             if folder:
@@ -118,7 +128,7 @@ def texture_map(
             subjects, pool
         )
 
-    intake = account(collection, skipped + unread, len(pictures)) + remarks
+    intake = account(collection, skipped + unread, len(pictures)) + remarks + _map_remarks(pictures, folder)
     reason = mapper.reason if model is None and isinstance(mapper, Segmentation) else "those of the model"
     result = TextureMap(pictures, mapper.classes, reason, mapper, intake)
     if folder:
@@ -171,10 +181,25 @@ def _check_folder(
 
 
 def _scale_remarks(subjects: list[Subject], microns_per_pixel: float | None) -> Intake:
-    unscaled = [subject.name for subject in subjects if subject.slide.full_microns_per_pixel is None]
-    if microns_per_pixel is None or not unscaled:
+    if microns_per_pixel is None:
         return Intake()
-    which = unscaled[0] if len(unscaled) == 1 else f"{unscaled[0]} and {len(unscaled) - 1:,} more"
-    return noted(
-        f"No scale is stated in {which}, so that is read as it is and not at {microns_per_pixel:g} µm a pixel."
+    scales = {subject.name: subject.slide.full_microns_per_pixel for subject in subjects}
+    unscaled = [name for name, scale in scales.items() if scale is None]
+    coarser = [name for name, scale in scales.items() if (scale or 0) > microns_per_pixel * (1 + SAME_SCALE)]
+    working = f"{microns_per_pixel:g} µm a pixel"
+    return _remark(
+        "No scale is stated in", unscaled, f", so that is read as it is and not at {working}."
+    ) + _remark("Enlarged", coarser, f" to {working}, which makes texture look smoother than it is.")
+
+
+def _map_remarks(pictures: list[MappedPicture], folder: Path | None) -> Intake:
+    bare = [picture.name for picture in pictures if picture.areas.keys() == {BACKGROUND}]
+    earlier = earlier_maps(folder, pictures) if folder else []
+    return _remark("Found only glass in", bare, ": if that is wrong, use --background none.") + _remark(
+        f"{folder} still holds", earlier, " from an earlier run, whose labels may mean other things."
     )
+
+
+def _remark(before: str, names: list[str], after: str) -> Intake:
+    more = f" and {len(names) - 1:,} more" if len(names) > 1 else ""
+    return noted(f"{before} {names[0]}{more}{after}") if names else Intake()

@@ -1,6 +1,7 @@
 """One worker's job: reading a tile of a slide, and describing or labelling its cells."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
 import cv2
@@ -11,7 +12,7 @@ from mottle.descriptors.resizing import resized
 from mottle.descriptors.spaces import as_bytes
 from mottle.errors import PictureError
 from mottle.features.recipe import Recipe
-from mottle.features.tiles import Lattice, Tile, cell_features, window_features
+from mottle.features.tiles import Lattice, Lighting, Tile, cell_features, window_features
 from mottle.images.slides import Slide
 from mottle.parallel import serial_blas
 from mottle.tasks.classify.model import Classifier
@@ -21,6 +22,9 @@ from mottle.tasks.mapping.results import BACKGROUND, DAMAGED
 from mottle.tasks.matching.model import References
 
 Mapper: TypeAlias = Segmentation | Classifier | References | Groups
+PART_SIDE = 768
+"""Pixels along the side of what is described at once, which keeps a worker's memory small and in the cache."""
+GLASS = 244
 _OVERVIEW_SIDE = 1500
 
 
@@ -36,6 +40,8 @@ class Piece:
 
     tissue: Mask
     """For the cells of `around`."""
+
+    lighting: Lighting = field(default_factory=dict)
 
 
 class Labelled(NamedTuple):
@@ -57,52 +63,49 @@ def overview_box(squares: Tile, picture: tuple[int, int]) -> Tile:
     )
 
 
-def read_tile(slide: Slide, box: Tile) -> tuple[Array, list[Tile]]:
-    """Raw pixels, and the parts of them that could not be read."""
-    pixels, damaged = slide.read(box.top, box.left, *box.shape)
-    return pixels, [Tile(*each) for each in damaged]
+def read_scaled(recipe: Recipe, slide: Slide, box: Tile) -> tuple[Array, list[Tile]]:
+    """Scaled pixels, and the parts of them that could not be read."""
+    raw, damaged = slide.read(box.top, box.left, *box.shape)
+    return recipe.depth.scaled_tile(raw, slide.value_range), [Tile(*each) for each in damaged]
+
+
+def touched_by(damaged: list[Tile], lattice: Lattice, tile: Tile) -> Mask:
+    """The cells of a tile that overlap pixels which could not be read."""
+    touched = np.zeros(tile.shape, bool)
+    for box in damaged:
+        rows, columns = lattice.spans(tile)
+        across = (columns[:, 0] < box.right) & (columns[:, 1] > box.left)
+        touched |= np.outer((rows[:, 0] < box.bottom) & (rows[:, 1] > box.top), across)
+    return touched
 
 
 def describe_piece(recipe: Recipe, piece: Piece) -> tuple[Floats, Mask] | PictureError:
     """The features of a piece's cells, and which of them are usable."""
     try:
-        read = piece.lattice.needed(piece.around, recipe.blocks)
-        raw, damaged = read_tile(piece.slide, read)
-        pixels = recipe.depth.scaled_tile(raw, piece.slide.value_range)
-        features = cell_features(recipe, piece.lattice, piece.around, pixels, read)
+        described = _described(recipe, piece, windows=False)
     except PictureError as error:
         return PictureError(str(error))
-    return features, piece.tissue & ~_touched(piece, damaged)
+    return described.features, described.usable
 
 
 @serial_blas()
 def label_piece(model: Mapper, recipe: Recipe, keep_features: bool, piece: Piece) -> Labelled | PictureError:
     """The labels of a piece's own tile. ``recipe`` is the model's, with the user's range."""
-    lattice, around = piece.lattice, piece.around
-    uncertainty = np.zeros(around.shape, np.uint8)
     try:
-        read = lattice.needed(around, recipe.blocks if isinstance(model, Segmentation) else ())
-        raw, damaged = read_tile(piece.slide, read)
-        pixels = recipe.depth.scaled_tile(raw, piece.slide.value_range)
-        touched = _touched(piece, damaged)
-        usable = piece.tissue & ~touched
-        if isinstance(model, Segmentation):
-            features = cell_features(recipe, lattice, around, pixels, read)
-            index = model.label(features, usable)
-        else:
-            features = window_features(recipe, lattice, around, pixels, read, usable)
-            index = np.zeros(around.shape, np.uint8)
-            if usable.any():
-                probabilities, unfamiliar = model.answer(features[usable])
-                index[usable] = probabilities.argmax(axis=1)
-                uncertainty[usable] = np.where(
-                    unfamiliar, 255, np.rint(255 * (1 - probabilities.max(axis=1)))
-                )
+        features, usable, preview, damaged = _described(
+            recipe, piece, windows=not isinstance(model, Segmentation)
+        )
     except PictureError as error:
         return PictureError(str(error))
+    index, uncertainty = np.zeros((2, *usable.shape), np.uint8)
+    if isinstance(model, Segmentation):
+        index = model.label(features, usable)
+    elif usable.any():
+        probabilities, unfamiliar = model.answer(features[usable])
+        index[usable] = probabilities.argmax(axis=1)
+        uncertainty[usable] = np.where(unfamiliar, 255, np.rint(255 * (1 - probabilities.max(axis=1))))
     labels = np.where(usable, index + 1, np.where(piece.tissue, DAMAGED, BACKGROUND)).astype(np.uint8)
-    own, squares = piece.tile.inside(around), lattice.squares(piece.tile)
-    preview = as_bytes(resized(pixels[squares.inside(read)], overview_box(squares, lattice.picture).shape))
+    own = piece.tile.inside(piece.around)
     kept = np.where(usable[own][..., None], features[own], np.float32(np.nan)) if keep_features else None
     marked = damaged if (labels == DAMAGED).any() else []
     return Labelled(
@@ -110,11 +113,38 @@ def label_piece(model: Mapper, recipe: Recipe, keep_features: bool, piece: Piece
     )
 
 
-def _touched(piece: Piece, damaged: list[Tile]) -> Mask:
-    """The cells that overlap pixels which could not be read."""
-    rows, columns = piece.lattice.spans(piece.around)
-    touched = np.zeros(piece.around.shape, bool)
-    for box in damaged:
-        across = (columns[:, 0] < box.right) & (columns[:, 1] > box.left)
-        touched |= np.outer((rows[:, 0] < box.bottom) & (rows[:, 1] > box.top), across)
-    return touched
+class _Described(NamedTuple):
+    features: Floats
+    usable: Mask
+    preview: Array
+    damaged: list[Tile]
+
+
+def _described(recipe: Recipe, piece: Piece, *, windows: bool) -> _Described:
+    """The cells of `Piece.around`, a part at a time: pooled from maps, or as ``windows`` cut out one by one."""
+    lattice, around = piece.lattice, piece.around
+    features, usable = np.zeros((*around.shape, recipe.length), np.float32), piece.tissue.copy()
+    shown = overview_box(lattice.squares(piece.tile), lattice.picture)
+    preview, damaged = np.full((*shown.shape, 3), GLASS, np.uint8), []
+    for part in _parts_with_tissue(piece):
+        cells, read = part.inside(around), lattice.needed(part, () if windows else recipe.blocks)
+        pixels, faults = read_scaled(recipe, piece.slide, read)
+        usable[cells] &= ~touched_by(faults, lattice, part)
+        damaged += faults
+        if windows:
+            features[cells] = window_features(recipe, lattice, part, pixels, read, usable[cells])
+        else:
+            features[cells] = cell_features(recipe, lattice, part, pixels, read, piece.lighting)
+        own = part.overlap(piece.tile)
+        if own and (box := overview_box(lattice.squares(own), lattice.picture).overlap(shown)):
+            small = resized(pixels[lattice.squares(own).inside(read)], box.shape)
+            preview[box.inside(shown)] = np.atleast_3d(as_bytes(small))
+    return _Described(features, usable, preview, damaged)
+
+
+def _parts_with_tissue(piece: Piece) -> Iterator[Tile]:
+    lattice = piece.lattice
+    # Cells that overlap widely share most of their pixels, so a part grows with them.
+    side = max(1, max(PART_SIDE, min(min(lattice.cell), 2 * PART_SIDE)) // lattice.stride)
+    parts = piece.around.parts((side, side))
+    return (part for part in parts if piece.tissue[part.inside(piece.around)].any())

@@ -1,9 +1,10 @@
 """Labelling every tile of every picture, going on from where an earlier run stopped."""
 
 import hashlib
+import pickle
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -14,21 +15,23 @@ from mottle.arrays import Array
 from mottle.descriptors.spaces import as_bytes
 from mottle.errors import PictureError
 from mottle.features.recipe import Recipe
-from mottle.features.tiles import Lattice, Tile, margin_of
+from mottle.features.tiles import Lattice, Lighting, Tile, margin_of
 from mottle.images.sources import Skipped
 from mottle.parallel import Pool
 from mottle.progress import Progress, counted, log
 from mottle.tasks.mapping.cell_store import CellStore
 from mottle.tasks.mapping.export import finish_picture
+from mottle.tasks.mapping.lighting import lightings_of
 from mottle.tasks.mapping.model import Segmentation
-from mottle.tasks.mapping.pieces import Labelled, Mapper, Piece, label_piece, overview_box
+from mottle.tasks.mapping.pieces import GLASS, Labelled, Mapper, Piece, label_piece, overview_box
 from mottle.tasks.mapping.results import MappedPicture
 from mottle.tasks.mapping.subjects import Subject
 from mottle.tasks.mapping.workbook import StoredGrid, Workbook, key_of
 
-TILE_SIDE = 1536
+TILE_SIDE = 2048
+_MOST_GROWN = 4
+_HALOS_A_TILE = 8
 _TILE_VALUES = 2**22
-_GLASS = 244
 
 
 @dataclass(eq=False)
@@ -39,6 +42,7 @@ class _Job:
     lattice: Lattice
     tile: tuple[int, int]
     halo: int
+    lighting: Lighting
     key: str
     store: CellStore | None
     finished: set[Tile]
@@ -47,7 +51,7 @@ class _Job:
 
     def pieces(self) -> Iterator[Piece]:
         every = self.subject.pieces(self.lattice, self.tile, self.halo)
-        return (piece for piece in every if piece.tile not in self.finished)
+        return (replace(piece, lighting=self.lighting) for piece in every if piece.tile not in self.finished)
 
 
 @dataclass(frozen=True)
@@ -63,7 +67,14 @@ class Run:
     def map(self, subjects: list[Subject], pool: Pool) -> tuple[list[MappedPicture], list[Skipped]]:
         """The pictures that were mapped, and what could not be read."""
         model_key = hashlib.sha256(self.model.to_bytes()).hexdigest()
-        jobs = [self._job(subject, model_key) for subject in subjects]
+        # Any other model evens out the light in each window.
+        lightings = lightings_of(subjects, self.recipe, pool) if isinstance(self.model, Segmentation) else {}
+        jobs, skipped = [], []
+        for subject in subjects:
+            if isinstance(lighting := lightings.get(subject.slide, {}), PictureError):
+                skipped.append(Skipped(subject.name, str(lighting)))
+            else:
+                jobs.append(self._job(subject, lighting, model_key))
         self.workbook.forget_the_rest()
         if resumed := sum(len(job.finished) for job in jobs):
             log.info("Going on from %s that an earlier run finished.", counted(resumed, "tile"))
@@ -71,7 +82,7 @@ class Run:
         progress = Progress("Mapping tiles", sum(map(len, tiles)))
         # One stream over all the pictures, so that workers go on while a finished one is written out.
         work = partial(label_piece, self.model, self.recipe, self.save_features)
-        pictures, skipped = [], []
+        pictures = []
         with closing(pool.map(work, (piece for job in jobs for piece in job.pieces()))) as outcomes:
             for job, own in zip(jobs, tiles, strict=True):
                 for tile, outcome in zip(own, outcomes, strict=False):
@@ -83,22 +94,28 @@ class Run:
                     skipped.append(Skipped(job.subject.name, job.fault or _damage_in_words(job.damaged)))
         return pictures, skipped
 
-    def _job(self, subject: Subject, model_key: str) -> _Job:
+    def _job(self, subject: Subject, lighting: Lighting, model_key: str) -> _Job:
         slide = subject.slide
         lattice = Lattice(slide.shape, self.cell, self.stride)
         halo = self.model.segmenter.reach if isinstance(self.model, Segmentation) else 0
         tile = self._tile_shape(slide.band_height, halo)
         options = self.recipe.depth, lattice, tile, slide.microns_per_pixel, subject.packed_tissue is None
-        key = key_of(model_key, slide.identity, subject.stem, self.save_features, *options)
+        key = key_of(
+            model_key, slide.identity, subject.stem, self.save_features, pickle.dumps(lighting), *options
+        )
         store, finished = None, self.workbook.finished(key)
         if self.folder and self.save_features:
             store = CellStore(features_path(self.folder, subject.stem), key, self.recipe, lattice, tile)
             finished = finished if store.resumed else self.workbook.restarted(key)
-        return _Job(subject, lattice, tile, halo, key, store, finished)
+        return _Job(subject, lattice, tile, halo, lighting, key, store, finished)
 
     def _tile_shape(self, band_height: int | None, halo: int) -> tuple[int, int]:
         """Square, or for a wide file of compressed strips, low enough that a band's strips stay in the cache."""
-        side = max(1, min(TILE_SIDE // self.stride, int((_TILE_VALUES / self.recipe.length) ** 0.5)))
+        # The halo is described again for each tile, so tiles of large cells grow to keep its share small.
+        grown = min(_HALOS_A_TILE * halo, _MOST_GROWN * TILE_SIDE // self.stride)
+        side = max(
+            1, min(max(TILE_SIDE // self.stride, grown), int((_TILE_VALUES / self.recipe.length) ** 0.5))
+        )
         if band_height is None:
             return side, side
         reach = margin_of(self.recipe.blocks) if isinstance(self.model, Segmentation) else 0
@@ -136,7 +153,7 @@ class Run:
         """Put together from the tiles, so that no slide is read a second time."""
         lattice = job.lattice
         whole = overview_box(Tile(0, 0, *lattice.picture), lattice.picture)
-        overview = np.full((whole.bottom + 1, whole.right + 1, 3), _GLASS, np.uint8)
+        overview = np.full((whole.bottom + 1, whole.right + 1, 3), GLASS, np.uint8)
         for tile, preview in self.workbook.stored(job.key, "preview", Tile(0, 0, *lattice.shape)):
             box = overview_box(lattice.squares(tile), lattice.picture)
             overview[box.inside(whole)] = np.asarray(

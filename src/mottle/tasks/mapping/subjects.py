@@ -3,7 +3,6 @@
 import io
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, TypeAlias
@@ -13,11 +12,12 @@ import numpy as np
 from mottle.arrays import Mask
 from mottle.errors import PictureError
 from mottle.features.tiles import Lattice, Tile
-from mottle.images.slides import Slide, find_tissue, open_slide
+from mottle.images.slides import Slide, find_tissue
 from mottle.images.sources import Skipped, Source
 from mottle.parallel import Pool
 from mottle.progress import Progress
 from mottle.tasks.mapping.pieces import Piece
+from mottle.tasks.mapping.scale import open_at
 from mottle.tasks.mapping.workbook import Workbook, key_of
 
 Background: TypeAlias = Literal["auto", "glass", "none"]
@@ -70,28 +70,21 @@ class Subject:
         return np.asarray(np.load(io.BytesIO(self.packed_tissue))["mask"])
 
 
-def common_scale(sources: list[Source]) -> float | None:
-    """The coarsest scale that any slide states, so that none is enlarged; None if none states one."""
-    scales = []
-    for source in sources:
-        with suppress(PictureError):  # It is named when it is opened for mapping.
-            scales.append(open_slide(source).full_microns_per_pixel)
-    return max(filter(None, scales), default=None)
-
-
 def open_subjects(
     sources: list[Source],
     microns_per_pixel: float | None,
     background: Background,
     workbook: Workbook,
     pool: Pool,
+    *,
+    scale_asked: bool,
 ) -> tuple[list[Subject], list[Skipped]]:
     """The pictures that open, with their tissue found."""
     opened: list[tuple[Source, str, Slide]] = []
     skipped = []
     for source, stem in zip(sources, stems_of(sources), strict=True):
         try:
-            opened.append((source, stem, open_slide(source, microns_per_pixel)))
+            opened.append((source, stem, open_at(source, microns_per_pixel, asked=scale_asked)))
         except PictureError as error:
             skipped.append(Skipped(source.name, str(error)))
     on_glass = [

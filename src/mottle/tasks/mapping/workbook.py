@@ -107,9 +107,9 @@ class StoredGrid:
         wanted = Tile(top, left, bottom, right)
         values = np.zeros(wanted.shape, np.uint8)
         for tile, packed in self.workbook.stored(self.key, self.column, wanted):
-            shared = Tile(*map(max, tile[:2], wanted[:2]), *map(min, tile[2:], wanted[2:]))
             plane = np.frombuffer(zlib.decompress(packed), np.uint8).reshape(tile.shape)
-            values[shared.inside(wanted)] = plane[shared.inside(tile)]
+            if shared := tile.overlap(wanted):
+                values[shared.inside(wanted)] = plane[shared.inside(tile)]
         return values
 
 
