@@ -1,3 +1,4 @@
+import pickle
 import subprocess
 import sys
 import zipfile
@@ -6,9 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 import cv2
 import numpy as np
 import pytest
+from PIL import Image
 from skimage import data
 
 import mottle
+from mottle.compat import LBPHFaceRecognizer_create
 from mottle.errors import DataError, OptionError, OutputError
 from tests.pictures import save
 
@@ -147,3 +150,53 @@ def test_faces_in_photos_match_those_enrolled_either_way(shared, enrolled_croppe
     evaluation = faces.evaluate(photos)
     assert evaluation.accuracy >= 0.9
     assert evaluation.named_right >= 0.7
+
+
+@pytest.mark.parametrize("file", [None, "g.mottle"])
+def test_a_used_gallery_pickles_and_serves_threads(tmp_path, file, features):
+    faces = mottle.Faces(file and tmp_path / file, features)
+
+    def enroll_and_find(number):
+        faces.enroll(FACES[number], number, cropped=True)
+        return faces.identify(FACES[number], cropped=True).found[0].name
+
+    with ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(enroll_and_find, range(8))) == list("01234567")
+    assert pickle.loads(pickle.dumps(faces)).identify(FACES[5], cropped=True).found[0].name == "5"
+
+
+def test_importing_again_adds_only_new_faces_and_people_may_be_numbers(tmp_path):
+    recognizer, faces = LBPHFaceRecognizer_create(), mottle.Faces()
+    recognizer.train(FACES[:2], [1, 2])
+    recognizer.write(tmp_path / "t.yml")
+    assert faces.import_opencv(tmp_path / "t.yml").added == 2
+    assert recognizer.predict(FACES[1]) == pickle.loads(pickle.dumps(recognizer)).predict(FACES[1])
+    recognizer.update(FACES[2:3], [2])
+    recognizer.write(tmp_path / "t.yml")
+    assert faces.import_opencv(tmp_path / "t.yml").people == {"1": 1, "2": 2}
+    faces.rename(2, "Bo")
+    faces.remove(1)
+    assert faces.import_opencv(tmp_path / "t.yml").people == {"Bo": 2, "1": 1}
+    recognizer.train(FACES[:2] + FACES[4:6], [3, 2, 3, 1])
+    recognizer.write(tmp_path / "t.yml")
+    assert faces.import_opencv(tmp_path / "t.yml").people == {"Bo": 2, "1": 2, "3": 2}
+
+
+def test_two_blank_pictures_are_not_one_person():
+    with pytest.raises(DataError, match="blank"):
+        mottle.Faces().verify(BLACK, BLACK + 200, cropped=True)
+
+
+def test_a_turned_photo_is_boxed_as_a_viewer_shows_it(tmp_path):
+    faces, exif = mottle.Faces(), Image.Exif()
+    faces.enroll(PHOTO, "Zoë\n李")
+    exif[274] = 6
+    Image.fromarray(np.rot90(cv2.resize(PHOTO[:, :384], None, fx=6, fy=6))).save(
+        tmp_path / "a.jpg", exif=exif
+    )
+    result = faces.identify(tmp_path / "a.jpg")
+    box = result.found[0].box
+    assert box == pytest.approx(6 * np.array(faces.identify(PHOTO).found[0].box), abs=30)
+    copy = np.asarray(Image.open(result.annotate(tmp_path / "seen")[0]))
+    assert copy.shape == (3072, 2304, 3)
+    assert copy[box.top + box.height // 2, box.left].tolist() == pytest.approx((13, 143, 132), abs=10)

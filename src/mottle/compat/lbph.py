@@ -165,6 +165,9 @@ class LBPHFaceRecognizer:
             )
         self._threshold = float(val)
 
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_search": None}
+
     def _keep(self, batches: list[Array], labels: Integers) -> None:
         # Joining and indexing wait for the next search, so that many small updates cost no more than one.
         self._batches, self._labels, self._trained_layout = batches, labels, self._layout

@@ -4,16 +4,20 @@ from itertools import groupby
 from os import PathLike
 from pathlib import Path
 
+import cv2
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
 
+from mottle.arrays import Array
 from mottle.descriptors.spaces import as_bytes
 from mottle.images.decode import read_picture
 from mottle.outputs import check_output, save_picture
 from mottle.parallel import Pool
 from mottle.tasks.faces.results import UNKNOWN, Found, Identifications
 
-_KNOWN, _STRANGER = "#0d8f84", "#d8412f"
+_KNOWN, _STRANGER = (13, 143, 132), (216, 65, 47)
+_WHITE = (255, 255, 255)
+_FONT = cv2.FONT_HERSHEY_SIMPLEX
+"""Pillow's own font lacks even accents. In OpenCV 5 this one has them, with Cyrillic and Chinese."""
 
 
 def annotate(result: Identifications, folder: str | PathLike[str]) -> list[Path]:
@@ -29,25 +33,27 @@ def annotate(result: Identifications, folder: str | PathLike[str]) -> list[Path]
     def save(job: tuple[Path, list[Found]]) -> Path:
         path, faces = job
         source = faces[0].source
-        image = Image.fromarray(as_bytes(result.depth.scaled(read_picture(source)))).convert("RGB")
+        pixels = np.atleast_3d(as_bytes(result.depth.scaled(read_picture(source))))
+        image = np.broadcast_to(pixels, (*pixels.shape[:2], 3)).copy()
         for face in faces:
-            _draw(ImageDraw.Draw(image), face)
-        save_picture(path, np.asarray(image))
+            _draw(image, face)
+        save_picture(path, image)
         return path
 
     return list(Pool().map(save, jobs.values()))
 
 
-def _draw(draw: ImageDraw.ImageDraw, face: Found) -> None:
+def _draw(image: Array, face: Found) -> None:
     if face.box is None:
         return
     left, top = np.subtract(face.box[:2], (face.source.box or (0, 0))[:2]).tolist()
-    color, size = _KNOWN if face.known else _STRANGER, max(11, face.box.width // 6)
-    draw.rectangle(
-        (left, top, left + face.box.width - 1, top + face.box.height - 1), None, color, max(2, size // 8)
+    color, size = _KNOWN if face.known else _STRANGER, max(11, face.box.width // 7)
+    cv2.rectangle(image, (left, top, face.box.width, face.box.height), color, max(2, size // 8))
+    text = "".join(each if each.isprintable() else " " for each in face.name or UNKNOWN)
+    scale = cv2.getFontScaleFromHeight(_FONT, size)
+    width, height = cv2.getTextSize(text, _FONT, scale, 1)[0][0] + size // 2, round(1.5 * size)
+    left, top = max(min(left, image.shape[1] - width), 0), max(top - height, 0)
+    cv2.rectangle(image, (left, top, width, height), color, cv2.FILLED)
+    cv2.putText(
+        image, text, (left + size // 4, top + round(1.1 * size)), _FONT, scale, _WHITE, 1, cv2.LINE_AA
     )
-    text, font = " ".join((face.name or UNKNOWN).split()), ImageFont.load_default(size)
-    height = round(1.3 * size)
-    top = max(top - height, 0)
-    draw.rectangle((left, top, left + font.getlength(text) + size / 2, top + height), color)
-    draw.text((left + size / 4, top + height / 2), text, "white", font, "lm")

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import reduce
+from hashlib import blake2b
+from numbers import Integral
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,14 +13,14 @@ from typing import Any
 import numpy as np
 
 from mottle.arrays import Array, Floats
-from mottle.errors import DataError, ModelFileError, OptionError, PictureError, require_between
+from mottle.errors import DataError, ModelFileError, OptionError, require_between
 from mottle.features.depth import Depth, Range
 from mottle.images.inputs import Data, Input, collect, collect_labelled
 from mottle.images.sources import Collection
 from mottle.options import Box, Size
 from mottle.parallel import Pool
 from mottle.progress import counted
-from mottle.tasks.faces.gallery import NO_DIGEST, Gallery, parse_method
+from mottle.tasks.faces.gallery import Gallery, parse_method
 from mottle.tasks.faces.keeping import Keeper
 from mottle.tasks.faces.opencv_files import read_opencv_model
 from mottle.tasks.faces.results import STRANGER, FaceEvaluation, Found, Identifications, Roster, Verdict
@@ -27,7 +29,6 @@ from mottle.tasks.reading import noted, refuse_skipped
 from mottle.tasks.results import Intake
 
 FALSE_ACCEPTS = 0.02
-_BLANK_SPREAD = 0.5
 
 
 class Faces:
@@ -64,7 +65,7 @@ class Faces:
     def enroll(
         self,
         data: Data,
-        names: str | Iterable[object] | None = None,
+        names: str | int | Iterable[object] | None = None,
         *,
         cropped: bool = False,
         value_range: Range | None = None,
@@ -79,10 +80,7 @@ class Faces:
         method = self.gallery.method
 
         def template(sighting: Sighting) -> tuple[Array, int]:
-            pixels = sighting.only_face().pixels
-            if pixels.std() < _BLANK_SPREAD:
-                raise PictureError("it is blank, and would match any other blank picture")
-            return method.templates([pixels])[0], sighting.digest
+            return method.templates([sighting.only_visible_face().pixels])[0], sighting.digest
 
         looking = Looking(cropped, Depth(value_range).settled())
         sources, made, intake = look_through(_named(data, names), looking, Pool(workers, executor), template)
@@ -97,24 +95,25 @@ class Faces:
 
     def import_opencv(self, path: str | PathLike[str], size: tuple[int, int] | None = None) -> Roster:
         """Add the faces of an LBPH model that OpenCV saved. ``size`` is the width and height they had, if known."""
-        method, templates, names = read_opencv_model(path, size and Size(*size))
-        count = len(names)
-        return self._add(
-            Gallery(
-                method, tuple(names), templates, np.ones(count, bool), np.full(count, NO_DIGEST, np.uint64)
-            ),
-            Intake(),
+        if size is not None and np.shape(size) != (2,):
+            raise OptionError(f"size={size!r} is not a width and a height: give both, as in (92, 112)")
+        method, templates, names = read_opencv_model(path, None if size is None else Size(*size))
+        digests = np.frombuffer(
+            b"".join(blake2b(row.astype("<u4"), digest_size=8).digest() for row in templates), "<u8"
+        )
+        owners = self.gallery.present_names(names, digests.tolist())
+        return self._add(Gallery(method, owners, templates, np.ones(len(names), bool), digests), Intake())
+
+    def rename(self, name: str | int, new: str | int, *, merge: bool = False) -> None:
+        """Give a person another name. With ``merge``, it may be that of someone enrolled, and the two become one."""
+        self._keeper.change(
+            lambda gallery: self._existing(gallery).renamed(_text(name), _text(new), merge=merge)
         )
 
-    def rename(self, name: str, new: str, *, merge: bool = False) -> None:
-        """Give a person another name. With ``merge``, it may be that of someone enrolled, and the two become one."""
-        _require_name(new)
-        self._keeper.change(lambda gallery: self._existing(gallery).renamed(name, new, merge=merge))
-
-    def remove(self, *names: str) -> None:
+    def remove(self, *names: str | int) -> None:
         """Forget people: the file is written anew without their names and faces."""
         self._keeper.change(
-            lambda gallery: reduce(Gallery.without, dict.fromkeys(names), self._existing(gallery))
+            lambda gallery: reduce(Gallery.without, dict.fromkeys(map(_text, names)), self._existing(gallery))
         )
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -152,7 +151,7 @@ class Faces:
         if len(pair.sources) != 2:
             raise DataError(f"that is {counted(len(pair.sources), 'picture')}: give two to compare")
         empty = self.gallery.only(np.zeros(0, int))
-        _, faces, intake = look_through(pair, *_looking(empty, **reading), Sighting.only_face)
+        _, faces, intake = look_through(pair, *_looking(empty, **reading), Sighting.only_visible_face)
         refuse_skipped(intake.skipped)
 
         def alone(face: Face) -> Gallery:
@@ -214,7 +213,7 @@ class Faces:
         gallery = self._keeper.change(joined)
         added = len(gallery.owners) - before
         if added < len(new.owners):
-            intake += noted(f"Passed over {counted(len(new.owners) - added, 'picture')} enrolled before.")
+            intake += noted(f"Passed over {counted(len(new.owners) - added, 'face')} enrolled before.")
         return Roster(gallery.people, added, intake)
 
     def _existing(self, gallery: Gallery | None) -> Gallery:
@@ -231,19 +230,20 @@ class Faces:
         return gallery
 
 
-def _named(data: Data, names: str | Iterable[object] | None) -> Collection:
-    if not isinstance(names, str):
+def _named(data: Data, names: str | int | Iterable[object] | None) -> Collection:
+    if not isinstance(names, str | int | Integral):
         collection = collect_labelled(data, names, flat=True)
         unused = ["The test/ folder was not enrolled."] if collection.test else []
         return replace(collection, notes=collection.notes + unused)
-    _require_name(names)
-    collection = collect(data)
-    return replace(collection, sources=[replace(source, label=names) for source in collection.sources])
+    name, collection = _text(names), collect(data)
+    return replace(collection, sources=[replace(source, label=name) for source in collection.sources])
 
 
-def _require_name(name: str) -> None:
-    if not isinstance(name, str) or not name:
-        raise OptionError(f"{name!r} is no name: give some text")
+def _text(name: object) -> str:
+    """People may be numbered, as in OpenCV."""
+    if not isinstance(name, str | Integral) or name == "":
+        raise OptionError(f"{name!r} is no name: give some text, or a whole number")
+    return str(name)
 
 
 def _threshold(gallery: Gallery, false_accepts: float | None) -> float:
@@ -259,6 +259,5 @@ def _looking(
     workers: int | None = None,
     executor: Executor | None = None,
 ) -> tuple[Looking, Pool]:
-    return Looking(cropped, Depth(value_range).settled(), recrop=not gallery.cropped.all()), Pool(
-        workers, executor
-    )
+    looking = Looking(cropped, Depth(value_range).settled(), recrop=not gallery.cropped.all())
+    return looking, Pool(workers, executor)

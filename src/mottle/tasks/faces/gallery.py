@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from mottle.tasks.faces.results import Identifications
 
 _METHODS: dict[str, type[Method]] = {"auto": Elastic, Elastic.name: Elastic, LBPH.name: LBPH}
-NO_DIGEST = 0
 
 
 def parse_method(spec: str) -> Method:
@@ -47,7 +46,7 @@ class Gallery(Model):
     templates: Annotated[Integers, "faces length"]
     cropped: Annotated[Mask, "faces"]
     digests: Annotated[Integers, "faces"]
-    """Of the pictures, so that none is enrolled twice or scored; `NO_DIGEST` for an imported face."""
+    """Of the pictures, so that none is enrolled twice or scored. An imported face has its template's."""
 
     @classmethod
     def empty(cls, method: Method) -> "Gallery":
@@ -67,14 +66,12 @@ class Gallery(Model):
         """With another's faces added, except for pictures that their owner already has here."""
         if other.method != self.method:
             raise OptionError(
-                f"the gallery uses {self.features}, not {other.features}: leave out the features, or start a new gallery"
+                f"the gallery uses {self.features}, not {other.features}: "
+                "a gallery keeps one recipe, so start a new one for that"
             )
         owners = self.owners + tuple(map(self.spelling, other.owners))
         digests = np.concatenate([self.digests, other.digests])
-        keys = (
-            None if digest == NO_DIGEST else (owner, digest)
-            for owner, digest in zip(owners, digests.tolist(), strict=True)
-        )
+        keys = zip(owners, digests.tolist(), strict=True)
         templates, cropped = (
             np.concatenate([self.templates, other.templates]),
             np.concatenate([self.cropped, other.cropped]),
@@ -104,6 +101,18 @@ class Gallery(Model):
     def spelling(self, name: str) -> str:
         """A name as it is enrolled. An accent typed at a keyboard and one in a folder's name may differ in bytes."""
         return self._spellings.get(unicodedata.normalize("NFC", name), name)
+
+    def present_names(self, names: Sequence[str], digests: Sequence[int]) -> tuple[str, ...]:
+        """The names of imported faces, with those of anyone renamed since an earlier import brought up to date."""
+        listed = set(names)
+        here = zip(self.digests.tolist(), self.owners, strict=True)
+        renamed = {digest: owner for digest, owner in here if owner not in listed}
+        now = {
+            name: renamed[digest]
+            for name, digest in zip(names, digests, strict=True)
+            if digest in renamed and name not in self.people
+        }
+        return tuple(now.get(name, name) for name in names)
 
     def distances(self, faces: Sequence[Face]) -> Floats:
         """From each face to each person's nearest template, of shape (faces, people)."""
@@ -143,6 +152,10 @@ class Gallery(Model):
         if len(self.owners) != len(self.templates):
             raise ValueError("its names do not match its faces")
         self.method.check(self.templates)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Without the cached search, which is quick to lay out again."""
+        return Gallery, tuple(getattr(self, each.name) for each in fields(self))
 
     def _enrolled(self, name: str) -> str:
         if self.spelling(name) not in self.people:

@@ -18,6 +18,10 @@ class Keeper:
         self._stamp: tuple[int, ...] | None = None
         self._lock = threading.RLock()
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """A copy, as for another process, has its own lock and reads the file for itself."""
+        return Keeper, (self.path, self._gallery if self.path is None else None)
+
     def current(self) -> Gallery | None:
         """Read again whenever the file has changed, so that a running program forgets whoever is removed."""
         with self._lock:

@@ -12,6 +12,7 @@ from mottle.arrays import Floats, Integers, Mask
 from mottle.features.depth import Depth
 from mottle.images.sources import Source
 from mottle.options import Box
+from mottle.progress import counted
 from mottle.tasks.results import Intake, Result, Table, reporting
 
 UNKNOWN = "unknown"
@@ -173,9 +174,7 @@ class FaceEvaluation(Result):
     def split(self) -> str:
         strangers = int(np.sum(self.truth == STRANGER))
         enrolled = len(self.truth) - strangers
-        return (
-            f"{enrolled:,} pictures of enrolled people and {strangers:,} of strangers, all new to the gallery"
-        )
+        return f"{counted(enrolled, 'picture')} of enrolled people and {strangers:,} of strangers, all new to the gallery"
 
     @cached_property
     def roc(self) -> list[tuple[float, float, float]]:

@@ -25,6 +25,7 @@ from mottle.tasks.results import Intake
 
 T = TypeVar("T")
 LEAST_SIDE = 16
+_BLANK_SPREAD = 0.5
 _DECODED_SIDE = 1000
 _PICTURES_PER_TASK = 32
 
@@ -60,6 +61,13 @@ class Sighting(NamedTuple):
             if self.faces
             else "no face was found in it: if it is a face already, use --cropped (cropped=True in Python)"
         )
+
+    def only_visible_face(self) -> Face:
+        """A face that others will be compared with."""
+        face = self.only_face()
+        if face.pixels.std() < _BLANK_SPREAD:
+            raise PictureError("it is blank, and would match any other blank picture")
+        return face
 
 
 @dataclass(frozen=True)
