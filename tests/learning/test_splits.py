@@ -46,5 +46,5 @@ def test_a_class_with_one_group_is_split_by_picture_and_one_with_one_picture_sta
     fold = split.folds()
     assert split.ungrouped.tolist() == [False, True, True]
     assert fold[0] == fold[1] != fold[2] == fold[3]
-    assert len(set(fold[4:8])) == 4
+    assert sorted(fold[4:8]) == [0, 0, 1, 1]
     assert fold[8] == NEVER_HELD_OUT

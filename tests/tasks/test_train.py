@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import numpy as np
@@ -5,7 +6,8 @@ import pytest
 
 import mottle
 from mottle.errors import DataError, OptionError
-from tests.pictures import KINDS, texture, texture_folder, textures
+from mottle.tasks.classify import search
+from tests.pictures import KINDS, save, texture, texture_folder, textures
 
 QUICK = {"features": "lbp", "classifier": "knn"}
 
@@ -105,3 +107,71 @@ def test_the_classic_recipe_is_flattered_by_a_random_split(shared):
         0.93, abs=0.02
     )
     assert mottle.train(shared / "kth-tips2b-6", **classic).accuracy == pytest.approx(0.51, abs=0.02)
+
+
+@pytest.mark.parametrize("count", [2, 5])
+def test_few_training_pictures_do_not_make_their_own_kinds_unfamiliar(count):
+    training = mottle.train(*textures(count))
+    assert training.predict(textures(15, first=100)[0]).unfamiliar.mean() < 0.12
+    assert training.predict(np.full((48, 48, 3), (200, 30, 30), np.uint8)).unfamiliar.all()
+
+
+def test_one_picture_under_two_labels_is_named():
+    pictures, labels = textures(3)
+    notes = mottle.train([*pictures, pictures[0]], [*labels, "grain"], **QUICK).intake.notes
+    assert notes == ["#0 and #9 are the same picture under different labels."]
+
+
+def test_the_split_says_when_a_copy_joins_the_groups():
+    pictures, labels = textures(4)
+    pictures[1] = pictures[0]
+    split = mottle.train(pictures, labels, groups=list("ab" * 6), **QUICK).split
+    assert "by picture" in split
+    assert "groups that hold copies of one picture count as one" in split
+
+
+def test_a_test_set_of_other_classes_is_refused_before_any_picture_is_read(monkeypatch):
+    monkeypatch.setattr("mottle.tasks.classify.training.read_rows", None)
+    with pytest.raises(DataError, match="none of the classes to score"):
+        mottle.train(*textures(2), test={"silk": [texture("grain", 9)]})
+
+
+def test_a_pattern_groups_the_test_pictures_too(tmp_path):
+    data, test = texture_folder(tmp_path / "data", 4), tmp_path / "test"
+    for name, seed in (("1", 20), ("7", 21)):
+        save(test / "grain" / f"{name}.png", texture("grain", seed))
+    training = mottle.train(data, test=test, groups=re.compile(r"(\d+)\.png"), **QUICK)
+    assert training["group"].tolist() == ["7"]
+    assert "1 are from groups" in training.model.evaluate(test, groups=r"(\d+)\.png").split
+    unmatched = mottle.train(data, test=test, groups=r"([02-3])\.png", **QUICK)
+    assert len(unmatched) == 2
+    assert "matches no test picture" in unmatched.intake.notes[-1]
+
+
+def test_a_score_on_near_copies_says_so():
+    pictures, labels = textures(3, shape=(64, 64))
+    trimmed = {kind: [pictures[labels.index(kind)][2:, 2:]] for kind in KINDS}
+    training = mottle.train(pictures, labels, test=trimmed, **QUICK)
+    assert "each is a near-copy of a training picture" in training.model.split
+    assert "altered copies of its pictures go unnoticed" in training.model.evaluate(trimmed).split
+
+
+def test_evaluate_knows_large_jpegs_that_were_decoded_small(tmp_path):
+    for kind in KINDS:
+        save(tmp_path / kind / "0.jpg", texture(kind, 0, (1100, 1100)))
+    with pytest.raises(DataError, match="trained on all 3"):
+        mottle.train(tmp_path).model.evaluate(tmp_path)
+
+
+def test_on_a_large_set_models_are_compared_on_a_sample_and_the_winner_is_scored_on_all(monkeypatch):
+    monkeypatch.setattr(search, "_COMPARED_WHOLE", 40)
+    monkeypatch.setattr(search, "_COMPARED_SAMPLE", 30)
+    training = mottle.train(*textures(20), features=["gray:size=4", "lbp"], classifier="knn")
+    assert (training.model.features, len(training), training.accuracy) == ("lbp", 60, 1)
+    assert "compared on 30 of the pictures" in training.intake.notes[0]
+
+
+@pytest.mark.parametrize("share", [0, 1, float("nan"), "a third"])
+def test_a_test_size_must_be_a_share(share):
+    with pytest.raises(OptionError, match="no share"):
+        mottle.train(*textures(2), test_size=share)

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from mottle.tasks.classify.results import Evaluation, Training
 
 _TRIALS_SHOWN = 20
+_NOTABLE_GAP = 0.05
 
 
 def demo(*, output: Output = Path("mottle-demo"), results: Results = RESULTS) -> int:
@@ -70,18 +71,28 @@ def train(
     return results.deliver(training, _show_training)
 
 
-def evaluate(model: Path, data: Path, /, *, reading: Reading = READING, results: Results = RESULTS) -> int:
+def evaluate(
+    model: Path,
+    data: Path,
+    /,
+    *,
+    groups: str | None = None,
+    reading: Reading = READING,
+    results: Results = RESULTS,
+) -> int:
     """Score a model on labelled pictures, leaving out those it was trained on.
 
     Args:
         model: A file from mottle train.
         data: A folder with a folder for each class, or a CSV manifest with path and label columns.
+        groups: As in train. Pictures from groups that were in training are counted beside the score.
     """
     from mottle.tasks.classify.model import Classifier
     from mottle.tasks.storage import load_as
 
     results = results.prepared(model, data)
-    return results.deliver(load_as(Classifier, model).evaluate(data, **reading.keywords()), show_score)
+    evaluation = load_as(Classifier, model).evaluate(data, groups=groups, **reading.keywords())
+    return results.deliver(evaluation, show_score)
 
 
 def show_score(evaluation: "Evaluation") -> None:
@@ -90,6 +101,8 @@ def show_score(evaluation: "Evaluation") -> None:
     low, high = (folds.min(), folds.max()) if len(folds) > 1 else score.interval
     spread = f"{'folds' if len(folds) > 1 else '95% interval'} {low:.1%} to {high:.1%}"
     print(f"Accuracy: {score.accuracy:.1%} ({spread}; chance {score.chance:.1%})")
+    if score.accuracy - score.balanced_accuracy > _NOTABLE_GAP:
+        print(f"Balanced accuracy: {score.balanced_accuracy:.1%} (every class counts equally)")
     print(f"Split: {visible(evaluation.split)}")
 
 

@@ -26,7 +26,7 @@ def _sample(rows: Floats, length: int) -> Floats:
 class BagOfWords(Stage):
     """The share of a picture's descriptors that is nearest to each word."""
 
-    centres: Annotated[Floats, "words length"]
+    centers: Annotated[Floats, "words length"]
 
     @classmethod
     def fit(cls, rows: Floats, length: int, words: int) -> "BagOfWords":
@@ -34,15 +34,15 @@ class BagOfWords(Stage):
         return cls(kmeans(sample, min(words, len(sample)), starts=1))
 
     def apply(self, rows: Floats) -> Floats:
-        words, length = self.centres.shape
-        found = nearest(rows.reshape(-1, length), self.centres)[0].reshape(len(rows), -1)
+        words, length = self.centers.shape
+        found = nearest(rows.reshape(-1, length), self.centers)[0].reshape(len(rows), -1)
         counts = np.bincount(
             (found + words * np.arange(len(rows))[:, None]).ravel(), minlength=len(rows) * words
         )
         return np.asarray(counts.reshape(len(rows), words) / found.shape[1], np.float32)
 
     def names(self, before: list[str]) -> list[str]:
-        return [f"word{word}" for word in range(len(self.centres))]
+        return [f"word{word}" for word in range(len(self.centers))]
 
 
 @dataclass(frozen=True, eq=False)

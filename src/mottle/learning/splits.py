@@ -63,6 +63,9 @@ class Units:
     ungrouped: Mask
     """For each class, whether it had only one group, so that only its copies stay together."""
 
+    bridged: bool
+    """Whether any of those classes had several groups, which copies made one."""
+
     @classmethod
     def of(cls, labels: Integers, groups: Integers, copies: Integers) -> "Units":
         unit = merged(groups, copies)
@@ -70,7 +73,8 @@ class Units:
         if ungrouped.any():
             alone = groups.max() + 1 + np.arange(len(groups))
             unit = merged(np.where(ungrouped[labels], alone, groups), copies)
-        return cls(labels, unit, copies, ungrouped)
+        had_groups = (_units_per_class(labels, groups) > 1) & (_units_per_class(labels, copies) > 1)
+        return cls(labels, unit, copies, ungrouped, bool(np.any(ungrouped & had_groups)))
 
     def subset(self, rows: Integers) -> "Units":
         return Units.of(self.labels[rows], self.unit[rows], self.copies[rows])
@@ -82,7 +86,9 @@ class Units:
 
     def folds(self) -> Integers:
         """A fold for each picture: as many folds as the classes have units for, at most five."""
-        count = int(min(FOLDS, _units_per_class(self.labels, self.unit).max()))
+        units = _units_per_class(self.labels, self.unit)
+        # A class that is split by picture must not add folds that hold no other class.
+        count = int(min(FOLDS, (units if self.ungrouped.all() else units[~self.ungrouped]).max()))
         return self._dealt(np.full(count, 1 / count))
 
     def single_split(self, test_size: float) -> Integers:
@@ -111,7 +117,8 @@ class Units:
 
 
 def _units_per_class(labels: Integers, unit: Integers) -> Integers:
-    return np.bincount(np.unique(labels * len(unit) + unit) // len(unit))
+    count = int(unit.max()) + 1
+    return np.bincount(np.unique(labels * count + unit) // count)
 
 
 def balanced_sample(labels: Integers, count: int) -> Integers:

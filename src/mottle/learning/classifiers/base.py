@@ -28,7 +28,7 @@ class Learner(ABC):
         return joined(self.name, spelled(self), default_options(type(self)))
 
 
-def centre_and_spread(rows: Floats) -> tuple[Floats, float]:
+def center_and_spread(rows: Floats) -> tuple[Floats, float]:
     """The mean row, and the root mean square distance from it.
 
     Learners work in these units, so that one default suits histograms and pixels alike.

@@ -7,7 +7,7 @@ import numpy as np
 
 from mottle.arrays import Floats, Integers
 from mottle.errors import require_between
-from mottle.learning.classifiers.base import Learner, centre_and_spread
+from mottle.learning.classifiers.base import Learner, center_and_spread
 from mottle.learning.classifiers.linear import LinearHead, linear_ridge
 from mottle.learning.stages import SEED
 
@@ -38,7 +38,7 @@ class ELM(Learner):
         require_between("alpha", self.alpha, 1e-6, 1e6)
 
     def fit(self, rows: Floats, labels: Integers) -> HiddenLayerHead:
-        mean, spread = centre_and_spread(rows)
+        mean, spread = center_and_spread(rows)
         random = np.random.default_rng(SEED)
         weights = random.standard_normal((rows.shape[1], self.hidden), np.float32) / np.float32(spread)
         hidden = LinearHead(weights, random.standard_normal(self.hidden, np.float32) - mean @ weights)

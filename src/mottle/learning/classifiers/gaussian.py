@@ -6,7 +6,7 @@ from typing import Annotated
 import numpy as np
 
 from mottle.arrays import Floats, Integers
-from mottle.learning.classifiers.base import centre_and_spread
+from mottle.learning.classifiers.base import center_and_spread
 from mottle.learning.distances import squared_euclidean
 
 
@@ -23,7 +23,7 @@ class Gaussian:
     @classmethod
     def around(cls, rows: Floats, gamma: float, landmarks: Integers | slice = slice(None)) -> "Gaussian":
         """With some rows, or all, as landmarks. ``gamma=1`` is scikit-learn's ``"scale"`` on centred rows."""
-        mean, spread = centre_and_spread(rows)
+        mean, spread = center_and_spread(rows)
         return cls(mean, rows[landmarks] - mean, gamma / spread**2)
 
     def keeping(self, landmarks: Integers) -> "Gaussian":

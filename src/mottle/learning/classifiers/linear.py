@@ -9,7 +9,7 @@ import numpy as np
 
 from mottle.arrays import Floats, Integers
 from mottle.errors import require_between
-from mottle.learning.classifiers.base import Learner, centre_and_spread
+from mottle.learning.classifiers.base import Learner, center_and_spread
 from mottle.learning.hinge import hinge_weights
 from mottle.learning.least_squares import indicator_targets, ridge_weights, solve_shifted
 
@@ -29,7 +29,7 @@ class LinearHead:
 
 def _in_unit_spread(fit: Callable[[Floats], tuple[Floats, Floats]], rows: Floats) -> LinearHead:
     """Fit weights and biases to centred rows of unit spread, and fold that scaling in."""
-    mean, spread = centre_and_spread(rows)
+    mean, spread = center_and_spread(rows)
     scaled = rows - mean
     scaled /= np.float32(spread)
     weights, bias = fit(scaled)
@@ -86,7 +86,7 @@ class LDA(Learner):
         require_between("shrinkage", self.shrinkage, 1e-4, 0.9999)
 
     def fit(self, rows: Floats, labels: Integers) -> LinearHead:
-        mean, spread = centre_and_spread(rows)
+        mean, spread = center_and_spread(rows)
         counts = np.bincount(labels)
         centres = np.array([rows[labels == each].mean(axis=0) for each in range(len(counts))])
         scatter = rows - centres[labels]
@@ -104,7 +104,7 @@ class LDA(Learner):
 
 def linear_ridge(rows: Floats, labels: Integers, alpha: float) -> LinearHead:
     """Ridge regression onto class indicators, with ``alpha`` in units of the rows' total variance."""
-    mean, spread = centre_and_spread(rows)
+    mean, spread = center_and_spread(rows)
     targets, shares = indicator_targets(labels, int(labels.max()) + 1)
     weights = ridge_weights(rows - mean, targets, alpha * spread**2)
     return LinearHead(weights, shares - mean @ weights)

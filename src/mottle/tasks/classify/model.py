@@ -10,22 +10,22 @@ from mottle.arrays import Floats, Integers, Mask
 from mottle.errors import DataError
 from mottle.features.depth import Range
 from mottle.features.encoder import Encoder
-from mottle.features.extraction import Extracted
 from mottle.features.recipe import Recipe
-from mottle.images.inputs import Data, Input, collect, collect_labelled
-from mottle.images.sources import Collection, Skipped
+from mottle.images.inputs import Data, Groups, collect_labelled
+from mottle.images.sources import Collection
 from mottle.learning.calibration import softmax
 from mottle.learning.classifiers import Scorer
 from mottle.learning.familiarity import Familiarity
 from mottle.parallel import Pool
 from mottle.progress import counted
+from mottle.tasks.classify.holdout import of_known_classes
 from mottle.tasks.classify.results import Evaluation, Predictions
-from mottle.tasks.reading import answer_in_batches, noted
-from mottle.tasks.storage import Model
+from mottle.tasks.predictor import Predictor, answer_all
+from mottle.tasks.reading import noted
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Classifier(Model):
+class Classifier(Predictor[Predictions]):
     """Names pictures. Made by `mottle.train`, and opened by `mottle.load`."""
 
     kind: ClassVar[str] = "classifier"
@@ -53,33 +53,29 @@ class Classifier(Model):
     accuracy: float | None = None
     split: str | None = None
 
-    def predict(
-        self,
-        images: Input,
-        *,
-        value_range: Range | None = None,
-        workers: int | None = None,
-        executor: Executor | None = None,
-    ) -> Predictions:
-        """A label, its probability and whether the picture is unfamiliar, for each picture that can be read."""
-        return self._predict(collect(images), value_range, Pool(workers, executor))[0]
-
     def evaluate(
         self,
         data: Data,
         labels: Any = None,
         *,
+        groups: Groups = None,
         value_range: Range | None = None,
         workers: int | None = None,
         executor: Executor | None = None,
     ) -> Evaluation:
-        """Score the model on labelled pictures, leaving out any that it was trained on."""
-        collection = collect_labelled(data, labels)
-        return self.score_on(collection.test or collection, Pool(workers, executor), value_range)
+        """Score the model on labelled pictures, leaving out any that it was trained on.
+
+        ``groups`` is as in `mottle.train`. The split counts the pictures from groups that were in training.
+        """
+        collection = collect_labelled(data, labels, groups=groups)
+        evaluation = self.score_on(collection.test or collection, Pool(workers, executor), value_range)
+        # The model keeps digests, and no thumbnails to find near-copies by.
+        return replace(evaluation, split=f"{evaluation.split}; altered copies of its pictures go unnoticed")
 
     def score_on(self, collection: Collection, pool: Pool, value_range: Range | None = None) -> Evaluation:
         """`evaluate`, for pictures that are already listed."""
-        predictions, seen = self._predict(self._known_classes(collection), value_range, pool)
+        known = of_known_classes(collection, self.classes)
+        predictions, seen = self._predict_and_recognize(known, self.recipe.with_range(value_range), pool)
         if seen.all():
             raise DataError(
                 f"the model was trained on all {len(seen):,} of these pictures: give new ones to score"
@@ -96,7 +92,6 @@ class Classifier(Model):
         return Evaluation(predictions, truth, np.zeros_like(truth), split, intake, int(seen.sum()))
 
     def answer(self, rows: Floats) -> tuple[Floats, Mask]:
-        """Class probabilities and unfamiliarity for rows of the recipe."""
         encoded = self.encoder.apply(rows)
         scores = self.scorer.scores(encoded, len(self.classes))
         blocks = self.encoder.split(encoded)
@@ -123,33 +118,15 @@ class Classifier(Model):
             raise ValueError("its scores do not match its classes")
         self.answer(np.zeros((1, self.recipe.length), np.float32))
 
-    def _predict(
-        self, collection: Collection, value_range: Range | None, pool: Pool
-    ) -> tuple[Predictions, Mask]:
-        def answer(batch: Extracted) -> tuple[Floats, Mask, Integers]:
-            return *self.answer(batch.rows), batch.digests
+    def _predict(self, collection: Collection, recipe: Recipe, pool: Pool) -> Predictions:
+        return self._predict_and_recognize(collection, recipe, pool)[0]
 
-        recipe = self.recipe.with_range(value_range)
-        sources, answers, intake = answer_in_batches(collection, recipe, pool, answer)
-        probabilities, unfamiliar, digests = map(np.concatenate, zip(*answers, strict=True))
+    def _predict_and_recognize(
+        self, collection: Collection, recipe: Recipe, pool: Pool
+    ) -> tuple[Predictions, Mask]:
+        """The predictions, and which of the pictures were in training."""
+        sources, (probabilities, unfamiliar, digests), intake = answer_all(
+            collection, recipe, pool, lambda batch: (*self.answer(batch.rows), batch.digests)
+        )
         predictions = Predictions(sources, self.classes, probabilities, unfamiliar, recipe, intake)
         return predictions, np.isin(digests, self.digests)
-
-    def _known_classes(self, collection: Collection) -> Collection:
-        known = set(self.classes)
-        sources = [source for source in collection.sources if source.label in known]
-        others = [source for source in collection.sources if source.label not in known]
-        if others and not sources:
-            if others[0].label is None:
-                raise DataError("these pictures have no labels, so they cannot be scored: use predict")
-            raise DataError(
-                f"the model knows none of these classes (such as {others[0].label!r}); its own are "
-                + ", ".join(map(repr, self.classes[:10]))
-            )
-        skipped = [
-            Skipped(
-                source.name, f"the model has no class {source.label!r}" if source.label else "it has no label"
-            )
-            for source in others
-        ]
-        return replace(collection, sources=sources, skipped=collection.skipped + skipped)

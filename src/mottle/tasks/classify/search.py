@@ -6,7 +6,7 @@ from time import perf_counter
 
 import numpy as np
 
-from mottle.arrays import Floats, Integers
+from mottle.arrays import Floats, Integers, Mask
 from mottle.features.batching import describe_sources
 from mottle.features.block import Block
 from mottle.features.encoder import Encoder
@@ -21,10 +21,16 @@ from mottle.progress import Progress
 from mottle.tasks.classify.candidates import AUTO_FALLBACK, AUTO_FAMILIES, AUTO_GROUPS, Candidate, Plan
 from mottle.tasks.classify.results import Trial
 from mottle.tasks.packing import array_bytes
+from mottle.tasks.reading import noted
+from mottle.tasks.results import Intake
 
 _MIXING_ROWS = 1400
 _MIXING_ROWS_PER_CLASS = 12
 _MOST_MIXING_ROWS = 3000
+_COMPARED_WHOLE = 10_000
+_COMPARED_SAMPLE = 4000
+"""Comparing costs 15 fits of every candidate, so with more rows than the first, it is done on this many."""
+
 _TRAINING_SAMPLE = 400
 _TIMED_PICTURES = 4
 
@@ -45,7 +51,15 @@ class Searcher:
         )
 
     def choose(self, validation: Validation[Candidate]) -> Candidate:
-        return most_accurate(self._candidates(validation), validation)
+        return most_accurate(self._candidates(validation), self._comparing(validation))
+
+    @property
+    def remarks(self) -> Intake:
+        if self._sampled and len(self._candidates(self.validation)) > 1:
+            return noted(
+                f"The models were compared on {_COMPARED_SAMPLE:,} of the pictures. The winner was fitted to all."
+            )
+        return Intake()
 
     def fit(self, candidate: Candidate, using: Integers | None = None) -> tuple[Encoder, Scorer, Floats]:
         """The fitted steps, the classifier, and the rows it learnt from."""
@@ -66,9 +80,8 @@ class Searcher:
                 for mix in tried
             ]
         else:
-            accuracies = {
-                each: self.validation.accuracy(each) for each in candidates if self.validation.parts
-            }
+            comparing = self._comparing(self.validation) if len(candidates) > 1 else self.validation
+            accuracies = {each: comparing.accuracy(each) for each in candidates if comparing.parts}
             times = {blocks: self._picture_seconds(blocks) for blocks in {each.blocks for each in accuracies}}
             trials = [
                 replace(
@@ -89,6 +102,20 @@ class Searcher:
             Candidate.of("+".join(mix.families), each or mix.learner) for each in self._plan.auto_learners
         ]
         return list(dict.fromkeys(auto + self._plan.candidates))
+
+    def _comparing(self, validation: Validation[Candidate]) -> Validation[Candidate]:
+        return validation.on(self._sampled) if self._sampled else validation
+
+    @cached_property
+    def _sampled(self) -> Bench[Candidate] | None:
+        if len(self._labels) <= _COMPARED_WHOLE:
+            return None
+        return Bench(
+            self._fit_and_score, self._among(balanced_sample(self._labels, _COMPARED_SAMPLE)), self.pool
+        )
+
+    def _among(self, sample: Integers) -> Mask:
+        return np.isin(np.arange(len(self._labels)), sample)
 
     def _best_mix(self, validation: Validation[Candidate]) -> Mix:
         return choose_mix(validation.on(self._mixing), AUTO_GROUPS, AUTO_FALLBACK)
@@ -113,7 +140,7 @@ class Searcher:
             )
             return scores[: len(scored)]
 
-        return Bench(fit_and_score, np.isin(np.arange(len(rows)), sample), self.pool)
+        return Bench(fit_and_score, self._among(sample), self.pool)
 
     def _fit_and_score(self, candidate: Candidate, fitted: Integers, scored: Integers) -> Floats:
         start = perf_counter()

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -15,12 +16,13 @@ from mottle.features.copies import copy_sets
 from mottle.features.depth import Range
 from mottle.features.extraction import Extracted
 from mottle.features.recipe import Recipe
-from mottle.images.inputs import Data, Input, collect_labelled, natural_key
+from mottle.images.inputs import Data, Groups, Input, collect_labelled, natural_key
 from mottle.learning.familiarity import Familiarity
 from mottle.learning.selection import Validation, nested_probabilities
 from mottle.learning.splits import Units, numbered
 from mottle.parallel import Pool, serial_blas
 from mottle.tasks.classify.candidates import Candidate, Plan
+from mottle.tasks.classify.conflicts import conflicting_labels
 from mottle.tasks.classify.holdout import given_test_set, without_near_copies
 from mottle.tasks.classify.model import Classifier
 from mottle.tasks.classify.results import Evaluation, Predictions, Training
@@ -39,7 +41,7 @@ def train(
     *,
     features: str | Sequence[str] = "auto",
     classifier: str | Sequence[str] = "auto",
-    groups: str | Sequence[Any] | None = None,
+    groups: Groups = None,
     test: "Input | None" = None,
     test_size: float | None = None,
     value_range: Range | None = None,
@@ -61,8 +63,8 @@ def train(
         workers: How many threads read pictures; by default one for each core.
         executor: Where to read pictures instead, such as a Dask client's ``get_executor()``.
     """
-    if test_size is not None and not 0 < test_size < 1:
-        raise OptionError(f"test_size={test_size} is no share: give one between 0 and 1, such as 0.3")
+    if test_size is not None and not (isinstance(test_size, Real) and 0 < test_size < 1):
+        raise OptionError(f"the test size {test_size} is no share: give one between 0 and 1, such as 0.3")
     plan, pool = Plan.of(features, classifier), Pool(workers, executor)
     recipe = Recipe.of(plan.blocks, value_range)
     collection = collect_labelled(data, labels, groups=groups)
@@ -71,17 +73,19 @@ def train(
         raise OptionError("there is a test set already: leave out the test size")
 
     extracted, read = read_rows(collection, recipe, pool, fingerprints=True)
-    intake = read + intake
+    intake = read + intake + conflicting_labels(extracted)
     classes, units = _units(extracted, pool)
     with _fitting_pool(extracted, pool) as fitting:
         searcher = Searcher(plan, extracted, units, fitting)
         chosen = searcher.choose(searcher.validation)
         model, unfamiliar = _refitted(searcher, chosen, plan, extracted, classes)
         trials = searcher.trials(chosen)
+        intake += searcher.remarks
         evaluation = None
         if held_out:
-            held_out, left_out = without_near_copies(held_out, extracted, pool)
+            held_out, left_out, caveat = without_near_copies(held_out, extracted, pool)
             evaluation = model.score_on(held_out, pool)
+            evaluation = replace(evaluation, split=evaluation.split + caveat)
             intake += left_out + evaluation.intake
         else:
             outer = searcher.validation

@@ -23,7 +23,8 @@ from mottle.parallel import Pool, serial_blas
 from mottle.progress import counted
 from mottle.tasks.grouping.model import Groups
 from mottle.tasks.grouping.results import Grouping
-from mottle.tasks.reading import account, answer_in_batches
+from mottle.tasks.predictor import answer_all
+from mottle.tasks.reading import account
 
 _AUTO = "patterns+gradients+colors"
 _FITTED_PICTURES = 5000
@@ -67,10 +68,10 @@ def group(
         return points[:, :_MAPPED_COORDINATES].copy(), index, distance, batch.fingerprints, batch.digests
 
     if whole:
-        sources, answers = sample.sources, [place(sample)]
+        sources, answers = sample.sources, list(place(sample))
     else:
-        sources, answers, intake = answer_in_batches(collection, model.recipe, pool, place, fingerprints=True)
-    points, index, distance, fingerprints, digests = map(np.concatenate, zip(*answers, strict=True))
+        sources, answers, intake = answer_all(collection, model.recipe, pool, place, fingerprints=True)
+    points, index, distance, fingerprints, digests = answers
     del answers, sample
     copies = copy_sets(fingerprints, digests, pool.local)
     return Grouping(model, sources, index + 1, distance, copies, points, attempts, reason, intake)
@@ -98,20 +99,20 @@ def _fit(sample: Extracted, k: int | None, features: str, diffuse: bool) -> tupl
     # Diffusion makes a tight knot of any few neighbours, which a silhouette would take for a group.
     attempts = try_counts(points, k, least_size=manifold.neighbors + 1 if manifold else 2)
     k, reason = (k, "the number asked for") if k else choose_k(attempts)
-    centres = kmeans(points, k, starts=10)
-    sizes = np.bincount(nearest(points, centres)[0], minlength=k)
-    centres = centres[np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]]
-    index, squares = nearest(points, centres)
-    means = np.array([encoded[index == each].mean(axis=0) for each in range(len(centres))])
+    centers = kmeans(points, k, starts=10)
+    sizes = np.bincount(nearest(points, centers)[0], minlength=k)
+    centers = centers[np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]]
+    index, squares = nearest(points, centers)
+    means = np.array([encoded[index == each].mean(axis=0) for each in range(len(centers))])
     distances = np.linalg.norm(encoded - means[index], axis=1)
     floor = 0.5 * np.median(distances) + 1e-3
     radii = np.array(
-        [max(np.median(distances[index == each]), floor) for each in range(len(centres))], np.float32
+        [max(np.median(distances[index == each]), floor) for each in range(len(centers))], np.float32
     )
     variance = float(squares.mean()) + 1e-6
     fence = _fence(distances / radii[index])
     model = Groups(
-        sample.recipe, features, encoder, manifold, centres, variance, means, radii, fence, sample.usual_shape
+        sample.recipe, features, encoder, manifold, centers, variance, means, radii, fence, sample.usual_shape
     )
     return model, attempts, reason
 

@@ -1,6 +1,5 @@
 """Groups that were found among some pictures, to which new pictures can be assigned."""
 
-from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any, ClassVar, NamedTuple
@@ -8,19 +7,17 @@ from typing import Annotated, Any, ClassVar, NamedTuple
 import numpy as np
 
 from mottle.arrays import Floats, Integers, Mask
-from mottle.features.depth import Range
 from mottle.features.encoder import Encoder
 from mottle.features.recipe import Recipe
-from mottle.images.inputs import Input, collect
+from mottle.images.sources import Collection
 from mottle.learning.calibration import softmax
 from mottle.learning.clustering import nearest
 from mottle.learning.distances import squared_euclidean
 from mottle.learning.manifold import Manifold
 from mottle.parallel import Pool
 from mottle.tasks.classify.results import Predictions
-from mottle.tasks.reading import answer_in_batches
+from mottle.tasks.predictor import Predictor, answer_all
 from mottle.tasks.results import Table
-from mottle.tasks.storage import Model
 
 
 class Placed(NamedTuple):
@@ -44,7 +41,7 @@ class Assignments(Predictions):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Groups(Model):
+class Groups(Predictor[Assignments]):
     """Assigns pictures to groups, which are numbered from 1, largest first."""
 
     kind: ClassVar[str] = "groups"
@@ -53,7 +50,7 @@ class Groups(Model):
     features: str
     encoder: Encoder
     manifold: Manifold | None
-    centres: Annotated[Floats, "groups coordinates"]
+    centers: Annotated[Floats, "groups coordinates"]
     variance: float
     """Of the points about their centres."""
 
@@ -67,42 +64,26 @@ class Groups(Model):
 
     @property
     def classes(self) -> tuple[str, ...]:
-        return tuple(str(number + 1) for number in range(len(self.centres)))
-
-    def predict(
-        self,
-        images: Input,
-        *,
-        value_range: Range | None = None,
-        workers: int | None = None,
-        executor: Executor | None = None,
-    ) -> Assignments:
-        """The group of each picture that can be read."""
-        recipe, pool = self.recipe.with_range(value_range), Pool(workers, executor)
-        sources, answers, intake = answer_in_batches(
-            collect(images), recipe, pool, lambda batch: self.answer(batch.rows)
-        )
-        probabilities, unfamiliar = map(np.concatenate, zip(*answers, strict=True))
-        return Assignments(sources, self.classes, probabilities, unfamiliar, recipe, intake)
+        return tuple(str(number + 1) for number in range(len(self.centers)))
 
     def place(self, rows: Floats) -> Placed:
         encoded = self.encoder.apply(rows)
         points = self.manifold.apply(encoded) if self.manifold else encoded
-        index = nearest(points, self.centres)[0]
+        index = nearest(points, self.centers)[0]
         return Placed(points, index, np.linalg.norm(encoded - self.means[index], axis=1) / self.radii[index])
 
     def answer(self, rows: Floats) -> tuple[Floats, Mask]:
         """Each row's share in each group, as if the groups were equal Gaussians; and whether it is an outlier."""
         placed = self.place(rows)
         return softmax(
-            -squared_euclidean(placed.points, self.centres), 0.5 / self.variance
+            -squared_euclidean(placed.points, self.centers), 0.5 / self.variance
         ), placed.distance > self.fence
 
     def info(self) -> dict[str, Any]:
         return {
             "kind": self.kind,
             "features": self.features,
-            "groups": len(self.centres),
+            "groups": len(self.centers),
             "recipe": self.recipe.spec,
         }
 
@@ -110,3 +91,9 @@ class Groups(Model):
         if min(self.variance, self.radii.min()) <= 0:
             raise ValueError("its groups have no extent")
         self.answer(np.zeros((1, self.recipe.length), np.float32))
+
+    def _predict(self, collection: Collection, recipe: Recipe, pool: Pool) -> Assignments:
+        sources, (probabilities, unfamiliar), intake = answer_all(
+            collection, recipe, pool, lambda batch: self.answer(batch.rows)
+        )
+        return Assignments(sources, self.classes, probabilities, unfamiliar, recipe, intake)

@@ -43,7 +43,7 @@ class Grouping(Result):
 
     @property
     def k(self) -> int:
-        return len(self.model.centres)
+        return len(self.model.centers)
 
     @property
     def outlier(self) -> Mask:

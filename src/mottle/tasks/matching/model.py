@@ -1,27 +1,24 @@
 """Reference pictures, ready to name others."""
 
-from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
 from mottle.arrays import Array, Floats, Mask
-from mottle.features.depth import Range
 from mottle.features.encoder import Encoder
 from mottle.features.extraction import Extracted
 from mottle.features.recipe import Recipe
-from mottle.images.inputs import Input, collect
+from mottle.images.sources import Collection
 from mottle.learning.matcher import Divergence, Matcher, Verdict
 from mottle.parallel import Pool
 from mottle.tasks.matching.profiles import profiles
 from mottle.tasks.matching.results import Matches
-from mottle.tasks.reading import answer_in_batches
-from mottle.tasks.storage import Model
+from mottle.tasks.predictor import Predictor, answer_all
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class References(Model):
+class References(Predictor[Matches]):
     """Names pictures after the reference that each most resembles. Made by `mottle.match`."""
 
     kind: ClassVar[str] = "references"
@@ -42,39 +39,7 @@ class References(Model):
     profiles: Annotated[Floats, "references points"]
     """With the thumbnails, these let a report show the references when their files are gone."""
 
-    def predict(
-        self,
-        images: Input,
-        *,
-        value_range: Range | None = None,
-        workers: int | None = None,
-        executor: Executor | None = None,
-    ) -> Matches:
-        """Each readable picture's label, probability and divergence, and whether it resembles no reference."""
-
-        def answer(batch: Extracted) -> tuple[Array, ...]:
-            return *self._judge(batch.rows), profiles(recipe, batch.rows)
-
-        recipe = self.recipe.with_range(value_range)
-        sources, answers, intake = answer_in_batches(collect(images), recipe, Pool(workers, executor), answer)
-        probabilities, divergences, nearest, unfamiliar, curves = map(
-            np.concatenate, zip(*answers, strict=True)
-        )
-        return Matches(
-            sources,
-            self.classes,
-            probabilities,
-            unfamiliar,
-            recipe,
-            intake,
-            self,
-            divergences,
-            nearest,
-            curves,
-        )
-
     def answer(self, rows: Floats) -> tuple[Floats, Mask]:
-        """Class probabilities and unfamiliarity for rows of the recipe."""
         verdict = self._judge(rows)
         return verdict.probabilities, verdict.unfamiliar
 
@@ -101,6 +66,25 @@ class References(Model):
             raise ValueError("its references do not match its arrays")
         if profiles(self.recipe, blank).shape[1] != self.profiles.shape[1]:
             raise ValueError("its profiles do not match its recipe")
+
+    def _predict(self, collection: Collection, recipe: Recipe, pool: Pool) -> Matches:
+        def answer(batch: Extracted) -> tuple[Array, ...]:
+            return *self._judge(batch.rows), profiles(recipe, batch.rows)
+
+        sources, answers, intake = answer_all(collection, recipe, pool, answer)
+        probabilities, divergences, nearest, unfamiliar, curves = answers
+        return Matches(
+            sources,
+            self.classes,
+            probabilities,
+            unfamiliar,
+            recipe,
+            intake,
+            self,
+            divergences,
+            nearest,
+            curves,
+        )
 
     def _judge(self, rows: Floats) -> Verdict:
         return self.matcher.judge(self.encoder.apply(rows))

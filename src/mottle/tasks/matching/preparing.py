@@ -19,10 +19,11 @@ from mottle.images.folders import natural_key
 from mottle.images.sources import Collection, Source
 from mottle.learning.likeness import Copies
 from mottle.learning.matcher import Divergence, Matcher
-from mottle.learning.splits import numbered
+from mottle.learning.splits import merged, numbered
 from mottle.options import Size
 from mottle.parallel import Pool, serial_blas
 from mottle.progress import Progress
+from mottle.tasks.classify.conflicts import conflicting_labels
 from mottle.tasks.matching.alterations import ALTERATIONS, altered_rows
 from mottle.tasks.matching.model import References
 from mottle.tasks.matching.profiles import profiles
@@ -47,14 +48,14 @@ def prepare(
     """Read the references, describe altered copies of each, and calibrate on those."""
     if divergence not in (known := ("auto", *get_args(Divergence))):
         raise unknown_name("divergence", divergence, known)
-    if features == "auto":
+    if features.strip().lower() == "auto":
         features = AUTO_FEATURES if divergence in ("auto", "adapted", "euclidean") else AUTO_HISTOGRAMS
     sources = sorted(collection.sources, key=lambda source: (natural_key(str(source.label)), source.label))
     recipe, sizing = _recipe_for(sources, features, value_range, pool)
     extracted, intake = read_rows(replace(collection, sources=sources), recipe, pool)
     recipe, used = extracted.recipe, extracted.sources
     classes = tuple(dict.fromkeys(str(source.label) for source in used))
-    labels = np.array([classes.index(str(source.label)) for source in used])
+    labels = numbered(source.label for source in used)
     intake += sizing + _remarks(sources, extracted, classes)
 
     runs = _altered_runs(extracted, labels, pool)
@@ -67,9 +68,7 @@ def prepare(
     if divergence == "auto":
         divergence = "kl" if _are_histograms(copies.rows) else "adapted"
     chosen = cast(Divergence, divergence)
-    units = numbered(
-        source.group or str(digest) for source, digest in zip(used, extracted.digests, strict=True)
-    )
+    units = merged(numbered(source.group for source in used), numbered(extracted.digests.tolist()))
     model = References(
         recipe=recipe,
         classes=classes,
@@ -77,7 +76,7 @@ def prepare(
         matcher=Matcher.fit(copies, chosen, units),
         features=features,
         divergence=chosen,
-        picture_shape=_median_shape(extracted),
+        picture_shape=extracted.usual_shape,
         names=tuple(source.name for source in used),
         thumbnails=np.array(list(pool.map(partial(_thumbnail, recipe), used))),
         profiles=profiles(recipe, extracted.rows),
@@ -94,7 +93,7 @@ def _recipe_for(
     if not unsized:
         return Recipe.of(blocks, value_range), Intake()
     survey = extract_all(sources, Recipe.of("mean-rgb", value_range), pool)
-    height, width = _median_shape(survey) if survey.sources else (_COMMON_SIDE, _COMMON_SIDE)
+    height, width = survey.usual_shape if survey.sources else (_COMMON_SIDE, _COMMON_SIDE)
     factor = min(1.0, _COMMON_SIDE / max(height, width))
     size = Size(max(1, round(width * factor)), max(1, round(height * factor)))
     sized = [
@@ -116,11 +115,7 @@ def _remarks(given: list[Source], extracted: Extracted, classes: tuple[str, ...]
         )
     if len(classes) == 1:
         return noted(f"With only {classes[0]!r} to choose, every probability is 1: go by unfamiliar instead.")
-    first: dict[int, Source] = {}
-    for source, digest in zip(extracted.sources, extracted.digests.tolist(), strict=True):
-        if (twin := first.setdefault(digest, source)).label != source.label:
-            return noted(f"{twin.name} and {source.name} are the same picture under different labels.")
-    return Intake()
+    return conflicting_labels(extracted)
 
 
 def _altered_runs(extracted: Extracted, labels: Integers, pool: Pool) -> list[Floats]:
@@ -143,11 +138,6 @@ def _are_histograms(rows: Floats) -> bool:
     """Whatever the picture, histograms have no negative value and the same sum."""
     sums = rows.sum(axis=1)
     return bool(rows.min() >= 0 and sums.min() >= max(0.999 * sums.max(), 0.999))
-
-
-def _median_shape(extracted: Extracted) -> tuple[int, int]:
-    height, width = np.median(extracted.shapes, axis=0).tolist()
-    return round(height), round(width)
 
 
 def _thumbnail(recipe: Recipe, source: Source) -> Array:
