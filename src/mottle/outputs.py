@@ -33,7 +33,8 @@ GEOJSON_START = b'{"type":"FeatureCollection","generator":"mottle",'
 _SOFTWARE_TAG = 305
 _TIFF_STARTS = (b"II", b"MM")
 _MANIFEST_COLUMN = re.compile(r"path|label|group|[xy][12]?|left|top|right|bottom|width|height")
-_RESULT_COLUMNS = frozenset(["probability", "predicted", "unfamiliar", "divergence", "distance"])
+_RESULT_COLUMNS = frozenset(["probability", "predicted", "unfamiliar", "divergence", "distance", "square_mm"])
+_SUMMARY_HEADERS = (["path", "row"], ["name", "faces"], ["same", "distance", "threshold"])
 
 
 def check_output(
@@ -208,12 +209,23 @@ def _is_own_csv(path: Path, columns: Sequence[str] | None) -> bool:
             header = next(csv.reader(stream), [])
     except csv.Error:
         return False
-    computed = {name for name in header if not _MANIFEST_COLUMN.fullmatch(name)}
-    if not computed:  # Someone may have typed it, even if mottle would write the same header.
-        return False
-    if columns is not None:
-        return header == list(columns)
-    return header[0] == "path" and not computed.isdisjoint(_RESULT_COLUMNS)
+    if all(map(_MANIFEST_COLUMN.fullmatch, header)):
+        return False  # Someone may have typed it, even if mottle would write the same header.
+    return is_own_header(header) if columns is None else header == list(columns)
+
+
+def is_own_header(header: list[str]) -> bool:
+    """Whether a CSV's header is of the sort that mottle's tables have.
+
+    >>> is_own_header(["path", "label", "probability"]), is_own_header(["path", "label", "notes"])
+    (True, False)
+    """
+    return header in _SUMMARY_HEADERS or (header[:1] == ["path"] and not _RESULT_COLUMNS.isdisjoint(header))
+
+
+def companion_of(table: Path) -> Path:
+    """The file that holds what a CSV of features has no room for."""
+    return table.with_name(f"{table.name}.mottle")
 
 
 def _same_file(first: Path, second: Path) -> bool:

@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import nullcontext
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,10 +32,22 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_new_lock)
 
 
-def describe_sources(
-    recipe: Recipe, sources: list[Source], *, fingerprints: bool = False
-) -> tuple[Floats, Array, Array, Array | None, dict[int, str]]:
-    """Each source's row, digest, shape and, if asked, fingerprint; and the cause for each index that has none."""
+class Described(NamedTuple):
+    """Arrays with a place for each source, used or not."""
+
+    rows: Floats
+    digests: Array
+    shapes: Array
+    fingerprints: Array | None
+    faults: dict[int, str]
+    """The cause for each index that has no row."""
+
+    doubtful: list[int]
+    """The indices of deep pictures whose range may be wrong."""
+
+
+def describe_sources(recipe: Recipe, sources: list[Source], *, fingerprints: bool = False) -> Described:
+    """Each source's row, digest, shape and, if asked, fingerprint."""
     batch = _Batch(recipe, len(sources), fingerprints)
     waiting = enumerate(sources)
     for index, source in waiting:
@@ -42,7 +55,9 @@ def describe_sources(
         with _reading_tiny if tiny else nullcontext():
             batch.read_until_full(waiting)
         batch.describe()
-    return batch.rows, batch.digests, batch.shapes, batch.fingerprints, batch.faults
+    return Described(
+        batch.rows, batch.digests, batch.shapes, batch.fingerprints, batch.faults, batch.doubtful
+    )
 
 
 class _Batch:
@@ -53,6 +68,7 @@ class _Batch:
         self.shapes = np.zeros((count, 2), np.int64)
         self.fingerprints = np.zeros(count, FINGERPRINT) if fingerprints else None
         self.faults: dict[int, str] = {}
+        self.doubtful: list[int] = []
         self._frames: dict[int, list[Array]] = {}
         self._held = 0
 
@@ -67,6 +83,8 @@ class _Batch:
             return 0
         self.digests[index] = picture.digest
         self.shapes[index] = scaled.shape[0] / picture.scale, scaled.shape[1] / picture.scale
+        if self.recipe.depth.is_doubtful(picture, scaled):
+            self.doubtful.append(index)
         keep_thumbnail(source, scaled, picture.scale)
         if self.fingerprints is not None:
             self.fingerprints[index] = fingerprint(scaled)

@@ -24,6 +24,7 @@ class Depth:
     """Which values are black and white in pictures deeper than 8 bits.
 
     The user's range comes first, then the file's own, then the one learnt from a set, then the type's.
+    An 8-bit picture that was only widened shows the type's range by its values, and needs no set.
     """
 
     given: Range | None = None
@@ -44,10 +45,29 @@ class Depth:
         pixels = picture.pixels
         if pixels.dtype == np.uint8 and picture.value_range is None:
             return pixels
+        if not (self.given or picture.value_range):
+            levels = unwidened(pixels)
+            # One or two values may lie on the 8-bit steps by chance.
+            if levels is not None and ((levels > levels.min()) & (levels < levels.max())).any():
+                return levels
         unit = self._unit(pixels, picture.value_range, lenient=self.given is not None)
-        low, high = self._range(pixels.dtype, picture.value_range)
-        rounding = 0.0 if pixels.dtype.kind == "f" else min(0.5 * 255 / (high - low), 0.13)
-        return _narrowed(unit, rounding + 1e-4)
+        ends = self._range(pixels.dtype, picture.value_range)
+        if (
+            ends[1] - ends[0] >= 2**32 - 1
+            and not self.given
+            and 0 < int(pixels.max()) - int(pixels.min()) < 2**16
+        ):
+            raise _unsuited(pixels, "would all be one shade in", ends)
+        levels = _narrowed(unit, pixels.dtype, ends)
+        return unit if levels is None else levels
+
+    def is_doubtful(self, picture: Picture, scaled: Array) -> bool:
+        """Whether a picture fills little of a range that only its type gave, as 12 bits in 16 do."""
+        if scaled.dtype == np.uint8 or self.given or picture.value_range:
+            return False
+        pixels = picture.pixels
+        guessed = pixels.dtype.kind != "f" and pixels.dtype.name not in (self.learnt or {})
+        return guessed and max(-int(pixels.min()), int(pixels.max())) < _nominal(pixels.dtype)[1] / 8
 
     def scaled_tile(self, pixels: Array, stated: Range | None) -> Array:
         """Like `scaled`, but a pixel's value never depends on the others, so that all tiles of a slide agree."""
@@ -58,16 +78,13 @@ class Depth:
         )
 
     def _unit(self, pixels: Array, stated: Range | None, *, lenient: bool) -> Array:
-        low, high = self._range(pixels.dtype, stated)
-        unit = ((pixels.astype(np.result_type(pixels, np.float32)) - low) / (high - low)).astype(np.float32)
+        ends = self._range(pixels.dtype, stated)
+        unit = _rescaled(pixels, ends)
         if unit.min() < 0 or unit.max() > 1:
             if not lenient and np.mean(np.abs(unit - 0.5) > 0.5 + _FLOAT_SLACK) > _MOST_CLIPPED:
-                raise PictureError(
-                    f"its values, {pixels.min():g} to {pixels.max():g}, lie far outside the range {low:g} to "
-                    f"{high:g}: state black and white with --range (value_range in Python)"
-                )
+                raise _unsuited(pixels, "lie far outside", ends)
             np.clip(unit, 0, 1, out=unit)
-        return np.asarray(unit)
+        return unit
 
     def _range(self, dtype: np.dtype, stated: Range | None) -> Range:
         stated = stated if dtype == np.uint8 else self.given or stated
@@ -86,13 +103,45 @@ def _nominal(dtype: np.dtype) -> Range:
     return float(np.iinfo(dtype).min), float(np.iinfo(dtype).max)
 
 
-def _narrowed(unit: Array, tolerance: float) -> Array:
+def _unsuited(pixels: Array, fault: str, ends: Range) -> PictureError:
+    return PictureError(
+        f"its values, {pixels.min():g} to {pixels.max():g}, {fault} the range {ends[0]:.10g} to "
+        f"{ends[1]:.10g}: state black and white with --range (value_range in Python)"
+    )
+
+
+def _rescaled(pixels: Array, ends: Range) -> Array:
+    low, high = ends
+    return np.asarray((pixels.astype(np.result_type(pixels, np.float32)) - low) / (high - low), np.float32)
+
+
+def _narrowed(unit: Array, stored: np.dtype, ends: Range) -> Array | None:
     """An 8-bit picture stored in a deeper form becomes that 8-bit picture again, and so gets its features."""
+    rounding = 0.0 if stored.kind == "f" else min(0.5 * 255 / (ends[1] - ends[0]), 0.13)
     for part in (unit[len(unit) // 2], unit):  # One row settles most truly deep pictures.
         levels = np.rint(part * 255)
-        if np.abs(part * 255 - levels).max() > tolerance:
-            return unit
+        if np.abs(part * 255 - levels).max() > rounding + 1e-4:
+            return None
     return np.asarray(levels, np.uint8)
+
+
+def unwidened(pixels: Array) -> Array | None:
+    """The 8-bit picture that gives exactly these values when spread over their type's range, if there is one.
+
+    >>> unwidened(np.array([[0, 257, 2570]], np.uint16)).tolist(), unwidened(np.array([[0, 256]], np.uint16))
+    ([[0, 1, 10]], None)
+    """
+    low, high = ends = _nominal(pixels.dtype)
+    if pixels.dtype == np.int64:  # Any dark picture would pass.
+        return None
+    for part in (pixels[len(pixels) // 2, None], pixels):
+        if not low <= part.min() <= part.max() <= high:
+            return None
+        levels = _narrowed(_rescaled(part, ends), pixels.dtype, ends)
+        # 32 bits are finer than float32, in which small values would all pass for one level.
+        if levels is None or (levels.min() == levels.max() and part.min() != part.max()):
+            return None
+    return levels
 
 
 def learn_ranges(extremes: Iterable[tuple[str, float, float]]) -> dict[str, Range]:

@@ -13,7 +13,7 @@ from mottle.arrays import Array, Floats, Integers, Mask
 from mottle.errors import DataError, PictureError
 from mottle.features.batching import describe_sources
 from mottle.features.copies import FINGERPRINT
-from mottle.features.depth import RangeNeededError, learn_ranges
+from mottle.features.depth import RangeNeededError, learn_ranges, unwidened
 from mottle.features.recipe import Recipe
 from mottle.images.decode import read_picture
 from mottle.images.sources import Skipped, Source
@@ -25,6 +25,10 @@ _CHUNK_PICTURES = 256
 _CHUNK_STORED_BYTES = 2**20
 _CHUNK_ROW_BYTES = 2**24
 _STACK_BYTES = 2**19
+_DOUBTFUL_RANGE = (
+    "%s fills less than an eighth of its type's range, so it is read as nearly flat. If it holds fewer bits, "
+    "state black and white, as in --range 0 4095 (value_range in Python)."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,12 +71,15 @@ def extract_batches(
     progress = Progress("Reading pictures", len(sources))
     most = max(1, min(len(sources) // (4 * pool.size), _CHUNK_ROW_BYTES // (4 * recipe.length)))
     chunks = chunked(sources, most, pool)
-    start = 0
+    start, warned = 0, False
     describe = partial(describe_sources, recipe, fingerprints=fingerprints)
-    for rows, digests, shapes, prints, faults in pool.map(describe, chunks):
+    for rows, digests, shapes, prints, faults, doubtful in pool.map(describe, chunks):
         chunk = sources[start : start + len(rows)]
         start += len(rows)
         skipped = [Skipped(chunk[index].name, reason) for index, reason in sorted(faults.items())]
+        if doubtful and not warned:
+            warned = True
+            log.warning(_DOUBTFUL_RANGE, chunk[doubtful[0]].name)
         usable = np.ones(len(rows), bool)
         usable[list(faults)] = False
         progress.advance(len(rows))
@@ -137,7 +144,7 @@ def surveyed(sources: Sequence[Source], recipe: Recipe, pool: Pool) -> Recipe:
     chunks = chunked(sources, max(1, len(sources) // (4 * pool.size)), pool)
     learnt = learn_ranges(each for found in pool.map(partial(_extremes, recipe), chunks) for each in found)
     for kind, (low, high) in learnt.items():
-        log.info("Taking %g as black and %g as white in the %s pictures.", low, high, kind)
+        log.info("Taking %.10g as black and %.10g as white in the %s pictures.", low, high, kind)
     return replace(recipe, depth=replace(recipe.depth, learnt=learnt))
 
 
@@ -149,15 +156,24 @@ def chunked(sources: Sequence[Source], most: int, pool: Pool) -> Iterator[list[S
         # A worker elsewhere has a working folder of its own.
         elsewhere = pool.executor is not None and isinstance(source.content, Path)
         chunk.append(replace(source, content=Path(str(source.content)).absolute()) if elsewhere else source)
-        with suppress(OSError):  # Reading names the fault.
-            weight += (
-                source.content.stat().st_size if isinstance(source.content, Path) else source.content.size
-            )
+        weight += _weight(source)
         if weight >= _CHUNK_STORED_BYTES or len(chunk) >= min(most, _CHUNK_PICTURES):
             yield chunk
             chunk, weight = [], 0
     if chunk:
         yield chunk
+
+
+def _weight(source: Source) -> int:
+    """Roughly the bytes that a picture is stored in."""
+    if not isinstance(source.content, Path):
+        return source.content.size
+    if source.stated_size:
+        return abs(source.stated_size[0] * source.stated_size[1])
+    try:
+        return source.content.stat().st_size
+    except (OSError, ValueError):  # Reading names the fault.
+        return 0
 
 
 def _extremes(recipe: Recipe, chunk: list[Source]) -> list[tuple[str, float, float]]:
@@ -166,6 +182,6 @@ def _extremes(recipe: Recipe, chunk: list[Source]) -> list[tuple[str, float, flo
         with suppress(PictureError):  # Extraction names the fault.
             picture = read_picture(source, least_side=recipe.decoded_side)
             pixels = picture.pixels
-            if pixels.dtype != np.uint8 and picture.value_range is None:
+            if pixels.dtype != np.uint8 and picture.value_range is None and unwidened(pixels) is None:
                 found.append((pixels.dtype.name, float(pixels.min()), float(pixels.max())))
     return found

@@ -12,8 +12,10 @@ import numpy as np
 
 from mottle.arrays import Array
 from mottle.errors import PictureError
-from mottle.images.direct import read_bmp, read_jpeg, read_netpbm, read_png
+from mottle.images.direct import read_bmp, read_netpbm, read_png
+from mottle.images.faults import unreadable
 from mottle.images.formats import FORMAT_NAMES, identify
+from mottle.images.jpeg import read_jpeg
 from mottle.images.pixels import Decoded, plain
 from mottle.images.sources import Source
 
@@ -71,11 +73,12 @@ def _read_file(path: Path, least_side: int | None) -> Decoded:
         return _decode(path, data, format_name, least_side)
     except PictureError:
         raise
-    except Exception as error:  # On damaged input, decoders raise nearly every kind of exception.
-        cause = " ".join(str(error).split()) or type(error).__name__
+    except MemoryError as error:  # A damaged header may ask for it, and the other pictures need not suffer.
         raise PictureError(
-            f"this {format_name.upper()} file is cut short, damaged or of an unsupported kind ({cause})"
+            "there is not enough memory to decode it: shrink it, or use fewer workers"
         ) from error
+    except Exception as error:  # On damaged input, decoders raise nearly every kind of exception.
+        raise unreadable(f"{format_name.upper()} file", error) from error
 
 
 def _load(path: Path) -> tuple[bytes, str | None]:
@@ -93,8 +96,8 @@ def _load(path: Path) -> tuple[bytes, str | None]:
 
 
 def _decode(path: Path, data: bytes, format_name: str, least_side: int | None) -> Decoded:
-    if format_name == "jpeg" and (decoded := read_jpeg(data, least_side)):
-        return decoded
+    if format_name == "jpeg":
+        return read_jpeg(data, least_side)
     if format_name == "netpbm" and (decoded := read_netpbm(data)):
         return decoded
     if format_name == "bmp" and (decoded := read_bmp(data)):

@@ -1,23 +1,18 @@
-"""Reads plain JPEG, PNG, PNM and 32-bit BMP with as little Python as possible around the decoder.
+"""Reads PNG, PNM and 32-bit BMP with as little Python as possible around the decoder.
 
-These are nearly all the files of a large data set, where opening one through Pillow costs about as much as
+These are the small files of large data sets, where opening one through Pillow costs about as much as
 decoding it, and holds the GIL meanwhile. A reader that returns None leaves the file to Pillow.
 """
 
-import logging
 import re
 from struct import calcsize, unpack_from
 
 import numpy as np
-from imagecodecs import jpeg8_decode, png_decode
+from imagecodecs import png_decode
 
 from mottle.errors import PictureError
-from mottle.images.pixels import CUT_SHORT, ORIENTATION_TAG, Decoded, require_size, to_eight_bits, upright
-
-_JPEG_FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
-_JPEG_METADATA = 0xE1
-_JPEG_SCAN = 0xDA
-_JPEG_END = b"\xff\xd9"
+from mottle.images.faults import CUT_SHORT
+from mottle.images.pixels import ORIENTATION_TAG, Decoded, require_size, to_eight_bits, upright
 
 _PNG_PIXEL_CHUNKS = frozenset([b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"IEND"])
 
@@ -26,30 +21,6 @@ _NETPBM_HEADER = re.compile(rb"P([2356])" + rb"(?:\s|#[^\r\n]*+)++(\d{1,10})" * 
 
 _BMP_HEADER = "<10xIIii2xHI20x4I"
 _BMP_BIT_FIELDS = 3
-
-# libpng says this of every interlaced file, and then decodes it rightly.
-logging.getLogger("imagecodecs").addFilter(lambda record: "Interlace handling" not in record.getMessage())
-
-
-def read_jpeg(data: bytes, least_side: int | None) -> Decoded | None:
-    """A whole grey or colour JPEG that needs neither turning nor reducing."""
-    if not data.endswith(_JPEG_END):  # This decoder would pad a file cut short, where Pillow refuses it.
-        return None
-    position, precision = 2, 0
-    while position + 10 < len(data):
-        start, marker, length = unpack_from(">BBH", data, position)
-        if start != 0xFF or marker == _JPEG_METADATA:
-            return None
-        if marker in _JPEG_FRAMES:
-            precision, height, width, channels = unpack_from(">BHHB", data, position + 4)
-            require_size(width, height)
-            reducible = precision == 8 and least_side and min(width, height) >= 2 * least_side
-            if reducible or channels not in (1, 3):
-                return None
-        if marker == _JPEG_SCAN and precision:
-            return Decoded(jpeg8_decode(data), None if precision in (8, 16) else (0.0, 2.0**precision - 1))
-        position += 2 + length
-    return None
 
 
 def read_png(data: bytes) -> Decoded:

@@ -204,6 +204,7 @@ def _joined(parts: Iterable[Collection | Source | Skipped]) -> Collection:
 def _not_empty(collection: Collection, given: object) -> Collection:
     if collection.sources:
         return collection
+    given = given[0] if isinstance(given, list | tuple) and len(given) == 1 else given
     where = given if isinstance(given, str | os.PathLike) else "the input"
     if collection.skipped:
         first = collection.skipped[0]

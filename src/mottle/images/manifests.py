@@ -15,8 +15,8 @@ from mottle.images.tables import unescape
 # Headings for each field, best first, in lower case and without punctuation.
 _HEADINGS = {
     "path": ("path", "filepath", "imagepath", "filename", "file", "imagename", "image", "picture"),
-    "label": ("label", "class", "classname", "classid", "category"),
-    "group": ("group",),
+    "label": ("label", "labels", "class", "classname", "classid", "category"),
+    "group": ("group", "groups", "groupid", "groupname"),
     "left": ("left", "roix1", "x1", "xmin", "x"),
     "top": ("top", "roiy1", "y1", "ymin", "y"),
     "right": ("right", "roix2", "x2", "xmax"),
@@ -28,6 +28,8 @@ _CORNERS = ("left", "top", "right", "bottom")
 _SIZE = ("width", "height")
 _DELIMITERS = ",;\t|"
 _TITLE_ROWS = 50
+_PATH_WORD = re.compile("path|file|image|picture")
+_PUNCTUATION = re.compile(r"[\W_]")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -63,7 +65,19 @@ class Manifest:
     """A manifest's rows, repeats included."""
 
     rows: list[Row]
-    is_gtsrb: bool
+    header: list[str]
+    columns: dict[str, int]
+    """The place of each known field."""
+
+    @property
+    def unused(self) -> list[str]:
+        """The headings that stand for no field."""
+        used = set(self.columns.values())
+        return [name.strip() for index, name in enumerate(self.header) if index not in used and name.strip()]
+
+    @property
+    def is_gtsrb(self) -> bool:
+        return "roix1" in map(_simplified, self.header)
 
 
 def read_manifest(path: Path) -> Manifest:
@@ -97,7 +111,7 @@ def read_manifest(path: Path) -> Manifest:
         except DataError as error:
             row.fault = f"{row.origin} {error}"
         rows.append(row)
-    return Manifest(rows, "roix1" in map(_simplified, header))
+    return Manifest(rows, header, columns)
 
 
 def _reader(text: str, delimiter: str, *, strict: bool = False) -> Iterator[list[str]]:
@@ -119,15 +133,19 @@ def _records(text: str, delimiter: str, path: Path) -> Iterator[tuple[int, list[
 
 
 def _simplified(heading: str) -> str:
-    return re.sub(r"[\W_]", "", heading.casefold())
+    return _PUNCTUATION.sub("", heading.casefold())
 
 
 def _find_header(text: str, path: Path) -> tuple[str, int, list[str]]:
     """The delimiter, the number of title rows, and the header: the row with most known headings."""
+    # Only the lines up to the last that may name a path column are worth splitting four ways.
+    lines = text.split("\n", _TITLE_ROWS)[:_TITLE_ROWS]
+    while lines and not _PATH_WORD.search(lines[-1].lower()):
+        lines.pop()
     candidates = []
     for delimiter in _DELIMITERS:
         with suppress(csv.Error):
-            for index, cells in enumerate(islice(_reader(text[: 2**16], delimiter), _TITLE_ROWS)):
+            for index, cells in enumerate(_reader("\n".join(lines), delimiter)):
                 headings = set(map(_simplified, cells))
                 if not headings.isdisjoint(_HEADINGS["path"]):
                     known = sum(not headings.isdisjoint(names) for names in _HEADINGS.values())

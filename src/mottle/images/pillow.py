@@ -27,6 +27,8 @@ _PLAIN_MODES = frozenset(["1", "L", "LA", "RGB", "RGBA", "F", "I", "I;16", "I;16
 
 def read_with_pillow(data: bytes, format_name: str, least_side: int | None) -> Decoded:
     """The first frame of a file, reduced where its format can do that while decoding."""
+    if format_name == "webp" and data[12:16] == b"VP8X":  # Merely opening it allocates the whole canvas.
+        require_size(1 + int.from_bytes(data[24:27], "little"), 1 + int.from_bytes(data[27:30], "little"))
     module, opener = _PLUGINS[format_name]
     with getattr(import_module(module), opener)(BytesIO(data)) as image:
         width, height = image.size

@@ -10,8 +10,6 @@ from mottle.errors import PictureError
 
 ORIENTATION_TAG = 274
 
-CUT_SHORT = "the file is cut short; copy or download it again"
-
 
 class Decoded(NamedTuple):
     """Upright pixels from one format's reader, perhaps still with alpha."""
@@ -63,6 +61,10 @@ def standard_type(pixels: Array) -> Array:
     kind = pixels.dtype.kind
     if kind == "b":
         return np.where(pixels, np.uint8(255), np.uint8(0))
+    if pixels.dtype.itemsize == 2 and kind == "f":
+        # Half floats miss the 8-bit levels by so much that they would not be known as such later.
+        levels = np.rint(np.clip(pixels.astype(np.float32), 0, 1) * 255) / np.float32(255)
+        pixels = np.where(levels.astype(np.float16) == pixels, levels, pixels)
     if kind == "f":
         with np.errstate(over="ignore"):
             pixels = pixels.astype(np.float32, copy=False)

@@ -1,5 +1,6 @@
 """Reads the first page of a TIFF at its own depth."""
 
+from math import prod
 from pathlib import Path
 
 import numpy as np
@@ -7,8 +8,8 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage
 
 from mottle.arrays import Array
 from mottle.errors import PictureError
+from mottle.images.faults import CUT_SHORT
 from mottle.images.pixels import (
-    CUT_SHORT,
     ORIENTATION_TAG,
     Decoded,
     from_cmyk,
@@ -46,9 +47,16 @@ def read_tiff(path: Path) -> Decoded:
 def _require_readable(tiff: TiffFile, page: TiffPage) -> None:
     require_size(page.imagewidth, page.imagelength)
     require_flat(tiff, page)
+    require_segments(page)
     ends = map(sum, zip(page.dataoffsets, page.databytecounts, strict=False))
     if max(ends, default=0) > tiff.filehandle.size:
         raise PictureError(CUT_SHORT)
+
+
+def require_segments(page: TiffPage) -> None:
+    """Refuse a page that lists fewer strips or tiles than its size needs, which tifffile would fill with black."""
+    if min(len(page.dataoffsets), len(page.databytecounts)) < prod(page.chunked):
+        raise PictureError("its table of tiles or strips is cut short or damaged; copy or download it again")
 
 
 def require_flat(tiff: TiffFile, page: TiffPage) -> None:

@@ -26,7 +26,7 @@ from mottle.tasks.packing import pack
 from mottle.tasks.reading import noted, refuse_skipped
 from mottle.tasks.results import Intake, Result, Table
 from mottle.tasks.stores.encoding import DEFAULT_FEATURES, Encoded, encode, fit_and_use
-from mottle.tasks.stores.readers import is_store, open_store
+from mottle.tasks.stores.readers import is_feature_file, open_store
 from mottle.tasks.stores.scanning import distances_to
 from mottle.tasks.stores.store import Store
 
@@ -131,7 +131,7 @@ def _parts(inputs: Any, recipe: Recipe | None) -> Iterator[Store | Collection]:
     """Each feature file, and each run of other inputs, in the order given."""
 
     def stored(item: object) -> bool:
-        return isinstance(item, str | os.PathLike) and is_store(Path(os.path.expanduser(item)))  # noqa: PTH111
+        return isinstance(item, str | os.PathLike) and is_feature_file(Path(os.path.expanduser(item)))  # noqa: PTH111
 
     items = list(inputs) if isinstance(inputs, list | tuple | Iterator) else [inputs]
     if not any(map(stored, items)):

@@ -10,6 +10,7 @@ import numpy as np
 
 from mottle.arrays import Array
 from mottle.errors import MottleError, PictureError
+from mottle.images.faults import unreadable
 from mottle.images.pixels import require_size, white_of
 from mottle.images.slides.cache import Cache
 
@@ -116,9 +117,4 @@ def explaining(kind: str) -> Iterator[None]:
     except (MemoryError, MottleError):
         raise
     except Exception as error:
-        if isinstance(error, OSError) and error.strerror:
-            raise PictureError(f"cannot open it: {error.strerror}") from error
-        cause = " ".join(str(error).split()) or type(error).__name__
-        raise PictureError(
-            f"this {kind} is cut short, damaged or of an unsupported kind ({cause})"
-        ) from error
+        raise unreadable(kind, error) from error

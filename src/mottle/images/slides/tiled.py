@@ -3,6 +3,7 @@
 import os
 import threading
 import weakref
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,13 +11,14 @@ from tifffile import COMPRESSION, PHOTOMETRIC, PLANARCONFIG, TIFF, TiffFile, Tif
 
 from mottle.arrays import Array
 from mottle.errors import PictureError
-from mottle.images.pixels import CUT_SHORT, ORIENTATION_TAG, plain
+from mottle.images.faults import CUT_SHORT
+from mottle.images.jpeg import JPEG_END, was_padded
+from mottle.images.pixels import ORIENTATION_TAG, plain
 from mottle.images.slides.levels import Level, Pyramid
 from mottle.images.slides.scales import is_scanned, tiff_scale
 from mottle.images.slides.vendors import open_vendor
-from mottle.images.tiff import require_flat, shown
+from mottle.images.tiff import require_flat, require_segments, shown
 
-_JPEG_END = b"\xff\xd9"
 _RAW_TILE = (64, 2048)
 _PROBES = 16
 
@@ -93,8 +95,7 @@ class _Page:
         self._down, self._across = (
             -(-side // step) for side, step in zip(self.shape, self._segment, strict=True)
         )
-        if min(len(self._offsets), len(self._counts)) < self._down * self._across * self._planes:
-            raise PictureError("its table of tiles is cut short or damaged; copy or download it again")
+        require_segments(page)
         if min(filter(None, self._offsets), default=0) >= file.size:
             raise PictureError(CUT_SHORT)
         self._is_raw = (
@@ -149,8 +150,15 @@ class _Page:
             empty = 255 if self._on_glass else self._page.nodata
             return np.full((*self._segment, self._samples), empty, self._page.dtype)
         data = self._file.read(self._offsets[index], self._counts[index])
-        if self._is_jpeg and data.rfind(_JPEG_END) < 0:  # The codec would pad it with grey.
+        if self._is_jpeg and data.rfind(JPEG_END) < 0:  # The codec would pad it with grey.
             raise EOFError
+        decode = partial(self._decompressed, index)
+        samples = decode(data)
+        if self._is_jpeg and was_padded(data, samples, decode):
+            raise EOFError
+        return samples
+
+    def _decompressed(self, index: int, data: bytes) -> Array:
         samples = self._codec(data, index, jpegtables=self._tables)[0]
         if samples is None:
             raise EOFError

@@ -55,8 +55,3 @@ def levels_up(file: Path) -> int | None:
     """How far the working folder lies above a file's folder, if it does."""
     folders, here = file.resolve().parents, Path.cwd().resolve()
     return folders.index(here) if here in folders else None
-
-
-def companion_of(table: Path) -> Path:
-    """The file that holds what a CSV has no room for."""
-    return table.with_name(f"{table.name}.mottle")

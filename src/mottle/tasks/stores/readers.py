@@ -24,11 +24,11 @@ from mottle.features.recipe import Recipe
 from mottle.images.sources import Source
 from mottle.images.tables import unescape
 from mottle.learning.distances import slabs
-from mottle.outputs import MARK
+from mottle.outputs import MARK, companion_of
 from mottle.parallel import Pool
 from mottle.tasks.extractor import Extractor
 from mottle.tasks.storage import load_as, read_member, read_model
-from mottle.tasks.stores.legend import EXTRACTOR_MEMBER, LEGEND_MEMBER, Legend, companion_of
+from mottle.tasks.stores.legend import EXTRACTOR_MEMBER, LEGEND_MEMBER, Legend
 from mottle.tasks.stores.store import Slab, Store, reporting_damage
 
 _CSV_VALUES = 2**17
@@ -37,7 +37,7 @@ _ZIP_ENTRY = struct.Struct("<26xHH")
 """The fixed part of a member's header, which ends with the lengths of its name and its extra fields."""
 
 
-def is_store(path: Path) -> bool:
+def is_feature_file(path: Path) -> bool:
     """Whether a path stands for a feature file. A manifest is a CSV too, so there the columns decide."""
     suffix = path.suffix.lower()
     if suffix == ".csv":
@@ -59,6 +59,13 @@ def open_store(file: Path, recipe: Recipe | None) -> Store:
             "again with those"
         )
     return store
+
+
+def saved_columns(file: Path) -> list[str] | None:
+    """The header that mottle gave a CSV of features, according to its companion."""
+    with suppress(ModelFileError), reporting_damage(file):
+        return ["path", *_archive_description(companion_of(file))[0].names()]
+    return None
 
 
 def _foreign(file: Path) -> ModelFileError:

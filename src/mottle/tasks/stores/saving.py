@@ -11,10 +11,11 @@ import numpy as np
 from mottle.features.depth import Range
 from mottle.features.recipe import Recipe
 from mottle.images.inputs import Input, collect
-from mottle.outputs import replacing
+from mottle.outputs import refuse_inputs, replacing
 from mottle.parallel import Pool
 from mottle.tasks.results import Intake, Result, Table
 from mottle.tasks.stores.encoding import DEFAULT_FEATURES, Encoded, fit_and_use
+from mottle.tasks.stores.readers import saved_columns
 from mottle.tasks.stores.writers import Batches, writer_for
 
 
@@ -49,6 +50,7 @@ def save_features(
     takes the file in place of the pictures.
     """
     target = Path(path)
+    refuse_inputs(target, images if isinstance(images, list | tuple) else [images])
     recipe, pool, write = Recipe.of(features, value_range), Pool(workers, executor), writer_for(target)
 
     def save(encoded: Encoded) -> SavedFeatures:
@@ -58,7 +60,7 @@ def save_features(
 
         names = encoded.extractor.names()
         intakes: list[Intake] = []
-        with replacing(target, "features", columns=["path", *names]) as temporary:
+        with replacing(target, "features", columns=saved_columns(target) or ["path", *names]) as temporary:
             write(temporary, target, encoded.extractor, batches())
         return SavedFeatures([source.name for source in encoded.sources], names, intakes[0])
 

@@ -15,14 +15,13 @@ from mottle.arrays import Array, Floats
 from mottle.errors import OptionError, require_extra
 from mottle.images.sources import Source
 from mottle.images.tables import write_csv
-from mottle.outputs import MARK, replacing
+from mottle.outputs import MARK, companion_of, replacing
 from mottle.tasks.extractor import Extractor
 from mottle.tasks.stores.legend import (
     EXTRACTOR_MEMBER,
     LEGEND_MEMBER,
     Legend,
     checksum,
-    companion_of,
     levels_up,
 )
 
