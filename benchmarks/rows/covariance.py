@@ -22,4 +22,4 @@ def rows() -> Iterator[Row]:
         image = np.tile(data.gravel(), (6, 8))[:height, :width].copy()
         hog = cv2.HOGDescriptor((width, height), (16, 16), (8, 8), (8, 8), 8, _signedGradient=True)
         ours, peer = partial(mottle.covariance, image), partial(_baseline, hog, image)
-        yield Row(f"covariance, {width}×{height}", ours, peer, "OpenCV, NumPy", turns=2)
+        yield Row(f"covariance, {width}×{height}", ours, peer, "OpenCV, NumPy", 2, turns=2)

@@ -42,7 +42,7 @@ def rows() -> Iterator[Row]:
     ours, peer = partial(hog, photo, style="skimage"), partial(skimage, photo)
     yield Row("HOG skimage style, 1 Mpx", ours, peer, "scikit-image", 25, 60, pixels, turns=2)
 
-    yield Row("HOG, one 32×32", partial(hog, tiny[0]), partial(_opencv((32, 32)), tiny[0]), "OpenCV")
+    yield Row("HOG, one 32×32", partial(hog, tiny[0]), partial(_opencv((32, 32)), tiny[0]), "OpenCV", 2)
     for size, image in (("200×200", photo[:200, :200].copy()), ("12 Mpx", np.tile(photo, (3, 4)))):
         ours, peer = partial(hog, image), partial(_opencv(image.shape), image)
         yield Row(f"HOG, {size}", ours, peer, "OpenCV", 2, per=(image.size, "px"), turns=2)

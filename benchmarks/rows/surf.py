@@ -28,8 +28,7 @@ def _row(work: str, stack: Array, descriptor: SURF, turns: int = 3) -> Row:
     if len(stack) == 1:
         ours = partial(surf, stack[0], descriptor.grid, descriptor.step, oriented=descriptor.oriented)
     ours()
-    targets = (2, None) if descriptor.oriented else (15, 40)
-    return Row(work, ours, theirs, "mahotas", *targets, (len(stack) * len(points), "point"), turns, False)
+    return Row(work, ours, theirs, "mahotas", 15, 40, (len(stack) * len(points), "point"), turns, False)
 
 
 def rows() -> Iterator[Row]:

@@ -8,6 +8,7 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import fields
+from functools import cache
 from itertools import product
 from types import NoneType
 from typing import Any, Literal, NamedTuple, TypeVar, Union, get_args, get_origin, get_type_hints
@@ -84,6 +85,7 @@ def alternatives(text: str) -> list[str]:
     return ["".join(combination) for combination in product(*choices)]
 
 
+@cache
 def option_types(holder: type) -> dict[str, Any]:
     """The type of each option of a dataclass, under its name in a spec."""
     hints = get_type_hints(holder)
@@ -123,11 +125,18 @@ def joined(name: str, options: Mapping[str, str], omit: Mapping[str, str] | None
     return f"{name}:{','.join(items)}" if items else name
 
 
+@cache
+def without_none(kind: Any) -> tuple[Any, bool]:
+    """An option's type when it is given, and whether it may be None."""
+    if NoneType not in get_args(kind):
+        return kind, False
+    return Union[tuple(each for each in get_args(kind) if each is not NoneType)], True  # noqa: UP007
+
+
 def _parse(key: str, text: str, kind: Any) -> Any:
-    if NoneType in get_args(kind):
-        if text == "none":
-            return None
-        kind = Union[tuple(each for each in get_args(kind) if each is not NoneType)]  # noqa: UP007
+    kind, optional = without_none(kind)
+    if optional and text == "none":
+        return None
     if get_origin(kind) is Literal:
         words = {spell(word): word for word in get_args(kind)}
         if text not in words:

@@ -4,8 +4,8 @@ LLVM vectorises only innermost loops, so a filter whose length is an option woul
 memory. With explicit vectors they stay in registers, on any processor. Every pixel also meets the very same
 instructions, so its result cannot depend on where it lies in a row.
 
-`load` and `store` take contiguous arrays and a flat index, and check no bounds. ``+``, ``-`` and ``*`` work
-between vectors.
+`load` and `store` take contiguous arrays and a flat index, and check bounds only under NUMBA_BOUNDSCHECK.
+``+``, ``-`` and ``*`` work between vectors.
 """
 
 import operator
@@ -34,10 +34,23 @@ register_model(_Vector)(_model)
 _VECTOR = _Vector()
 
 
+def vector_address(context: Any, builder: Any, kind: Any, array: Any, index: Any, lanes: int) -> Any:
+    """For intrinsics: a pointer to the ``lanes`` elements from a flat index of a contiguous array."""
+    held = context.make_array(kind)(context, builder, array)
+    if context.enable_boundscheck:
+        # Numba's own check would let a negative index count from the end.
+        last = builder.add(index, index.type(lanes - 1))
+        outside = builder.or_(
+            builder.icmp_signed("<", index, index.type(0)), builder.icmp_signed(">=", last, held.nitems)
+        )
+        with cgutils.if_unlikely(builder, outside):
+            context.call_conv.return_user_exc(builder, IndexError, ("a vector is out of bounds",))
+    vector = ir.VectorType(context.get_data_type(kind.dtype), lanes)
+    return builder.bitcast(builder.gep(held.data, [index]), vector.as_pointer())
+
+
 def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    data = context.make_array(signature.args[0])(context, builder, values[0]).data
-    element = context.get_data_type(signature.args[0].dtype)
-    return builder.bitcast(builder.gep(data, [values[1]]), ir.VectorType(element, LANES).as_pointer())
+    return vector_address(context, builder, signature.args[0], values[0], values[1], LANES)
 
 
 def _load(typing_context: Any, array: Any, index: Any) -> Any:

@@ -13,9 +13,8 @@ from mottle.descriptors.colour import (
     color_moments,
     mean_rgb,
 )
-from mottle.descriptors.colour_bins import CHANNELS
 from mottle.descriptors.raw import HSV, RGB, pixel_values
-from mottle.descriptors.spaces import as_floats, converted
+from mottle.descriptors.spaces import CHANNELS, as_floats, converted
 from mottle.errors import OptionError
 from tests.naive import colour as naive
 

@@ -24,3 +24,8 @@ def test_an_added_constant_changes_nothing():
 def test_a_picture_under_two_cells_is_refused():
     with pytest.raises(PictureError, match="too small"):
         mottle.covariance(np.zeros((15, 40), np.uint8))
+
+
+def test_a_mask_must_hold_a_block():
+    with pytest.raises(PictureError, match="inside the mask"):
+        mottle.covariance(np.eye(40), mask=np.eye(40))

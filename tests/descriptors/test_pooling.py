@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mottle.descriptors.cells import grid_cells, sliding_cells
-from mottle.descriptors.pooling import count_labels, count_pixels, sum_values
+from mottle.descriptors.pooling import count_labels, count_pixels
 from tests.naive import pooling as naive
 
 SHAPE = (37, 45)
@@ -31,6 +31,3 @@ def test_pooling_equals_each_cell_by_itself(cells, bins, margin, masked):
         count_labels(labels, bins, cells, mask, margin=margin), expected / np.maximum(pixels, 1)
     )
     assert np.array_equal(count_pixels(SHAPE, cells, mask, margin=margin), pixels[0, ..., 0])
-    assert np.array_equal(
-        sum_values(labels.astype(np.float32), cells, mask, margin=margin), expected @ np.arange(bins)
-    )

@@ -3,14 +3,14 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mottle import limits
 from mottle.arrays import Array, Floats
+from mottle.descriptors.arguments import checked_sides, checked_switch, listed
 from mottle.descriptors.cells import sliding_cells
-from mottle.descriptors.hog.descriptor import MOST_BINS, require_count, require_room
+from mottle.descriptors.hog.descriptor import MOST_BINS, require_room
 from mottle.descriptors.hog.norms import Norm, normalise_as_skimage
 from mottle.descriptors.hog.plain import cell_histograms, grouped_blocks, unscaled_stack
-from mottle.descriptors.pixels import checked_image
-from mottle.errors import OptionError, PictureError, unknown_name
+from mottle.descriptors.pixels import as_array, checked_image
+from mottle.errors import OptionError, PictureError, require_choice, require_whole
 
 _NORMS: dict[str, Norm] = {"L1": "l1", "L1-sqrt": "l1-sqrt", "L2": "l2", "L2-Hys": "l2-hys"}
 
@@ -34,44 +34,47 @@ def hog(
     >>> hog(np.eye(32), feature_vector=False).shape
     (2, 2, 3, 3, 9)
     """
-    if block_norm not in _NORMS:
-        raise unknown_name("block_norm", str(block_norm), _NORMS)
-    bins = require_count("orientations", orientations, MOST_BINS)
-    cell, block = _pair("pixels_per_cell", pixels_per_cell), _pair("cells_per_block", cells_per_block)
+    require_choice("block_norm", block_norm, _NORMS)
+    bins = require_whole("orientations", orientations, 1, MOST_BINS)
+    cell, block = (
+        _pair("pixels_per_cell", pixels_per_cell),
+        _pair("cells_per_block", cells_per_block),
+    )
+    gamma, flat = (
+        checked_switch("transform_sqrt", transform_sqrt),
+        checked_switch("feature_vector", feature_vector),
+    )
     pixels = _channels_last(image, channel_axis)
     rows, columns = sliding_cells(pixels.shape[:2], (cell[0] * block[0], cell[1] * block[1]), cell).shape
     require_room(rows * columns * block[0] * block[1] * bins)
 
-    stack, unit = unscaled_stack(pixels, bool(transform_sqrt))
+    stack, unit = unscaled_stack(pixels, gamma)
     dtype = np.float32 if stack.dtype == np.float32 else np.float64
-    cells = cell_histograms(stack, bins=bins, cell=cell, signed=False, gamma=bool(transform_sqrt))
+    cells = cell_histograms(stack, bins=bins, cell=cell, signed=False, gamma=gamma)
     blocks = grouped_blocks(cells, block)
     normalise_as_skimage(blocks, _NORMS[block_norm], unit)
-    features = (blocks.reshape(-1) if feature_vector else blocks[0]).astype(dtype, copy=False)
-    if visualize:
+    features = (blocks.reshape(-1) if flat else blocks[0]).astype(dtype, copy=False)
+    if checked_switch("visualize", visualize):
         return features, (_drawing(cells[0], cell, pixels.shape[:2]) / unit).astype(dtype, copy=False)
     return features
 
 
 def _pair(option: str, value: tuple[int, int]) -> tuple[int, int]:
-    if np.shape(value) != (2,):
+    if len(listed(value)) != 2:
         raise OptionError(f"{option}={value!r} is not a pair: give (rows, columns)")
-    most = limits.PICTURE_PIXELS
-    return require_count(option, value[0], most), require_count(option, value[1], most)
+    return checked_sides(option, value)
 
 
 def _channels_last(image: ArrayLike, channel_axis: int | None) -> Array:
     """The checked picture as (height, width, channels). Every channel counts, however many there are."""
-    pixels = np.atleast_2d(image)
+    pixels = np.atleast_2d(as_array(image, "image"))
     if pixels.ndim != (2 if channel_axis is None else 3):
         raise PictureError(
             f"the image has shape {pixels.shape} and channel_axis={channel_axis}: "
             "pass two spatial dimensions, and name any third in channel_axis"
         )
     if channel_axis is not None:
-        if channel_axis not in range(-3, 3):
-            raise OptionError(f"channel_axis={channel_axis} is not an axis of the image: use -3 to 2")
-        pixels = np.moveaxis(pixels, channel_axis, -1)
+        pixels = np.moveaxis(pixels, require_whole("channel_axis", channel_axis, -3, 2), -1)
     if pixels.dtype == np.bool_:
         pixels = pixels.astype(np.uint8)  # To scikit-image, true is 1 and not white.
     height, width, channels = np.atleast_3d(pixels).shape

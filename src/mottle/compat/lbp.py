@@ -9,7 +9,7 @@ from mottle.descriptors.lbp.maps import inner_labels
 from mottle.descriptors.lbp.ring import make_ring
 from mottle.descriptors.lbp.variance import inner_variance
 from mottle.descriptors.pixels import checked_image
-from mottle.errors import OptionError, PictureError, unknown_name
+from mottle.errors import OptionError, PictureError, require_choice
 
 _MAPPINGS: dict[str, Mapping] = {"default": "raw", "ror": "ri", "uniform": "riu2", "nri_uniform": "u2"}
 
@@ -28,11 +28,9 @@ def local_binary_pattern(image: ArrayLike, P: float, R: float, method: str = "de
     pixels = checked_image(image)
     if np.ndim(image) != 2:
         raise PictureError(f"the image has shape {np.shape(image)} but must be 2-dimensional: make it grey")
-    # scikit-image takes a whole float for P, as `8 * radius` gives.
-    ring = make_ring(int(P) if isinstance(P, float) and P.is_integer() else P, R)
+    ring = make_ring(P, R)
     name = str(method).lower()
-    if name not in (*_MAPPINGS, "var"):
-        raise unknown_name("method", name, [*_MAPPINGS, "var"])
+    require_choice("method", name, [*_MAPPINGS, "var"])
     if name in ("default", "ror") and ring.points > 53:
         raise OptionError(
             f"P={P} overflows the float64 codes of {name!r}: use at most 53, or method 'uniform'"

@@ -2,10 +2,15 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
+
+import cv2
+import numpy as np
 
 from mottle.arrays import Array, Floats, Mask
+from mottle.descriptors.arguments import checked_option, remembered
 from mottle.descriptors.cells import Cells
+from mottle.options import option_types
 
 
 @dataclass(frozen=True)
@@ -14,8 +19,8 @@ class Descriptor(ABC):
 
     A subclass is a frozen dataclass. Its fields are its options in a spec and in the model file, so each is
     a bool, int, float, `mottle.options.Size` or ``Literal`` of words, or one of those or None, and has a
-    default. The first line of its docstring is its line in the help. ``__post_init__`` raises `OptionError`
-    for a bad option.
+    default. The first line of its docstring is its line in the help. Options arrive in their declared types,
+    and `check` judges their values.
 
     Methods take a C-contiguous *stack* of pictures of one size, so that tiny pictures share one call:
     (n, height, width), or (n, height, width, 3) in RGB order if `colour` is set. A stack is uint8 with white
@@ -33,6 +38,21 @@ class Descriptor(ABC):
 
     usual_steps: ClassVar[str] = ""
     """Options for the steps around it that apply unless a spec overrides them, such as ``size=32``."""
+
+    def __post_init__(self) -> None:
+        for key, kind in option_types(type(self)).items():
+            option = key.replace("-", "_")
+            object.__setattr__(self, option, checked_option(option, getattr(self, option), kind))
+        self.check()
+
+    def check(self) -> None:  # noqa: B027 - not every descriptor has options
+        """Raise `OptionError` for options that are out of range or do not suit each other."""
+
+    @classmethod
+    @remembered
+    def of(cls, *options: Any) -> Self:
+        """The descriptor with these options, shared between calls so that its tables are made once."""
+        return cls(*options)
 
     @abstractmethod
     def picture(self, image: Array) -> Array:
@@ -74,6 +94,11 @@ class MapDescriptor(Descriptor):
         Histograms sum to 1 in each cell; a cell in which no pixel counts is all zero. ``mask`` has the shape
         (height, width) and serves every picture.
         """
+
+    def inside(self, mask: Mask) -> Mask:
+        """The pixels whose map reads nothing outside a mask."""
+        square = np.ones((2 * self.reach + 1,) * 2, np.uint8)
+        return cv2.erode(mask.astype(np.uint8), square).view(np.bool_)
 
     def pinned(self, sample: Array) -> Self:
         """A copy that takes any statistic of the whole picture from this stack, so that tiles agree."""

@@ -10,10 +10,9 @@ from mottle.arrays import Array, Floats, Integers
 from mottle.descriptors.pixels import kernel_ready
 from mottle.errors import require_between
 from mottle.jit import kernel
+from mottle.vectors import LANES, load, repeat, store
 
-LARGEST_SIGMA = 128
-_PIECE = 2048
-"""Values that take all their taps together, while they are in the processor's cache."""
+LARGEST_SIGMA = 64
 
 
 def blur_reach(sigma: float) -> int:
@@ -42,11 +41,12 @@ def blurred(stack: Array, sigma: float) -> Array:
     channels = math.prod(stack.shape[3:])
     rows, columns = _mirrored(height, reach, 1), _mirrored(width, reach, channels)
     band = min(height, max(32, 4 * reach))
-    padded = np.empty((band + 2 * reach, len(columns)), np.float32)
-    halfway = np.empty(band * len(columns), np.float32)
+    # Zeros, since stray subnormal numbers in the spare lanes would be slow.
+    padded = np.zeros((band + 2 * reach) * len(columns) + 2 * LANES, np.float32)
+    halfway = np.zeros(band * len(columns) + 2 * LANES, np.float32)
     pictures = kernel_ready(stack).reshape(count, height, -1)
     out = np.empty_like(pictures)
-    rounding = np.float32(0.5 if stack.dtype.kind == "u" else 0)
+    rounding = 0.5 if stack.dtype.kind == "u" else 0.0
     _blur(pictures, _weights(float(sigma)), rows, columns, channels, rounding, padded, halfway, out)
     return out.reshape(stack.shape)
 
@@ -67,17 +67,24 @@ def _mirrored(length: int, reach: int, channels: int) -> Integers:
 
 @kernel
 def _convolve(values: Array, weights: Array, step: Any, count: Any, out: Array) -> None:
-    """Blur a flat run along neighbours ``step`` apart. ``out[0]`` is centred on the first with all its taps."""
-    for start in range(0, count, _PIECE):
-        middle = start + len(weights) * step
-        piece, centre = out[start : min(start + _PIECE, count)], values[middle:]
-        for at in range(len(piece)):
-            piece[at] = centre[at]
+    """Blur a flat run along neighbours ``step`` apart. ``out[0]`` is centred on the first with all its taps.
+
+    Both arrays need room for two vectors beyond the run.
+    """
+    middle = len(weights) * step
+    # Two vectors at a time, so that neither sum waits for its own last term.
+    for at in range(0, count, 2 * LANES):
+        left, right = load(values, middle + at), load(values, middle + at + LANES)
+        twice_left, twice_right = left + left, right + right
+        before = after = middle + at
         for tap in range(len(weights)):
-            before, after = values[middle - (tap + 1) * step :], values[middle + (tap + 1) * step :]
-            weight = weights[tap]
-            for at in range(len(piece)):
-                piece[at] += weight * ((before[at] + after[at]) - (centre[at] + centre[at]))
+            before, after, weight = before - step, after + step, repeat(weights[tap])
+            left = left + weight * ((load(values, before) + load(values, after)) - twice_left)
+            right = right + weight * (
+                (load(values, before + LANES) + load(values, after + LANES)) - twice_right
+            )
+        store(out, at, left)
+        store(out, at + LANES, right)
 
 
 @kernel
@@ -87,27 +94,29 @@ def _blur(
     rows: Array,
     columns: Array,
     channels: int,
-    rounding: Any,
+    rounding: float,
     padded: Array,
     halfway: Array,
     out: Array,
 ) -> None:
     height, width = pictures.shape[1:]
     reach, stride = len(weights), len(columns)
-    margin, band = reach * channels, len(padded) - 2 * reach
-    flat = padded.reshape(padded.size)
+    margin, band, half = reach * channels, (len(halfway) - 2 * LANES) // stride, np.float32(rounding)
     for picture in range(len(pictures)):
         for top in range(0, height, band):
             lines = min(band, height - top)
             for y in range(lines + 2 * reach):
-                source, inner = pictures[picture, rows[top + y]], padded[y, margin:]
-                for x in range(width):
-                    inner[x] = source[x]
-                for x in range(margin):
-                    padded[y, x] = source[columns[x]]
-                    inner[width + x] = source[columns[margin + width + x]]
-            _convolve(flat, weights, stride, lines * stride, halfway)
-            _convolve(halfway, weights, channels, lines * stride - 2 * margin, flat)
+                # Unsigned indices spare the test for negative ones.
+                row, line = rows[top + y], np.uint64(y * stride)
+                inner, beyond = line + np.uint64(margin), np.uint64(margin + width)
+                for x in range(np.uint64(width)):
+                    padded[inner + x] = pictures[picture, row, x]
+                for x in range(np.uint64(margin)):
+                    padded[line + x] = pictures[picture, row, columns[x]]
+                    padded[line + beyond + x] = pictures[picture, row, columns[beyond + x]]
+            _convolve(padded, weights, stride, lines * stride, halfway)
+            _convolve(halfway, weights, channels, lines * stride - 2 * margin, padded)
             for y in range(lines):
-                for x in range(width):
-                    out[picture, top + y, x] = padded[y, x] + rounding
+                line = np.uint64(y * stride)
+                for x in range(np.uint64(width)):
+                    out[picture, top + y, x] = padded[line + x] + half

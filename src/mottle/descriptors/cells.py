@@ -1,12 +1,13 @@
 """The regions over which a per-pixel map is pooled."""
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
 from mottle.arrays import Integers
-from mottle.errors import PictureError
+from mottle.descriptors.arguments import Sides, checked_sides
+from mottle.errors import OptionError, PictureError
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,9 +21,16 @@ class Cells:
     rows: Integers
     columns: Integers
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, int]:
         return len(self.rows), len(self.columns)
+
+    @cached_property
+    def only_from_corner(self) -> tuple[int, int] | None:
+        """The height and width of the cell, if there is just one and it starts at the top left."""
+        if self.shape != (1, 1) or self.rows[0, 0] or self.columns[0, 0]:
+            return None
+        return int(self.rows[0, 1]), int(self.columns[0, 1])
 
 
 @lru_cache(maxsize=256)
@@ -56,6 +64,21 @@ def sliding_cells(shape: tuple[int, int], cell: tuple[int, int], stride: tuple[i
         starts = np.arange(0, length - size + 1, step, dtype=np.int64)
         spans.append(np.column_stack([starts, starts + size]))
     return Cells(*spans)
+
+
+def chosen_cells(
+    shape: tuple[int, ...], grid: Sides | None, cell: Sides | None, stride: Sides | None
+) -> Cells:
+    """The cells that a plain function's options ask for."""
+    if cell is None:
+        if stride is not None:
+            raise OptionError(f"stride={stride} has no cell to move: give cell too")
+        return grid_cells(shape, (1, 1) if grid is None else checked_sides("grid", grid))
+    if grid is not None:
+        raise OptionError(f"grid={grid} and cell={cell} both divide the image: give only one")
+    return sliding_cells(
+        shape, checked_sides("cell", cell), checked_sides("stride", cell if stride is None else stride)
+    )
 
 
 def _too_small(shape: tuple[int, int], least: tuple[int, int]) -> PictureError:

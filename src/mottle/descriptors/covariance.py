@@ -12,11 +12,14 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mottle.arrays import Array, Floats
+from mottle.arrays import Array, Floats, Mask
 from mottle.descriptors.base import LayoutDescriptor
+from mottle.descriptors.cells import sliding_cells
 from mottle.descriptors.hog import HOG
-from mottle.descriptors.pixels import unit_stack
-from mottle.errors import require_whole
+from mottle.descriptors.lbp.ring import make_ring
+from mottle.descriptors.pixels import checked_mask, unit_stack
+from mottle.descriptors.pooling import count_pixels
+from mottle.errors import PictureError, require_whole
 from mottle.jit import summing_kernel
 
 _FLOOR = 1e-4
@@ -34,7 +37,7 @@ class Covariance(LayoutDescriptor):
     cell: int = 8
     bins: int = 8
 
-    def __post_init__(self) -> None:
+    def check(self) -> None:
         require_whole("cell", self.cell, 1, 1024)
         require_whole("bins", self.bins, 2, 36)
 
@@ -54,9 +57,12 @@ class Covariance(LayoutDescriptor):
         means = [f"mean{index}" for index in range(self._blocks.local_length)]
         return means + [f"log{row}_{column}" for row, column in zip(*self._pairs, strict=True)]
 
-    def describe(self, stack: Array) -> Floats:
+    def describe(self, stack: Array, mask: Mask | None = None) -> Floats:
+        """See `LayoutDescriptor`. With a (height, width) ``mask``, only blocks that read nothing else count."""
         side = self._blocks.local_length
         blocks = self._blocks.describe(stack).reshape(len(stack), -1, side)
+        if mask is not None:
+            blocks = blocks.compress(self._blocks_inside(mask), axis=1)
         means, products = np.zeros((len(stack), side)), np.zeros((len(stack), side, side))
         _moments(blocks, np.empty((side, _RUN), np.float32), means, products)
         values, vectors = np.linalg.eigh(products - means[:, :, None] * means[:, None, :])
@@ -65,21 +71,39 @@ class Covariance(LayoutDescriptor):
         )
         return np.concatenate([means, logarithm[:, *self._pairs]], axis=1, dtype=np.float32)
 
+    def _blocks_inside(self, mask: Mask) -> Mask:
+        """Which of HOG's blocks, in its order, lie in a mask together with the neighbours that gradients read."""
+        side = 2 * self.cell
+        cells = sliding_cells(mask.shape, (side, side), (self.cell, self.cell))
+        inside = count_pixels(mask.shape, cells, make_ring(4, 1).inside(mask)) == side * side
+        if not inside.any():
+            raise PictureError(
+                f"nothing to count: no {side}×{side} block lies wholly inside the mask; "
+                "use a smaller cell or a larger region"
+            )
+        return np.asarray(inside.T.ravel())
+
     def picture(self, image: Array) -> Array:
         return self._blocks.picture(image)
 
 
 def covariance(
-    image: ArrayLike, cell: int = 8, bins: int = 8, *, value_range: tuple[float, float] | None = None
+    image: ArrayLike,
+    cell: int = 8,
+    bins: int = 8,
+    *,
+    mask: ArrayLike | None = None,
+    value_range: tuple[float, float] | None = None,
 ) -> Floats:
     """The 4 · ``bins`` means, then the upper triangle of the log-covariance by rows, for a picture of any size.
+
+    With a ``mask``, only the blocks of 2×2 cells that lie wholly inside it count.
 
     >>> covariance(np.zeros((40, 50), np.uint8)).shape
     (560,)
     """
-    return np.asarray(
-        Covariance(cell, bins).describe(unit_stack(image, colour=False, value_range=value_range))[0]
-    )
+    stack = unit_stack(image, colour=False, value_range=value_range)
+    return Covariance.of(cell, bins).describe(stack, checked_mask(mask, stack.shape[1:])).ravel()
 
 
 @summing_kernel

@@ -15,8 +15,10 @@ from mottle.jit import kernel, summing_kernel
 _STRIP_PIXELS = 2304
 _PI = np.float32(np.pi)
 _ZERO, _HALF, _ONE = np.float32(0), np.float32(0.5), np.float32(1)
-# An odd minimax polynomial for the arctangent on 0..1, right to 2e-6 radians.
-_ARCTAN = tuple(map(np.float32, [0.99997726, -0.33262347, 0.19354346, -0.11643287, 0.05265332, -0.0117212]))
+
+ARCTANGENT = (0.99997726, -0.33262347, 0.19354346, -0.11643287, 0.05265332, -0.0117212)
+"""atan(t) / t on 0..1 as a polynomial in t², right to 2e-6 radians. Unlike the library's, it vectorises."""
+_ARCTAN = tuple(map(np.float32, ARCTANGENT))
 
 
 def strip_rows(shape: tuple[int, ...], band: int) -> int:
@@ -113,7 +115,7 @@ def strip_gradients(
 
 
 @summing_kernel
-def _angle(x: np.float32, y: np.float32, signed: bool) -> np.float32:
+def angle_of(x: np.float32, y: np.float32, signed: bool) -> np.float32:
     """From 0 to 2π, or to π if opposite directions count as one."""
     wide, tall = abs(x), abs(y)
     ratio = min(wide, tall) / max(wide, tall, np.float32(1e-30))
@@ -136,7 +138,7 @@ def shared_votes(space: Array, count: int, bins: int, signed: bool, lower_bin: A
     for i in range(count):
         x, y = across[i], down[i]
         magnitude = np.sqrt(x * x + y * y)
-        position = _angle(x, y, signed) * scale - _HALF
+        position = angle_of(x, y, signed) * scale - _HALF
         whole = np.floor(position)
         share = magnitude * (position - whole)
         lower[i], upper[i] = magnitude - share, share
@@ -187,7 +189,7 @@ def whole_votes(space: Array, count: int, edges: Array, signed: bool, chosen: Ar
     for i in range(count):
         x, y = across[i], down[i]
         votes[i] = np.sqrt(x * x + y * y)
-        position = _angle(np.float32(x), np.float32(y), signed) * scale
+        position = angle_of(np.float32(x), np.float32(y), signed) * scale
         clear = (abs(position - np.rint(position)) > margin) & (votes[i] > np.float32(1e-25))
         found = np.int32(position if clear else -_ONE)
         usual = unsigned | (y > _ZERO)

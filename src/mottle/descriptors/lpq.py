@@ -16,7 +16,8 @@ from mottle.arrays import Array, Floats, Integers, Mask
 from mottle.descriptors.base import MapDescriptor
 from mottle.descriptors.cells import Cells
 from mottle.descriptors.pooling import count_labels
-from mottle.descriptors.separable import describe_whole, flat_run, fold, wave_taps, window_inside
+from mottle.descriptors.separable import flat_run, fold, wave_taps
+from mottle.descriptors.single import describe_image
 from mottle.errors import OptionError, require_whole
 from mottle.jit import kernel
 from mottle.vectors import LANES, at_least, load, multiply_add, repeat, store
@@ -45,13 +46,13 @@ class LPQ(MapDescriptor):
     window: int = 7
     decorrelate: bool = True
 
-    def __post_init__(self) -> None:
+    def check(self) -> None:
         if require_whole("window", self.window, 3, _LARGEST_WINDOW) % 2 == 0:
             raise OptionError(f"window={self.window} has no centre pixel: use an odd number")
 
     @property
     def reach(self) -> int:
-        return int(self.window) // 2
+        return self.window // 2
 
     @property
     def length(self) -> int:
@@ -70,7 +71,7 @@ class LPQ(MapDescriptor):
         return codes[: stack.size].reshape(stack.shape)
 
     def describe(self, stack: Array, cells: Cells, mask: Mask | None = None) -> Floats:
-        inside = None if mask is None else window_inside(mask, self.reach)
+        inside = None if mask is None else self.inside(mask)
         return count_labels(self.codes(stack), self.length, cells, inside, margin=self.reach)
 
     def picture(self, image: Array) -> Array:
@@ -100,7 +101,7 @@ def lpq(
     >>> print(lpq(np.full((9, 9), 23, np.uint8))[255])
     1.0
     """
-    return describe_whole(LPQ(window, decorrelate), image, mask, value_range)
+    return describe_image(LPQ.of(window, decorrelate), image, value_range, mask)
 
 
 @lru_cache

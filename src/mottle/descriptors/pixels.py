@@ -5,14 +5,16 @@ The channel rule: a picture is (height, width), or (height, width, channels) wit
 0.299 R + 0.587 G + 0.114 B, rounded for integers. Any other shape is refused.
 """
 
-import math
-
 import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mottle.arrays import Array, Mask
-from mottle.errors import DataError, OptionError, PictureError
+from mottle.descriptors.arguments import Range, checked_range
+from mottle.errors import DataError, PictureError
+
+_NO_MASK = np.empty((0, 0), np.bool_)
+"""Stands for None in a kernel."""
 
 _BT601 = np.array([0.299, 0.587, 0.114])
 
@@ -32,7 +34,7 @@ def checked_image(image: ArrayLike) -> Array:
     >>> checked_image(np.ones((2, 5, 4), bool))[0, 0].tolist()
     [255, 255, 255]
     """
-    pixels = _as_array(image, "image")
+    pixels = image if type(image) is np.ndarray else as_array(image, "image")
     kind = pixels.dtype.kind
     if kind not in "buif":
         raise PictureError(
@@ -45,7 +47,8 @@ def checked_image(image: ArrayLike) -> Array:
                 f"the image has shape {pixels.shape}, but a picture is (height, width) or has 1, 3 (RGB) or "
                 "4 (RGBA) channels last: pass the slices of a volume or stack one at a time"
             )
-        pixels = pixels[..., 0] if pixels.shape[2] == 1 else pixels[..., :3]
+        if pixels.shape[2] != 3:
+            pixels = pixels[..., 0] if pixels.shape[2] == 1 else pixels[..., :3]
     if pixels.size == 0:
         raise PictureError(f"the image is empty, with shape {pixels.shape}: check how it was read or cropped")
     if kind == "f" and not np.isfinite(pixels).all():
@@ -74,13 +77,25 @@ def grey_image(image: ArrayLike) -> Array:
     return pixels if pixels.ndim == 2 else to_grey(pixels)
 
 
+def kernel_mask(mask: Mask | None, shape: tuple[int, ...]) -> Mask:
+    """A mask as kernels take it. They trust its shape."""
+    if mask is None:
+        return _NO_MASK
+    _require_shape(mask, shape)
+    return kernel_ready(mask)
+
+
+def _require_shape(mask: Array, shape: tuple[int, ...]) -> None:
+    if mask.shape != shape:
+        raise DataError(f"the mask has shape {mask.shape}: give it the image's height and width, {shape}")
+
+
 def checked_mask(mask: ArrayLike | None, shape: tuple[int, ...]) -> Mask | None:
     """A user's mask for a picture of (height, width) ``shape``, as bools: true where it is not zero."""
     if mask is None:
         return None
-    values = _as_array(mask, "mask")
-    if values.shape != shape:
-        raise DataError(f"the mask has shape {values.shape}: give it the image's height and width, {shape}")
+    values = as_array(mask, "mask")
+    _require_shape(values, shape)
     if values.dtype.kind not in "buif" or not np.isfinite(values).all():
         raise DataError(f"the mask holds NaN, infinity or non-numbers ({values.dtype}): pass bools")
     if not values.any():
@@ -88,7 +103,7 @@ def checked_mask(mask: ArrayLike | None, shape: tuple[int, ...]) -> Mask | None:
     return kernel_ready(values != 0)
 
 
-def unit_stack(image: ArrayLike, *, colour: bool, value_range: tuple[float, float] | None = None) -> Array:
+def unit_stack(image: ArrayLike, *, colour: bool, value_range: Range | None = None) -> Array:
     """A user's picture as the stack of one that a `Descriptor` takes: RGB if ``colour``, otherwise grey.
 
     ``value_range`` gives black and white, and values beyond them are clipped. Without it the type decides,
@@ -100,14 +115,14 @@ def unit_stack(image: ArrayLike, *, colour: bool, value_range: tuple[float, floa
     """
     pixels = checked_image(image)
     if value_range is not None:
-        pixels = _scaled(pixels, *value_range)
-    elif pixels.dtype == np.uint16:
+        pixels = _scaled(pixels, *checked_range(value_range))
+    elif (char := pixels.dtype.char) == "H":
         pixels = _scaled(pixels, 0, 65535)
-    elif pixels.dtype.kind == "f":
+    elif char in "efdg":
         # Resampling and sharpening overshoot a little, which is no sign of another scale.
         _require_within(pixels, 0, 1, overshoot=0.25)
         pixels = _scaled(pixels, 0, 1)
-    elif pixels.dtype != np.uint8:
+    elif char != "B":
         _require_within(pixels, 0, 255, overshoot=0)
         pixels = pixels.astype(np.uint8)
     if colour and pixels.ndim == 2:
@@ -117,7 +132,8 @@ def unit_stack(image: ArrayLike, *, colour: bool, value_range: tuple[float, floa
     return pixels[None]
 
 
-def _as_array(values: ArrayLike, what: str) -> Array:
+def as_array(values: ArrayLike, what: str) -> Array:
+    """A user's image or mask as an array of any shape and type."""
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         raise PictureError(f"the {what} is a masked array: pass its .filled() values, and any mask apart")
     try:
@@ -136,10 +152,12 @@ def _require_within(pixels: Array, black: float, white: float, overshoot: float)
 
 
 def _scaled(pixels: Array, black: float, white: float) -> Array:
-    if not 0 < float(white) - float(black) < math.inf:
-        raise OptionError(f"the range {black}..{white} is not usable: give two finite values, black first")
     if pixels.dtype == np.uint8 and (black, white) == (0, 255):
         return pixels
-    scaled = np.subtract(pixels, black, dtype=np.result_type(pixels.dtype, np.float32))
-    scaled /= float(white) - float(black)
+    narrow = 1e-30 < white - black < 1e30 and abs(black) < 1e30
+    with np.errstate(over="ignore"):  # What overflows is clipped anyway.
+        scaled = np.subtract(
+            pixels, black, dtype=np.result_type(pixels.dtype, np.float32 if narrow else np.float64)
+        )
+        scaled /= white - black
     return np.asarray(np.clip(scaled, 0, 1, out=scaled), dtype=np.float32)

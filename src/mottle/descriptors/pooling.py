@@ -1,4 +1,4 @@
-"""Pools per-pixel maps over cells: counts of labels, and sums of values.
+"""Pools per-pixel maps over cells: counts of labels, and of pixels.
 
 The cells' left and right edges cut a picture into strips. Each strip keeps a total over the rows of the
 current row of cells, and a window of strips slides along it. Moving on adds what enters and takes away what
@@ -10,13 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from mottle.arrays import Array, Floats, Integers, Mask
+from mottle.arrays import Array, Integers, Mask
 from mottle.descriptors.cells import Cells
-from mottle.descriptors.pixels import kernel_ready
+from mottle.descriptors.pixels import kernel_mask, kernel_ready
 from mottle.errors import DataError
-from mottle.jit import kernel, summing_kernel
+from mottle.jit import kernel
 
-_NO_MASK = np.empty((0, 0), np.bool_)
 _TALLIES = 8
 """Neighbours often share a label. Dealing them to several tallies spares each waiting for the last."""
 
@@ -46,24 +45,8 @@ def count_labels(
         out = np.empty((len(labels), *cells.shape, bins), np.float32 if normalize else np.int64)
     totals = np.empty((len(edges), bins), np.int32)
     tallies = np.zeros((_TALLIES, bins), np.int32)
-    inside = _kernel_mask(mask, labels.shape[1:])
+    inside = kernel_mask(mask, labels.shape[1:])
     _count_cells(kernel_ready(labels), inside, rows, edges, windows, normalize, totals, tallies, out)
-    return out
-
-
-def sum_values(values: Floats, cells: Cells, mask: Mask | None = None, *, margin: int = 0) -> Floats:
-    """Sums of (n, height, width) values in float64, of shape (n, cell rows, cell columns).
-
-    Pixels count as in `count_labels`; `count_pixels` gives the divisor for a mean.
-
-    >>> from mottle.descriptors.cells import grid_cells
-    >>> sum_values(np.array([[[1, 2, 3, 4]]], np.float32), grid_cells((1, 4), (1, 2))).tolist()
-    [[[3.0, 7.0]]]
-    """
-    rows, edges, windows = _strips(cells, values.shape[1:], margin)
-    out = np.empty((len(values), *cells.shape))
-    inside = _kernel_mask(mask, values.shape[1:])
-    _sum_cells(kernel_ready(values), inside, rows, edges[windows], np.empty(values.shape[2]), out)
     return out
 
 
@@ -76,14 +59,6 @@ def count_pixels(
         return np.outer(np.diff(rows), np.diff(edges[windows]))
     blank = np.zeros((1, *shape), np.uint8)
     return count_labels(blank, 1, cells, mask, margin=margin, normalize=False)[0, :, :, 0]
-
-
-def _kernel_mask(mask: Mask | None, shape: tuple[int, ...]) -> Mask:
-    if mask is None:
-        return _NO_MASK
-    if mask.shape != shape:
-        raise DataError(f"the mask has shape {mask.shape}: give it the picture's height and width, {shape}")
-    return kernel_ready(mask)
 
 
 @lru_cache(maxsize=256)
@@ -183,20 +158,3 @@ def _count_cells(
                     _count_rows(labels[picture], mask, start, stop, edges, sign, totals, tallies)
             top, bottom = rows[row, 0], rows[row, 1]
             _slide_window(totals, windows, normalize, out[picture, row])
-
-
-@summing_kernel
-def _sum_cells(values: Array, mask: Mask, rows: Array, columns: Array, totals: Array, out: Array) -> None:
-    # Floats are never taken away again: the rounding left behind would make a cell depend on its neighbours.
-    for picture in range(len(values)):
-        for row in range(len(rows)):
-            totals.fill(0)
-            for y in range(rows[row, 0], rows[row, 1]):
-                for x in range(len(totals)):
-                    if mask.size == 0 or mask[y, x]:
-                        totals[x] += values[picture, y, x]
-            for cell in range(len(columns)):
-                total = 0.0
-                for x in range(np.uint64(columns[cell, 0]), np.uint64(columns[cell, 1])):
-                    total += totals[x]
-                out[picture, row, cell] = total

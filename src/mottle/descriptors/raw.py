@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mottle.arrays import Array, Floats
+from mottle.descriptors.arguments import Sides, checked_sides, checked_switch, remembered
 from mottle.descriptors.base import LayoutDescriptor
 from mottle.descriptors.pixels import kernel_ready, unit_stack
 from mottle.descriptors.resizing import resized
-from mottle.descriptors.spaces import as_bytes, as_floats, converted, white_of
-from mottle.errors import OptionError, require_whole, unknown_name
+from mottle.descriptors.spaces import CHANNELS, as_bytes, as_floats, converted, white_of
+from mottle.errors import OptionError, require_choice
 from mottle.jit import summing_kernel
 from mottle.limits import WORKING_SIDE
 
@@ -62,7 +63,7 @@ class RGB(_Pixels):
 
     @property
     def _channels(self) -> tuple[str, ...]:
-        return ("red", "green", "blue")
+        return CHANNELS["rgb"]
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ class HSV(_Pixels):
 
     @property
     def _channels(self) -> tuple[str, ...]:
-        return ("hue_x", "hue_y", "value") if self.circular else ("hue", "saturation", "value")
+        return ("hue_x", "hue_y", "value") if self.circular else CHANNELS["hsv"]
 
     def _values(self, stack: Array) -> Array:
         if not self.circular:
@@ -94,7 +95,7 @@ _BY_SPACE = {"gray": Gray(), "rgb": RGB(), "hsv": HSV()}
 def pixel_values(
     image: ArrayLike,
     space: Literal["gray", "rgb", "hsv"] = "gray",
-    size: int | tuple[int, int] | None = 32,
+    size: Sides | None = 32,
     *,
     circular: bool = False,
     value_range: tuple[float, float] | None = None,
@@ -109,25 +110,20 @@ def pixel_values(
     >>> pixel_values([[0, 255]], size=None).tolist()
     [-0.5, 0.5]
     """
-    if space not in _BY_SPACE:
-        raise unknown_name("space", str(space), _BY_SPACE)
-    if circular and space != "hsv":
+    descriptor, shape = _chosen(space, size, circular)
+    stack = unit_stack(image, colour=descriptor.colour, value_range=value_range)
+    if shape is not None and shape != stack.shape[1:3]:
+        stack = resized(stack[0], shape)[None]
+    return descriptor.describe(stack).ravel()
+
+
+@remembered
+def _chosen(space: str, size: Sides | None, circular: bool) -> tuple[_Pixels, tuple[int, int] | None]:
+    require_choice("space", space, _BY_SPACE)
+    if checked_switch("circular", circular) and space != "hsv":
         raise OptionError(f"circular applies to hue, which {space} lacks: leave it out, or use hsv")
-    descriptor = HSV(circular) if circular else _BY_SPACE[space]
-    pixels = unit_stack(image, colour=descriptor.colour, value_range=value_range)[0]
-    if size is not None:
-        pixels = resized(pixels, _shape_of(size))
-    return np.asarray(descriptor.describe(pixels[None])[0])
-
-
-def _shape_of(size: int | tuple[int, int]) -> tuple[int, int]:
-    if isinstance(size, int):
-        side = require_whole("size", size, 1, WORKING_SIDE)
-        return side, side
-    sides = [require_whole("size", side, 1, WORKING_SIDE) for side in np.ravel(size).tolist()]
-    if len(sides) not in (1, 2):
-        raise OptionError(f"size={size} is not a size: give one number, or (rows, columns)")
-    return sides[0], sides[-1]
+    shape = None if size is None else checked_sides("size", size, WORKING_SIDE)
+    return HSV(circular) if circular else _BY_SPACE[space], shape
 
 
 @summing_kernel

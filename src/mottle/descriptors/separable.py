@@ -9,15 +9,10 @@ are folded into a sum and a difference first. The four products of parts down an
 
 from typing import Any
 
-import cv2
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import DTypeLike
 
-from mottle.arrays import Array, Floats, Mask
-from mottle.descriptors.base import MapDescriptor
-from mottle.descriptors.cells import grid_cells
-from mottle.descriptors.pixels import checked_mask, unit_stack
-from mottle.errors import PictureError
+from mottle.arrays import Array, Floats
 from mottle.jit import kernel
 from mottle.vectors import LANES, load, multiply_add, repeat
 
@@ -52,27 +47,3 @@ def fold(run: Array, centre: int, step: int, taps: Array) -> tuple[Any, Any, Any
         even = multiply_add(both, repeat(taps[distance, 1]), even)
         odd = multiply_add(after - before, repeat(taps[distance, 2]), odd)
     return plain, even, odd
-
-
-def window_inside(mask: Mask, reach: int) -> Mask:
-    """The pixels whose whole square window lies in a mask and in the picture."""
-    square = np.ones((2 * reach + 1,) * 2, np.uint8)
-    return cv2.erode(mask.astype(np.uint8), square, borderValue=(0,)).view(np.bool_)
-
-
-def describe_whole(
-    descriptor: MapDescriptor,
-    image: ArrayLike,
-    mask: ArrayLike | None,
-    value_range: tuple[float, float] | None,
-) -> Floats:
-    """A user's picture as one cell, refused if no square window fits inside it and its mask."""
-    stack = unit_stack(image, colour=False, value_range=value_range)
-    shape, side = stack.shape[1:], 2 * descriptor.reach + 1
-    region = checked_mask(mask, shape)
-    if min(shape) < side or (region is not None and not window_inside(region, descriptor.reach).any()):
-        raise PictureError(
-            f"nothing to describe: no {side}×{side} window fits inside the {shape[1]}×{shape[0]} image"
-            f"{'' if region is None else ' and its mask'}; use smaller filters or a larger region"
-        )
-    return np.asarray(descriptor.describe(stack, grid_cells(shape), region)[0, 0, 0])

@@ -10,19 +10,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mottle.arrays import Array, Floats, Integers
+from mottle.descriptors.arguments import Sides
 from mottle.descriptors.dense.drawing import draw_rays
 from mottle.descriptors.dense.points import CELLS, DenseDescriptor, Positions
 from mottle.descriptors.dense.sums import CHANNELS, Taps, blank_maps, sum_cells
 from mottle.descriptors.dense.tiles import tiles
+from mottle.descriptors.gradients import ARCTANGENT
 from mottle.jit import kernel, summing_kernel
 
 _CLIP = 0.2
 _DEGREES = range(0, 360, 360 // CHANNELS)
-_ARCTANGENT = tuple(
-    np.float32(term * 4 / np.pi)
-    for term in (-0.01172120, 0.05265332, -0.11643287, 0.19354346, -0.33262347, 0.99997726)
-)
-"""atan(t) / t on 0..1 as a polynomial in t², in eighths of a turn. Unlike the library's, it vectorises."""
+_EIGHTHS = tuple(np.float32(term * 4 / np.pi) for term in reversed(ARCTANGENT))
+"""The arctangent's terms in eighths of a turn, highest first."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +55,7 @@ class SIFT(DenseDescriptor):
 
 def sift(
     image: ArrayLike,
-    grid: int | tuple[int, int] = SIFT.grid,
+    grid: Sides = SIFT.grid.width,
     step: int | None = None,
     window: int = SIFT.window,
     *,
@@ -84,7 +83,7 @@ def sift(
     >>> points.tolist(), (values.reshape(16, 8).sum(axis=0) > 0).astype(int).tolist()
     ([[16, 16]], [1, 0, 0, 0, 0, 0, 0, 0])
     """
-    return SIFT(grid, step, window).at_points(image, mask, value_range)  # type: ignore[arg-type]
+    return SIFT.of(grid, step, window).at_points(image, mask, value_range)
 
 
 def _profile(window: int) -> Taps:
@@ -108,7 +107,7 @@ def _vote(pixels: Floats, scratch: Floats, maps: Floats) -> None:
                 magnitudes[column] = np.sqrt(east * east + north * north)
                 ratio = min(abs(east), abs(north)) / max(abs(east), abs(north), np.float32(1e-30))
                 angle = np.float32(0)
-                for term in _ARCTANGENT:
+                for term in _EIGHTHS:
                     angle = angle * (ratio * ratio) + term
                 angle *= ratio
                 angle = np.float32(2) - angle if abs(north) > abs(east) else angle

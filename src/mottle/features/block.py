@@ -33,8 +33,7 @@ class Block:
             raise OptionError(
                 f"{descriptor.name} reads one channel: channel=rgb runs it on each of the three"
             )
-        if self.finishing.pool and not (isinstance(descriptor, LayoutDescriptor) and descriptor.local_length):
-            raise OptionError(f"pool={self.finishing.pool} needs local descriptors: use it with sift or surf")
+        self.finishing.check(descriptor)
 
     @property
     def colour(self) -> bool:

@@ -16,7 +16,7 @@ _STEPS = {
     "framing": (Framing, "crop is LEFTxTOPxWIDTHxHEIGHT; size is 32 or WIDTHxHEIGHT."),
     "toning": (Toning, "channel=rgb, hsv or lab repeats the descriptor on each of three channels."),
     "pooling": (Pooling, "For descriptors that pool a map: equal cells, or sliding ones."),
-    "finishing": (Finishing, "pool and words are for sift and surf."),
+    "finishing": (Finishing, "pool and words are for sift, surf and hog."),
 }
 
 

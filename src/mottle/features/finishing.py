@@ -7,9 +7,10 @@ from typing import Literal
 
 from mottle.arrays import Floats
 from mottle.descriptors.base import Descriptor
-from mottle.errors import require_between
+from mottle.errors import OptionError, require_between
 from mottle.learning.codebooks import BagOfWords, FisherVector
 from mottle.learning.stages import MergedBins, Projection, Scaling, SquareRoot, Stage
+from mottle.limits import FEATURE_LENGTH
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,21 @@ class Finishing:
             require_between("pca", self.pca, 1, 4096)
         if self.weight is not None:
             require_between("weight", self.weight, 1e-6, 1e6)
+
+    def check(self, descriptor: Descriptor) -> None:
+        """Refuse options that do not suit the descriptor."""
+        if not self.pool:
+            if self.words != Finishing.words:
+                raise OptionError(
+                    f"words={self.words} is the size of a codebook: add pool=bow or pool=fisher"
+                )
+        elif not descriptor.local_length:
+            raise OptionError(f"pool={self.pool} needs local descriptors: use it with sift, surf or hog")
+        elif 2 * self.words * descriptor.local_length > FEATURE_LENGTH:
+            raise OptionError(
+                f"words={self.words} of {descriptor.local_length:,} values each make too large a codebook: "
+                f"use at most {FEATURE_LENGTH // (2 * descriptor.local_length)}"
+            )
 
     def fixed(self, rows: Floats, descriptor: Descriptor) -> Floats:
         """The steps that come before anything is learnt, and so run once for each picture."""

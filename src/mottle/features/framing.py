@@ -10,6 +10,9 @@ from mottle.errors import OptionError, PictureError, require_between
 from mottle.limits import PICTURE_PIXELS, WORKING_SIDE
 from mottle.options import Box, Size
 
+_LONGEST_CROP = 65_535
+"""The longest side that a JPEG can have."""
+
 
 @dataclass(frozen=True)
 class Framing:
@@ -30,6 +33,12 @@ class Framing:
     def __post_init__(self) -> None:
         if self.crop and (min(self.crop) < 0 or min(self.crop[2:]) < 1):
             raise OptionError(f"crop={self.crop} is no box: give left, top, width and height in pixels")
+        if self.crop and (
+            max(self.crop[2:]) > _LONGEST_CROP or self.crop.width * self.crop.height > PICTURE_PIXELS
+        ):
+            raise OptionError(
+                f"crop={self.crop} is too large: keep to {_LONGEST_CROP:,} pixels a side and {PICTURE_PIXELS:,} in all"
+            )
         for side in self.size or ():
             require_between("size", side, 1, WORKING_SIDE)
         if self.max_side is not None:

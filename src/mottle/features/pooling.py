@@ -7,6 +7,9 @@ from mottle.errors import OptionError, require_between
 from mottle.limits import WORKING_SIDE
 from mottle.options import Size
 
+_MOST_COVERED = 2**32
+"""Pixels in all of a picture's cells together. GLCM and colour visit each cell afresh."""
+
 
 @dataclass(frozen=True)
 class Pooling:
@@ -37,6 +40,14 @@ class Pooling:
 
     def layout(self, shape: tuple[int, int] | None, reach: int) -> tuple[int, int] | None:
         """Rows and columns of cells; None if that depends on a shape that is not given."""
-        if shape:
-            return self.cells(shape, reach).shape
-        return None if self.cell else self.grid.shape if self.grid else (1, 1)
+        if not shape:
+            return None if self.cell else self.grid.shape if self.grid else (1, 1)
+        rows, columns = self.cells(shape, reach).shape
+        if self.cell and rows * columns * self.cell.width * self.cell.height > _MOST_COVERED:
+            raise OptionError(
+                f"{rows * columns:,} cells of cell={self.cell} cover more than {_MOST_COVERED:,} pixels a picture: "
+                "use a longer stride or a smaller size"
+            )
+        if self.cell:
+            grid_cells(shape, (1, 1), reach)  # Refuses a picture in which no pixel would count.
+        return rows, columns

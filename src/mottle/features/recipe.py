@@ -8,6 +8,7 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from mottle.arrays import Array, Floats
+from mottle.descriptors.arguments import checked_range
 from mottle.descriptors.pixels import kernel_ready, to_grey
 from mottle.errors import OptionError, require_between
 from mottle.features.block import Block
@@ -43,6 +44,10 @@ class Recipe:
 
     @classmethod
     def of(cls, features: str | Sequence[Block], value_range: Range | None = None) -> "Recipe":
+        if not isinstance(features, str) and not (
+            isinstance(features, Sequence) and features and all(isinstance(each, Block) for each in features)
+        ):
+            raise OptionError(f"features={features!r} is not a spec: give one text, such as 'lbp+hog'")
         blocks = parse_spec(features) if isinstance(features, str) else features
         sides = [block.framing.needed_side for block in blocks]
         side = None if None in sides else max(_LEAST_DECODED_SIDE, *filter(None, sides))
@@ -51,8 +56,7 @@ class Recipe:
     def with_range(self, value_range: Range | None) -> "Recipe":
         if value_range is None:
             return self
-        low, high = value_range
-        return replace(self, depth=replace(self.depth, given=(float(low), float(high))))
+        return replace(self, depth=replace(self.depth, given=checked_range(value_range)))
 
     def settled(self) -> "Recipe":
         """A recipe that takes deep pictures of an unknown range at their type's range, without a survey."""

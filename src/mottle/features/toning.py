@@ -8,6 +8,7 @@ import numpy as np
 
 from mottle.arrays import Array
 from mottle.descriptors import light
+from mottle.descriptors.blurring import LARGEST_SIGMA, blur_reach, blurred
 from mottle.descriptors.spaces import converted
 from mottle.errors import require_between
 
@@ -37,11 +38,11 @@ class Toning:
     """A Gaussian's standard deviation in pixels."""
 
     def __post_init__(self) -> None:
-        require_between("blur", self.blur, 0, 64)
+        require_between("blur", self.blur, 0, LARGEST_SIGMA)
 
     @property
     def reach(self) -> int:
-        return light.blur_reach(self.blur) if self.blur else 0
+        return blur_reach(self.blur)
 
     def apply(self, stack: Array, shared: dict[object, Array]) -> Array:
         """``shared`` keeps the steps' results for other blocks that start from the same stack."""
@@ -62,7 +63,7 @@ class Toning:
             (self.channel, self.light),
             lambda: _each_channel(_LIGHTS[self.light], chosen) if self.light else chosen,
         )
-        return once(self, lambda: light.blurred(lit, self.blur) if self.blur else lit)
+        return once(self, lambda: blurred(lit, self.blur))
 
 
 def _each_channel(step: Callable[[Array], Array], stack: Array) -> Array:

@@ -127,6 +127,7 @@ def _plain(value: Any) -> Any:
 
 
 def _spelled(value: Any) -> str:
+    value = value.tolist() if isinstance(value, np.ndarray) else value
     if isinstance(value, tuple | list) and not isinstance(value, Size | Box):
         return "x".join(map(spell, value[::-1] if len(value) == 2 else value))
     return spell(value)

@@ -4,7 +4,6 @@ from abc import abstractmethod
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import product
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -34,11 +33,12 @@ class DenseDescriptor(LayoutDescriptor):
     step: int | None = None
     window: int = 16
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "grid", _as_grid(self.grid))
-        object.__setattr__(self, "window", require_whole("window", self.window, CELLS, _WIDEST_WINDOW))
+    def check(self) -> None:
+        for side in self.grid:
+            require_whole("grid", side, 1, _MOST_POINTS)
+        require_whole("window", self.window, CELLS, _WIDEST_WINDOW)
         if self.step is not None:
-            object.__setattr__(self, "step", require_whole("step", self.step, 1, limits.PICTURE_PIXELS))
+            require_whole("step", self.step, 1, limits.PICTURE_PIXELS)
 
     @property
     @abstractmethod
@@ -122,12 +122,3 @@ def _positions(length: int, count: int, step: int | None) -> Positions:
     span = (max(length // step, 1) - 1) * step
     first = (length - span) // 2
     return tuple(range(first, first + span + 1, step))
-
-
-def _as_grid(grid: Any) -> Size:
-    """A `Size` has its width first; a plain pair is (rows, columns), as in the other functions."""
-    sides = grid.shape if isinstance(grid, Size) else grid if isinstance(grid, tuple | list) else (grid, grid)
-    if len(sides) != 2:
-        raise OptionError(f"grid={grid} is not a size: give one number, or (rows, columns)")
-    rows, columns = (require_whole("grid", side, 1, _MOST_POINTS) for side in sides)
-    return Size(columns, rows)

@@ -12,7 +12,7 @@ from mottle.descriptors.cells import Cells
 from mottle.descriptors.glcm.functions import cooccurrence
 from mottle.descriptors.glcm.pairs import DIRECTIONS, MOST_LEVELS, Offset, checked_offsets
 from mottle.descriptors.glcm.statistics import Properties, property_names, statistics
-from mottle.errors import OptionError, require_whole, unknown_name
+from mottle.errors import OptionError, require_whole
 
 Directions = Literal["all", "axes", "diagonals", "horizontal", "vertical"]
 
@@ -45,12 +45,9 @@ class GLCM(MapDescriptor):
     properties: Properties = "haralick"
     average: bool = False
 
-    def __post_init__(self) -> None:
+    def check(self) -> None:
         require_whole("levels", self.levels, 2, MOST_LEVELS)
         require_whole("distance", self.distance, 1, limits.WORKING_SIDE)
-        property_names(self.properties)
-        if self.directions not in _DIRECTIONS:
-            raise unknown_name("directions", str(self.directions), _DIRECTIONS)
         if self._explicit and (self.distance, self.directions) != (1, "all"):
             raise OptionError(
                 f"distance={self.distance} and directions={self.directions} cannot apply to an explicit offset: "
@@ -67,8 +64,7 @@ class GLCM(MapDescriptor):
         """The (row, column) offsets that the options stand for."""
         if self._explicit:
             return [(self.row_offset or 0, self.column_offset or 0)]
-        distance = int(self.distance)
-        return [(row * distance, column * distance) for row, column in _DIRECTIONS[self.directions]]
+        return [(row * self.distance, column * self.distance) for row, column in _DIRECTIONS[self.directions]]
 
     @property
     def length(self) -> int:
@@ -91,6 +87,6 @@ class GLCM(MapDescriptor):
     def picture(self, image: Array) -> Array:
         """Each offset's matrix, side by side, with black at its top left and counts on a logarithmic scale."""
         counts = np.log1p(cooccurrence(image, self.offsets, self.levels, symmetric=True))
-        zoom = MOST_LEVELS // int(self.levels)
+        zoom = MOST_LEVELS // self.levels
         panels = np.rint(counts * (255 / counts.max())).astype(np.uint8).repeat(zoom, 1).repeat(zoom, 2)
         return np.hstack(list(np.pad(panels, ((0, 0), (1, 1), (1, 1)), constant_values=255)))

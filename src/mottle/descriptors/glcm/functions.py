@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mottle.arrays import Floats, Integers
+from mottle.descriptors.arguments import checked_switch
 from mottle.descriptors.cells import grid_cells
 from mottle.descriptors.glcm.pairs import (
     DIRECTIONS,
@@ -56,7 +57,7 @@ def glcm(
     ]
     if mask is not None:
         _require_pairs(steps, values)
-    return np.asarray(values.mean(axis=0) if average else values)
+    return np.asarray(values.mean(axis=0) if checked_switch("average", average) else values)
 
 
 def cooccurrence(
@@ -87,7 +88,7 @@ def cooccurrence(
             codes = codes[region[here] & region[there]]
         matrix[:] = np.bincount(codes.ravel(), minlength=levels**2).reshape(levels, levels)
     _require_pairs(steps, counts)
-    return counts + counts.swapaxes(1, 2) if symmetric else counts
+    return counts + counts.swapaxes(1, 2) if checked_switch("symmetric", symmetric) else counts
 
 
 def _overlap(down: int, right: int) -> tuple[slice, ...]:

@@ -15,8 +15,8 @@ import numpy as np
 from mottle.arrays import Array, Floats, Mask
 from mottle.descriptors.cells import Cells
 from mottle.descriptors.glcm.pairs import MOST_LEVELS, Offset, quantised, require_room
-from mottle.descriptors.pixels import kernel_ready
-from mottle.errors import DataError, unknown_name
+from mottle.descriptors.pixels import kernel_mask, kernel_ready
+from mottle.errors import DataError, require_choice
 from mottle.jit import kernel
 
 Properties = Literal["haralick", "skimage", "all"]
@@ -37,13 +37,11 @@ _COLUMNS = {group: np.array([_ALL.index(name) for name in names]) for group, nam
 _MASKED = 0xFFFF
 """The code of a pair that leaves the mask. No real pair has it: its upper level would be 510."""
 _N_LOG_N = np.arange(4096) * np.log2(np.maximum(np.arange(4096), 1))
-_NO_MASK = np.empty(0, np.bool_)
 
 
 def property_names(properties: Properties) -> tuple[str, ...]:
     """The statistics in a group, in their order."""
-    if properties not in _NAMES:
-        raise unknown_name("properties", str(properties), _NAMES)
+    require_choice("properties", properties, _NAMES)
     return _NAMES[properties]
 
 
@@ -60,12 +58,10 @@ def statistics(
     A cell without a pair is all zero. No other is, since its ``asm`` is positive.
     """
     shape = stack.shape[1:]
-    if mask is not None and mask.shape != shape:
-        raise DataError(f"the mask has shape {mask.shape}: give it the picture's height and width, {shape}")
     if math.prod(shape) > np.iinfo(np.uint32).max:
         raise DataError(f"the {shape[1]}×{shape[0]} picture is too large to count: divide it into tiles")
     pictures = kernel_ready(quantised(stack, levels)).reshape(len(stack), math.prod(shape))
-    inside = _NO_MASK if mask is None else kernel_ready(mask).reshape(-1)
+    inside = kernel_mask(mask, shape).reshape(-1)
     wanted = _COLUMNS[properties]
     out = np.zeros((len(offsets), len(stack), *cells.shape, len(wanted)))
     scratch = (

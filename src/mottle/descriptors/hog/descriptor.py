@@ -1,10 +1,9 @@
 """HOG as a descriptor that specs can name."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
-from typing import ClassVar, Literal, get_args
-
-import numpy as np
+from typing import ClassVar, Literal
 
 from mottle import limits
 from mottle.arrays import Array, Floats
@@ -15,24 +14,14 @@ from mottle.descriptors.hog.norms import Norm, normalise_as_opencv, normalise_as
 from mottle.descriptors.hog.plain import cell_histograms, grouped_blocks
 from mottle.descriptors.hog.weighted import weighted_blocks
 from mottle.descriptors.pixels import kernel_ready
-from mottle.errors import OptionError, PictureError, require_between, unknown_name
+from mottle.errors import OptionError, PictureError, require_between
 
 Style = Literal["opencv", "skimage"]
-
-_NORMS, _STYLES = get_args(Norm), get_args(Style)
 
 MOST_BINS = 360
 _LARGEST_BLOCK = 8192
 _MOST_ALONG_BLOCK = 16
 """Cells, and strides, along a block's side. The work for each pixel grows with both."""
-
-
-def require_count(option: str, value: object, most: int) -> int:
-    """An option that must be a whole number from 1 to ``most``, as an int."""
-    if isinstance(value, bool) or not isinstance(value, (int, np.integer)):
-        raise OptionError(f"{option}={value!r} is not a whole number: use one from 1 to {most}")
-    require_between(option, int(value), 1, most)
-    return int(value)
 
 
 def require_room(values: int) -> None:
@@ -65,19 +54,11 @@ class HOG(LayoutDescriptor):
     norm: Norm = "l2-hys"
     style: Style = "opencv"
 
-    def __post_init__(self) -> None:
-        require_count("bins", self.bins, MOST_BINS)
-        cell = require_count("cell", self.cell, _LARGEST_BLOCK // 2)
-        for option, size in (("block", self.block), ("stride", self.stride)):
-            if size is not None:
-                require_count(option, size, _LARGEST_BLOCK)
-        for option, flag in (("signed", self.signed), ("gamma", self.gamma)):
-            if not isinstance(flag, (bool, np.bool_)):
-                raise OptionError(f"{option}={flag!r} is not a switch: use True or False")
-        for option, word, words in (("norm", self.norm, _NORMS), ("style", self.style, _STYLES)):
-            if word not in words:
-                raise unknown_name(option, str(word), words)
-        _, block, stride = self._sizes
+    def check(self) -> None:
+        require_between("bins", self.bins, 1, MOST_BINS)
+        require_between("cell", self.cell, 1, _LARGEST_BLOCK // 2)
+        cell, block, stride = self._sizes
+        require_between("block", block, 1, _LARGEST_BLOCK)
         if block % cell or block > _MOST_ALONG_BLOCK * cell:
             raise OptionError(
                 f"block={block} does not suit cell={cell}: both are in pixels, "
@@ -89,21 +70,21 @@ class HOG(LayoutDescriptor):
                 f"stride={stride} splits cells, which style=skimage cannot: use a multiple of {cell}"
             )
 
-    @property
+    @cached_property
     def _sizes(self) -> tuple[int, int, int]:
         """Cell, block and stride."""
-        cell = int(self.cell)
-        return cell, int(self.block or 2 * cell), int(self.stride or cell)
+        block = 2 * self.cell if self.block is None else self.block
+        return self.cell, block, self.cell if self.stride is None else self.stride
 
     def _places(self, shape: tuple[int, int]) -> tuple[int, int]:
         """Rows and columns of blocks."""
         _, block, stride = self._sizes
         return sliding_cells(shape, (block, block), (stride, stride)).shape
 
-    @property
+    @cached_property
     def local_length(self) -> int:
         cell, block, _ = self._sizes
-        return (block // cell) ** 2 * int(self.bins)
+        return (block // cell) ** 2 * self.bins
 
     def length(self, shape: tuple[int, int] | None) -> int | None:
         if shape is None:
@@ -137,12 +118,9 @@ class HOG(LayoutDescriptor):
             blocks = grouped_blocks(self._cells(stack), (block // cell, block // cell), stride // cell)
             normalise_as_skimage(blocks, self.norm, unit)
         else:
-            bins, signed, gamma = int(self.bins), bool(self.signed), bool(self.gamma)
-            blocks = weighted_blocks(
-                stack, bins=bins, cell=cell, block=block, stride=stride, signed=signed, gamma=gamma
-            )
-            if stack.dtype != np.uint8:
-                unit /= 255 ** (0.5 if gamma else 1)
+            blocks = weighted_blocks(stack, self.bins, cell, block, stride, self.signed, self.gamma)
+            if stack.dtype.char != "B":
+                unit /= 255 ** (0.5 if self.gamma else 1)
             normalise_as_opencv(blocks, self.norm, unit)
         return blocks.reshape(len(stack), length)
 
@@ -151,11 +129,10 @@ class HOG(LayoutDescriptor):
         return stars(self._cells(_with_channels(image[None]))[0], self.signed)
 
     def _cells(self, stack: Array) -> Floats:
-        cell = int(self.cell)
         return cell_histograms(
-            stack, bins=int(self.bins), cell=(cell, cell), signed=bool(self.signed), gamma=bool(self.gamma)
+            stack, bins=self.bins, cell=(self.cell, self.cell), signed=self.signed, gamma=self.gamma
         )
 
 
 def _with_channels(stack: Array) -> Array:
-    return kernel_ready(stack if stack.ndim == 4 else stack.reshape(*stack.shape, 1))
+    return kernel_ready(stack if stack.ndim == 4 else stack[..., None])

@@ -46,9 +46,9 @@ def hog(
     >>> [round(value, 2) for value in hog(ramp)[:9].tolist()]
     [0.0, 0.0, 0.0, 0.0, 0.5, 0.0, 0.0, 0.0, 0.0]
     """
-    descriptor = HOG(bins, cell, block, stride, signed, gamma, norm, style)
+    descriptor = HOG.of(bins, cell, block, stride, signed, gamma, norm, style)
     pixels = checked_image(image)
-    if style == "skimage" and value_range is None:
+    if descriptor.style == "skimage" and value_range is None:
         stack, unit = unscaled_stack(pixels, gamma)
     else:
         stack, unit = unit_stack(pixels, colour=pixels.ndim == 3, value_range=value_range), 1.0

@@ -1,5 +1,6 @@
 """Contrast normalisation of blocks, in place."""
 
+import math
 from typing import Literal
 
 import numpy as np
@@ -45,9 +46,12 @@ def _divide_by_sum(blocks: Floats, added: float) -> None:
             blocks[block, i] *= scale
 
 
-def _normalise(blocks: Floats, norm: Norm, first: tuple[float, float], second: tuple[float, float]) -> None:
+def _rows(blocks: Floats) -> Floats:
+    return blocks.reshape(-1, math.prod(blocks.shape[3:]))
+
+
+def _normalise(rows: Floats, norm: Norm, first: tuple[float, float], second: tuple[float, float]) -> None:
     """``first`` and ``second`` are the terms that keep each division away from zero: (added, floor)."""
-    rows = blocks.reshape(-1, blocks.shape[3] * blocks.shape[4] * blocks.shape[5])
     if norm in ("l1", "l1-sqrt"):
         _divide_by_sum(rows, sum(first))
     elif norm != "none":
@@ -62,12 +66,12 @@ def normalise_as_opencv(blocks: Floats, norm: Norm, unit: float) -> None:
     """``unit`` is what a vote of 1 from an 8-bit picture comes to in these blocks."""
     if norm == "none":
         blocks /= np.float32(unit)
-    length = blocks.shape[3] * blocks.shape[4] * blocks.shape[5]
-    _normalise(blocks, norm, (0.1 * length * unit, 0.0), (1e-3, 0.0))
+    rows = _rows(blocks)
+    _normalise(rows, norm, (0.1 * rows.shape[1] * unit, 0.0), (1e-3, 0.0))
 
 
 def normalise_as_skimage(blocks: Floats, norm: Norm, unit: float) -> None:
     """``unit`` is what a vote of 1 from the caller's picture comes to in these blocks."""
     if norm == "none" and unit != 1:
         blocks /= np.float32(unit)
-    _normalise(blocks, norm, (0.0, max(1e-5 * unit, 1e-18)), (0.0, 1e-5))
+    _normalise(_rows(blocks), norm, (0.0, max(1e-5 * unit, 1e-18)), (0.0, 1e-5))

@@ -1,8 +1,9 @@
-"""Float32 vector steps that the compiler does not find by itself. None checks its bounds.
+"""Float32 vector steps that the compiler does not find by itself.
 
 LLVM splits the vectors to suit the processor. Arrays are contiguous, and places count their elements.
 """
 
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
@@ -10,11 +11,10 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from mottle.vectors import LANES, vector_address
+
 SLOTS = 4
 """Weighted copies of a histogram that one vote updates. They lie side by side within each bin."""
-
-LANES = 16
-"""Values that `add_columns` sums at once."""
 
 BLOCKS = 4
 """Neighbouring blocks that `add_columns` serves at once, so that no sum waits for the one before."""
@@ -22,22 +22,18 @@ BLOCKS = 4
 _FUSED = ("contract",)
 
 
-def _pointers(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
-    """The arguments, with each array replaced by the address of its first element."""
+def _arguments(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
+    """The arguments, with each array replaced by a function from a place and lanes to their address."""
     return [
-        context.make_array(kind)(context, builder, value).data
+        partial(vector_address, context, builder, kind, value)
         if isinstance(kind, types.Array)
         else context.cast(builder, value, kind, types.intp)
         for kind, value in zip(signature.args, values, strict=True)
     ]
 
 
-def _address(builder: Any, array: Any, place: Any, lanes: int) -> Any:
-    return builder.bitcast(builder.gep(array, [place]), ir.VectorType(ir.FloatType(), lanes).as_pointer())
-
-
 def _load(builder: Any, array: Any, place: Any, lanes: int) -> Any:
-    return builder.load(_address(builder, array, place, lanes), align=4)
+    return builder.load(array(place, lanes), align=4)
 
 
 def _shuffle(builder: Any, first: Any, second: Any, order: list[int]) -> Any:
@@ -54,20 +50,20 @@ def _add_vote(
     typing_context: Any, columns: Any, place: Any, lower: Any, upper: Any, pixel: Any, weights: Any, row: Any
 ) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        columns, place, lower, upper, pixel, weights, row = _pointers(context, builder, signature, values)
+        columns, place, lower, upper, pixel, weights, row = _arguments(context, builder, signature, values)
         shares = [_load(builder, share, pixel, 1) for share in (lower, upper)]
         votes = _shuffle(builder, shares[0], shares[1], [0] * SLOTS + [1] * SLOTS)
         slots = _load(builder, weights, row, SLOTS)
         twice = _shuffle(builder, slots, slots, [*range(SLOTS)] * 2)
         total = _multiply_add(builder, votes, twice, _load(builder, columns, place, 2 * SLOTS))
-        builder.store(total, _address(builder, columns, place, 2 * SLOTS), align=4)
+        builder.store(total, columns(place, 2 * SLOTS), align=4)
 
     return types.void(columns, place, lower, upper, pixel, weights, row), emit
 
 
 def _add_columns(typing_context: Any, sums: Any, keep: Any, columns: Any, weights: Any, layout: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        sums, keep, columns, weights = _pointers(
+        sums, keep, columns, weights = _arguments(
             context, builder, types.void(*signature.args[:4]), values[:4]
         )
         place, sum_step, first, block_step, step, start, count = cgutils.unpack_tuple(builder, values[4])
@@ -89,20 +85,20 @@ def _add_columns(typing_context: Any, sums: Any, keep: Any, columns: Any, weight
                 column = _load(builder, columns, source, LANES)
                 builder.store(_multiply_add(builder, spread, column, builder.load(total)), total)
         for total, at in zip(totals, places, strict=True):
-            builder.store(builder.load(total), _address(builder, sums, at, LANES), align=4)
+            builder.store(builder.load(total), sums(at, LANES), align=4)
 
     return types.void(sums, keep, columns, weights, layout), emit
 
 
 def _copy_slot(typing_context: Any, sums: Any, place: Any, slot: Any, target: Any, start: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        sums, place, slot, target, start = _pointers(context, builder, signature, values)
+        sums, place, slot, target, start = _arguments(context, builder, signature, values)
         vector = _load(builder, sums, place, LANES)
         chosen = _shuffle(builder, vector, vector, [*range(0, LANES, SLOTS)])
         for other in range(1, SLOTS):
             offered = _shuffle(builder, vector, vector, [*range(other, LANES, SLOTS)])
             chosen = builder.select(builder.icmp_signed("==", slot, slot.type(other)), offered, chosen)
-        builder.store(chosen, _address(builder, target, start, LANES // SLOTS), align=4)
+        builder.store(chosen, target(start, LANES // SLOTS), align=4)
 
     return types.void(sums, place, slot, target, start), emit
 

@@ -13,15 +13,15 @@ from functools import lru_cache
 import numpy as np
 
 from mottle.arrays import Array, Floats, Integers
-from mottle.descriptors.gradients import gradient_space, shared_votes, strip_gradients, strip_rows
-from mottle.descriptors.hog.vectors import BLOCKS, LANES, SLOTS, add_columns, add_vote, copy_slot
+from mottle.descriptors.gradients import shared_votes, strip_gradients, strip_rows
+from mottle.descriptors.hog.vectors import BLOCKS, SLOTS, add_columns, add_vote, copy_slot
 from mottle.jit import kernel
+from mottle.vectors import LANES
 
 _CHUNK = 64
 """Columns whose histograms are filled together, so that they stay in the first cache."""
 
 
-@lru_cache(maxsize=64)
 def _weights(cell: int, block: int, stride: int) -> tuple[Floats, Integers, Floats]:
     """Weights across (cell, pixel), the span in which each cell's are not zero, and down (pass, row, slot)."""
     pixels, cells = np.arange(block), np.arange(block // cell)[:, None]
@@ -119,16 +119,28 @@ def _hand_over(
 @kernel
 def _fill_blocks(
     stack: Array,
-    options: tuple[int, int, int, int, bool, bool],
-    tables: tuple[Floats, Integers, Floats],
-    room: tuple[Array, Array, Floats, Floats],
+    plan: Integers,
+    across: Floats,
+    spans: Integers,
+    down: Floats,
     blocks: Floats,
 ) -> None:
-    stride, strip, length, sum_count, signed, gamma = options
-    across, spans, down = tables
-    space, lower_bin, votes, zeros = room
+    stride, strip, length, sum_count, column_count, signed, gamma = (
+        plan[0],
+        plan[1],
+        plan[2],
+        plan[3],
+        plan[4],
+        plan[5] != 0,
+        plan[6] != 0,
+    )
     width = stack.shape[2]
-    histograms = _aligned(zeros, 1 + sum_count + width, length)
+    held = min(strip, stack.shape[1])
+    space = np.empty((5, (held + 2) * width), np.float32)
+    lower_bin, votes = np.empty(held * width, np.int32), np.empty((2, held * width), np.float32)
+    zeros = np.empty((1 + sum_count + column_count) * length + LANES, np.float32)
+    _clear(zeros)
+    histograms = _aligned(zeros, 1 + sum_count + column_count, length)
     keep, sums, columns = histograms[0], histograms[1 : 1 + sum_count], histograms[1 + sum_count :]
     # OpenCV takes pixels in fours, and breaks ties between channels the other way in those left over.
     tail = width % 4
@@ -144,35 +156,37 @@ def _fill_blocks(
                 for row in range(0, rows, stride):
                     band = (top + row) // stride
                     weights = down[group, band % overlap * stride :]
-                    _sum_down(lower_bin, votes, row, min(stride, rows - row), weights, columns)
+                    _sum_down(lower_bin, votes, row, min(stride, rows - row), weights, columns[:width])
                     _sum_across(columns, across, spans, stride, keep, sums)
                     _hand_over(sums, group * SLOTS, overlap, band - overlap + 1, keep, blocks[index])
 
 
+@lru_cache(maxsize=64)
+def _layout(
+    height: int, width: int, bins: int, cell: int, block: int, stride: int, signed: bool, gamma: bool
+) -> tuple[tuple[int, ...], tuple[Array, ...]]:
+    """The shape of a picture's blocks, and `_fill_blocks`' tables. Numba takes arrays sooner than tuples."""
+    rows, columns, cells = (height - block) // stride + 1, (width - block) // stride + 1, block // cell
+    # One spare bin after the last saves wrapping round for each pixel.
+    length = -(-(bins + 1) * SLOTS // LANES) * LANES
+    # Blocks are summed across in whole groups. The extra ones read zeros beyond the last column.
+    extra = -columns % BLOCKS
+    strip = strip_rows((height, width), stride)
+    plan = np.array(
+        [stride, strip, length, (columns + extra) * cells, width + extra * stride, signed, gamma], np.int64
+    )
+    return (columns, rows, cells, cells, bins), (plan, *_weights(cell, block, stride))
+
+
 def weighted_blocks(
-    stack: Array, *, bins: int, cell: int, block: int, stride: int, signed: bool, gamma: bool
+    stack: Array, bins: int, cell: int, block: int, stride: int, signed: bool, gamma: bool
 ) -> Floats:
     """Histograms of an (n, height, width, channels) stack whose pictures hold at least one block.
 
     The axes are picture, block column, block row, cell column, cell row and bin.
     """
     count, height, width, _ = stack.shape
-    rows, columns, cells = (height - block) // stride + 1, (width - block) // stride + 1, block // cell
-    strip = strip_rows((height, width), stride)
-    held = min(strip, height)
-    # One spare bin after the last saves wrapping round for each pixel.
-    length = -(-(bins + 1) * SLOTS // LANES) * LANES
-    # Blocks are summed across in whole groups. The extra ones read zeros beyond the last column.
-    extra = -columns % BLOCKS
-    sum_count = (columns + extra) * cells
-    room = (
-        gradient_space(held, width),
-        np.empty(held * width, np.int32),
-        np.empty((2, held * width), np.float32),
-        np.zeros((1 + sum_count + width + extra * stride) * length + LANES, np.float32),
-    )
-    blocks = np.empty((count, columns, rows, cells, cells, bins), np.float32)
-    _fill_blocks(
-        stack, (stride, strip, length, sum_count, signed, gamma), _weights(cell, block, stride), room, blocks
-    )
+    shape, (plan, across, spans, down) = _layout(height, width, bins, cell, block, stride, signed, gamma)
+    blocks = np.empty((count, *shape), np.float32)
+    _fill_blocks(stack, plan, across, spans, down, blocks)
     return blocks

@@ -9,17 +9,19 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
-from typing import ClassVar, Literal, Self, get_args
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mottle.arrays import Array, Floats, Integers, Mask
+from mottle.descriptors.arguments import Range, Sides
 from mottle.descriptors.lbp import family, levels
-from mottle.descriptors.lbp.functions import Size
 from mottle.descriptors.lbp.mappings import Mapping
 from mottle.descriptors.pixels import kernel_ready
-from mottle.errors import unknown_name
+from mottle.descriptors.single import describe_image
+from mottle.descriptors.spaces import shades
+from mottle.errors import require_between
 
 Parts = Literal["smc", "sm", "sc", "mc", "s", "m"]
 
@@ -41,13 +43,11 @@ class CLBP(family.PatternDescriptor):
     mean_magnitude: float | None = None
     mean_level: float | None = None
 
-    def __post_init__(self) -> None:
-        if self.parts not in get_args(Parts):
-            raise unknown_name("parts", str(self.parts), get_args(Parts))
+    def check(self) -> None:
         for option in ("mean_magnitude", "mean_level"):
             if getattr(self, option) is not None:
-                family.require_level(option, getattr(self, option))
-        super().__post_init__()
+                require_between(option, getattr(self, option), 0, 255)
+        super().check()
 
     @cached_property
     def _counts(self) -> list[int]:
@@ -69,7 +69,7 @@ class CLBP(family.PatternDescriptor):
         return replace(self, mean_magnitude=float(magnitudes.mean()), mean_level=float(greys.mean()))
 
     def picture(self, image: Array) -> Array:
-        return family.shades(np.unravel_index(self._mirrored_maps(image)[0], self._counts), self._counts)
+        return shades(np.unravel_index(self._mirrored_maps(image)[0], self._counts), self._counts)
 
     def _maps(self, stack: Array, mask: Mask | None, inside: Mask | None) -> list[Integers]:
         labelling = self._labelling
@@ -100,7 +100,7 @@ class CLBP(family.PatternDescriptor):
         totals = np.zeros(len(stack), np.int64)
         for run in found:
             levels.add_steps(run.magnitudes, run.span.start, counted.flags, totals)
-        return totals / (counted.divisor * int(self.points))
+        return totals / (counted.divisor * self.points)
 
     def _mean_levels(self, steps: Integers, mask: Mask | None) -> Floats:
         if self.mean_level is not None:
@@ -117,11 +117,11 @@ def clbp(
     parts: Parts = "smc",
     mean_magnitude: float | None = None,
     mean_level: float | None = None,
-    value_range: family.Range | None = None,
+    value_range: Range | None = None,
     mask: ArrayLike | None = None,
-    grid: Size | None = None,
-    cell: Size | None = None,
-    stride: Size | None = None,
+    grid: Sides | None = None,
+    cell: Sides | None = None,
+    stride: Sides | None = None,
 ) -> Floats:
     """The completed LBP histogram (Guo, Zhang and Zhang, 2010). Other options are `lbp_histogram`'s.
 
@@ -138,5 +138,5 @@ def clbp(
     >>> np.argwhere(shares.reshape(10, 10, 2)).tolist()
     [[8, 3, 0]]
     """
-    descriptor = CLBP(points, radius, mapping, parts, mean_magnitude, mean_level)
-    return family.histogram_of(descriptor, image, value_range, mask, grid, cell, stride)
+    descriptor = CLBP.of(points, radius, mapping, parts, mean_magnitude, mean_level)
+    return describe_image(descriptor, image, value_range, mask, grid, cell, stride)

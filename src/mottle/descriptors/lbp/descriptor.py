@@ -3,14 +3,13 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-import numpy as np
-
 from mottle.arrays import Array, Floats, Mask
 from mottle.descriptors.base import MapDescriptor
 from mottle.descriptors.cells import Cells
 from mottle.descriptors.lbp.mappings import Labelling, Mapping, make_labelling
 from mottle.descriptors.lbp.maps import histogram_labelling, histograms, reflected_labels
 from mottle.descriptors.lbp.ring import Neighborhood, Ring, make_ring
+from mottle.descriptors.spaces import shades
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,7 @@ class LBP(MapDescriptor):
     neighborhood: Neighborhood = "circle"
     bins: int | None = None
 
-    def __post_init__(self) -> None:
+    def check(self) -> None:
         _ = self._labelling  # Making it checks every option.
 
     @property
@@ -54,10 +53,12 @@ class LBP(MapDescriptor):
         names = [str(label) for label in self._labelling.labels().tolist()]
         return [*names[:-1], "nonuniform"] if self.mapping in ("u2", "riu2") else names
 
+    def inside(self, mask: Mask) -> Mask:
+        return self._ring.inside(mask)
+
     def describe(self, stack: Array, cells: Cells, mask: Mask | None = None) -> Floats:
         ring = self._ring
         return histograms(stack, ring, self._labelling, cells, None if mask is None else ring.inside(mask))
 
     def picture(self, image: Array) -> Array:
-        bins = reflected_labels(image, self._ring, self._labelling)
-        return np.asarray(np.rint(bins * (255 / max(self.length - 1, 1))), dtype=np.uint8)
+        return shades([reflected_labels(image, self._ring, self._labelling)], [self.length])

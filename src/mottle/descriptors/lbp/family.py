@@ -5,27 +5,22 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
-from numbers import Real
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from mottle import limits
 from mottle.arrays import Array, Floats, Integers, Mask
 from mottle.descriptors.base import MapDescriptor
 from mottle.descriptors.cells import Cells
 from mottle.descriptors.lbp.descriptor import LBP
-from mottle.descriptors.lbp.functions import Size, chosen_cells, nothing_to_count
 from mottle.descriptors.lbp.mappings import Labelling, Mapping, make_labelling
 from mottle.descriptors.lbp.maps import histogram_labelling
 from mottle.descriptors.lbp.ring import Ring, make_ring
-from mottle.descriptors.pixels import checked_mask, kernel_ready, unit_stack
+from mottle.descriptors.pixels import kernel_ready
 from mottle.descriptors.pooling import count_labels
 from mottle.errors import OptionError
 from mottle.jit import kernel
 from mottle.lanes import add, multiply
-
-Range = tuple[float, float]
 
 _PIECE = 2**16
 """Pixels of small pictures that are labelled together."""
@@ -38,7 +33,7 @@ class RingDescriptor(MapDescriptor):
     points: int = 8
     radius: float = 1.0
 
-    def __post_init__(self) -> None:
+    def check(self) -> None:
         _ = self._ring  # Making it checks its options.
         if self.length > limits.FEATURE_LENGTH:
             raise OptionError(
@@ -56,14 +51,13 @@ class RingDescriptor(MapDescriptor):
 
     @abstractmethod
     def _maps(self, stack: Array, mask: Mask | None, inside: Mask | None) -> Sequence[Integers]:
-        """Labels in the stack's shape, given a mask and its `_inside`. Those near a border mean nothing."""
+        """Labels in the stack's shape, given a mask and its `inside`. Those near a border mean nothing."""
 
-    def _inside(self, mask: Mask) -> Mask:
-        """The pixels whose labels read nothing outside a mask."""
+    def inside(self, mask: Mask) -> Mask:
         return self._ring.inside(mask)
 
     def describe(self, stack: Array, cells: Cells, mask: Mask | None = None) -> Floats:
-        inside = None if mask is None else self._inside(mask)
+        inside = None if mask is None else self.inside(mask)
         length, reach = self.length, self.reach
         out = np.empty((len(stack), *cells.shape, length), np.float32)
         for piece in pieces(stack):
@@ -131,33 +125,3 @@ def joint_names(parts: Sequence[Sequence[str]]) -> list[str]:
     ['s0_c0', 's0_c1', 's1_c0', 's1_c1']
     """
     return ["_".join(names) for names in product(*parts)]
-
-
-def shades(labels: Sequence[Array], counts: Sequence[int]) -> Array:
-    """Maps of labels as grey pictures, side by side."""
-    scaled = [part * (255 / max(count - 1, 1)) for part, count in zip(labels, counts, strict=True)]
-    return np.asarray(np.rint(np.hstack(scaled)), dtype=np.uint8)
-
-
-def require_level(option: str, value: object) -> None:
-    """Refuse an option that is not a number of 8-bit grey levels."""
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) <= 255:
-        raise OptionError(f"{option}={value!r} is out of range: give 8-bit grey levels, from 0 to 255")
-
-
-def histogram_of(
-    descriptor: RingDescriptor,
-    image: ArrayLike,
-    value_range: Range | None,
-    mask: ArrayLike | None,
-    grid: Size | None,
-    cell: Size | None,
-    stride: Size | None,
-) -> Floats:
-    """A descriptor's histograms of a user's image: (bins,), or (cell rows, cell columns, bins)."""
-    stack = unit_stack(image, colour=False, value_range=value_range)
-    shape = stack.shape[1:]
-    shares = descriptor.describe(stack, chosen_cells(shape, grid, cell, stride), checked_mask(mask, shape))[0]
-    if not shares.any():
-        raise nothing_to_count(shape, descriptor.reach, masked=mask is not None)
-    return np.asarray(shares[0, 0] if grid is None and cell is None else shares)

@@ -6,16 +6,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mottle import limits
 from mottle.arrays import Array, Integers
-from mottle.descriptors.cells import Cells, grid_cells, sliding_cells
+from mottle.descriptors.arguments import Sides, checked_switch, listed
+from mottle.descriptors.cells import chosen_cells
 from mottle.descriptors.lbp.mappings import Mapping, make_labelling
 from mottle.descriptors.lbp.maps import histogram_labelling, histograms, reflected_labels
 from mottle.descriptors.lbp.ring import Neighborhood, Ring, make_ring
 from mottle.descriptors.pixels import checked_mask, grey_image
-from mottle.errors import OptionError, PictureError, require_whole
-
-Size = int | tuple[int, int]
+from mottle.descriptors.single import nothing_to_count
+from mottle.errors import OptionError
 
 _SEQUENCES = (list, tuple, range, np.ndarray)
 
@@ -71,9 +70,9 @@ def lbp_histogram(
     neighborhood: Neighborhood = "circle",
     bins: int | None = None,
     mask: ArrayLike | None = None,
-    grid: Size | None = None,
-    cell: Size | None = None,
-    stride: Size | None = None,
+    grid: Sides | None = None,
+    cell: Sides | None = None,
+    stride: Sides | None = None,
     normalize: bool = True,
 ) -> Array:
     """Histograms of `lbp`'s labels, with a bin for every label whether or not it occurs.
@@ -102,7 +101,9 @@ def lbp_histogram(
     for ring in _rings(points, radius, neighborhood):
         labelling = histogram_labelling(make_labelling(ring.points, mapping, bins))
         inside = None if region is None else ring.inside(region)
-        counts = histograms(pixels[None], ring, labelling, cells, inside, bool(normalize))[0]
+        counts = histograms(
+            pixels[None], ring, labelling, cells, inside, checked_switch("normalize", normalize)
+        )[0]
         if not counts.any():
             raise nothing_to_count(pixels.shape, ring.reach, masked=region is not None)
         scales.append(counts)
@@ -110,21 +111,8 @@ def lbp_histogram(
     return np.asarray(joined[0, 0] if grid is None and cell is None else joined)
 
 
-def nothing_to_count(shape: tuple[int, ...], reach: int, *, masked: bool) -> PictureError:
-    """The error for a picture in which no ring fits."""
-    side = 2 * reach + 1
-    return PictureError(
-        f"nothing to count: no pixel of the {shape[1]}×{shape[0]} image has its whole "
-        f"{side}×{side} ring inside the {'image and the mask' if masked else 'image'}; "
-        "use a smaller radius or a larger region"
-    )
-
-
 def _rings(points: Any, radius: Any, neighborhood: Neighborhood) -> list[Ring]:
-    counts, radii = (
-        np.ravel(option).tolist() if isinstance(option, _SEQUENCES) else [option]
-        for option in (points, radius)
-    )
+    counts, radii = listed(points), listed(radius)
     if len(counts) == 1:
         counts *= len(radii)
     elif len(radii) == 1:
@@ -134,22 +122,3 @@ def _rings(points: Any, radius: Any, neighborhood: Neighborhood) -> list[Ring]:
             f"points={points} and radius={radius} do not pair up: give one of each for every scale"
         )
     return [make_ring(count, size, neighborhood) for count, size in zip(counts, radii, strict=True)]
-
-
-def chosen_cells(shape: tuple[int, ...], grid: Size | None, cell: Size | None, stride: Size | None) -> Cells:
-    """The cells that a plain function's options ask for."""
-    if cell is None:
-        if stride is not None:
-            raise OptionError(f"stride={stride} has no cell to move: give cell too")
-        return grid_cells(shape, (1, 1) if grid is None else _pair("grid", grid))
-    if grid is not None:
-        raise OptionError(f"grid={grid} and cell={cell} both divide the image: give only one")
-    return sliding_cells(shape, _pair("cell", cell), _pair("stride", cell if stride is None else stride))
-
-
-def _pair(option: str, size: Any) -> tuple[int, int]:
-    sides = np.ravel(size).tolist()
-    if len(sides) not in (1, 2):
-        raise OptionError(f"{option}={size} is not a size: give one number, or (rows, columns)")
-    rows, columns = (require_whole(option, side, 1, limits.PICTURE_PIXELS) for side in (sides[0], sides[-1]))
-    return rows, columns

@@ -10,14 +10,15 @@ number of points. A pattern is uniform if its ones form a single run round the r
 """
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from math import gcd
 from typing import Any, Literal, get_args
 
 import numpy as np
 
 from mottle.arrays import Array, Integers
-from mottle.errors import OptionError, require_whole, unknown_name
+from mottle.descriptors.arguments import remembered
+from mottle.errors import OptionError, require_choice, require_whole
 from mottle.jit import kernel
 from mottle.lanes import bit_count
 
@@ -101,15 +102,14 @@ class Labelling:
                 _rotate_to_smallest(out, self.points)
 
 
-@lru_cache(maxsize=64, typed=True)
+@remembered
 def make_labelling(points: int, mapping: Mapping, bins: int | None) -> Labelling:
     """The labelling for some options, which are checked here, except for ``points``.
 
     >>> [make_labelling(8, mapping, None).label_count for mapping in ("raw", "ri", "u2", "riu2")]
     [256, 36, 59, 10]
     """
-    if mapping not in get_args(Mapping):
-        raise unknown_name("mapping", str(mapping), get_args(Mapping))
+    require_choice("mapping", mapping, get_args(Mapping))
     plain = Labelling(points, mapping, None)
     if plain.code_range > 2**64:
         raise OptionError(f"points={points} overflows {mapping} codes: use at most 64, or mapping riu2 or u2")

@@ -11,14 +11,14 @@ import math
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import lru_cache
-from numbers import Real
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import cv2
 import numpy as np
 
 from mottle.arrays import Floats, Integers, Mask
-from mottle.errors import OptionError, require_whole, unknown_name
+from mottle.descriptors.arguments import remembered
+from mottle.errors import OptionError, is_number, require_choice, require_whole
 
 Neighborhood = Literal["circle", "square"]
 
@@ -51,18 +51,17 @@ class Ring:
         return np.asarray(cv2.erode(mask.astype(np.uint8), footprint), dtype=np.bool_)
 
 
-@lru_cache(maxsize=128, typed=True)
-def make_ring(points: int, radius: float, neighborhood: Neighborhood = "circle") -> Ring:
+@remembered
+def make_ring(points: Any, radius: Any, neighborhood: Neighborhood = "circle") -> Ring:
     """The ring for some options, which are checked here.
 
     >>> make_ring(8, 1).weights[1].round(3).tolist()
     [0.086, 0.207, 0.207, 0.5]
     """
     points = require_whole("points", points, 1, MOST_POINTS)
-    if not isinstance(radius, Real) or not 0 < radius <= LARGEST_RADIUS:
+    if not is_number(radius) or not 0 < radius <= LARGEST_RADIUS:
         raise OptionError(f"radius={radius!r} is out of range: use a number above 0, up to {LARGEST_RADIUS}")
-    if neighborhood not in get_args(Neighborhood):
-        raise unknown_name("neighborhood", str(neighborhood), get_args(Neighborhood))
+    require_choice("neighborhood", neighborhood, get_args(Neighborhood))
     if neighborhood == "square" and (points, radius) != (8, 1):
         raise OptionError(
             f"points={points}, radius={radius} do not fit the square neighborhood, which is the 3×3 pixels: "

@@ -7,7 +7,6 @@ rd   a sample is at least the one at the same angle on an inner ring
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from numbers import Real
 from typing import ClassVar, Self
 
 import cv2
@@ -15,14 +14,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mottle.arrays import Array, Floats, Integers, Mask
+from mottle.descriptors.arguments import Range, Sides
 from mottle.descriptors.lbp import family, levels
-from mottle.descriptors.lbp.functions import Size
 from mottle.descriptors.lbp.mappings import Mapping
 from mottle.descriptors.lbp.medians import WIDEST, inner_medians
 from mottle.descriptors.lbp.ring import Ring, centre_ring, make_ring
 from mottle.descriptors.lbp.sampling import differences, make_sampler
 from mottle.descriptors.pixels import kernel_ready
-from mottle.errors import OptionError, require_whole
+from mottle.descriptors.single import describe_image
+from mottle.descriptors.spaces import shades
+from mottle.errors import OptionError, require_between, require_whole
 from mottle.jit import kernel
 
 _BLOCK = 512
@@ -47,21 +48,19 @@ class MRELBP(family.PatternDescriptor):
     center_window: int = 3
     mean_level: float | None = None
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def check(self) -> None:
+        super().check()
         inner = self.inner_radius
-        if inner is not None and not (isinstance(inner, Real) and 0 <= inner < self.radius):
+        if inner is not None and not 0 <= inner < self.radius:
             raise OptionError(
                 f"inner_radius={inner!r} is out of range: use 0 or more, below radius={self.radius}"
             )
         for option in ("window", "inner_window", "center_window"):
             side = getattr(self, option)
-            if (side is not None or option == "center_window") and require_whole(
-                option, side, 1, WIDEST
-            ) % 2 == 0:
+            if side is not None and require_whole(option, side, 1, WIDEST) % 2 == 0:
                 raise OptionError(f"{option}={side} has no middle pixel: use an odd number")
         if self.mean_level is not None:
-            family.require_level("mean_level", self.mean_level)
+            require_between("mean_level", self.mean_level, 0, 255)
 
     @cached_property
     def _layers(self) -> list[tuple[Ring, int]]:
@@ -94,9 +93,9 @@ class MRELBP(family.PatternDescriptor):
         return replace(self, mean_level=float(self._mean_levels(centres, None).mean()))
 
     def picture(self, image: Array) -> Array:
-        return family.shades(np.unravel_index(self._mirrored_maps(image)[0], self._counts), self._counts)
+        return shades(np.unravel_index(self._mirrored_maps(image)[0], self._counts), self._counts)
 
-    def _inside(self, mask: Mask) -> Mask:
+    def inside(self, mask: Mask) -> Mask:
         flags = mask.astype(np.uint8)
         layers = [
             ring.inside(cv2.erode(flags, np.ones((side, side), np.uint8)) > 0) for ring, side in self._layers
@@ -138,11 +137,11 @@ def mrelbp(
     inner_window: int | None = None,
     center_window: int = 3,
     mean_level: float | None = None,
-    value_range: family.Range | None = None,
+    value_range: Range | None = None,
     mask: ArrayLike | None = None,
-    grid: Size | None = None,
-    cell: Size | None = None,
-    stride: Size | None = None,
+    grid: Sides | None = None,
+    cell: Sides | None = None,
+    stride: Sides | None = None,
 ) -> Floats:
     """The joint CI, NI and RD histogram of MRELBP (Liu et al., 2016). Other options are `lbp_histogram`'s.
 
@@ -161,10 +160,10 @@ def mrelbp(
     >>> np.argwhere(mrelbp(speck).reshape(2, 10, 10)).tolist()
     [[1, 8, 8]]
     """
-    descriptor = MRELBP(
+    descriptor = MRELBP.of(
         points, radius, mapping, inner_radius, window, inner_window, center_window, mean_level
     )
-    return family.histogram_of(descriptor, image, value_range, mask, grid, cell, stride)
+    return describe_image(descriptor, image, value_range, mask, grid, cell, stride)
 
 
 def _usual_window(radius: float) -> int:

@@ -7,10 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mottle.arrays import Array, Floats, Integers, Mask
+from mottle.descriptors.arguments import Range, Sides
 from mottle.descriptors.lbp import family, levels
-from mottle.descriptors.lbp.functions import Size
 from mottle.descriptors.lbp.mappings import Mapping
-from mottle.errors import OptionError
+from mottle.descriptors.single import describe_image
+from mottle.descriptors.spaces import shades
+from mottle.errors import OptionError, require_between
 
 
 @dataclass(frozen=True)
@@ -25,11 +27,11 @@ class LTP(family.PatternDescriptor):
 
     threshold: float = 5.0
 
-    def __post_init__(self) -> None:
-        family.require_level("threshold", self.threshold)
+    def check(self) -> None:
+        require_between("threshold", self.threshold, 0, 255)
         if self.threshold == 0:
             raise OptionError("threshold=0 leaves no band between upper and lower: raise it, or use lbp")
-        super().__post_init__()
+        super().check()
 
     @property
     def length(self) -> int:
@@ -39,7 +41,7 @@ class LTP(family.PatternDescriptor):
         return self._label_names("upper_") + self._label_names("lower_")
 
     def picture(self, image: Array) -> Array:
-        return family.shades(self._mirrored_maps(image), [self._label_count] * 2)
+        return shades(self._mirrored_maps(image), [self._label_count] * 2)
 
     def _maps(self, stack: Array, mask: Mask | None, inside: Mask | None) -> list[Integers]:
         labelling = self._labelling
@@ -59,11 +61,11 @@ def ltp(
     mapping: Mapping = "riu2",
     *,
     threshold: float = 5,
-    value_range: family.Range | None = None,
+    value_range: Range | None = None,
     mask: ArrayLike | None = None,
-    grid: Size | None = None,
-    cell: Size | None = None,
-    stride: Size | None = None,
+    grid: Sides | None = None,
+    cell: Sides | None = None,
+    stride: Sides | None = None,
 ) -> Floats:
     """The upper and then the lower histogram of local ternary patterns. Other options are `lbp_histogram`'s.
 
@@ -77,6 +79,6 @@ def ltp(
     >>> ltp(np.array([[0, 15, 0], [14, 10, 15], [0, 5, 0]], np.uint8), points=4).reshape(2, 6).argmax(1).tolist()
     [2, 1]
     """
-    return family.histogram_of(
-        LTP(points, radius, mapping, threshold), image, value_range, mask, grid, cell, stride
+    return describe_image(
+        LTP.of(points, radius, mapping, threshold), image, value_range, mask, grid, cell, stride
     )

@@ -11,13 +11,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mottle.arrays import Array, Floats, Integers, Mask
+from mottle.descriptors.arguments import Range, Sides
 from mottle.descriptors.lbp import family, levels
-from mottle.descriptors.lbp.functions import Size
 from mottle.descriptors.lbp.mappings import Mapping
 from mottle.descriptors.lbp.maps import inner_labels
 from mottle.descriptors.lbp.ring import Ring, make_ring
 from mottle.descriptors.lbp.sampling import STEPS, differences, make_sampler
 from mottle.descriptors.pixels import kernel_ready, unit_stack
+from mottle.descriptors.single import describe_image
+from mottle.descriptors.spaces import shades
 from mottle.errors import require_whole
 from mottle.jit import kernel
 
@@ -42,9 +44,9 @@ class VAR(family.RingDescriptor):
 
     bins: int = 16
 
-    def __post_init__(self) -> None:
+    def check(self) -> None:
         require_whole("bins", self.bins, 2, FINE_BINS)
-        super().__post_init__()
+        super().check()
 
     @property
     def length(self) -> int:
@@ -76,9 +78,9 @@ class LBPVAR(family.PatternDescriptor):
 
     bins: int = 8
 
-    def __post_init__(self) -> None:
+    def check(self) -> None:
         require_whole("bins", self.bins, 2, FINE_BINS)
-        super().__post_init__()
+        super().check()
 
     @property
     def length(self) -> int:
@@ -93,16 +95,14 @@ class LBPVAR(family.PatternDescriptor):
 
     def picture(self, image: Array) -> Array:
         patterns, contrast = np.divmod(self._mirrored_maps(image)[0], FINE_BINS)
-        return np.hstack([family.shades([patterns], [self._label_count]), _contrast_picture(contrast)])
+        return np.hstack([shades([patterns], [self._label_count]), _contrast_picture(contrast)])
 
     def _maps(self, stack: Array, mask: Mask | None, inside: Mask | None) -> list[Integers]:
         patterns, contrast = inner_labels(stack, self._ring, self._labelling), _fine_bins(stack, self._ring)
         return [family.joint_labels([(patterns, self._label_count), (contrast, FINE_BINS)], self.length)]
 
 
-def var(
-    image: ArrayLike, points: int = 8, radius: float = 1, *, value_range: family.Range | None = None
-) -> Floats:
+def var(image: ArrayLike, points: int = 8, radius: float = 1, *, value_range: Range | None = None) -> Floats:
     """The variance of each pixel's ring of samples, as float32 in squared 8-bit grey levels.
 
     It is exactly 0 on a flat patch, and never negative. The image is mirrored about its outermost pixels.
@@ -124,11 +124,11 @@ def lbp_var(
     radius: float = 1,
     mapping: Mapping = "riu2",
     *,
-    value_range: family.Range | None = None,
+    value_range: Range | None = None,
     mask: ArrayLike | None = None,
-    grid: Size | None = None,
-    cell: Size | None = None,
-    stride: Size | None = None,
+    grid: Sides | None = None,
+    cell: Sides | None = None,
+    stride: Sides | None = None,
 ) -> Floats:
     """The joint histogram of LBP's labels and `var`'s 128 fine bins. Options are `lbp_histogram`'s and `var`'s.
 
@@ -138,7 +138,7 @@ def lbp_var(
     >>> np.argwhere(lbp_var(np.full((5, 5), 0.3)).reshape(10, 128)).tolist()
     [[8, 0]]
     """
-    return family.histogram_of(LBPVAR(points, radius, mapping), image, value_range, mask, grid, cell, stride)
+    return describe_image(LBPVAR.of(points, radius, mapping), image, value_range, mask, grid, cell, stride)
 
 
 def inner_variance(pixels: Array, ring: Ring) -> Floats:
@@ -173,7 +173,7 @@ def _fine_bins(stack: Array, ring: Ring) -> Integers:
 def _contrast_picture(bins: Array) -> Array:
     # The lower half of the bins lies below a quarter of a squared grey level, which no eye would see.
     half = FINE_BINS // 2
-    return family.shades([np.maximum(bins, half) - half], [half])
+    return shades([np.maximum(bins, half) - half], [half])
 
 
 @kernel

@@ -7,12 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mottle.arrays import Array, Floats, Integers
+from mottle.descriptors.arguments import Sides
 from mottle.descriptors.dense.drawing import draw_rays
 from mottle.descriptors.dense.points import CELLS, DenseDescriptor, Positions
 from mottle.descriptors.dense.sums import sum_cells
 from mottle.descriptors.dense.tiles import tiles
-from mottle.descriptors.surf.wavelets import half_side, profile, sum_oriented, upright_maps
-from mottle.errors import OptionError
+from mottle.descriptors.surf.oriented import sum_oriented
+from mottle.descriptors.surf.wavelets import half_side, profile, upright_maps
 from mottle.jit import summing_kernel
 from mottle.options import Size
 
@@ -43,13 +44,6 @@ class SURF(DenseDescriptor):
     window: int = 20
     values: Literal[64, 128] = 128
     oriented: bool = False
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.values not in (64, 128):
-            raise OptionError(f"values={self.values!r} is not a length that SURF has: use 64 or 128")
-        if self.oriented not in (False, True):
-            raise OptionError(f"oriented={self.oriented!r} is not a switch: use True or False")
 
     @property
     def cell_names(self) -> list[str]:
@@ -82,7 +76,7 @@ class SURF(DenseDescriptor):
 
 def surf(
     image: ArrayLike,
-    grid: int | tuple[int, int] = SURF.grid,
+    grid: Sides = SURF.grid.width,
     step: int | None = None,
     window: int = SURF.window,
     *,
@@ -113,7 +107,7 @@ def surf(
     >>> values.shape, points[7].tolist(), (values[7, 20:24] > 0).tolist()
     ((36, 64), [8, 8], [True, True, False, False])
     """
-    descriptor = SURF(grid, step, window, values, oriented)  # type: ignore[arg-type]
+    descriptor = SURF.of(grid, step, window, values, oriented)
     return descriptor.at_points(image, mask, value_range)
 
 

@@ -11,24 +11,21 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
 from mottle.arrays import Array, Floats, Integers, Mask
 from mottle.descriptors.cells import Cells
-from mottle.descriptors.pixels import checked_mask, kernel_ready
-from mottle.descriptors.spaces import Space
+from mottle.descriptors.pixels import kernel_mask, kernel_ready
+from mottle.descriptors.spaces import CHANNELS, Space
 from mottle.jit import kernel
-
-CHANNELS = {"rgb": ("red", "green", "blue"), "hsv": ("hue", "saturation", "value"), "lab": ("l", "a", "b")}
+from mottle.vectors import vector_address
 
 _CORNERS = np.array(list(product((0, 1), repeat=3)))
 _LAB_KNEE, _LAB_END = 8, 80
 """Most real colours are nearly neutral, so nodes of a and b are even in asinh(a / knee), out to ±end."""
 _FLUSH = 8192
 """Pixels after which float32 tallies move to float64 totals, before their rounding matters."""
-_NO_MASK = np.empty((0, 0), np.bool_)
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,14 +95,11 @@ def _bin_name(space: Space, node: tuple[int, ...], used: tuple[int, ...]) -> str
 def vote(stack: Array, binning: Binning, cells: Cells, mask: Mask | None) -> Floats:
     """Histograms of a uint8 stack that is already in the binning's space, as `MapDescriptor.describe` gives."""
     out = np.zeros((len(stack), *cells.shape, len(binning.names)), np.float32)
-    if mask is not None and not mask.any():
-        return out
-    region = checked_mask(mask, stack.shape[1:3])
     _vote(
         kernel_ready(stack).reshape(*stack.shape[:2], -1),
-        _NO_MASK if region is None else region,
-        kernel_ready(cells.rows),
-        kernel_ready(cells.columns),
+        kernel_mask(mask, stack.shape[1:3]),
+        cells.rows,
+        cells.columns,
         binning.shared,
         binning.offsets if binning.shared else binning.nearest,
         binning.shares,
@@ -119,16 +113,13 @@ def vote(stack: Array, binning: Binning, cells: Cells, mask: Mask | None) -> Flo
 
 def _typed_add_product(context: Any, sums: Any, at: Any, factors: Any, one: Any, two: Any, three: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        vector = ir.VectorType(ir.FloatType(), 8)
-
         def address(array: int, index: int) -> Any:
-            data = context.make_array(signature.args[array])(context, builder, values[array]).data
-            return builder.bitcast(builder.gep(data, [values[index]]), vector.as_pointer())
+            return vector_address(context, builder, signature.args[array], values[array], values[index], 8)
 
-        first, second, third = (builder.load(address(2, index), align=4, typ=vector) for index in (3, 4, 5))
+        first, second, third = (builder.load(address(2, index), align=4) for index in (3, 4, 5))
         target = address(0, 1)
         shares = builder.fmul(builder.fmul(first, second), third)
-        builder.store(builder.fadd(builder.load(target, align=4, typ=vector), shares), target, align=4)
+        builder.store(builder.fadd(builder.load(target, align=4), shares), target, align=4)
 
     return types.void(sums, types.int64, factors, types.int64, types.int64, types.int64), emit
 

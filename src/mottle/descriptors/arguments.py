@@ -1,0 +1,98 @@
+"""Brings the options that Python callers pass, of whatever type, to the plain values that a spec gives."""
+
+import sys
+from collections.abc import Callable
+from functools import lru_cache, wraps
+from typing import Any, Literal, TypeVar, cast, get_args, get_origin
+
+import numpy as np
+
+from mottle.errors import OptionError, is_number, is_whole, require_whole, unknown_name
+from mottle.limits import PICTURE_PIXELS
+from mottle.options import Size, without_none
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+Sides = int | tuple[int, int]
+"""One number, or (rows, columns)."""
+
+Range = tuple[float, float]
+"""The values of black and white."""
+
+
+def remembered(check: F) -> F:
+    """Cache what a function makes of positional options, since checking them outlasts a tiny picture's features."""
+    cached = lru_cache(maxsize=128, typed=True)(check)
+
+    @wraps(check)
+    def recall(*options: Any) -> Any:
+        try:
+            return cached(*options)
+        except TypeError:  # A list or array has no hash.
+            return check(*options)
+
+    return cast(F, recall)
+
+
+def checked_option(option: str, value: Any, kind: Any) -> Any:
+    """A value in the type that its option declares.
+
+    >>> checked_option("points", np.float32(8), int | None)
+    8
+    """
+    kind, optional = without_none(kind)
+    if value is None and optional:
+        return None
+    if kind is bool:
+        return checked_switch(option, value)
+    if kind is Size:
+        return Size(*checked_sides(option, value.shape if isinstance(value, Size) else value)[::-1])
+    if get_origin(kind) is Literal:
+        words = get_args(kind)
+        if np.isscalar(value) and value in words:
+            return words[words.index(value)]
+        raise unknown_name(option, str(value), map(str, words))
+    if kind is int and not is_whole(value):
+        raise OptionError(f"{option}={value!r} is not understood: give a whole number")
+    if kind is float and not is_finite(value):
+        raise OptionError(f"{option}={value!r} is not understood: give a finite number")
+    return kind(value)
+
+
+def is_finite(value: Any) -> bool:
+    """Whether a value is a number that a float can hold."""
+    return is_number(value) and abs(value if isinstance(value, int) else float(value)) <= sys.float_info.max
+
+
+def checked_switch(option: str, value: object) -> bool:
+    """Text is refused, since "false" would count as true."""
+    if not isinstance(value, (int, np.integer, np.bool_)) or value not in (0, 1):
+        raise OptionError(f"{option}={value!r} is not a switch: use True or False")
+    return bool(value)
+
+
+def checked_sides(option: str, size: Any, most: int = PICTURE_PIXELS) -> tuple[int, int]:
+    """Rows and columns, from one number or both.
+
+    >>> checked_sides("grid", 3), checked_sides("grid", [2, 5.0])
+    ((3, 3), (2, 5))
+    """
+    sides = [size] if type(size) is int else listed(size)
+    if len(sides) not in (1, 2):
+        raise OptionError(f"{option}={size} is not a size: give one number, or (rows, columns)")
+    return require_whole(option, sides[0], 1, most), require_whole(option, sides[-1], 1, most)
+
+
+def checked_range(value_range: Any) -> Range:
+    """Black and white as floats."""
+    ends = listed(value_range)
+    if len(ends) != 2 or not all(map(is_finite, ends)) or not 0 < float(ends[1]) - float(ends[0]) < np.inf:
+        raise OptionError(f"the range {value_range!r} is not usable: give two finite values, black first")
+    return float(ends[0]), float(ends[1])
+
+
+def listed(option: Any) -> list[Any]:
+    """The values of an option that takes one or several."""
+    if isinstance(option, np.ndarray):
+        return list(option.ravel().tolist())
+    return list(option) if isinstance(option, (list, tuple, range)) else [option]

@@ -1,0 +1,140 @@
+"""The mean colour, and the moments of each channel."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import cv2
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mottle.arrays import Array, Floats, Mask
+from mottle.descriptors.base import MapDescriptor
+from mottle.descriptors.cells import Cells
+from mottle.descriptors.colour.powers import mean_powers
+from mottle.descriptors.pixels import checked_image, kernel_ready
+from mottle.descriptors.single import describe_image
+from mottle.descriptors.spaces import CHANNELS, Space, as_bytes, converted, white_of
+from mottle.jit import kernel
+
+_HUE_SCALES = np.array([1 / 2, np.sqrt(3) / 2, 1, 1])
+_SCALES = np.ones(3)
+
+
+@dataclass(frozen=True)
+class MeanRGB(MapDescriptor):
+    """Mean red, green and blue, from 0 to 1."""
+
+    name: ClassVar[str] = "mean-rgb"
+    colour: ClassVar[bool] = True
+    usual_steps: ClassVar[str] = "max-side=256"
+
+    @property
+    def length(self) -> int:
+        return 3
+
+    def names(self) -> list[str]:
+        return list(CHANNELS["rgb"])
+
+    def describe(self, stack: Array, cells: Cells, mask: Mask | None = None) -> Floats:
+        return np.asarray(mean_powers(stack, 1, cells, mask)[0] / white_of(stack), np.float32)
+
+    def picture(self, image: Array) -> Array:
+        return np.full(image.shape, as_bytes(mean_rgb(image)))
+
+
+@dataclass(frozen=True)
+class ColorMoments(MapDescriptor):
+    """Mean, standard deviation and skew of each colour channel.
+
+    Skew is the cube root of the third central moment, after Stricker and Orengo (1995). Hue is an angle, so
+    it counts as two channels: the x and y of a vector that points to the hue and vanishes for greys.
+    """
+
+    name: ClassVar[str] = "color-moments"
+    colour: ClassVar[bool] = True
+
+    space: Space = "lab"
+
+    @property
+    def length(self) -> int:
+        return len(self.names())
+
+    def names(self) -> list[str]:
+        channels = ("hue_x", "hue_y", "saturation", "value") if self.space == "hsv" else CHANNELS[self.space]
+        return [f"{channel}_{moment}" for channel in channels for moment in ("mean", "deviation", "skew")]
+
+    def describe(self, stack: Array, cells: Cells, mask: Mask | None = None) -> Floats:
+        values = _with_hue_vector(stack) if self.space == "hsv" else converted(stack, self.space)
+        means = mean_powers(values, 3, cells, mask)
+        out = np.empty((*means.shape[1:4], 3 * means.shape[4]), np.float32)
+        scales = _HUE_SCALES if self.space == "hsv" else _SCALES
+        _fill_moments(means.reshape(3, -1), scales, white_of(stack), out.ravel())
+        return out
+
+    def picture(self, image: Array) -> Array:
+        """The three channels side by side."""
+        return np.hstack(list(np.moveaxis(converted(as_bytes(image), self.space), 2, 0)))
+
+
+def mean_rgb(
+    image: ArrayLike, *, mask: ArrayLike | None = None, value_range: tuple[float, float] | None = None
+) -> Floats:
+    """The mean red, green and blue, from 0 to 1, of the pixels where ``mask`` is true.
+
+    ``value_range`` gives black and white, if the image's type does not tell them.
+
+    >>> mean_rgb([[[255, 0, 0], [255, 255, 0]]]).tolist()
+    [1.0, 0.5, 0.0]
+    """
+    if (
+        mask is None
+        and value_range is None
+        and (pixels := checked_image(image)).dtype.char == "B"
+        and pixels.ndim == 3
+    ):
+        # For one picture nothing beats OpenCV's loop.
+        red, green, blue, _ = cv2.mean(pixels)
+        return np.array((red / 255, green / 255, blue / 255), np.float32)
+    return describe_image(MeanRGB.of(), image, value_range, mask)
+
+
+def color_moments(
+    image: ArrayLike,
+    space: Space = "lab",
+    *,
+    mask: ArrayLike | None = None,
+    value_range: tuple[float, float] | None = None,
+) -> Floats:
+    """The mean, standard deviation and skew of each channel in turn, as `ColorMoments` defines them.
+
+    >>> color_moments([[[255, 0, 0], [255, 255, 0]]], "rgb").tolist()
+    [1.0, 0.0, 0.0, 0.5, 0.5, 0.0, 0.0, 0.0, 0.0]
+    """
+    return describe_image(ColorMoments.of(space), image, value_range, mask)
+
+
+def _with_hue_vector(stack: Array) -> Array:
+    """Four channels: the hue vector's x and y, yet to be scaled, then saturation and value."""
+    out = np.empty((*stack.shape[:3], 4), np.int16 if stack.dtype == np.uint8 else np.float32)
+    _fill_hue_vector(kernel_ready(stack).ravel(), converted(stack, "hsv").ravel(), out.ravel())
+    return out
+
+
+@kernel
+def _fill_hue_vector(rgb: Array, hsv: Array, out: Array) -> None:
+    # Looking down the RGB cube's grey axis gives the hue's direction without trigonometry.
+    for at in range(len(out) // 4):
+        red, green, blue = np.float32(rgb[3 * at]), np.float32(rgb[3 * at + 1]), np.float32(rgb[3 * at + 2])
+        out[4 * at], out[4 * at + 1] = (red - green) + (red - blue), green - blue
+        out[4 * at + 2], out[4 * at + 3] = hsv[3 * at + 1], hsv[3 * at + 2]
+
+
+@kernel
+def _fill_moments(means: Array, scales: Array, white: int, out: Array) -> None:
+    for at in range(means.shape[1]):
+        mean, scale = means[0, at], scales[at % len(scales)]
+        variance = max(means[1, at] - mean * mean, 0.0)
+        skew = np.cbrt(means[2, at] - mean * (3 * variance + mean * mean))
+        out[3 * at] = mean / white * scale
+        out[3 * at + 1] = np.sqrt(variance) / white * scale
+        out[3 * at + 2] = skew / white * scale

@@ -1,0 +1,175 @@
+"""SURF's sums in windows that are turned to their dominant gradient.
+
+Both sizes of wavelet are computed once at every corner of a tile, and each window looks its samples up. A
+window's samples are ordered so that a vector holds one from each of the 16 cells.
+"""
+
+import numpy as np
+
+from mottle.arrays import Array, Floats, Integers
+from mottle.descriptors.dense.points import CELLS
+from mottle.descriptors.dense.sums import CHANNELS
+from mottle.descriptors.dense.tiles import Tile
+from mottle.descriptors.gradients import angle_of
+from mottle.descriptors.surf.wavelets import SAMPLES, STEPS, WEIGHTS, haar, half_side, integral_images
+from mottle.jit import kernel
+from mottle.vectors import LANES, at_least, load, repeat, store
+
+_SECTORS = 72
+_SWEEP = _SECTORS // 6
+_SECTORS_IN_RADIAN = _SECTORS / (2 * np.pi)
+_COMPASS_RADIUS = 6
+
+
+def _compass() -> Floats:
+    """Steps down and across to the samples that find the dominant gradient, and their weights."""
+    steps = np.indices((2 * _COMPASS_RADIUS + 1,) * 2).reshape(2, -1) - _COMPASS_RADIUS
+    steps = steps[:, (steps**2).sum(axis=0) < _COMPASS_RADIUS**2]
+    return np.ascontiguousarray([*steps, np.exp(-0.5 * (steps / 2) ** 2).prod(axis=0)])
+
+
+def _window() -> Floats:
+    """The same for a window's samples."""
+    by_cell = np.indices((SAMPLES, SAMPLES)).reshape(2, CELLS, -1, CELLS, SAMPLES // CELLS)
+    places = by_cell.transpose(0, 2, 4, 1, 3).reshape(2, -1)
+    return np.ascontiguousarray([*STEPS[places], WEIGHTS[places].prod(axis=0)])
+
+
+_COMPASS, _WINDOW = _compass(), _window()
+
+
+def sum_oriented(tile: Tile, window: int, values: Floats) -> None:
+    """Write into ``values`` the sums in turned windows, for a tile whose margin is ``half_side(window, 2)``."""
+    rows, columns = np.array(tile.rows.positions), np.array(tile.columns.positions)
+    corners = tile.rows.length + 1, tile.columns.length + 1
+    # The response after the last corner's stays zero, for samples outside the picture.
+    small, large = np.zeros((2, corners[0] * corners[1] + 1, 2), np.float32)
+    room = (
+        np.empty(SAMPLES**2, np.uint32),
+        np.empty((2, SAMPLES**2), np.float32),
+        np.empty((4, _SECTORS + _SWEEP)),
+    )
+    picture, row, column = tile.origin
+    margin = half_side(window, 2)
+    for index, integral in enumerate(integral_images(tile.pixels), picture):
+        _respond(integral, half_side(window), margin, small.ravel())
+        _respond(integral, margin, margin, large.ravel())
+        sums = np.empty((len(rows), len(columns), CHANNELS, LANES), np.float32)
+        _sum_windows(small, large, corners, rows, columns, window / SAMPLES, _COMPASS, _WINDOW, *room, sums)
+        target = values[index, row : row + len(rows), column : column + len(columns)]
+        target[:] = sums.swapaxes(2, 3).reshape(target.shape)
+
+
+@kernel
+def _respond(integral: Integers, half: int, margin: int, responses: Floats) -> None:
+    """Interleaved dx and dy at each corner inside the margin."""
+    width = integral.shape[1] - 2 * margin
+    for row in range(len(integral) - 2 * margin):
+        line = responses[2 * row * width :]
+        for column in range(width):
+            line[2 * column], line[2 * column + 1] = haar(integral, row + margin, column + margin, half)
+
+
+@kernel
+def _sample(
+    responses: Floats,
+    corners: tuple[int, int],
+    point: tuple[int, int],
+    turn: tuple[float, float, float],
+    pattern: Floats,
+    places: Array,
+    out: Floats,
+) -> None:
+    """The responses at the corners nearest a pattern's samples, under a scale, cosine and sine."""
+    (height, width), (y, x), (scale, cosine, sine) = corners, point, turn
+    count = pattern.shape[1]
+    for at in range(count):
+        down, across = pattern[0, at], pattern[1, at]
+        row = np.floor(y + scale * (across * sine + down * cosine)) + 1
+        column = np.floor(x + scale * (across * cosine - down * sine)) + 1
+        inside = (row >= 0) & (row < height) & (column >= 0) & (column < width)
+        places[at] = np.int32(row * width + column if inside else height * width)
+    for at in range(count):
+        place = places[at]
+        out[0, at], out[1, at] = responses[place, 0], responses[place, 1]
+
+
+@kernel
+def _direction(samples: Floats, compass: Floats, chosen: Array, sectors: Floats) -> tuple[float, float]:
+    """The cosine and sine of the longest sum of responses within any 60°."""
+    # Sectors are centred on the axes and diagonals, where many responses lie exactly.
+    for at in range(compass.shape[1]):
+        position = angle_of(samples[0, at], samples[1, at], True) * np.float32(_SECTORS_IN_RADIAN)
+        nearest = np.rint(position)
+        chosen[at] = np.int32(
+            nearest if abs(position - nearest) < np.float32(0.499) else np.float32(_SECTORS)
+        )
+    sectors.fill(0)
+    for at in range(compass.shape[1]):
+        dx, dy, sector = samples[0, at], samples[1, at], chosen[at]
+        if sector == _SECTORS:  # On an edge, or once round.
+            sector = np.uint32(round(np.arctan2(dy, dx) * _SECTORS_IN_RADIAN) % _SECTORS)
+        sectors[0, sector] += compass[2, at] * dx
+        sectors[1, sector] += compass[2, at] * dy
+    for axis in range(2):
+        for sector in range(_SWEEP):
+            sectors[axis, _SECTORS + sector] = sectors[axis, sector]
+        for first in range(_SECTORS):
+            total = 0.0
+            for sector in range(_SWEEP):
+                total += sectors[axis, first + sector]
+            sectors[2 + axis, first] = total
+    best, longest = 0, 0.0
+    for first in range(_SECTORS):
+        # Responses within 60° only lengthen each other, so the best sweep may start at one.
+        starts = (sectors[0, first] != 0) | (sectors[1, first] != 0)
+        length = np.sqrt(sectors[2, first] ** 2 + sectors[3, first] ** 2) * starts
+        best, longest = (first if length > longest else best), max(length, longest)
+    return (sectors[2, best] / longest, sectors[3, best] / longest) if longest else (1.0, 0.0)
+
+
+@kernel
+def _sum_cells(samples: Floats, sums: Floats, start: int) -> None:
+    """The eight sums of each cell, from ``start`` in ``sums``: dx's split by dy's sign, and then the reverse."""
+    count, zero, one = samples.shape[1], repeat(0), repeat(1)
+    for axis in range(2):
+        under = under_size = over = over_size = zero
+        for at in range(0, count, LANES):
+            value = load(samples, axis * count + at)
+            size = value * (at_least(value, zero) - at_least(zero, value))
+            is_over = at_least(load(samples, (1 - axis) * count + at), zero)
+            under, under_size = under + value * (one - is_over), under_size + size * (one - is_over)
+            over, over_size = over + value * is_over, over_size + size * is_over
+        place = start + 4 * axis * LANES
+        store(sums, place, under)
+        store(sums, place + LANES, under_size)
+        store(sums, place + 2 * LANES, over)
+        store(sums, place + 3 * LANES, over_size)
+
+
+@kernel
+def _sum_windows(
+    small: Floats,
+    large: Floats,
+    corners: tuple[int, int],
+    rows: Integers,
+    columns: Integers,
+    scale: float,
+    compass: Floats,
+    window: Floats,
+    places: Array,
+    samples: Floats,
+    sectors: Floats,
+    sums: Floats,
+) -> None:
+    for row in range(len(rows)):
+        for column in range(len(columns)):
+            point = rows[row], columns[column]
+            _sample(large, corners, point, (scale, 1.0, 0.0), compass, places, samples)
+            cosine, sine = _direction(samples, compass, places, sectors)
+            _sample(small, corners, point, (scale, cosine, sine), window, places, samples)
+            for at in range(window.shape[1]):
+                east, south, weight = samples[0, at], samples[1, at], window[2, at]
+                samples[0, at] = weight * (east * cosine + south * sine)
+                samples[1, at] = weight * (south * cosine - east * sine)
+            _sum_cells(samples, sums, (row * len(columns) + column) * CHANNELS * LANES)
