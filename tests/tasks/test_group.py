@@ -69,3 +69,12 @@ def test_agreement_on_public_sets(shared, name, required):
     known = agreement(name)[0]
     assert known >= required
     assert agreement(name, true_k=False)[0] >= 0.85 * known
+
+
+def test_one_texture_in_three_tints_is_grouped_by_tint():
+    tinted = [
+        (texture("blobs", n)[..., None] * np.roll([1, 0.8, 0.8], n)).astype(np.uint8) for n in range(24)
+    ]
+    groups = mottle.group(tinted).groups
+    assert len(set(groups)) == 3
+    assert (groups.reshape(8, 3) == groups[:3]).all()

@@ -159,3 +159,7 @@ def test_one_reference_for_each_real_material(shared):
     right = np.mean([label == path.parent.name for label, path in zip(matches.labels, asked, strict=True)])
     assert right > 0.6
     assert matches.probability.mean() == pytest.approx(right, abs=0.12)
+
+
+def test_a_blank_reference_that_everything_would_match_is_noted():
+    assert "blank" in mottle.match({"black": np.zeros((48, 48), np.uint8)}).intake.notes[-1]

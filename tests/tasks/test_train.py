@@ -175,3 +175,9 @@ def test_on_a_large_set_models_are_compared_on_a_sample_and_the_winner_is_scored
 def test_a_test_size_must_be_a_share(share):
     with pytest.raises(OptionError, match="no share"):
         mottle.train(*textures(2), test_size=share)
+
+
+@pytest.mark.parametrize("options", [{"classifier": None}, {"classifier": object()}, {"features": [3]}])
+def test_options_that_are_not_text_are_refused(options):
+    with pytest.raises(OptionError, match="is not text"):
+        mottle.train(*textures(2), **options)

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from mottle.errors import OptionError
+
 
 class Preset(NamedTuple):
     summary: str
@@ -51,3 +53,14 @@ PRESETS = {
         "+lbp:points=4,radius=2,mapping=raw,blur=1,sqrt,weight=1",
     ),
 }
+
+
+def is_auto(text: object, option: str = "features") -> bool:
+    """Whether an option's value leaves the choice to the task.
+
+    >>> is_auto(" Auto"), is_auto("lbp")
+    (True, False)
+    """
+    if not isinstance(text, str):
+        raise OptionError(f"{option}={text!r:.60} is not text: give a name with its options, or 'auto'")
+    return text.strip().lower() == "auto"

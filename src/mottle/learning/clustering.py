@@ -107,6 +107,8 @@ def choose_k(attempts: list[Attempt]) -> tuple[int, str]:
     scores = {each.k: each.silhouette for each in attempts if each.silhouette is not None}
     if not scores:
         return 1, "there is nothing to tell apart"
+    if len(scores) == 1:
+        return min(scores), "there are too few pictures to try any other number"
     best = max(scores, key=scores.__getitem__)
     k = min(
         each

@@ -20,13 +20,13 @@ _HALVED_SHARE = 0.03
 _PULL = 0.3
 """How far a copy moves towards the mean of its reference's copies, where those of other labels are less alike."""
 
-_COLOUR_SLACK = 2
+_COLOR_SLACK = 2
 """Copies understate how much colours vary, by about this factor more than they do for texture."""
 
 _PRIOR_COPIES = 2
 """A reference's drift is averaged with this many of the drift of all, since it may have few copies."""
 
-_LEAST_COLOUR_SHARE = 0.6
+_LEAST_COLOR_SHARE = 0.6
 _LEAST_DRIFT = 1e-7
 _TINY = 1e-12
 
@@ -42,7 +42,7 @@ class Copies:
     labels: Integers
     """Of each reference, in rising order."""
 
-    colour: Mask
+    color: Mask
     """Which columns describe colour."""
 
     @cached_property
@@ -67,7 +67,7 @@ class Copies:
 
     def subset(self, references: Mask) -> "Copies":
         rows = self.rows[references[self.owners]]
-        return Copies(rows, self.counts[references], self.labels[references], self.colour)
+        return Copies(rows, self.counts[references], self.labels[references], self.color)
 
     def drifts(self, measure: Callable[[Floats, Floats], Floats]) -> Floats:
         """For each reference, the mean of ``measure(its altered rows, its own row)``."""
@@ -120,7 +120,7 @@ class AdaptedLikeness(Likeness):
     mean of that in all columns and that in colour alone, which tells strangers better than either.
     """
 
-    centre: Annotated[Floats, "features"]
+    center: Annotated[Floats, "features"]
     exemplars: Annotated[Floats, "exemplars features"]
     """Less the centre, in a run for each reference."""
 
@@ -131,22 +131,22 @@ class AdaptedLikeness(Likeness):
     lift: float
     """Added to every product, as if the rows lay above the centre, so that one near it still has a direction."""
 
-    colour: Annotated[Mask, "features"]
+    color: Annotated[Mask, "features"]
     """The columns that describe colour; all of them if none does."""
 
     drifts: Annotated[Floats, "references"]
-    colour_drifts: Annotated[Floats, "references"]
+    color_drifts: Annotated[Floats, "references"]
 
     def __post_init__(self) -> None:
-        if min(self.drifts.min(), self.colour_drifts.min()) <= 0:
+        if min(self.drifts.min(), self.color_drifts.min()) <= 0:
             raise ValueError("its drifts are impossible")
         if self.counts.min() < 1 or sum(self.counts.tolist()) != len(self.exemplars) or self.lift <= 0:
             raise ValueError("its copies do not match its references")
 
     @classmethod
     def fit(cls, copies: Copies) -> "AdaptedLikeness":
-        centre = copies.rows.mean(axis=0)
-        exemplars = copies.rows - centre
+        center = copies.rows.mean(axis=0)
+        exemplars = copies.rows - center
         within = exemplars - _run_means(exemplars, copies.labels[copies.owners])
         sample = within[np.random.default_rng(SEED).permutation(len(within))[:_FITTED_ROWS]]
         axes = Projection.principal(sample, _DISCOUNTED_AXES).axes
@@ -158,14 +158,14 @@ class AdaptedLikeness(Likeness):
         # A lone label surrounds the centre, so directions say nothing. From high above, angles are distances.
         height = 0.1 if copies.labels[0] != copies.labels[-1] else 30
         lift = height * max(float(squares.mean()), _TINY)
-        colour, slack = (copies.colour, _COLOUR_SLACK) if copies.colour.any() else (~copies.colour, 1)
+        color, slack = (copies.color, _COLOR_SLACK) if copies.color.any() else (~copies.color, 1)
         drifts = copies.drifts(lambda altered, own: (altered - own) ** 2)
-        colour_drifts = slack * copies.drifts(lambda altered, own: (altered - own)[:, colour] ** 2)
-        return cls(centre, exemplars, copies.counts, discounts, lift, colour, drifts, colour_drifts)
+        color_drifts = slack * copies.drifts(lambda altered, own: (altered - own)[:, color] ** 2)
+        return cls(center, exemplars, copies.counts, discounts, lift, color, drifts, color_drifts)
 
     def compare(self, rows: Floats) -> tuple[Floats, Floats]:
         exemplars, squares, projections, lengths = self._prepared
-        ours, _, our_projections, our_lengths = self._measured(rows - self.centre)
+        ours, _, our_projections, our_lengths = self._measured(rows - self.center)
         products = ours @ exemplars.T
         closest = np.argmin(squares - 2 * products, axis=1)
         remoteness = self._remoteness(ours - exemplars[closest], closest)
@@ -177,20 +177,20 @@ class AdaptedLikeness(Likeness):
     def _remoteness(self, gaps: Floats, closest: Integers) -> Floats:
         references = np.searchsorted(np.cumsum(self.counts), closest, side="right")
         overall = np.sum(gaps**2, axis=1) / self.drifts[references]
-        in_colour = np.sum(gaps[:, self.colour] ** 2, axis=1) / self.colour_drifts[references]
+        in_color = np.sum(gaps[:, self.color] ** 2, axis=1) / self.color_drifts[references]
         # The same colours excuse another texture only so far.
-        return np.asarray(np.sqrt(overall * np.maximum(in_colour, _LEAST_COLOUR_SHARE * overall)))
+        return np.asarray(np.sqrt(overall * np.maximum(in_color, _LEAST_COLOR_SHARE * overall)))
 
     @cached_property
     def _prepared(self) -> tuple[Floats, Floats, Floats, Floats]:
         return self._measured(self.exemplars)
 
-    def _measured(self, centred: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+    def _measured(self, centered: Floats) -> tuple[Floats, Floats, Floats, Floats]:
         """Rows, their squares, projections and discounted lengths.
 
         They are float64 since BLAS rounds a row differently in different company, which float32 would show.
         """
-        rows = centred.astype(np.float64)
+        rows = centered.astype(np.float64)
         squares, projections = np.einsum("ij,ij->i", rows, rows), rows @ self.discounts
         lengths = np.sqrt(np.maximum(squares - np.sum(projections**2, axis=1), 0) + self.lift)
         return rows, squares, projections, lengths

@@ -1,10 +1,11 @@
 """The pairings of features and classifier that a user asks to compare."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from mottle.errors import OptionError
 from mottle.features.block import Block
+from mottle.features.presets import is_auto
 from mottle.features.spec import parse_spec
 from mottle.learning.classifiers import parse_classifier
 from mottle.learning.classifiers.base import Learner
@@ -43,8 +44,10 @@ class Plan:
 
     @classmethod
     def of(cls, features: str | Sequence[str], classifier: str | Sequence[str]) -> "Plan":
-        specs = _listed(features)
-        learners = [None if name is None else parse_classifier(name) for name in _listed(classifier)]
+        specs = _listed(features, "features")
+        learners = [
+            None if name is None else parse_classifier(name) for name in _listed(classifier, "classifier")
+        ]
         if not 0 < len(specs) * len(learners) <= ALTERNATIVES:
             raise OptionError(
                 f"that is {len(specs) * len(learners):,} models to compare: ask for 1 to {ALTERNATIVES:,}"
@@ -70,7 +73,10 @@ class Plan:
         )
 
 
-def _listed(texts: str | Sequence[str]) -> list[str | None]:
+def _listed(texts: str | Sequence[str], option: str) -> list[str | None]:
     """Each alternative once, with None for ``auto``."""
-    given = [each for text in ([texts] if isinstance(texts, str) else texts) for each in alternatives(text)]
-    return list(dict.fromkeys(None if text.strip().lower() == "auto" else text for text in given))
+    given = texts if isinstance(texts, Iterable) and not isinstance(texts, str) else [texts]
+    listed: list[str | None] = []
+    for text in given:
+        listed += [None] if is_auto(text, option) else alternatives(text)
+    return list(dict.fromkeys(listed))

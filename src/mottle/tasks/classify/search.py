@@ -27,7 +27,7 @@ from mottle.tasks.results import Intake
 _MIXING_ROWS = 1400
 _MIXING_ROWS_PER_CLASS = 12
 _MOST_MIXING_ROWS = 3000
-_COMPARED_WHOLE = 10_000
+_COMPARED_WHOLE = 6000
 _COMPARED_SAMPLE = 4000
 """Comparing costs 15 fits of every candidate, so with more rows than the first, it is done on this many."""
 

@@ -11,6 +11,7 @@ from mottle.features.copies import copy_sets
 from mottle.features.depth import Range
 from mottle.features.encoder import Encoder
 from mottle.features.extraction import Extracted, extract_all
+from mottle.features.presets import is_auto
 from mottle.features.recipe import Recipe
 from mottle.features.spec import parse_spec
 from mottle.images.inputs import Input, collect
@@ -50,7 +51,7 @@ def group(
     """
     if k is not None:
         k = require_whole("k", k, 1, GROUPS)
-    auto = features.strip().lower() == "auto"
+    auto = is_auto(features)
     features = _AUTO if auto else features
     recipe, pool = _fairly_weighted(features, value_range), Pool(workers, executor)
     collection = collect(images)

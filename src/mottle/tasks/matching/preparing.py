@@ -12,6 +12,7 @@ from mottle.errors import DataError, unknown_name
 from mottle.features.depth import Range
 from mottle.features.encoder import Encoder
 from mottle.features.extraction import Extracted, extract_all
+from mottle.features.presets import is_auto
 from mottle.features.preview import display_pixels
 from mottle.features.recipe import Recipe
 from mottle.features.spec import parse_spec
@@ -48,7 +49,7 @@ def prepare(
     """Read the references, describe altered copies of each, and calibrate on those."""
     if divergence not in (known := ("auto", *get_args(Divergence))):
         raise unknown_name("divergence", divergence, known)
-    if features.strip().lower() == "auto":
+    if is_auto(features):
         features = AUTO_FEATURES if divergence in ("auto", "adapted", "euclidean") else AUTO_HISTOGRAMS
     sources = sorted(collection.sources, key=lambda source: (natural_key(str(source.label)), source.label))
     recipe, sizing = _recipe_for(sources, features, value_range, pool)
@@ -61,6 +62,10 @@ def prepare(
     runs = _altered_runs(extracted, labels, pool)
     encoder = Encoder.fit(recipe, rows := np.concatenate(runs))
     rows = encoder.apply(rows)
+    if any(encoder.stages) and not rows.any():
+        intake += noted(
+            "The references are blank, so every picture matches them: give ones that show something."
+        )
     colour = np.repeat(
         [block.colour for block in recipe.blocks], [part.shape[1] for part in encoder.split(rows)]
     )
