@@ -12,6 +12,12 @@ FEATURE_LENGTH = 4_000_000
 MODEL_BYTES = 4 * 2**30
 """Bytes in a model file's arrays once unpacked."""
 
+MODEL_EXPANSION = 100
+"""Times its own size that a model file may take in memory, once that is more than `SMALL_MODEL_BYTES`."""
+
+SMALL_MODEL_BYTES = 2**28
+"""Bytes that a model file may take in memory, however small the file."""
+
 BLOCKS = 256
 """Descriptors joined in one spec."""
 

@@ -15,7 +15,8 @@ import numpy as np
 
 from mottle.arrays import Array, Floats, Integers, Mask
 
-_DTYPE_KINDS = {Floats: "f", Integers: "iu", Mask: "b", Array: "fiub"}
+_WHOLE = np.typecodes["AllInteger"]
+_TYPE_CODES = {Floats: "fd", Integers: _WHOLE, Mask: "?", Array: f"fd?{_WHOLE}"}
 
 
 def pack(value: Any, arrays: dict[str, Array], path: str = "model") -> Any:
@@ -86,7 +87,7 @@ def _expect(value: Any, *kinds: type) -> Any:
 
 
 def _checked(array: Array, kind: Any, names: list[str], axes: dict[str, int]) -> Array:
-    if array.dtype.kind not in _DTYPE_KINDS[kind] or not array.dtype.isnative or array.ndim != len(names):
+    if array.dtype.char not in _TYPE_CODES[kind] or not array.dtype.isnative or array.ndim != len(names):
         raise TypeError(f"an array of {array.dtype} and shape {array.shape} stands for ({', '.join(names)})")
     for name, length in zip(names, array.shape, strict=True):
         if length != (int(name) if name.isdigit() else axes.setdefault(name, length)):

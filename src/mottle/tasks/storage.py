@@ -17,12 +17,13 @@ import numpy as np
 from mottle import __version__
 from mottle.arrays import Array
 from mottle.errors import ModelFileError
-from mottle.limits import MODEL_BYTES
+from mottle.limits import MODEL_BYTES, MODEL_EXPANSION, SMALL_MODEL_BYTES
 from mottle.outputs import replacing
 from mottle.tasks.packing import pack, unpack
 
 FORMAT_VERSION = 1
 _HEADER = "mottle"
+_PARSED_JSON_GROWTH = 32
 _KINDS = {
     "classifier": "mottle.tasks.classify.model:Classifier",
     "references": "mottle.tasks.matching.model:References",
@@ -59,7 +60,7 @@ class Model(ABC):
 
     def write(self, stream: BinaryIO) -> None:
         """Write the model file's bytes."""
-        arrays: dict[str, Array] = {}
+        arrays: dict[str, Any] = {}
         header = {
             "format": FORMAT_VERSION,
             "kind": self.kind,
@@ -69,8 +70,12 @@ class Model(ABC):
         if (size := sum(array.nbytes for array in arrays.values())) > MODEL_BYTES:
             raise ModelFileError(f"the model takes {_over_limit(size)}: use shorter features")
         arrays = {_HEADER: np.frombuffer(json.dumps(header, allow_nan=False).encode(), np.uint8), **arrays}
-        write: Any = np.savez_compressed if self.compressed else np.savez
-        write(stream, **arrays)
+        if self.compressed:
+            np.savez_compressed(small := io.BytesIO(), **arrays)
+            if not _swells(zipfile.ZipFile(small), small):
+                stream.write(small.getbuffer())
+                return
+        np.savez(stream, **arrays)
 
     def to_bytes(self) -> bytes:
         """The model file's content."""
@@ -98,10 +103,14 @@ def read_model(stream: BinaryIO, file: Path) -> Model:
         raise _foreign(file)
     try:
         with zipfile.ZipFile(stream) as archive:
+            _check_sizes(file, archive, stream)
             return _read(file, archive)
+    except MemoryError:
+        raise ModelFileError(f"{file} needs more memory than is free: it is damaged, or too large") from None
     except DAMAGE as error:
+        cause = f"{error} is missing or unknown" if isinstance(error, KeyError) else error
         raise ModelFileError(
-            f"{file} is damaged ({error}): restore it from a copy, or make it again"
+            f"{file} is damaged ({cause}): restore it from a copy, or make it again"
         ) from None
 
 
@@ -113,12 +122,24 @@ def load_as(kind: type[M], model: "Model | str | PathLike[str]") -> M:
     return loaded
 
 
+def _check_sizes(file: Path, archive: zipfile.ZipFile, stream: BinaryIO) -> None:
+    if f"{_HEADER}.npy" not in archive.namelist():
+        raise _foreign(file)
+    if (size := sum(member.file_size for member in archive.infolist())) > MODEL_BYTES:
+        raise ModelFileError(f"{file} unpacks to {_over_limit(size)}")
+    if _swells(archive, stream):
+        raise ValueError(f"it unpacks to over {MODEL_EXPANSION} times its size")
+
+
+def _swells(archive: zipfile.ZipFile, stream: BinaryIO) -> bool:
+    """Whether a small file would fill much memory. mottle leaves such a model uncompressed."""
+    size = sum(member.file_size for member in archive.infolist())
+    size += _PARSED_JSON_GROWTH * archive.getinfo(f"{_HEADER}.npy").file_size
+    return size > max(SMALL_MODEL_BYTES, MODEL_EXPANSION * stream.seek(0, io.SEEK_END))
+
+
 def _read(file: Path, archive: zipfile.ZipFile) -> Model:
     members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
-    if _HEADER not in members:
-        raise _foreign(file)
-    if (size := sum(member.file_size for member in members.values())) > MODEL_BYTES:
-        raise ModelFileError(f"{file} unpacks to {_over_limit(size)}")
     header = json.loads(read_member(archive, members.pop(_HEADER)).tobytes())
     if header["format"] > FORMAT_VERSION:
         raise ModelFileError(
@@ -133,6 +154,8 @@ def _read(file: Path, archive: zipfile.ZipFile) -> Model:
 
 def read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Array:
     """One array of an ``.npz``, after checking that it is no larger than the archive says."""
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):  # Others unpack without bound.
+        raise ValueError(f"{member.filename} is compressed in a way that NumPy never uses")
     with archive.open(member) as stream:
         np.lib.format.read_magic(stream)
         shape, _, dtype = np.lib.format.read_array_header_1_0(stream)

@@ -1,0 +1,127 @@
+"""The files in tests/stored: how each was made from generated pictures, and what is asked of it.
+
+Every later mottle must read them and give the same answers, so they are never made again. To keep a file of
+a new kind or format, add a maker and run ``python -m tests.samples``, which writes only those that are missing.
+"""
+
+import json
+from contextlib import chdir
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+import mottle
+from mottle.features.recipe import Recipe
+from mottle.parallel import Pool
+from mottle.tasks.extractor import Extractor
+from tests.pictures import KINDS, save, texture
+
+STORED = Path(__file__).resolve().with_name("stored")
+LABELS = [kind for kind in KINDS for _ in range(4)]
+
+
+def tinted(kind, seed, shape=(64, 64)):
+    grey = texture(kind, seed, shape)
+    return np.dstack([grey, grey // 2 + 10 * KINDS.index(kind) + 3 * (seed % 7), 255 - grey])
+
+
+def pictures(count=4, first=0):
+    return [tinted(kind, first + n) for kind in KINDS for n in range(count)]
+
+
+def bands(seed):
+    return np.hstack([tinted(kind, seed, (96, 64)) for kind in KINDS])
+
+
+def _classifier(features, classifier, path):
+    mottle.train(pictures(), LABELS, features=features, classifier=classifier).save(path)
+
+
+def _references(features, path):
+    mottle.match(dict(zip(KINDS, pictures(1), strict=True)), features=features).save(path)
+
+
+def _groups(features, path):
+    mottle.group(pictures(), 3, features=features).save(path)
+
+
+def _faces(features, path):
+    faces = mottle.Faces(features=features)
+    for kind in KINDS[:2]:
+        faces.enroll([tinted(kind, 0)], kind, cropped=True)
+    faces.save(path)
+
+
+def _segmentation(path):
+    mottle.texture_map(bands(0), k=3, features="lbp:sqrt+color-moments:standardize").save(path)
+
+
+def _extractor(path):
+    Extractor.fit(pictures(), Recipe.of("lbp:standardize,pca=3", None), Pool(1))[0].save(path)
+
+
+def _features(path):
+    with TemporaryDirectory() as folder, chdir(folder):
+        files = [save(Path(f"{n}.png"), picture) for n, picture in enumerate(pictures(2))]
+        mottle.save_features(files, path, "lbp:sqrt,weight=1+mean-rgb:standardize")
+
+
+MAKERS = {
+    "ridge.mottle": partial(_classifier, "lbp:sqrt,weight=1+clbp:parts=sm,blur=1+ltp:channel=rgb", "ridge"),
+    "svm.mottle": partial(_classifier, "var+lbp-var+mrelbp:pca=4+lpq:pca=4", "svm"),
+    "logistic.mottle": partial(_classifier, "glcm:standardize+gabor:standardize+covariance", "logistic"),
+    "knn.mottle": partial(_classifier, "hog:size=32+lbp:mapping=u2,grid=2,light=tan-triggs", "knn"),
+    "elm.mottle": partial(_classifier, "mean-rgb:standardize+color-moments+color-histogram", "elm:hidden=16"),
+    "lda.mottle": partial(_classifier, "gray:size=4+rgb:size=4+hsv:size=4", "lda"),
+    "linear-svm.mottle": partial(
+        _classifier, "sift:size=32,pool=fisher,words=2+surf:size=32,pool=bow,words=4,sqrt", "linear-svm"
+    ),
+    "references-plain.mottle": partial(_references, "uniform-lbp"),
+    "references-adapted.mottle": partial(_references, "lbp:sqrt,weight=1+color-moments:standardize"),
+    "groups-plain.mottle": partial(_groups, "mean-rgb"),
+    "groups-auto.mottle": partial(_groups, "auto"),
+    "faces-lbph.mottle": partial(_faces, "lbph"),
+    "faces-elastic.mottle": partial(_faces, "elastic"),
+    "segmentation.mottle": _segmentation,
+    "extractor.mottle": _extractor,
+    "features.npz": _features,
+}
+MODELS = [name for name in MAKERS if name.endswith(".mottle")]
+
+
+def answers(path):
+    """What a file says of some new pictures, as lists of plain values."""
+    queries = pictures(1, first=40)
+    if path.suffix == ".npz":
+        table = mottle.similar(queries[0], path).table
+        return {
+            "name": [Path(name).name for name in table["path"]],
+            "distance": list(map(float, table["distance"])),
+        }
+    model = mottle.load(path)
+    json.dumps(model.info(), allow_nan=False)
+    if model.kind == "extractor":
+        return {"values": model.transform(queries, Pool(1)).ravel().tolist()}
+    if model.kind == "segmentation":
+        return {
+            "labels": mottle.texture_map(bands(40), model=model, workers=1)
+            .pictures[0]
+            .labels.ravel()
+            .tolist()
+        }
+    result = model.predict(queries, workers=1, **({"cropped": True} if model.kind == "faces" else {}))
+    found = {
+        name: np.asarray(column).tolist() for name, column in result.table.columns.items() if name != "path"
+    }
+    if model.kind != "faces":
+        found["probabilities"] = result.probabilities.ravel().tolist()
+    return found
+
+
+if __name__ == "__main__":
+    for name, make in MAKERS.items():
+        if not (file := STORED / name).exists():
+            make(file)
+            file.with_suffix(".json").write_text(json.dumps(answers(file)) + "\n")
