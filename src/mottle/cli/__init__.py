@@ -1,81 +1,20 @@
 """The command line. It parses, calls the library and prints; heavy imports wait until a command runs."""
 
-import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-from cyclopts import App, CycloptsError, Parameter
-
-from mottle import __version__
-from mottle.cli import classify, faces, features, group, mapping, match, models, similar
-from mottle.cli.common import resources
-from mottle.cli.console import messages_shown, say
-from mottle.errors import MottleError, OptionError
-
-FAILED, WRONG_CALL, INTERRUPTED = 1, 2, 130
-
-app = App(
-    name="mottle",
-    help="Classify, match, recognise, group and map images with classical features.",
-    version=__version__,
-    default_parameter=Parameter(negative=(), show_default=False),
-    suppress_keyboard_interrupt=False,
-    result_action="return_value",
-    help_format="plaintext",
-)
-_COMMANDS: list[Callable[..., int]] = [
-    classify.demo,
-    classify.train,
-    classify.evaluate,
-    models.predict,
-    match.match,
-    similar.similar,
-    group.group,
-    mapping.map,
-    features.features,
-    features.show,
-    models.info,
-]
-for _order, _command in enumerate(_COMMANDS):
-    app.command(_command, sort_key=_order)
-faces.app.sort_key = _COMMANDS.index(group.group) + 0.5
-app.command(faces.app)
-app.register_install_completion_command()
+from mottle.cli.streams import prepare_streams
+from mottle.interrupts import run_and_exit
 
 
 def run(arguments: Sequence[str]) -> int:
     """Run one command, and return its exit status."""
-    try:
-        with messages_shown(), resources:
-            status = int(app(arguments, exit_on_error=False) or 0)
-        if {*arguments[:1]} & {"features", "show"} and {*arguments} & {*app.help_flags}:
-            from mottle.features.catalogue import catalogue  # Too slow to import for every command's help.
+    from mottle.cli import commands  # Only now, so that Ctrl-C is handled while the parser loads.
 
-            print(catalogue())
-        return status
-    except CycloptsError:
-        return WRONG_CALL
-    except MottleError as error:
-        say(f"Error: {error}")
-        return WRONG_CALL if isinstance(error, OptionError) else FAILED
-    except MemoryError:
-        say("Error: out of memory: use shorter features, fewer workers or fewer pictures")
-        return FAILED
-    except KeyboardInterrupt:
-        say("Interrupted.")
-        return INTERRUPTED
+    return commands.run(arguments)
 
 
 def main() -> None:
     """The entry point."""
-    # A file's name need not be valid text, and must come out as it went in.
-    sys.stdout.reconfigure(errors="surrogateescape")  # type: ignore[union-attr]
-    try:
-        status = run(sys.argv[1:])
-        sys.stdout.flush()
-    except BrokenPipeError:  # As in `mottle predict ... | head`.
-        status = 0
-    # Every output is closed by now. Unloading the libraries would add a fifth of a second, and after
-    # Ctrl-C the interpreter would wait for its threads.
-    sys.stderr.flush()
-    os._exit(status)
+    prepare_streams()
+    run_and_exit(lambda: run(sys.argv[1:]))

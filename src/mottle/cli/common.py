@@ -17,7 +17,7 @@ from mottle.errors import OptionError
 if TYPE_CHECKING:
     from mottle.tasks.results import Result
 
-DONE, DONE_IN_PART = 0, 3
+DONE, FAILED, WRONG_CALL, DONE_IN_PART = range(4)
 resources = ExitStack()
 """What a command holds until it ends."""
 

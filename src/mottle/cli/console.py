@@ -4,7 +4,7 @@ import logging
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
@@ -23,7 +23,8 @@ def visible(text: object) -> str:
 
 
 def say(message: str) -> None:
-    print(visible(message), file=sys.stderr)
+    with suppress(OSError):  # The work goes on when nobody is listening.
+        print(visible(message), file=sys.stderr, flush=True)
 
 
 def print_table(table: "Table") -> None:
@@ -89,12 +90,10 @@ class _Messages(logging.Handler):
             self.clear()
             columns = (
                 rich.TextColumn("{task.description}", markup=False),
-                *(
-                    rich.BarColumn(),
-                    rich.MofNCompleteColumn(),
-                    rich.TimeElapsedColumn(),
-                    rich.TimeRemainingColumn(),
-                ),
+                rich.BarColumn(),
+                rich.MofNCompleteColumn(),
+                rich.TimeElapsedColumn(),
+                rich.TimeRemainingColumn(),
             )
             self._bar = rich.Progress(
                 *columns, console=console.Console(stderr=True), transient=True, redirect_stdout=False

@@ -22,7 +22,7 @@ from mottle.arrays import Array
 from mottle.errors import OutputError, PictureError
 from mottle.images.decode import read_picture
 from mottle.images.sources import Source
-from mottle.outputs import check_output
+from mottle.outputs import atomically, check_output
 from mottle.tasks.classify.results import Training
 from mottle.tasks.classify.training import train
 
@@ -90,9 +90,5 @@ def _already_written(path: Path, pixels: Array) -> bool:
 
 
 def _write(path: Path, pixels: Array) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("xb") as stream:
-            Image.fromarray(pixels).save(stream, "png")
-    except OSError as error:
-        raise OutputError(f"cannot write {path}: {error.strerror}. Choose another folder") from error
+    with atomically(path) as temporary:
+        Image.fromarray(pixels).save(temporary)

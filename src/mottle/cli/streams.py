@@ -1,0 +1,38 @@
+"""Makes the standard streams safe to print to, wherever the caller has pointed them."""
+
+import io
+import os
+import sys
+from typing import Any
+
+from mottle.errors import OutputError
+
+_OUTPUT, _ERROR = 1, 2
+
+
+class _Output(io.FileIO):
+    def write(self, data: Any, /) -> int:
+        try:
+            return super().write(data)
+        except BrokenPipeError:  # As in `mottle predict ... | head`: the reader has all that it wants.
+            return len(data)
+        except OSError as error:
+            raise OutputError(
+                f"cannot write to standard output: {error.strerror}. Send it somewhere else"
+            ) from None
+
+
+def prepare_streams() -> None:
+    # A closed stream's number would go to the next file opened, and whatever was printed would go with it.
+    # Opened for reading, standard output still refuses a table, which must not vanish in silence.
+    if sys.stdout is None:
+        os.dup2(os.open(os.devnull, os.O_RDONLY), _OUTPUT)
+    if sys.stderr is None:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), _ERROR)
+        sys.stderr = os.fdopen(_ERROR, "w", errors="backslashreplace")
+    if os.isatty(_OUTPUT):
+        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    else:
+        # UTF-8 in any locale, like a saved table. A file's name that is not text comes out as it went in.
+        output = io.BufferedWriter(_Output(_OUTPUT, "w", closefd=False))
+        sys.stdout = io.TextIOWrapper(output, "utf-8", "surrogateescape")

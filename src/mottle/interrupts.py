@@ -1,0 +1,82 @@
+"""Ends a command promptly when it is told to stop, and leaves nothing half-written.
+
+Python acts on a signal only between bytecodes, so one long call into BLAS, LIBSVM or a kernel would delay
+Ctrl-C until it returned. The signal also wakes a thread, which ends the process if the command has not.
+"""
+
+import os
+import signal
+import socket
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NoReturn
+
+INTERRUPTED = 130
+_GRACE_SECONDS = 0.3
+_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+_SHOW_CURSOR_ON_A_CLEAR_LINE = b"\r\x1b[2K\x1b[?25h"
+
+_unfinished: set[Path] = set()
+_ending = threading.Lock()
+
+
+@contextmanager
+def unfinished(path: Path) -> Iterator[None]:
+    """Mark a file for deletion, should the process be ended before the block is left."""
+    _unfinished.add(path)
+    try:
+        if _ending.locked():  # The files may have been deleted already, so no other may be started.
+            raise KeyboardInterrupt
+        yield
+    finally:
+        _unfinished.discard(path)
+
+
+def run_and_exit(command: Callable[[], int]) -> NoReturn:
+    """End the process with a command's status, or with `INTERRUPTED`. For the main thread of a program."""
+    told_to_stop = False
+
+    def unwind(*_: object) -> None:
+        nonlocal told_to_stop
+        if not told_to_stop:  # A second Ctrl-C must not break off the tidying up.
+            told_to_stop = True
+            sys.unraisablehook = lambda _: None  # It may be raised in a callback from C, and be lost.
+            raise KeyboardInterrupt
+
+    woken, waker = socket.socketpair()
+    waker.setblocking(False)
+    signal.set_wakeup_fd(waker.fileno(), warn_on_full_buffer=False)
+    threading.Thread(target=_watch, args=[woken], name="mottle-interrupts", daemon=True).start()
+    try:
+        for number in _SIGNALS:
+            if signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
+                signal.signal(number, unwind)
+        status = command()
+        if not told_to_stop:
+            # Every output is closed by now, and unloading the libraries would add a fifth of a second.
+            os._exit(status)
+    except BaseException:
+        if not told_to_stop:  # Otherwise it is the interruption, perhaps disguised as an ImportError.
+            raise
+    _end()
+
+
+def _watch(woken: socket.socket) -> None:
+    while woken.recv(1)[0] not in _SIGNALS:
+        pass
+    time.sleep(_GRACE_SECONDS)
+    _end()
+
+
+def _end() -> NoReturn:
+    _ending.acquire()
+    for path in _unfinished.copy():
+        with suppress(OSError):
+            path.unlink()
+    with suppress(OSError):  # Not through sys.stderr, whose lock another thread may hold.
+        os.write(2, _SHOW_CURSOR_ON_A_CLEAR_LINE * os.isatty(2) + b"Interrupted.\n")
+    os._exit(INTERRUPTED)
