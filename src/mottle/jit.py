@@ -8,15 +8,19 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.core.compiler_lock import global_compiler_lock
+
+from mottle.kernel_cache import KernelCache
+from mottle.parallel import fork_safe
 
 F = TypeVar("F", bound=Callable[..., Any])
+fork_safe(global_compiler_lock)
 
 
 def _compiled(function: F, **options: Any) -> F:
     dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
-    # Numba raises when it finds no writable cache folder; such an install compiles in each process.
-    with suppress(RuntimeError):
-        dispatcher.enable_caching()
+    with suppress(RuntimeError):  # With nowhere to keep its kernels, each process compiles them.
+        dispatcher._cache = KernelCache(function)
     return cast(F, dispatcher)
 
 

@@ -10,10 +10,11 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar
 
-from mottle.errors import require_between
+from mottle.errors import require_whole
 
 T = TypeVar("T")
 R = TypeVar("R")
+L = TypeVar("L", bound=Any)
 _IN_FLIGHT_PER_WORKER = 3
 
 
@@ -30,7 +31,8 @@ class Pool:
     executor: Executor | None = None
 
     def __post_init__(self) -> None:
-        require_between("workers", self.size, 1, 4096)
+        if self.workers is not None:
+            object.__setattr__(self, "workers", require_whole("workers", self.workers, 1, 4096))
 
     @property
     def size(self) -> int:
@@ -62,6 +64,13 @@ class Pool:
                 executor.shutdown(wait=False)
 
 
+def fork_safe(lock: L) -> L:
+    """Make a fork wait for a module's lock. A child that inherited it locked could never take it."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+    return lock
+
+
 @cache
 def _blas() -> Any:
     import scipy.linalg  # noqa: F401 - it brings a BLAS of its own, which must be loaded to be found
@@ -70,7 +79,7 @@ def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
-_blas_lock = threading.Lock()
+_blas_lock = fork_safe(threading.Lock())
 _blas_limits: list[Any] = []
 
 

@@ -1,0 +1,133 @@
+"""Keeps compiled kernels between runs, and never gives back a stale one.
+
+Numba's own cache looks only at the file that defines a kernel, though helpers and constants from other files
+are compiled into it. It also writes an index before the code that the index names, so an interrupted or
+concurrent run can pair them wrongly. Here each compiled kernel is one file, which says what it was made from.
+"""
+
+import hashlib
+import os
+import pickle
+import re
+import stat
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, ClassVar
+
+import llvmlite
+import numba
+import numpy as np
+from numba.core import caching, config, serialize
+
+from mottle.interrupts import unfinished
+
+_ROOT = Path(__file__).parents[1]
+_IMPORT = re.compile(rb"^from (mottle[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+
+
+@cache
+def _source(module: str) -> bytes:
+    """Empty if there is no such module."""
+    path = _ROOT.joinpath(*module.split("."))
+    for file in (path / "__init__.py", path.with_suffix(".py")):
+        with suppress(OSError):
+            return file.read_bytes()
+    return b""
+
+
+@cache
+def _imports(module: str) -> set[str]:
+    found = set()
+    for origin, names in _IMPORT.findall(_source(module)):
+        found.add(origin.decode())
+        found.update(f"{origin.decode()}.{name.decode()}" for name in re.findall(rb"\w+", names))
+    return {name for name in found if _source(name)}
+
+
+@cache
+def _source_digest(module: str) -> str:
+    """Of a module and all of mottle's modules that it imports, however indirectly."""
+    reached = {module}
+    while more := set().union(*map(_imports, reached)) - reached:
+        reached |= more
+    return hashlib.sha256(b"\0".join(map(_source, sorted(reached)))).hexdigest()
+
+
+def _private_folder() -> Path | None:
+    """A temporary folder that is this user's alone. Whoever can write a cached kernel can run code."""
+    if hasattr(os, "getuid"):
+        with suppress(OSError):
+            folder = Path(tempfile.gettempdir(), f"mottle-kernels-{os.getuid()}")
+            folder.mkdir(mode=0o700, exist_ok=True)
+            own, parent = folder.lstat(), folder.parent.stat()
+            others_can_swap_it = parent.st_mode & 0o022 and not parent.st_mode & stat.S_ISVTX
+            closed = stat.S_ISDIR(own.st_mode) and not own.st_mode & 0o077
+            if closed and own.st_uid == os.getuid() and not others_can_swap_it:
+                return folder
+    return None
+
+
+class _PrivateLocator(caching.InTreeCacheLocator):
+    """The last resort, for a read-only install and no writable home."""
+
+    def get_cache_path(self) -> str:
+        folder = _private_folder()
+        if folder is None:
+            raise PermissionError("there is no private temporary folder")
+        return str(folder / self.get_suitable_cache_subpath(self._py_file))  # type: ignore[no-untyped-call]
+
+
+class _Places(caching.CompileResultCacheImpl):
+    _locator_classes: ClassVar[list[Any]] = [*caching.CacheImpl._locator_classes, _PrivateLocator]  # type: ignore[misc]
+
+
+class _Files:
+    """Stands in for Numba's index and data files. A key is a signature, a processor and the bytecode."""
+
+    def __init__(self, folder: Path, function: Callable[..., Any]) -> None:
+        self._folder = folder
+        self._name = f"{function.__module__}.{function.__name__}"
+        self._origin = (
+            _source_digest(function.__module__),
+            numba.__version__,
+            llvmlite.__version__,
+            np.__version__,
+        )
+
+    def load(self, key: Any) -> Any:
+        # Unpickling a damaged file raises anything. The kernel is then compiled again.
+        with suppress(Exception), self._path(key).open("rb") as stream:
+            if pickle.load(stream) == self._origin and pickle.load(stream) == key:
+                return pickle.load(stream)
+        return None
+
+    def save(self, key: Any, compiled: Any) -> None:
+        path = self._path(key)
+        temporary = path.with_suffix(f".{os.urandom(8).hex()}")
+        with unfinished(temporary):
+            try:
+                temporary.write_bytes(b"".join(map(serialize.dumps, (self._origin, key, compiled))))
+                temporary.replace(path)
+            finally:
+                temporary.unlink(missing_ok=True)
+
+    def _path(self, key: Any) -> Path:
+        variant = hashlib.sha256(repr((key, bool(config.BOUNDSCHECK))).encode()).hexdigest()[:16]  # type: ignore[attr-defined]
+        return self._folder / f"{self._name}.{variant}.nbc"
+
+
+class KernelCache(caching.FunctionCache):
+    """Raises RuntimeError if no safe folder can be written."""
+
+    _impl_class: Any = _Places
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)  # type: ignore[no-untyped-call]
+        self._cache_file: Any = _Files(Path(self.cache_path), function)
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError):  # A full disk costs only the next run's time.
+            super().save_overload(sig, data)  # type: ignore[no-untyped-call]

@@ -1,0 +1,63 @@
+"""Compiled kernels are kept wherever that is safe, and only while they are current."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import mottle
+
+PROBE = """
+from mottle.jit import kernel
+from mottle.probe_middle import VALUE
+
+@kernel
+def value():
+    return VALUE
+"""
+
+
+@pytest.fixture
+def package(tmp_path):
+    """A copy of mottle with a kernel whose constant comes from two imports away."""
+    copy = tmp_path / "mottle"
+    shutil.copytree(Path(mottle.__file__).parent, copy, ignore=shutil.ignore_patterns("__pycache__"))
+    (copy / "probe.py").write_text(PROBE)
+    (copy / "probe_middle.py").write_text("from mottle.probe_far import (\n    VALUE,\n)\n")
+    (copy / "probe_far.py").write_text("VALUE = 1\n")
+    return copy
+
+
+def probed(package, **variables):
+    """The kernel's value in a new process, and whether it came from the cache."""
+    script = "from mottle.probe import value; print(value(), len(value.stats.cache_hits))"
+    environment = os.environ | {"NUMBA_CACHE_DIR": "", "NUMBA_BOUNDSCHECK": "0"} | variables
+    printed = subprocess.check_output(
+        [sys.executable, "-B", "-c", script], cwd=package.parent, env=environment
+    )
+    return tuple(map(int, printed.split()))
+
+
+def test_a_kernel_is_compiled_again_only_if_it_would_differ(package):
+    assert probed(package) == (1, False)
+    (package / "palette.py").write_text("# The kernel does not use this.")
+    assert probed(package) == (1, True)
+    (package / "probe_far.py").write_text("VALUE = 2\n")
+    assert probed(package) == (2, False)
+    [kept] = package.rglob("*.nbc")
+    kept.write_bytes(kept.read_bytes()[:-100])
+    assert probed(package) == (2, False)
+    assert probed(package, NUMBA_BOUNDSCHECK="1") == (2, False)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a home and permissions as on Linux")
+def test_a_read_only_install_uses_a_temporary_folder_only_if_it_is_private(package, tmp_path):
+    (package / "__pycache__").touch()  # Unlike permissions, this stops root too.
+    homeless = {"HOME": os.devnull, "XDG_CACHE_HOME": os.devnull, "TMPDIR": str(tmp_path)}
+    assert probed(package, **homeless) == (1, False)
+    assert probed(package, **homeless) == (1, True)
+    (tmp_path / f"mottle-kernels-{os.getuid()}").chmod(0o777)
+    assert probed(package, **homeless) == (1, False)
