@@ -5,14 +5,22 @@ BIN := $(VENV)/bin
 PINS = $(shell $(BIN)/python -c 'import sys; print("-c constraints.txt" * (sys.version_info < (3, 12)))')
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check $(PINS)
 OPENCV = $(shell $(BIN)/python -c 'from importlib.metadata import version; print(version("opencv-python-headless"))')
+KERNEL_TESTS := tests/descriptors tests/learning tests/compat tests/features tests/test_damaged_models.py
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test test-bounds test-install lint benchmark
 
 demo: $(VENV)/.plain
 	$(BIN)/mottle demo
 
 test: $(VENV)/.contrib
 	$(BIN)/python -m pytest -n auto
+
+# Kernels do not check their indices. Here they do, so that a stray one fails a test.
+test-bounds: $(VENV)/.contrib
+	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m pytest -n auto $(KERNEL_TESTS)
+
+test-install:
+	.ci/install wheel git newest
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
