@@ -1,5 +1,6 @@
 import json
 import shutil
+from contextlib import suppress
 from pathlib import Path
 from typing import get_args
 
@@ -12,6 +13,7 @@ from hypothesis.extra.numpy import arrays
 from pyarrow import parquet
 
 from mottle import extract, save_features, similar
+from mottle.errors import MottleError
 from mottle.learning.distances import Distance
 from mottle.tasks.stores import encoding
 from mottle.tasks.stores.scanning import distances_to
@@ -154,6 +156,22 @@ def test_a_damaged_file_never_gives_a_wrong_answer(mottle, suffix):
                 assert [row["distance"] for row in outcome.rows] == [row["distance"] for row in expected]
             else:
                 assert "Error: " in outcome.err
+
+
+@pytest.mark.parametrize("name", ["f.npz", "f.parquet", "f.csv", "f.csv.mottle"])
+def test_any_splice_gives_the_same_distances_or_an_error(name):
+    store = name.removesuffix(".mottle")
+    save_features("data", store, "lbp")
+    whole, expected = Path(name).read_bytes(), similar(QUERY, store).distances.tolist()
+
+    @seed(0)
+    @given(st.integers(0, len(whole)), st.integers(0, 40), st.binary(max_size=2))
+    def check(place, removed, added):
+        Path(name).write_bytes(whole[:place] + added + whole[place + removed :])
+        with suppress(MottleError):
+            assert similar(QUERY, store).distances.tolist() == expected
+
+    check()
 
 
 def test_foreign_and_newer_files_are_named_as_such(mottle):

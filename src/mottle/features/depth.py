@@ -13,6 +13,7 @@ Range = tuple[float, float]
 _USUAL_WHITES = (2**8 - 1, 2**10 - 1, 2**12 - 1, 2**14 - 1, 2**16 - 1)
 _FLOAT_SLACK = 0.25
 _MOST_CLIPPED = 0.25
+_BAND_VALUES = 2**15
 
 
 class RangeNeededError(Exception):
@@ -52,11 +53,8 @@ class Depth:
                 return levels
         unit = self._unit(pixels, picture.value_range, lenient=self.given is not None)
         ends = self._range(pixels.dtype, picture.value_range)
-        if (
-            ends[1] - ends[0] >= 2**32 - 1
-            and not self.given
-            and 0 < int(pixels.max()) - int(pixels.min()) < 2**16
-        ):
+        is_vast = not self.given and pixels.dtype.kind != "f" and ends[1] - ends[0] >= 2**32 - 1
+        if is_vast and 0 < int(pixels.max()) - int(pixels.min()) < 2**16:
             raise _unsuited(pixels, "would all be one shade in", ends)
         levels = _narrowed(unit, pixels.dtype, ends)
         return unit if levels is None else levels
@@ -112,7 +110,10 @@ def _unsuited(pixels: Array, fault: str, ends: Range) -> PictureError:
 
 def _rescaled(pixels: Array, ends: Range) -> Array:
     low, high = ends
-    return np.asarray((pixels.astype(np.result_type(pixels, np.float32)) - low) / (high - low), np.float32)
+    unit = pixels.astype(np.result_type(pixels, np.float32))
+    unit -= low
+    unit /= high - low
+    return unit.astype(np.float32, copy=False)
 
 
 def _narrowed(unit: Array, stored: np.dtype, ends: Range) -> Array | None:
@@ -134,14 +135,17 @@ def unwidened(pixels: Array) -> Array | None:
     low, high = ends = _nominal(pixels.dtype)
     if pixels.dtype == np.int64:  # Any dark picture would pass.
         return None
-    for part in (pixels[len(pixels) // 2, None], pixels):
-        if not low <= part.min() <= part.max() <= high:
+    levels = np.empty(pixels.shape, np.uint8)
+    step = max(1, _BAND_VALUES // pixels[0].size)
+    for top in range(0, len(pixels), step):
+        band = pixels[top : top + step]
+        if not low <= band.min() <= band.max() <= high:
             return None
-        levels = _narrowed(_rescaled(part, ends), pixels.dtype, ends)
-        # 32 bits are finer than float32, in which small values would all pass for one level.
-        if levels is None or (levels.min() == levels.max() and part.min() != part.max()):
+        if (narrow := _narrowed(_rescaled(band, ends), pixels.dtype, ends)) is None:
             return None
-    return levels
+        levels[top : top + step] = narrow
+    # 32 bits are finer than float32, in which small values would all pass for one level.
+    return None if levels.min() == levels.max() and pixels.min() != pixels.max() else levels
 
 
 def learn_ranges(extremes: Iterable[tuple[str, float, float]]) -> dict[str, Range]:

@@ -38,9 +38,11 @@ _ZIP_ENTRY = struct.Struct("<26xHH")
 
 
 def is_feature_file(path: Path) -> bool:
-    """Whether a path stands for a feature file. A manifest is a CSV too, so there the columns decide."""
+    """Whether a path stands for a feature file. A manifest is a CSV too, so there a companion or the columns decide."""
     suffix = path.suffix.lower()
     if suffix == ".csv":
+        if os.path.isfile(companion_of(path)):  # noqa: PTH113 - never raises
+            return True
         with suppress(OSError, ValueError, csv.Error), closing(_csv_lines(path)) as lines:
             first, *names = next(lines, [""])
             described = all("_" in name and name.partition("_")[0] in DESCRIPTORS for name in names)
@@ -149,7 +151,7 @@ def _parquet_slabs(table: Any) -> Iterator[Slab]:
 
 def _open_csv(file: Path, recipe: Recipe | None) -> Store:
     with closing(_csv_lines(file)) as lines:
-        names = next(lines)[1:]
+        names = next(lines, [])[1:]
     read = partial(_csv_slabs, file, len(names))
     if companion_of(file).exists():
         with reporting_damage(companion_of(file)):
