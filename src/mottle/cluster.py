@@ -1,5 +1,6 @@
 """Connecting to a Dask cluster. Beyond this, mottle knows only its `Executor`."""
 
+import logging
 from collections.abc import Iterator
 from concurrent.futures import CancelledError, Executor
 from contextlib import contextmanager
@@ -24,7 +25,7 @@ def connected(address: str) -> Iterator[tuple[Executor, int]]:
         client: Any = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise MottleError(f"cannot reach a Dask scheduler at {address}: {error}") from None
-    with client:
+    with _without_tracebacks(), client:
         if not client.nthreads():
             log.info("Waiting for a worker to join %s.", address)
             client.wait_for_workers(1)
@@ -43,3 +44,18 @@ def connected(address: str) -> Iterator[tuple[Executor, int]]:
             raise MottleError(
                 f"lost the Dask scheduler at {address}: start it again, and repeat the command"
             ) from None
+
+
+@contextmanager
+def _without_tracebacks() -> Iterator[None]:
+    """The client logs one for each try at a lost scheduler, which would bury the error."""
+
+    def is_plain(record: logging.LogRecord) -> bool:
+        return not record.exc_info
+
+    logger = logging.getLogger("distributed.client")
+    logger.addFilter(is_plain)
+    try:
+        yield
+    finally:
+        logger.removeFilter(is_plain)

@@ -1,6 +1,7 @@
 """Against a real scheduler and two worker processes, on loopback."""
 
 import json
+import os
 import signal
 import sqlite3
 import subprocess
@@ -71,10 +72,10 @@ def large(tmp_path_factory):
     )
 
 
-def start_map(slide, folder, *more):
+def start_map(slide, folder, *more, streams=QUIET):
     command = [sys.executable, "-m", "mottle", "map", slide, "-k", "3", "--stride", "8", "-o", folder, *more]
     process = subprocess.Popen(
-        command, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL), **QUIET
+        command, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL), **streams
     )
     wait_until(lambda: finished_tiles(folder) > 0 or process.poll() is not None)
     assert process.poll() is None
@@ -114,3 +115,17 @@ def test_a_map_resumes_after_ctrl_c_and_after_a_kill(mottle, large):
         len({Path(folder, "a.labels.tiff").read_bytes() for folder in ("interrupted", "killed", "whole")})
         == 1
     )
+
+
+def test_a_lost_scheduler_is_named_without_a_traceback(tmp_path, large):
+    with cluster(tmp_path / "cluster") as (address, client, _):
+        scheduler = client.run_on_scheduler(os.getpid)
+        client.close()
+        process = start_map(
+            large, tmp_path / "out", "--scheduler", address, streams={"stderr": subprocess.PIPE}
+        )
+        os.kill(scheduler, signal.SIGKILL)
+        messages = process.communicate(timeout=60)[1].decode()
+    assert process.returncode == 1
+    assert "lost the Dask scheduler" in messages
+    assert "Traceback" not in messages

@@ -8,6 +8,7 @@ import zarr
 import mottle
 from mottle.errors import OptionError, OutputError
 from mottle.tasks.mapping import pieces, streaming, workbook
+from mottle.tasks.mapping.model import encoded_grid
 from tests.mapping.mosaics import mosaic, tiled
 from tests.pictures import KINDS, textures
 from tests.slides import GLASS, on_glass, stained, write_svs
@@ -212,3 +213,12 @@ def test_large_cells_are_read_a_few_at_a_time(monkeypatch):
 def test_features_too_long_to_cluster_are_refused():
     with pytest.raises(OptionError, match="65,536 values a cell"):
         mottle.texture_map(mosaic(), features="lbp:points=16,mapping=raw")
+
+
+@pytest.mark.parametrize("features", ["regions", "lbp+glcm:standardize", "lbp:pca=4"])
+def test_folding_the_scalings_into_the_weights_changes_no_label(features):
+    model = mottle.texture_map(mosaic(), k=3, features=features).model
+    grid = np.random.default_rng(0).random((20, 20, model.recipe.length), np.float32)
+    usable = np.ones((20, 20), bool)
+    expected = model.segmenter.label(encoded_grid(model.encoder, grid), usable)
+    np.testing.assert_array_equal(model.label(grid, usable), expected)

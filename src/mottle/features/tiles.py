@@ -5,6 +5,7 @@ A tile is read with a margin as wide as its blocks reach, so its cells get exact
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import pairwise, product
 from typing import NamedTuple, TypeAlias
 
@@ -106,14 +107,11 @@ class Lattice:
             raise PictureError(
                 f"too small: it is {width}×{height} pixels, and these features need {2 * reach + 1} each way"
             )
-        spans = []
-        for first, last, length, cell in zip(tile[:2], tile[2:], self.picture, self.cell, strict=True):
-            size = min(cell, length)
-            inset = max(0, reach - size // 2)
-            starts = np.arange(first, last, dtype=np.int64) * self.stride + (self.stride - cell) // 2
-            starts = np.clip(starts, inset, max(inset, length - size - inset))
-            spans.append(np.column_stack([starts, np.minimum(starts + size, length)]))
-        return spans[0], spans[1]
+        rows, columns = (
+            _spans(first, last, length, cell, self.stride, reach)
+            for first, last, length, cell in zip(tile[:2], tile[2:], self.picture, self.cell, strict=True)
+        )
+        return rows, columns
 
     def needed(self, tile: Tile, blocks: Sequence[Block] = ()) -> Tile:
         """The pixels to read for a tile: its squares, its cells, and as far beyond as the blocks reach."""
@@ -125,6 +123,17 @@ class Lattice:
         top, left = min(int(rows.min()), squares.top), min(int(columns.min()), squares.left)
         cells = Tile(top, left, max(int(rows.max()), squares.bottom), max(int(columns.max()), squares.right))
         return cells.grown(margin_of(blocks), self.picture)
+
+
+@lru_cache(maxsize=1024)
+def _spans(first: int, last: int, length: int, cell: int, stride: int, reach: int) -> Integers:
+    size = min(cell, length)
+    inset = max(0, reach - size // 2)
+    starts = np.arange(first, last, dtype=np.int64) * stride + (stride - cell) // 2
+    starts = np.clip(starts, inset, max(inset, length - size - inset))
+    spans = np.column_stack([starts, np.minimum(starts + size, length)])
+    spans.flags.writeable = False
+    return spans
 
 
 def margin_of(blocks: Sequence[Block]) -> int:

@@ -86,14 +86,18 @@ class Segmenter:
             reason = f"the cells do not fall into as many as {k} kinds"
         return cls(np.ascontiguousarray(head.weights.T[order]), head.bias[order], _PULL, _REACH), reason
 
-    def label(self, features: Floats, usable: Mask) -> Array:
-        """Labels as uint8 for features of shape (rows, columns, values). Unusable cells get 0, and are not read."""
+    def label(self, features: Floats, usable: Mask, origin: Floats | None = None) -> Array:
+        """Labels as uint8 for features of shape (rows, columns, values). Unusable cells get 0, and are not read.
+
+        ``origin`` is subtracted from each cell's values first.
+        """
         length = self.weights.shape[1]
         _check_shapes(features, usable, length)
         rows = np.ascontiguousarray(features, np.float32).reshape(usable.size, length)
         cells = np.flatnonzero(usable)
         scores = np.empty((len(cells), self.k), np.float32)
-        _project(rows, cells, np.ascontiguousarray(self.weights, np.float32), scores)
+        origin = np.zeros(length, np.float32) if origin is None else np.ascontiguousarray(origin, np.float32)
+        _project(rows, cells, origin, np.ascontiguousarray(self.weights, np.float32), scores)
         labels = np.zeros(usable.shape, np.uint8)
         labels[usable] = agreed(scores + self.bias, neighbours_in([usable]), self.pull, self.reach)
         return labels
@@ -205,12 +209,12 @@ def _cost(slow: Floats, labels: Integers, neighbours: Integers) -> float:
 
 
 @summing_kernel
-def _project(rows: Floats, cells: Integers, weights: Floats, scores: Floats) -> None:
+def _project(rows: Floats, cells: Integers, origin: Floats, weights: Floats, scores: Floats) -> None:
     """A matrix product whose rounding, unlike BLAS's, does not depend on a row's place among the others."""
     for index in range(len(cells)):
         row = rows[cells[index]]
         for label in range(len(weights)):
             weight, total = weights[label], np.float32(0)
             for column in range(len(row)):
-                total += row[column] * weight[column]
+                total += (row[column] - origin[column]) * weight[column]
             scores[index, label] = total

@@ -17,7 +17,7 @@ from mottle.tasks.faces.results import UNKNOWN, Found, Identifications
 _KNOWN, _STRANGER = (13, 143, 132), (216, 65, 47)
 _WHITE = (255, 255, 255)
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
-"""Pillow's own font lacks even accents. In OpenCV 5 this one has them, with Cyrillic and Chinese."""
+"""Pillow's own font lacks even accents. In OpenCV 5 this one has them, and Cyrillic."""
 
 
 def annotate(result: Identifications, folder: str | PathLike[str]) -> list[Path]:

@@ -1,6 +1,7 @@
 """Textures that were found without labels, with which further pictures can be mapped."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, ClassVar, NoReturn
 
 import numpy as np
@@ -11,6 +12,7 @@ from mottle.features.encoder import Encoder
 from mottle.features.recipe import Recipe
 from mottle.features.tiles import require_pooled
 from mottle.learning.segmenting import Segmenter
+from mottle.learning.stages import Scaling
 from mottle.limits import CELL_SIDE
 from mottle.tasks.storage import Model
 
@@ -39,7 +41,24 @@ class Segmentation(Model):
 
     def label(self, features: Floats, usable: Mask) -> Array:
         """Each cell's index into `classes`, given a grid of the recipe's rows."""
-        return self.segmenter.label(encoded_grid(self.encoder, features), usable)
+        if self._folded is None:
+            return self.segmenter.label(encoded_grid(self.encoder, features), usable)
+        segmenter, origin = self._folded
+        return segmenter.label(features, usable, origin)
+
+    @cached_property
+    def _folded(self) -> tuple[Segmenter, Floats] | None:
+        """A segmenter of the recipe's own rows, and their origin, if encoding only shifts and scales them."""
+        origin, factor = np.zeros(self.recipe.length, np.float32), np.ones(self.recipe.length, np.float32)
+        for span, stages in zip(self.recipe.spans, self.encoder.stages, strict=True):
+            for stage in reversed(stages):
+                if not isinstance(stage, Scaling):
+                    return None
+                origin[span] = stage.mean
+                factor[span] *= stage.factor
+        weights, bias = self.segmenter.weights, self.segmenter.bias
+        bias = bias + (weights * self.encoder.apply(origin[None])).sum(axis=1)
+        return replace(self.segmenter, weights=weights * factor, bias=bias), origin
 
     def predict(self, *_: object, **__: object) -> NoReturn:
         raise ModelFileError("this model labels regions, not whole pictures: give it to mottle map --model")
@@ -59,6 +78,8 @@ class Segmentation(Model):
         require_pooled(self.recipe.blocks)
         require_between("cell", self.cell, 1, CELL_SIDE)
         require_between("stride", self.stride, 1, self.cell)
+        if [slice(*span) for span in self.encoder.spans.tolist()] != self.recipe.spans:
+            raise ValueError("its steps do not match its features")
         self.label(np.zeros((2, 2, self.recipe.length), np.float32), np.ones((2, 2), bool))
 
 
