@@ -22,8 +22,8 @@ from mottle.tasks.mapping.results import BACKGROUND, DAMAGED
 from mottle.tasks.matching.model import References
 
 Mapper: TypeAlias = Segmentation | Classifier | References | Groups
-PART_SIDE = 768
-"""Pixels along the side of what is described at once, which keeps a worker's memory small and in the cache."""
+PART_SIDE = 1104
+"""Pixels along the side of what is described at once, which bounds a worker's memory."""
 GLASS = 244
 _OVERVIEW_SIDE = 1500
 
@@ -144,7 +144,9 @@ def _described(recipe: Recipe, piece: Piece, *, windows: bool) -> _Described:
 
 def _parts_with_tissue(piece: Piece) -> Iterator[Tile]:
     lattice = piece.lattice
+    # Deep pixels become floats, of four times the bytes.
+    most = PART_SIDE if piece.slide.dtype == np.uint8 else PART_SIDE // 2
     # Cells that overlap widely share most of their pixels, so a part grows with them.
-    side = max(1, max(PART_SIDE, min(min(lattice.cell), 2 * PART_SIDE)) // lattice.stride)
+    side = max(1, max(most, min(*lattice.cell, 3 * most // 2)) // lattice.stride)
     parts = piece.around.parts((side, side))
     return (part for part in parts if piece.tissue[part.inside(piece.around)].any())
