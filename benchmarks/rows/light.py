@@ -10,7 +10,8 @@ from skimage import data
 from benchmarks.rows.colour import sized_rows
 from benchmarks.timing import Row
 from mottle.arrays import Array
-from mottle.descriptors.light import blur_reach, blurred, normalize_light, tan_triggs
+from mottle.descriptors.blurring import blur_reach, blurred
+from mottle.descriptors.light import normalize_light, tan_triggs
 
 
 def _tan_triggs(image: Array) -> object:

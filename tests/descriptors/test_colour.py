@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given
@@ -109,3 +110,8 @@ def test_whole_pictures_sum_as_masked_ones_do_without_overflow(space):
     everywhere = np.ones(image.shape[:2], bool)
     assert color_moments(image, space).tolist() == color_moments(image, space, mask=everywhere).tolist()
     assert mean_rgb(image).tolist() == mean_rgb(image, mask=everywhere).tolist()
+
+
+def test_8_bit_lab_is_opencvs_for_every_colour():
+    colours = np.moveaxis(np.indices((256, 256, 256), np.uint8), 0, -1).reshape(4096, 4096, 3)
+    assert np.array_equal(converted(colours, "lab"), cv2.cvtColor(colours, cv2.COLOR_RGB2Lab))

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mottle.descriptors import light
+from mottle.descriptors.blurring import blur_reach, blurred
 from mottle.descriptors.resizing import resized
 from mottle.descriptors.spaces import as_floats
 from mottle.errors import OptionError
@@ -19,21 +20,21 @@ sides = st.integers(1, 80)
 def test_blur_is_gaussian(height, width, channels, sigma):
     stack = np.random.default_rng(1).integers(0, 256, (2, height, width, *channels), np.uint8)
     expected = naive.blurred(stack[1], sigma)
-    assert np.abs(light.blurred(stack, sigma)[1] - expected).max() < 0.501
-    assert np.abs(light.blurred(as_floats(stack), sigma)[1] - expected / 255).max() < 1e-5
+    assert np.abs(blurred(stack, sigma)[1] - expected).max() < 0.501
+    assert np.abs(blurred(as_floats(stack), sigma)[1] - expected / 255).max() < 1e-5
 
 
 @pytest.mark.parametrize("stack", [STACK, as_floats(STACK)])
 def test_a_blurred_tile_equals_the_whole(stack):
-    reach = light.blur_reach(1.5)
-    tile = light.blurred(stack[:, 20 - reach : 50 + reach, 11 - reach : 30 + reach], 1.5)
-    assert np.array_equal(tile[:, reach:-reach, reach:-reach], light.blurred(stack, 1.5)[:, 20:50, 11:30])
+    reach = blur_reach(1.5)
+    tile = blurred(stack[:, 20 - reach : 50 + reach, 11 - reach : 30 + reach], 1.5)
+    assert np.array_equal(tile[:, reach:-reach, reach:-reach], blurred(stack, 1.5)[:, 20:50, 11:30])
 
 
 @pytest.mark.parametrize("sigma", [-1, np.nan, 1e9])
 def test_bad_blur_is_refused(sigma):
     with pytest.raises(OptionError, match="blur="):
-        light.blurred(STACK, sigma)
+        blurred(STACK, sigma)
 
 
 @pytest.mark.parametrize("step", STEPS)

@@ -52,7 +52,7 @@ def hog(
     dtype = np.float32 if stack.dtype == np.float32 else np.float64
     cells = cell_histograms(stack, bins=bins, cell=cell, signed=False, gamma=gamma)
     blocks = grouped_blocks(cells, block)
-    normalise_as_skimage(blocks, _NORMS[block_norm], unit)
+    normalise_as_skimage(blocks.reshape(rows * columns, -1), _NORMS[block_norm], unit)
     features = (blocks.reshape(-1) if flat else blocks[0]).astype(dtype, copy=False)
     if checked_switch("visualize", visualize):
         return features, (_drawing(cells[0], cell, pixels.shape[:2]) / unit).astype(dtype, copy=False)

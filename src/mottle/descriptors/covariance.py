@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mottle.arrays import Array, Floats, Mask
+from mottle.descriptors.arguments import Range
 from mottle.descriptors.base import LayoutDescriptor
 from mottle.descriptors.cells import sliding_cells
 from mottle.descriptors.hog import HOG
@@ -93,7 +94,7 @@ def covariance(
     bins: int = 8,
     *,
     mask: ArrayLike | None = None,
-    value_range: tuple[float, float] | None = None,
+    value_range: Range | None = None,
 ) -> Floats:
     """The 4 · ``bins`` means, then the upper triangle of the log-covariance by rows, for a picture of any size.
 

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mottle.arrays import Array, Floats, Integers, Mask
+from mottle.descriptors.arguments import Range
 from mottle.descriptors.base import MapDescriptor
 from mottle.descriptors.cells import Cells
 from mottle.descriptors.pooling import count_labels
@@ -85,7 +86,7 @@ def lpq(
     *,
     decorrelate: bool = True,
     mask: ArrayLike | None = None,
-    value_range: tuple[float, float] | None = None,
+    value_range: Range | None = None,
 ) -> Floats:
     """The histogram of local phase codes: 256 float32 shares that sum to 1.
 

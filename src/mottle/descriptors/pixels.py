@@ -103,8 +103,8 @@ def checked_mask(mask: ArrayLike | None, shape: tuple[int, ...]) -> Mask | None:
     return kernel_ready(values != 0)
 
 
-def unit_stack(image: ArrayLike, *, colour: bool, value_range: Range | None = None) -> Array:
-    """A user's picture as the stack of one that a `Descriptor` takes: RGB if ``colour``, otherwise grey.
+def unit_stack(image: ArrayLike, *, colour: bool | None, value_range: Range | None = None) -> Array:
+    """A user's picture as the stack of one that a `Descriptor` takes: RGB or grey by ``colour``; as it is if None.
 
     ``value_range`` gives black and white, and values beyond them are clipped. Without it the type decides,
     never the picture's content: uint8 stays as it is, uint16 spans 0..65535, floats span 0..1 and other
@@ -127,7 +127,7 @@ def unit_stack(image: ArrayLike, *, colour: bool, value_range: Range | None = No
         pixels = pixels.astype(np.uint8)
     if colour and pixels.ndim == 2:
         pixels = np.repeat(pixels[..., None], 3, axis=2)
-    elif not colour and pixels.ndim == 3:
+    elif colour is False and pixels.ndim == 3:
         pixels = to_grey(pixels)
     return pixels[None]
 

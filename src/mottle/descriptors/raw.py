@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mottle.arrays import Array, Floats
-from mottle.descriptors.arguments import Sides, checked_sides, checked_switch, remembered
+from mottle.descriptors.arguments import Range, Sides, checked_sides, checked_switch, remembered
 from mottle.descriptors.base import LayoutDescriptor
 from mottle.descriptors.pixels import kernel_ready, unit_stack
 from mottle.descriptors.resizing import resized
@@ -98,7 +98,7 @@ def pixel_values(
     size: Sides | None = 32,
     *,
     circular: bool = False,
-    value_range: tuple[float, float] | None = None,
+    value_range: Range | None = None,
 ) -> Floats:
     """The image's pixels as one float32 row, scaled to 0..1, less their mean over all pixels and channels.
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mottle.arrays import Array, Floats, Integers
-from mottle.descriptors.arguments import Sides
+from mottle.descriptors.arguments import Range, Sides
 from mottle.descriptors.dense.drawing import draw_rays
 from mottle.descriptors.dense.points import CELLS, DenseDescriptor, Positions
 from mottle.descriptors.dense.sums import CHANNELS, Taps, blank_maps, sum_cells
@@ -60,7 +60,7 @@ def sift(
     window: int = SIFT.window,
     *,
     mask: ArrayLike | None = None,
-    value_range: tuple[float, float] | None = None,
+    value_range: Range | None = None,
 ) -> tuple[Integers, Floats]:
     """Upright RootSIFT descriptors at a lattice of points.
 

@@ -12,6 +12,7 @@ import cv2
 import numpy as np
 
 from mottle.arrays import Array, Floats
+from mottle.descriptors.lab import lab_bytes
 
 Space = Literal["rgb", "hsv", "lab"]
 
@@ -32,6 +33,8 @@ def converted(stack: Array, space: Space) -> Array:
     if space == "rgb" or stack.size == 0:
         return stack
     if stack.dtype.char == "B":
+        if space == "lab":
+            return lab_bytes(stack)
         # A whole picture as one row keeps tiny pictures in OpenCV's vector loop.
         return cv2.cvtColor(stack.reshape(len(stack), -1, 3), _CODES[space]).reshape(stack.shape)
     runs = np.zeros((-(-stack.size // (3 * _RUN)), _RUN, 3), np.float32)

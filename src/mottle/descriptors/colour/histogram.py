@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mottle.arrays import Array, Floats, Mask
+from mottle.descriptors.arguments import Range
 from mottle.descriptors.base import MapDescriptor
 from mottle.descriptors.cells import Cells
 from mottle.descriptors.colour.bins import Binning, binnings, vote
@@ -82,7 +83,7 @@ def color_histogram(
     joint: bool = True,
     soft: bool = True,
     mask: ArrayLike | None = None,
-    value_range: tuple[float, float] | None = None,
+    value_range: Range | None = None,
 ) -> Floats:
     """Shares of the pixels in each bin of colour, summing to 1 for each histogram. See `ColorHistogram`.
 

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mottle.arrays import Array, Floats, Mask
+from mottle.descriptors.arguments import Range
 from mottle.descriptors.base import MapDescriptor
 from mottle.descriptors.cells import Cells
 from mottle.descriptors.colour.powers import mean_powers
@@ -76,9 +77,7 @@ class ColorMoments(MapDescriptor):
         return np.hstack(list(np.moveaxis(converted(as_bytes(image), self.space), 2, 0)))
 
 
-def mean_rgb(
-    image: ArrayLike, *, mask: ArrayLike | None = None, value_range: tuple[float, float] | None = None
-) -> Floats:
+def mean_rgb(image: ArrayLike, *, mask: ArrayLike | None = None, value_range: Range | None = None) -> Floats:
     """The mean red, green and blue, from 0 to 1, of the pixels where ``mask`` is true.
 
     ``value_range`` gives black and white, if the image's type does not tell them.
@@ -103,7 +102,7 @@ def color_moments(
     space: Space = "lab",
     *,
     mask: ArrayLike | None = None,
-    value_range: tuple[float, float] | None = None,
+    value_range: Range | None = None,
 ) -> Floats:
     """The mean, standard deviation and skew of each channel in turn, as `ColorMoments` defines them.
 

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from mottle import limits
 from mottle.arrays import Array, Floats, Integers
+from mottle.descriptors.arguments import Range
 from mottle.descriptors.base import LayoutDescriptor
 from mottle.descriptors.pixels import checked_mask, unit_stack
 from mottle.errors import OptionError, PictureError, require_whole
@@ -90,7 +91,7 @@ class DenseDescriptor(LayoutDescriptor):
         return values.reshape(len(stack), count * self.local_length)
 
     def at_points(
-        self, image: ArrayLike, mask: ArrayLike | None, value_range: tuple[float, float] | None
+        self, image: ArrayLike, mask: ArrayLike | None, value_range: Range | None
     ) -> tuple[Integers, Floats]:
         """The (row, column) of each point of a user's image that is inside the mask, and its descriptor."""
         stack = unit_stack(image, colour=False, value_range=value_range)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mottle.arrays import Array, Floats, Mask
+from mottle.descriptors.arguments import Range
 from mottle.descriptors.base import MapDescriptor
 from mottle.descriptors.cells import Cells, sliding_cells
 from mottle.descriptors.gabor.energies import energies
@@ -100,7 +101,7 @@ def gabor(
     ratio: float = 2.0,
     invariant: bool = False,
     mask: ArrayLike | None = None,
-    value_range: tuple[float, float] | None = None,
+    value_range: Range | None = None,
 ) -> Floats:
     """The mean and standard deviation of each Gabor filter's magnitude, with black at 0 and white at 1.
 

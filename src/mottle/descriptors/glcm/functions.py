@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mottle.arrays import Floats, Integers
-from mottle.descriptors.arguments import checked_switch
+from mottle.descriptors.arguments import Range, checked_switch
 from mottle.descriptors.cells import grid_cells
 from mottle.descriptors.glcm.pairs import (
     DIRECTIONS,
@@ -27,7 +27,7 @@ def glcm(
     properties: Properties = "haralick",
     average: bool = False,
     mask: ArrayLike | None = None,
-    value_range: tuple[float, float] | None = None,
+    value_range: Range | None = None,
 ) -> Floats:
     """Statistics of the symmetric co-occurrence matrix at each offset (Haralick and others, 1973).
 
@@ -67,7 +67,7 @@ def cooccurrence(
     *,
     symmetric: bool = False,
     mask: ArrayLike | None = None,
-    value_range: tuple[float, float] | None = None,
+    value_range: Range | None = None,
 ) -> Integers:
     """int64 counts of shape (offsets, levels, levels): how often level i has level j at the offset from it.
 

@@ -111,18 +111,20 @@ class HOG(LayoutDescriptor):
     def describe(self, stack: Array, unit: float = 1.0) -> Floats:
         """See `LayoutDescriptor`. ``unit`` is the factor by which the caller has scaled the gradients."""
         stack = _with_channels(stack)
-        length = self.length(stack.shape[1:3]) or 0
-        require_room(len(stack) * length)
+        count, height, width, _ = stack.shape
         cell, block, stride = self._sizes
+        rows, columns = self._places((height, width))
+        length = rows * columns * self.local_length
+        require_room(count * length)
         if self.style == "skimage":
             blocks = grouped_blocks(self._cells(stack), (block // cell, block // cell), stride // cell)
-            normalise_as_skimage(blocks, self.norm, unit)
+            normalise_as_skimage(blocks.reshape(-1, self.local_length), self.norm, unit)
         else:
             blocks = weighted_blocks(stack, self.bins, cell, block, stride, self.signed, self.gamma)
             if stack.dtype.char != "B":
                 unit /= 255 ** (0.5 if self.gamma else 1)
-            normalise_as_opencv(blocks, self.norm, unit)
-        return blocks.reshape(len(stack), length)
+            normalise_as_opencv(blocks.reshape(-1, self.local_length), self.norm, unit)
+        return blocks.reshape(count, length)
 
     def picture(self, image: Array) -> Array:
         self._places(image.shape[:2])  # Refuses a picture that is too small.

@@ -3,6 +3,7 @@
 from numpy.typing import ArrayLike
 
 from mottle.arrays import Floats
+from mottle.descriptors.arguments import Range
 from mottle.descriptors.hog.descriptor import HOG, Style
 from mottle.descriptors.hog.norms import Norm
 from mottle.descriptors.hog.plain import unscaled_stack
@@ -20,7 +21,7 @@ def hog(
     gamma: bool = False,
     norm: Norm = "l2-hys",
     style: Style = "opencv",
-    value_range: tuple[float, float] | None = None,
+    value_range: Range | None = None,
 ) -> Floats:
     """Histograms of oriented gradients over the whole picture, as one float32 vector.
 
@@ -47,9 +48,6 @@ def hog(
     [0.0, 0.0, 0.0, 0.0, 0.5, 0.0, 0.0, 0.0, 0.0]
     """
     descriptor = HOG.of(bins, cell, block, stride, signed, gamma, norm, style)
-    pixels = checked_image(image)
     if descriptor.style == "skimage" and value_range is None:
-        stack, unit = unscaled_stack(pixels, gamma)
-    else:
-        stack, unit = unit_stack(pixels, colour=pixels.ndim == 3, value_range=value_range), 1.0
-    return descriptor.describe(stack, unit).reshape(-1)
+        return descriptor.describe(*unscaled_stack(checked_image(image), descriptor.gamma)).ravel()
+    return descriptor.describe(unit_stack(image, colour=None, value_range=value_range)).ravel()

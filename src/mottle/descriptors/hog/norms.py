@@ -1,12 +1,11 @@
-"""Contrast normalisation of blocks, in place."""
+"""Contrast normalisation of blocks, one to a row, in place."""
 
-import math
 from typing import Literal
 
 import numpy as np
 
 from mottle.arrays import Floats
-from mottle.jit import summing_kernel
+from mottle.jit import kernel, summing_kernel
 
 Norm = Literal["l2-hys", "l2", "l1", "l1-sqrt", "none"]
 
@@ -35,6 +34,14 @@ def _divide_by_length(blocks: Floats, added: float, floor: float, limit: float) 
                 batch[block, i] = min(batch[block, i] * scale, np.float32(limit))
 
 
+@kernel
+def _divide_twice(blocks: Floats, added: float, floor: float, then_added: float, then_floor: float) -> None:
+    """L2-Hys, on as many blocks at a time as stay in the nearest cache."""
+    for start in range(0, len(blocks), 4 * _BATCH):
+        _divide_by_length(blocks[start : start + 4 * _BATCH], added, floor, 0.2)
+        _divide_by_length(blocks[start : start + 4 * _BATCH], then_added, then_floor, 1.0)
+
+
 @summing_kernel
 def _divide_by_sum(blocks: Floats, added: float) -> None:
     for block in range(len(blocks)):
@@ -46,32 +53,27 @@ def _divide_by_sum(blocks: Floats, added: float) -> None:
             blocks[block, i] *= scale
 
 
-def _rows(blocks: Floats) -> Floats:
-    return blocks.reshape(-1, math.prod(blocks.shape[3:]))
-
-
 def _normalise(rows: Floats, norm: Norm, first: tuple[float, float], second: tuple[float, float]) -> None:
     """``first`` and ``second`` are the terms that keep each division away from zero: (added, floor)."""
-    if norm in ("l1", "l1-sqrt"):
-        _divide_by_sum(rows, sum(first))
+    if norm == "l2-hys":
+        _divide_twice(rows, first[0], first[1], second[0], second[1])
+    elif norm == "l2":
+        _divide_by_length(rows, *first, 1.0)
     elif norm != "none":
-        _divide_by_length(rows, *first, 0.2 if norm == "l2-hys" else 1.0)
-    if norm == "l1-sqrt":
-        np.sqrt(rows, out=rows)
-    elif norm == "l2-hys":
-        _divide_by_length(rows, *second, 1.0)
+        _divide_by_sum(rows, sum(first))
+        if norm == "l1-sqrt":
+            np.sqrt(rows, out=rows)
 
 
-def normalise_as_opencv(blocks: Floats, norm: Norm, unit: float) -> None:
+def normalise_as_opencv(rows: Floats, norm: Norm, unit: float) -> None:
     """``unit`` is what a vote of 1 from an 8-bit picture comes to in these blocks."""
     if norm == "none":
-        blocks /= np.float32(unit)
-    rows = _rows(blocks)
+        rows /= np.float32(unit)
     _normalise(rows, norm, (0.1 * rows.shape[1] * unit, 0.0), (1e-3, 0.0))
 
 
-def normalise_as_skimage(blocks: Floats, norm: Norm, unit: float) -> None:
+def normalise_as_skimage(rows: Floats, norm: Norm, unit: float) -> None:
     """``unit`` is what a vote of 1 from the caller's picture comes to in these blocks."""
     if norm == "none" and unit != 1:
-        blocks /= np.float32(unit)
-    _normalise(_rows(blocks), norm, (0.0, max(1e-5 * unit, 1e-18)), (0.0, 1e-5))
+        rows /= np.float32(unit)
+    _normalise(rows, norm, (0.0, max(1e-5 * unit, 1e-18)), (0.0, 1e-5))

@@ -135,12 +135,14 @@ def _fill_blocks(
         plan[6] != 0,
     )
     width = stack.shape[2]
-    held = min(strip, stack.shape[1])
-    space = np.empty((5, (held + 2) * width), np.float32)
-    lower_bin, votes = np.empty(held * width, np.int32), np.empty((2, held * width), np.float32)
-    zeros = np.empty((1 + sum_count + column_count) * length + LANES, np.float32)
-    _clear(zeros)
-    histograms = _aligned(zeros, 1 + sum_count + column_count, length)
+    held = min(strip, stack.shape[1]) * width
+    # One allocation, since several would show in a tiny picture's time.
+    gradients = 5 * (held + 2 * width)
+    room = np.empty(gradients + 3 * held + (1 + sum_count + column_count) * length + LANES, np.float32)
+    space, rest = room[:gradients].reshape(5, -1), room[gradients:]
+    lower_bin, votes = rest[:held].view(np.int32), rest[held : 3 * held].reshape(2, held)
+    _clear(rest[3 * held :])
+    histograms = _aligned(rest[3 * held :], 1 + sum_count + column_count, length)
     keep, sums, columns = histograms[0], histograms[1 : 1 + sum_count], histograms[1 + sum_count :]
     # OpenCV takes pixels in fours, and breaks ties between channels the other way in those left over.
     tail = width % 4

@@ -7,16 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mottle.arrays import Array, Integers
-from mottle.descriptors.arguments import Sides, checked_switch, listed
+from mottle.descriptors.arguments import Sides, checked_switch, listed, remembered
 from mottle.descriptors.cells import chosen_cells
-from mottle.descriptors.lbp.mappings import Mapping, make_labelling
+from mottle.descriptors.lbp.mappings import Labelling, Mapping, make_labelling
 from mottle.descriptors.lbp.maps import histogram_labelling, histograms, reflected_labels
 from mottle.descriptors.lbp.ring import Neighborhood, Ring, make_ring
 from mottle.descriptors.pixels import checked_mask, grey_image
 from mottle.descriptors.single import nothing_to_count
 from mottle.errors import OptionError
-
-_SEQUENCES = (list, tuple, range, np.ndarray)
 
 
 def lbp(
@@ -51,14 +49,11 @@ def lbp(
     >>> print(lbp(image)[1, 1], lbp(image, mapping="riu2")[1, 1])
     15 4
     """
-    if isinstance(points, _SEQUENCES) or isinstance(radius, _SEQUENCES):
-        pixels = grey_image(image)
-        rings = _rings(points, radius, neighborhood)
-        return np.stack(
-            [reflected_labels(pixels, ring, make_labelling(ring.points, mapping, bins)) for ring in rings]
-        )
-    ring = make_ring(points, radius, neighborhood)
-    return reflected_labels(grey_image(image), ring, make_labelling(ring.points, mapping, bins))
+    scales, several = _scales(points, radius, mapping, neighborhood, bins)
+    pixels = grey_image(image)
+    if several:
+        return np.stack([reflected_labels(pixels, *scale) for scale in scales])
+    return reflected_labels(pixels, *scales[0])
 
 
 def lbp_histogram(
@@ -98,8 +93,8 @@ def lbp_histogram(
     region = checked_mask(mask, pixels.shape)
     cells = chosen_cells(pixels.shape, grid, cell, stride)
     scales = []
-    for ring in _rings(points, radius, neighborhood):
-        labelling = histogram_labelling(make_labelling(ring.points, mapping, bins))
+    for ring, labels in _scales(points, radius, mapping, neighborhood, bins)[0]:
+        labelling = histogram_labelling(labels)
         inside = None if region is None else ring.inside(region)
         counts = histograms(
             pixels[None], ring, labelling, cells, inside, checked_switch("normalize", normalize)
@@ -111,7 +106,11 @@ def lbp_histogram(
     return np.asarray(joined[0, 0] if grid is None and cell is None else joined)
 
 
-def _rings(points: Any, radius: Any, neighborhood: Neighborhood) -> list[Ring]:
+@remembered
+def _scales(
+    points: Any, radius: Any, mapping: Mapping, neighborhood: Neighborhood, bins: int | None
+) -> tuple[list[tuple[Ring, Labelling]], bool]:
+    """Each scale's ring and labelling, and whether scales were given as a sequence."""
     counts, radii = listed(points), listed(radius)
     if len(counts) == 1:
         counts *= len(radii)
@@ -121,4 +120,6 @@ def _rings(points: Any, radius: Any, neighborhood: Neighborhood) -> list[Ring]:
         raise OptionError(
             f"points={points} and radius={radius} do not pair up: give one of each for every scale"
         )
-    return [make_ring(count, size, neighborhood) for count, size in zip(counts, radii, strict=True)]
+    rings = [make_ring(count, size, neighborhood) for count, size in zip(counts, radii, strict=True)]
+    several = not (np.isscalar(points) and np.isscalar(radius))
+    return [(ring, make_labelling(ring.points, mapping, bins)) for ring in rings], several

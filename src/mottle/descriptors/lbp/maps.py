@@ -32,25 +32,32 @@ def sign_kernel(ring: Ring, width: int, dtype: np.dtype[Any]) -> Callable[[Array
     sampler = make_sampler(ring, width, dtype)
     if (dtype.itemsize <= 2 or dtype.kind == "f") and np.array_equal(ring.weights, make_ring(8, 1).weights):
         return partial(unit_circle_bits, width, sampler.weights)
-    # Sharing pays only while the rows beyond a block are few.
-    if dtype.itemsize == 1 and ring.points % 2 == 0 and 4 * sampler.border < BLOCK:
+    # Sharing pays only while the rows beyond a run are few, and many points make runs short.
+    if (
+        dtype.itemsize == 1
+        and ring.points % 2 == 0
+        and 4 * sampler.border < min(BLOCK, 2 * _run_length(ring))
+    ):
         return make_mirrors(ring, sampler, width).bits
     return partial(ring_bits, sampler.steps, sampler.weights)
 
 
+def _run_length(ring: Ring) -> int:
+    return _PIECE // ((ring.points + 7) // 8)
+
+
 def inner_labels(pixels: Array, ring: Ring, labelling: Labelling) -> Integers:
     """Labels for a picture or stack. Those within the ring's reach of a border mean nothing."""
-    width = pixels.shape[-1]
-    fill = sign_kernel(ring, width, pixels.dtype)
-    labels = np.empty(pixels.shape, labelling.dtype)
+    shape = pixels.shape
+    fill = sign_kernel(ring, shape[-1], pixels.dtype)
+    labels = np.empty(shape, labelling.dtype)
     run, flat = comparable(pixels).ravel(), labels.ravel()
-    border = ring.reach * (width + 1)
+    border = ring.reach * (shape[-1] + 1)
     end = len(run) - border
     if labelling.is_first_plane and border < end:
         fill(run, border, flat[None, border:end])
         return labels
-    plane_count = (ring.points + 7) // 8
-    step = _PIECE // plane_count
+    plane_count, step = (ring.points + 7) // 8, _run_length(ring)
     for start in range(border, end, step):
         out = flat[start : min(start + step, end)]
         planes = np.empty((plane_count, len(out)), np.uint8)

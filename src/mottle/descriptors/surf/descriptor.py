@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mottle.arrays import Array, Floats, Integers
-from mottle.descriptors.arguments import Sides
+from mottle.descriptors.arguments import Range, Sides
 from mottle.descriptors.dense.drawing import draw_rays
 from mottle.descriptors.dense.points import CELLS, DenseDescriptor, Positions
 from mottle.descriptors.dense.sums import sum_cells
@@ -83,7 +83,7 @@ def surf(
     values: Literal[64, 128] = 128,
     oriented: bool = False,
     mask: ArrayLike | None = None,
-    value_range: tuple[float, float] | None = None,
+    value_range: Range | None = None,
 ) -> tuple[Integers, Floats]:
     """SURF descriptors at a lattice of points, after Bay, Ess, Tuytelaars and Van Gool (2008).
 
