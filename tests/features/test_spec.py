@@ -25,6 +25,11 @@ def test_a_recipe_spells_out_its_preset():
     assert "points=8,radius=1," in spec
 
 
+def test_a_recipe_states_hogs_gamma():
+    assert ",gamma=false," in Recipe.of("hog").spec
+    assert ",gamma=true," in Recipe.of("hog:gamma").spec
+
+
 def test_letter_case_and_spaces_do_not_matter():
     assert parse_spec(" LBP: Points=16 , radius=2 + lbp") == parse_spec("lbp:points=16,radius=2+lbp")
 
