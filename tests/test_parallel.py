@@ -12,8 +12,15 @@ from numba.core.compiler_lock import global_compiler_lock
 import mottle
 from mottle import parallel
 from mottle.errors import OptionError
+from mottle.features.block import Block
 from tests.pictures import textures
 from tests.samples import MAKERS, STORED, answers
+
+LOCKS = {
+    "blas": lambda: parallel._blas_lock,
+    "compiler": lambda: global_compiler_lock,
+    "cached property": lambda: getattr(Block.length, "lock", threading.Lock()),
+}
 
 
 def trained(classifier="ridge"):
@@ -31,17 +38,17 @@ def test_threads_get_the_answers_of_one():
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-@pytest.mark.parametrize("lock", [parallel._blas_lock, global_compiler_lock], ids=["blas", "compiler"])
-def test_a_child_works_though_another_thread_held_a_lock_at_the_fork(lock):
+@pytest.mark.parametrize("name", LOCKS)
+def test_a_child_works_though_another_thread_held_a_lock_at_the_fork(name):
     expected, held, forked = trained(), threading.Event(), threading.Event()
 
     def hold():
-        with lock:
+        with LOCKS[name]():
             held.set()
             forked.wait(0.2)
 
     def work():
-        with lock:
+        with LOCKS[name]():
             pass
         np.testing.assert_allclose(trained(), expected, atol=1e-4)
 
