@@ -10,8 +10,8 @@ import numba
 from numba.core import event
 from numba.core.compiler_lock import global_compiler_lock
 
+from mottle.forking import fork_safe
 from mottle.kernel_cache import KernelCache
-from mottle.parallel import fork_safe
 
 F = TypeVar("F", bound=Callable[..., Any])
 fork_safe(global_compiler_lock)

@@ -1,21 +1,20 @@
 """Ordered, bounded parallel work on any `concurrent.futures.Executor`."""
 
 import os
-import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from typing import Any, TypeVar
 
 from mottle.errors import require_whole
+from mottle.forking import fork_safe
 
 T = TypeVar("T")
 R = TypeVar("R")
-L = TypeVar("L", bound=Any)
 _IN_FLIGHT_PER_WORKER = 3
 
 
@@ -63,26 +62,6 @@ class Pool:
                 future.cancel()
             if self.executor is None:
                 executor.shutdown(wait=False)
-
-
-def fork_safe(lock: L) -> L:
-    """Make a fork wait for a module's lock. A child that inherited it locked could never take it."""
-    if hasattr(os, "register_at_fork"):
-        os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
-    return lock
-
-
-def _unlock_cached_properties() -> None:
-    """Python 3.11 holds a lock of the whole class while it computes one, so a child may inherit that too."""
-    modules = [module for name, module in sys.modules.copy().items() if name.startswith("mottle.")]
-    classes = {value for module in modules for value in vars(module).values() if isinstance(value, type)}
-    for member in (member for each in classes for member in vars(each).values()):
-        if isinstance(member, cached_property):
-            vars(member)["lock"] = threading.RLock()
-
-
-if hasattr(os, "register_at_fork") and sys.version_info < (3, 12):
-    os.register_at_fork(after_in_child=_unlock_cached_properties)
 
 
 @cache
