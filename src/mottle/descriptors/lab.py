@@ -30,7 +30,7 @@ def _shares() -> Array:
 def _roots() -> Array:
     light = np.arange(_LINEAR_WHITE + 1) / _LINEAR_WHITE
     roots = np.where(light < 216 / 24389, light * 841 / 108 + 16 / 116, np.cbrt(light))
-    return np.rint(roots.astype(np.float32) * 2**_ROOT_BITS).astype(np.int32)
+    return np.asarray(np.rint(roots.astype(np.float32) * 2**_ROOT_BITS), np.int32)
 
 
 _SHARES, _ROOTS = _shares(), _roots()
