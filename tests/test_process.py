@@ -109,6 +109,12 @@ def test_names_come_out_whole_in_an_ascii_locale(tmp_path):
     assert "é.png,木".encode() in done.stdout and b"\xff.png," + "木".encode() in done.stdout
 
 
+def test_pillows_warnings_about_metadata_are_not_shown(tmp_path):
+    cut_short = b"Exif\0\0II*\0\x08\0\0\0\x05\0\x12\x01"
+    done = shell('"$@"', "predict", MODEL, save(tmp_path / "a.jpg", texture("grain", 0), exif=cut_short))
+    assert done.returncode == 0 and b"Warning" not in done.stderr
+
+
 def test_a_terminal_gets_a_bar_and_its_cursor_back(tmp_path):
     save(tmp_path / "a.png", texture("grain", 0))
     ours, theirs = os.openpty()

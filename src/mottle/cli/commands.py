@@ -56,7 +56,7 @@ def run(arguments: Sequence[str]) -> int:
         say(f"Error: {' '.join(str(error).split())}")
         say(f"See: {' '.join(['mottle', *(error.command_chain or ()), '--help'])}")
         return WRONG_CALL
-    except (MottleError, OSError) as error:
+    except (MottleError, OSError, UnicodeEncodeError) as error:
         say(f"Error: {error}")
         return WRONG_CALL if isinstance(error, OptionError) else FAILED
     except MemoryError:

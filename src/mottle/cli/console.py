@@ -3,6 +3,7 @@
 import logging
 import sys
 import time
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
@@ -122,7 +123,9 @@ def messages_shown() -> Iterator[None]:
     log.addHandler(_messages)
     log.propagate = False
     try:
-        yield
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module=r"PIL\.")  # Of damaged metadata, with no file's name.
+            yield
     finally:
         clear_progress()
         log.removeHandler(_messages)
