@@ -16,7 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mottle
-from mottle.errors import ModelFileError, MottleError
+from mottle.errors import ModelFileError
 from mottle.tasks import storage
 from tests.samples import MODELS, STORED, answers
 
@@ -122,8 +122,8 @@ def with_array(path, name, member, change):
 
 
 def refused_or_works(path):
-    with suppress(MottleError):
-        answers(path)
+    with suppress(ModelFileError):
+        assert np.isfinite(answers(path).get("probabilities", [])).all()
 
 
 @pytest.fixture(scope="module")

@@ -18,7 +18,7 @@ MODEL = STORED / "groups-plain.mottle"
 # A command that never ends by itself, with a file half-written.
 STUCK = """
 import hashlib, pathlib, signal, time
-from mottle.interrupts import run_and_exit, unfinished
+from mottle.interrupts import run_and_exit
 from mottle.outputs import atomically
 
 def sleep():
@@ -41,7 +41,7 @@ def disguise():
         raise ImportError("initialisation failed")
 
 def command():
-    with atomically("out.csv") as temporary, unfinished(temporary):
+    with atomically("out.csv") as temporary:
         temporary.write_text("half")
         print(flush=True)
         {work}()

@@ -35,3 +35,6 @@ CELL_SIDE = 4096
 
 MAP_LABELS = 254
 """Labels in a map. With background and damage, they fit a byte."""
+
+CELL_VALUES = 2048
+"""Features of a cell in a map without labels, whose fitting takes their square in memory and their cube in time."""

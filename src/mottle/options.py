@@ -6,7 +6,7 @@ and the model file.
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import fields
 from functools import cache
 from itertools import product
@@ -85,11 +85,13 @@ def alternatives(text: str) -> list[str]:
     return ["".join(combination) for combination in product(*choices)]
 
 
-@cache
-def option_types(holder: type) -> dict[str, Any]:
-    """The type of each option of a dataclass, under its name in a spec."""
+def _option_types(holder: type) -> dict[str, Any]:
     hints = get_type_hints(holder)
     return {field.name.replace("_", "-"): hints[field.name] for field in fields(holder)}
+
+
+option_types: Callable[[type], dict[str, Any]] = cache(_option_types)
+"""The type of each option of a dataclass, under its name in a spec."""
 
 
 def build(holder: type[T], options: Mapping[str, str]) -> T:

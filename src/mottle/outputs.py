@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from mottle.errors import OutputError
+from mottle.interrupts import unfinished
 
 if TYPE_CHECKING:
     from mottle.arrays import Array
@@ -92,16 +93,17 @@ def atomically(path: AnyPath) -> Iterator[Path]:
         target = named.resolve()  # A link stays a link.
         target.parent.mkdir(parents=True, exist_ok=True)
         temporary = target.with_name(f"{_temporary_prefix(target)}{os.urandom(8).hex()}{named.suffix}")
-        try:
-            temporary.touch(exist_ok=False)
-            if target.exists():  # Whoever could not read the old file cannot read the new.
-                temporary.chmod(target.stat().st_mode | stat.S_IWUSR)
-            yield temporary
-            with temporary.open("rb+") as written:
-                os.fsync(written.fileno())
-            temporary.replace(target)
-        finally:
-            temporary.unlink(missing_ok=True)
+        with unfinished(temporary):
+            try:
+                temporary.touch(exist_ok=False)
+                if target.exists():  # Whoever could not read the old file cannot read the new.
+                    temporary.chmod(target.stat().st_mode | stat.S_IWUSR)
+                yield temporary
+                with temporary.open("rb+") as written:
+                    os.fsync(written.fileno())
+                temporary.replace(target)
+            finally:
+                temporary.unlink(missing_ok=True)
 
 
 def remove_leftovers(path: Path) -> None:

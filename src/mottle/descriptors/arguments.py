@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeVar, cast, get_args, get_origin
 
 import numpy as np
 
+from mottle.arrays import Range
 from mottle.errors import OptionError, is_number, is_whole, require_whole, unknown_name
 from mottle.limits import PICTURE_PIXELS
 from mottle.options import Size, without_none
@@ -16,7 +17,6 @@ F = TypeVar("F", bound=Callable[..., Any])
 Sides = int | tuple[int, int]
 """One number, or (rows, columns)."""
 
-Range = tuple[float, float]
 """The values of black and white."""
 
 

@@ -12,8 +12,7 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mottle.arrays import Array, Floats, Mask
-from mottle.descriptors.arguments import Range
+from mottle.arrays import Array, Floats, Mask, Range
 from mottle.descriptors.base import LayoutDescriptor
 from mottle.descriptors.cells import sliding_cells
 from mottle.descriptors.hog import HOG

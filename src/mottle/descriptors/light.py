@@ -10,19 +10,6 @@ from mottle.descriptors.pixels import unit_stack
 from mottle.descriptors.spaces import as_bytes, as_floats, in_type_of
 from mottle.jit import summing_kernel
 
-__all__ = [
-    "blur_reach",
-    "blurred",
-    "equalize",
-    "equalize_locally",
-    "equalized",
-    "locally_equalized",
-    "normalize_light",
-    "stretch",
-    "stretched",
-    "tan_triggs",
-]
-
 _FLOAT_LEVELS = 65535
 _CLIP_LIMIT, _MOST_TILES, _LEAST_TILE_SIDE = 2.0, 8, 16
 _MEAN, _DEVIATION = 0.5, 1 / 6

@@ -9,8 +9,8 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mottle.arrays import Array, Mask
-from mottle.descriptors.arguments import Range, checked_range
+from mottle.arrays import Array, Mask, Range
+from mottle.descriptors.arguments import checked_range
 from mottle.errors import DataError, PictureError
 
 _NO_MASK = np.empty((0, 0), np.bool_)

@@ -7,8 +7,8 @@ from typing import ClassVar, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mottle.arrays import Array, Floats
-from mottle.descriptors.arguments import Range, Sides, checked_sides, checked_switch, remembered
+from mottle.arrays import Array, Floats, Range
+from mottle.descriptors.arguments import Sides, checked_sides, checked_switch, remembered
 from mottle.descriptors.base import LayoutDescriptor
 from mottle.descriptors.pixels import kernel_ready, unit_stack
 from mottle.descriptors.resizing import resized

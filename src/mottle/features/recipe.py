@@ -7,12 +7,12 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from mottle.arrays import Array, Floats
+from mottle.arrays import Array, Floats, Range
 from mottle.descriptors.arguments import checked_range
 from mottle.descriptors.pixels import kernel_ready, to_grey
 from mottle.errors import OptionError, require_between
 from mottle.features.block import Block
-from mottle.features.depth import Depth, Range
+from mottle.features.depth import Depth
 from mottle.features.framing import Framing
 from mottle.features.spec import block_text, parse_spec
 from mottle.limits import FEATURE_LENGTH, WORKING_SIDE

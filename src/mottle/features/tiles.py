@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from mottle.arrays import Array, Floats, Integers, Mask
+from mottle.arrays import Array, Floats, Integers, Mask, Range
 from mottle.descriptors.base import MapDescriptor
 from mottle.descriptors.cells import Cells
 from mottle.descriptors.fixed_light import FIXED_LIGHTS, Step
@@ -19,7 +19,6 @@ from mottle.descriptors.pixels import kernel_ready
 from mottle.descriptors.spaces import as_floats
 from mottle.errors import OptionError, PictureError
 from mottle.features.block import Block
-from mottle.features.depth import Range
 from mottle.features.framing import Framing
 from mottle.features.pooling import Pooling
 from mottle.features.recipe import Recipe

@@ -52,7 +52,7 @@ class Matcher:
     """The remoteness beyond which a row is unfamiliar."""
 
     def __post_init__(self) -> None:
-        if self.counts.min() < 1 or self.sharpness <= 0 or self.limit < 0:
+        if self.counts.dtype.kind != "i" or self.counts.min() < 1 or self.sharpness <= 0 or self.limit < 0:
             raise ValueError("its counts or its calibration are impossible")
 
     @classmethod

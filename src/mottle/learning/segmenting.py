@@ -70,7 +70,7 @@ class Segmenter:
         than ``k`` labels if the cells do not fall into so many kinds.
         """
         if k is not None:
-            require_whole("k", k, 1, MAP_LABELS)
+            k = require_whole("k", k, 1, MAP_LABELS)
         rows = _usable_rows(patches)
         neighbours = neighbours_in([usable for _, usable in patches])
         slow = _slow_components(rows, neighbours, max(_COMPONENTS, (k or 0) + _SPARE_COMPONENTS))

@@ -30,7 +30,8 @@ class SquareRoot(Stage):
     """Keeps each value's sign."""
 
     def apply(self, rows: Floats) -> Floats:
-        return np.asarray(np.copysign(np.sqrt(np.abs(rows)), rows))
+        roots = np.abs(rows)
+        return np.asarray(np.copysign(np.sqrt(roots, out=roots), rows, out=roots))
 
 
 @dataclass(frozen=True, eq=False)

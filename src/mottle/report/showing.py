@@ -6,9 +6,8 @@ from textwrap import fill
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from mottle.arrays import Array, Floats
+from mottle.arrays import Array, Floats, Range
 from mottle.errors import DataError, PictureError
-from mottle.features.depth import Range
 from mottle.features.preview import descriptor_views, display_pixels
 from mottle.features.recipe import Recipe
 from mottle.images.decode import read_picture

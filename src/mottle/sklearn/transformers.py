@@ -8,10 +8,9 @@ import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from mottle.arrays import Array, Floats
+from mottle.arrays import Array, Floats, Range
 from mottle.descriptors.base import Descriptor
 from mottle.errors import DataError
-from mottle.features.depth import Range
 from mottle.features.encoder import Encoder
 from mottle.features.recipe import Recipe
 from mottle.features.spec import defaults_of, options_of, parse_spec, parts_of

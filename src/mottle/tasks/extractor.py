@@ -6,8 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from mottle.arrays import Floats
-from mottle.features.depth import Range
+from mottle.arrays import Floats, Range
 from mottle.features.encoder import Encoder
 from mottle.features.extraction import extract_alike, extract_all
 from mottle.features.recipe import Recipe

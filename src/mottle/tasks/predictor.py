@@ -7,8 +7,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from mottle.arrays import Array, Floats, Mask
-from mottle.features.depth import Range
+from mottle.arrays import Array, Floats, Mask, Range
 from mottle.features.extraction import Extracted
 from mottle.features.recipe import Recipe
 from mottle.images.inputs import Input, collect

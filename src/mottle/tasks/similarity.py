@@ -12,9 +12,9 @@ from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
-from mottle.arrays import Array, Floats
+from mottle.arrays import Array, Floats, Range
 from mottle.errors import DataError, ModelFileError, OptionError, require_whole, unknown_name
-from mottle.features.depth import Range, RangeNeededError
+from mottle.features.depth import RangeNeededError
 from mottle.features.extraction import extract_all, extract_batches
 from mottle.features.recipe import Recipe
 from mottle.images.inputs import Input, collect
@@ -88,7 +88,7 @@ def similar(
     ['#1', '#2', '#0']
     """
     if top is not None:
-        require_whole("top", top, 1, 2**31)
+        top = require_whole("top", top, 1, 2**31)
     if distance not in get_args(Distance):
         raise unknown_name("distance", str(distance), get_args(Distance))
     pool = Pool(workers, executor)

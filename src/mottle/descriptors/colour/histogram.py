@@ -7,8 +7,7 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mottle.arrays import Array, Floats, Mask
-from mottle.descriptors.arguments import Range
+from mottle.arrays import Array, Floats, Mask, Range
 from mottle.descriptors.base import MapDescriptor
 from mottle.descriptors.cells import Cells
 from mottle.descriptors.colour.bins import Binning, binnings, vote

@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mottle import limits
-from mottle.arrays import Array, Floats, Integers
-from mottle.descriptors.arguments import Range
+from mottle.arrays import Array, Floats, Integers, Range
 from mottle.descriptors.base import LayoutDescriptor
 from mottle.descriptors.pixels import checked_mask, unit_stack
 from mottle.errors import OptionError, PictureError, require_whole

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mottle.arrays import Floats, Integers
-from mottle.descriptors.arguments import Range, checked_switch
+from mottle.arrays import Floats, Integers, Range
+from mottle.descriptors.arguments import checked_switch
 from mottle.descriptors.cells import grid_cells
 from mottle.descriptors.glcm.pairs import (
     DIRECTIONS,

@@ -6,8 +6,8 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mottle.arrays import Array, Floats, Integers, Mask
-from mottle.descriptors.arguments import Range, Sides
+from mottle.arrays import Array, Floats, Integers, Mask, Range
+from mottle.descriptors.arguments import Sides
 from mottle.descriptors.lbp import family, levels
 from mottle.descriptors.lbp.mappings import Mapping
 from mottle.descriptors.single import describe_image

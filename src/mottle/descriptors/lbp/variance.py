@@ -10,8 +10,8 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mottle.arrays import Array, Floats, Integers, Mask
-from mottle.descriptors.arguments import Range, Sides
+from mottle.arrays import Array, Floats, Integers, Mask, Range
+from mottle.descriptors.arguments import Sides
 from mottle.descriptors.lbp import family, levels
 from mottle.descriptors.lbp.mappings import Mapping
 from mottle.descriptors.lbp.maps import inner_labels

@@ -6,8 +6,8 @@ from typing import ClassVar, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mottle.arrays import Array, Floats, Integers
-from mottle.descriptors.arguments import Range, Sides
+from mottle.arrays import Array, Floats, Integers, Range
+from mottle.descriptors.arguments import Sides
 from mottle.descriptors.dense.drawing import draw_rays
 from mottle.descriptors.dense.points import CELLS, DenseDescriptor, Positions
 from mottle.descriptors.dense.sums import sum_cells

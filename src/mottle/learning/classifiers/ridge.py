@@ -65,7 +65,10 @@ class Ridge(Learner):
         for slab in slabs(len(rows), len(gram)):
             similarity = kernel.apply(rows[slab]).astype(np.float64)
             moments += similarity.T @ targets[slab]
-            dsyrk(1.0, similarity.T, beta=1.0, c=gram.T, lower=True, overwrite_c=True)
+            for part in np.split(
+                similarity, range(512, len(similarity), 512)
+            ):  # dsyrk holds the GIL, and so delays Ctrl-C.
+                dsyrk(1.0, part.T, beta=1.0, c=gram.T, lower=True, overwrite_c=True)
         gram = np.triu(gram)
         gram += np.triu(gram, 1).T
         return solve_shifted(gram, moments, 1e-4 * self.alpha)

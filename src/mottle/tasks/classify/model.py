@@ -6,9 +6,8 @@ from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
-from mottle.arrays import Floats, Integers, Mask
+from mottle.arrays import Floats, Integers, Mask, Range
 from mottle.errors import DataError
-from mottle.features.depth import Range
 from mottle.features.encoder import Encoder
 from mottle.features.recipe import Recipe
 from mottle.images.inputs import Data, Groups, collect_labelled
@@ -116,7 +115,8 @@ class Classifier(Predictor[Predictions]):
             raise ValueError("its classes do not match its arrays")
         if self.sharpness <= 0 or self.scorer.present.tolist() != list(range(len(self.classes))):
             raise ValueError("its scores do not match its classes")
-        self.answer(np.zeros((1, self.recipe.length), np.float32))
+        if not np.isfinite(self.answer(np.zeros((1, self.recipe.length), np.float32))[0]).all():
+            raise ValueError("its probabilities are not numbers")
 
     def _predict(self, collection: Collection, recipe: Recipe, pool: Pool) -> Predictions:
         return self._predict_and_recognize(collection, recipe, pool)[0]

@@ -10,10 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from mottle.arrays import Integers, Mask
+from mottle.arrays import Integers, Mask, Range
 from mottle.errors import DataError, OptionError
 from mottle.features.copies import copy_sets
-from mottle.features.depth import Range
 from mottle.features.extraction import Extracted
 from mottle.features.recipe import Recipe
 from mottle.images.inputs import Data, Groups, Input, collect_labelled, natural_key

@@ -13,7 +13,8 @@ from typing import ClassVar
 import numpy as np
 
 from mottle.arrays import Array, Floats, Integers
-from mottle.descriptors.light import blurred, tan_triggs
+from mottle.descriptors.blurring import blurred
+from mottle.descriptors.light import tan_triggs
 from mottle.descriptors.resizing import resized
 from mottle.learning.elastic import CELLS, Grids
 from mottle.tasks.faces.aspects import SIDE, Aspect, edge_votes, phase_votes

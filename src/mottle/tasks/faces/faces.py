@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from mottle.arrays import Array, Floats
+from mottle.arrays import Array, Floats, Range
 from mottle.errors import DataError, ModelFileError, OptionError, require_between
-from mottle.features.depth import Depth, Range
+from mottle.features.depth import Depth
 from mottle.images.inputs import Data, Input, collect, collect_labelled
 from mottle.images.sources import Collection
 from mottle.options import Box, Size

@@ -9,6 +9,7 @@ from pathlib import Path
 from mottle.arrays import Integers
 from mottle.errors import DataError
 from mottle.images.sources import Source
+from mottle.interrupts import unfinished
 from mottle.outputs import explained, make_output_folder
 from mottle.progress import Progress, counted, log
 
@@ -54,7 +55,8 @@ def _put(file: Path, target: Path, link: bool) -> bool:
     except FileExistsError:
         return target.is_file() and target.is_symlink() == link and filecmp.cmp(file, target, shallow=False)
     try:
-        shutil.copy2(file, target)
+        with unfinished(target):
+            shutil.copy2(file, target)
     except BaseException:
         target.unlink()
         raise

@@ -5,10 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from mottle.arrays import Array, Floats
+from mottle.arrays import Array, Floats, Range
 from mottle.errors import DataError, require_whole
 from mottle.features.copies import copy_sets
-from mottle.features.depth import Range
 from mottle.features.encoder import Encoder
 from mottle.features.extraction import Extracted, extract_all
 from mottle.features.presets import is_auto

@@ -90,7 +90,8 @@ class Groups(Predictor[Assignments]):
     def check(self) -> None:
         if min(self.variance, self.radii.min()) <= 0:
             raise ValueError("its groups have no extent")
-        self.answer(np.zeros((1, self.recipe.length), np.float32))
+        if not np.isfinite(self.answer(np.zeros((1, self.recipe.length), np.float32))[0]).all():
+            raise ValueError("its probabilities are not numbers")
 
     def _predict(self, collection: Collection, recipe: Recipe, pool: Pool) -> Assignments:
         sources, (probabilities, unfamiliar), intake = answer_all(

@@ -8,12 +8,13 @@ import numpy as np
 
 from mottle.arrays import Array, Mask
 from mottle.errors import DataError, OptionError, PictureError
-from mottle.features.depth import learn_ranges
+from mottle.features.depth import learn_ranges, unwidened
 from mottle.features.encoder import Encoder
 from mottle.features.recipe import Recipe
 from mottle.features.tiles import Lattice, margin_of, pinned
 from mottle.learning.segmenting import Segmenter
 from mottle.learning.stages import SEED
+from mottle.limits import CELL_VALUES
 from mottle.parallel import Pool
 from mottle.progress import Progress
 from mottle.tasks.mapping.lighting import lightings_of
@@ -29,8 +30,6 @@ _LEAST_PATCH_CELLS = 8
 _PIECE_SIDE = 2048
 _PINNING_PATCHES = 32
 _PINNING_SIDE = 384
-_LONGEST_ROW = 2048
-"""Finding textures takes memory by the square of this, and time by its cube."""
 
 
 def fit_segmentation(
@@ -72,9 +71,9 @@ def fit_segmentation(
 
 
 def _require_short(length: int) -> None:
-    if length > _LONGEST_ROW:
+    if length > CELL_VALUES:
         raise OptionError(
-            f"these features have {length:,} values a cell, and a map takes at most {_LONGEST_ROW:,}: "
+            f"these features have {length:,} values a cell, and a map takes at most {CELL_VALUES:,}: "
             "use fewer bins, or add pca=64, say"
         )
 
@@ -121,7 +120,12 @@ def _settled(
     deep = [pixels for slide, pixels in seen if pixels.dtype != np.uint8 and slide.value_range is None]
     # The slides are the whole set here, so even one patch may set the range.
     learnt = learn_ranges(
-        2 * [(pixels.dtype.name, float(pixels.min()), float(pixels.max())) for pixels in deep]
+        2
+        * [
+            (pixels.dtype.name, float(pixels.min()), float(pixels.max()))
+            for pixels in deep
+            if unwidened(pixels) is None
+        ]
     )
     recipe = replace(recipe, depth=replace(recipe.depth, learnt=learnt))
     lit = {

@@ -7,8 +7,8 @@ from os import PathLike
 from pathlib import Path
 from typing import get_args
 
+from mottle.arrays import Range
 from mottle.errors import ModelFileError, OptionError, require_between, require_whole, unknown_name
-from mottle.features.depth import Range
 from mottle.features.tiles import cell_recipe
 from mottle.images.inputs import Input
 from mottle.images.slides import collect_slides
@@ -162,8 +162,7 @@ def _lattice(mapper: Mapper | None, cell: int | None, stride: int | None) -> tup
             )
         return (mapper.cell, mapper.cell), mapper.stride
     shape = (cell, cell) if cell is not None else mapper.picture_shape if mapper else (_CELL, _CELL)
-    for side in shape:
-        require_whole("cell", side, 1, CELL_SIDE)
+    shape = require_whole("cell", shape[0], 1, CELL_SIDE), require_whole("cell", shape[1], 1, CELL_SIDE)
     usual = max(1, min(shape) // 2) if mapper else shape[0]
     return shape, usual if stride is None else require_whole("stride", stride, 1, min(shape))
 

@@ -76,6 +76,8 @@ class Segmentation(Model):
 
     def check(self) -> None:
         require_pooled(self.recipe.blocks)
+        if self.microns_per_pixel is not None and self.microns_per_pixel <= 0:
+            raise ValueError("its scale is impossible")
         require_between("cell", self.cell, 1, CELL_SIDE)
         require_between("stride", self.stride, 1, self.cell)
         if [slice(*span) for span in self.encoder.spans.tolist()] != self.recipe.spans:

@@ -7,8 +7,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias, overload
 
+from mottle.arrays import Range
 from mottle.errors import OptionError
-from mottle.features.depth import Range
 from mottle.images.inputs import Data, Input, collect, collect_labelled
 from mottle.parallel import Pool
 from mottle.tasks.matching.model import References

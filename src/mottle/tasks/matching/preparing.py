@@ -6,10 +6,9 @@ from typing import cast, get_args
 
 import numpy as np
 
-from mottle.arrays import Array, Floats, Integers
+from mottle.arrays import Array, Floats, Integers, Range
 from mottle.descriptors.resizing import resized
 from mottle.errors import DataError, unknown_name
-from mottle.features.depth import Range
 from mottle.features.encoder import Encoder
 from mottle.features.extraction import Extracted, extract_all
 from mottle.features.presets import is_auto
