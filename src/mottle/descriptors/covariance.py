@@ -5,6 +5,7 @@ by the mean of its blocks and the matrix logarithm of their covariance (Tuzel, P
 et al., 2012), which says which directions occur side by side, wherever in the picture that is.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
@@ -63,12 +64,7 @@ class Covariance(LayoutDescriptor):
         blocks = self._blocks.describe(stack).reshape(len(stack), -1, side)
         if mask is not None:
             blocks = blocks.compress(self._blocks_inside(mask), axis=1)
-        means, products = np.zeros((len(stack), side)), np.zeros((len(stack), side, side))
-        _moments(blocks, np.empty((side, _RUN), np.float32), means, products)
-        values, vectors = np.linalg.eigh(products - means[:, :, None] * means[:, None, :])
-        logarithm = (vectors * np.log(np.maximum(values, 0) + _FLOOR)[:, None, :]) @ vectors.transpose(
-            0, 2, 1
-        )
+        means, logarithm = (_from_few if blocks.shape[1] < side else _from_many)(blocks)
         return np.concatenate([means, logarithm[:, *self._pairs]], axis=1, dtype=np.float32)
 
     def _blocks_inside(self, mask: Mask) -> Mask:
@@ -104,6 +100,28 @@ def covariance(
     """
     stack = unit_stack(image, colour=False, value_range=value_range)
     return Covariance.of(cell, bins).describe(stack, checked_mask(mask, stack.shape[1:])).ravel()
+
+
+def _from_many(blocks: Floats) -> tuple[Floats, Floats]:
+    """Each picture's mean block, and the logarithm of its blocks' covariance."""
+    count, _, side = blocks.shape
+    means, products = np.zeros((count, side)), np.zeros((count, side, side))
+    _moments(blocks, np.empty((side, _RUN), np.float32), means, products)
+    values, vectors = np.linalg.eigh(products - means[:, :, None] * means[:, None, :])
+    return means, (vectors * np.log(np.maximum(values, 0) + _FLOOR)[:, None, :]) @ vectors.mT
+
+
+def _from_few(blocks: Floats) -> tuple[Floats, Floats]:
+    """The same from the smaller matrix of products between blocks, which has the same non-zero eigenvalues."""
+    count, side = blocks.shape[1:]
+    means = np.add.reduce(blocks, axis=1, dtype=np.float64) / count
+    centred = blocks - means[:, None]
+    values, vectors = np.linalg.eigh(centred @ centred.mT)
+    values = np.maximum(values, 1e-12)
+    axes = vectors.mT @ centred
+    logarithm = (axes.mT * (np.log1p(values / (count * _FLOOR)) / values)[:, None, :]) @ axes
+    logarithm.reshape(len(blocks), -1)[:, :: side + 1] += math.log(_FLOOR)
+    return means, logarithm
 
 
 @summing_kernel

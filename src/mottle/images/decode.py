@@ -2,13 +2,11 @@
 
 import os
 from dataclasses import dataclass
-from hashlib import blake2b
 from io import FileIO
 from pathlib import Path
-from struct import pack
-from zlib import crc32
 
 import numpy as np
+from xxhash import xxh3_64_intdigest
 
 from mottle.arrays import Array
 from mottle.errors import PictureError
@@ -134,14 +132,12 @@ def _cropped(pixels: Array, source: Source) -> Array:
 
 
 def _digest(pixels: Array) -> int:
-    """A CRC of each quarter. It tells copies from chance, at a fraction of a cryptographic hash's cost."""
+    """XXH3 tells copies from chance, at a fraction of a cryptographic hash's cost."""
     if pixels.ndim == 3 and _is_grey(pixels):
         pixels = np.ascontiguousarray(pixels[..., 0])
-    seed = crc32(f"{pixels.dtype.str}{pixels.shape}".encode())
-    data = pixels.data.cast("B")
-    step = (len(data) + 3) // 4
-    quarters = pack("<4I", *[crc32(data[part * step : (part + 1) * step], seed) for part in range(4)])
-    return int.from_bytes(blake2b(quarters, digest_size=8).digest())
+    return xxh3_64_intdigest(
+        pixels.data.cast("B"), xxh3_64_intdigest(f"{pixels.dtype.str}{pixels.shape}".encode())
+    )
 
 
 def _is_grey(pixels: Array) -> bool:

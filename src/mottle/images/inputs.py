@@ -167,6 +167,8 @@ def _pictures_in(array: Array) -> Iterable[Array]:
 def _path(name: str | os.PathLike[str]) -> Path:
     if name == "":  # Path would take it for the working folder.
         raise DataError("the path is empty: name a picture, a folder or a manifest")
+    if isinstance(name, Path) and not str(name).startswith("~"):
+        return name
     return Path(os.path.expanduser(name))  # noqa: PTH111 - Path.expanduser raises on a file named ~x
 
 
