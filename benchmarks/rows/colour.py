@@ -57,8 +57,7 @@ def sized_rows(
             peer_name,
             required,
             per=pixels,
-            turns=3 if small else 1,
-            warm_up=small,
+            turns=3 if small else 2,
         )
 
 

@@ -71,4 +71,4 @@ def rows() -> Iterator[Row]:
             2,
             peer_share=1 / _PEER_SHARE,
         )
-        yield Row("the same, two workers", two, one, "one worker", 1.7, 1.9, per, 2)
+        yield Row("the same, two workers", two, one, "one worker", 1.7, 1.9, per, 5)

@@ -36,7 +36,7 @@ def read(tmp_path):
 
 
 @pytest.mark.parametrize("least_side", [None, 32])
-@pytest.mark.parametrize("options", JPEG_OPTIONS, ids=str)
+@pytest.mark.parametrize("options", JPEG_OPTIONS)
 @pytest.mark.parametrize("damage", ["cut and closed", "hole", "zeros"])
 def test_a_jpeg_that_lost_data_but_ends_properly_is_refused(read, damage, options, least_side):
     whole = encoded(PHOTO, "JPEG", **options)
@@ -45,7 +45,7 @@ def test_a_jpeg_that_lost_data_but_ends_properly_is_refused(read, damage, option
         read(whole[:5000] + rest[damage], least_side)
 
 
-@pytest.mark.parametrize("options", [*JPEG_OPTIONS, {"progressive": True}], ids=str)
+@pytest.mark.parametrize("options", [*JPEG_OPTIONS, {"progressive": True}])
 @pytest.mark.parametrize("top", [0, 128])
 @pytest.mark.parametrize("trailer", [b"", b"a phone's video"])
 def test_a_jpeg_that_is_truly_grey_is_read(read, options, top, trailer):

@@ -1,4 +1,4 @@
-"""Resizing one picture."""
+"""Resizing pictures."""
 
 import math
 from typing import Any
@@ -23,25 +23,42 @@ def resized(pixels: Array, shape: tuple[int, int]) -> Array:
     >>> resized(np.array([[0, 10, 20, 40]], np.uint8), (2, 2)).tolist()
     [[5, 30], [5, 30]]
     """
-    if pixels.shape[:2] == shape:
-        return pixels
-    height, width = min(shape[0], pixels.shape[0]), min(shape[1], pixels.shape[1])
-    whole = pixels.shape[0] % height == 0 and pixels.shape[1] % width == 0
-    if pixels.dtype == np.uint8 and (not whole or pixels.shape[0] >= _STEEP * height):
-        # Only whole rows add up in vectors, so the columns take their turn as rows.
-        pixels = cv2.transpose(_lowered(cv2.transpose(_lowered(pixels, height)), width))
-    elif pixels.shape[:2] != (height, width):
-        pixels = cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA)
-    if pixels.shape[:2] != shape:
-        pixels = cv2.resize(pixels, shape[::-1], interpolation=cv2.INTER_LINEAR)
-    return pixels
+    return pixels if pixels.shape[:2] == shape else np.asarray(resized_stack(pixels[None], shape)[0])
 
 
-def _lowered(pixels: Array, height: int) -> Array:
-    rows = kernel_ready(pixels).reshape(len(pixels), -1)
-    out = np.empty((height, rows.shape[1]), np.uint8)
-    _average_rows(rows, np.zeros(rows.shape[1], np.float32), out)
-    return out.reshape(height, *pixels.shape[1:])
+def resized_stack(stack: Array, shape: tuple[int, int]) -> Array:
+    """`resized` for each picture of a stack."""
+    rows, columns = stack.shape[1:3]
+    height, width = min(shape[0], rows), min(shape[1], columns)
+    whole = rows % height == 0 and columns % width == 0
+    if stack.dtype == np.uint8 and (not whole or rows >= _STEEP * height):
+        # Only whole rows add up in vectors, so the columns of all the pictures take their turn as rows.
+        tall = _lowered(stack, height).reshape(-1, *stack.shape[2:])
+        narrowed = cv2.transpose(_lowered(cv2.transpose(tall)[None], width)[0])
+        stack = narrowed.reshape(len(stack), height, width, *stack.shape[3:])
+    return _each_resized(_each_resized(stack, (height, width), cv2.INTER_AREA), shape, cv2.INTER_LINEAR)
+
+
+def _each_resized(stack: Array, shape: tuple[int, int], interpolation: int) -> Array:
+    if stack.shape[1:3] == shape:
+        return stack
+    out = np.empty((len(stack), *shape, *stack.shape[3:]), stack.dtype)
+    for index in range(len(stack)):
+        cv2.resize(stack[index], shape[::-1], out[index], interpolation=interpolation)
+    return out
+
+
+def _lowered(stack: Array, height: int) -> Array:
+    pictures = kernel_ready(stack).reshape(*stack.shape[:2], -1)
+    out = np.empty((len(stack), height, pictures.shape[2]), np.uint8)
+    _average_each(pictures, np.zeros(pictures.shape[2], np.float32), out)
+    return out.reshape(len(stack), height, *stack.shape[2:])
+
+
+@kernel
+def _average_each(pictures: Array, sums: Array, out: Array) -> None:
+    for index in range(len(pictures)):
+        _average_rows(pictures[index], sums, out[index])
 
 
 @kernel

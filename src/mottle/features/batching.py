@@ -2,8 +2,8 @@
 
 import os
 import threading
-from collections.abc import Iterator
-from contextlib import nullcontext
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from typing import NamedTuple
 
 import numpy as np
@@ -54,6 +54,7 @@ def describe_sources(recipe: Recipe, sources: list[Source], *, fingerprints: boo
         tiny = batch.read(index, source) <= _TINY_PIXELS
         with _reading_tiny if tiny else nullcontext():
             batch.read_until_full(waiting)
+            batch.frame()
         batch.describe()
     return Described(
         batch.rows, batch.digests, batch.shapes, batch.fingerprints, batch.faults, batch.doubtful
@@ -69,15 +70,15 @@ class _Batch:
         self.fingerprints = np.zeros(count, FINGERPRINT) if fingerprints else None
         self.faults: dict[int, str] = {}
         self.doubtful: list[int] = []
-        self._frames: dict[int, list[Array]] = {}
+        self._unframed: dict[tuple[object, ...], dict[int, Array]] = {}
+        self._frames: list[tuple[list[int], list[Array]]] = []
         self._held = 0
 
     def read(self, index: int, source: Source) -> int:
-        """Read and frame one picture, and return how many pixels it had."""
+        """Read one picture, and return how many pixels it had."""
         try:
             picture = read_picture(source, least_side=self.recipe.decoded_side)
             scaled = self.recipe.depth.scaled(picture)
-            self._frames[index] = frames = self.recipe.framed(scaled[None])
         except PictureError as error:
             self.faults[index] = str(error)
             return 0
@@ -88,23 +89,45 @@ class _Batch:
         keep_thumbnail(source, scaled, picture.scale)
         if self.fingerprints is not None:
             self.fingerprints[index] = fingerprint(scaled)
-        self._held += max(picture.pixels.size, sum(frame.nbytes for frame in frames))
+        self._unframed.setdefault((scaled.shape, scaled.dtype), {})[index] = scaled
+        self._held += max(scaled.nbytes, self.recipe.least_framed_bytes)
         return int(picture.pixels.shape[0] * picture.pixels.shape[1])
 
     def read_until_full(self, waiting: Iterator[tuple[int, Source]]) -> None:
         while self._held < _HELD_PIXEL_BYTES and (item := next(waiting, None)):
             self.read(*item)
 
+    def frame(self) -> None:
+        """Bring the pictures that are held to their working sizes, with one call for those that are alike."""
+        for alike in self._unframed.values():
+            with self._blaming(alike):
+                self._frames.append(
+                    (list(alike), self.recipe.framed(_joined([each[None] for each in alike.values()])))
+                )
+        self._unframed, self._held = {}, 0
+
     def describe(self) -> None:
-        """Fill the rows of the pictures that are held, and let them go."""
+        """Fill the rows of the pictures that are framed, and let them go."""
         for position, view in enumerate(self.recipe.views):
-            alike: dict[tuple[object, ...], list[int]] = {}
-            for index, frames in self._frames.items():
-                alike.setdefault((frames[position].shape, frames[position].dtype), []).append(index)
-            for indices in alike.values():
-                stack = np.concatenate([self._frames[index][position] for index in indices])
-                try:
-                    self.recipe.fill(view, stack, self.rows, indices)
-                except PictureError as error:
-                    self.faults |= dict.fromkeys(indices, str(error))
-        self._frames, self._held = {}, 0
+            alike: dict[tuple[object, ...], tuple[list[int], list[Array]]] = {}
+            for own, frames in self._frames:
+                indices, stacks = alike.setdefault(
+                    (frames[position].shape[1:], frames[position].dtype), ([], [])
+                )
+                indices += own
+                stacks.append(frames[position])
+            for indices, stacks in alike.values():
+                with self._blaming(indices):
+                    self.recipe.fill(view, _joined(stacks), self.rows, indices)
+        self._frames = []
+
+    @contextmanager
+    def _blaming(self, indices: Iterable[int]) -> Iterator[None]:
+        try:
+            yield
+        except PictureError as error:
+            self.faults |= dict.fromkeys(indices, str(error))
+
+
+def _joined(stacks: list[Array]) -> Array:
+    return stacks[0] if len(stacks) == 1 else np.concatenate(stacks)

@@ -121,7 +121,7 @@ def extract_all(
 def extract_alike(pictures: Array | Sequence[Array], recipe: Recipe, pool: Pool) -> Floats:
     """The rows of uint8 arrays of one shape, with no work in Python for each picture."""
     rows = _matrix(len(pictures), recipe)
-    step = max(1, _STACK_BYTES // max(pictures[0].size, recipe.length))
+    step = max(1, _STACK_BYTES // max(pictures[0].size, recipe.length, recipe.least_framed_bytes // 3))
 
     def describe(start: int) -> None:
         rows[start : start + step] = recipe.describe(np.ascontiguousarray(pictures[start : start + step]))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mottle.arrays import Array
-from mottle.descriptors.resizing import resized
+from mottle.descriptors.resizing import resized_stack
 from mottle.errors import OptionError, PictureError, require_between
 from mottle.limits import PICTURE_PIXELS, WORKING_SIDE
 from mottle.options import Box, Size
@@ -79,9 +79,3 @@ class Framing:
         if height * width > PICTURE_PIXELS:
             raise PictureError(f"too thin to enlarge: it is {shape[1]}×{shape[0]} pixels")
         return height, width
-
-
-def resized_stack(stack: Array, shape: tuple[int, int]) -> Array:
-    if stack.shape[1:3] == shape:
-        return stack
-    return np.array([resized(picture, shape) for picture in stack])

@@ -95,6 +95,12 @@ class Recipe:
             views.setdefault((block.framing, block.colour), []).append(index)
         return views
 
+    @cached_property
+    def least_framed_bytes(self) -> int:
+        """About what the views of even a tiny picture take, once it is enlarged."""
+        shapes = (framing.fixed_shape or (framing.min_side or 0,) * 2 for framing, _ in self.views)
+        return sum(3 * height * width for height, width in shapes)
+
     def __str__(self) -> str:
         return "+".join(map(block_text, self.blocks))
 
