@@ -1,5 +1,6 @@
 """The command line. It parses, calls the library and prints; heavy imports wait until a command runs."""
 
+import gc
 import sys
 from collections.abc import Sequence
 
@@ -16,5 +17,7 @@ def run(arguments: Sequence[str]) -> int:
 
 def main() -> None:
     """The entry point."""
+    # Full collections would spend a tenth of a second scanning the libraries as they load, and free nothing.
+    gc.set_threshold(*gc.get_threshold()[:2], 1000)
     prepare_streams()
     run_and_exit(lambda: run(sys.argv[1:]))
