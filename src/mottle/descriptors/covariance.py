@@ -65,7 +65,8 @@ class Covariance(LayoutDescriptor):
         if mask is not None:
             blocks = blocks.compress(self._blocks_inside(mask), axis=1)
         means, logarithm = (_from_few if blocks.shape[1] < side else _from_many)(blocks)
-        return np.concatenate([means, logarithm[:, *self._pairs]], axis=1, dtype=np.float32)
+        rows, columns = self._pairs
+        return np.concatenate([means, logarithm[:, rows, columns]], axis=1, dtype=np.float32)
 
     def _blocks_inside(self, mask: Mask) -> Mask:
         """Which of HOG's blocks, in its order, lie in a mask together with the neighbours that gradients read."""
