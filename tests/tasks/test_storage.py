@@ -81,3 +81,18 @@ def test_saving_never_replaces_someone_elses_file(saved, tmp_path):
     with pytest.raises(OutputError):
         mottle.load(saved).save(thesis)
     assert thesis.read_text() == "years of work"
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda pictures, labels: mottle.train(pictures, labels),
+        lambda pictures, labels: mottle.match(pictures[::4], labels=labels[::4]),
+        lambda pictures, labels: mottle.group(pictures, 3),
+    ],
+)
+def test_an_answer_does_not_depend_on_the_workers_or_the_other_pictures(make):
+    model, queries = make(*textures(4)).model, textures(20, first=40)[0]
+    together = model.predict(queries, workers=2).probabilities
+    np.testing.assert_array_equal(model.predict(queries, workers=1).probabilities, together)
+    np.testing.assert_allclose(model.predict(queries[17:18]).probabilities, together[17:18], rtol=1e-5)

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from concurrent.futures import Executor
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -12,12 +12,14 @@ from mottle.features.extraction import Extracted
 from mottle.features.recipe import Recipe
 from mottle.images.inputs import Input, collect
 from mottle.images.sources import Collection, Source
-from mottle.parallel import Pool
+from mottle.parallel import Pool, serial_blas
 from mottle.tasks.reading import answer_in_batches
 from mottle.tasks.results import Intake, Result
 from mottle.tasks.storage import Model
 
 R = TypeVar("R", bound=Result)
+_RUN_ROWS = 48
+_RUN_VALUES = 2**21
 
 
 class Predictor(Model, Generic[R]):
@@ -45,14 +47,46 @@ class Predictor(Model, Generic[R]):
         """``recipe`` is the model's, with the caller's range."""
 
 
+class Answered(NamedTuple):
+    """The usable pictures, and arrays with a place for each."""
+
+    sources: list[Source]
+    answers: list[Array]
+    digests: Array
+    fingerprints: Array | None
+    intake: Intake
+
+
 def answer_all(
     collection: Collection,
     recipe: Recipe,
     pool: Pool,
-    answer: Callable[[Extracted], tuple[Array, ...]],
+    answer: Callable[[Floats], tuple[Array, ...]],
     *,
     fingerprints: bool = False,
-) -> tuple[list[Source], list[Array], Intake]:
-    """The usable pictures, and each array that ``answer`` gives for a batch, joined over the batches."""
-    sources, answers, intake = answer_in_batches(collection, recipe, pool, answer, fingerprints=fingerprints)
-    return sources, [np.concatenate(parts) for parts in zip(*answers, strict=True)], intake
+) -> Answered:
+    """What ``answer`` gives for every picture's row.
+
+    It always gets the same number of rows. A matrix product rounds by its shape, so otherwise the last digits
+    of a picture's answer would depend on how the workers happened to divide the pictures.
+    """
+    size = min(_RUN_ROWS, _RUN_VALUES // recipe.length + 1)
+    waiting = np.empty((0, recipe.length), np.float32)
+    answers: list[tuple[Array, ...]] = []
+
+    def take(batch: Extracted) -> tuple[Array, Array | None]:
+        nonlocal waiting
+        rows = np.concatenate([waiting, batch.rows])
+        answers.extend(answer(rows[end - size : end]) for end in range(size, len(rows) + 1, size))
+        waiting = rows[len(rows) // size * size :]
+        return batch.digests, batch.fingerprints
+
+    with serial_blas():
+        sources, facts, intake = answer_in_batches(collection, recipe, pool, take, fingerprints=fingerprints)
+        if len(waiting):
+            answers.append(answer(np.resize(waiting, (size, recipe.length))))
+    digests, prints = zip(*facts, strict=True)
+    joined = [np.concatenate(parts)[: len(sources)] for parts in zip(*answers, strict=True)]
+    return Answered(
+        sources, joined, np.concatenate(digests), np.concatenate(prints) if fingerprints else None, intake
+    )

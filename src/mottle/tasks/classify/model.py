@@ -125,8 +125,8 @@ class Classifier(Predictor[Predictions]):
         self, collection: Collection, recipe: Recipe, pool: Pool
     ) -> tuple[Predictions, Mask]:
         """The predictions, and which of the pictures were in training."""
-        sources, (probabilities, unfamiliar, digests), intake = answer_all(
-            collection, recipe, pool, lambda batch: (*self.answer(batch.rows), batch.digests)
+        sources, (probabilities, unfamiliar), digests, _, intake = answer_all(
+            collection, recipe, pool, self.answer
         )
         predictions = Predictions(sources, self.classes, probabilities, unfamiliar, recipe, intake)
         return predictions, np.isin(digests, self.digests)

@@ -23,7 +23,7 @@ from mottle.parallel import Pool, serial_blas
 from mottle.progress import counted
 from mottle.tasks.grouping.model import Groups
 from mottle.tasks.grouping.results import Grouping
-from mottle.tasks.predictor import answer_all
+from mottle.tasks.predictor import Answered, answer_all
 from mottle.tasks.reading import account
 
 _AUTO = "patterns+gradients+colors"
@@ -62,17 +62,19 @@ def group(
         intake = account(collection, sample.skipped, len(sample.sources))
     model, attempts, reason = _fit(sample, k, features, auto)
 
-    def place(batch: Extracted) -> tuple[Array, ...]:
-        points, index, distance = model.place(batch.rows)
-        assert batch.fingerprints is not None
-        return points[:, :_MAPPED_COORDINATES].copy(), index, distance, batch.fingerprints, batch.digests
+    def place(rows: Floats) -> tuple[Array, ...]:
+        points, index, distance = model.place(rows)
+        return points[:, :_MAPPED_COORDINATES].copy(), index, distance
 
     if whole:
-        sources, answers = sample.sources, list(place(sample))
+        answered = Answered(
+            sample.sources, list(place(sample.rows)), sample.digests, sample.fingerprints, intake
+        )
     else:
-        sources, answers, intake = answer_all(collection, model.recipe, pool, place, fingerprints=True)
-    points, index, distance, fingerprints, digests = answers
-    del answers, sample
+        answered = answer_all(collection, model.recipe, pool, place, fingerprints=True)
+    sources, (points, index, distance), digests, fingerprints, intake = answered
+    assert fingerprints is not None
+    del sample
     copies = copy_sets(fingerprints, digests, pool.local)
     return Grouping(model, sources, index + 1, distance, copies, points, attempts, reason, intake)
 

@@ -94,7 +94,5 @@ class Groups(Predictor[Assignments]):
             raise ValueError("its probabilities are not numbers")
 
     def _predict(self, collection: Collection, recipe: Recipe, pool: Pool) -> Assignments:
-        sources, (probabilities, unfamiliar), intake = answer_all(
-            collection, recipe, pool, lambda batch: self.answer(batch.rows)
-        )
+        sources, (probabilities, unfamiliar), *_, intake = answer_all(collection, recipe, pool, self.answer)
         return Assignments(sources, self.classes, probabilities, unfamiliar, recipe, intake)

@@ -7,7 +7,6 @@ import numpy as np
 
 from mottle.arrays import Array, Floats, Mask
 from mottle.features.encoder import Encoder
-from mottle.features.extraction import Extracted
 from mottle.features.recipe import Recipe
 from mottle.images.sources import Collection
 from mottle.learning.matcher import Divergence, Matcher, Verdict
@@ -68,10 +67,10 @@ class References(Predictor[Matches]):
             raise ValueError("its profiles do not match its recipe")
 
     def _predict(self, collection: Collection, recipe: Recipe, pool: Pool) -> Matches:
-        def answer(batch: Extracted) -> tuple[Array, ...]:
-            return *self._judge(batch.rows), profiles(recipe, batch.rows)
+        def answer(rows: Floats) -> tuple[Array, ...]:
+            return *self._judge(rows), profiles(recipe, rows)
 
-        sources, answers, intake = answer_all(collection, recipe, pool, answer)
+        sources, answers, *_, intake = answer_all(collection, recipe, pool, answer)
         probabilities, divergences, nearest, unfamiliar, curves = answers
         return Matches(
             sources,
