@@ -35,6 +35,17 @@ def test_colour_is_dropped_when_it_only_names_the_sample_and_is_then_not_compute
     assert not any(block.colour for block in training.model.recipe.blocks)
 
 
+def test_colour_is_added_when_it_is_weak_alone_but_completes_texture():
+    tints = [(1, 0.5, 0.5), (0.5, 0.75, 0.5)]
+    kinds = [(kind, turned) for kind in KINDS for turned in range(1 + (kind == "stripes"))]
+    pictures, labels = [], []
+    for n in range(96):
+        kind, turned = kinds[n % 4]
+        pictures.append(tinted(np.rot90(texture(kind, n), turned), tints[n // 4 % 2]))
+        labels.append(n % 8)
+    assert mottle.train(pictures, labels).accuracy > 0.95
+
+
 def test_shape_is_used_when_only_position_differs():
     pictures = []
     for n in range(40):

@@ -21,7 +21,7 @@ _ENOUGH = 0.99
 """A group this accurate is used alone: more features could gain little, and might not hold on new material."""
 
 _HOPELESS = 0.65
-"""A group whose accuracy above chance is less than this share of the best group's joins no mix."""
+"""A group whose accuracy above chance is less than this share of the best group's is at first left out."""
 
 _LEARNERS = (Ridge(gamma=1.0), Ridge(alpha=0.3), Ridge(kernel="linear", alpha=0.3))
 
@@ -97,7 +97,7 @@ class Distances:
 
 
 def choose_mix(validation: Validation[Mix], groups: list[tuple[str, ...]], fallback: tuple[str, ...]) -> Mix:
-    """Join the groups that do well alone; then drop groups, drop a family and change the classifier, in turn.
+    """Join the groups that do well alone; then drop groups, add the others, drop a family and change the classifier.
 
     Each change must help clearly. Taking the best of many near-equal mixes would only fit the folds' noise.
     """
@@ -113,6 +113,11 @@ def choose_mix(validation: Validation[Mix], groups: list[tuple[str, ...]], fallb
         Mix(sum(some, ())) for size in range(len(hopeful), 0, -1) for some in combinations(hopeful, size)
     ]
     best = validation.improved(joined[0], joined[1:])
+    # A group that is weak alone may hold just what the others lack, as when classes are textures in several colours.
+    for group in groups:
+        if group not in hopeful and skill[group] > 0:
+            wider = tuple(name for each in groups for name in each if name in best.families or each == group)
+            best = validation.improved(best, [Mix(wider)])
     spare = [name for group in groups if len(group) > 1 for name in group if name in best.families]
     best = validation.improved(
         best, (Mix(tuple(each for each in best.families if each != name)) for name in spare)
