@@ -8,12 +8,12 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 
 from mottle.arrays import Array, Floats, Mask, Range
-from mottle.features.extraction import Extracted
+from mottle.features.extraction import extract_batches
 from mottle.features.recipe import Recipe
 from mottle.images.inputs import Input, collect
-from mottle.images.sources import Collection, Source
+from mottle.images.sources import Collection, Skipped, Source
 from mottle.parallel import Pool, serial_blas
-from mottle.tasks.reading import answer_in_batches
+from mottle.tasks.reading import account
 from mottle.tasks.results import Intake, Result
 from mottle.tasks.storage import Model
 
@@ -57,6 +57,7 @@ class Answered(NamedTuple):
     intake: Intake
 
 
+@serial_blas()
 def answer_all(
     collection: Collection,
     recipe: Recipe,
@@ -65,7 +66,7 @@ def answer_all(
     *,
     fingerprints: bool = False,
 ) -> Answered:
-    """What ``answer`` gives for every picture's row.
+    """What ``answer`` gives for every picture's row, without ever holding all the rows.
 
     It always gets the same number of rows. A matrix product rounds by its shape, so otherwise the last digits
     of a picture's answer would depend on how the workers happened to divide the pictures.
@@ -73,19 +74,22 @@ def answer_all(
     size = min(_RUN_ROWS, _RUN_VALUES // recipe.length + 1)
     waiting = np.empty((0, recipe.length), np.float32)
     answers: list[tuple[Array, ...]] = []
-
-    def take(batch: Extracted) -> tuple[Array, Array | None]:
-        nonlocal waiting
+    sources: list[Source] = []
+    skipped: list[Skipped] = []
+    digests: list[Array] = []
+    prints: list[Array] = []
+    for batch in extract_batches(collection.sources, recipe.settled(), pool, fingerprints=fingerprints):
+        sources += batch.sources
+        skipped += batch.skipped
+        digests.append(batch.digests)
+        if batch.fingerprints is not None:
+            prints.append(batch.fingerprints)
         rows = np.concatenate([waiting, batch.rows])
         answers.extend(answer(rows[end - size : end]) for end in range(size, len(rows) + 1, size))
         waiting = rows[len(rows) // size * size :]
-        return batch.digests, batch.fingerprints
-
-    with serial_blas():
-        sources, facts, intake = answer_in_batches(collection, recipe, pool, take, fingerprints=fingerprints)
-        if len(waiting):
-            answers.append(answer(np.resize(waiting, (size, recipe.length))))
-    digests, prints = zip(*facts, strict=True)
+    intake = account(collection, skipped, len(sources))
+    if len(waiting):
+        answers.append(answer(np.resize(waiting, (size, recipe.length))))
     joined = [np.concatenate(parts)[: len(sources)] for parts in zip(*answers, strict=True)]
     return Answered(
         sources, joined, np.concatenate(digests), np.concatenate(prints) if fingerprints else None, intake

@@ -1,17 +1,12 @@
 """From a user's input to rows of features, with an account of every file that gave none."""
 
-from collections.abc import Callable
-from typing import TypeVar
-
 from mottle.errors import DataError, PictureError
-from mottle.features.extraction import Extracted, extract_all, extract_batches
+from mottle.features.extraction import Extracted, extract_all
 from mottle.features.recipe import Recipe
-from mottle.images.sources import Collection, Skipped, Source
-from mottle.parallel import Pool, serial_blas
+from mottle.images.sources import Collection, Skipped
+from mottle.parallel import Pool
 from mottle.progress import counted, log
 from mottle.tasks.results import Intake
-
-T = TypeVar("T")
 
 
 def read_rows(
@@ -20,27 +15,6 @@ def read_rows(
     """The rows of the usable pictures."""
     extracted = extract_all(collection.sources, recipe, pool, fingerprints=fingerprints)
     return extracted, account(collection, extracted.skipped, len(extracted.sources))
-
-
-@serial_blas()
-def answer_in_batches(
-    collection: Collection,
-    recipe: Recipe,
-    pool: Pool,
-    answer: Callable[[Extracted], T],
-    *,
-    fingerprints: bool = False,
-) -> tuple[list[Source], list[T], Intake]:
-    """The usable pictures and the answer for each batch of them, without ever holding all their rows."""
-    sources: list[Source] = []
-    skipped: list[Skipped] = []
-    answers = []
-    for batch in extract_batches(collection.sources, recipe.settled(), pool, fingerprints=fingerprints):
-        sources += batch.sources
-        skipped += batch.skipped
-        if batch.sources:
-            answers.append(answer(batch))
-    return sources, answers, account(collection, skipped, len(sources))
 
 
 def account(collection: Collection, skipped: list[Skipped], used: int) -> Intake:
