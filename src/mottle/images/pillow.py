@@ -15,7 +15,7 @@ _PLUGINS = {
     "avif": ("PIL.AvifImagePlugin", "AvifImageFile"),
     "bmp": ("PIL.BmpImagePlugin", "BmpImageFile"),
     "gif": ("PIL.GifImagePlugin", "GifImageFile"),
-    "heif": ("pi_heif.as_plugin", "HeifImageFile"),
+    "heif": ("pillow_heif.as_plugin", "HeifImageFile"),
     "jpeg": ("PIL.JpegImagePlugin", "JpegImageFile"),
     "jpeg2000": ("PIL.Jpeg2KImagePlugin", "Jpeg2KImageFile"),
     "netpbm": ("PIL.PpmImagePlugin", "PpmImageFile"),
