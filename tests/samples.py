@@ -68,7 +68,27 @@ def _features(path):
         mottle.save_features(files, path, "lbp:sqrt,weight=1+mean-rgb:standardize")
 
 
+def _deep(path):
+    deep = [picture.astype(np.uint16) * 13 + 5 for picture in pictures()]
+    mottle.train(deep, LABELS, groups=list("abcd") * 3, features="lbp", classifier="lda").save(path)
+
+
+def _imported(path):
+    recognizer = mottle.compat.LBPHFaceRecognizer_create(grid_x=2, grid_y=2)
+    recognizer.train([texture(kind, 0, (64, 64)) for kind in KINDS], [1, 2, 3])
+    with TemporaryDirectory() as folder:
+        recognizer.write(f"{folder}/trainer.yml")
+        faces = mottle.Faces()
+        faces.import_opencv(f"{folder}/trainer.yml")
+    faces.save(path)
+
+
 MAKERS = {
+    "auto.mottle": partial(_classifier, "auto", "auto"),
+    "deep.mottle": _deep,
+    "faces-imported.mottle": _imported,
+    "table.csv": _features,
+    "columns.parquet": _features,
     "ridge.mottle": partial(_classifier, "lbp:sqrt,weight=1+clbp:parts=sm,blur=1+ltp:channel=rgb", "ridge"),
     "svm.mottle": partial(_classifier, "var+lbp-var+mrelbp:pca=4+lpq:pca=4", "svm"),
     "logistic.mottle": partial(_classifier, "glcm:standardize+gabor:standardize+covariance", "logistic"),
@@ -94,7 +114,7 @@ MODELS = [name for name in MAKERS if name.endswith(".mottle")]
 def answers(path):
     """What a file says of some new pictures, as lists of plain values."""
     queries = pictures(1, first=40)
-    if path.suffix == ".npz":
+    if path.suffix != ".mottle":
         table = mottle.similar(queries[0], path).table
         return {
             "name": [Path(name).name for name in table["path"]],

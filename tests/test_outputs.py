@@ -8,7 +8,7 @@ from PIL import Image
 from mottle.errors import OutputError
 from mottle.outputs import check_output, is_own_picture, replacing, save_picture
 
-KINDS = ["model", "features", "report", "table", "picture"]
+KINDS = ["classifier", "faces", "features", "report", "table", "picture"]
 
 
 def accepted_as(path):
@@ -44,11 +44,11 @@ def test_a_file_is_known_by_its_content(tmp_path, content, kinds):
 
 
 @pytest.mark.parametrize(
-    ("member", "kinds"), [("mottle.npy", ["model"]), ("mottle-features.npy", ["features"]), ("arr_0.npy", [])]
+    ("member", "kinds"), [("mottle.npy", ["faces"]), ("mottle-features.npy", ["features"]), ("arr_0.npy", [])]
 )
 def test_an_archive_is_known_by_its_member(tmp_path, member, kinds):
     with zipfile.ZipFile(tmp_path / "out", "w") as archive:
-        archive.writestr(member, "")
+        archive.writestr(member, '{"format": 1, "kind": "faces"}')
     assert accepted_as(tmp_path / "out") == kinds
 
 
@@ -80,9 +80,9 @@ def test_inputs_folders_and_impossible_places_are_refused(tmp_path):
     with pytest.raises(OutputError, match="also an input"):
         check_output(tmp_path / "link", "table", [np.zeros(3), str(path)])
     with pytest.raises(OutputError, match="is a folder"):
-        check_output(tmp_path, "model")
+        check_output(tmp_path, "classifier")
     with pytest.raises(OutputError, match="is not a folder"):
-        check_output(path / "deep" / "out", "model")
+        check_output(path / "deep" / "out", "classifier")
 
 
 @pytest.mark.parametrize(
@@ -101,7 +101,7 @@ def test_a_failed_write_leaves_the_old_file_alone(tmp_path, fault, raised):
 def test_output_has_normal_permissions_and_keeps_a_link(tmp_path):
     (tmp_path / "plain").touch()
     (tmp_path / "link").symlink_to(tmp_path / "target")
-    with replacing(os.fspath(tmp_path / "link"), "model") as temporary:
+    with replacing(os.fspath(tmp_path / "link"), "classifier") as temporary:
         temporary.write_text("new")
     assert (tmp_path / "target").read_text() == "new"
     assert (tmp_path / "target").stat().st_mode == (tmp_path / "plain").stat().st_mode

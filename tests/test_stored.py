@@ -1,17 +1,16 @@
 """Files that an earlier mottle wrote still give the answers that they gave then."""
 
 import json
-from typing import get_args
+from dataclasses import MISSING, fields, is_dataclass
+from itertools import permutations
 
 import pytest
 
 import mottle
 from mottle.descriptors.registry import DESCRIPTORS
-from mottle.learning.classifiers import Head
-from mottle.learning.likeness import Likeness
-from mottle.learning.stages import Stage
-from mottle.tasks.faces.method import Method
-from mottle.tasks.packing import pack
+from mottle.errors import OutputError
+from mottle.tags import TAGS
+from mottle.tasks.packing import pack, schema
 from mottle.tasks.storage import _KINDS
 from tests.samples import MAKERS, MODELS, STORED, answers
 
@@ -32,5 +31,38 @@ def test_every_part_that_a_model_can_hold_is_stored():
     blocks = [block for model in models if model.kind != "faces" for block in model.recipe.blocks]
     assert {block.descriptor.name for block in blocks} == set(DESCRIPTORS)
     headers = json.dumps([pack(model, {}) for model in models])
-    parts = [*get_args(Head), *(part for base in (Stage, Likeness, Method) for part in base.__subclasses__())]
-    assert [part for part in parts if f'"type": "{part.__name__}"' not in headers] == []
+    assert [tag.name for tag in TAGS.values() if f'"type": "{tag.name}"' not in headers] in ([], ["legend"])
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_migrated_model_saved_again_gives_the_same_answers(name, tmp_path):
+    mottle.load(STORED / name).save(again := tmp_path / "again.mottle")
+    assert answers(again) == answers(STORED / name)
+
+
+def test_tags_keys_and_defaults_never_change():
+    """A new key or tag is added to schema.json. Any other change needs a migration."""
+    for name in MAKERS:
+        answers(STORED / name)  # Imports every stored class.
+
+    def default_of(field):
+        value = field.default if field.default_factory is MISSING else field.default_factory()
+        return "required" if value is MISSING else pack(value, {}) if is_dataclass(value) else repr(value)
+
+    found = {
+        tag.name: dict(zip(schema(kind), map(default_of, fields(kind)), strict=True))
+        for kind, tag in TAGS.items()
+    }
+    assert len(found) == len(TAGS)
+    assert found == json.loads((STORED / "schema.json").read_text())
+
+
+def test_a_model_replaces_only_its_own_kind(tmp_path):
+    models = {model.kind: model for model in (mottle.load(STORED / name) for name in MODELS)}
+    for kind, model in models.items():
+        model.save(tmp_path / kind)
+        model.save(tmp_path / kind)
+    for old, new in permutations(models, 2):
+        with pytest.raises(OutputError, match=f"of the kind '{old}'"):
+            models[new].save(tmp_path / old)
+        assert mottle.load(tmp_path / old).kind == old

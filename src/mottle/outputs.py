@@ -11,7 +11,7 @@ import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
 
 from mottle.errors import OutputError
 from mottle.interrupts import unfinished
@@ -19,7 +19,8 @@ from mottle.interrupts import unfinished
 if TYPE_CHECKING:
     from mottle.arrays import Array
 
-Kind: TypeAlias = Literal["model", "features", "report", "table", "picture", "geojson"]
+ModelKind: TypeAlias = Literal["classifier", "references", "groups", "faces", "segmentation", "extractor"]
+Kind: TypeAlias = Literal[ModelKind, "features", "report", "table", "picture", "geojson"]
 AnyPath: TypeAlias = str | os.PathLike[str]
 
 MARK = "mottle"
@@ -56,7 +57,12 @@ def check_output(
             if blocker and not blocker.is_dir():
                 raise OutputError(f"cannot write {target}: {blocker} is not a folder. Choose another place")
         elif not target.is_file() or (target.stat().st_size and not _is_own(target, kind, columns)):
-            what = "feature" if kind == "features" else kind
+            if kind in get_args(ModelKind) and target.is_file() and (held := _model_kind(target)):
+                raise OutputError(
+                    f"{target} is a model of the kind {held!r}, which one of the kind {kind!r} may not replace: "
+                    "choose another name, or delete it first"
+                )
+            what = "model" if kind in get_args(ModelKind) else "feature" if kind == "features" else kind
             raise OutputError(
                 f"{target} exists and is not a {what} file like the one mottle would write: "
                 "choose another name, or delete it first"
@@ -180,21 +186,27 @@ def _is_own(path: Path, kind: Kind, columns: Sequence[str] | None) -> bool:
         return b'<meta name="generator" content="mottle' in head
     if kind == "geojson":
         return head.startswith(GEOJSON_START)
-    if kind == "model":
-        return _has_member(path, "mottle.npy")
+    if kind in get_args(ModelKind):
+        return _model_kind(path) == kind
     if kind == "features" and head.startswith(b"PK"):
-        return _has_member(path, "mottle-features.npy")
+        return _member_head(path, "mottle-features.npy") is not None
     if kind == "features" and head.startswith(b"PAR1"):
         return _is_own_parquet(path)
     return (kind == "table" or columns is not None) and _is_own_csv(path, columns)
 
 
-def _has_member(path: Path, member: str) -> bool:
+def _model_kind(path: Path) -> str | None:
+    found = re.search(rb'"kind": ?"([\w-]+)"', _member_head(path, "mottle.npy") or b"")
+    return found[1].decode() if found else None
+
+
+def _member_head(path: Path, member: str) -> bytes | None:
     import zipfile
 
-    with suppress(zipfile.BadZipFile, ValueError, NotImplementedError), zipfile.ZipFile(path) as archive:
-        return member in archive.namelist()
-    return False
+    damage = zipfile.BadZipFile, zlib.error, KeyError, ValueError, RuntimeError, EOFError
+    with suppress(*damage), zipfile.ZipFile(path) as archive, archive.open(member) as stream:
+        return stream.read(1024)
+    return None
 
 
 def _is_own_parquet(path: Path) -> bool:

@@ -45,6 +45,40 @@ def test_a_newer_file_asks_for_an_upgrade(saved):
         mottle.load(rewritten(saved, lambda header, _: header.update(format=99)))
 
 
+def test_a_key_with_a_default_may_be_missing_and_no_other(saved):
+    model = mottle.load(rewritten(saved, lambda header, _: header["model"].pop("accuracy")))
+    assert model.accuracy is None
+    assert list(model.predict(QUERIES)) == list(mottle.load(saved).predict(QUERIES))
+    with pytest.raises(ModelFileError, match=r"damaged.*'classes' is missing"):
+        mottle.load(rewritten(saved, lambda header, _: header["model"].pop("classes")))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda header, _: header["model"].update(threshold=0.3),
+        lambda header, _: header["model"]["scorer"]["head"].update(type="forest"),
+        lambda header, _: header.update(kind="oracle"),
+    ],
+)
+def test_what_only_a_newer_mottle_writes_is_never_passed_over(saved, change):
+    with pytest.raises(ModelFileError, match="does not know: upgrade"):
+        mottle.load(rewritten(saved, change))
+
+
+def test_a_gallery_states_the_version_of_its_recipe(tmp_path):
+    mottle.Faces(file := tmp_path / "people").enroll(QUERIES[0], "Ann", cropped=True)
+    assert mottle.load(file).info()["recipe"] == "elastic:version=1"
+    with pytest.raises(ModelFileError, match="upgrade"):
+        mottle.load(rewritten(file, lambda header, _: header["model"]["method"].update(version=99)))
+
+
+@pytest.mark.parametrize(("features", "shows"), [("gray", True), ("lbp+rgb:size=20", True), ("auto", False)])
+def test_info_says_when_the_rows_are_the_pictures(features, shows):
+    holds = mottle.train(*textures(4), features=features).model.info()["holds"]
+    assert ("the pictures themselves" in holds) == shows
+
+
 def test_foreign_and_missing_files_are_named(tmp_path):
     np.savez(tmp_path / "other.npz", x=np.zeros(3))
     (tmp_path / "pickle").write_bytes(pickle.dumps({}))

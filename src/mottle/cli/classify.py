@@ -55,7 +55,7 @@ def train(
     import mottle
     from mottle.outputs import check_output
 
-    check_output(output, "model")
+    check_output(output, "classifier")
     results = results.prepared(data, test, beside=output)
     training = mottle.train(
         data,

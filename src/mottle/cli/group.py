@@ -36,7 +36,7 @@ def group(
     if copy_to and link_to and copy_to.resolve() == link_to.resolve():
         raise OptionError("--copy-to and --link-to name the same folder: give one of them")
     if output:
-        check_output(output, "model", inputs)
+        check_output(output, "groups", inputs)
     results = results.prepared(*inputs, beside=output)
     grouping = mottle.group(inputs, k, features=features, **reading.keywords())
     say(f"{counted(grouping.k, 'group')}: {grouping.reason}")

@@ -35,7 +35,7 @@ def match(
         raise OptionError("there is nothing to do: give pictures to name, or -o MODEL to save the references")
     read = references, *(inputs or ())
     if output:
-        check_output(output, "model", read)
+        check_output(output, "references", read)
     results = results.prepared(*read, output)
     result = mottle.match(
         references, inputs or None, features=features, divergence=divergence, **reading.keywords()

@@ -19,7 +19,9 @@ from mottle.limits import WORKING_SIDE
 
 
 @dataclass(frozen=True)
-class _Pixels(LayoutDescriptor):
+class Pixels(LayoutDescriptor):
+    """A descriptor whose values are the picture itself."""
+
     usual_steps: ClassVar[str] = "size=32"
 
     @property
@@ -48,14 +50,14 @@ class _Pixels(LayoutDescriptor):
 
 
 @dataclass(frozen=True)
-class Gray(_Pixels):
+class Gray(Pixels):
     """Grey pixels from 0 to 1, less the picture's mean."""
 
     name: ClassVar[str] = "gray"
 
 
 @dataclass(frozen=True)
-class RGB(_Pixels):
+class RGB(Pixels):
     """Red, green and blue of each pixel from 0 to 1, less the picture's mean."""
 
     name: ClassVar[str] = "rgb"
@@ -67,7 +69,7 @@ class RGB(_Pixels):
 
 
 @dataclass(frozen=True)
-class HSV(_Pixels):
+class HSV(Pixels):
     """Hue, saturation and value of each pixel from 0 to 1, less the picture's mean."""
 
     name: ClassVar[str] = "hsv"
@@ -118,7 +120,7 @@ def pixel_values(
 
 
 @remembered
-def _chosen(space: str, size: Sides | None, circular: bool) -> tuple[_Pixels, tuple[int, int] | None]:
+def _chosen(space: str, size: Sides | None, circular: bool) -> tuple[Pixels, tuple[int, int] | None]:
     require_choice("space", space, _BY_SPACE)
     if checked_switch("circular", circular) and space != "hsv":
         raise OptionError(f"circular applies to hue, which {space} lacks: leave it out, or use hsv")

@@ -8,6 +8,7 @@ import numpy as np
 from mottle.arrays import Array, Range
 from mottle.errors import OptionError, PictureError
 from mottle.images.decode import Picture
+from mottle.tags import stored
 
 _USUAL_WHITES = (2**8 - 1, 2**10 - 1, 2**12 - 1, 2**14 - 1, 2**16 - 1)
 _FLOAT_SLACK = 0.25
@@ -19,6 +20,7 @@ class RangeNeededError(Exception):
     """A deep picture states no range, and the set it belongs to has not been surveyed yet."""
 
 
+@stored("depth")
 @dataclass(frozen=True)
 class Depth:
     """Which values are black and white in pictures deeper than 8 bits.

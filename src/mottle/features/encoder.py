@@ -15,8 +15,10 @@ from mottle.features.spec import column_prefixes
 from mottle.learning.distances import slabs
 from mottle.learning.stages import Stage
 from mottle.limits import FEATURE_LENGTH
+from mottle.tags import stored
 
 
+@stored("encoder")
 @dataclass(frozen=True, eq=False)
 class Encoder:
     """Turns a recipe's rows into the rows that a model learns from."""

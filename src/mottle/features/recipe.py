@@ -16,6 +16,7 @@ from mottle.features.depth import Depth
 from mottle.features.framing import Framing
 from mottle.features.spec import block_text, parse_spec
 from mottle.limits import FEATURE_LENGTH, WORKING_SIDE
+from mottle.tags import stored
 
 View = tuple[Framing, bool]
 """A working size, and whether in colour. Blocks with the same view share one resized picture."""
@@ -23,6 +24,7 @@ View = tuple[Framing, bool]
 _LEAST_DECODED_SIDE = 256
 
 
+@stored("recipe")
 @dataclass(frozen=True)
 class Recipe:
     """A spec with every value spelled out, and how pictures are read for it."""

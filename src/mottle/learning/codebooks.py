@@ -10,6 +10,7 @@ from mottle.arrays import Floats
 from mottle.learning.clustering import kmeans, nearest
 from mottle.learning.distances import slabs
 from mottle.learning.stages import SEED, Projection, SquareRoot, Stage, unit_rows
+from mottle.tags import stored
 
 _SAMPLE = 30_000
 _FISHER_COMPONENTS = 64
@@ -22,6 +23,7 @@ def _sample(rows: Floats, length: int) -> Floats:
     return np.asarray(local[np.divmod(picked, local.shape[1])])
 
 
+@stored("bag-of-words")
 @dataclass(frozen=True, eq=False)
 class BagOfWords(Stage):
     """The share of a picture's descriptors that is nearest to each word."""
@@ -45,6 +47,7 @@ class BagOfWords(Stage):
         return [f"word{word}" for word in range(len(self.centers))]
 
 
+@stored("fisher-vector")
 @dataclass(frozen=True, eq=False)
 class FisherVector(Stage):
     """The improved Fisher vector (Perronnin, Sánchez and Mensink, 2010).

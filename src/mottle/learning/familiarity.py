@@ -10,6 +10,7 @@ from mottle.arrays import Floats, Integers, Mask
 from mottle.learning.distances import slabs, squared_euclidean
 from mottle.learning.stages import SEED, Projection
 from mottle.parallel import Pool
+from mottle.tags import stored
 
 FALSE_ALARMS = 0.035
 _EXEMPLARS = 4000
@@ -20,6 +21,7 @@ _FOLDS = 8
 _NEVER = 1e30
 
 
+@stored("neighborhood")
 @dataclass(frozen=True, eq=False)
 class Neighborhood:
     """The training pictures as one block of features sees them.
@@ -86,6 +88,7 @@ class Neighborhood:
         return np.asarray(np.maximum((_logarithm(squares) - self.usual) / self.spread + 1, 0) ** 2)
 
 
+@stored("novelty")
 @dataclass(frozen=True, eq=False)
 class Familiarity:
     """Strangeness summed over the blocks, against a limit that few held-out pictures pass."""

@@ -11,6 +11,7 @@ import numpy as np
 from mottle.arrays import Floats, Integers, Mask
 from mottle.learning.distances import Distance, pairwise
 from mottle.learning.stages import SEED, Projection
+from mottle.tags import stored
 
 _DISCOUNTED_AXES = 48
 _FITTED_ROWS = 2000
@@ -88,6 +89,7 @@ class Likeness(ABC):
         """
 
 
+@stored("plain-metric")
 @dataclass(frozen=True, eq=False)
 class PlainLikeness(Likeness):
     """A textbook divergence from each reference as it is."""
@@ -111,6 +113,7 @@ class PlainLikeness(Likeness):
         return divergences, least / self.drifts[divergences.argmin(axis=1)]
 
 
+@stored("adapted-metric")
 @dataclass(frozen=True, eq=False)
 class AdaptedLikeness(Likeness):
     """One minus the cosine to a reference's nearest copy, discounting the ways in which one label's copies differ.

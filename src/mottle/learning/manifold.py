@@ -13,6 +13,7 @@ from mottle.arrays import Floats, Integers
 from mottle.errors import require_between
 from mottle.learning.distances import slabs, squared_euclidean
 from mottle.learning.stages import Projection, unit_rows
+from mottle.tags import stored
 
 _COMPONENTS = 64
 _MOST_NEIGHBORS = 10
@@ -21,6 +22,7 @@ _KEPT = 0.04
 """The share of its own position that a row gets back at each step."""
 
 
+@stored("manifold")
 @dataclass(frozen=True, eq=False)
 class Manifold:
     projection: Projection

@@ -12,6 +12,7 @@ from mottle.learning.distances import Distance, slabs
 from mottle.learning.familiarity import FALSE_ALARMS
 from mottle.learning.likeness import AdaptedLikeness, Copies, Likeness, PlainLikeness
 from mottle.learning.stages import SEED
+from mottle.tags import stored
 
 Divergence: TypeAlias = Literal["adapted", Distance]
 
@@ -39,6 +40,7 @@ class Verdict(NamedTuple):
     unfamiliar: Mask
 
 
+@stored("matcher", likeness="metric", sharpness="inverse_temperature")
 @dataclass(frozen=True, eq=False)
 class Matcher:
     """A label's probability is in proportion to its least divergence to the power of minus ``sharpness``."""

@@ -19,6 +19,7 @@ from mottle.learning.clustering import choose_k, kmeans, nearest, try_counts
 from mottle.learning.lattice import adjacent_pairs, agreed, neighbours_in, widened
 from mottle.learning.stages import SEED, unit_rows
 from mottle.limits import MAP_LABELS
+from mottle.tags import stored
 
 _LONGEST_REACH = 16
 _REACH = 4
@@ -33,6 +34,7 @@ _RETRAININGS = 3
 _BOUNDARY_COST = 2.0
 
 
+@stored("segmenter")
 @dataclass(frozen=True, eq=False)
 class Segmenter:
     """Scores each cell for each label, then lets neighbouring cells agree.

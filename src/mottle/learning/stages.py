@@ -8,6 +8,7 @@ import numpy as np
 
 from mottle.arrays import Floats, Integers
 from mottle.learning.distances import slabs
+from mottle.tags import stored
 
 SEED = 0
 _EXACT_COLUMNS = 512
@@ -25,6 +26,7 @@ class Stage(ABC):
         return before
 
 
+@stored("square-root")
 @dataclass(frozen=True, eq=False)
 class SquareRoot(Stage):
     """Keeps each value's sign."""
@@ -34,6 +36,7 @@ class SquareRoot(Stage):
         return np.asarray(np.copysign(np.sqrt(roots, out=roots), rows, out=roots))
 
 
+@stored("merged-bins")
 @dataclass(frozen=True, eq=False)
 class MergedBins(Stage):
     """Joins the fine bins of each of a row's histograms into bins that training pictures fill about equally."""
@@ -64,6 +67,7 @@ class MergedBins(Stage):
         return [f"{stem}{number}" for stem in stems for number in range(self.bins)]
 
 
+@stored("scaling")
 @dataclass(frozen=True, eq=False)
 class Scaling(Stage):
     """Shifts each column, then scales it."""
@@ -96,6 +100,7 @@ class Scaling(Stage):
         return scaled
 
 
+@stored("projection")
 @dataclass(frozen=True, eq=False)
 class Projection(Stage):
     """Onto principal components."""

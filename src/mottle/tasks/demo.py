@@ -46,7 +46,7 @@ def demo(folder: str | PathLike[str]) -> Training:
     go to ``patches/test`` and the rest to ``patches/train``, with a folder (and so a group) for each region.
     """
     data, model = Path(folder, "patches"), Path(folder, "demo.mottle")
-    check_output(model, "model")
+    check_output(model, "classifier")
     patches = {data / name: pixels for name, pixels in _patches()}
     missing = [path for path, pixels in patches.items() if not _already_written(path, pixels)]
     for path in missing:

@@ -11,7 +11,9 @@ from mottle.features.encoder import Encoder
 from mottle.features.extraction import extract_alike, extract_all
 from mottle.features.recipe import Recipe
 from mottle.images.inputs import Input, collect
+from mottle.outputs import ModelKind
 from mottle.parallel import Pool
+from mottle.tags import stored
 from mottle.tasks.reading import refuse_skipped
 from mottle.tasks.storage import Model
 
@@ -35,11 +37,12 @@ def extract(
     return Extractor.fit(images, Recipe.of(features, value_range), Pool(workers, executor))[1]
 
 
+@stored("extractor")
 @dataclass(frozen=True, eq=False, repr=False)
 class Extractor(Model):
     """A recipe with its fitted steps."""
 
-    kind: ClassVar[str] = "extractor"
+    kind: ClassVar[ModelKind] = "extractor"
 
     recipe: Recipe
     encoder: Encoder

@@ -1,22 +1,33 @@
 """Between nested frozen dataclasses and JSON plus named arrays.
 
 Type annotations are the schema. An array's annotation names its axes, as in ``Annotated[Floats, "rows 2"]``,
-and axes of one name must agree within a dataclass. Class and field names are part of the file format.
+and axes of one name must agree within a dataclass. Files name tags and keys (`mottle.tags`), not classes.
 """
 
 import math
-from dataclasses import fields, is_dataclass
+from dataclasses import MISSING, fields, is_dataclass
 from functools import cache
 from inspect import isabstract
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 
 from mottle.arrays import Array, Floats, Integers, Mask
+from mottle.tags import TAGS
 
 _WHOLE = np.typecodes["AllInteger"]
 _TYPE_CODES = {Floats: "fd", Integers: _WHOLE, Mask: "?", Array: f"fd?{_WHOLE}"}
+
+
+class UnknownPartError(Exception):
+    """A tag, key or word that this version never writes. Passing over it could change the model's answers."""
+
+
+class StoredField(NamedTuple):
+    name: str
+    kind: Any
+    required: bool
 
 
 def pack(value: Any, arrays: dict[str, Array], path: str = "model") -> Any:
@@ -25,15 +36,17 @@ def pack(value: Any, arrays: dict[str, Array], path: str = "model") -> Any:
         arrays[path] = value
         return {"array": path}
     if is_dataclass(value):
-        packed = {f.name: pack(getattr(value, f.name), arrays, f"{path}.{f.name}") for f in fields(value)}
-        return {"type": type(value).__name__, **packed}
+        kind: type = type(value)
+        held = schema(kind).items()
+        packed = {key: pack(getattr(value, field.name), arrays, f"{path}.{key}") for key, field in held}
+        return {"type": TAGS[kind].name, **packed}
     if isinstance(value, tuple):
         return [pack(item, arrays, f"{path}.{index}") for index, item in enumerate(value)]
     return value.item() if isinstance(value, np.generic) else value
 
 
 def unpack(packed: Any, kind: Any, arrays: dict[str, Array], axes: dict[str, int] | None = None) -> Any:
-    """The inverse of `pack`. Raises ValueError, TypeError or LookupError for anything that is not a ``kind``."""
+    """The inverse of `pack`. What is not a ``kind`` raises `UnknownPartError`, ValueError, TypeError or LookupError."""
     origin, arguments = get_origin(kind), get_args(kind)
     if origin is Annotated:
         return _checked(
@@ -43,8 +56,7 @@ def unpack(packed: Any, kind: Any, arrays: dict[str, Array], axes: dict[str, int
         if packed is None and NoneType in arguments:
             return None
         options = [option for option in arguments if option is not NoneType]
-        by_name = {option.__name__: option for option in options}
-        return unpack(packed, options[0] if len(options) == 1 else by_name[packed["type"]], arrays, axes)
+        return unpack(packed, options[0] if len(options) == 1 else _tagged(packed, options), arrays, axes)
     if origin is tuple:
         items = _expect(packed, list)
         kinds = [arguments[0]] * len(items) if arguments[-1] is Ellipsis else arguments
@@ -52,16 +64,15 @@ def unpack(packed: Any, kind: Any, arrays: dict[str, Array], axes: dict[str, int
     if origin is dict:
         return {key: unpack(item, arguments[1], arrays) for key, item in _expect(packed, dict).items()}
     if origin is Literal:
+        if packed not in arguments:
+            raise UnknownPartError(f"the value {packed!r:.40}")
         return arguments[arguments.index(packed)]
     if isinstance(kind, type) and issubclass(kind, tuple):  # A named tuple.
         return kind(*unpack(packed, tuple[*get_type_hints(kind).values()], arrays))  # type: ignore[misc]
     if isabstract(kind):
-        kind = {each.__name__: each for each in kind.__subclasses__()}[packed["type"]]
+        kind = _tagged(packed, [each for each in TAGS if issubclass(each, kind)])
     if isinstance(kind, type) and is_dataclass(kind):
-        shared: dict[str, int] = {}
-        return kind(
-            **{name: unpack(packed[name], each, arrays, shared) for name, each in _schema(kind).items()}
-        )
+        return _instance(_expect(packed, dict), kind, arrays)
     if kind is float and not math.isfinite(packed := float(_expect(packed, int, float))):
         raise ValueError(f"{packed} stands where a number should")
     return _expect(packed, kind)
@@ -75,9 +86,34 @@ def array_bytes(value: Any) -> int:
 
 
 @cache
-def _schema(kind: type) -> dict[str, Any]:
+def schema(kind: type) -> dict[str, StoredField]:
+    """The fields of a stored dataclass, by key."""
     hints = get_type_hints(kind, include_extras=True)
-    return {field.name: hints[field.name] for field in fields(kind)}
+    return {
+        TAGS[kind].keys.get(field.name, field.name): StoredField(
+            field.name, hints[field.name], field.default is MISSING and field.default_factory is MISSING
+        )
+        for field in fields(kind)
+    }
+
+
+def _tagged(packed: Any, kinds: list[type]) -> type:
+    for kind in kinds:
+        if TAGS[kind].name == packed["type"]:
+            return kind
+    raise UnknownPartError(f"the part {packed['type']!r:.40}")
+
+
+def _instance(packed: dict[str, Any], kind: type, arrays: dict[str, Array]) -> Any:
+    known, axes = schema(kind), dict[str, int]()
+    if unknown := packed.keys() - known.keys() - {"type"}:
+        raise UnknownPartError(f"the key {min(unknown)!r:.40}")
+    values = {
+        field.name: unpack(packed[key], field.kind, arrays, axes)
+        for key, field in known.items()
+        if field.required or key in packed
+    }
+    return kind(**values)
 
 
 def _expect(value: Any, *kinds: type) -> Any:

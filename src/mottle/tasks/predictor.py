@@ -8,6 +8,7 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 
 from mottle.arrays import Array, Floats, Mask, Range
+from mottle.descriptors.raw import Pixels
 from mottle.features.extraction import extract_batches
 from mottle.features.recipe import Recipe
 from mottle.images.inputs import Input, collect
@@ -18,6 +19,7 @@ from mottle.tasks.results import Intake, Result
 from mottle.tasks.storage import Model
 
 R = TypeVar("R", bound=Result)
+_UNRECOGNIZABLE_SIDE = 8
 _RUN_ROWS = 48
 _RUN_VALUES = 2**21
 
@@ -26,6 +28,18 @@ class Predictor(Model, Generic[R]):
     """A model that gives each row of its recipe a probability for each of its classes."""
 
     recipe: Recipe
+
+    def holdings(self, usual: str) -> str:
+        """What the file keeps of the user's pictures, for `info`."""
+        sizes = [
+            block.framing.fixed_shape or (0, 0)
+            for block in self.recipe.blocks
+            if isinstance(block.descriptor, Pixels)
+        ]
+        height, width = max(sizes, default=(0, 0))
+        if max(height, width) <= _UNRECOGNIZABLE_SIDE:
+            return usual
+        return f"{usual}. These features are pixels, so its rows are the pictures themselves, at {width}×{height}"
 
     def predict(
         self,

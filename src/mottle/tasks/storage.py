@@ -18,10 +18,10 @@ from mottle import __version__
 from mottle.arrays import Array
 from mottle.errors import ModelFileError
 from mottle.limits import MODEL_BYTES, MODEL_EXPANSION, SMALL_MODEL_BYTES
-from mottle.outputs import replacing
-from mottle.tasks.packing import pack, unpack
+from mottle.outputs import ModelKind, replacing
+from mottle.tasks.migrations import FORMAT_VERSION, migrated
+from mottle.tasks.packing import UnknownPartError, pack, unpack
 
-FORMAT_VERSION = 1
 _HEADER = "mottle"
 _PARSED_JSON_GROWTH = 32
 _KINDS = {
@@ -42,7 +42,7 @@ M = TypeVar("M", bound="Model")
 class Model(ABC):
     """A frozen dataclass of a recipe plus arrays."""
 
-    kind: ClassVar[str]
+    kind: ClassVar[ModelKind]
     compressed: ClassVar[bool] = False
 
     @abstractmethod
@@ -54,8 +54,8 @@ class Model(ABC):
         """Raise if the parts of a model that was just read do not fit together."""
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the model file. It replaces only another of mottle's models."""
-        with replacing(path, "model") as temporary, temporary.open("wb") as stream:
+        """Write the model file. It replaces only another model of its kind."""
+        with replacing(path, self.kind) as temporary, temporary.open("wb") as stream:
             self.write(stream)
 
     def write(self, stream: BinaryIO) -> None:
@@ -105,6 +105,8 @@ def read_model(stream: BinaryIO, file: Path) -> Model:
         with zipfile.ZipFile(stream) as archive:
             _check_sizes(file, archive, stream)
             return _read(file, archive)
+    except UnknownPartError as error:
+        raise unknown_part(file, error) from None
     except MemoryError:
         raise ModelFileError(f"{file} needs more memory than is free: it is damaged, or too large") from None
     except DAMAGE as error:
@@ -112,6 +114,22 @@ def read_model(stream: BinaryIO, file: Path) -> Model:
         raise ModelFileError(
             f"{file} is damaged ({cause}): restore it from a copy, or make it again"
         ) from None
+
+
+def require_format(file: Path, version: int, newest: int) -> None:
+    """Refuse a file whose format is yet to come."""
+    if version > newest:
+        raise ModelFileError(
+            f"{file} comes from a newer mottle (format {version}; mottle {__version__} reads up to {newest}): "
+            "upgrade mottle"
+        )
+
+
+def unknown_part(file: Path, error: UnknownPartError) -> ModelFileError:
+    return ModelFileError(
+        f"{file} holds {error}, which mottle {__version__} does not know: upgrade mottle. If there is no newer "
+        "one, the file is damaged"
+    )
 
 
 def load_as(kind: type[M], model: "Model | str | PathLike[str]") -> M:
@@ -141,13 +159,12 @@ def _swells(archive: zipfile.ZipFile, stream: BinaryIO) -> bool:
 def _read(file: Path, archive: zipfile.ZipFile) -> Model:
     members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
     header = json.loads(read_member(archive, members.pop(_HEADER)).tobytes())
-    if header["format"] > FORMAT_VERSION:
-        raise ModelFileError(
-            f"{file} comes from a newer mottle (format {header['format']}; mottle {__version__} reads up to "
-            f"{FORMAT_VERSION}): upgrade mottle"
-        )
+    require_format(file, header["format"], FORMAT_VERSION)
+    if header["kind"] not in _KINDS:
+        raise UnknownPartError(f"a model of the kind {header['kind']!r:.40}")
     arrays = {name: read_member(archive, member) for name, member in members.items()}
-    model: Model = unpack(header["model"], resolve_name(_KINDS[header["kind"]]), arrays)
+    tree = migrated(header["model"], arrays, header["format"])
+    model: Model = unpack(tree, resolve_name(_KINDS[header["kind"]]), arrays)
     model.check()
     return model
 

@@ -16,6 +16,7 @@ from mottle.learning.classifiers.ridge import KernelHead, Ridge
 from mottle.learning.classifiers.svm import SVM, PairwiseHead
 from mottle.learning.distances import slabs
 from mottle.options import build, split_options
+from mottle.tags import stored
 
 LEARNERS: dict[str, type[Learner]] = {
     learner.name: learner for learner in (Ridge, SVM, LinearSVM, Logistic, KNN, LDA, ELM)
@@ -34,6 +35,7 @@ def parse_classifier(text: str) -> Learner:
     return build(LEARNERS[name], options)
 
 
+@stored("scorer")
 @dataclass(frozen=True, eq=False)
 class Scorer:
     """A head, placed among all the classes. A training fold may lack some of them."""

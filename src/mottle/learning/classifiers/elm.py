@@ -10,8 +10,10 @@ from mottle.errors import require_between
 from mottle.learning.classifiers.base import Learner, center_and_spread
 from mottle.learning.classifiers.linear import LinearHead, linear_ridge
 from mottle.learning.stages import SEED
+from mottle.tags import stored
 
 
+@stored("hidden-layer")
 @dataclass(frozen=True, eq=False)
 class HiddenLayerHead:
     hidden: LinearHead

@@ -8,8 +8,10 @@ import numpy as np
 from mottle.arrays import Floats, Integers
 from mottle.learning.classifiers.base import center_and_spread
 from mottle.learning.distances import squared_euclidean
+from mottle.tags import stored
 
 
+@stored("gaussian-kernel")
 @dataclass(frozen=True, eq=False)
 class Gaussian:
     """exp(-rate · squared distance) from a row to each landmark."""

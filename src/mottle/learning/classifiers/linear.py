@@ -12,8 +12,10 @@ from mottle.errors import require_between
 from mottle.learning.classifiers.base import Learner, center_and_spread
 from mottle.learning.hinge import hinge_weights
 from mottle.learning.least_squares import indicator_targets, ridge_weights, solve_shifted
+from mottle.tags import stored
 
 
+@stored("linear")
 @dataclass(frozen=True, eq=False)
 class LinearHead:
     weights: Annotated[Floats, "features classes"]

@@ -9,8 +9,10 @@ from mottle.arrays import Floats, Integers
 from mottle.errors import require_between
 from mottle.learning.classifiers.base import Learner
 from mottle.learning.distances import Distance, pairwise
+from mottle.tags import stored
 
 
+@stored("nearest-neighbors")
 @dataclass(frozen=True, eq=False)
 class NeighborsHead:
     references: Annotated[Floats, "references features"]

@@ -13,8 +13,10 @@ from mottle.learning.classifiers.linear import LinearHead, linear_ridge
 from mottle.learning.distances import slabs
 from mottle.learning.least_squares import indicator_targets, solve_shifted
 from mottle.learning.splits import balanced_sample
+from mottle.tags import stored
 
 
+@stored("kernel-ridge")
 @dataclass(frozen=True, eq=False)
 class KernelHead:
     kernel: Gaussian

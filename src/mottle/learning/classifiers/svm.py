@@ -11,6 +11,7 @@ from mottle.learning.classifiers.base import Learner
 from mottle.learning.classifiers.gaussian import Gaussian
 from mottle.learning.distances import slabs
 from mottle.learning.splits import balanced_sample
+from mottle.tags import stored
 
 _MOST_ROWS = 12_000
 """In one fit, whose kernel matrix is held whole: a matrix product is far faster than LIBSVM's own kernel."""
@@ -19,6 +20,7 @@ _MOST_REFITS = 4
 _SETTLED_MARGIN = 0.998
 
 
+@stored("one-vs-one-svm")
 @dataclass(frozen=True, eq=False)
 class PairwiseHead:
     """One machine for each pair of classes, laid out as LIBSVM does."""

@@ -15,19 +15,22 @@ from mottle.images.sources import Collection
 from mottle.learning.calibration import softmax
 from mottle.learning.classifiers import Scorer
 from mottle.learning.familiarity import Familiarity
+from mottle.outputs import ModelKind
 from mottle.parallel import Pool
 from mottle.progress import counted
+from mottle.tags import stored
 from mottle.tasks.classify.holdout import of_known_classes
 from mottle.tasks.classify.results import Evaluation, Predictions
 from mottle.tasks.predictor import Predictor, answer_all
 from mottle.tasks.reading import noted
 
 
+@stored("classifier", sharpness="inverse_temperature", familiarity="novelty")
 @dataclass(frozen=True, eq=False, repr=False)
 class Classifier(Predictor[Predictions]):
     """Names pictures. Made by `mottle.train`, and opened by `mottle.load`."""
 
-    kind: ClassVar[str] = "classifier"
+    kind: ClassVar[ModelKind] = "classifier"
 
     recipe: Recipe
     classes: tuple[str, ...]
@@ -107,6 +110,9 @@ class Classifier(Predictor[Predictions]):
             "accuracy": self.accuracy,
             "split": self.split,
             "length": self.recipe.length,
+            "holds": self.holdings(
+                "features and digests of the training pictures, and the names of classes and groups"
+            ),
             "recipe": self.recipe.spec,
         }
 

@@ -17,6 +17,7 @@ from mottle.descriptors.blurring import blurred
 from mottle.descriptors.light import tan_triggs
 from mottle.descriptors.resizing import resized
 from mottle.learning.elastic import CELLS, Grids
+from mottle.tags import stored
 from mottle.tasks.faces.aspects import SIDE, Aspect, edge_votes, phase_votes
 from mottle.tasks.faces.method import Method, Search
 
@@ -47,6 +48,7 @@ _CROWDED_SHARE = 0.1
 _MOST_COMPARED = 64
 
 
+@stored("elastic")
 @dataclass(frozen=True)
 class Elastic(Method):
     """The default recipe. A face is at 0 from itself and at about 1 from a stranger.

@@ -12,6 +12,8 @@ from mottle.arrays import Floats, Integers, Mask
 from mottle.errors import DataError, OptionError, unknown_name
 from mottle.learning.splits import numbered
 from mottle.options import build, default_options, joined, spelled, split_options
+from mottle.outputs import ModelKind
+from mottle.tags import stored
 from mottle.tasks.faces.elastic import Elastic
 from mottle.tasks.faces.lbph import LBPH
 from mottle.tasks.faces.method import Method, Search
@@ -32,11 +34,12 @@ def parse_method(spec: str) -> Method:
     return build(_METHODS[name], options)
 
 
+@stored("faces")
 @dataclass(frozen=True, eq=False, repr=False)
 class Gallery(Model):
     """Templates and their owners' names. It holds no pictures and no paths."""
 
-    kind: ClassVar[str] = "faces"
+    kind: ClassVar[ModelKind] = "faces"
     compressed: ClassVar[bool] = True
 
     method: Method

@@ -37,7 +37,7 @@ class Keeper:
                 return self._gallery
             from filelock import FileLock
 
-            check_output(self.path, "model")
+            check_output(self.path, "faces")
             target = self.path.resolve()
             with explained(self.path), FileLock(target.with_name(f".{target.name}.lock")):
                 self._gallery, self._stamp = None, None

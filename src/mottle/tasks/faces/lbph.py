@@ -19,6 +19,7 @@ from mottle.errors import OptionError, PictureError, require_whole, unknown_name
 from mottle.learning.sparse_search import SparseSearch
 from mottle.limits import PICTURE_PIXELS, WORKING_SIDE
 from mottle.options import Size
+from mottle.tags import stored
 from mottle.tasks.faces.method import Method, Search
 
 _CENTRE = (-1.5, 0.368, 0.534, 0.914, -0.287, 0.225)
@@ -43,6 +44,7 @@ def opencv_distances(rows: Array, layout: Layout) -> Callable[[Array], Floats]:
     return lambda queries: search(queries) * (2 * layout.cells)
 
 
+@stored("lbph")
 @dataclass(frozen=True)
 class LBPH(Method):
     """OpenCV's LBPH recogniser, with distances on its scale: from 0 to four times the number of cells.

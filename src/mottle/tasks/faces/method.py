@@ -2,8 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import ClassVar, TypeAlias
+from dataclasses import dataclass, field
+from typing import ClassVar, Literal, TypeAlias
 
 from mottle.arrays import Array, Floats, Integers
 
@@ -20,6 +20,9 @@ class Method(ABC):
     """
 
     name: ClassVar[str]
+
+    version: Literal[1] = field(default=1, kw_only=True)
+    """Of all that no option states: how a face is found, cut and described. A gallery keeps its own for ever."""
 
     @abstractmethod
     def templates(self, faces: Sequence[Array]) -> Array:

@@ -14,7 +14,9 @@ from mottle.learning.calibration import softmax
 from mottle.learning.clustering import nearest
 from mottle.learning.distances import squared_euclidean
 from mottle.learning.manifold import Manifold
+from mottle.outputs import ModelKind
 from mottle.parallel import Pool
+from mottle.tags import stored
 from mottle.tasks.classify.results import Predictions
 from mottle.tasks.predictor import Predictor, answer_all
 from mottle.tasks.results import Table
@@ -40,11 +42,12 @@ class Assignments(Predictions):
         return Table(**super().table.columns, group=self.predicted + 1)
 
 
+@stored("groups")
 @dataclass(frozen=True, eq=False, repr=False)
 class Groups(Predictor[Assignments]):
     """Assigns pictures to groups, which are numbered from 1, largest first."""
 
-    kind: ClassVar[str] = "groups"
+    kind: ClassVar[ModelKind] = "groups"
 
     recipe: Recipe
     features: str
@@ -84,6 +87,9 @@ class Groups(Predictor[Assignments]):
             "kind": self.kind,
             "features": self.features,
             "groups": len(self.centers),
+            "holds": self.holdings(
+                "the mean features of each group, and reduced features of a sample of the pictures"
+            ),
             "recipe": self.recipe.spec,
         }
 

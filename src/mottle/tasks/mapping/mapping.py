@@ -173,7 +173,7 @@ def _check_folder(
     """Refuse now whatever would be refused after hours of work."""
     check_outputs(folder, stems, inputs)
     if fitting:
-        check_output(folder / MODEL_FILE, "model", inputs)
+        check_output(folder / MODEL_FILE, "segmentation", inputs)
     for stem in stems if save_features else ():
         own_facts(features_path(folder, stem))
     make_output_folder(folder)

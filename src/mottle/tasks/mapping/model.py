@@ -14,14 +14,17 @@ from mottle.features.tiles import require_pooled
 from mottle.learning.segmenting import Segmenter
 from mottle.learning.stages import Scaling
 from mottle.limits import CELL_SIDE
+from mottle.outputs import ModelKind
+from mottle.tags import stored
 from mottle.tasks.storage import Model
 
 
+@stored("segmentation")
 @dataclass(frozen=True, eq=False, repr=False)
 class Segmentation(Model):
     """Labels cells, from 1. Made by `mottle.texture_map`."""
 
-    kind: ClassVar[str] = "segmentation"
+    kind: ClassVar[ModelKind] = "segmentation"
 
     recipe: Recipe
     features: str

@@ -10,17 +10,20 @@ from mottle.features.encoder import Encoder
 from mottle.features.recipe import Recipe
 from mottle.images.sources import Collection
 from mottle.learning.matcher import Divergence, Matcher, Verdict
+from mottle.outputs import ModelKind
 from mottle.parallel import Pool
+from mottle.tags import stored
 from mottle.tasks.matching.profiles import profiles
 from mottle.tasks.matching.results import Matches
 from mottle.tasks.predictor import Predictor, answer_all
 
 
+@stored("references")
 @dataclass(frozen=True, eq=False, repr=False)
 class References(Predictor[Matches]):
     """Names pictures after the reference that each most resembles. Made by `mottle.match`."""
 
-    kind: ClassVar[str] = "references"
+    kind: ClassVar[ModelKind] = "references"
 
     recipe: Recipe
     classes: tuple[str, ...]
@@ -50,6 +53,7 @@ class References(Predictor[Matches]):
             "classes": dict(zip(self.classes, self.matcher.counts.tolist(), strict=True)),
             "pictures": len(self.names),
             "length": self.recipe.length,
+            "holds": self.holdings("the features, file name and a small thumbnail of each reference"),
             "recipe": self.recipe.spec,
         }
 

@@ -1,21 +1,22 @@
 """What a feature file says about its rows, besides the extractor that made them."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from mottle import __version__
 from mottle.arrays import Floats
-from mottle.errors import ModelFileError
-from mottle.tasks.packing import unpack
+from mottle.tags import stored
+from mottle.tasks.packing import UnknownPartError, pack, unpack
+from mottle.tasks.storage import require_format, unknown_part
 
 FORMAT_VERSION = 1
 EXTRACTOR_MEMBER = "mottle-features"
 LEGEND_MEMBER = "mottle-legend"
 
 
+@stored("legend")
 @dataclass(frozen=True)
 class Legend:
     checksum: int
@@ -28,17 +29,19 @@ class Legend:
     """The part of its picture that a row describes, by the row's number, where that is not the whole."""
 
     def to_bytes(self) -> bytes:
-        return json.dumps({"format": FORMAT_VERSION, **asdict(self)}, default=int).encode()
+        packed = pack(self, {})
+        del packed["type"]  # Its place in the file says what it is.
+        return json.dumps({"format": FORMAT_VERSION, **packed}, default=int).encode()
 
     @classmethod
     def from_bytes(cls, text: bytes, file: Path) -> "Legend":
         packed = json.loads(text)
-        if packed["format"] > FORMAT_VERSION:
-            raise ModelFileError(
-                f"{file} comes from a newer mottle (format {packed['format']}; mottle {__version__} reads "
-                f"up to {FORMAT_VERSION}): upgrade mottle"
-            )
-        legend: Legend = unpack(packed, cls, {})
+        require_format(file, packed["format"], FORMAT_VERSION)
+        del packed["format"]
+        try:
+            legend: Legend = unpack(packed, cls, {})
+        except UnknownPartError as error:
+            raise unknown_part(file, error) from None
         return legend
 
 
