@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mottle.cli.common import READING, RESULTS, Output, Reading, Results
+from mottle.cli.common import READING, RESULTS, Labels, Output, Reading, Results
 from mottle.cli.console import print_aligned, say, visible
 
 if TYPE_CHECKING:
@@ -26,10 +26,11 @@ def demo(*, output: Output = Path("mottle-demo"), results: Results = RESULTS) ->
 
 
 def train(
-    data: Path,
+    data: list[Path],
     /,
     *,
     output: Output,
+    labels: Labels = None,
     features: list[str] | None = None,
     classifier: list[str] | None = None,
     groups: str | None = None,
@@ -41,7 +42,8 @@ def train(
     """Learn to name pictures, and score that on groups it has not seen.
 
     Args:
-        data: A folder with a folder for each class, or a CSV manifest with path and label columns.
+        data: A folder with a folder for each class, or a CSV manifest with path and label columns. Give several
+            to join them, or a folder of pictures for each class.
         output: The model file to write. The report goes beside it.
         features: auto (the default), or a spec such as classic-lbp or lbp:points=16,radius=2. Repeat it to
             compare several. mottle features --help lists them.
@@ -56,9 +58,10 @@ def train(
     from mottle.outputs import check_output
 
     check_output(output, "classifier")
-    results = results.prepared(data, test, beside=output)
+    results = results.prepared(*data, test, beside=output)
     training = mottle.train(
         data,
+        labels,
         features=features or "auto",
         classifier=classifier or "auto",
         groups=groups,
@@ -76,6 +79,7 @@ def evaluate(
     data: Path,
     /,
     *,
+    labels: Labels = None,
     groups: str | None = None,
     reading: Reading = READING,
     results: Results = RESULTS,
@@ -91,7 +95,7 @@ def evaluate(
     from mottle.tasks.storage import load_as
 
     results = results.prepared(model, data)
-    evaluation = load_as(Classifier, model).evaluate(data, groups=groups, **reading.keywords())
+    evaluation = load_as(Classifier, model).evaluate(data, labels, groups=groups, **reading.keywords())
     return results.deliver(evaluation, show_score)
 
 

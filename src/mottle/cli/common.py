@@ -29,6 +29,12 @@ Range = Annotated[
         help="Black and white in pictures deeper than 8 bits, as in --range 0 4095.",
     ),
 ]
+Labels = Annotated[
+    str | None,
+    Parameter(
+        help="A regular expression that finds a picture's label in its path, as '(cat|dog)' does in dog.7.jpg."
+    ),
+]
 Count = Annotated[int | None, Parameter(name=["-k", "--k"])]
 OptionalOutput = Annotated[Path | None, Parameter(name=["--output", "-o"])]
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from mottle.cli.common import READING, RESULTS, OptionalOutput, Reading, Results
+from mottle.cli.common import READING, RESULTS, Labels, OptionalOutput, Reading, Results
 from mottle.cli.console import say
 from mottle.errors import OptionError
 
@@ -12,6 +12,7 @@ def match(
     inputs: list[Path] | None = None,
     /,
     *,
+    labels: Labels = None,
     features: str = "auto",
     divergence: str = "auto",
     output: OptionalOutput = None,
@@ -38,7 +39,12 @@ def match(
         check_output(output, "references", read)
     results = results.prepared(*read, output)
     result = mottle.match(
-        references, inputs or None, features=features, divergence=divergence, **reading.keywords()
+        references,
+        inputs or None,
+        labels=labels,
+        features=features,
+        divergence=divergence,
+        **reading.keywords(),
     )
     if output:
         result.save(output)

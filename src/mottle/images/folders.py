@@ -43,7 +43,10 @@ class Folder:
 
     path: Path
     parts: tuple[str, ...]
-    """The names that lead here from the folder that was searched."""
+    """The names that lead here from the folder that was searched, less any that were found to mean nothing."""
+
+    listed: tuple[str, ...]
+    """All of those names."""
 
     pictures: list[str] = field(default_factory=list)
     tables: list[str] = field(default_factory=list)
@@ -59,15 +62,16 @@ class Listing:
     notes: list[str] = field(default_factory=list)
 
 
-def list_folder(root: Path, *, slides: bool = False) -> Listing:
+def list_folder(root: Path, *, slides: bool = False, depth: int | None = None) -> Listing:
     """Search a folder, passing over hidden files, system folders and mottle's own pictures.
 
     With ``slides``, slide files and Zarr stores count as pictures. A store is never searched.
+    ``depth`` limits the levels of folders.
     """
     listing = Listing()
     seen: set[Path] = set()
     above = root.resolve().parents
-    waiting = deque([Folder(root, ())])
+    waiting = deque([Folder(root, (), ())])
     while waiting:
         folder = waiting.popleft()
         real = folder.path.resolve()
@@ -104,10 +108,11 @@ def list_folder(root: Path, *, slides: bool = False) -> Listing:
                     folder.pictures.append(entry.name)
                 else:
                     listing.ignored += 1
-            else:
+            elif len(folder.parts) != depth:
                 # Links wait until last, so that a folder is known by its real name.
                 enqueue = waiting.append if entry.is_symlink() else waiting.appendleft
-                enqueue(Folder(folder.path / entry.name, (*folder.parts, entry.name)))
+                parts = (*folder.parts, entry.name)
+                enqueue(Folder(folder.path / entry.name, parts, parts))
     listing.folders.sort(key=lambda each: [natural_key(part) for part in each.parts])
     return listing
 
@@ -146,7 +151,7 @@ def _file_entry(entry: os.DirEntry[str], folder: Folder, listing: Listing, slide
         is_picture = not (suffix in MARKABLE_SUFFIXES and is_own_picture(entry.path))
     else:
         is_picture = identify(head_of(entry.path, SIGNATURE_BYTES)) is not None
-        if suffix == "csv":
+        if suffix in ("csv", "tsv"):
             folder.tables.append(entry.name)
     if is_picture:
         folder.pictures.append(entry.name)

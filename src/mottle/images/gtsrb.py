@@ -11,6 +11,7 @@ from pathlib import Path
 
 from mottle.images.folders import head_of
 from mottle.images.manifests import Row, read_manifest
+from mottle.images.swaps import Table, undo_swaps
 
 GROUPED_BY = "the tracks of each class of signs"
 
@@ -47,10 +48,11 @@ class Annotations:
 
     def __init__(self, tables: Iterable[Path]) -> None:
         self.tables = [table for table in tables if b"roi.x1" in head_of(table, 1024).lower()]
-        self.repeats = 0
+        self._repeats = 0
         self._folders: dict[Path, dict[str, Row]] = {}
-        for table in self.tables:
-            self._add(table)
+        self.notes = undo_swaps([self._add(table) for table in self.tables])
+        if self._repeats:
+            self.notes.append(f"CSV rows that repeat an earlier one count once ({self._repeats:,}).")
 
     @classmethod
     def beside(cls, folder: Path) -> "Annotations":
@@ -66,14 +68,15 @@ class Annotations:
         """The rows for the files directly in a folder, by name."""
         return self._folders.get(folder, {})
 
-    def _add(self, table: Path) -> None:
+    def _add(self, table: Path) -> Table:
         folders: dict[str, dict[str, Row]] = {}
-        for row in read_manifest(table).rows:
+        for row in (rows := read_manifest(table).rows):
             below, _, name = row.path.replace("\\", "/").rpartition("/")
             if below not in folders:
                 folders[below] = self._folders.setdefault(table.parent / below, {})
             row.label = class_name(row.label)
             first = folders[below].setdefault(name, row)
             if first is not row:
-                self.repeats += 1
+                self._repeats += 1
                 first.absorb(row)
+        return Table(rows, lambda row: table.parent / row.path.replace("\\", "/"))

@@ -1,232 +1,111 @@
 """The one way in: turns whatever the caller has into a `Collection`, without decoding a file."""
 
 import os
-import sys
-import unicodedata
-from collections.abc import Iterable, Iterator, Mapping
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
-import numpy as np
-
-from mottle.arrays import Array
 from mottle.errors import DataError, OptionError
-from mottle.images import gtsrb
-from mottle.images.folders import is_store, natural_key
+from mottle.images.folders import natural_key
+from mottle.images.gathering import (
+    Gatherer,
+    Input,
+    as_path,
+    collect,
+    collect_slides,
+    existing,
+    is_manifest,
+    not_empty,
+    refuse_container,
+)
 from mottle.images.groups import Groups, one_each, regrouped
-from mottle.images.layouts import annotated, from_class_folders, from_folder
+from mottle.images.layouts import (
+    Labelling,
+    NoLabelsError,
+    from_class_folder,
+    from_class_folders,
+    labelled_by_name,
+)
 from mottle.images.listed import from_manifest
-from mottle.images.sources import Collection, Skipped, Source
+from mottle.images.names import SAMPLE_WORDS, all_numbered
+from mottle.images.nesting import some_of
+from mottle.images.patterns import Pattern, compiled, offer_pattern, relative, search
+from mottle.images.sources import Collection, Skipped, joined
+from mottle.images.spelling import spelled_as, with_one_spelling
 
-if TYPE_CHECKING:
-    from PIL.Image import Image
+__all__ = [
+    "Data",
+    "Groups",
+    "Input",
+    "Labels",
+    "collect",
+    "collect_labelled",
+    "collect_slides",
+    "natural_key",
+]
 
-__all__ = ["Data", "Groups", "Input", "collect", "collect_labelled", "collect_slides", "natural_key"]
-
-Input: TypeAlias = "str | os.PathLike[str] | Array | Image | Source | Collection | Iterable[Input]"
 Data: TypeAlias = "Input | Mapping[Any, Input]"
-
-_MANIFEST_SUFFIXES = (".csv", ".tsv", ".txt")
-_WORKBOOK_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers")
-
-
-def collect(inputs: Input) -> Collection:
-    """List pictures, folders, manifests and arrays in the order given. Finding no picture is an error.
-
-    >>> [source.name for source in collect(np.zeros((2, 8, 8), np.uint8)).sources]
-    ['#0', '#1']
-    """
-    return _collect(inputs, slides=False)
-
-
-def collect_slides(inputs: Input) -> Collection:
-    """As `collect`, but slide files and Zarr stores count too, each as one source."""
-    return _collect(inputs, slides=True)
-
-
-def _collect(inputs: Input, *, slides: bool) -> Collection:
-    if isinstance(inputs, Collection):
-        return inputs
-    if isinstance(inputs, str | os.PathLike):
-        _existing(inputs)
-    return _not_empty(_Gatherer(slides).gather(inputs), inputs)
+Labels: TypeAlias = Iterable[object] | str | Pattern | os.PathLike[str] | None
 
 
 def collect_labelled(
     data: Data,
-    labels: Iterable[object] | os.PathLike[str] | None = None,
+    labels: Labels = None,
     *,
     groups: Groups = None,
     flat: bool = False,
+    classes: Sequence[str] = (),
+    one_class: bool = False,
 ) -> Collection:
-    """List labelled pictures: a folder per class, a manifest, a dict by label, or pictures with ``labels``.
+    """List labelled pictures.
 
-    For a folder, ``labels`` may also be a manifest kept elsewhere, whose paths start at that folder.
-    ``groups`` is None for the data's own, "none", a regular expression, or a value for each picture.
-    With ``flat``, a file outside any class folder is labelled with its own name.
+    Args:
+        data: A folder for each class or a manifest, or a list of those; a dict by label; or pictures with ``labels``.
+        labels: A label for each picture, or a regular expression that finds it in the path. For a folder, also a
+            manifest kept elsewhere, whose paths start at that folder.
+        groups: None for the data's own, "none", a regular expression, or a value for each picture.
+        flat: Label a file outside any class's folder with its own name.
+        classes: Those that are expected, which show at what level of folders the labels are.
+        one_class: Whether a single class would do. Otherwise a lone folder is taken to hold the classes.
 
+    >>> import numpy as np
     >>> data = collect_labelled(np.zeros((2, 8, 8), np.uint8), [3, 5], groups=["a", "b"])
     >>> [(source.label, source.group) for source in data.sources]
     [('3', 'a'), ('5', 'b')]
     """
-    path = _existing(data) if isinstance(data, str | os.PathLike) else None
-    if isinstance(labels, str | os.PathLike):
-        if not (path and path.is_dir()):
-            raise OptionError(f"labels={labels!r} is one name: give a sequence with a label for each picture")
-        collection = from_manifest(_existing(labels), labelled=True, folder=path)
-    elif isinstance(data, Mapping):
+    given: Any = data if isinstance(data, list | tuple) else [data]
+    are_paths = all(isinstance(each, str | os.PathLike) for each in given)
+    paths = [as_path(each) for each in given] if are_paths else []
+    if len(paths) == 1:
+        refuse_container(existing(paths[0]))
+    sets = [existing(path) for path in paths if is_manifest(path) or os.path.isdir(path)]  # noqa: PTH112
+    roots = [path if path.is_dir() else path.parent for path in sets]
+    labelling = Labelling(_pattern_in(labels), flat, classes, one_class, groups_given=groups is not None)
+    if isinstance(data, Mapping):
         if labels is not None:
             raise OptionError("the keys of a dict are its labels: leave out labels")
         collection = _from_mapping(data)
-    elif labels is not None:
-        collection = _with_labels(collect(data), labels)
-    elif path and path.is_dir():
-        collection = from_class_folders(path, flat=flat)
-    elif path and _is_manifest(path):
-        collection = from_manifest(path, labelled=True)
+    elif isinstance(labels, str | os.PathLike) and not labelling.pattern:
+        if len(paths) != 1 or not paths[0].is_dir():
+            raise OptionError(
+                f"the manifest {labels} can label only one folder: give that, or the manifest alone"
+            )
+        collection = from_manifest(existing(labels), labelled=True, folder=paths[0])
+    elif labels is not None and not labelling.pattern:
+        collection = _with_labels(collect(data), labels)  # type: ignore[arg-type]
+    elif sets:
+        collection = _from_sets(sets, labelling)
+        if files := [existing(path) for path in paths if path not in sets]:
+            collection = replace(
+                joined([collection, _own_labels(collect(files), labelling)]), test=collection.test
+            )
     else:
-        collection = _own_labels(collect(data), flat)
-    root = path if path is None or path.is_dir() else path.parent
-    return regrouped(_noting_similar_labels(_not_empty(collection, data)), groups, root)
-
-
-class _Gatherer:
-    """Lists inputs, numbering the arrays among them and reading each folder's CSVs once."""
-
-    def __init__(self, slides: bool = False) -> None:
-        self._slides = slides
-        self._arrays = 0
-        self._annotations = cache(gtsrb.Annotations.beside)
-
-    def gather(self, inputs: object) -> Collection:
-        return _joined(self._expand(inputs))
-
-    def _expand(self, item: object) -> Iterator[Collection | Source | Skipped]:
-        if isinstance(item, Collection | Source):
-            yield item
-        elif isinstance(item, str | os.PathLike):
-            yield self._from_path(_path(item))
-        elif _is_pillow_image(item):
-            yield self._from_pillow(item)
-        elif hasattr(item, "__array__") and (array := np.asarray(item)).dtype.kind not in "OUT":
-            if isinstance(item, np.ma.MaskedArray):
-                raise DataError("the mask of a masked array would be lost: give its .filled() values")
-            for picture in _pictures_in(array):
-                yield Source(self._next_name(), picture)
-        elif isinstance(item, Iterable) and not isinstance(item, bytes | Mapping):
-            for each in item:
-                yield from self._expand(each)
-        else:
-            raise DataError(f"{item!r:.60} is not a picture: give paths, NumPy arrays or Pillow images")
-
-    def _from_path(self, path: Path) -> Collection | Source | Skipped:
-        if self._slides and is_store(path):
-            return Source(str(path), path)
-        if os.path.isdir(path):  # noqa: PTH112 - Path.is_dir raises on overlong names
-            return from_folder(path, slides=self._slides)
-        if _is_manifest(path):
-            return from_manifest(path, labelled=False)
-        # A missing file keeps its place, so that labels stay in step. Reading names it.
-        folder = path.parent
-        return annotated(path, self._annotations(folder).of(folder).get(path.name))
-
-    def _from_pillow(self, image: Any) -> Source:
-        from mottle.images.pillow import pixels_of
-
-        name = self._next_name()
-        try:
-            return Source(name, pixels_of(image))
-        except (OSError, ValueError, SyntaxError) as error:
-            raise DataError(
-                f"cannot load the Pillow image {name} ({error}): give its path instead"
-            ) from error
-
-    def _next_name(self) -> str:
-        self._arrays += 1
-        return f"#{self._arrays - 1}"
-
-
-def _is_pillow_image(item: object) -> bool:
-    module = sys.modules.get("PIL.Image")  # Nobody holds one unless Pillow is loaded.
-    return module is not None and isinstance(item, module.Image)
-
-
-def _pictures_in(array: Array) -> Iterable[Array]:
-    if array.ndim == 2 or (array.ndim == 3 and array.shape[2] in (1, 3, 4)):
-        return [array]
-    if array.ndim == 3 or (array.ndim == 4 and array.shape[3] in (1, 3, 4)):
-        return array
-    raise DataError(
-        f"an array of shape {array.shape} is neither a picture nor a batch of them: "
-        "give (h, w), (h, w, 3), (n, h, w) or (n, h, w, 3), with the channels last"
-    )
-
-
-def _path(name: str | os.PathLike[str]) -> Path:
-    if name == "":  # Path would take it for the working folder.
-        raise DataError("the path is empty: name a picture, a folder or a manifest")
-    if isinstance(name, Path) and not str(name).startswith("~"):
-        return name
-    return Path(os.path.expanduser(name))  # noqa: PTH111 - Path.expanduser raises on a file named ~x
-
-
-def _existing(name: str | os.PathLike[str]) -> Path:
-    path = _path(name)
-    if not os.path.exists(path):  # noqa: PTH110 - Path.exists raises on overlong names
-        raise DataError(f"{path} does not exist: check its spelling and the working folder")
-    return path
-
-
-def _is_manifest(path: Path) -> bool:
-    if path.suffix.lower() in _WORKBOOK_SUFFIXES:
-        raise DataError(f"{path} is a workbook: save it as 'CSV UTF-8' to use it as a manifest")
-    return path.suffix.lower() in _MANIFEST_SUFFIXES
-
-
-def _joined(parts: Iterable[Collection | Source | Skipped]) -> Collection:
-    whole, ignored, grouped_by = Collection([]), 0, None
-    for part in parts:
-        if isinstance(part, Source):
-            whole.sources.append(part)
-        elif isinstance(part, Skipped):
-            whole.skipped.append(part)
-        else:
-            whole.sources.extend(part.sources)
-            whole.skipped.extend(part.skipped)
-            whole.notes.extend(part.notes)
-            ignored += part.ignored
-            grouped_by = grouped_by or part.grouped_by
-    if grouped_by is None and any(source.group for source in whole.sources):
-        grouped_by = "those that came with the pictures"
-    return replace(whole, ignored=ignored, grouped_by=grouped_by)
-
-
-def _not_empty(collection: Collection, given: object) -> Collection:
-    if collection.sources:
-        return collection
-    given = given[0] if isinstance(given, list | tuple) and len(given) == 1 else given
-    where = given if isinstance(given, str | os.PathLike) else "the input"
-    if collection.skipped:
-        first = collection.skipped[0]
-        raise DataError(
-            f"no picture in {where} can be used ({len(collection.skipped):,} skipped). "
-            f"{first.name}: {first.reason}"
-        )
-    others = f", only other files ({collection.ignored:,})" if collection.ignored else ""
-    raise DataError(f"{where} holds no pictures{others}: give pictures, a folder of them, or a manifest")
-
-
-def _noting_similar_labels(collection: Collection) -> Collection:
-    spellings: dict[str, str] = {}
-    notes = []
-    for label in dict.fromkeys(str(source.label) for source in collection.sources):
-        first = spellings.setdefault(unicodedata.normalize("NFKC", label).casefold().strip(". "), label)
-        note = f"The labels {first!r} and {label!r} are spelled almost alike, but count as two classes."
-        if first != label and note not in collection.notes:
-            notes.append(note)
-    return replace(collection, notes=collection.notes + notes) if notes else collection
+        collection = _own_labels(collect(data), labelling)
+    if labelling.pattern:
+        collection = _matched_only(not_empty(collection, data), labelling.pattern, roots)
+    return with_one_spelling(regrouped(not_empty(collection, data), groups, roots))
 
 
 def _with_labels(collection: Collection, labels: Iterable[object]) -> Collection:
@@ -239,27 +118,100 @@ def _with_labels(collection: Collection, labels: Iterable[object]) -> Collection
 
 
 def _from_mapping(data: Mapping[Any, Input]) -> Collection:
-    gatherer = _Gatherer()
+    gatherer = Gatherer()
     parts = []
     for label, pictures in data.items():
         part = gatherer.gather(pictures)
         if not part.sources:
             part.notes.append(f"The label {label!r} has no pictures, so it is not a class.")
         parts.append(_with_labels(part, [label] * len(part.sources)))
-    return _joined(parts)
+    return joined(parts)
 
 
-def _own_labels(collection: Collection, flat: bool) -> Collection:
-    labels = [
-        source.content.stem
-        if flat and source.label is None and isinstance(source.content, Path)
-        else source.label
-        for source in collection.sources
-    ]
-    if None in labels:
+def _pattern_in(labels: Labels) -> Pattern | None:
+    """Text is a regular expression, unless it names a manifest."""
+    if isinstance(labels, str) and (is_manifest(Path(labels)) or os.path.isfile(labels)):  # noqa: PTH113
+        return None
+    return compiled(labels, "labels") if isinstance(labels, str | re.Pattern) else None
+
+
+def _from_sets(paths: list[Path], labelling: Labelling) -> Collection:
+    """Folders and manifests that each bring their own classes; or else folders that each are one."""
+    parts: dict[Path, Collection] = {}
+    for path in paths:
+        try:
+            parts[path] = _from_set(path, labelling)
+        except NoLabelsError:
+            if len(paths) == 1:
+                raise
+    if len(paths) == 1:
+        return parts[paths[0]]
+    classes = {str(source.label) for part in parts.values() for source in part.sources}
+    bare = [path for path in paths if path not in parts]
+    if (
+        not labelling.pattern
+        and all(map(Path.is_dir, paths))
+        and (not parts or all_numbered(classes, SAMPLE_WORDS))
+    ):
+        collection = joined(from_class_folder(path, path.resolve().name) for path in paths)
+        return replace(collection, layout="Each folder that was given is a class.")
+    for path in bare:
+        if (label := spelled_as(classes)(path.resolve().name)) not in classes:
+            raise DataError(
+                f"{path} holds pictures, but the other data holds classes ({some_of(classes)}): give the folder above "
+                "them all, or say where the labels are with --labels"
+            )
+        parts[path] = from_class_folder(path, label)
+    tests = [part.test for part in parts.values() if part.test]
+    return replace(joined(parts.values()), test=joined(tests) if tests else None)
+
+
+def _from_set(path: Path, labelling: Labelling) -> Collection:
+    if path.is_dir():
+        return from_class_folders(path, labelling)
+    listed = from_manifest(path, labelled=not labelling.pattern)
+    return _by_pattern(listed, labelling.pattern, [path.parent]) if labelling.pattern else listed
+
+
+def _own_labels(collection: Collection, labelling: Labelling) -> Collection:
+    if labelling.pattern:
+        if arrays := [source.name for source in collection.sources if not isinstance(source.content, Path)]:
+            raise OptionError(
+                f"labels={labelling.pattern.pattern!r} is a pattern for paths, but {arrays[0]} is an array: "
+                "give a sequence with a label for each picture"
+            )
+        return _by_pattern(collection, labelling.pattern, [])
+    if labelling.flat:
+        collection = labelled_by_name(collection)
+    if loose := [source.name for source in collection.sources if source.label is None]:
         raise DataError(
-            f"{collection.sources[labels.index(None)].name} has no label: give a folder for each class, "
-            "a manifest with path and label columns, or labels with the pictures"
+            f"{loose[0]} has no label: give a folder for each class, a manifest with path and label columns, "
+            f"labels with the pictures, or {offer_pattern([Path(name).name for name in loose])}"
         )
-    unchanged = all(source.label is not None for source in collection.sources)
-    return collection if unchanged else _with_labels(collection, labels)
+    return collection
+
+
+def _by_pattern(collection: Collection, pattern: Pattern, roots: list[Path]) -> Collection:
+    sources = [
+        replace(each, label=search(pattern, relative(each.name, roots))[0]) for each in collection.sources
+    ]
+    return replace(collection, sources=sources)
+
+
+def _matched_only(collection: Collection, pattern: Pattern, roots: list[Path]) -> Collection:
+    """With the pictures in whose paths the pattern found no label as skipped."""
+    missed = [source for source in collection.sources if source.label is None]
+    if len(missed) == len(collection.sources):
+        raise OptionError(
+            f"the labels pattern '{pattern.pattern}' matches no picture's path, "
+            f"such as '{relative(missed[0].name, roots)}': change it"
+        )
+    return replace(
+        collection,
+        sources=[source for source in collection.sources if source.label is not None],
+        skipped=collection.skipped
+        + [
+            Skipped(each.name, "it has no label: the labels pattern does not match its path")
+            for each in missed
+        ],
+    )

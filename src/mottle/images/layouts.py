@@ -1,58 +1,63 @@
 """Reads labels, groups and a split from the way that folders are laid out."""
 
-import os
-import re
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Collection as Container
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mottle.errors import DataError
 from mottle.images import gtsrb
-from mottle.images.folders import Folder, Listing, list_folder
+from mottle.images.folders import Folder, list_folder
 from mottle.images.manifests import Row
-from mottle.images.sources import Collection, Skipped, Source
+from mottle.images.masks import find_masks
+from mottle.images.names import split_role
+from mottle.images.nesting import Levels, Split, count, find_levels, find_split, some_of, without_packaging
+from mottle.images.patterns import Pattern, offer_pattern, refuse_series, relative, search
+from mottle.images.sidecars import from_sidecar
+from mottle.images.sources import Collection, Skipped, Source, joined
 
-_SPLIT_FOLDER = re.compile(
-    r"(?:gtsrb_)?(?:final_)?(?:(?P<train>train(?:ing)?)|(?P<test>test(?:ing)?)|(?P<val>val(?:id(?:ation)?)?))"
-    r"(?:_images)?",
-    re.IGNORECASE,
-)
+GROUPED_BY = "the folders below each class"
+
+
+class NoLabelsError(DataError):
+    """A folder holds pictures, and nothing that labels them."""
+
+
+@dataclass(frozen=True)
+class Labelling:
+    """What the caller knows of the labels. `collect_labelled` describes the fields."""
+
+    pattern: Pattern | None = None
+    flat: bool = False
+    classes: Container[str] = ()
+    one_class: bool = False
+    groups_given: bool = False
 
 
 def from_folder(root: Path, *, slides: bool = False) -> Collection:
     """Every picture below a folder, and with ``slides`` every slide too."""
     tree = _Tree(root, slides)
-    return tree.with_intake(tree.gather(tree.listing.folders, None))
+    return tree.with_intake(tree.gather(tree.folders, None))
 
 
-def from_class_folders(root: Path, *, flat: bool) -> Collection:
-    """The pictures of a folder per class, perhaps split into ``train/`` and ``test/``."""
+def from_class_folders(root: Path, labelling: Labelling) -> Collection:
+    """The pictures below a folder with their labels and groups, perhaps split into training and test pictures."""
     tree = _Tree(root)
-    depth, roles = _find_split(tree.listing.folders)
-    if not roles:
-        return tree.with_intake(tree.labelled(tree.listing.folders, 0, flat))
-    notes = []
-    parts: dict[str | None, list[Folder]] = {"train": [], "val": [], "test": [], None: []}
-    for folder in tree.listing.folders:
-        parts[roles.get(folder.parts[depth]) if len(folder.parts) > depth else None].append(folder)
-    if parts["val"] and _count(parts["test"]):
-        notes.append(
-            f"{parts['val'][0].path} joins the training data, since mottle makes its own validation folds."
-        )
-        parts["train"] += parts["val"]
-    elif parts["val"]:
-        notes.append(f"{parts['val'][0].path} serves as the test set, since there is no other.")
-        parts["test"] = parts["val"]
-    if outside := [folder for folder in parts[None] if folder.pictures]:
-        notes.append(
-            f"Pictures outside the train and test folders are left out ({_count(outside):,}), "
-            f"such as {outside[0].path / outside[0].pictures[0]}."
-        )
-    train = tree.labelled(parts["train"], depth + 1, flat)
-    test = tree.gather(parts["test"], depth + 1, flat) if _count(parts["test"]) else None
-    if test is None and parts["test"]:
-        notes.append(f"{parts['test'][0].path} holds no pictures, so there is no test set.")
-    return tree.with_intake(replace(train, notes=notes + train.notes, test=test))
+    try:
+        split = find_split(tree.folders)
+    except DataError:
+        if labelling.pattern is None:
+            raise
+        split = None
+    if split is None:
+        return tree.with_intake(_all_labelled(tree.read(tree.folders, labelling), root, labelling))
+    return tree.with_intake(_from_split(tree, split, labelling))
+
+
+def from_class_folder(root: Path, label: str) -> Collection:
+    """The pictures of one class, whose groups are the folders below it."""
+    tree = _Tree(root)
+    folders = [replace(each, parts=(label, *each.parts)) for each in without_packaging(tree.folders)]
+    return tree.with_intake(tree.gather(folders, Levels(0, 1)))
 
 
 def annotated(
@@ -67,32 +72,70 @@ def annotated(
     return Source(str(file), file, label, gtsrb.track(label, file.name), row.box, row.stated_size, row.origin)
 
 
-def _count(folders: Iterable[Folder]) -> int:
-    return sum(len(folder.pictures) for folder in folders)
+def _from_split(tree: "_Tree", split: Split, labelling: Labelling) -> Collection:
+    parts, names = split
+    train = tree.read(parts["train"], labelling)
+    if not labelling.classes or train.labels:  # Whoever knows the classes may want the test pictures alone.
+        train = _all_labelled(train, parts["train"][0].path, labelling)
+    others = replace(labelling, classes=train.labels or labelling.classes)
+    val, test = (tree.read(parts[role], others) if count(parts[role]) else None for role in ("val", "test"))
+    notes = []
+    if val and not val.labels:
+        notes.append(f"{parts['val'][0].path} has no labels, so it is left out.")
+    elif val and test:
+        notes.append(
+            f"{parts['val'][0].path} joins the training data, since mottle makes its own validation folds."
+        )
+        train = joined([train, _all_labelled(val, parts["val"][0].path, labelling)])
+    elif val:
+        notes.append(f"{parts['val'][0].path} serves as the test set, since there is no other.")
+    if outside := [folder for folder in parts[None] if folder.pictures]:
+        notes.append(
+            f"Pictures outside the train and test folders are left out ({count(outside):,}), "
+            f"such as {outside[0].path / outside[0].pictures[0]}."
+        )
+    if parts["test"] and not (test or val):
+        notes.append(f"{parts['test'][0].path} holds no pictures, so there is no test set.")
+    how = [f"{names['train']} is for training", *([f"{names['test']} for testing"] if test else [])]
+    layout = "; ".join([" and ".join(how), *filter(None, [train.layout])])
+    return replace(train, notes=notes + train.notes, test=test or val, layout=layout)
 
 
-def _find_split(folders: list[Folder]) -> tuple[int, dict[str, str | None]]:
-    """How deep the folders of a split lie, and the role of each by name. No roles means no split."""
-    filled = [folder.parts for folder in folders if folder.pictures]
-    # Archives often unpack into a folder or two around the data.
-    shared = tuple(os.path.commonprefix(filled))  # noqa: RUF071 - these are tuples of whole names
-    for depth in range(len(shared) + 1):
-        names = {each.parts[depth] for each in folders if each.parts[:-1] == shared[:depth] and each.parts}
-        roles = {name: match.lastgroup for name in names if (match := _SPLIT_FOLDER.fullmatch(name))}
-        training = [parts for parts in filled if len(parts) > depth and roles.get(parts[depth]) == "train"]
-        # Alone, or among cars and buses, "train" is a class, unless it is all there is and holds classes.
-        wraps_classes = len(training) == len(filled) and all(len(parts) > depth + 1 for parts in training)
-        if training and (len(set(roles.values())) > 1 or wraps_classes):
-            return depth, roles
-    return 0, {}
+def _all_labelled(collection: Collection, folder: Path, labelling: Labelling) -> Collection:
+    """With the pictures that have no label as skipped. If none has one, that is an error."""
+    loose = [source for source in collection.sources if source.label is None]
+    if not loose or labelling.pattern:
+        return collection
+    if len(loose) == len(collection.sources):
+        raise NoLabelsError(
+            f"the pictures in {folder} have no labels: put them in a folder for each class, give a manifest with "
+            f"path and label columns, or give {offer_pattern([Path(source.name).name for source in loose])}"
+        )
+    return replace(
+        collection,
+        sources=[source for source in collection.sources if source.label is not None],
+        skipped=collection.skipped
+        + [Skipped(source.name, "it has no label: move it into a class's folder") for source in loose],
+    )
 
 
 class _Tree:
-    """A searched folder together with the GTSRB tables in it."""
+    """A searched folder, with its masks set aside and GTSRB's tables read."""
 
     def __init__(self, root: Path, slides: bool = False) -> None:
-        self.listing: Listing = list_folder(root, slides=slides)
-        folders = self.listing.folders
+        self.root, self.listing = root, list_folder(root, slides=slides)
+        self.folders = folders = self.listing.folders
+        self.masks = find_masks(folders)
+        if self.masks:
+            emptied = {
+                above for home in {mask.parent for mask in self.masks} for above in (home, *home.parents)
+            }
+            kept = (
+                replace(each, pictures=[name for name in each.pictures if each.path / name not in self.masks])
+                for each in folders
+            )
+            self.folders = [each for each in kept if each.pictures or each.path not in emptied]
+        self._mask_of = {picture: mask for mask, picture in reversed(self.masks.items())}
         self.annotations = gtsrb.Annotations(each.path / name for each in folders for name in each.tables)
         self.is_gtsrb = bool(self.annotations.tables) or any(
             gtsrb.is_class_folder(each.path.name, each.pictures) for each in folders
@@ -100,30 +143,55 @@ class _Tree:
 
     def with_intake(self, collection: Collection) -> Collection:
         """Add what the search itself passed over."""
-        notes = self.listing.notes + collection.notes
-        if self.annotations.repeats:
-            notes.append(f"CSV rows that repeat an earlier one count once ({self.annotations.repeats:,}).")
+        notes = self.listing.notes + self.annotations.notes + collection.notes
+        if self.masks:
+            notes.append(f"Masks are left out ({len(self.masks):,}), such as {next(iter(self.masks))}.")
         return replace(
             collection,
             ignored=self.listing.ignored - len(self.annotations.tables),
             skipped=self.listing.skipped + collection.skipped,
             notes=notes,
+            layout=collection.layout and f"In {self.root}, {collection.layout}.",
         )
 
-    def gather(self, folders: list[Folder], depth: int | None, flat: bool = False) -> Collection:
-        """The pictures in these folders, whose classes are the folders ``depth`` below the root."""
+    def read(self, folders: list[Folder], labelling: Labelling) -> Collection:
+        """The pictures of one part of a split, or of all, with whatever labels they have."""
+        if labelling.pattern:
+            return self._by_pattern(without_packaging(folders), labelling.pattern)
+        if self.is_gtsrb:
+            return self.gather(folders, Levels(0, 1))
+        folders = without_packaging(folders)
+        levels = find_levels(
+            folders,
+            labelling.classes,
+            flat=labelling.flat,
+            one_class=labelling.one_class,
+            ask=not labelling.groups_given,
+        )
+        found = self.gather(folders, levels)
+        if listed := from_sidecar(found, folders, self.listing.folders):
+            return listed
+        if labelling.flat:
+            found = labelled_by_name(found)
+        filled = {each.parts[: levels.label + 1] for each in folders if each.pictures}
+        empty = [
+            str(each.path)
+            for each in folders
+            if len(each.parts) == levels.label + 1 and each.parts not in filled
+        ]
+        notes = [f"Folders with no pictures are not classes: {', '.join(empty[:10])}."] if empty else []
+        return replace(found, notes=found.notes + notes, layout=_layout(folders, levels))
+
+    def gather(self, folders: list[Folder], levels: Levels | None) -> Collection:
+        """The pictures in these folders, with the labels and groups that some levels of folders give."""
         found: list[Source | Skipped] = []
         unlisted, absent = [], []
         for folder in folders:
             rows = self.annotations.of(folder.path)
-            label, group = self._named_by(folder, depth)
+            label, group = self._named_by(folder, levels)
             for name in folder.pictures:
-                file = folder.path / name
-                row = rows.get(name)
-                if row is None and self.is_gtsrb:
-                    found.append(annotated(file, None, label, gtsrb.track(label, name) or group))
-                else:
-                    found.append(annotated(file, row, file.stem if flat and label is None else label, group))
+                track = gtsrb.track(label, name) if self.is_gtsrb and name not in rows else None
+                found.append(annotated(folder.path / name, rows.get(name), label, track or group))
             if rows:
                 unlisted += [folder.path / name for name in folder.pictures if name not in rows]
                 absent += [folder.path / name for name in sorted(rows.keys() - set(folder.pictures))]
@@ -136,45 +204,75 @@ class _Tree:
             if files
         ]
         sources = [each for each in found if isinstance(each, Source)]
+        if self.masks:
+            sources = [replace(each, mask=self._mask_of.get(Path(each.name))) for each in sources]
         grouped_by = None
         if any(source.group for source in sources):
-            grouped_by = gtsrb.GROUPED_BY if self.is_gtsrb else "the folders below each class"
+            above = levels and levels.group < levels.label
+            grouped_by = (
+                gtsrb.GROUPED_BY
+                if self.is_gtsrb
+                else "the folders above the classes"
+                if above
+                else GROUPED_BY
+            )
         return Collection(
             sources, 0, [each for each in found if isinstance(each, Skipped)], notes, grouped_by
         )
 
-    def labelled(self, folders: list[Folder], depth: int, flat: bool) -> Collection:
-        """As `gather`, but pictures without a label are skipped and empty classes are noted."""
-        gathered = self.gather(folders, depth, flat)
-        sources = [source for source in gathered.sources if source.label is not None]
-        if gathered.sources and not sources:
-            tables = [each.path / name for each in folders for name in each.tables]
-            example = f", such as {tables[0]}" if tables and not self.is_gtsrb else ""
-            raise DataError(
-                f"the pictures in {folders[0].path} have no labels: put them in a folder for each class, "
-                f"or give a manifest with path and label columns{example}"
-            )
-        loose = [
-            Skipped(source.name, "it has no label: move it into a class's folder")
-            for source in gathered.sources
-            if source.label is None
-        ]
-        filled = {each.parts[: depth + 1] for each in folders if each.pictures}
-        empty = [
-            str(each.path) for each in folders if len(each.parts) == depth + 1 and each.parts not in filled
-        ]
-        notes = [f"Folders with no pictures are not classes: {', '.join(empty)}."] if empty else []
+    def _named_by(self, folder: Folder, levels: Levels | None) -> tuple[str | None, str | None]:
+        """The label and group that a folder's place gives its pictures."""
+        if levels is None:
+            return None, None
+        if self.is_gtsrb and folder.parts and folder.parts[-1].isdigit():
+            return gtsrb.class_name(folder.parts[-1]), None
+        if self.is_gtsrb and "Images" in folder.parts[-1:]:  # The official archives' wrapping.
+            return None, None
+        return levels.of(folder)
+
+    def _by_pattern(self, folders: list[Folder], pattern: Pattern) -> Collection:
+        """A picture's group is its first folder that neither holds its label nor holds every picture."""
+        found = self.gather(folders, None)
+        by_path = {folder.path: folder for folder in folders if folder.pictures}
+        common = (
+            set.intersection(*(set(folder.parts[:1]) for folder in by_path.values())) if by_path else set()
+        )
+        sources = []
+        for source in found.sources:
+            folder = by_path[Path(source.name).parent]
+            label, level = search(pattern, relative(source.name, [self.root]))
+            taken = {*common, *folder.listed[level : level + 1]}
+            group = source.group or next((name for name in folder.parts if name not in taken), None)
+            sources.append(replace(source, label=label, group=group))
+        grouped_by = found.grouped_by or "the folders that do not give the labels"
         return replace(
-            gathered, sources=sources, skipped=gathered.skipped + loose, notes=gathered.notes + notes
+            found, sources=sources, grouped_by=grouped_by if any(each.group for each in sources) else None
         )
 
-    def _named_by(self, folder: Folder, depth: int | None) -> tuple[str | None, str | None]:
-        """The label and group that a folder's place gives its pictures."""
-        if depth is None:
-            return None, None
-        below = folder.parts[depth:]
-        if self.is_gtsrb and below and below[-1].isdigit():
-            return gtsrb.class_name(below[-1]), None
-        if self.is_gtsrb and (not below or "Images" in below[-1:]):  # The official archives' wrapping.
-            return None, None
-        return (below[0] if below else None), (below[1] if len(below) > 1 else None)
+
+def labelled_by_name(collection: Collection) -> Collection:
+    """With each file that has no label labelled with its own name."""
+    loose = {
+        each: each.content
+        for each in collection.sources
+        if each.label is None and isinstance(each.content, Path)
+    }
+    refuse_series([file.name for file in loose.values()])
+    sources = [
+        replace(each, label=loose[each].stem) if each in loose else each for each in collection.sources
+    ]
+    return replace(collection, sources=sources)
+
+
+def _layout(folders: list[Folder], levels: Levels) -> str | None:
+    """How the folders were read, unless the classes are simply the first ones."""
+    classed = [each for each in folders if each.pictures and len(each.parts) > levels.label]
+    if not classed:
+        return None
+    classes = some_of(each.parts[levels.label] for each in classed)
+    if levels.group < levels.label:
+        return f"the classes are {classes}, and {some_of(each.parts[levels.group] for each in classed)} are groups"
+    above = classed[0].listed[: classed[0].listed.index(classed[0].parts[levels.label])]
+    if not above or (len(above) == 1 and split_role(above[0])[0]):
+        return None
+    return f"the classes are the folders in {'/'.join(above)} ({classes})"

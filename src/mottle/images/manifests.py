@@ -12,11 +12,29 @@ from pathlib import Path
 from mottle.errors import DataError
 from mottle.images.tables import unescape
 
+_IDENTIFIERS = ("imgpath", "imagefile", "imgname", "fname", "imageid", "imgid", "img", "idcode", "id")
 # Headings for each field, best first, in lower case and without punctuation.
 _HEADINGS = {
-    "path": ("path", "filepath", "imagepath", "filename", "file", "imagename", "image", "picture"),
-    "label": ("label", "labels", "class", "classname", "classid", "category"),
-    "group": ("group", "groups", "groupid", "groupname"),
+    "path": (
+        "path",
+        "filepath",
+        "imagepath",
+        "filename",
+        "file",
+        "imagename",
+        "image",
+        "picture",
+        "photo",
+        *_IDENTIFIERS,
+    ),
+    "label": (
+        *("label", "labels", "class", "classname", "classid", "category"),
+        *("labelname", "classlabel", "labelid", "categoryid", "target", "species", "breed", "diagnosis"),
+    ),
+    "group": (
+        *("group", "groups", "groupid", "groupname"),
+        *(unit + end for unit in ("patient", "subject", "specimen", "lesion", "slide") for end in ("id", "")),
+    ),
     "left": ("left", "roix1", "x1", "xmin", "x"),
     "top": ("top", "roiy1", "y1", "ymin", "y"),
     "right": ("right", "roix2", "x2", "xmax"),
@@ -28,7 +46,8 @@ _CORNERS = ("left", "top", "right", "bottom")
 _SIZE = ("width", "height")
 _DELIMITERS = ",;\t|"
 _TITLE_ROWS = 50
-_PATH_WORD = re.compile("path|file|image|picture")
+_PATH_WORD = re.compile("path|file|image|picture|photo|img|fname|id")
+_FLAGS = {"0": False, "0.0": False, "false": False, "": False, "1": True, "1.0": True, "true": True}
 _PUNCTUATION = re.compile(r"[\W_]")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
@@ -45,6 +64,9 @@ class Row:
     stated_size: tuple[int, int] | None = None
     fault: str | None = None
     """Why the row cannot be used."""
+
+    label_fault: str | None = None
+    """Why it has no label, if it is not simply blank."""
 
     def absorb(self, repeat: "Row") -> None:
         """Take in a later row for the same picture: it may fill blanks, but must not disagree."""
@@ -69,10 +91,13 @@ class Manifest:
     columns: dict[str, int]
     """The place of each known field."""
 
+    class_columns: list[int]
+    """In place of a label column: those that hold a 1 for the pictures of their class."""
+
     @property
     def unused(self) -> list[str]:
         """The headings that stand for no field."""
-        used = set(self.columns.values())
+        used = {*self.columns.values(), *self.class_columns}
         return [name.strip() for index, name in enumerate(self.header) if index not in used and name.strip()]
 
     @property
@@ -80,10 +105,15 @@ class Manifest:
         return "roix1" in map(_simplified, self.header)
 
 
-def read_manifest(path: Path) -> Manifest:
-    """Parse a manifest. A fault in one row is kept with that row; one in the whole file is raised."""
+def read_manifest(path: Path, *, exact: bool = False) -> Manifest:
+    """Parse a manifest. A fault in one row is kept with that row; one in the whole file is raised.
+
+    A table that mottle saved is read ``exact``ly: its blanks, line ends and stray bytes are those of file names.
+    """
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        errors, newline = ("surrogateescape", "") if exact else ("strict", None)
+        with path.open(encoding="utf-8-sig", errors=errors, newline=newline) as stream:
+            text = stream.read()
     except OSError as error:
         raise DataError(f"cannot open {path}: {error.strerror}") from error
     except UnicodeDecodeError as error:
@@ -93,12 +123,20 @@ def read_manifest(path: Path) -> Manifest:
     box_fields = _box_fields(columns, path)
     size_fields = _SIZE if "width" not in box_fields and columns.keys() >= set(_SIZE) else ()
     box_columns, size_columns = ([columns[name] for name in names] for names in (box_fields, size_fields))
+    records = [
+        (line, cells + [""] * (len(header) - len(cells)))
+        for line, cells in islice(_records(text, delimiter, path), titles + 1, None)
+        if cells != header and "".join(cells).strip()
+    ]
+    if "group" in columns and not _simplified(header[columns["group"]]).startswith("group"):
+        units = [cells[columns["group"]] for _, cells in records]
+        if len(set(units)) == len(units):  # A patient for each picture groups nothing.
+            del columns["group"]
+    class_columns = _class_columns([cells for _, cells in records], header, columns)
     rows = []
-    for line, cells in islice(_records(text, delimiter, path), titles + 1, None):
-        if cells == header or not "".join(cells).strip():
-            continue
-        cells += [""] * (len(header) - len(cells))
-        row = Row(_text(cells, columns["path"]) or "", f"{path} row {line}")
+    for line, cells in records:
+        name = cells[columns["path"]]
+        row = Row(unescape(name if exact else name.strip()), f"{path} row {line}")
         row.label, row.group = _text(cells, columns.get("label")), _text(cells, columns.get("group"))
         try:
             _require_shape(row, cells[len(header) :])
@@ -110,12 +148,35 @@ def read_manifest(path: Path) -> Manifest:
                 row.stated_size = (size[0], size[1])
         except DataError as error:
             row.fault = f"{row.origin} {error}"
+        if class_columns:
+            marked = [
+                header[column].strip() for column in class_columns if _FLAGS[cells[column].strip().lower()]
+            ]
+            row.label = marked[0] if len(marked) == 1 else None
+            if len(marked) > 1:
+                row.label_fault = f"{row.origin} marks several classes ({', '.join(marked)}): mark one"
         rows.append(row)
-    return Manifest(rows, header, columns)
+    return Manifest(rows, header, columns, class_columns)
+
+
+def _class_columns(records: list[list[str]], header: list[str], columns: dict[str, int]) -> list[int]:
+    """Without a label column, the two or more unknown columns that hold only 0 and 1."""
+    unknown = (
+        []
+        if "label" in columns
+        else [n for n, name in enumerate(header) if name.strip() and n not in columns.values()]
+    )
+    flags = [
+        column
+        for column in unknown
+        if all(cells[column].strip().lower() in _FLAGS for cells in records)
+        and any(cells[column] for cells in records)
+    ]
+    return flags if len(flags) > 1 else []
 
 
 def _reader(text: str, delimiter: str, *, strict: bool = False) -> Iterator[list[str]]:
-    return csv.reader(StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=strict)
+    return csv.reader(StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=strict)
 
 
 def _records(text: str, delimiter: str, path: Path) -> Iterator[tuple[int, list[str]]]:

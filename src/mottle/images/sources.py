@@ -1,6 +1,7 @@
 """Where pictures come from, before any is decoded."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from mottle.arrays import Array
@@ -26,6 +27,9 @@ class Source:
 
     origin: str | None = None
     """The manifest and row that listed it, for messages."""
+
+    mask: Path | None = None
+    """The picture's mask, if the search of a folder found one."""
 
 
 @dataclass(frozen=True)
@@ -55,3 +59,30 @@ class Collection:
 
     test: "Collection | None" = None
     """The pictures under ``test/``, when the data is split into ``train/`` and ``test/``."""
+
+    layout: str | None = None
+    """How a folder was read, if not as a folder for each class."""
+
+    @property
+    def labels(self) -> set[str]:
+        return {source.label for source in self.sources if source.label is not None}
+
+
+def joined(parts: Iterable[Collection | Source | Skipped]) -> Collection:
+    """One collection of all the parts, in order, without any test pictures."""
+    whole, ignored, grouped_by, layouts = Collection([]), 0, None, []
+    for part in parts:
+        if isinstance(part, Source):
+            whole.sources.append(part)
+        elif isinstance(part, Skipped):
+            whole.skipped.append(part)
+        else:
+            whole.sources.extend(part.sources)
+            whole.skipped.extend(part.skipped)
+            whole.notes.extend(part.notes)
+            ignored += part.ignored
+            grouped_by = grouped_by or part.grouped_by
+            layouts.append(part.layout)
+    if grouped_by is None and any(source.group for source in whole.sources):
+        grouped_by = "those that came with the pictures"
+    return replace(whole, ignored=ignored, grouped_by=grouped_by, layout=next(filter(None, layouts), None))

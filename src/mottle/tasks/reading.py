@@ -7,6 +7,7 @@ from mottle.images.sources import Collection, Skipped
 from mottle.parallel import Pool
 from mottle.progress import counted, log
 from mottle.tasks.results import Intake
+from mottle.tasks.skips import in_lines
 
 
 def read_rows(
@@ -19,11 +20,12 @@ def read_rows(
 
 def account(collection: Collection, skipped: list[Skipped], used: int) -> Intake:
     """Name what was skipped, and stop if that was everything."""
-    intake = Intake(collection.skipped + skipped, collection.ignored, list(collection.notes))
-    for each in intake.skipped:
-        log.warning("Skipped %s: %s", each.name, each.reason)
-    for note in intake.notes:
+    notes = [*filter(None, [collection.layout]), *collection.notes]
+    intake = Intake(collection.skipped + skipped, collection.ignored, notes)
+    for note in notes:
         log.info("%s", note)
+    for line in in_lines(intake.skipped, used):
+        log.warning("%s", line)
     if intake.ignored:
         log.info(
             "Passed over %s.",

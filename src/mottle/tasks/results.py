@@ -13,6 +13,7 @@ import numpy as np
 from mottle.arrays import Array
 from mottle.images.sources import Skipped
 from mottle.images.tables import save_csv
+from mottle.tasks.skips import Cause, by_cause
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,11 @@ class Intake:
     skipped: list[Skipped] = field(default_factory=list)
     ignored: int = 0
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def causes(self) -> list[Cause]:
+        """How many were skipped for each cause, commonest first."""
+        return by_cause(self.skipped)
 
     def __add__(self, other: "Intake") -> "Intake":
         return Intake(self.skipped + other.skipped, self.ignored + other.ignored, self.notes + other.notes)
@@ -76,6 +82,10 @@ class Result(ABC):
         """The figures that ``--json`` prints."""
         return {
             "skipped": [{"path": each.name, "reason": each.reason} for each in self.intake.skipped],
+            "skipped_by_cause": [
+                {"pictures": pictures, "example": example.name, "reason": example.reason}
+                for pictures, example in self.intake.causes
+            ],
             "ignored": self.intake.ignored,
             "notes": self.intake.notes,
         }

@@ -1,6 +1,5 @@
 """`match`: naming pictures after references, with no training set."""
 
-import zipfile
 from concurrent.futures import Executor
 from dataclasses import replace
 from os import PathLike
@@ -15,7 +14,7 @@ from mottle.tasks.matching.model import References
 from mottle.tasks.matching.preparing import prepare
 from mottle.tasks.matching.results import Matches, Preparation
 from mottle.tasks.results import Intake
-from mottle.tasks.storage import Model, load_as
+from mottle.tasks.storage import Model, is_model_file, load_as
 
 Given: TypeAlias = "Data | References | Preparation | Matches"
 
@@ -41,7 +40,7 @@ def match(  # type: ignore[misc]
         references: A folder with a file or a folder for each label, a manifest, a dict by label, pictures
             with ``labels``, or references that were prepared or saved before.
         images: The pictures to name. Without them the references are only prepared, to save or to use later.
-        labels: One for each reference, if they have none of their own.
+        labels: One for each reference, or a regular expression that finds it in the reference's path.
         features: A spec such as ``uniform-lbp``, or ``auto``.
         divergence: ``adapted``, ``kl``, ``jensen-shannon``, ``chi-square``, ``intersection``, ``hellinger`` or
             ``euclidean``. ``auto`` is ``kl`` for plain histograms, and otherwise ``adapted``.
@@ -77,4 +76,4 @@ def _is_saved(references: object) -> bool:
     if not isinstance(references, str | PathLike):
         return False
     path = Path(references)
-    return zipfile.is_zipfile(path) or (path.suffix == ".mottle" and not path.is_dir())
+    return is_model_file(path) or (path.suffix == ".mottle" and not path.is_dir())

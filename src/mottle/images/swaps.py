@@ -1,0 +1,70 @@
+"""Undoes the swap of rows and columns in manifests that state every picture's height as its width."""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from mottle.errors import PictureError
+from mottle.images.decode import read_picture
+from mottle.images.manifests import Row
+from mottle.images.pixels import ORIENTATION_TAG
+from mottle.images.sources import Source
+
+_PROBED = 12
+
+
+class Table(NamedTuple):
+    rows: list[Row]
+    file_of: Callable[[Row], Path]
+
+
+def undo_swaps(tables: Iterable[Table]) -> list[str]:
+    """Correct the rows of the tables whose pictures show the swap, and return a note if there are any.
+
+    A table of square pictures cannot show it, and follows the others if they agree. Reading still checks every row.
+    """
+    verdicts = [(table, _is_swapped(table)) for table in tables]
+    if not any(swapped for _, swapped in verdicts):
+        return []
+    agreed = all(swapped is not False for _, swapped in verdicts)
+    rows = [row for table, swapped in verdicts if swapped or agreed for row in table.rows if row.stated_size]
+    ends = [(row.box[2:], row.stated_size) for row in rows if row.box and row.stated_size]
+    fit_stated = sum(right <= width and bottom <= height for (right, bottom), (width, height) in ends)
+    fit_true = sum(right <= height and bottom <= width for (right, bottom), (width, height) in ends)
+    if fit_stated == fit_true and any(row.box and row.box != _transposed(row.box) for row in rows):
+        return []  # Nothing shows whether the boxes are swapped too, so reading names the rows.
+    for row in rows:
+        row.stated_size = row.stated_size and (row.stated_size[1], row.stated_size[0])
+        if row.box and fit_stated > fit_true:
+            row.box = _transposed(row.box)
+    what = "in the sizes and the boxes" if fit_stated > fit_true else "in the sizes"
+    return [
+        f"Width and height are swapped {what} of {len(rows):,} rows, from {rows[0].origin} on. That is undone."
+    ]
+
+
+def _transposed(box: tuple[int, int, int, int]) -> tuple[int, int, int, int]:
+    return box[1], box[0], box[3], box[2]
+
+
+def _is_swapped(table: Table) -> bool | None:
+    """None if no picture can tell. A sound table costs one decoding."""
+    oblong = [row for row in table.rows if row.stated_size and row.stated_size[0] != row.stated_size[1]]
+    verdict = None
+    for row in oblong[:: 1 + len(oblong) // _PROBED]:
+        file = table.file_of(row)
+        with suppress(PictureError):
+            if read_picture(Source(str(file), file)).pixels.shape[:2] != row.stated_size or _is_turned(file):
+                return False
+            verdict = True
+    return verdict
+
+
+def _is_turned(file: Path) -> bool:
+    """Whether EXIF turns a picture, whose boxes would then need turning and not swapping."""
+    from PIL import Image
+
+    with suppress(Exception), Image.open(file) as image:  # Decoders raise anything.
+        return image.getexif().get(ORIENTATION_TAG) in (6, 7, 8)
+    return False
