@@ -55,3 +55,34 @@ def test_an_opencv_model_becomes_a_gallery(mottle):
     (row,) = mottle("faces identify trainer.mottle --cropped", save(Path("q.png"), query)).rows
     assert row["nearest"] == "Ann"
     np.testing.assert_allclose(float(row["distance"]), recogniser.predict(query)[1], rtol=1e-4)
+
+
+def test_counted_file_names_need_a_pattern(mottle):
+    for person, face in enumerate(FACES[:2], 1):
+        for number in (1, 2):
+            save(Path(f"dataset/User.{person}.{number}.jpg"), np.roll(face, 2 * number, axis=1))
+        save(Path(f"later/User.{person}.3.jpg"), cv2.GaussianBlur(face[3:, 8:], (3, 3), 1))
+    refused = mottle("faces enroll g.mottle dataset --cropped")
+    assert refused.status == 1 and "--labels" in refused.err and not Path("g.mottle").exists()
+    options = ("--labels", r"User\.(\d+)")
+    assert mottle("faces enroll g.mottle dataset --cropped --json", *options).json["people"] == {
+        "1": 2,
+        "2": 2,
+    }
+    assert mottle("faces evaluate g.mottle later --cropped --json", *options).json["accuracy"] == 1
+
+
+def test_a_face_under_a_second_name_is_noticed(mottle):
+    for number in range(5):
+        save(Path(f"photos/IMG_{number}.png"), np.roll(FACES[0], number, axis=1))
+    refused = mottle("faces enroll g.mottle photos --cropped")
+    assert refused.status == 1 and "--name" in refused.err and not Path("g.mottle").exists()
+    assert "the face of" not in mottle("faces enroll g.mottle photos/IMG_0.png --cropped --name Ann").err
+    assert (
+        "has the face"
+        not in mottle("faces enroll g.mottle --cropped --name Bob", save(Path("b.png"), FACES[1])).err
+    )
+    assert (
+        "'Anne' seems to have the face of 'Ann'"
+        in mottle("faces enroll g.mottle photos/IMG_1.png --cropped --name Anne").err
+    )

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import App, Parameter
 
-from mottle.cli.common import DONE, READING, RESULTS, Reading, Results
+from mottle.cli.common import DONE, READING, RESULTS, Labels, Reading, Results
 from mottle.cli.console import print_aligned, say
 from mottle.progress import counted
 
@@ -33,6 +33,7 @@ def enroll(
     /,
     *,
     name: str | None = None,
+    labels: Labels = None,
     cropped: Cropped = False,
     features: Features = None,
     reading: Reading = READING,
@@ -46,11 +47,11 @@ def enroll(
         name: The one person in all these pictures.
     """
     import mottle
-    from mottle.images.inputs import collect_labelled
 
     results = results.prepared(gallery, *data)
-    pictures = data if name is not None else [collect_labelled(each, flat=True) for each in data]
-    roster = mottle.Faces(gallery, features).enroll(pictures, name, cropped=cropped, **reading.keywords())
+    roster = mottle.Faces(gallery, features).enroll(
+        data, name, labels=labels, cropped=cropped, **reading.keywords()
+    )
     return results.deliver(roster, _show_added)
 
 
@@ -161,6 +162,7 @@ def evaluate(
     data: Path,
     /,
     *,
+    labels: Labels = None,
     cropped: Cropped = False,
     false_accepts: FalseAccepts = None,
     reading: Reading = READING,
@@ -176,7 +178,7 @@ def evaluate(
 
     results = results.prepared(gallery, data)
     evaluation = mottle.Faces(gallery).evaluate(
-        data, cropped=cropped, false_accepts=false_accepts, **reading.keywords()
+        data, labels=labels, cropped=cropped, false_accepts=false_accepts, **reading.keywords()
     )
     return results.deliver(evaluation, _show_score)
 

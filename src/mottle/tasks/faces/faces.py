@@ -16,12 +16,14 @@ from mottle.arrays import Array, Floats, Range
 from mottle.errors import DataError, ModelFileError, OptionError, require_between
 from mottle.features.depth import Depth
 from mottle.images.inputs import Data, Input, collect, collect_labelled
+from mottle.images.patterns import Pattern
 from mottle.images.sources import Collection
 from mottle.options import Box, Size
 from mottle.parallel import Pool
 from mottle.progress import counted
 from mottle.tasks.faces.gallery import Gallery, parse_method
 from mottle.tasks.faces.keeping import Keeper
+from mottle.tasks.faces.namesakes import second_names
 from mottle.tasks.faces.opencv_files import read_opencv_model
 from mottle.tasks.faces.results import STRANGER, FaceEvaluation, Found, Identifications, Roster, Verdict
 from mottle.tasks.faces.sightings import Face, Looking, Sighting, look_through
@@ -67,6 +69,7 @@ class Faces:
         data: Data,
         names: str | int | Iterable[object] | None = None,
         *,
+        labels: str | Pattern | None = None,
         cropped: bool = False,
         value_range: Range | None = None,
         workers: int | None = None,
@@ -75,23 +78,25 @@ class Faces:
         """Add the face in each picture. One with no face or several is skipped and named.
 
         ``data`` is a folder or a file for each person, a manifest or a dict by name; or pictures, with one name
-        for all or a name for each.
+        for all or a name for each. ``labels`` is a regular expression that finds the name in each path.
         """
-        method = self.gallery.method
+        before, pool = self.gallery, Pool(workers, executor)
+        method = before.method
 
         def template(sighting: Sighting) -> tuple[Array, int]:
             return method.templates([sighting.only_visible_face().pixels])[0], sighting.digest
 
         looking = Looking(cropped, Depth(value_range).settled())
-        sources, made, intake = look_through(_named(data, names), looking, Pool(workers, executor), template)
+        sources, made, intake = look_through(_named(data, names, labels, before), looking, pool, template)
         templates, digests = zip(*made, strict=True)
         owners = tuple(str(source.label) for source in sources)
-        return self._add(
-            Gallery(
-                method, owners, np.array(templates), np.full(len(made), cropped), np.array(digests, np.uint64)
-            ),
-            intake,
+        new = Gallery(
+            method, owners, np.array(templates), np.full(len(made), cropped), np.array(digests, np.uint64)
         )
+        intake += second_names(
+            before, new, sources, looking, pool, may_refuse=names is None and labels is None
+        )
+        return self._add(new, intake)
 
     def import_opencv(self, path: str | PathLike[str], size: tuple[int, int] | None = None) -> Roster:
         """Add the faces of an LBPH model that OpenCV saved. ``size`` is the width and height they had, if known."""
@@ -171,10 +176,11 @@ class Faces:
         data: Data,
         names: Iterable[object] | None = None,
         *,
+        labels: str | Pattern | None = None,
         false_accepts: float | None = None,
         **reading: Any,
     ) -> FaceEvaluation:
-        """Score the gallery on labelled pictures, leaving out those that it has enrolled."""
+        """Score the gallery on labelled pictures, given as to `enroll`, leaving out those that it has enrolled."""
         gallery = self._populated()
         threshold, (looking, pool) = _threshold(gallery, false_accepts), _looking(gallery, **reading)
 
@@ -182,7 +188,7 @@ class Faces:
             face = sighting.only_face()
             return face.box, gallery.distances([face])[0], sighting.digest
 
-        collection = collect_labelled(data, names, flat=True)
+        collection = _labelled(data, names, labels, gallery)
         sources, made, intake = look_through(collection.test or collection, looking, pool, measure)
         boxes, distances, digests = zip(*made, strict=True)
         new = np.flatnonzero(~np.isin(np.array(digests, np.uint64), gallery.digests))
@@ -230,9 +236,18 @@ class Faces:
         return gallery
 
 
-def _named(data: Data, names: str | int | Iterable[object] | None) -> Collection:
-    if not isinstance(names, str | int | Integral):
-        collection = collect_labelled(data, names, flat=True)
+def _labelled(data: Data, names: Any, labels: str | Pattern | None, gallery: Gallery) -> Collection:
+    if names is not None and labels is not None:
+        raise OptionError("names and labels both say who is in the pictures: give one")
+    given = names if labels is None else labels
+    return collect_labelled(data, given, flat=True, classes=list(gallery.people), one_class=True)
+
+
+def _named(
+    data: Data, names: str | int | Iterable[object] | None, labels: str | Pattern | None, gallery: Gallery
+) -> Collection:
+    if labels is not None or not isinstance(names, str | int | Integral):
+        collection = _labelled(data, names, labels, gallery)
         unused = ["The test/ folder was not enrolled."] if collection.test else []
         return replace(collection, notes=collection.notes + unused)
     name, collection = _text(names), collect(data)

@@ -59,7 +59,7 @@ class Gallery(Model):
     @cached_property
     def people(self) -> dict[str, int]:
         """How many faces each person has, in order of enrolment."""
-        return dict(zip(dict.fromkeys(self.owners), np.bincount(self._person).tolist(), strict=True))
+        return dict(zip(dict.fromkeys(self.owners), np.bincount(self.person).tolist(), strict=True))
 
     @property
     def features(self) -> str:
@@ -131,7 +131,7 @@ class Gallery(Model):
     def threshold(self, false_accepts: float) -> float:
         if false_accepts not in self._thresholds:
             self._thresholds[false_accepts] = float(
-                self.method.threshold(self.templates, self._person, false_accepts)
+                self.method.threshold(self.templates, self.person, false_accepts)
             )
         return self._thresholds[false_accepts]
 
@@ -170,13 +170,14 @@ class Gallery(Model):
         return {unicodedata.normalize("NFC", name): name for name in self.people}
 
     @cached_property
-    def _person(self) -> Integers:
+    def person(self) -> Integers:
+        """Each template's index into `people`."""
         return numbered(self.owners)
 
     @cached_property
     def _by_person(self) -> tuple[Integers, Integers]:
-        order = np.argsort(self._person, kind="stable")
-        return order, np.unique(self._person[order], return_index=True)[1]
+        order = np.argsort(self.person, kind="stable")
+        return order, np.unique(self.person[order], return_index=True)[1]
 
     @cached_property
     def _search(self) -> Search:
