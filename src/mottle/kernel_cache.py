@@ -70,14 +70,18 @@ def _private_folder() -> Path | None:
     return None
 
 
-class _PrivateLocator(caching.InTreeCacheLocator):
+# Numba 0.61 has this class under a private name.
+_InTreeLocator: Any = vars(caching).get("InTreeCacheLocator") or vars(caching)["_InTreeCacheLocator"]
+
+
+class _PrivateLocator(_InTreeLocator):  # type: ignore[misc]
     """The last resort, for a read-only install and no writable home."""
 
     def get_cache_path(self) -> str:
         folder = _private_folder()
         if folder is None:
             raise PermissionError("there is no private temporary folder")
-        return str(folder / self.get_suitable_cache_subpath(self._py_file))  # type: ignore[no-untyped-call]
+        return str(folder / self.get_suitable_cache_subpath(self._py_file))
 
 
 class _Places(caching.CompileResultCacheImpl):
