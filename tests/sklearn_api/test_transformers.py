@@ -7,10 +7,12 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.svm import SVC
+from sklearn.utils.validation import check_is_fitted
 
 import mottle
 from mottle.descriptors.registry import DESCRIPTORS
 from mottle.errors import DataError
+from mottle.features.recipe import Recipe
 from mottle.sklearn import HOG, LBP, Features
 from tests.pictures import save, textures
 
@@ -48,3 +50,27 @@ def test_learnt_steps_need_fitting_and_keep_what_they_learnt():
 def test_flattened_pictures_get_a_message():
     with pytest.raises(DataError, match="reshape"):
         LBP().fit(np.zeros((10, 64)))
+
+
+@pytest.mark.parametrize("name", DESCRIPTORS)
+def test_a_pipeline_of_what_learns_nothing_needs_no_fitting(name):
+    pipeline = make_pipeline(getattr(mottle.sklearn, DESCRIPTORS[name].__name__)())
+    if Recipe.of(name).learns:
+        with pytest.raises(NotFittedError):
+            pipeline.transform(PICTURES)
+    else:
+        np.testing.assert_array_equal(pipeline.transform(PICTURES), mottle.extract(PICTURES, name))
+
+
+@pytest.mark.filterwarnings("error")  # Early versions of scikit-learn only warn of an unfitted pipeline.
+def test_an_unfitted_union_works_until_a_step_is_told_to_learn():
+    pipeline = make_pipeline(make_union(LBP(sqrt=True), Features("mean-rgb")))
+    np.testing.assert_array_equal(pipeline.transform(PICTURES), mottle.extract(PICTURES, "lbp:sqrt+mean-rgb"))
+    with pytest.raises(NotFittedError):
+        check_is_fitted(pipeline.set_params(featureunion__lbp__pca=2))
+
+
+@pytest.mark.parametrize("shape", [(64, 64, 8), (3, 64, 64), (2, 64, 64, 3)])
+def test_a_sample_is_never_taken_for_several_pictures(shape):
+    with pytest.raises(DataError, match=r"X\[1\] has the shape"):
+        LBP().transform([PICTURES[0], np.zeros(shape, np.uint8)])

@@ -1,5 +1,6 @@
 """Transformers from pictures to feature rows."""
 
+from collections.abc import Sequence
 from dataclasses import field, make_dataclass
 from inspect import getdoc
 from typing import Any, Self
@@ -22,16 +23,27 @@ from mottle.tasks.extractor import Extractor
 def pictures_in(samples: Any) -> Any:
     """scikit-learn's X, whose first axis is always the samples, as mottle's input."""
     if not hasattr(samples, "__array__"):
-        return samples
+        return _single_pictures(samples) if isinstance(samples, list | tuple) else samples
     array = np.asarray(samples)
     if array.dtype.kind in "OUT" and array.shape[1:] in ((), (1,)):
-        return array.ravel().tolist()
+        return _single_pictures(array.ravel().tolist())
     if array.ndim < 3:
         raise DataError(
             f"X has the shape {array.shape}, but each sample must be a picture or a path: "
             "reshape rows to (n, height, width), or put a single picture in a list"
         )
     return list(array) if array.shape[2] <= 4 else array
+
+
+def _single_pictures(samples: Sequence[Any]) -> Sequence[Any]:
+    """Refuses a sample that mottle would read as a stack of pictures, and so give several rows."""
+    for index, sample in enumerate(samples):
+        if isinstance(sample, np.ndarray) and sample.ndim > 2 and (sample.ndim > 3 or sample.shape[2] > 4):
+            raise DataError(
+                f"X[{index}] has the shape {sample.shape}, but each sample must be one picture: "
+                "give (height, width) or (height, width, 3), with the channels last"
+            )
+    return samples
 
 
 class TakesPictures:
@@ -68,12 +80,16 @@ class _Transformer(TakesPictures, TransformerMixin, BaseEstimator):  # type: ign
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         return np.array(self._extractor().names(), dtype=object)
 
+    def __sklearn_is_fitted__(self) -> bool:
+        """A transformer with nothing to learn counts as fitted, which is what a pipeline asks of its steps."""
+        return hasattr(self, "extractor_") or not Recipe.of(self._spec()).learns
+
     def _extractor(self) -> Extractor:
-        recipe = Recipe.of(self._spec(), self.value_range).settled()
-        if not hasattr(self, "extractor_") and not recipe.learns:
-            return Extractor(recipe, Encoder.fit(recipe, np.empty((0, recipe.length), np.float32)))
         check_is_fitted(self)
-        return self.extractor_
+        if hasattr(self, "extractor_"):
+            return self.extractor_
+        recipe = Recipe.of(self._spec(), self.value_range).settled()
+        return Extractor(recipe, Encoder.fit(recipe, np.empty((0, recipe.length), np.float32)))
 
 
 class Features(_Transformer):
