@@ -10,14 +10,14 @@ import pytest
 from numba.core.compiler_lock import global_compiler_lock
 
 import mottle
-from mottle import parallel
+from mottle import blas, parallel
 from mottle.errors import OptionError
 from mottle.features.block import Block
 from tests.pictures import textures
 from tests.samples import MAKERS, STORED, answers
 
 LOCKS = {
-    "blas": lambda: parallel._blas_lock,
+    "blas": lambda: blas._lock,
     "compiler": lambda: global_compiler_lock,
     "cached property": lambda: getattr(Block.length, "lock", threading.Lock()),
 }

@@ -1,17 +1,16 @@
 """Ordered, bounded parallel work on any `concurrent.futures.Executor`."""
 
 import os
-import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
-from typing import Any, TypeVar
+from functools import partial
+from typing import TypeVar
 
+from mottle.blas import serial_blas as serial_blas
+from mottle.cluster import supervised
 from mottle.errors import require_whole
-from mottle.forking import fork_safe
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -49,14 +48,16 @@ class Pool:
             yield from map(function, items)
             return
         executor = self.executor or ThreadPoolExecutor(self.size, thread_name_prefix="mottle")
+        task = partial(_with_serial_blas, function)
         pending: deque[Future[R]] = deque()
         try:
-            for item in items:
-                pending.append(executor.submit(function, item))
-                if len(pending) >= _IN_FLIGHT_PER_WORKER * self.size:
-                    yield pending.popleft().result()
-            while pending:
-                yield pending.popleft().result()
+            with supervised(executor) as result_of:
+                for item in items:
+                    pending.append(executor.submit(task, item))
+                    if len(pending) >= _IN_FLIGHT_PER_WORKER * self.size:
+                        yield result_of(pending.popleft())
+                while pending:
+                    yield result_of(pending.popleft())
         finally:
             for future in pending:
                 future.cancel()
@@ -64,29 +65,7 @@ class Pool:
                 executor.shutdown(wait=False)
 
 
-@cache
-def _blas() -> Any:
-    import scipy.linalg  # noqa: F401 - it brings a BLAS of its own, which must be loaded to be found
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas")
-
-
-_blas_lock = fork_safe(threading.Lock())
-_blas_limits: list[Any] = []
-
-
-@contextmanager
-def serial_blas() -> Iterator[None]:
-    """Keep matrix products on the calling thread, for work that mottle spreads over the cores itself.
-
-    BLAS threads spin while they wait, which on a busy machine makes small products several times slower.
-    The setting is the whole process's, so the last caller to leave restores what the first one found.
-    """
-    with _blas_lock:
-        _blas_limits.append(_blas().limit(limits=1))
-    try:
-        yield
-    finally:
-        with _blas_lock:
-            _blas_limits.pop().restore_original_limits()
+def _with_serial_blas(function: Callable[[T], R], item: T) -> R:
+    """The worker sets the limit itself, since it may be another process, or BLAS may have one for each thread."""
+    with serial_blas():
+        return function(item)
