@@ -36,6 +36,11 @@ def unfinished(path: Path) -> Iterator[None]:
         _unfinished.discard(path)
 
 
+def is_unfinished(path: Path) -> bool:
+    """Whether this process is writing a file now."""
+    return path in _unfinished
+
+
 def run_and_exit(command: Callable[[], int]) -> NoReturn:
     """End the process with a command's status, or with `INTERRUPTED`. For the main thread of a program."""
     told_to_stop = False

@@ -6,6 +6,7 @@ A file is known as mottle's by its content, never by its name.
 import csv
 import os
 import re
+import shutil
 import stat
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,7 +15,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
 
 from mottle.errors import OutputError
-from mottle.interrupts import unfinished
+from mottle.interrupts import is_unfinished, unfinished
+from mottle.progress import log
 
 if TYPE_CHECKING:
     from mottle.arrays import Array
@@ -32,7 +34,9 @@ FOLDER_MARK = ".mottle-output"
 GEOJSON_START = b'{"type":"FeatureCollection","generator":"mottle",'
 """How mottle's GeoJSON begins. QuPath drops the mark on export, so annotations edited there are safe."""
 
-_SOFTWARE_TAG = 305
+_LOCK_FILE = ".mottle-lock"
+_TEMPORARY = re.compile(r"\.mottle-[0-9a-f]{8}-(?:(?P<process>[0-9]{1,7})-)?[0-9a-f]{16}(\.[^.]*)?")
+_DESCRIPTION_TAG, _SOFTWARE_TAG = 270, 305
 _TIFF_STARTS = (b"II", b"MM")
 _MANIFEST_COLUMN = re.compile(r"path|label|group|[xy][12]?|left|top|right|bottom|width|height")
 _RESULT_COLUMNS = frozenset(["probability", "predicted", "unfamiliar", "divergence", "distance", "square_mm"])
@@ -98,29 +102,89 @@ def atomically(path: AnyPath) -> Iterator[Path]:
     with explained(named):
         target = named.resolve()  # A link stays a link.
         target.parent.mkdir(parents=True, exist_ok=True)
-        temporary = target.with_name(f"{_temporary_prefix(target)}{os.urandom(8).hex()}{named.suffix}")
-        with unfinished(temporary):
-            try:
-                temporary.touch(exist_ok=False)
-                if target.exists():  # Whoever could not read the old file cannot read the new.
-                    temporary.chmod(target.stat().st_mode | stat.S_IWUSR)
-                yield temporary
-                with temporary.open("rb+") as written:
-                    os.fsync(written.fileno())
-                temporary.replace(target)
-            finally:
-                temporary.unlink(missing_ok=True)
+        remove_leftovers(target)
+        with _temporary_for(target, named.suffix) as temporary:
+            if target.exists():  # Whoever could not read the old file cannot read the new.
+                temporary.chmod(target.stat().st_mode | stat.S_IWUSR)
+            yield temporary
+            _flush(temporary)
+            temporary.replace(target)
+
+
+def copy_new(file: Path, target: Path) -> None:
+    """Copy a file whole or not at all, or raise FileExistsError. The caller holds the folder `locked`."""
+    with _temporary_for(target.parent.resolve() / target.name, "") as temporary:
+        shutil.copyfile(file, temporary)
+        _flush(temporary)
+        shutil.copystat(file, temporary)
+        try:
+            os.link(temporary, target)  # Unlike a rename, this fails if the name is taken.
+        except OSError:  # FAT and many network shares have no hard links.
+            if os.path.lexists(target):
+                raise FileExistsError(target) from None
+            temporary.rename(target)
+
+
+@contextmanager
+def _temporary_for(target: Path, suffix: str) -> Iterator[Path]:
+    temporary = target.with_name(f"{_temporary_prefix(target)}{os.getpid()}-{os.urandom(8).hex()}{suffix}")
+    with unfinished(temporary):
+        try:
+            temporary.touch(exist_ok=False)
+            yield temporary
+        finally:
+            temporary.unlink(missing_ok=True)
+
+
+def _flush(path: Path) -> None:
+    with path.open("rb+") as written:
+        os.fsync(written.fileno())
 
 
 def remove_leftovers(path: Path) -> None:
-    """Delete what a killed process left half-written in place of a file. Nobody may be writing it now."""
+    """Delete what killed processes left half-written in place of a file or, given a folder, of any file in it."""
     target = path.resolve()
-    for leftover in target.parent.glob(f"{_temporary_prefix(target)}*"):
-        leftover.unlink()
+    folder, prefix = (target, "") if target.is_dir() else (target.parent, _temporary_prefix(target))
+    with suppress(OSError):  # Another user's leftovers are no reason to fail.
+        for name in os.listdir(folder):  # noqa: PTH208 - a Path for each name is slow in large folders
+            found = name.startswith(prefix) and _TEMPORARY.fullmatch(name)
+            if found and not _is_being_written(folder / name, int(found["process"] or 0)):
+                (folder / name).unlink(missing_ok=True)
+
+
+def _is_being_written(temporary: Path, process: int) -> bool:
+    if process == os.getpid():  # In containers, the killed process may have had the same number.
+        return is_unfinished(temporary)
+    if process and os.name == "posix":  # Windows itself refuses to delete an open file.
+        with suppress(OSError):
+            os.kill(process, 0)  # Sends nothing, and fails if there is no such process.
+            return True
+    return False
 
 
 def _temporary_prefix(target: Path) -> str:
     return f".mottle-{zlib.crc32(os.fsencode(target.name)):08x}-"
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Make a folder, and keep other runs of mottle from filling it meanwhile. They wait their turn."""
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(folder / _LOCK_FILE)
+    with explained(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            log.info("Waiting for another run that is writing in %s.", folder)
+            lock.acquire()
+        except NotImplementedError:
+            log.debug("The file system of %s has no locks, so start no other run there meanwhile.", folder)
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def make_output_folder(folder: Path) -> None:
@@ -131,7 +195,7 @@ def make_output_folder(folder: Path) -> None:
             (folder / FOLDER_MARK).touch()
 
 
-def save_picture(path: AnyPath, array: "Array") -> None:
+def save_picture(path: AnyPath, array: "Array", jpeg_description: str | None = None) -> None:
     """Save grey or RGB pixels as PNG, TIFF or JPEG, by suffix, marked so that folder listings skip them."""
     from PIL import Image, PngImagePlugin
 
@@ -146,6 +210,8 @@ def save_picture(path: AnyPath, array: "Array") -> None:
         elif suffix in (".jpg", ".jpeg"):
             exif = Image.Exif()
             exif[_SOFTWARE_TAG] = MARK
+            if jpeg_description:
+                exif[_DESCRIPTION_TAG] = jpeg_description
             Image.fromarray(array).save(temporary, exif=exif, quality=92)
         else:
             import tifffile
@@ -210,16 +276,16 @@ def _member_head(path: Path, member: str) -> bytes | None:
 
 
 def _is_own_parquet(path: Path) -> bool:
-    with suppress(ImportError, ValueError):
+    with suppress(ImportError, ValueError), path.open("rb") as stream:
         from pyarrow.parquet import read_schema
 
-        return MARK.encode() in (read_schema(path).metadata or {})
+        return MARK.encode() in (read_schema(stream).metadata or {})
     return False
 
 
 def _is_own_csv(path: Path, columns: Sequence[str] | None) -> bool:
     try:
-        with path.open(encoding="utf-8", errors="replace", newline="") as stream:
+        with path.open(encoding="utf-8", errors="surrogateescape", newline="") as stream:
             header = next(csv.reader(stream), [])
     except csv.Error:
         return False
