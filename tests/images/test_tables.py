@@ -1,17 +1,33 @@
+import csv
+import io
+
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
 from mottle.errors import OutputError
 from mottle.images.inputs import collect_labelled
-from mottle.images.tables import escape, save_csv, unescape
+from mottle.images.tables import escape, save_csv, unescape, write_csv
 
 
 @given(st.text("'=+-@ \t\r\n1.a"))
 def test_the_escape_is_reversible_and_leaves_no_formula(text):
     assert unescape(escape(text)) == text
     assert not escape(text).lstrip().startswith(("=", "@"))
+
+
+@seed(0)
+@settings(max_examples=400)
+@given(st.lists(st.lists(st.text("'=-\";, \t\r\na", max_size=6), min_size=2, max_size=2), max_size=3))
+def test_any_text_reads_back_and_is_no_formula_whatever_the_delimiter(rows):
+    write_csv(stream := io.StringIO(newline=""), ["a", "b"], rows, escape=True)
+
+    def cells(delimiter):
+        return list(csv.reader(io.StringIO(stream.getvalue(), newline=""), delimiter=delimiter))[1:]
+
+    assert [list(map(unescape, row)) for row in cells(",")] == rows
+    assert not [cell for row in cells(",") + cells(";") for cell in row if cell.startswith(("=", "-"))]
 
 
 def test_values_are_spelled_plainly(tmp_path):

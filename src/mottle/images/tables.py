@@ -1,8 +1,10 @@
-"""Writes tables as CSV, and keeps a spreadsheet from running their text."""
+"""Writes tables as CSV, reads them back, and keeps a spreadsheet from running their text."""
 
 import csv
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Generator, Iterable, Sequence
+from itertools import chain
+from pathlib import Path
 from typing import TextIO
 
 import numpy as np
@@ -11,23 +13,33 @@ from mottle.outputs import AnyPath, Kind, replacing
 
 # Apostrophes before a formula are escaped too, which is what makes the escape reversible.
 _FORMULA = re.compile(r"'*(?![-+]\d+(\.\d+)?\Z)(\s*[-+=@]|[\t\r\n])")
+# A spreadsheet that splits at semicolons sees quotes only around the first column. In the others, a semicolon or a
+# line break starts a cell, which must begin with neither a formula nor a quote, such as the one that ends the text.
+_INNER_FORMULA = r"""(?='*([^\S\r\n]*[-+=@"]|\Z))"""
+_INNER_START = re.compile(rf"(?<=[;\r\n]){_INNER_FORMULA}")
+_INNER_APOSTROPHE = re.compile(rf"(?<=[;\r\n])'{_INNER_FORMULA}")
+_NEEDS_QUOTES = re.compile(r'[,;"\t\r\n]|\A\s|\s\Z')
 
 
-def escape(text: str) -> str:
-    """Put an apostrophe before text that a spreadsheet would run.
+def escape(text: str, column: int = 0) -> str:
+    """Put an apostrophe before text that a spreadsheet would run, given the index of its column.
 
-    >>> escape("=1+1"), escape("wool"), escape("-1")
-    ("'=1+1", 'wool', '-1')
+    >>> escape("=1+1"), escape("wool"), escape("-1"), escape("a;=1+1", column=1)
+    ("'=1+1", 'wool', '-1', "a;'=1+1")
     """
-    return "'" + text if _FORMULA.match(text) else text
+    text = "'" + text if _FORMULA.match(text) else text
+    return _INNER_START.sub("'", text) if column else _INNER_APOSTROPHE.sub("''", text)
 
 
 def unescape(text: str) -> str:
-    """Undo `escape`.
+    """Undo `escape`, for any column.
 
     >>> unescape("'=1+1"), unescape("'tis")
     ('=1+1', "'tis")
     """
+    if "'" not in text:
+        return text
+    text = _INNER_APOSTROPHE.sub("", text)
     return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
 
 
@@ -41,9 +53,18 @@ def write_csv(
     label,known,name
     '=1+1,true,
     """
-    writer = csv.writer(stream, lineterminator="\n")
-    writer.writerow([_cell(name, escape) for name in columns])
-    writer.writerows([_cell(value, escape) for value in row] for row in rows)
+    stream.writelines(f"{csv_line(row, escape=escape)}\n" for row in chain([columns], rows))
+
+
+def csv_line(row: Iterable[object], *, escape: bool) -> str:
+    """One row, without its line end. `csv.writer` would leave a lone CR, a semicolon and outer blanks unquoted."""
+    return ",".join([_cell(value, column, escape) for column, value in enumerate(row)]) or '""'
+
+
+def read_csv(path: Path) -> Generator[list[str], None, None]:
+    """The rows of a table that mottle saved, header included and still escaped."""
+    with path.open(encoding="utf-8", errors="surrogateescape", newline="") as stream:
+        yield from filter(None, csv.reader(stream))
 
 
 def save_csv(
@@ -51,13 +72,18 @@ def save_csv(
 ) -> None:
     """Save an escaped table atomically, over nothing but an earlier one with the same columns."""
     with (
-        replacing(path, kind, columns=[escape(name) for name in columns]) as temporary,
+        replacing(
+            path, kind, columns=[escape(name, index) for index, name in enumerate(columns)]
+        ) as temporary,
         temporary.open("w", encoding="utf-8", errors="surrogateescape", newline="") as stream,
     ):
         write_csv(stream, columns, rows, escape=True)
 
 
-def _cell(value: object, escaped: bool) -> object:
+def _cell(value: object, column: int, escaped: bool) -> str:
     if isinstance(value, bool | np.bool_):
         return "true" if value else "false"
-    return escape(value) if escaped and isinstance(value, str) else value
+    if not isinstance(value, str):
+        return "" if value is None else str(value)
+    text = escape(value, column) if escaped else value
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text

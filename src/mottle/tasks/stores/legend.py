@@ -14,6 +14,8 @@ from mottle.tasks.storage import require_format, unknown_part
 FORMAT_VERSION = 1
 EXTRACTOR_MEMBER = "mottle-features"
 LEGEND_MEMBER = "mottle-legend"
+PATHS_KEY = "mottle-paths"
+"""Parquet's text is UTF-8. Paths that are not are kept under this metadata key, as JSON, by row number."""
 
 
 @stored("legend")

@@ -3,10 +3,11 @@
 import base64
 import csv
 import io
+import json
 import os
 import struct
 import zipfile
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from contextlib import closing, suppress
 from functools import partial
 from itertools import islice
@@ -22,13 +23,13 @@ from mottle.features.encoder import Encoder
 from mottle.features.extraction import extract_all
 from mottle.features.recipe import Recipe
 from mottle.images.sources import Source
-from mottle.images.tables import unescape
+from mottle.images.tables import read_csv, unescape
 from mottle.learning.distances import slabs
 from mottle.outputs import MARK, companion_of
 from mottle.parallel import Pool
 from mottle.tasks.extractor import Extractor
 from mottle.tasks.storage import load_as, read_member, read_model
-from mottle.tasks.stores.legend import EXTRACTOR_MEMBER, LEGEND_MEMBER, Legend
+from mottle.tasks.stores.legend import EXTRACTOR_MEMBER, LEGEND_MEMBER, PATHS_KEY, Legend
 from mottle.tasks.stores.store import Slab, Store, reporting_damage
 
 _CSV_VALUES = 2**17
@@ -43,7 +44,7 @@ def is_feature_file(path: Path) -> bool:
     if suffix == ".csv":
         if os.path.isfile(companion_of(path)):  # noqa: PTH113 - never raises
             return True
-        with suppress(OSError, ValueError, csv.Error), closing(_csv_lines(path)) as lines:
+        with suppress(OSError, ValueError, csv.Error), closing(read_csv(path)) as lines:
             first, *names = next(lines, [""])
             described = all("_" in name and name.partition("_")[0] in DESCRIPTORS for name in names)
             return first == "path" and bool(names) and described
@@ -64,9 +65,10 @@ def open_store(file: Path, recipe: Recipe | None) -> Store:
 
 
 def saved_columns(file: Path) -> list[str] | None:
-    """The header that mottle gave a CSV of features, according to its companion."""
-    with suppress(ModelFileError), reporting_damage(file):
-        return ["path", *_archive_description(companion_of(file))[0].names()]
+    """The header of a CSV of features, if it is the one that its companion describes."""
+    with suppress(ModelFileError), reporting_damage(file), closing(read_csv(file)) as lines:
+        columns = ["path", *_archive_description(companion_of(file))[0].names()]
+        return columns if next(lines, None) == columns else None
     return None
 
 
@@ -125,12 +127,13 @@ def _npz_slabs(file: Path, width: int) -> Iterator[Slab]:
 
 def _open_parquet(file: Path) -> Store:
     require_extra("pyarrow", "parquet", "Parquet")
+    import pyarrow
     from pyarrow import parquet
 
     with file.open("rb") as stream:
         if stream.read(4) != b"PAR1":
             raise _foreign(file)
-    table = parquet.ParquetFile(file)
+    table = parquet.ParquetFile(pyarrow.OSFile(os.fsencode(file)))  # As text, a path would have to be UTF-8.
     metadata = table.metadata.metadata or {}
     if MARK.encode() not in metadata:
         raise _foreign(file)
@@ -139,18 +142,24 @@ def _open_parquet(file: Path) -> Store:
     )
     if table.schema.names != ["path", *extractor.names()]:
         raise ValueError("its columns do not match its recipe")
-    return Store(file, extractor, legend, partial(_parquet_slabs, table))
+    exact = dict(json.loads(metadata.get(PATHS_KEY.encode(), b"{}")))
+    return Store(file, extractor, legend, partial(_parquet_slabs, table, exact))
 
 
-def _parquet_slabs(table: Any) -> Iterator[Slab]:
+def _parquet_slabs(table: Any, exact_paths: dict[str, str]) -> Iterator[Slab]:
+    first = 0
     for group in range(table.num_row_groups):
         for batch in table.read_row_group(group).to_batches():
             rows = np.asarray(batch.remove_column(0).to_tensor(row_major=True))
-            yield batch.column(0).to_pylist(), np.require(rows, np.float32, ["C", "W"])
+            paths = batch.column(0).to_pylist()
+            if exact_paths:
+                paths = [exact_paths.get(str(row), path) for row, path in enumerate(paths, first)]
+            first += len(paths)
+            yield paths, np.require(rows, np.float32, ["C", "W"])
 
 
 def _open_csv(file: Path, recipe: Recipe | None) -> Store:
-    with closing(_csv_lines(file)) as lines:
+    with closing(read_csv(file)) as lines:
         names = next(lines, [])[1:]
     read = partial(_csv_slabs, file, len(names))
     if companion_of(file).exists():
@@ -192,13 +201,8 @@ def _spot_check(file: Path, recipe: Recipe, first: Slab | None) -> tuple[str, ..
     return ()
 
 
-def _csv_lines(file: Path) -> Generator[list[str], None, None]:
-    with file.open(encoding="utf-8", errors="surrogateescape", newline="") as stream:
-        yield from filter(None, csv.reader(stream))
-
-
 def _csv_slabs(file: Path, width: int) -> Iterator[Slab]:
-    lines = islice(_csv_lines(file), 1, None)
+    lines = islice(read_csv(file), 1, None)
     while some := list(islice(lines, max(1, _CSV_VALUES // width))):
         for line in some:
             if len(line) != width + 1:

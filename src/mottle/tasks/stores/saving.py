@@ -60,8 +60,8 @@ def save_features(
 
         names = encoded.extractor.names()
         intakes: list[Intake] = []
-        with replacing(target, "features", columns=saved_columns(target) or ["path", *names]) as temporary:
-            write(temporary, target, encoded.extractor, batches())
+        output = replacing(target, "features", columns=saved_columns(target) or ["path", *names])
+        write(output, target, encoded.extractor, batches())
         return SavedFeatures([source.name for source in encoded.sources], names, intakes[0])
 
     return fit_and_use(collect(images), recipe, pool, save)

@@ -1,11 +1,12 @@
 """Writing feature rows as they arrive."""
 
 import base64
-import io
+import json
 import shutil
 import struct
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
 from tempfile import TemporaryFile
 
@@ -14,20 +15,21 @@ import numpy as np
 from mottle.arrays import Array, Floats
 from mottle.errors import OptionError, require_extra
 from mottle.images.sources import Source
-from mottle.images.tables import write_csv
+from mottle.images.tables import csv_line, write_csv
 from mottle.outputs import MARK, companion_of, replacing
 from mottle.tasks.extractor import Extractor
 from mottle.tasks.stores.legend import (
     EXTRACTOR_MEMBER,
     LEGEND_MEMBER,
+    PATHS_KEY,
     Legend,
     checksum,
     levels_up,
 )
 
 Batches = Iterable[tuple[list[Source], Floats]]
-Writer = Callable[[Path, Path, Extractor, Batches], None]
-"""Writes to the first path a file that will be renamed to the second."""
+Writer = Callable[[AbstractContextManager[Path], Path, Extractor, Batches], None]
+"""Enters the context, and writes to the temporary file that it gives, which then becomes the path."""
 
 _ROW_GROUP_BYTES = 2**26
 # A zip field that readers pass over. It makes the first member's header 128 bytes long, so its rows can be mapped.
@@ -70,10 +72,12 @@ def _add_members(archive: zipfile.ZipFile, extractor: Extractor, legend: bytes, 
             np.lib.format.write_array(member, array)
 
 
-def _write_npz(path: Path, target: Path, extractor: Extractor, batches: Batches) -> None:
+def _write_npz(
+    output: AbstractContextManager[Path], target: Path, extractor: Extractor, batches: Batches
+) -> None:
     names, tally = extractor.names(), _Tally(batches)
     # An array's header states its length, which is known only at the end.
-    with TemporaryFile(dir=path.parent) as spool, zipfile.ZipFile(path, "w") as archive:
+    with output as path, TemporaryFile(dir=path.parent) as spool, zipfile.ZipFile(path, "w") as archive:
         for _, rows in tally:
             spool.write(rows.astype("<f4", copy=False).data)
         spool.seek(0)
@@ -87,20 +91,26 @@ def _write_npz(path: Path, target: Path, extractor: Extractor, batches: Batches)
         _add_members(archive, extractor, tally.legend(target), paths=paths, names=np.array(names))
 
 
-def _write_csv(path: Path, target: Path, extractor: Extractor, batches: Batches) -> None:
+def _write_csv(
+    output: AbstractContextManager[Path], target: Path, extractor: Extractor, batches: Batches
+) -> None:
     names, tally = extractor.names(), _Tally(batches)
     numbers = ",%.9g" * len(names) + "\n"  # Nine digits give a float32 back exactly.
-    with replacing(companion_of(target), "features") as companion, zipfile.ZipFile(companion, "w") as archive:
+    # Both files are whole before either is renamed. After a kill between the two renames, the checksum refuses
+    # the pair, and the same command mends it.
+    with replacing(companion_of(target), "features") as companion, output as path:
         with path.open("w", encoding="utf-8", errors="surrogateescape", newline="") as stream:
             write_csv(stream, ["path", *names], [], escape=True)
             for sources, rows in tally:
                 for source, row in zip(sources, rows, strict=True):
-                    write_csv(cell := io.StringIO(), [source.name], [], escape=True)
-                    stream.write(cell.getvalue()[:-1] + numbers % tuple(row.tolist()))
-        _add_members(archive, extractor, tally.legend(target))
+                    stream.write(csv_line([source.name], escape=True) + numbers % tuple(row.tolist()))
+        with zipfile.ZipFile(companion, "w") as archive:
+            _add_members(archive, extractor, tally.legend(target))
 
 
-def _write_parquet(path: Path, target: Path, extractor: Extractor, batches: Batches) -> None:
+def _write_parquet(
+    output: AbstractContextManager[Path], target: Path, extractor: Extractor, batches: Batches
+) -> None:
     import pyarrow
     from pyarrow import parquet
 
@@ -117,13 +127,23 @@ def _write_parquet(path: Path, target: Path, extractor: Extractor, batches: Batc
 
     # Features hardly compress, so compression would only slow a search.
     options = {"use_dictionary": False, "compression": "none", "write_statistics": False}
-    with parquet.ParquetWriter(path, schema, **options) as writer:
+    with (
+        output as path,
+        path.open("wb") as stream,
+        parquet.ParquetWriter(stream, schema, **options) as writer,
+    ):
         for sources, rows in tally:
-            # Parquet's text is UTF-8, and a file's name need not be.
-            paths += [source.name.encode(errors="backslashreplace").decode() for source in sources]
+            paths += [_as_utf8(source.name) for source in sources]
             held.append(rows)
             if 4 * len(paths) * len(columns) >= _ROW_GROUP_BYTES:
                 flush()
         if held:
             flush()
         writer.add_key_value_metadata({LEGEND_MEMBER: tally.legend(target)})
+        names = (source.name for source in tally.sources)
+        if exact := {row: name for row, name in enumerate(names) if name != _as_utf8(name)}:
+            writer.add_key_value_metadata({PATHS_KEY: json.dumps(exact)})
+
+
+def _as_utf8(name: str) -> str:
+    return name.encode(errors="backslashreplace").decode()
