@@ -78,7 +78,7 @@ def test_one_reference():
     matches = mottle.match({"grain": REFERENCES["grain"]}, PICTURES[4:])  # Blobs are grain seen closer.
     assert set(matches.probability) == {1}
     assert matches.unfamiliar.tolist() == [False] * 4 + [True] * 4
-    assert "go by unfamiliar" in matches.intake.notes[0]
+    assert "cannot find defects" in matches.intake.notes[0]
 
 
 def test_many_references_for_each_label():

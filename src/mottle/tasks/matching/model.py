@@ -1,7 +1,10 @@
 """Reference pictures, ready to name others."""
 
-from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import PurePath
+from typing import Annotated, Any, BinaryIO, ClassVar
 
 import numpy as np
 
@@ -14,7 +17,7 @@ from mottle.outputs import ModelKind
 from mottle.parallel import Pool
 from mottle.tags import stored
 from mottle.tasks.matching.profiles import profiles
-from mottle.tasks.matching.results import Matches
+from mottle.tasks.matching.results import Matches, one_label_remark
 from mottle.tasks.predictor import Predictor, answer_all
 
 
@@ -35,7 +38,7 @@ class References(Predictor[Matches]):
     """The median height and width of the references at full size."""
 
     names: tuple[str, ...]
-    """Of the references, sorted by label."""
+    """Of the references, sorted by label: their paths. Saving shortens those that leave the working folder."""
 
     thumbnails: Annotated[Array, "references side side 3"]
     profiles: Annotated[Floats, "references points"]
@@ -45,6 +48,17 @@ class References(Predictor[Matches]):
         verdict = self._judge(rows)
         return verdict.probabilities, verdict.unfamiliar
 
+    def write(self, stream: BinaryIO) -> None:
+        """Write the model file's bytes. It may be passed on, so it names no folder outside the working one."""
+        labels = np.repeat(np.array(self.classes, object), self.matcher.counts).tolist()
+        names = tuple(
+            short if path.anchor or ".." in path.parts else name
+            for name, path, short in zip(
+                self.names, map(PurePath, self.names), _file_names(self.names, labels), strict=False
+            )
+        )
+        super(References, replace(self, names=names)).write(stream)
+
     def info(self) -> dict[str, Any]:
         return {
             "kind": self.kind,
@@ -53,7 +67,9 @@ class References(Predictor[Matches]):
             "classes": dict(zip(self.classes, self.matcher.counts.tolist(), strict=True)),
             "pictures": len(self.names),
             "length": self.recipe.length,
-            "holds": self.holdings("the features, file name and a small thumbnail of each reference"),
+            "holds": self.holdings(
+                "the features, file name or relative path, and a small thumbnail of each reference"
+            ),
             "recipe": self.recipe.spec,
         }
 
@@ -82,7 +98,7 @@ class References(Predictor[Matches]):
             probabilities,
             unfamiliar,
             recipe,
-            intake,
+            intake + one_label_remark(self.classes),
             self,
             divergences,
             nearest,
@@ -91,3 +107,22 @@ class References(Predictor[Matches]):
 
     def _judge(self, rows: Floats) -> Verdict:
         return self.matcher.judge(self.encoder.apply(rows))
+
+
+def _file_names(paths: Sequence[str], labels: Sequence[str]) -> tuple[str, ...]:
+    """Each path's file name. Equal ones follow their label and, within a label, the folders that tell them apart.
+
+    >>> _file_names(["/a/cork.png", "/a/b/1.png", "/a/c/x/1.png", "/a/c/y/1.png"], ["cork", "felt", "wool", "wool"])
+    ('cork.png', 'felt/1.png', 'wool/x/1.png', 'wool/y/1.png')
+    """
+    split = [path.relative_to(path.anchor).parts for path in map(PurePath, paths)]
+    by_name: defaultdict[str, defaultdict[str, set[tuple[str, ...]]]] = defaultdict(lambda: defaultdict(set))
+    for parts, label in zip(split, labels, strict=False):
+        by_name[parts[-1]][label].add(parts)
+    names = []
+    for parts, label in zip(split, labels, strict=False):
+        by_label, depth = by_name[parts[-1]], 1
+        while len({each[-depth:] for each in by_label[label]}) < len(by_label[label]):
+            depth += 1
+        names.append(parts[-1] if depth == len(by_label) == 1 else "/".join([label, *parts[-depth:]]))
+    return tuple(names)

@@ -117,8 +117,6 @@ def _remarks(given: list[Source], extracted: Extracted, classes: tuple[str, ...]
             f"no reference for {lost[0]!r} could be used, so its pictures would get other labels: "
             "replace or remove that reference"
         )
-    if len(classes) == 1:
-        return noted(f"With only {classes[0]!r} to choose, every probability is 1: go by unfamiliar instead.")
     return conflicting_labels(extracted)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from mottle.arrays import Floats, Integers, Mask
 from mottle.images.tables import save_csv
 from mottle.tasks.classify.results import Predictions
+from mottle.tasks.reading import noted
 from mottle.tasks.results import Intake, Result, Table
 
 if TYPE_CHECKING:
@@ -81,10 +82,22 @@ class Preparation(Result):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Save the references as a model."""
+        one_label_remark(self.model.classes)
         self.model.save(path)
 
     def summary(self) -> dict[str, Any]:
         return _facts(self.model) | super().summary()
+
+
+def one_label_remark(classes: tuple[str, ...]) -> Intake:
+    """Say that references of one label decide nothing, if that is what they are."""
+    if len(classes) > 1:
+        return Intake()
+    return noted(
+        f"With only {classes[0]!r} to choose, every picture gets that label with probability 1. This cannot "
+        "find defects, and neither can the unfamiliar flag: a cracked part still resembles a good one. "
+        "To find them, run mottle train on a folder of good examples and a folder of bad ones."
+    )
 
 
 def _facts(model: "References") -> dict[str, Any]:
