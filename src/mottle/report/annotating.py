@@ -1,46 +1,82 @@
 """Copies of photos with each face boxed and named."""
 
-from itertools import groupby
+import json
+from contextlib import suppress
+from itertools import count, groupby
 from os import PathLike
 from pathlib import Path
 
 import cv2
 import numpy as np
+from PIL import ExifTags, Image
 
 from mottle.arrays import Array
 from mottle.descriptors.spaces import as_bytes
 from mottle.images.decode import read_picture
-from mottle.outputs import check_output, save_picture
+from mottle.images.provenance import Origin
+from mottle.images.sources import Source
+from mottle.outputs import check_output, is_own_picture, remove_leftovers, save_picture
 from mottle.parallel import Pool
 from mottle.tasks.faces.results import UNKNOWN, Found, Identifications
 
 _KNOWN, _STRANGER = (13, 143, 132), (216, 65, 47)
 _WHITE = (255, 255, 255)
+_SAME_PIXEL_LEVELS, _SAME_PIXEL_SHARE = 12, 0.8
+"""Compression moves a pixel by less, and boxes and names cover less than the rest."""
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
 """Pillow's own font lacks even accents. In OpenCV 5 this one has them, and Cyrillic."""
 
 
 def annotate(result: Identifications, folder: str | PathLike[str]) -> list[Path]:
-    """Save a JPEG of each picture in ``folder``. Only earlier annotated copies are ever replaced."""
-    jobs: dict[str, tuple[Path, list[Found]]] = {}
-    for source, faces in groupby(result.found, key=lambda each: each.source):
-        stem = source.content.stem if isinstance(source.content, Path) else source.name.lstrip("#")
-        name = f"{stem}.faces.jpg"
-        name = f"{stem} ({len(jobs) + 1}).faces.jpg" if name.casefold() in jobs else name
-        check_output(Path(folder, name), "picture", [source.content])
-        jobs[name.casefold()] = Path(folder, name), list(faces)
+    """Save a JPEG of each picture in ``folder``. It replaces only an earlier copy of the same picture."""
 
-    def save(job: tuple[Path, list[Found]]) -> Path:
-        path, faces = job
-        source = faces[0].source
+    def pixels_of(source: Source) -> Array:
         pixels = np.atleast_3d(as_bytes(result.depth.scaled(read_picture(source))))
-        image = np.broadcast_to(pixels, (*pixels.shape[:2], 3)).copy()
+        return np.broadcast_to(pixels, (*pixels.shape[:2], 3)).copy()
+
+    def is_free(path: Path, source: Source, origin: Origin) -> bool:
+        check_output(path, "picture", [source.content])
+        if not is_own_picture(path):
+            return True
+        earlier = _origin_of(path)
+        return earlier.is_same_picture(origin) if earlier else _shows(path, pixels_of(source))
+
+    jobs: dict[str, tuple[Path, Origin, list[Found]]] = {}
+    for source, group in groupby(result.found, key=lambda each: each.source):
+        faces = list(group)
+        stem = source.content.stem if isinstance(source.content, Path) else source.name.lstrip("#")
+        origin = Origin.of(source, Path(folder))
+        for number in count(1):
+            path = Path(folder, f"{stem}.faces.jpg" if number == 1 else f"{stem} ({number}).faces.jpg")
+            if path.name.casefold() not in jobs and is_free(path, source, origin):
+                jobs[path.name.casefold()] = path, origin, faces
+                break
+
+    def save(job: tuple[Path, Origin, list[Found]]) -> Path:
+        path, origin, faces = job
+        image = pixels_of(faces[0].source)
         for face in faces:
             _draw(image, face)
-        save_picture(path, image)
+        save_picture(path, image, json.dumps(origin._asdict()))
         return path
 
+    remove_leftovers(Path(folder))
     return list(Pool().map(save, jobs.values()))
+
+
+def _origin_of(copy: Path) -> Origin | None:
+    """None for a copy from a release that did not note it."""
+    with suppress(OSError, ValueError, LookupError, TypeError), Image.open(copy) as image:
+        return Origin(**json.loads(image.getexif()[ExifTags.Base.ImageDescription]))
+    return None
+
+
+def _shows(copy: Path, pixels: Array) -> bool:
+    with suppress(OSError, ValueError), Image.open(copy) as image:
+        if image.size == pixels.shape[1::-1]:
+            gaps = cv2.absdiff(np.asarray(image.convert("RGB")), pixels)
+            return bool(np.mean(gaps <= _SAME_PIXEL_LEVELS) >= _SAME_PIXEL_SHARE)
+    return False
 
 
 def _draw(image: Array, face: Found) -> None:

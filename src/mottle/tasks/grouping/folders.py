@@ -1,16 +1,17 @@
 """A folder for each group, filled without touching any file that exists."""
 
 import filecmp
-import shutil
+import os
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from mottle.arrays import Integers
 from mottle.errors import DataError
+from mottle.images.provenance import GROUP_FOLDER, Record, file_digest, text_digest
 from mottle.images.sources import Source
-from mottle.interrupts import unfinished
-from mottle.outputs import explained, make_output_folder
+from mottle.outputs import copy_new, explained, locked, make_output_folder, remove_leftovers
 from mottle.progress import Progress, counted, log
 
 
@@ -20,6 +21,34 @@ def sort_into(folder: Path, sources: Sequence[Source], groups: Integers, *, link
     if len(files) < len(sources):
         raise DataError("arrays have no files to copy or link: group files, or save the arrays yourself")
     make_output_folder(folder)
+    with locked(folder):
+        with explained(folder):
+            for each in filter(os.path.isdir, [folder, *folder.iterdir()]):  # Groups may have been renamed.
+                remove_leftovers(each)
+        _record(folder, files)
+        return _fill(folder, files, groups, link)
+
+
+def _record(folder: Path, files: list[Path]) -> None:
+    """Note the copies before any is made, so that no later search takes one for a picture of the user's."""
+    record, real = Record.read(folder) or Record(), folder.resolve()
+    digests = {file.parent.resolve() / file.name: file_digest(file) for file in files}
+    inside = {file: file.relative_to(real).parts for file in digests if file.is_relative_to(real)}
+    grouped = {file for file, parts in inside.items() if GROUP_FOLDER.fullmatch(parts[0])}
+    elsewhere = {digest for file, digest in digests.items() if file not in grouped}
+    record.originals |= {
+        text_digest("/".join(parts))
+        for file, parts in inside.items()
+        if not record.is_copy(real, parts) and not (file in grouped and digests[file] in elsewhere)
+    }
+    record.in_place |= (
+        len(inside) == len(digests) and not grouped and record.copies.isdisjoint(digests.values())
+    )
+    record.copies.update(filter(None, digests.values()))
+    record.save(folder)
+
+
+def _fill(folder: Path, files: list[Path], groups: Integers, link: bool) -> list[Path]:
     progress = Progress("Linking" if link else "Copying", len(files))
     tried: Counter[Path] = Counter()
     placed: dict[Path, None] = {}
@@ -47,17 +76,11 @@ def sort_into(folder: Path, sources: Sequence[Source], groups: Integers, *, link
 
 def _put(file: Path, target: Path, link: bool) -> bool:
     """False if something else has the name. The file is made exclusively, so nothing is ever replaced."""
-    try:
+    with suppress(FileExistsError):
         if link:
             target.symlink_to(file.resolve())
             return True
-        target.touch(exist_ok=False)
-    except FileExistsError:
-        return target.is_file() and target.is_symlink() == link and filecmp.cmp(file, target, shallow=False)
-    try:
-        with unfinished(target):
-            shutil.copy2(file, target)
-    except BaseException:
-        target.unlink()
-        raise
-    return True
+        if not os.path.lexists(target):
+            copy_new(file, target)
+            return True
+    return target.is_file() and target.is_symlink() == link and filecmp.cmp(file, target, shallow=False)

@@ -3,8 +3,9 @@
 import io
 import json
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from hashlib import sha256
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,13 +14,15 @@ from PIL import Image
 
 from mottle.arrays import Array
 from mottle.errors import DataError, OutputError
-from mottle.outputs import MARK, Kind, check_output, explained, is_own_picture, remove_leftovers, replacing
+from mottle.outputs import MARK, Kind, check_output, explained, is_own_picture, replacing
 from mottle.tasks.mapping.examples import ExampleFinder, Readable, encoded
 from mottle.tasks.mapping.grids import BLOCK, Edges, Grid, Reduction, blocks_of
 from mottle.tasks.mapping.outlines import write_geojson
 from mottle.tasks.mapping.results import AREA_COLUMNS, BACKGROUND, DAMAGED, MappedPicture, Preview, legend_of
+from mottle.tasks.storage import Model
 
 AREAS_FILE = "areas.csv"
+MODEL_FILE = "textures.mottle"
 
 _PREVIEW_SIDE = 1200
 _MICRONS_A_CENTIMETER = 10_000
@@ -27,13 +30,13 @@ _TIFF_TILE_STEP = 16
 _CLASSIC_TIFF_CELLS = 2**32 - 2**26
 
 
-class _Files(NamedTuple):
+class MapFiles(NamedTuple):
     labels: Path
     uncertainty: Path
     outlines: Path
 
     @classmethod
-    def of(cls, folder: Path, stem: str) -> "_Files":
+    def of(cls, folder: Path, stem: str) -> "MapFiles":
         return cls(*(folder / f"{stem}.{end}" for end in ("labels.tiff", "uncertainty.tiff", "geojson")))
 
 
@@ -48,7 +51,7 @@ def check_outputs(folder: Path, stems: Iterable[str], inputs: Iterable[object]) 
     check(folder / AREAS_FILE, "table", AREA_COLUMNS)
     seen = set()
     for stem in stems:
-        files = _Files.of(folder, stem)
+        files = MapFiles.of(folder, stem)
         if stem in seen:
             raise OutputError(f"two pictures would both be written as {files.labels}: rename one")
         seen.add(stem)
@@ -57,11 +60,9 @@ def check_outputs(folder: Path, stems: Iterable[str], inputs: Iterable[object]) 
         check(files.outlines, "geojson")
 
 
-def earlier_maps(folder: Path, pictures: Iterable[MappedPicture]) -> list[str]:
-    """The names of mottle's label files in a folder that belong to none of these pictures."""
-    written = {picture.labels_tiff for picture in pictures}
-    found = sorted(folder.absolute().glob(_Files.of(Path(), "*").labels.name))
-    return [path.name for path in found if path not in written and is_own_picture(path)]
+def model_digest(model: Model) -> str:
+    """The SHA-256 of a model's file, by which a label TIFF names it."""
+    return sha256(model.to_bytes()).hexdigest()
 
 
 def _identity(path: str | os.PathLike[str]) -> object:
@@ -83,10 +84,12 @@ def finish_picture(
     stride: int,
     overview: Array,
     names: Sequence[str],
+    model: str | None = None,
 ) -> MappedPicture:
     """Measure a picture's labels and, given a folder, write its TIFFs and GeoJSON there.
 
     Each grid has a cell for every ``stride`` working pixels, or part of that, and is read in blocks.
+    ``model`` is the `model_digest` of what made the labels.
     """
     edges, legend = Edges.of(slide.shape, slide.full_shape, stride), legend_of(names)
     for grid in (labels, uncertainty):
@@ -109,10 +112,10 @@ def finish_picture(
     )
     examples = finder.cut(slide, display)
 
-    files = None if folder is None else _Files.of(folder.absolute(), stem)
+    files = None if folder is None else MapFiles.of(folder.absolute(), stem)
     scale = _scale_of(slide, stride)
     meaning = {"background": BACKGROUND, "damaged": DAMAGED, "names": dict(enumerate(map(str, names), 1))}
-    labels_tiff = _saved(files.labels if files else None, labels, meaning | scale)
+    labels_tiff = _saved(files.labels if files else None, labels, meaning | scale | {"model": model})
     uncertainty_tiff = None
     if uncertainty is not None:
         unit = {"uncertainty": "value / 255"}
@@ -121,7 +124,7 @@ def finish_picture(
         with explained(files.uncertainty):
             files.uncertainty.unlink()
     if files:
-        with _writing(files.outlines, "geojson") as temporary, temporary.open("wb") as stream:
+        with replacing(files.outlines, "geojson") as temporary, temporary.open("wb") as stream:
             write_geojson(stream, labels, edges, legend)
     return MappedPicture(
         name=name,
@@ -155,21 +158,13 @@ def _scale_of(slide: Readable, stride: int) -> dict[str, Any]:
     }
 
 
-@contextmanager
-def _writing(path: Path, kind: Kind) -> Iterator[Path]:
-    with explained(path):
-        remove_leftovers(path)
-    with replacing(path, kind) as temporary:
-        yield temporary
-
-
 def _saved(path: Path | None, grid: Grid, description: dict[str, Any]) -> Path | bytes:
     """Where the grid's TIFF was written or, without a path, its bytes."""
     if path is None:
         stream = io.BytesIO()
         _write_tiff(stream, grid, description)
         return stream.getvalue()
-    with _writing(path, "picture") as temporary:
+    with replacing(path, "picture") as temporary:
         _write_tiff(temporary, grid, description)
     return path
 

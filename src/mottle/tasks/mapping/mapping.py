@@ -1,7 +1,10 @@
 """From large pictures to maps of their textures."""
 
 import io
+from collections.abc import Iterator
 from concurrent.futures import Executor
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -11,26 +14,28 @@ from mottle.arrays import Range
 from mottle.errors import ModelFileError, OptionError, require_between, require_whole, unknown_name
 from mottle.features.tiles import cell_recipe
 from mottle.images.inputs import Input
+from mottle.images.provenance import Origin
 from mottle.images.slides import collect_slides
 from mottle.images.slides.scales import SAME_SCALE
+from mottle.images.sources import Source
 from mottle.limits import CELL_SIDE, MAP_LABELS
-from mottle.outputs import check_output, make_output_folder
+from mottle.outputs import check_output, locked, make_output_folder, remove_leftovers
 from mottle.parallel import Pool, cores, serial_blas
-from mottle.tasks.mapping.cell_store import own_facts
-from mottle.tasks.mapping.export import AREAS_FILE, check_outputs, earlier_maps
+from mottle.tasks.mapping.cell_store import check_store, features_path, remove_unfinished_stores
+from mottle.tasks.mapping.earlier_runs import EarlierRuns
+from mottle.tasks.mapping.export import MODEL_FILE, check_outputs
 from mottle.tasks.mapping.fitting import fit_segmentation
 from mottle.tasks.mapping.model import Segmentation
 from mottle.tasks.mapping.pieces import Mapper
 from mottle.tasks.mapping.results import BACKGROUND, MappedPicture, TextureMap
 from mottle.tasks.mapping.scale import common_scale, stated_scales
-from mottle.tasks.mapping.streaming import Run, features_path
+from mottle.tasks.mapping.streaming import Run
 from mottle.tasks.mapping.subjects import Background, Subject, open_subjects, stems_of
 from mottle.tasks.mapping.workbook import key_of, open_workbook
 from mottle.tasks.reading import account, noted
 from mottle.tasks.results import Intake
 from mottle.tasks.storage import Model, load, read_model
 
-MODEL_FILE = "textures.mottle"
 _CELL = 16
 _MOST_DEFAULT_WORKERS = 8
 """Each holds a tile and its features, and this many stay within 1 GB."""
@@ -60,6 +65,7 @@ def texture_map(
     Args:
         images: Slides, pictures, folders of them, or arrays.
         output: The folder for the labels, outlines, areas and model. The same call resumes a run that stopped.
+            Other pictures' maps there are kept, and a picture whose files would replace theirs is refused.
         k: How many textures to find; by default it is chosen.
         model: In place of finding textures: one from an earlier map, a classifier, references or groups.
         features: A spec of descriptors that pool by cell; by default ``regions``.
@@ -90,17 +96,16 @@ def texture_map(
 
     collection = collect_slides(images)
     sources = collection.sources
-    if folder:
-        _check_folder(
-            folder, stems_of(sources), [each.content for each in sources], mapper is None, save_features
-        )
     if microns_per_pixel is None and isinstance(mapper, Segmentation):
         microns_per_pixel = mapper.microns_per_pixel
     asked = microns_per_pixel is not None or isinstance(mapper, Segmentation)
     if not asked:
         microns_per_pixel = common_scale(stated_scales(sources))
 
-    with open_workbook(folder) as workbook:
+    with (
+        _output_folder(folder, sources, mapper is None, save_features) as earlier,
+        open_workbook(folder) as workbook,
+    ):
         subjects, skipped = open_subjects(
             sources, microns_per_pixel, background, workbook, pool, scale_asked=asked
         )
@@ -122,18 +127,24 @@ def texture_map(
                 workbook.remember(key, stored)
             mapper = _mapper(read_model(io.BytesIO(stored), Path(MODEL_FILE)))
             recipe = mapper.recipe
-            if folder:
-                mapper.save(folder / MODEL_FILE)
+            if earlier:
+                earlier.save_model(mapper)
         pictures, unread = Run(mapper, recipe, shape, stride, folder, save_features, workbook).map(
             subjects, pool
         )
-
-    intake = account(collection, skipped + unread, len(pictures)) + remarks + _map_remarks(pictures, folder)
-    reason = mapper.reason if model is None and isinstance(mapper, Segmentation) else "those of the model"
-    result = TextureMap(pictures, mapper.classes, reason, mapper, intake)
-    if folder:
-        result.save_csv(folder / AREAS_FILE)
-    return result
+        intake = account(collection, skipped + unread, len(pictures)) + remarks + _glass_remark(pictures)
+        reason = mapper.reason if model is None and isinstance(mapper, Segmentation) else "those of the model"
+        result = TextureMap(pictures, mapper.classes, reason, mapper, intake)
+        if folder and earlier:
+            intake += _remark(
+                f"{folder} still holds",
+                earlier.finish(result),
+                " from an earlier run with another model, whose labels mean other things, in areas.csv too. "
+                "For labels that compare, map the pictures in one run, or give each run the same --model.",
+            )
+            remove_unfinished_stores(folder)
+            workbook.erase_pictures()
+    return replace(result, intake=intake)
 
 
 def _mapper(model: Model | str | PathLike[str], **fixed: object) -> Mapper:
@@ -167,16 +178,28 @@ def _lattice(mapper: Mapper | None, cell: int | None, stride: int | None) -> tup
     return shape, usual if stride is None else require_whole("stride", stride, 1, min(shape))
 
 
-def _check_folder(
-    folder: Path, stems: list[str], inputs: list[object], fitting: bool, save_features: bool
-) -> None:
-    """Refuse now whatever would be refused after hours of work."""
+@contextmanager
+def _output_folder(
+    folder: Path | None, sources: list[Source], fitting: bool, save_features: bool
+) -> Iterator[EarlierRuns | None]:
+    """Hold the folder for this run. Whatever would be refused after hours of work is refused before any change."""
+    if folder is None:
+        yield None
+        return
+    stems, inputs = stems_of(sources), [each.content for each in sources]
     check_outputs(folder, stems, inputs)
     if fitting:
         check_output(folder / MODEL_FILE, "segmentation", inputs)
     for stem in stems if save_features else ():
-        own_facts(features_path(folder, stem))
+        check_store(features_path(folder, stem))
+    origins = [Origin.of(source, folder) for source in sources]
+    EarlierRuns(folder, sources, origins)
     make_output_folder(folder)
+    with locked(folder):
+        earlier = EarlierRuns(folder, sources, origins)  # Again, as another run may have gone first.
+        remove_leftovers(folder)
+        earlier.save_record()
+        yield earlier
 
 
 def _scale_remarks(subjects: list[Subject], microns_per_pixel: float | None) -> Intake:
@@ -191,12 +214,9 @@ def _scale_remarks(subjects: list[Subject], microns_per_pixel: float | None) -> 
     ) + _remark("Enlarged", coarser, f" to {working}, which makes texture look smoother than it is.")
 
 
-def _map_remarks(pictures: list[MappedPicture], folder: Path | None) -> Intake:
+def _glass_remark(pictures: list[MappedPicture]) -> Intake:
     bare = [picture.name for picture in pictures if picture.areas.keys() == {BACKGROUND}]
-    earlier = earlier_maps(folder, pictures) if folder else []
-    return _remark("Found only glass in", bare, ": if that is wrong, use --background none.") + _remark(
-        f"{folder} still holds", earlier, " from an earlier run, whose labels may mean other things."
-    )
+    return _remark("Found only glass in", bare, ": if that is wrong, use --background none.")
 
 
 def _remark(before: str, names: list[str], after: str) -> Intake:

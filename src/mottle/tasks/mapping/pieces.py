@@ -108,9 +108,38 @@ def label_piece(model: Mapper, recipe: Recipe, keep_features: bool, piece: Piece
     own = piece.tile.inside(piece.around)
     kept = np.where(usable[own][..., None], features[own], np.float32(np.nan)) if keep_features else None
     marked = damaged if (labels == DAMAGED).any() else []
-    return Labelled(
-        labels[own].copy(), uncertainty[own].copy(), cv2.imencode(".jpg", preview)[1].tobytes(), marked, kept
-    )
+    return Labelled(labels[own].copy(), uncertainty[own].copy(), _jpeg(preview), marked, kept)
+
+
+def preview_piece(recipe: Recipe, piece: Piece) -> bytes | PictureError:
+    """Only the preview of a piece whose labels are known."""
+    preview = _blank_preview(piece)
+    try:
+        for part in _parts_with_tissue(piece):
+            if own := part.overlap(piece.tile):
+                read = piece.lattice.squares(own)
+                _draw(preview, piece, own, read_scaled(recipe, piece.slide, read)[0], read)
+    except PictureError as error:
+        return PictureError(str(error))
+    return _jpeg(preview)
+
+
+def _jpeg(preview: Array) -> bytes:
+    return cv2.imencode(".jpg", preview)[1].tobytes()
+
+
+def _blank_preview(piece: Piece) -> Array:
+    shown = overview_box(piece.lattice.squares(piece.tile), piece.lattice.picture)
+    return np.full((*shown.shape, 3), GLASS, np.uint8)
+
+
+def _draw(preview: Array, piece: Piece, cells: Tile, pixels: Array, read: Tile) -> None:
+    """Put some of a piece's own cells in its preview, given the pixels of a box around them."""
+    lattice = piece.lattice
+    shown = overview_box(lattice.squares(piece.tile), lattice.picture)
+    if box := overview_box(lattice.squares(cells), lattice.picture).overlap(shown):
+        small = resized(pixels[lattice.squares(cells).inside(read)], box.shape)
+        preview[box.inside(shown)] = np.atleast_3d(as_bytes(small))
 
 
 class _Described(NamedTuple):
@@ -124,8 +153,7 @@ def _described(recipe: Recipe, piece: Piece, *, windows: bool) -> _Described:
     """The cells of `Piece.around`, a part at a time: pooled from maps, or as ``windows`` cut out one by one."""
     lattice, around = piece.lattice, piece.around
     features, usable = np.zeros((*around.shape, recipe.length), np.float32), piece.tissue.copy()
-    shown = overview_box(lattice.squares(piece.tile), lattice.picture)
-    preview, damaged = np.full((*shown.shape, 3), GLASS, np.uint8), []
+    preview, damaged = _blank_preview(piece), []
     for part in _parts_with_tissue(piece):
         cells, read = part.inside(around), lattice.needed(part, () if windows else recipe.blocks)
         pixels, faults = read_scaled(recipe, piece.slide, read)
@@ -135,10 +163,8 @@ def _described(recipe: Recipe, piece: Piece, *, windows: bool) -> _Described:
             features[cells] = window_features(recipe, lattice, part, pixels, read, usable[cells])
         else:
             features[cells] = cell_features(recipe, lattice, part, pixels, read, piece.lighting)
-        own = part.overlap(piece.tile)
-        if own and (box := overview_box(lattice.squares(own), lattice.picture).overlap(shown)):
-            small = resized(pixels[lattice.squares(own).inside(read)], box.shape)
-            preview[box.inside(shown)] = np.atleast_3d(as_bytes(small))
+        if own := part.overlap(piece.tile):
+            _draw(preview, piece, own, pixels, read)
     return _Described(features, usable, preview, damaged)
 
 

@@ -1,6 +1,5 @@
 """Labelling every tile of every picture, going on from where an earlier run stopped."""
 
-import hashlib
 import pickle
 from collections.abc import Iterator
 from contextlib import closing
@@ -19,11 +18,19 @@ from mottle.features.tiles import Lattice, Lighting, Tile, margin_of
 from mottle.images.sources import Skipped
 from mottle.parallel import Pool
 from mottle.progress import Progress, counted, log
-from mottle.tasks.mapping.cell_store import CellStore
-from mottle.tasks.mapping.export import finish_picture
+from mottle.tasks.mapping.cell_store import CellStore, features_path
+from mottle.tasks.mapping.export import finish_picture, model_digest
 from mottle.tasks.mapping.lighting import lightings_of
 from mottle.tasks.mapping.model import Segmentation
-from mottle.tasks.mapping.pieces import GLASS, Labelled, Mapper, Piece, label_piece, overview_box
+from mottle.tasks.mapping.pieces import (
+    GLASS,
+    Labelled,
+    Mapper,
+    Piece,
+    label_piece,
+    overview_box,
+    preview_piece,
+)
 from mottle.tasks.mapping.results import MappedPicture
 from mottle.tasks.mapping.subjects import Subject
 from mottle.tasks.mapping.workbook import StoredGrid, Workbook, key_of
@@ -66,7 +73,7 @@ class Run:
 
     def map(self, subjects: list[Subject], pool: Pool) -> tuple[list[MappedPicture], list[Skipped]]:
         """The pictures that were mapped, and what could not be read."""
-        model_key = hashlib.sha256(self.model.to_bytes()).hexdigest()
+        model_key = model_digest(self.model)
         # Any other model evens out the light in each window.
         lightings = lightings_of(subjects, self.recipe, pool) if isinstance(self.model, Segmentation) else {}
         jobs, skipped = [], []
@@ -78,6 +85,7 @@ class Run:
         self.workbook.forget_the_rest()
         if resumed := sum(len(job.finished) for job in jobs):
             log.info("Going on from %s that an earlier run finished.", counted(resumed, "tile"))
+        self._restore_previews(jobs, pool)
         tiles = [[piece.tile for piece in job.pieces()] for job in jobs]
         progress = Progress("Mapping tiles", sum(map(len, tiles)))
         # One stream over all the pictures, so that workers go on while a finished one is written out.
@@ -89,7 +97,7 @@ class Run:
                     self._keep(job, tile, outcome)
                     progress.advance()
                 if job.fault is None:
-                    pictures.append(self._finished(job))
+                    pictures.append(self._finished(job, model_key))
                 if job.fault or job.damaged:
                     skipped.append(Skipped(job.subject.name, job.fault or _damage_in_words(job.damaged)))
         return pictures, skipped
@@ -105,9 +113,27 @@ class Run:
         )
         store, finished = None, self.workbook.finished(key)
         if self.folder and self.save_features:
-            store = CellStore(features_path(self.folder, subject.stem), key, self.recipe, lattice, tile)
+            path = features_path(self.folder, subject.stem)
+            store = CellStore(path, key, self.recipe, lattice, tile, begun=bool(finished))
             finished = finished if store.resumed else self.workbook.restarted(key)
         return _Job(subject, lattice, tile, halo, lighting, key, store, finished)
+
+    def _restore_previews(self, jobs: list[_Job], pool: Pool) -> None:
+        """A run that ended kept its labels and no pixels, so those tiles are read again for the report."""
+        for job in jobs:
+            if not (bare := self.workbook.without_preview(job.key)):
+                continue
+            progress = Progress("Reading for the report", len(bare))
+            every = job.subject.pieces(job.lattice, job.tile, job.halo)
+            pieces = [piece for piece in every if piece.tile in bare]
+            for piece, preview in zip(
+                pieces, pool.map(partial(preview_piece, self.recipe), pieces), strict=True
+            ):
+                if isinstance(preview, PictureError):
+                    job.fault = job.fault or str(preview)
+                else:
+                    self.workbook.add_preview(job.key, piece.tile, preview)
+                progress.advance()
 
     def _tile_shape(self, band_height: int | None, halo: int) -> tuple[int, int]:
         """Square, or for a wide file of compressed strips, low enough that a band's strips stay in the cache."""
@@ -131,8 +157,10 @@ class Run:
         self.workbook.add(job.key, tile, outcome)
         job.damaged.update(outcome.damaged)
 
-    def _finished(self, job: _Job) -> MappedPicture:
+    def _finished(self, job: _Job, model_key: str) -> MappedPicture:
         subject = job.subject
+        if job.store:
+            job.store.finish()
         labels, uncertainty = (
             StoredGrid(self.workbook, job.key, name, job.lattice.shape) for name in ("labels", "uncertainty")
         )
@@ -147,6 +175,7 @@ class Run:
             stride=self.stride,
             overview=self._overview(job),
             names=self.model.classes,
+            model=model_key,
         )
 
     def _overview(self, job: _Job) -> Array:
@@ -160,10 +189,6 @@ class Run:
                 cv2.imdecode(np.frombuffer(preview, np.uint8), cv2.IMREAD_COLOR)
             )
         return overview[:-1, :-1].copy()
-
-
-def features_path(folder: Path, stem: str) -> Path:
-    return folder / f"{stem}.features.zarr"
 
 
 def _damage_in_words(damaged: set[Tile]) -> str:

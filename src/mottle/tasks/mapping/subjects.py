@@ -18,7 +18,7 @@ from mottle.parallel import Pool
 from mottle.progress import Progress
 from mottle.tasks.mapping.pieces import Piece
 from mottle.tasks.mapping.scale import open_at
-from mottle.tasks.mapping.workbook import Workbook, key_of
+from mottle.tasks.mapping.workbook import TISSUE, Workbook, key_of
 
 Background: TypeAlias = Literal["auto", "glass", "none"]
 _FINDERS = 2
@@ -90,7 +90,7 @@ def open_subjects(
     on_glass = [
         slide for _, _, slide in opened if background == "glass" or (background == "auto" and slide.is_slide)
     ]
-    keys = {slide: key_of("tissue", slide.identity) for slide in on_glass}
+    keys = {slide: TISSUE + key_of(slide.identity) for slide in on_glass}
     masks: dict[Slide, bytes | PictureError | None] = {
         slide: workbook.recall(key) for slide, key in keys.items()
     }

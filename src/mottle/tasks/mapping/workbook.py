@@ -1,7 +1,8 @@
 """Finished work, kept so that a run that stops can go on.
 
 Everything is stored under a key that hashes all it depends on, so changed input never finds old work.
-SQLite makes each tile all there or absent, whatever stops the process.
+SQLite makes each tile all there or absent, whatever stops the process. When a run ends, its labels stay, so
+that a later run need not work them out again, and everything that shows a picture goes.
 """
 
 import hashlib
@@ -22,6 +23,8 @@ from mottle.features.tiles import Tile
 from mottle.tasks.mapping.pieces import Labelled
 
 FILE_NAME = ".mottle-work.sqlite"
+TISSUE = "tissue-"
+"""How the key of a mask of tissue begins."""
 _COMMIT_SECONDS = 0.5
 _SCHEMA = """
     CREATE TABLE IF NOT EXISTS notes (key TEXT PRIMARY KEY, value BLOB);
@@ -72,6 +75,22 @@ class Workbook:
         if time.monotonic() > self._committed + _COMMIT_SECONDS:
             self._connection.commit()
             self._committed = time.monotonic()
+
+    def without_preview(self, key: str) -> set[Tile]:
+        """The finished tiles of a run that ended."""
+        query = "SELECT top, left, bottom, right FROM tiles WHERE key = ? AND sound AND preview IS NULL"
+        return set(map(Tile._make, self._connection.execute(query, [key])))
+
+    def add_preview(self, key: str, tile: Tile, preview: bytes) -> None:
+        query = "UPDATE tiles SET preview = ? WHERE key = ? AND top = ? AND left = ?"
+        self._connection.execute(query, [preview, key, tile.top, tile.left])
+
+    def erase_pictures(self) -> None:
+        """Drop the previews and the masks of tissue, and rewrite the file so that its free pages keep none."""
+        self._connection.execute("UPDATE tiles SET preview = NULL")
+        self._connection.execute("DELETE FROM notes WHERE key LIKE ?", [f"{TISSUE}%"])
+        self._connection.commit()
+        self._connection.execute("VACUUM")
 
     def stored(self, key: str, column: str, within: Tile) -> Iterable[tuple[Tile, bytes]]:
         """One column of each tile that overlaps some cells."""

@@ -1,0 +1,156 @@
+"""Records which pictures an output folder's files came from, by digests that give away no path."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+from hashlib import blake2b
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from mottle.images.sources import Source
+from mottle.outputs import atomically
+
+if TYPE_CHECKING:
+    from mottle.images.folders import Folder, Listing
+
+RECORD_FILE = ".mottle-record.json"
+GROUP_FOLDER = re.compile(r"group-[0-9]+")
+
+_SAMPLE_BYTES = 2**14
+_COPY_SAMPLES = 4
+"""Few, since a search reads them from every copy."""
+_ORIGIN_SAMPLES = 2**10
+
+
+def text_digest(text: str) -> str:
+    return blake2b(text.encode(errors="surrogatepass"), digest_size=12).hexdigest()
+
+
+def file_digest(file: Path, samples: int = _COPY_SAMPLES) -> str | None:
+    """Of a file's size and evenly spaced samples, which cover all of a small one. None if it cannot be read."""
+    with suppress(OSError, ValueError):
+        if file.is_file():
+            size = file.stat().st_size
+            count = min(samples, size // _SAMPLE_BYTES + 1)
+            digest = blake2b(str(size).encode(), digest_size=12)
+            with file.open("rb") as stream:
+                for index in range(count):
+                    stream.seek(max(0, size - _SAMPLE_BYTES) * index // max(1, count - 1))
+                    digest.update(stream.read(_SAMPLE_BYTES))
+            return digest.hexdigest()
+    return None
+
+
+class Origin(NamedTuple):
+    """Which picture an output was made from. A picture that was edited or moved is still the same one."""
+
+    place: str | None
+    """A digest of the way from the output folder to the file."""
+
+    content: str | None
+
+    @classmethod
+    def of(cls, source: Source, folder: Path) -> "Origin":
+        content = source.content
+        if isinstance(content, np.ndarray):
+            pixels = blake2b(np.ascontiguousarray(content).data).hexdigest()
+            return cls(None, text_digest(f"{content.shape} {source.box} {pixels}"))
+        way = os.path.realpath(content)
+        with suppress(ValueError):  # On another drive.
+            way = os.path.relpath(way, os.path.realpath(folder))
+        # A Zarr store has no digest of its content, and neither has the index of a slide of several files.
+        digest = (
+            None
+            if content.suffix.lower() in (".mrxs", ".vms", ".vmu")
+            else file_digest(content, _ORIGIN_SAMPLES)
+        )
+        return cls(text_digest(f"{way} {source.box}"), digest and text_digest(f"{digest} {source.box}"))
+
+    def is_same_picture(self, other: "Origin") -> bool:
+        return any(mine is not None and mine == theirs for mine, theirs in zip(self, other, strict=True))
+
+
+class MapEntry(NamedTuple):
+    origin: Origin
+    names: list[str]
+    """Digests of the paths under which ``areas.csv`` may list the picture."""
+
+
+@dataclass
+class Record:
+    """What mottle has put in a folder. Whoever saves it holds the folder `mottle.outputs.locked`."""
+
+    maps: dict[str, MapEntry] = field(default_factory=dict)
+    """By the stem of their files."""
+
+    copies: set[str] = field(default_factory=set)
+    """The `file_digest` of each picture copied or linked here, which finds it again when renamed or moved."""
+
+    originals: set[str] = field(default_factory=set)
+    """Digests of the relative paths of those originals that lie in this folder themselves."""
+
+    in_place: bool = False
+    """Whether this is the very folder that was sorted."""
+
+    @classmethod
+    def read(cls, folder: Path) -> "Record | None":
+        """None if there is none, or it is damaged."""
+        with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
+            held = json.loads((folder / RECORD_FILE).read_bytes())
+            maps = {
+                stem: MapEntry(Origin(*origin), list(names)) for stem, (origin, names) in held["maps"].items()
+            }
+            return cls(maps, set(held["copies"]), set(held["originals"]), bool(held["in_place"]))
+        return None
+
+    def save(self, folder: Path) -> None:
+        with atomically(folder / RECORD_FILE) as temporary:
+            temporary.write_text(json.dumps(asdict(self), default=sorted), "ascii")
+
+    def is_copy(self, folder: Path, parts: tuple[str, ...]) -> bool:
+        """Whether mottle made the picture to which some names lead from the recorded folder."""
+        if len(parts) < 2 or not self.copies or text_digest("/".join(parts)) in self.originals:
+            return False
+        path = folder.joinpath(*parts)
+        # A link shows whatever its original has become since.
+        return (
+            bool(GROUP_FOLDER.fullmatch(parts[0]) and path.is_symlink()) or file_digest(path) in self.copies
+        )
+
+
+def leave_out_copies(listing: "Listing") -> None:
+    """Drop from a search the pictures that ``group`` copied or linked, and output folders that hold no others.
+
+    The folder that was searched keeps its own groups, unless their originals lie beside them.
+    """
+    dropped: set[tuple[str, ...]] = set()
+    for top in listing.folders:
+        record = Record.read(top.path)
+        if record is None or not (top.parts or record.in_place):
+            continue
+        depth, copies = len(top.parts), 0
+        below = list(_folders_below(top, listing))
+        for folder in below:
+            parts = folder.parts[depth:]
+            own = [name for name in folder.pictures if not record.is_copy(top.path, (*parts, name))]
+            copies += len(folder.pictures) - len(own)
+            folder.pictures[:] = own
+        filled = {each.parts[:end] for each in below if each.pictures for end in range(len(each.parts) + 1)}
+        dropped |= {each.parts for each in below if each.parts and each.parts not in filled}
+        if copies:
+            remedy = "Name that folder" if top.parts else "Rename their folders"
+            listing.notes.append(
+                f"The copies that mottle sorted into {top.path} are left out ({copies:,}). {remedy} to use them."
+            )
+    listing.folders[:] = [each for each in listing.folders if each.parts not in dropped]
+
+
+def _folders_below(top: "Folder", listing: "Listing") -> Iterator["Folder"]:
+    if top.parts:
+        return (each for each in listing.folders if each.parts[: len(top.parts)] == top.parts)
+    return (each for each in listing.folders if each.parts and GROUP_FOLDER.fullmatch(each.parts[0]))
