@@ -1,8 +1,9 @@
 """Checks a user's array and brings it to the forms that kernels take.
 
 The channel rule: a picture is (height, width), or (height, width, channels) with 1 (grey), 3 (RGB) or
-4 (RGBA) channels last. Alpha is ignored. Where one channel is needed, RGB becomes grey by BT.601:
-0.299 R + 0.587 G + 0.114 B, rounded for integers. Any other shape is refused.
+4 (RGBA) channels last. Alpha is ignored, unless the colour is uniform: then alpha is the picture. Where one
+channel is needed, RGB becomes grey by BT.601: 0.299 R + 0.587 G + 0.114 B, rounded for integers. Any other
+shape is refused.
 """
 
 import cv2
@@ -48,12 +49,18 @@ def checked_image(image: ArrayLike) -> Array:
                 "4 (RGBA) channels last: pass the slices of a volume or stack one at a time"
             )
         if pixels.shape[2] != 3:
-            pixels = pixels[..., 0] if pixels.shape[2] == 1 else pixels[..., :3]
+            pixels = pixels[..., 0] if pixels.shape[2] == 1 else _without_alpha(pixels)
     if pixels.size == 0:
         raise PictureError(f"the image is empty, with shape {pixels.shape}: check how it was read or cropped")
     if kind == "f" and not np.isfinite(pixels).all():
         raise PictureError("the image holds NaN or infinity: replace those values, as np.nan_to_num does")
     return kernel_ready(pixels * np.uint8(255) if kind == "b" else pixels)
+
+
+def _without_alpha(pixels: Array) -> Array:
+    color, alpha = pixels[..., :3], pixels[..., 3:]
+    is_drawing = (alpha != alpha[:1, :1]).any() and (color == color[:1, :1]).all()
+    return alpha.repeat(3, axis=2) if is_drawing else color
 
 
 def to_grey(stack: Array) -> Array:

@@ -14,6 +14,7 @@ from mottle.images.direct import read_bmp, read_netpbm, read_png
 from mottle.images.faults import unreadable
 from mottle.images.formats import FORMAT_NAMES, identify
 from mottle.images.jpeg import read_jpeg
+from mottle.images.jpeg2000 import read_deep_jpeg2000
 from mottle.images.pixels import Decoded, plain
 from mottle.images.sources import Source
 
@@ -53,7 +54,7 @@ def read_picture(source: Source, *, least_side: int | None = None) -> Picture:
         pixels, value_range, scale = Decoded(source.content)
     else:
         pixels, value_range, scale = _read_file(source.content, None if measured else least_side)
-    pixels = plain(pixels, value_range)
+    pixels = plain(pixels, value_range, whole=True)
     if measured:
         pixels = _cropped(pixels, source)
     pixels = np.ascontiguousarray(pixels)
@@ -102,6 +103,8 @@ def _decode(path: Path, data: bytes, format_name: str, least_side: int | None) -
         return decoded
     if format_name == "png":
         return read_png(data)
+    if format_name == "jpeg2000" and (decoded := read_deep_jpeg2000(data)):
+        return decoded
     if format_name == "tiff":
         from mottle.images.tiff import read_tiff
 

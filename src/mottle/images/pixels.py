@@ -10,6 +10,8 @@ from mottle.errors import PictureError
 
 ORIENTATION_TAG = 274
 
+_PALE = 15 / 16
+
 
 class Decoded(NamedTuple):
     """Upright pixels from one format's reader, perhaps still with alpha."""
@@ -29,8 +31,8 @@ def require_size(width: int, height: int) -> None:
         )
 
 
-def plain(pixels: Array, value_range: tuple[float, float] | None = None) -> Array:
-    """Grey or RGB pixels of a standard type, with any alpha laid over white.
+def plain(pixels: Array, value_range: tuple[float, float] | None = None, *, whole: bool = False) -> Array:
+    """Grey or RGB pixels of a standard type, with any alpha removed by `composited`.
 
     >>> plain(np.array([[[0, 0, 0, 0], [10, 20, 30, 255]]], np.uint8)).tolist()
     [[[255, 255, 255], [10, 20, 30]]]
@@ -42,7 +44,7 @@ def plain(pixels: Array, value_range: tuple[float, float] | None = None) -> Arra
         pixels = standard_type(pixels)
     if pixels.ndim == 3 and pixels.shape[2] != 3:
         if pixels.shape[2] != 1:
-            pixels = over_white(pixels[..., :-1], pixels[..., -1:], value_range)
+            pixels = composited(pixels[..., :-1], pixels[..., -1:], value_range, whole=whole)
         if pixels.shape[2] == 1:
             pixels = pixels[..., 0]
     return pixels
@@ -67,10 +69,12 @@ def standard_type(pixels: Array) -> Array:
         pixels = np.where(levels.astype(np.float16) == pixels, levels, pixels)
     if kind == "f":
         with np.errstate(over="ignore"):
-            pixels = pixels.astype(np.float32, copy=False)
-        if not np.isfinite(pixels).all():
+            single = pixels.astype(np.float32, copy=False)
+        if (finite := np.isfinite(single)).all():
+            return single
+        if not (finite.any() and np.isfinite(pixels).all()):
             raise PictureError("it holds NaN or infinite values; replace them, as with numpy.nan_to_num")
-        return pixels
+        return np.nan_to_num(single)  # Fill values such as -1.8e308 become the ends of float32.
     if kind not in "iu":
         raise PictureError(f"its values are of type {pixels.dtype}; convert them to integers or floats")
     if pixels.dtype == np.int8:
@@ -87,24 +91,71 @@ def white_of(pixels: Array, value_range: tuple[float, float] | None = None) -> f
     return float(np.iinfo(pixels.dtype).max)
 
 
-def over_white(
-    colour: Array,
+def composited(
+    color: Array,
     alpha: Array,
     value_range: tuple[float, float] | None = None,
     *,
     premultiplied: bool = False,
+    whole: bool = False,
 ) -> Array:
-    """Lay (h, w, channels) colour with (h, w, 1) alpha over a white page."""
+    """Lay (h, w, channels) colour with (h, w, 1) alpha over white.
+
+    A ``whole`` picture that would then be blank has its alpha stretched to opaque, and if that shows nothing
+    either, is laid over black. Tiles never are, since those of one picture must agree.
+
+    >>> letter = np.full((1, 3, 1), 255, np.uint8), np.array([[[0], [255], [0]]], np.uint8)
+    >>> composited(*letter).ravel().tolist(), composited(*letter, whole=True).ravel().tolist()
+    ([255, 255, 255], [0, 255, 0])
+    """
     white = white_of(alpha, value_range)
     if alpha.dtype.itemsize > 2 and value_range is None:
         # Wide types mostly hold narrow pictures, as after ``astype(float)``.
-        highest = max(alpha.max(), colour.max())
+        highest = max(alpha.max(), color.max())
         white = next((top for top in (1.0, 255.0, 65535.0) if highest <= top), max(white, float(highest)))
     if alpha.min() >= white:
-        return colour
-    opacity = np.clip(_as_float(alpha) / white, 0, 1)
-    shown = (colour if premultiplied else colour * opacity) + white * (1 - opacity)
-    return _as_type(np.minimum(shown, white), colour)
+        return color
+
+    def over(ground: float, opaque: float) -> Array:
+        opacity = np.clip(_as_float(alpha) / opaque, 0, 1)
+        ink = color * (white / opaque) if premultiplied else color * opacity
+        return _as_type(np.minimum(ink + ground * (1 - opacity), white), color)
+
+    shown = over(white, white)
+    if not whole or not looks_blank(shown, white):
+        return shown
+    opaque = min(float(alpha.max()), white)
+    is_one_color = (color == color[0, 0]).all()
+    if opaque <= 0:  # Alpha was never filled in.
+        return shown if is_one_color else color
+    if not looks_blank(stretched := over(white, opaque), white):
+        return stretched
+    # A picture of several pale colours that is nowhere clear is no drawing, but simply pale.
+    is_drawing = alpha.min() <= 0 or is_one_color or shown.min() == white
+    return over(0.0, opaque) if is_drawing and alpha.min() < _PALE * opaque else shown
+
+
+def looks_blank(pixels: Array, white: float) -> bool:
+    """Whether every value is nearly white."""
+    return bool(pixels.min() >= _PALE * white)
+
+
+def from_ycbcr(samples: Array) -> Array:
+    """RGB from full-range YCbCr of 8 or 16 bits, as in JPEG.
+
+    >>> from_ycbcr(np.array([[[90, 128, 128], [76, 85, 255]]], np.uint8)).tolist()
+    [[[90, 90, 90], [254, 0, 0]]]
+    """
+    if samples.dtype == np.uint8:
+        from PIL import Image
+
+        size = (samples.shape[1], samples.shape[0])
+        return np.asarray(Image.frombytes("YCbCr", size, samples.tobytes()).convert("RGB"))
+    if samples.dtype != np.uint16:
+        raise PictureError(f"YCbCr of type {samples.dtype} is not supported; save it as RGB")
+    import cv2
+
+    return cv2.cvtColor(samples[..., [0, 2, 1]], cv2.COLOR_YCrCb2RGB)
 
 
 def from_cmyk(inks: Array, value_range: tuple[float, float] | None = None) -> Array:

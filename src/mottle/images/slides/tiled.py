@@ -4,6 +4,7 @@ import os
 import threading
 import weakref
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -13,44 +14,71 @@ from mottle.arrays import Array
 from mottle.errors import PictureError
 from mottle.images.faults import CUT_SHORT
 from mottle.images.jpeg import JPEG_END, was_padded
-from mottle.images.pixels import ORIENTATION_TAG, plain
+from mottle.images.pixels import ORIENTATION_TAG, looks_blank, plain, white_of
 from mottle.images.slides.levels import Level, Pyramid
 from mottle.images.slides.scales import is_scanned, tiff_scale
 from mottle.images.slides.vendors import open_vendor
-from mottle.images.tiff import require_flat, require_segments, shown
+from mottle.images.tiff import (
+    correct_tags,
+    grey_samples,
+    has_alpha,
+    needs_libtiff,
+    read_tiff,
+    require_flat,
+    require_segments,
+    shown,
+)
 
 _RAW_TILE = (64, 2048)
 _PROBES = 16
+_DRAWING_PIXELS = 2**26
 
 
 def open_tiff(path: Path) -> Pyramid | None:
-    """The first picture and its smaller levels, or None if it must be turned upright and so read whole."""
+    """The first picture and its smaller levels, or None if it can be shown rightly only when read whole."""
     with TiffFile(path) as tiff:
         if tiff.is_ndpi or tiff.is_scn or tiff.is_bif or tiff.is_philips:
             return open_vendor(path)
         first = tiff.pages.first
+        correct_tags(first)
         require_flat(tiff, first)
         if first.tags.valueof(ORIENTATION_TAG) in range(2, 9):
             return None
+        scale = tiff_scale(tiff)
+        if needs_libtiff(first):
+            return _undivided(path, first, scale)
         file = _File(path)
         pages = [_Page(file, page, tiff.is_svs) for page in [first, *_reductions(tiff)]]
         peak = pages[0].peak() if "MaxSampleValue" in first.tags and first.bitspersample > 8 else 0
         for page in pages:
             page.highest = peak
         pixel, value_range = pages[0].show(np.zeros((1, 1, first.samplesperpixel), first.dtype))
-        scale = tiff_scale(tiff)
+        if has_alpha(first) and not tiff.is_svs and pages[0].is_blank():
+            return None
         # A microscope's camera writes strips, and what it shows need not lie on glass.
         is_slide = tiff.is_svs or (is_scanned(scale, pixel) and (first.is_tiled or len(pages) > 1))
         levels = [Level(page.shape, page.tile_shape, page.decode) for page in pages]
         return Pyramid(levels, pixel, value_range, scale, is_slide)
 
 
+def _undivided(path: Path, page: TiffPage, scale: float | None) -> Pyramid:
+    """A page that only libtiff decodes, as one tile."""
+    shape = (page.imagelength, page.imagewidth)
+    pixel = np.zeros((1, 1, 3) if page.samplesperpixel >= 3 else (1, 1), np.uint8)
+    level = Level(shape, shape, lambda *_: np.ascontiguousarray(plain(read_tiff(path).pixels)))
+    return Pyramid([level], pixel, None, scale, is_scanned(scale, pixel) and page.is_tiled)
+
+
 def _reductions(tiff: TiffFile) -> list[TiffPage]:
     first = tiff.pages.first
+    if (first.compression, first.photometric) == (COMPRESSION.JPEG_2000_LOSSY, PHOTOMETRIC.YCBCR):
+        return []  # libvips converts to YCbCr once more for each level, which spoils their colours.
     try:
         pages = [level.keyframe for level in tiff.series[0].levels[1:]]
     except Exception:  # Their headers lie at the end of a file cut short; the full size may still serve.
         return []
+    for page in pages:
+        correct_tags(page)
     kind = (first.samplesperpixel, first.bitspersample, first.dtype)
     return [page for page in pages if (page.samplesperpixel, page.bitspersample, page.dtype) == kind]
 
@@ -139,6 +167,22 @@ class _Page:
                 continue
         return highest
 
+    def is_blank(self) -> bool:
+        """Whether a page that is small enough to be a drawing shows nothing over white."""
+        if self.shape[0] * self.shape[1] > _DRAWING_PIXELS:
+            return False
+        (height, width), (down, across) = self.shape, self.tile_shape
+        for y, x in product(range(0, height, down), range(0, width, across)):
+            try:
+                pixels, value_range = self.show(
+                    self._stored(y // down, x // across)[: height - y, : width - x]
+                )
+            except Exception:  # Reading the tile will report it.
+                return False
+            if not looks_blank(pixels, white_of(pixels, value_range)):
+                return False
+        return True
+
     def _stored(self, row: int, column: int) -> Array:
         read = self._raw if self._is_raw else self._compressed
         planes = [read(plane, row, column) for plane in range(self._planes)]
@@ -147,7 +191,7 @@ class _Page:
     def _compressed(self, plane: int, row: int, column: int) -> Array:
         index = (plane * self._down + row) * self._across + column
         if not (self._offsets[index] and self._counts[index]):  # Writers may leave out empty tiles.
-            empty = 255 if self._on_glass else self._page.nodata
+            empty = grey_samples(self._page, 255) if self._on_glass else self._page.nodata
             return np.full((*self._segment, self._samples), empty, self._page.dtype)
         data = self._file.read(self._offsets[index], self._counts[index])
         if self._is_jpeg and data.rfind(JPEG_END) < 0:  # The codec would pad it with grey.
