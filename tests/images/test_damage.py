@@ -5,6 +5,7 @@ import subprocess
 import sys
 import zlib
 
+import numpy as np
 import pytest
 import tifffile
 from PIL import Image
@@ -52,6 +53,16 @@ def test_a_jpeg_that_is_truly_grey_is_read(read, options, top, trailer):
     pixels = PHOTO.copy()
     pixels[top:] = 128
     assert (read(encoded(pixels, "JPEG", **options) + trailer)[-1, 0] == 128).all()
+
+
+@pytest.mark.parametrize("pixels", [PHOTO, PHOTO[..., 0]], ids=["colour", "grey"])
+@pytest.mark.parametrize("options", [{}, {"exif": TURNED}, {"restart_marker_rows": 1}])
+def test_a_progressive_jpeg_that_lacks_scans_is_refused(read, pixels, options):
+    whole = encoded(pixels, "JPEG", progressive=True, **options)
+    assert read(whole).shape == pixels.shape
+    for end in np.linspace(len(whole) // 8, whole.rindex(b"\xff\xda"), 12).astype(int):
+        with pytest.raises(PictureError, match="damaged"):
+            read(whole[:end] + b"\xff\xd9")
 
 
 def test_a_slide_lists_a_jpeg_tile_that_lost_data(tmp_path):

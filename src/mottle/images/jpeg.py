@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from itertools import product
 from struct import unpack_from
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ JPEG_END = b"\xff\xd9"
 
 _FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _HUFFMAN_FRAMES = (0xC0, 0xC1, 0xC2)
+_PROGRESSIVE_FRAMES = frozenset([0xC2, 0xCA])
 _BLOCK_PIXELS = 64
 _SCAN, _RESTART_INTERVAL, _METADATA = 0xDA, 0xDD, 0xE1
 _RESTART = re.compile(rb"\xff([\xd0-\xd7])")
@@ -39,8 +41,10 @@ def read_jpeg(data: bytes, least_side: int | None) -> Decoded:
     header = _header(data)
     decoded = _decode(data, header, least_side)
     skips_restart = header and _RESTART_INTERVAL in header.markers and not _restarts_in_order(data, header)
-    if skips_restart or was_padded(
-        data, decoded.pixels, lambda other: _decode(other, header, least_side).pixels
+    if (
+        skips_restart
+        or (header and _lacks_scans(data, header))
+        or was_padded(data, decoded.pixels, lambda other: _decode(other, header, least_side).pixels)
     ):
         raise PictureError("part of this JPEG's data is missing or damaged; copy or download it again")
     return decoded
@@ -101,6 +105,23 @@ def _has_grey_corner(pixels: Array) -> bool:
 def _end_of_scan(data: bytes, header: _Header) -> int:
     marker = _END_OF_SCAN.search(data, header.scan_start)
     return marker.start() if marker else len(data)
+
+
+def _lacks_scans(data: bytes, header: _Header) -> bool:
+    """Whether a progressive file ends before the last bit of each coefficient, which libjpeg lets pass."""
+    if not header.markers & _PROGRESSIVE_FRAMES:
+        return False
+    finished: set[tuple[int, int]] = set()
+    position = data.rindex(b"\xff\xda", 0, header.scan_start)
+    while position + 4 < len(data) and not data.startswith(JPEG_END, position):
+        end = position + 2 + int.from_bytes(data[position + 2 : position + 4])
+        if data[position + 1] == _SCAN and end <= len(data):
+            first, last, bits = data[end - 3 : end]
+            if bits % 16 == 0:
+                finished.update(product(data[position + 5 : end - 3 : 2], range(first, last + 1)))
+        marker = _END_OF_SCAN.search(data, end)
+        position = marker.end() - 2 if marker else len(data)
+    return len(finished) < header.channels * _BLOCK_PIXELS
 
 
 def _restarts_in_order(data: bytes, header: _Header) -> bool:
