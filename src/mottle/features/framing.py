@@ -13,6 +13,9 @@ from mottle.options import Box, Size
 _LONGEST_CROP = 65_535
 """The longest side that a JPEG can have."""
 
+# A sliver would take gigabytes once enlarged. It is a picture that passes all three of these limits.
+_SLIVER_ASPECT, _SLIVER_FACTOR, _SLIVER_PIXELS = 256, 6, 2**22
+
 
 @dataclass(frozen=True)
 class Framing:
@@ -76,6 +79,9 @@ class Framing:
         short = min(shape)
         factor = min(max(short, self.min_side or short), self.max_side or short + WORKING_SIDE) / short
         height, width = round(shape[0] * factor), round(shape[1] * factor)
-        if height * width > PICTURE_PIXELS:
-            raise PictureError(f"too thin to enlarge: it is {shape[1]}×{shape[0]} pixels")
+        is_sliver = max(shape) > _SLIVER_ASPECT * short and factor > _SLIVER_FACTOR
+        if height * width > (_SLIVER_PIXELS if is_sliver else PICTURE_PIXELS):
+            raise PictureError(
+                f"too thin to enlarge: it is {shape[1]}×{shape[0]} pixels; cut it into shorter pieces"
+            )
         return height, width
