@@ -7,6 +7,8 @@ from skimage import data
 
 import mottle
 from mottle.errors import PictureError
+from mottle.features.depth import extremes, learn_ranges
+from tests.pictures import texture
 
 SPEC = "lbp+mean-rgb+hog:size=32"
 PHOTO = data.astronaut()[::10, ::10]
@@ -87,3 +89,104 @@ def test_twelve_bits_read_as_sixteen_get_one_warning(caplog):
     assert "--range" not in caplog.text
     mottle.extract(twelve, SPEC)
     assert caplog.text.count("--range 0 4095") == 1
+
+
+def learnt(pictures):
+    (ends,) = learn_ranges(map(extremes, pictures)).values()
+    return ends
+
+
+def tiles(black, white, kind, side=64):
+    """32 textures of two kinds, neither of them white noise, with values between the 8-bit steps."""
+    random = np.random.default_rng(0)
+    labels = ["blobs"] * 16 + ["stripes"] * 16
+    pictures = np.array([texture(label, seed, (side, side)) for seed, label in enumerate(labels)])
+    unit = (pictures + random.random(pictures.shape)) / 256
+    return list((black + unit * (white - black)).astype(kind)), labels
+
+
+@pytest.mark.parametrize("side", [48, 160])
+@pytest.mark.parametrize("spoilt", [1, 3, 32])
+@pytest.mark.parametrize(
+    ("black", "white", "kind", "outliers"),
+    [
+        (0, 1, "f4", [-3.4e38]),
+        (0, 1, "f4", [-3.4e38, 3.4e38, 1e20, -9999]),
+        (0, 255, "f4", [9999]),
+        (0, 3000, "f4", [-9999] * 400),
+        (290, 300, "f4", [0] * 20),
+        (0, 1e-6, "f4", [1]),
+        (0, 4095, "u2", [65535] * 9),
+        (0, 1023, "u2", [30000, 41000, 52000]),
+        (-500, 1500, "i2", [-32768] * 400),
+        (0, 4095, "i4", [-(2**31), 2**31 - 1]),
+    ],
+)
+def test_no_few_pixels_set_the_range(black, white, kind, outliers, spoilt, side):
+    pictures, _ = tiles(black, white, kind, side)
+    expected = learnt(pictures)
+    for seed, picture in enumerate(pictures[:spoilt]):
+        picture.flat[np.random.default_rng(seed).choice(picture.size, len(outliers), False)] = outliers
+    assert learnt(pictures) == pytest.approx(expected, abs=(white - black) / 20)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("black", "white"), [(0, 1), (290, 300), (0, 1e-7), (-0.2, 0.05)])
+@pytest.mark.parametrize(("kind", "outlier"), [("f4", -3.4e38), ("f8", -1.7e308)])
+def test_floats_of_any_scale_are_learnt_and_predicted_despite_an_outlier(black, white, kind, outlier):
+    pictures, labels = tiles(black, white, kind)
+    pictures[0][5, 5] = outlier
+    result = mottle.train(pictures, labels=labels, features="glcm")
+    assert result.accuracy == 1
+    pictures[-1][5, 5] = outlier
+    assert list(result.model.predict(pictures).labels) == labels
+
+
+@pytest.mark.parametrize(("kind", "white", "factor"), [("u2", 4095, 16), ("f4", 1, 255), ("f4", 1, -1e9)])
+def test_an_odd_picture_is_refused_and_leaves_the_range_alone(kind, white, factor):
+    pictures, _ = tiles(0, white, kind)
+    pictures[3] *= factor
+    assert learnt(pictures) == (0, white)
+    with pytest.raises(PictureError, match=r"#3.*far outside.*--range"):
+        mottle.extract(pictures, "glcm")
+
+
+@pytest.mark.parametrize(("spoilt", "value"), [(1, 30000), (32, 65535)])
+def test_hot_pixels_in_white_noise(spoilt, value):
+    pictures = np.random.default_rng(0).integers(0, 4096, (32, 64, 64), np.uint16)
+    pictures[:spoilt, 3, 3] = value
+    assert learnt(pictures) == (0, 4095)
+
+
+def test_a_bright_class_is_not_odd():
+    pictures, _ = tiles(0, 200, "u2")
+    assert learnt(pictures + [each * 300 for each in pictures[:4]]) == (0, 65535)
+
+
+@pytest.mark.parametrize("kind", ["u2", "f4"])
+@pytest.mark.parametrize("noise", [0, 5])
+@pytest.mark.parametrize("spot", ["point", "square", "blurred"])
+@pytest.mark.parametrize("side", [64, 300])
+def test_a_few_bright_spots_are_signal(kind, noise, spot, side):
+    random = np.random.default_rng(0)
+    pictures = random.normal(20 * noise, noise, (24, side, side))
+    for picture in pictures[::2]:
+        y, x = random.integers(5, side - 5, 2)
+        if spot == "blurred":
+            picture += 3000 * np.exp(-((np.arange(side)[:, None] - y) ** 2 + (np.arange(side) - x) ** 2) / 3)
+        else:
+            picture[y : y + 1 + (spot == "square"), x : x + 1 + (spot == "square")] = 3000
+    assert learnt(pictures.astype(kind)) == (0, 4095)
+
+
+def test_tiny_floats_alone_ask_for_their_range():
+    picture = tiles(0, 1e-6, "f4")[0][0]
+    with pytest.raises(PictureError, match=r"one shade.*--range"):
+        mottle.extract(picture, SPEC)
+
+
+def test_a_hot_pixel_does_not_silence_the_warning(caplog):
+    picture = tiles(0, 4095, "u2")[0][0]
+    picture[3, 3] = 65535
+    mottle.extract(picture, SPEC)
+    assert "--range" in caplog.text

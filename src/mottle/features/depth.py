@@ -14,6 +14,17 @@ _USUAL_WHITES = (2**8 - 1, 2**10 - 1, 2**12 - 1, 2**14 - 1, 2**16 - 1)
 _FLOAT_SLACK = 0.25
 _MOST_CLIPPED = 0.25
 _BAND_VALUES = 2**15
+_SAMPLE_VALUES = 2**12
+_LEAST_FILLED = 1 / 16
+"""A set that fills less of its usual range gets a range of its own."""
+
+# The gaps that set outliers apart, in spans of the other values.
+_PIXEL_GAP, _ODD_GAP, _VAST_GAP = 2, 4, 1000
+_ODD_ONE_IN, _LEAST_SET = 20, 8
+"""One picture in so many may be odd, or a single one in a set of at least this size."""
+
+Extremes = tuple[str, float, float]
+"""The name of a pixel type, and a picture's lowest and highest values."""
 
 
 class RangeNeededError(Exception):
@@ -54,19 +65,30 @@ class Depth:
                 return levels
         unit = self._unit(pixels, picture.value_range, lenient=self.given is not None)
         ends = self._range(pixels.dtype, picture.value_range)
-        is_vast = not self.given and pixels.dtype.kind != "f" and ends[1] - ends[0] >= 2**32 - 1
-        if is_vast and 0 < int(pixels.max()) - int(pixels.min()) < 2**16:
+        if self._is_one_shade(picture, ends):
             raise _unsuited(pixels, "would all be one shade in", ends)
         levels = _narrowed(unit, pixels.dtype, ends)
         return unit if levels is None else levels
 
     def is_doubtful(self, picture: Picture, scaled: Array) -> bool:
         """Whether a picture fills little of a range that only its type gave, as 12 bits in 16 do."""
-        if scaled.dtype == np.uint8 or self.given or picture.value_range:
+        if scaled.dtype == np.uint8 or not self._is_guessed(picture):
             return False
-        pixels = picture.pixels
-        guessed = pixels.dtype.kind != "f" and pixels.dtype.name not in (self.learnt or {})
-        return guessed and max(-int(pixels.min()), int(pixels.max())) < _nominal(pixels.dtype)[1] / 8
+        _, low, high = extremes(picture.pixels)
+        return max(-low, high) < _nominal(picture.pixels.dtype)[1] / 8
+
+    def _is_guessed(self, picture: Picture) -> bool:
+        """Whether nothing but its type gives a picture's range."""
+        return not (self.given or picture.value_range or picture.pixels.dtype.name in (self.learnt or {}))
+
+    def _is_one_shade(self, picture: Picture, ends: Range) -> bool:
+        """Whether a picture of 32 bits or more would be flat in its type's range even at 16 bits."""
+        if picture.pixels.dtype.itemsize < 4 or not self._is_guessed(picture):
+            return False
+        _, low, high = extremes(picture.pixels)
+        # Floats that are nearly equal, but not tiny, are a flat picture with errors of rounding.
+        size = max(-low, high) if picture.pixels.dtype.kind == "f" else high - low
+        return low < high and size < (ends[1] - ends[0]) / 2**16
 
     def scaled_tile(self, pixels: Array, stated: Range | None) -> Array:
         """Like `scaled`, but a pixel's value never depends on the others, so that all tiles of a slide agree."""
@@ -112,9 +134,10 @@ def _unsuited(pixels: Array, fault: str, ends: Range) -> PictureError:
 def _rescaled(pixels: Array, ends: Range) -> Array:
     low, high = ends
     unit = pixels.astype(np.result_type(pixels, np.float32))
-    unit -= low
-    unit /= high - low
-    return unit.astype(np.float32, copy=False)
+    with np.errstate(over="ignore"):  # What overflows is clipped anyway.
+        unit -= low
+        unit /= high - low
+        return unit.astype(np.float32, copy=False)
 
 
 def _narrowed(unit: Array, stored: np.dtype, ends: Range) -> Array | None:
@@ -149,26 +172,105 @@ def unwidened(pixels: Array) -> Array | None:
     return None if levels.min() == levels.max() and pixels.min() != pixels.max() else levels
 
 
-def learn_ranges(extremes: Iterable[tuple[str, float, float]]) -> dict[str, Range]:
-    """For each pixel type, the usual range that holds the lowest and highest values of a set's pictures.
+def extremes(pixels: Array) -> Extremes:
+    """A picture's type, and its lowest and highest values other than outliers.
 
-    A type seen in only one picture is left out, since that picture may simply be dark.
+    An outlier lies beyond a gap in the values, and the gap is vast, or what lies beyond it is a fill value or
+    hot or dead pixels. Rarity alone would not do, since a few bright spots may be all the signal there is.
+
+    >>> extremes(np.array([[-9999, 290, 293, 295, 298, 300, 1e30]], np.float32))
+    ('float32', 290.0, 300.0)
+    >>> extremes(np.array([[0, 3, 1, 3000, 2, 0]], np.uint16))
+    ('uint16', 0.0, 3000.0)
+    """
+    values, least_span = _distinct_values(pixels), _least_span(pixels.dtype.name)
+    quarter = (len(values) + 1) // 4
+    near, far = (_before_gaps(values, values, quarter, gap, least_span) for gap in (_PIXEL_GAP, _VAST_GAP))
+    if near == far or _has_pixel_defects(pixels, near, far):
+        return pixels.dtype.name, *near
+    values = values[(far[0] <= values) & (values <= far[1])]
+    # Fill values are 0 or less, or the highest that the type holds.
+    if values[0] <= 0 and values[1] == near[0]:
+        values = values[1:]
+    if pixels.dtype.kind != "f" and values[-1] == np.iinfo(pixels.dtype).max and values[-2] == near[1]:
+        values = values[:-1]
+    return pixels.dtype.name, float(values[0]), float(values[-1])
+
+
+def _has_pixel_defects(pixels: Array, near: Range, far: Range) -> bool:
+    """Whether the values outside ``near`` are mostly lone pixels, in a picture that is more than white noise."""
+    plane = np.atleast_3d(pixels)
+    beyond = ((plane < near[0]) | (plane > near[1])) & (far[0] <= plane) & (plane <= far[1])
+    outside = np.asarray(beyond.any(axis=2))
+    touching = (outside[1:] & outside[:-1]).sum() + (outside[:, 1:] & outside[:, :-1]).sum()
+    rest = np.clip(plane[:: 1 + len(plane) // 64, :, 0].astype(np.float64), *near).ravel()
+    # In white noise, the squared difference of neighbours averages twice the variance.
+    return bool(4 * touching < outside.sum() and np.mean(np.diff(rest) ** 2) < 1.5 * rest.var())
+
+
+def _distinct_values(pixels: Array) -> Array:
+    """In ascending order: all of those near either end, and a sample of the rest, which spares a full sort."""
+    values = pixels.ravel()
+    if len(values) > 2 * _SAMPLE_VALUES:
+        sample = np.unique(values[np.linspace(0, len(values) - 1, _SAMPLE_VALUES).astype(np.intp)])
+        tail = min(len(sample) // 100 + 1, len(sample) // 2)
+        low, high = sample[tail], sample[-1 - tail]
+        # The tails are cut so short that they cannot outnumber the sample.
+        tails = [np.unique(values[beyond]) for beyond in (values < low, values > high)]
+        ranks = [np.linspace(0, len(each) - 1, min(len(each), _SAMPLE_VALUES // 16)) for each in tails]
+        values = np.concatenate([sample, *(t[r.astype(np.intp)] for t, r in zip(tails, ranks, strict=True))])
+    ordered = np.sort(values)
+    return np.asarray(ordered[np.append(True, ordered[1:] != ordered[:-1])], np.float64)
+
+
+def _least_span(kind: str) -> float:
+    """Integers get a range of 8 bits at least, so no gap is wide beside less."""
+    return 0.0 if kind.startswith("float") else _USUAL_WHITES[0]
+
+
+def _before_gaps(lows: Array, highs: Array, most: int, gap: float, least_span: float) -> Range:
+    """The range of ascending values, without up to ``most`` at each end that lie ``gap`` spans past the rest."""
+    lows, highs = lows[most::-1], highs[len(highs) - 1 - most :]
+    if highs[0] <= lows[0] and not least_span:
+        return float(lows[-1]), float(highs[-1])
+    below = np.append(-np.diff(lows) > gap * np.maximum(highs[0] - lows[:-1], least_span), True)
+    low = lows[below.argmax()]
+    above = np.append(np.diff(highs) > gap * np.maximum(highs[:-1] - low, least_span), True)
+    return float(low), float(highs[above.argmax()])
+
+
+def learn_ranges(pictures: Iterable[Extremes], least: int = 2) -> dict[str, Range]:
+    """For each pixel type, a range that holds the `extremes` of a set's pictures, other than a few odd ones.
+
+    A type seen in fewer than ``least`` pictures is left out, since one picture may simply be dark.
 
     >>> learn_ranges([("uint16", 7, 3000), ("uint16", 0, 900), ("float32", 0.2, 0.4)])
     {'uint16': (0.0, 4095.0)}
+    >>> learn_ranges([("float32", 290, 298), ("float32", 291, 300), ("float32", 290, 1e9)])
+    {'float32': (285.0, 305.0)}
     """
     seen: dict[str, list[Range]] = {}
-    for kind, low, high in extremes:
+    for kind, low, high in pictures:
         seen.setdefault(kind, []).append((low, high))
-    return {
-        kind: _usual_range(kind, float(np.min(ends)), float(np.max(ends)))
-        for kind, ends in seen.items()
-        if len(ends) > 1
-    }
+    return {kind: _range_of_set(kind, ends) for kind, ends in seen.items() if len(ends) >= least}
+
+
+def _range_of_set(kind: str, ends: list[Range]) -> Range:
+    lows, highs = np.sort(np.array(ends, np.float64), axis=0).T
+    few = max(len(ends) // _ODD_ONE_IN, len(ends) >= _LEAST_SET)
+    near = _before_gaps(lows, highs, few, _ODD_GAP, _least_span(kind))
+    far = _before_gaps(lows, highs, (len(ends) + 1) // 4, _VAST_GAP, _least_span(kind))
+    low, high = max(near[0], far[0]), min(near[1], far[1])
+    black, white = _usual_range(kind, low, high)
+    is_eight_bit = white == _least_span(kind)
+    if 0 < high - low < _LEAST_FILLED * (white - black) and not is_eight_bit:
+        margin = (high - low) / 2  # Room for later pictures.
+        return low - margin if low < 0 else max(low - margin, 0.0), high + margin
+    return black, white
 
 
 def _usual_range(kind: str, low: float, high: float) -> Range:
-    if kind.startswith("float") and low >= -_FLOAT_SLACK and high <= 1 + _FLOAT_SLACK:
+    if kind.startswith("float") and low >= -_FLOAT_SLACK * min(high, 1) and high <= 1 + _FLOAT_SLACK:
         return 0.0, 1.0
     if low < 0:
         return low, max(high, low + 1) if low == high else high

@@ -13,7 +13,7 @@ from mottle.arrays import Array, Floats, Integers, Mask
 from mottle.errors import DataError, PictureError
 from mottle.features.batching import describe_sources
 from mottle.features.copies import FINGERPRINT
-from mottle.features.depth import RangeNeededError, learn_ranges, unwidened
+from mottle.features.depth import RangeNeededError, extremes, learn_ranges, unwidened
 from mottle.features.recipe import Recipe
 from mottle.images.decode import read_picture
 from mottle.images.sources import Skipped, Source
@@ -183,5 +183,5 @@ def _extremes(recipe: Recipe, chunk: list[Source]) -> list[tuple[str, float, flo
             picture = read_picture(source, least_side=recipe.decoded_side)
             pixels = picture.pixels
             if pixels.dtype != np.uint8 and picture.value_range is None and unwidened(pixels) is None:
-                found.append((pixels.dtype.name, float(pixels.min()), float(pixels.max())))
+                found.append(extremes(pixels))
     return found
