@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,31 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("quick")
+
+OPTIONAL_LIBRARIES = {"dask", "distributed", "mahotas", "openslide", "playwright", "pyarrow"}
+
+
+def failed_in_ci(report):
+    """CI has the data, the browser and every library, so a skip there is a test that silently did not run."""
+    if report.skipped and not hasattr(report, "wasxfail") and os.environ.get("CI") == "true":
+        report.outcome, report.longrepr = "failed", f"No test may skip under CI=true. {report.longrepr[2]}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport():
+    return failed_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    """A test file that imports a missing optional library is skipped."""
+    report = yield
+    if report.failed:
+        for library in OPTIONAL_LIBRARIES:
+            if f"No module named '{library}'" in report.longreprtext:
+                report.outcome, report.longrepr = "skipped", (str(collector.path), 0, f"needs {library}")
+    return failed_in_ci(report)
 
 
 @pytest.fixture(scope="session")

@@ -121,6 +121,11 @@ def with_array(path, name, member, change):
     return written(path, header, arrays)
 
 
+@cache
+def sound_answers(name):
+    return answers(STORED / name)
+
+
 def refused_or_works(path):
     with suppress(ModelFileError):
         assert np.isfinite(answers(path).get("probabilities", [])).all()
@@ -131,21 +136,25 @@ def path(tmp_path_factory):
     return tmp_path_factory.mktemp("damaged") / "model.mottle"
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.fixture(params=MODELS)
+def name(request, path):
+    """A model that works when it is rewritten unchanged, so that only a change can have it refused."""
+    assert answers(written(path, *parts(request.param))) == sound_answers(request.param)
+    return request.param
+
+
 @given(data=st.data())
 def test_a_changed_header_value(name, path, data):
     place = data.draw(st.sampled_from(list(places(parts(name)[0]))))
     refused_or_works(with_value(path, name, place, data.draw(st.sampled_from([..., *VALUES]))))
 
 
-@pytest.mark.parametrize("name", MODELS)
 @given(data=st.data())
 def test_a_changed_array(name, path, data):
     member = data.draw(st.sampled_from(list(parts(name)[1])))
     refused_or_works(with_array(path, name, member, data.draw(st.sampled_from(list(CHANGES)))))
 
 
-@pytest.mark.parametrize("name", MODELS)
 @given(data=st.data())
 def test_changed_bytes_are_refused_or_change_nothing(name, path, data):
     content = bytearray((STORED / name).read_bytes())
@@ -158,7 +167,7 @@ def test_changed_bytes_are_refused_or_change_nothing(name, path, data):
         found = answers(path)
     except ModelFileError:
         return
-    assert found == answers(STORED / name)
+    assert found == sound_answers(name)
 
 
 def test_deep_nesting_is_refused(path):

@@ -147,6 +147,7 @@ def test_pictures_are_found_from_another_folder_and_keep_their_boxes(mottle, suf
 def test_a_damaged_file_never_gives_a_wrong_answer(mottle, suffix):
     mottle(f"features data --features lbp -o f.{suffix}")
     file, expected = Path(f"f.{suffix}"), mottle(f"similar {QUERY} f.{suffix}").rows
+    assert expected
     whole = file.read_bytes()
     for place in range(0, len(whole), len(whole) // 40):
         for damaged in (whole[:place], whole[:place] + bytes([whole[place] ^ 4]) + whole[place + 1 :]):

@@ -1,6 +1,5 @@
 """What holds for every option of every plain function."""
 
-from contextlib import suppress
 from inspect import signature
 
 import numpy as np
@@ -55,13 +54,22 @@ def defaults(function):
     return {name: each.default for name, each in list(signature(function).parameters.items())[1:]}
 
 
+def works(function, **arguments):
+    """False for a mottle error, and True for finite values. Anything else fails the test."""
+    try:
+        result = function(**arguments)
+    except MottleError:
+        return False
+    values = result[1] if isinstance(result, tuple) else result
+    assert values.size and np.isfinite(values).all(), arguments
+    return True
+
+
 @every_function
 def test_any_argument_gives_finite_values_or_a_mottle_error(function):
-    for option in ("image", *defaults(function)):
-        for slip in SLIPS:
-            with suppress(MottleError):
-                result = function(**{"image": IMAGE, option: slip})
-                assert np.isfinite(result[1] if isinstance(result, tuple) else result).all(), (option, slip)
+    for option, valid in {"image": IMAGE, **defaults(function)}.items():
+        outcomes = [works(function, **{"image": IMAGE, option: value}) for value in (valid, *SLIPS)]
+        assert outcomes[0] and not all(outcomes), option
 
 
 @every_function
@@ -87,11 +95,13 @@ def test_text_is_not_taken_for_a_switch_or_number(function):
 
 
 @every_function
-@pytest.mark.parametrize("shape", [(1, 1), (1, 5000), (5000, 1, 3), (3, 3), (16, 16, 4), (25, 25)])
-def test_odd_shapes_give_finite_values_or_a_mottle_error(function, shape):
-    with suppress(MottleError):
-        result = function(np.random.default_rng(0).integers(0, 256, shape, np.uint8))
-        assert np.isfinite(result[1] if isinstance(result, tuple) else result).all()
+def test_odd_shapes_give_finite_values_unless_they_are_too_small(function):
+    small = [(1, 1), (1, 5000), (5000, 1, 3), (3, 3), (16, 16, 4)]
+    for shape in (*small, (25, 25), (25, 900, 3), (900, 25, 4)):
+        # Like scikit-image's, this function must be told of channels.
+        told = {"channel_axis": -1} if function is mottle.compat.hog and len(shape) == 3 else {}
+        image = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+        assert works(function, image=image, **told) or shape in small, shape
 
 
 @pytest.mark.parametrize("function", [each for each in FUNCTIONS if "mask" in defaults(each)])

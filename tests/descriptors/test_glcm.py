@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import skimage
 from hypothesis import given
 from hypothesis import strategies as st
 from mahotas.features import haralick
@@ -29,8 +30,12 @@ def test_agrees_with_scikit_image():
     counts = feature.graycomatrix(PHOTO >> 3, [1], angles, 32)
     assert np.array_equal(cooccurrence(PHOTO, levels=32), counts[:, :, 0].transpose(2, 0, 1))
     names = "contrast dissimilarity homogeneity ASM energy correlation mean variance std entropy"
+    if skimage.__version__.startswith("0.24."):  # It lacks the last four.
+        names = " ".join(names.split()[:-4])
     expected = [feature.graycoprops(counts + counts.swapaxes(0, 1), name)[0] for name in names.split()]
-    np.testing.assert_allclose(glcm(PHOTO, levels=32, properties="skimage").T, expected, rtol=1e-9)
+    found = glcm(PHOTO, levels=32, properties="skimage").T
+    assert len(found) == 10
+    np.testing.assert_allclose(found[: len(expected)], expected, rtol=1e-9)
 
 
 @given(st.integers(0, 999), OFFSETS, st.integers(2, 256), st.integers(1, 6), st.booleans())

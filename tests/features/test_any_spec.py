@@ -1,16 +1,15 @@
 """Any spec on any picture gives finite features or a mottle error."""
 
-from contextlib import suppress
 from typing import Literal, get_args, get_origin
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 
 import mottle
 from mottle.descriptors.registry import DESCRIPTORS
-from mottle.errors import MottleError, OptionError
+from mottle.errors import DataError, OptionError
 from mottle.features.recipe import Recipe
 from mottle.features.spec import holders_of
 from mottle.options import Box, Size, joined, option_types, spell, without_none
@@ -46,27 +45,51 @@ def specs(draw, name):
 
 
 @st.composite
-def pictures(draw, reach):
-    side = st.sampled_from([1, 2, 16, 17, 47, *(min(2 * reach + more, 200) or 1 for more in (0, 1, 2))])
-    shape = draw(st.tuples(side, side) | st.sampled_from([(1, 1), (1, 5000), (5000, 1), (40, 50)]))
+def pictures(draw, shapes):
+    shape = draw(shapes)
     dtype = draw(st.sampled_from(list(WHITES)))
     noise = np.random.default_rng(0).random(shape + draw(st.sampled_from([(), (1,), (3,), (4,)])))
     values = draw(st.sampled_from([noise, noise.round(), 0 * noise, noise**0]))
     return draw(st.sampled_from(LAYOUTS))((values * WHITES[dtype]).astype(dtype))
 
 
+def awkward_shapes(recipe):
+    reach = getattr(recipe.blocks[0].descriptor, "reach", 8)
+    side = st.sampled_from([1, 2, 16, 17, 47, *(min(2 * reach + more, 200) or 1 for more in (0, 1, 2))])
+    return st.tuples(side, side) | st.sampled_from([(1, 1), (1, 5000), (5000, 1), (40, 50)])
+
+
+def assert_described(recipe, picture):
+    extractor, rows = Extractor.fit([picture, picture[::-1]], recipe, Pool(1))
+    assert np.isfinite(rows).all()
+    assert len(rows) == 2
+    if rows.shape[1] < 10_000:
+        assert len(set(extractor.names())) == rows.shape[1]
+
+
 @pytest.mark.parametrize("name", DESCRIPTORS)
-@settings(max_examples=20)
-@given(data=st.data())
-def test_a_spec_gives_finite_features_or_a_mottle_error(name, data):
-    with suppress(MottleError):
-        recipe = Recipe.of(data.draw(specs(name)))
-        picture = data.draw(pictures(getattr(recipe.blocks[0].descriptor, "reach", 8)))
-        extractor, rows = Extractor.fit([picture, picture[::-1]], recipe, Pool(1))
-        assert np.isfinite(rows).all()
-        assert len(rows) == 2
-        if rows.shape[1] < 10_000:
-            assert len(set(extractor.names())) == rows.shape[1]
+def test_a_spec_gives_finite_features_or_a_mottle_error(name):
+    described = []
+
+    @settings(max_examples=20)
+    @given(specs(name), st.data())
+    def check(spec, data):
+        try:
+            recipe = Recipe.of(spec)
+            assert_described(recipe, data.draw(pictures(awkward_shapes(recipe))))
+        except (OptionError, DataError):
+            reject()  # Hypothesis draws another in its place.
+        described.append(spec)
+
+    check()
+    assert len(described) >= 10
+
+
+@pytest.mark.parametrize("name", DESCRIPTORS)
+@settings(max_examples=10)
+@given(picture=pictures(st.just((70, 75))))
+def test_default_options_describe_any_type_and_layout(name, picture):
+    assert_described(Recipe.of(name), picture)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given
+from hypothesis import given, reject
 from hypothesis import strategies as st
 
 from mottle.descriptors.registry import DESCRIPTORS
@@ -62,10 +62,14 @@ def test_a_wrong_spec_names_its_fault(spec, message):
         Recipe.of(spec)
 
 
-@given(st.text(alphabet="lbp:points=,radius+0123456789-.x/e", max_size=30))
-def test_any_text_is_a_recipe_or_an_option_error(text):
+NUMBER = st.integers(1, 9).map(str) | st.text(alphabet="0123456789-.x/e", max_size=4)
+OPTION = st.builds("{}={}".format, st.sampled_from(["points", "radius", "grid", "size"]), NUMBER)
+
+
+@given(st.lists(OPTION | st.text(alphabet="lbp:points=,radius+0123456789-.x/e", max_size=30), max_size=3))
+def test_any_text_is_a_recipe_or_an_option_error(options):
     try:
-        recipe = Recipe.of(f"lbp:{text}")
+        recipe = Recipe.of(f"lbp:{','.join(options)}")
     except OptionError:
-        return
+        reject()  # Hypothesis draws another, and fails if none is accepted.
     assert recipe.length > 0

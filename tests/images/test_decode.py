@@ -76,6 +76,7 @@ def test_a_file_cut_short_is_refused(tmp_path, format_name, kept):
 def test_damage_gives_a_picture_or_a_picture_error(tmp_path, monkeypatch, format_name, position, value):
     monkeypatch.setattr("mottle.limits.PICTURE_PIXELS", 10**6)
     path = saved(tmp_path, COLOUR[:12, :12], format_name)
+    assert read(path).pixels.shape == (12, 12, 3)
     data = bytearray(path.read_bytes())
     data[position % len(data)] = value
     path.write_bytes(data)

@@ -107,6 +107,7 @@ def test_an_unusable_manifest_is_explained(manifest, text, encoding, cause):
 
 @given(st.lists(st.sampled_from(["d/a.png", "x", "1", "nan", "9" * 400, *",,,;\n\n\"'\0\\/ "]), max_size=30))
 def test_damage_gives_real_files_or_a_data_error(manifest, pieces):
+    assert collect_labelled(manifest("path,label,x,y,w,h\nd/a.png,x,0,0,1,1")).sources
     with suppress(DataError):
         data = collect_labelled(manifest("path,label,x,y,w,h\nd/a.png," + "".join(pieces)))
         assert all(source.content.is_file() and source.label for source in data.sources)

@@ -216,8 +216,8 @@ def test_ome_zarr(tmp_path, version):
     group = zarr.create_group(
         tmp_path, zarr_format=version, attributes={"ome": stated} if version == 3 else stated
     )
-    group.create_array("s0", data=PLANES)
-    group.create_array("s1", data=PLANES[:, ::2, ::2])
+    for name, planes in (("s0", PLANES), ("s1", PLANES[:, ::2, ::2])):
+        group.create_array(name, shape=planes.shape, dtype=planes.dtype)[:] = planes
     slide = opened(tmp_path, 1)
     assert slide.is_slide and slide.full_microns_per_pixel == 0.5
     np.testing.assert_array_equal(whole(slide), PIXELS[::2, ::2])

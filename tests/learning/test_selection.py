@@ -29,6 +29,7 @@ def test_the_best_of_many_guessers_is_scored_at_chance():
 @pytest.mark.parametrize("groups", [2, 3, 40])
 def test_inner_validation_neither_fits_nor_scores_the_outer_fold(groups):
     outer = guessers(np.arange(80) % 2, np.arange(80) // 2 % groups)
+    assert len(outer.parts) >= 2
     for part in outer.parts:
         inner = outer.without(part)
         assert len(inner.parts) >= 2

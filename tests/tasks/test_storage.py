@@ -90,7 +90,10 @@ def test_foreign_and_missing_files_are_named(tmp_path):
 
 
 def test_any_array_of_the_wrong_shape_is_noticed(saved):
-    for name in (name for name in np.load(saved) if not name.endswith(("mottle", "digests", "exemplars"))):
+    assert mottle.load(rewritten(saved, lambda *_: None)).classes
+    names = [name for name in np.load(saved) if not name.endswith(("mottle", "digests", "exemplars"))]
+    assert names
+    for name in names:
         with pytest.raises(ModelFileError, match="damaged"):
             mottle.load(
                 rewritten(saved, lambda _, arrays, name=name: arrays.update({name: arrays[name][1:]}))
@@ -99,6 +102,7 @@ def test_any_array_of_the_wrong_shape_is_noticed(saved):
 
 @given(st.data())
 def test_changed_bytes_give_an_error_or_the_same_answers(saved, data):
+    expected = list(mottle.load(saved).predict(QUERIES))
     content = bytearray(saved.read_bytes())
     content[data.draw(st.integers(0, len(content) - 1))] ^= data.draw(st.integers(1, 255))
     kept = data.draw(st.just(len(content)) | st.integers(0, len(content)))
@@ -107,7 +111,7 @@ def test_changed_bytes_give_an_error_or_the_same_answers(saved, data):
         model = mottle.load(path)
     except ModelFileError:
         return
-    assert list(model.predict(QUERIES)) == list(mottle.load(saved).predict(QUERIES))
+    assert list(model.predict(QUERIES)) == expected
 
 
 def test_saving_never_replaces_someone_elses_file(saved, tmp_path):
