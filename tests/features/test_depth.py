@@ -158,6 +158,12 @@ def test_hot_pixels_in_white_noise(spoilt, value):
     assert learnt(pictures) == (0, 4095)
 
 
+def test_one_slide_sets_the_range_even_if_it_is_the_brightest_by_far():
+    bright, dim = ("uint16", 0, 16000), ("uint16", 0, 900)
+    for slides in ([bright], [bright] + [dim] * 30):
+        assert learn_ranges(slides, slides=True) == {"uint16": (0, 16383)}
+
+
 def test_a_bright_class_is_not_odd():
     pictures, _ = tiles(0, 200, "u2")
     assert learnt(pictures + [each * 300 for each in pictures[:4]]) == (0, 65535)

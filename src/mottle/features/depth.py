@@ -239,10 +239,11 @@ def _before_gaps(lows: Array, highs: Array, most: int, gap: float, least_span: f
     return float(low), float(highs[above.argmax()])
 
 
-def learn_ranges(pictures: Iterable[Extremes], least: int = 2) -> dict[str, Range]:
+def learn_ranges(pictures: Iterable[Extremes], *, slides: bool = False) -> dict[str, Range]:
     """For each pixel type, a range that holds the `extremes` of a set's pictures, other than a few odd ones.
 
-    A type seen in fewer than ``least`` pictures is left out, since one picture may simply be dark.
+    A type seen in only one picture is left out, since that picture may simply be dark. One of ``slides`` is
+    enough, and only a vast gap makes one odd, since its tiles would be clipped and not refused.
 
     >>> learn_ranges([("uint16", 7, 3000), ("uint16", 0, 900), ("float32", 0.2, 0.4)])
     {'uint16': (0.0, 4095.0)}
@@ -252,12 +253,12 @@ def learn_ranges(pictures: Iterable[Extremes], least: int = 2) -> dict[str, Rang
     seen: dict[str, list[Range]] = {}
     for kind, low, high in pictures:
         seen.setdefault(kind, []).append((low, high))
-    return {kind: _range_of_set(kind, ends) for kind, ends in seen.items() if len(ends) >= least}
+    return {kind: _range_of_set(kind, ends, slides) for kind, ends in seen.items() if slides or len(ends) > 1}
 
 
-def _range_of_set(kind: str, ends: list[Range]) -> Range:
+def _range_of_set(kind: str, ends: list[Range], slides: bool) -> Range:
     lows, highs = np.sort(np.array(ends, np.float64), axis=0).T
-    few = max(len(ends) // _ODD_ONE_IN, len(ends) >= _LEAST_SET)
+    few = 0 if slides else max(len(ends) // _ODD_ONE_IN, len(ends) >= _LEAST_SET)
     near = _before_gaps(lows, highs, few, _ODD_GAP, _least_span(kind))
     far = _before_gaps(lows, highs, (len(ends) + 1) // 4, _VAST_GAP, _least_span(kind))
     low, high = max(near[0], far[0]), min(near[1], far[1])
