@@ -79,6 +79,18 @@ def test_an_edited_or_moved_picture_is_the_same_one(tmp_path):
     assert not any(str(tmp_path).encode() in content for content in files().values())
 
 
+def test_a_map_of_unknown_origin_is_set_aside():
+    run(picture("a/x.png"))
+    first = Path("out/x.labels.tiff").read_bytes()
+    for name in (RECORD_FILE, "areas.csv"):
+        Path("out", name).unlink()
+    run(picture("y.png", seed=1))
+    for _ in range(2):
+        run(picture("b/x.png", seed=2))
+    assert Path("out/x-earlier-1.labels.tiff").read_bytes() == first
+    assert [path.name for path in files("*earlier*.mottle")] == ["x-earlier-1.textures.mottle"]
+
+
 def test_added_pictures_may_shift_numbered_stems():
     for seed in (2, 1, 0):
         picture(f"in/{seed}/he/scan.png", seed)

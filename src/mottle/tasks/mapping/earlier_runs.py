@@ -4,7 +4,7 @@ import json
 import os
 from contextlib import suppress
 from hashlib import sha256
-from itertools import chain
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,7 @@ class EarlierRuns:
         self._folder = folder
         self._sources = dict(zip(stems_of(sources), sources, strict=True))
         self._origins = origins
+        self._doubtful: list[str] = []
         self._record = Record.read(folder) or Record()
         with explained(folder):
             names = sorted(path.name for path in folder.iterdir()) if folder.is_dir() else []
@@ -44,8 +45,15 @@ class EarlierRuns:
             listed_as = self._claim(earlier, source, origin)
             self._record.maps[stem] = MapEntry(origin, sorted({text_digest(source.name), *listed_as}))
 
-    def save_record(self) -> None:
-        """Note whose the run's files are, before it writes any."""
+    def begin(self) -> None:
+        """Note whose the run's files are, before it writes any. Maps that may be other pictures' are renamed."""
+        for stem in self._doubtful:
+            numbered = (f"{stem}-earlier-{number}" for number in count(1))
+            aside = next(each for each in numbered if not any(map(os.path.lexists, self._files(each))))
+            for old, new in zip(self._files(stem), self._files(aside), strict=True):
+                with explained(new), suppress(FileNotFoundError):
+                    old.rename(new)
+            self._mapped[self._mapped.index(stem)] = aside
         self._record.save(self._folder)
 
     def save_model(self, model: Model) -> None:
@@ -72,11 +80,15 @@ class EarlierRuns:
             with explained(own := self._own_model(stem)):
                 if (digests := _digests_of(own)) and digest not in digests:
                     own.unlink()
-        self.save_record()
+        self._record.save(self._folder)
         others = (MapFiles.of(self._folder, stem).labels for stem in self._mapped if stem not in stems)
         return [
             path.name for path in others if is_own_picture(path) and _description(path).get("model") != digest
         ]
+
+    def _files(self, stem: str) -> list[Path]:
+        """The labels, and all else that a map may have."""
+        return [*MapFiles.of(self._folder, stem), features_path(self._folder, stem), self._own_model(stem)]
 
     def _own_model(self, stem: str) -> Path:
         return self._folder / f"{stem}.{MODEL_FILE}"
@@ -90,8 +102,8 @@ class EarlierRuns:
 
     def _claim(self, stem: str, source: Source, origin: Origin) -> list[str]:
         """Refuse a stem that is another picture's. Returns the digests of the paths that its areas may have."""
-        files = [*MapFiles.of(self._folder, stem), features_path(self._folder, stem)]
-        taken = next((path for path in files if path.exists()), None)
+        files = self._files(stem)
+        taken = next((path for path in files[:-1] if path.exists()), None)
         if entry := self._record.maps.get(stem):
             # Numbered stems shift as pictures are added. One that this run maps again loses nothing by that.
             if any(map(entry.origin.is_same_picture, chain([origin], self._origins if taken else ()))):
@@ -100,13 +112,16 @@ class EarlierRuns:
         else:
             owners = [path for path in self._listed if _could_be_written_as(path, stem)]
             own = [path for path in owners if self._leads_to(path, source)]
-            if (own if owners else self._is_unlisted_yet(files[0])) and _has_size_of(files[0], source):
+            if (own or not owners) and _has_size_of(files[0], source):
+                # Earlier releases dropped a map's areas, and with them its path, when they mapped another picture.
+                if not own and stem in self._mapped and self._predates_areas(files[0]):
+                    self._doubtful.append(stem)
                 return list(map(text_digest, own))
         if taken:
-            owner = f"another picture, {owners[0]}" if owners else "a picture that may be another"
+            owner = f"another picture, {owners[0]}" if owners else "another picture"
             raise OutputError(
                 f"{taken} belongs to {owner}, and the map of {source.name} would replace it: "
-                f"choose another folder, rename the picture, or delete the files {stem}.* there first"
+                f"choose another folder, rename the picture, or delete that map's files first"
             )
         return []
 
@@ -117,10 +132,10 @@ class EarlierRuns:
         starts = (Path(), *self._folder.absolute().parents)
         return os.path.realpath(source.content) in {os.path.realpath(start / path) for start in starts}
 
-    def _is_unlisted_yet(self, labels: Path) -> bool:
-        """Whether a map comes from a run that stopped before it saved its areas."""
+    def _predates_areas(self, labels: Path) -> bool:
+        """False for a map of a run that stopped before it saved its areas, which is now being resumed."""
         areas = self._folder / AREAS_FILE
-        return not (labels.exists() and areas.exists()) or labels.stat().st_mtime > areas.stat().st_mtime
+        return is_own_picture(labels) and areas.exists() and labels.stat().st_mtime <= areas.stat().st_mtime
 
 
 def _digests_of(file: Path) -> set[str]:

@@ -198,7 +198,7 @@ def _output_folder(
     with locked(folder):
         earlier = EarlierRuns(folder, sources, origins)  # Again, as another run may have gone first.
         remove_leftovers(folder)
-        earlier.save_record()
+        earlier.begin()
         yield earlier
 
 
