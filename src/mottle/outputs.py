@@ -29,7 +29,7 @@ MARK = "mottle"
 """The Software tag of mottle's pictures, and the metadata key of its Parquet files."""
 
 FOLDER_MARK = ".mottle-output"
-"""An empty file that keeps a search of a higher folder out of one that mottle filled."""
+"""An empty file that keeps a search of a higher folder out of its own. Earlier releases put it in theirs."""
 
 GEOJSON_START = b'{"type":"FeatureCollection","generator":"mottle",'
 """How mottle's GeoJSON begins. QuPath drops the mark on export, so annotations edited there are safe."""
@@ -185,14 +185,6 @@ def locked(folder: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
-
-
-def make_output_folder(folder: Path) -> None:
-    """Make a folder for mottle to fill, and mark it as that unless it already holds something."""
-    with explained(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-        if not any(folder.iterdir()):
-            (folder / FOLDER_MARK).touch()
 
 
 def save_picture(path: AnyPath, array: "Array", jpeg_description: str | None = None) -> None:

@@ -17,6 +17,7 @@ from mottle.images.formats import (
     ZARR_MARKS,
     identify,
 )
+from mottle.images.provenance import leave_out_copies
 from mottle.images.sources import Skipped
 from mottle.outputs import FOLDER_MARK, is_own_picture
 
@@ -114,6 +115,7 @@ def list_folder(root: Path, *, slides: bool = False, depth: int | None = None) -
                 parts = (*folder.parts, entry.name)
                 enqueue(Folder(folder.path / entry.name, parts, parts))
     listing.folders.sort(key=lambda each: [natural_key(part) for part in each.parts])
+    leave_out_copies(listing)
     return listing
 
 

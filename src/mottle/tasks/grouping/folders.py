@@ -11,7 +11,7 @@ from mottle.arrays import Integers
 from mottle.errors import DataError
 from mottle.images.provenance import GROUP_FOLDER, Record, file_digest, text_digest
 from mottle.images.sources import Source
-from mottle.outputs import copy_new, explained, locked, make_output_folder, remove_leftovers
+from mottle.outputs import copy_new, explained, locked, remove_leftovers
 from mottle.progress import Progress, counted, log
 
 
@@ -20,7 +20,6 @@ def sort_into(folder: Path, sources: Sequence[Source], groups: Integers, *, link
     files = [source.content for source in sources if isinstance(source.content, Path)]
     if len(files) < len(sources):
         raise DataError("arrays have no files to copy or link: group files, or save the arrays yourself")
-    make_output_folder(folder)
     with locked(folder):
         with explained(folder):
             for each in filter(os.path.isdir, [folder, *folder.iterdir()]):  # Groups may have been renamed.

@@ -19,7 +19,7 @@ from mottle.images.slides import collect_slides
 from mottle.images.slides.scales import SAME_SCALE
 from mottle.images.sources import Source
 from mottle.limits import CELL_SIDE, MAP_LABELS
-from mottle.outputs import check_output, locked, make_output_folder, remove_leftovers
+from mottle.outputs import check_output, locked, remove_leftovers
 from mottle.parallel import Pool, cores, serial_blas
 from mottle.tasks.mapping.cell_store import check_store, features_path, remove_unfinished_stores
 from mottle.tasks.mapping.earlier_runs import EarlierRuns
@@ -194,7 +194,6 @@ def _output_folder(
         check_store(features_path(folder, stem))
     origins = [Origin.of(source, folder) for source in sources]
     EarlierRuns(folder, sources, origins)
-    make_output_folder(folder)
     with locked(folder):
         earlier = EarlierRuns(folder, sources, origins)  # Again, as another run may have gone first.
         remove_leftovers(folder)
