@@ -168,6 +168,14 @@ def test_a_row_of_several_classes_is_named(make):
     assert len(collect(root / "m.csv").sources) == 3
 
 
+def test_a_slip_in_a_class_column_costs_only_its_row(make):
+    root = make(*(f"{number}.png" for number in range(6)))
+    cells = ["1,0,0", "0,1,0", "0,0,1", "0,0,1e0", "0,0,TRUE", "1,0,n/a"]
+    (root / "m.csv").write_text("id,a,b,c\n" + "\n".join(f"{n},{text}" for n, text in enumerate(cells)))
+    data = collect_labelled(root / "m.csv")
+    assert labels(data) == list("abccc") and "'n/a' for the class 'c'" in data.skipped[0].reason
+
+
 def test_folders_that_a_manifest_contradicts_are_not_taken_for_classes(make):
     root = make(*(f"{part}/{part}{number}.png" for part in "xy" for number in range(2)))
     (root / "m.csv").write_text("id,label\nx0,a\nx1,b\ny0,a\ny1,b")

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from io import StringIO
 from itertools import islice
 from pathlib import Path
@@ -47,7 +48,7 @@ _SIZE = ("width", "height")
 _DELIMITERS = ",;\t|"
 _TITLE_ROWS = 50
 _PATH_WORD = re.compile("path|file|image|picture|photo|img|fname|id")
-_FLAGS = {"0": False, "0.0": False, "false": False, "": False, "1": True, "1.0": True, "true": True}
+_SLIP_SHARE = 0.2
 _PUNCTUATION = re.compile(r"[\W_]")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
@@ -149,30 +150,40 @@ def read_manifest(path: Path, *, exact: bool = False) -> Manifest:
         except DataError as error:
             row.fault = f"{row.origin} {error}"
         if class_columns:
-            marked = [
-                header[column].strip() for column in class_columns if _FLAGS[cells[column].strip().lower()]
-            ]
-            row.label = marked[0] if len(marked) == 1 else None
-            if len(marked) > 1:
-                row.label_fault = f"{row.origin} marks several classes ({', '.join(marked)}): mark one"
+            _label_by_columns(row, {header[column].strip(): cells[column] for column in class_columns})
         rows.append(row)
     return Manifest(rows, header, columns, class_columns)
 
 
 def _class_columns(records: list[list[str]], header: list[str], columns: dict[str, int]) -> list[int]:
-    """Without a label column, the two or more unknown columns that hold only 0 and 1."""
-    unknown = (
-        []
-        if "label" in columns
-        else [n for n, name in enumerate(header) if name.strip() and n not in columns.values()]
-    )
-    flags = [
-        column
-        for column in unknown
-        if all(cells[column].strip().lower() in _FLAGS for cells in records)
-        and any(cells[column] for cells in records)
-    ]
-    return flags if len(flags) > 1 else []
+    """Without a label column, the two or more unknown columns that hold 0 and 1, but for a few slips."""
+    if "label" in columns:
+        return []
+    found = []
+    for column, heading in enumerate(header):
+        if heading.strip() and column not in columns.values():
+            flags = [_flag(cells[column]) for cells in records if cells[column].strip()]
+            if flags and flags.count(None) <= _SLIP_SHARE * len(flags):
+                found.append(column)
+    return found if len(found) > 1 else []
+
+
+def _label_by_columns(row: Row, cells: dict[str, str]) -> None:
+    marked = [name for name, text in cells.items() if _flag(text)]
+    if odd := [name for name, text in cells.items() if _flag(text) is None]:
+        row.label_fault = f"{row.origin} has {cells[odd[0]]!r} for the class {odd[0]!r}: give 0 or 1"
+    elif len(marked) > 1:
+        row.label_fault = f"{row.origin} marks several classes ({', '.join(marked)}): mark one"
+    elif marked:
+        row.label = marked[0]
+
+
+@lru_cache(maxsize=64)
+def _flag(text: str) -> bool | None:
+    """None for anything but 0, 1, false, true or a blank."""
+    with suppress(ValueError):
+        return {0.0: False, 1.0: True}.get(float(text.replace(",", ".")))
+    return {"": False, "false": False, "true": True}.get(text.strip().lower())
 
 
 def _reader(text: str, delimiter: str, *, strict: bool = False) -> Iterator[list[str]]:
