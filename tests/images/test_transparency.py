@@ -58,17 +58,22 @@ def test_a_white_letter_is_shown_over_black(tmp_path, name):
     assert np.abs(read(tmp_path / name) - LETTER[..., None]).max() <= 3
 
 
-@pytest.mark.parametrize("color", [0, 128, 235, 245, 255, (255, 0, 0), (255, 255, 245)])
+@pytest.mark.parametrize("color", [0, 128, 200, 235, 245, 255, (255, 0, 0), (255, 255, 0), (255, 255, 245)])
 @pytest.mark.parametrize("opaque", [1, 100, 255])
 @pytest.mark.parametrize("scale", [np.uint8(1), np.uint16(257), 1 / 255])
 def test_a_drawing_of_any_color_shows(color, opaque, scale):
     pixels = read(drawing(color, LETTER // 255 * opaque) * scale) / scale
-    assert np.abs(pixels[5, 7] - pixels[0, 0]).max() > 15
+    assert np.abs(pixels[5, 7] - pixels[0, 0]).max() > 31
 
 
 def test_colors_under_alpha_that_is_all_zero_are_shown():
     assert (read(np.dstack([LETTER] * 3 + [LETTER * 0])) == LETTER[..., None]).all()
     assert (read(drawing(0, LETTER * 0)) == 255).all()
+
+
+def test_a_pale_photograph_stays_over_white():
+    pixels = drawing(np.random.default_rng(0).integers(225, 256, (*LETTER.shape, 3)))
+    assert (read(pixels) == np.where(LETTER[..., None], pixels[..., :3], 255)).all()
 
 
 def test_a_picture_that_shows_over_white_stays_there(tmp_path):

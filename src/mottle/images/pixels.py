@@ -10,7 +10,12 @@ from mottle.errors import PictureError
 
 ORIENTATION_TAG = 274
 
-_PALE = 15 / 16
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+_FAINT = 7 / 8
+"""The share of white above which a drawing shows too little on it."""
+
+_UNSEEN = 1 / 16
+"""The share of white by which values may differ and pass for one colour."""
 
 
 class Decoded(NamedTuple):
@@ -101,8 +106,8 @@ def composited(
 ) -> Array:
     """Lay (h, w, channels) colour with (h, w, 1) alpha over white.
 
-    A ``whole`` picture that would then be blank has its alpha stretched to opaque, and if that shows nothing
-    either, is laid over black. Tiles never are, since those of one picture must agree.
+    A ``whole`` picture that would then be blank, or a faint drawing in one ink, has its alpha stretched to
+    opaque, and if it is still faint, is laid over black. Tiles never are, since those of one picture must agree.
 
     >>> letter = np.full((1, 3, 1), 255, np.uint8), np.array([[[0], [255], [0]]], np.uint8)
     >>> composited(*letter).ravel().tolist(), composited(*letter, whole=True).ravel().tolist()
@@ -122,22 +127,29 @@ def composited(
         return _as_type(np.minimum(ink + ground * (1 - opacity), white), color)
 
     shown = over(white, white)
-    if not whole or not looks_blank(shown, white):
+    if not whole or not looks_faint(shown, white):
         return shown
     opaque = min(float(alpha.max()), white)
     is_one_color = (color == color[0, 0]).all()
     if opaque <= 0:  # Alpha was never filled in.
         return shown if is_one_color else color
-    if not looks_blank(stretched := over(white, opaque), white):
+    ink_spread = np.ptp(_as_float(color[alpha[..., 0] >= opaque]), axis=0).max()
+    is_blank = shown.min() >= (1 - _UNSEEN) * white
+    if not is_blank and ink_spread > _UNSEEN * white:  # A pale photograph.
+        return shown
+    if not looks_faint(stretched := over(white, opaque), white):
         return stretched
-    # A picture of several pale colours that is nowhere clear is no drawing, but simply pale.
     is_drawing = alpha.min() <= 0 or is_one_color or shown.min() == white
-    return over(0.0, opaque) if is_drawing and alpha.min() < _PALE * opaque else shown
+    return over(0.0, opaque) if is_drawing and alpha.min() < (1 - _UNSEEN) * opaque else shown
 
 
-def looks_blank(pixels: Array, white: float) -> bool:
-    """Whether every value is nearly white."""
-    return bool(pixels.min() >= _PALE * white)
+def looks_faint(pixels: Array, white: float) -> bool:
+    """Whether a grey or RGB picture is pale throughout, by its BT.601 luma."""
+    for part in (pixels[::8, ::8], pixels):  # A sample settles most pictures.
+        luma = part @ _LUMA if part.shape[2:] == (3,) else part
+        if luma.min() < _FAINT * white:
+            return False
+    return True
 
 
 def from_ycbcr(samples: Array) -> Array:

@@ -14,7 +14,7 @@ from mottle.arrays import Array
 from mottle.errors import PictureError
 from mottle.images.faults import CUT_SHORT
 from mottle.images.jpeg import JPEG_END, was_padded
-from mottle.images.pixels import ORIENTATION_TAG, looks_blank, plain, white_of
+from mottle.images.pixels import ORIENTATION_TAG, looks_faint, plain, white_of
 from mottle.images.slides.levels import Level, Pyramid
 from mottle.images.slides.scales import is_scanned, tiff_scale
 from mottle.images.slides.vendors import open_vendor
@@ -53,7 +53,7 @@ def open_tiff(path: Path) -> Pyramid | None:
         for page in pages:
             page.highest = peak
         pixel, value_range = pages[0].show(np.zeros((1, 1, first.samplesperpixel), first.dtype))
-        if has_alpha(first) and not tiff.is_svs and pages[0].is_blank():
+        if has_alpha(first) and not tiff.is_svs and pages[0].is_faint():
             return None
         # A microscope's camera writes strips, and what it shows need not lie on glass.
         is_slide = tiff.is_svs or (is_scanned(scale, pixel) and (first.is_tiled or len(pages) > 1))
@@ -167,8 +167,8 @@ class _Page:
                 continue
         return highest
 
-    def is_blank(self) -> bool:
-        """Whether a page that is small enough to be a drawing shows nothing over white."""
+    def is_faint(self) -> bool:
+        """Whether a page that is small enough to be a drawing shows little over white."""
         if self.shape[0] * self.shape[1] > _DRAWING_PIXELS:
             return False
         (height, width), (down, across) = self.shape, self.tile_shape
@@ -179,7 +179,7 @@ class _Page:
                 )
             except Exception:  # Reading the tile will report it.
                 return False
-            if not looks_blank(pixels, white_of(pixels, value_range)):
+            if not looks_faint(pixels, white_of(pixels, value_range)):
                 return False
         return True
 
