@@ -10,7 +10,7 @@ from mottle.errors import OptionError, OutputError
 from mottle.tasks.mapping import pieces, streaming, workbook
 from mottle.tasks.mapping.model import encoded_grid
 from tests.mapping.mosaics import mosaic, tiled
-from tests.pictures import KINDS, textures
+from tests.pictures import KINDS, texture, textures
 from tests.slides import GLASS, on_glass, stained, write_svs
 
 
@@ -222,3 +222,11 @@ def test_folding_the_scalings_into_the_weights_changes_no_label(features):
     usable = np.ones((20, 20), bool)
     expected = model.segmenter.label(encoded_grid(model.encoder, grid), usable)
     np.testing.assert_array_equal(model.label(grid, usable), expected)
+
+
+def test_one_fill_value_does_not_flatten_a_map():
+    halves = np.hstack([texture(kind, 0, (384, 192)) for kind in ("blobs", "stripes")])
+    pixels = ((halves + np.random.default_rng(0).random(halves.shape)) / 256).astype(np.float32)
+    pixels[0, 0] = -3.4e38
+    result = mottle.texture_map(pixels, k=2)
+    assert result.pixels_of(1) == pytest.approx(pixels.size / 2, rel=0.1)

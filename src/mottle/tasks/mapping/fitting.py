@@ -8,10 +8,11 @@ import numpy as np
 
 from mottle.arrays import Array, Mask
 from mottle.errors import DataError, OptionError, PictureError
-from mottle.features.depth import learn_ranges, unwidened
+from mottle.features.depth import extremes, learn_ranges, unwidened
 from mottle.features.encoder import Encoder
 from mottle.features.recipe import Recipe
 from mottle.features.tiles import Lattice, margin_of, pinned
+from mottle.images.slides import Slide
 from mottle.learning.segmenting import Segmenter
 from mottle.learning.stages import SEED
 from mottle.limits import CELL_VALUES
@@ -117,16 +118,12 @@ def _settled(
     some = pieces[:: -(-len(pieces) // _PINNING_PATCHES)]
     read = pool.map(partial(_corner, 2 * margin_of(recipe.blocks) + 1), some)
     seen = [(piece.slide, pixels) for piece, pixels in zip(some, read, strict=True) if pixels is not None]
-    deep = [pixels for slide, pixels in seen if pixels.dtype != np.uint8 and slide.value_range is None]
-    # The slides are the whole set here, so even one patch may set the range.
-    learnt = learn_ranges(
-        2
-        * [
-            (pixels.dtype.name, float(pixels.min()), float(pixels.max()))
-            for pixels in deep
-            if unwidened(pixels) is None
-        ]
-    )
+    deep: dict[Slide, list[Array]] = {}
+    for slide, pixels in seen:
+        if pixels.dtype != np.uint8 and slide.value_range is None and unwidened(pixels) is None:
+            deep.setdefault(slide, []).append(pixels)
+    # The slides are the whole set here, so even one may set the range. A slide's patches have one shape.
+    learnt = learn_ranges((extremes(np.concatenate(patches)) for patches in deep.values()), slides=True)
     recipe = replace(recipe, depth=replace(recipe.depth, learnt=learnt))
     lit = {
         slide: each for slide, each in lightings_of(subjects, recipe, pool).items() if isinstance(each, dict)
