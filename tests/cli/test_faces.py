@@ -86,3 +86,11 @@ def test_a_face_under_a_second_name_is_noticed(mottle):
         "'Anne' seems to have the face of 'Ann'"
         in mottle("faces enroll g.mottle photos/IMG_1.png --cropped --name Anne").err
     )
+
+
+def test_twelve_bits_in_sixteen_keep_their_levels(mottle):
+    mottle("faces enroll g.mottle --cropped --name Ann", save(Path("a.png"), FACES[0]))
+    (row,) = mottle(
+        "faces identify g.mottle --cropped", save(Path("b.png"), FACES[0].astype(np.uint16) * 4)
+    ).rows
+    assert row["name"] == "Ann" and float(row["distance"]) < 0.05

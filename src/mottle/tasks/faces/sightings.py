@@ -12,7 +12,7 @@ from mottle.arrays import Array, Floats
 from mottle.descriptors.pixels import to_grey
 from mottle.descriptors.spaces import as_bytes
 from mottle.errors import PictureError
-from mottle.features.depth import Depth
+from mottle.features.depth import Depth, extremes, learn_ranges
 from mottle.features.extraction import chunked
 from mottle.images.decode import read_picture
 from mottle.images.sources import Collection, Skipped, Source
@@ -81,7 +81,12 @@ class Looking:
 
     def at(self, source: Source) -> Sighting:
         picture = read_picture(source, least_side=_DECODED_SIDE)
-        pixels = as_bytes(self.depth.scaled(picture))
+        scaled = self.depth.scaled(picture)
+        if self.depth.is_doubtful(
+            picture, scaled
+        ):  # Brightness says nothing of who it is, but lost levels do.
+            scaled = Depth(learnt=learn_ranges([extremes(picture.pixels)], slides=True)).scaled(picture)
+        pixels = as_bytes(scaled)
         grey = pixels if pixels.ndim == 2 else to_grey(pixels)
         height, width = grey.shape
         if min(height, width) < LEAST_SIDE:
