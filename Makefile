@@ -7,7 +7,7 @@ INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check $(PIN
 OPENCV = $(shell $(BIN)/python -c 'from importlib.metadata import version; print(version("opencv-python-headless"))')
 KERNEL_TESTS := tests/descriptors tests/learning tests/compat tests/features tests/test_damaged_models.py
 
-.PHONY: demo test test-bounds test-install lint benchmark
+.PHONY: demo test test-bounds test-install test-lowest lint benchmark
 
 demo: $(VENV)/.plain
 	$(BIN)/mottle demo
@@ -21,6 +21,9 @@ test-bounds: $(VENV)/.contrib
 
 test-install:
 	.ci/install wheel git newest
+
+test-lowest:
+	.ci/install lowest
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

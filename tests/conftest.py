@@ -41,6 +41,13 @@ def pytest_make_collect_report(collector):
 
 
 @pytest.fixture(scope="session")
+def opencv_contrib():
+    """For tests that compare with OpenCV's recognisers, cascades or HOG, which the plain wheel lacks."""
+    if not hasattr(pytest.importorskip("cv2"), "face"):
+        pytest.skip("needs OpenCV's contrib wheel")
+
+
+@pytest.fixture(scope="session")
 def shared():
     """The public data sets, which lie beside the checkout and never in it."""
     folder = Path(__file__).resolve().parents[2] / "shared" / "data"

@@ -44,7 +44,7 @@ def test_evaluate_reports_rank_1_the_roc_curve_and_the_mistakes(mottle):
     assert "ROC curve" in Path("r.html").read_text()
 
 
-def test_an_opencv_model_becomes_a_gallery(mottle):
+def test_an_opencv_model_becomes_a_gallery(mottle, opencv_contrib):
     recogniser = cv2.face.LBPHFaceRecognizer_create()
     recogniser.train(FACES, np.array([7, 8, 9, 9]))
     recogniser.setLabelInfo(7, "Ann")

@@ -24,9 +24,7 @@ AWKWARD = [
 
 
 @pytest.fixture(scope="module")
-def peer():
-    if not hasattr(cv2, "face"):
-        pytest.skip("needs OpenCV's contrib wheel")
+def peer(opencv_contrib):
     return cv2.face.LBPHFaceRecognizer_create
 
 

@@ -72,7 +72,13 @@ def test_any_argument_gives_finite_values_or_a_mottle_error(function):
         assert outcomes[0] and not all(outcomes), option
 
 
-@every_function
+def having(kinds):
+    """The functions with an option whose default is of some types."""
+    some = [each for each in FUNCTIONS if any(isinstance(value, kinds) for value in defaults(each).values())]
+    return pytest.mark.parametrize("function", some, ids=lambda function: function.__name__)
+
+
+@having(int | float | str)
 def test_whole_floats_and_numpy_scalars_are_as_good_as_ints(function):
     expected = function(IMAGE)
     for option, default in defaults(function).items():
@@ -86,7 +92,7 @@ def test_whole_floats_and_numpy_scalars_are_as_good_as_ints(function):
             np.testing.assert_equal(function(IMAGE, **{option: kind(default)}), expected)
 
 
-@every_function
+@having(int | float)
 def test_text_is_not_taken_for_a_switch_or_number(function):
     for option, default in defaults(function).items():
         if isinstance(default, int | float):

@@ -24,7 +24,7 @@ GREY = COLOUR[..., 1].copy()
         (12, 8, 16, 4, True, True),
     ],
 )
-def test_gives_opencvs_values(image, bins, cell, block, stride, signed, gamma):
+def test_gives_opencvs_values(opencv_contrib, image, bins, cell, block, stride, signed, gamma):
     sizes = (image.shape[1::-1], (block, block), (stride, stride), (cell, cell))
     peer = cv2.HOGDescriptor(*sizes, bins, 1, -1, 0, 0.2, gamma, 64, signed).compute(image)
     ours = hog(image, bins=bins, cell=cell, block=block, stride=stride, signed=signed, gamma=gamma)
@@ -110,7 +110,7 @@ def test_a_picture_must_hold_a_block():
         hog(GREY[:15])
 
 
-def test_ties_between_channels_fall_as_in_opencv():
+def test_ties_between_channels_fall_as_in_opencv(opencv_contrib):
     image = np.random.default_rng(0).integers(0, 3, (15, 15, 3), np.uint8) * np.uint8(100)
     peer = cv2.HOGDescriptor((15, 15), (10, 10), (5, 5), (5, 5), 9, 1, -1, 0, 0.2, False)
     assert_allclose(hog(image, cell=5), peer.compute(image), atol=1e-3)

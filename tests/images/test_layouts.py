@@ -7,7 +7,7 @@ import zipfile
 import cv2
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, reject
 from hypothesis import strategies as st
 from PIL import Image
 
@@ -423,7 +423,7 @@ def test_any_tree_is_read_without_mixing_its_parts_or_is_explained(tmp_path_fact
         data = collect_labelled(root, flat=flat)
     except DataError as error:
         assert "give " in str(error)
-        return
+        reject()  # Hypothesis draws another, and fails if none is read.
     for source in data.sources:
         assert source.label in (*source.content.parts[:-1], source.content.stem)
     assert not {source.name for source in data.sources} & {
