@@ -21,14 +21,15 @@ needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 class PerThreadLibrary(threading.local):
     """Stands in for MKL, or for OpenBLAS on OpenMP."""
 
-    num_threads = USERS
+    num_threads, threading_layer = USERS, "openmp"
 
     def set_num_threads(self, threads):
         self.num_threads = threads
 
 
 def settings(_=None):
-    return {library.num_threads for libraries in blas._libraries() for library in libraries}
+    libraries = [library for some in blas._libraries() for library in some]
+    return {library.num_threads for library in libraries if library.threading_layer != "disabled"}
 
 
 @pytest.fixture(autouse=True)

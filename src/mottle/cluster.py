@@ -156,14 +156,16 @@ class _Watchdog:
 
 @contextmanager
 def _without_tracebacks() -> Iterator[None]:
-    """The client logs one for each try at a lost scheduler, which would bury the error."""
+    """Dask logs one for each try at a lost scheduler or a lost result, which would bury the error."""
 
     def is_plain(record: logging.LogRecord) -> bool:
         return not record.exc_info
 
-    logger = logging.getLogger("distributed.client")
-    logger.addFilter(is_plain)
+    loggers = [logging.getLogger(name) for name in ("distributed.client", "tornado.application")]
+    for logger in loggers:
+        logger.addFilter(is_plain)
     try:
         yield
     finally:
-        logger.removeFilter(is_plain)
+        for logger in loggers:
+            logger.removeFilter(is_plain)

@@ -117,6 +117,20 @@ def test_a_map_resumes_after_ctrl_c_and_after_a_kill(mottle, large):
     )
 
 
+def test_the_loss_of_every_worker_is_named_without_a_traceback(tmp_path, large, monkeypatch):
+    with cluster(tmp_path / "cluster") as (address, _, workers):
+        monkeypatch.setenv("DASK_DISTRIBUTED__SCHEDULER__NO_WORKERS_TIMEOUT", "1s")
+        process = start_map(
+            large, tmp_path / "out", "--scheduler", address, streams={"stderr": subprocess.PIPE}
+        )
+        for worker in workers:
+            worker.kill()
+        messages = process.communicate(timeout=60)[1].decode()
+    assert process.returncode == 1
+    assert "has had no worker for 1s" in messages
+    assert "Traceback" not in messages
+
+
 def test_a_lost_scheduler_is_named_without_a_traceback(tmp_path, large):
     with cluster(tmp_path / "cluster") as (address, client, _):
         scheduler = client.run_on_scheduler(os.getpid)

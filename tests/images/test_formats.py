@@ -17,6 +17,8 @@ BEYOND_THE_PEERS = (
     "rgb32bf testorig12 cmyk-3c-16b cmyk-3c-32b cmyk-4c-8b int8 int16_zstd minisblack-1c-i8b "
     "minisblack-2c random-fp16.tiff seq-4c-16b seq-4c-8b-rgba-509 rainbow with-alpha"
 )
+if cv2.__version__.startswith("4."):  # It reads no unsigned integers of 32 or 64 bits.
+    BEYOND_THE_PEERS += " gradient-1c-32b.tiff gradient-1c-64b.tiff gradient-3c-32b.tiff gradient-3c-64b.tiff"
 
 
 def pixels_of(path):
