@@ -46,12 +46,9 @@ def listed():
         return [row["path"] for row in csv.DictReader(stream) if row["label"] == "1"]
 
 
-@pytest.mark.parametrize("recorded", [True, False])
 @pytest.mark.parametrize("other", ["b/scan.png", "a/scan.tif", "a/SCAN.png"])
-def test_another_picture_of_the_same_stem_is_refused_before_any_change(other, recorded):
+def test_another_picture_of_the_same_stem_is_refused_before_any_change(other):
     run(picture("a/scan.png"), save_features=True)
-    if not recorded:
-        Path("out", RECORD_FILE).unlink()
     before = files()
     with pytest.raises(OutputError, match=r"belongs to another picture, a.scan\.png"):
         run(picture(other, seed=1), save_features=True)
@@ -60,14 +57,33 @@ def test_another_picture_of_the_same_stem_is_refused_before_any_change(other, re
     assert listed() == [str(Path("a/scan.png").absolute())]
 
 
-def test_equal_paths_from_two_working_folders_and_other_arrays_are_refused(monkeypatch):
+def test_equal_paths_from_two_working_folders_are_refused(monkeypatch):
     picture("a/scan.png"), picture("b/scan.png", seed=1)
     monkeypatch.chdir("a")
-    run(["scan.png", mosaic(side=64)], "../out")
+    run("scan.png", "../out")
     monkeypatch.chdir("../b")
-    for other in ("scan.png", mosaic(side=64, seed=1)):
-        with pytest.raises(OutputError, match="another picture"):
-            run(other, "../out")
+    with pytest.raises(OutputError, match="another picture"):
+        run("scan.png", "../out")
+
+
+def test_another_array_takes_the_stem_and_the_earlier_map_is_kept():
+    maps = [run(mosaic(side=64, seed=seed)).pictures[0].labels_tiff.read_bytes() for seed in (0, 1, 2, 2)]
+    stem = listed()[-1].lstrip("#")
+    assert listed() == [f"{stem}-earlier-1", f"{stem}-earlier-2", f"#{stem}"]
+    assert [Path("out", f"{name.lstrip('#')}.labels.tiff").read_bytes() for name in listed()] == maps[:3]
+    assert len(files("*-earlier-?.textures.mottle")) == 2
+
+
+@pytest.mark.parametrize("other", ["b/scan.png", "a/scan.tif", "a/SCAN.png"])
+def test_without_a_record_only_a_listed_picture_replaces_its_map(other):
+    run(picture("a/scan.png"))
+    Path("out", RECORD_FILE).unlink()
+    first = run(same := Path("a/scan.png").absolute(), k=3).pictures[0].labels_tiff.read_bytes()
+    assert (listed(), files("*earlier*")) == ([str(same)], {})
+    Path("out", RECORD_FILE).unlink()
+    run(picture(other, seed=1))
+    assert Path("out/scan-earlier-1.labels.tiff").read_bytes() == first
+    assert listed() == [str(same), str(Path(other))]
 
 
 def test_an_edited_or_moved_picture_is_the_same_one(tmp_path):

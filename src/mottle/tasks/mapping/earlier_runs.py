@@ -14,6 +14,7 @@ from mottle.images.slides import open_slide
 from mottle.images.sources import Source
 from mottle.images.tables import read_csv, save_csv, unescape
 from mottle.outputs import check_output, explained, is_own_picture, replacing
+from mottle.progress import log
 from mottle.tasks.mapping.cell_store import features_path
 from mottle.tasks.mapping.export import AREAS_FILE, MODEL_FILE, MapFiles, model_digest
 from mottle.tasks.mapping.results import AREA_COLUMNS, TextureMap
@@ -30,30 +31,29 @@ class EarlierRuns:
         self._folder = folder
         self._sources = dict(zip(stems_of(sources), sources, strict=True))
         self._origins = origins
-        self._doubtful: list[str] = []
         self._record = Record.read(folder) or Record()
         with explained(folder):
             names = sorted(path.name for path in folder.iterdir()) if folder.is_dir() else []
             rows = list(read_csv(folder / AREAS_FILE))[1:] if (folder / AREAS_FILE).is_file() else []
         self._areas = [[unescape(cell) for cell in row] for row in rows]
-        self._listed = list(dict.fromkeys(row[0] for row in self._areas))
+        self._listed = {os.path.realpath(path): path for path in {row[0] for row in self._areas}}
         self._mapped = [name.removesuffix(_LABELS_ENDING) for name in names if name.endswith(_LABELS_ENDING)]
+        self._displaced: dict[str, Source] = {}
+        self._claimed: dict[str, MapEntry] = {}
         # Letter case is ignored even where the file system heeds it, since the folder may be copied to another.
         spellings = {stem.casefold(): stem for stem in [*self._record.maps, *self._mapped]}
         for (stem, source), origin in zip(self._sources.items(), origins, strict=True):
             earlier = stem if stem in self._record.maps else spellings.get(stem.casefold(), stem)
             listed_as = self._claim(earlier, source, origin)
-            self._record.maps[stem] = MapEntry(origin, sorted({text_digest(source.name), *listed_as}))
+            self._claimed[stem] = MapEntry(origin, sorted({text_digest(source.name), *listed_as}))
 
     def begin(self) -> None:
-        """Note whose the run's files are, before it writes any. Maps that may be other pictures' are renamed."""
-        for stem in self._doubtful:
-            numbered = (f"{stem}-earlier-{number}" for number in count(1))
-            aside = next(each for each in numbered if not any(map(os.path.lexists, self._files(each))))
-            for old, new in zip(self._files(stem), self._files(aside), strict=True):
-                with explained(new), suppress(FileNotFoundError):
-                    old.rename(new)
-            self._mapped[self._mapped.index(stem)] = aside
+        """Rename the maps that are in the way, and note whose the run's files are before it writes any."""
+        for stem, source in self._displaced.items():
+            self._set_aside(stem, source.name)
+        if self._displaced and self._areas:
+            save_csv(self._folder / AREAS_FILE, AREA_COLUMNS, self._areas)
+        self._record.maps |= self._claimed
         self._record.save(self._folder)
 
     def save_model(self, model: Model) -> None:
@@ -101,41 +101,40 @@ class EarlierRuns:
         return bool(description) and not files.uncertainty.exists() and not self._own_model(stem).exists()
 
     def _claim(self, stem: str, source: Source, origin: Origin) -> list[str]:
-        """Refuse a stem that is another picture's. Returns the digests of the paths that its areas may have."""
-        files = self._files(stem)
+        """Take a stem for a picture. Returns the digests of the paths under which the areas list it.
+
+        Another file's map is refused. One of another array, which has no name to change, or of an unknown picture
+        is displaced.
+        """
+        files, entry = self._files(stem), self._record.maps.get(stem)
         taken = next((path for path in files[:-1] if path.exists()), None)
-        if entry := self._record.maps.get(stem):
+        if entry:
             # Numbered stems shift as pictures are added. One that this run maps again loses nothing by that.
             if any(map(entry.origin.is_same_picture, chain([origin], self._origins if taken else ()))):
                 return entry.names
-            owners = [path for path in self._listed if text_digest(path) in entry.names]
-        else:
-            owners = [path for path in self._listed if _could_be_written_as(path, stem)]
-            own = [path for path in owners if self._leads_to(path, source)]
-            if (own or not owners) and _has_size_of(files[0], source):
-                # Earlier releases dropped a map's areas, and with them its path, when they mapped another picture.
-                if not own and stem in self._mapped and self._predates_areas(files[0]):
-                    self._doubtful.append(stem)
-                return list(map(text_digest, own))
-        if taken:
-            owner = f"another picture, {owners[0]}" if owners else "another picture"
-            raise OutputError(
-                f"{taken} belongs to {owner}, and the map of {source.name} would replace it: "
-                f"choose another folder, rename the picture, or delete that map's files first"
-            )
+            if taken and (origin.place or entry.origin.place):
+                owners = (f", {path}" for path in self._listed.values() if text_digest(path) in entry.names)
+                raise OutputError(
+                    f"{taken} belongs to another picture{next(owners, '')}, and the map of {source.name} would "
+                    "replace it: choose another folder, or move or delete that map's files first"
+                )
+        elif (path := self._listed.get(os.path.realpath(source.name))) and _has_size_of(files[0], source):
+            return [text_digest(path)]
+        if taken and (entry or is_own_picture(files[0])):
+            self._displaced[stem] = source
         return []
 
-    def _leads_to(self, path: str, source: Source) -> bool:
-        """Whether a path in the areas is a picture's, though the working folder may have changed."""
-        if path == source.name or not isinstance(source.content, Path):
-            return path == source.name
-        starts = (Path(), *self._folder.absolute().parents)
-        return os.path.realpath(source.content) in {os.path.realpath(start / path) for start in starts}
-
-    def _predates_areas(self, labels: Path) -> bool:
-        """False for a map of a run that stopped before it saved its areas, which is now being resumed."""
-        areas = self._folder / AREAS_FILE
-        return is_own_picture(labels) and areas.exists() and labels.stat().st_mtime <= areas.stat().st_mtime
+    def _set_aside(self, stem: str, name: str) -> None:
+        """Give a map a stem of its own, and its areas too if they have the ``name`` that the new map's will."""
+        numbered = (f"{stem}-earlier-{number}" for number in count(1))
+        aside = next(each for each in numbered if not any(map(os.path.lexists, self._files(each))))
+        for old, new in zip(self._files(stem), self._files(aside), strict=True):
+            with explained(new), suppress(FileNotFoundError):
+                old.rename(new)
+        self._mapped = [aside if each == stem else each for each in self._mapped]
+        self._areas = [[aside if path == name else path, *rest] for path, *rest in self._areas]
+        self._record.maps.pop(stem, None)
+        log.info("The earlier map %s is kept as %s.", self._folder / stem, aside)
 
 
 def _digests_of(file: Path) -> set[str]:
@@ -163,9 +162,3 @@ def _has_size_of(labels: Path, source: Source) -> bool:
         description = _description(labels)
         return (description["full_height"], description["full_width"]) == open_slide(source).full_shape
     return True
-
-
-def _could_be_written_as(path: str, stem: str) -> bool:
-    """Whether `stems_of` may have given a stem to a path."""
-    file = Path(path.lstrip("#"))
-    return stem == file.stem or f"-{file.stem}-{file.suffix[1:]}".rstrip("-") in f"-{stem}"
