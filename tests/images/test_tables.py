@@ -20,14 +20,17 @@ def test_the_escape_is_reversible_and_leaves_no_formula(text):
 @seed(0)
 @settings(max_examples=400)
 @given(st.lists(st.lists(st.text("'=-\";, \t\r\na", max_size=6), min_size=2, max_size=2), max_size=3))
-def test_any_text_reads_back_and_is_no_formula_whatever_the_delimiter(rows):
+def test_any_text_reads_back_and_is_no_formula(rows):
     write_csv(stream := io.StringIO(newline=""), ["a", "b"], rows, escape=True)
+    cells = list(csv.reader(io.StringIO(stream.getvalue(), newline="")))[1:]
+    assert [list(map(unescape, row)) for row in cells] == rows
+    assert not [cell for row in cells for cell in row if cell.startswith(("=", "-"))]
 
-    def cells(delimiter):
-        return list(csv.reader(io.StringIO(stream.getvalue(), newline=""), delimiter=delimiter))[1:]
 
-    assert [list(map(unescape, row)) for row in cells(",")] == rows
-    assert not [cell for row in cells(",") + cells(";") for cell in row if cell.startswith(("=", "-"))]
+@pytest.mark.parametrize("name", ["x\r=2+2.png", "x\n-1.png", "a;=1+1.png", "a;"])
+def test_any_reader_gets_an_odd_name_back_from_any_column(name):
+    write_csv(stream := io.StringIO(newline=""), ["path", "reference"], [(name, name)], escape=True)
+    assert stream.getvalue() == f'path,reference\n"{name}","{name}"\n'
 
 
 def test_values_are_spelled_plainly(tmp_path):

@@ -13,33 +13,24 @@ from mottle.outputs import AnyPath, Kind, replacing
 
 # Apostrophes before a formula are escaped too, which is what makes the escape reversible.
 _FORMULA = re.compile(r"'*(?![-+]\d+(\.\d+)?\Z)(\s*[-+=@]|[\t\r\n])")
-# A spreadsheet that splits at semicolons sees quotes only around the first column. In the others, a semicolon or a
-# line break starts a cell, which must begin with neither a formula nor a quote, such as the one that ends the text.
-_INNER_FORMULA = r"""(?='*([^\S\r\n]*[-+=@"]|\Z))"""
-_INNER_START = re.compile(rf"(?<=[;\r\n]){_INNER_FORMULA}")
-_INNER_APOSTROPHE = re.compile(rf"(?<=[;\r\n])'{_INNER_FORMULA}")
 _NEEDS_QUOTES = re.compile(r'[,;"\t\r\n]|\A\s|\s\Z')
 
 
-def escape(text: str, column: int = 0) -> str:
-    """Put an apostrophe before text that a spreadsheet would run, given the index of its column.
+def escape(text: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would run.
 
-    >>> escape("=1+1"), escape("wool"), escape("-1"), escape("a;=1+1", column=1)
-    ("'=1+1", 'wool', '-1', "a;'=1+1")
+    >>> escape("=1+1"), escape("wool"), escape("-1")
+    ("'=1+1", 'wool', '-1')
     """
-    text = "'" + text if _FORMULA.match(text) else text
-    return _INNER_START.sub("'", text) if column else _INNER_APOSTROPHE.sub("''", text)
+    return "'" + text if _FORMULA.match(text) else text
 
 
 def unescape(text: str) -> str:
-    """Undo `escape`, for any column.
+    """Undo `escape`.
 
     >>> unescape("'=1+1"), unescape("'tis")
     ('=1+1', "'tis")
     """
-    if "'" not in text:
-        return text
-    text = _INNER_APOSTROPHE.sub("", text)
     return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
 
 
@@ -58,7 +49,7 @@ def write_csv(
 
 def csv_line(row: Iterable[object], *, escape: bool) -> str:
     """One row, without its line end. `csv.writer` would leave a lone CR, a semicolon and outer blanks unquoted."""
-    return ",".join([_cell(value, column, escape) for column, value in enumerate(row)]) or '""'
+    return ",".join([_cell(value, escape) for value in row]) or '""'
 
 
 def read_csv(path: Path) -> Generator[list[str], None, None]:
@@ -72,18 +63,16 @@ def save_csv(
 ) -> None:
     """Save an escaped table atomically, over nothing but an earlier one with the same columns."""
     with (
-        replacing(
-            path, kind, columns=[escape(name, index) for index, name in enumerate(columns)]
-        ) as temporary,
+        replacing(path, kind, columns=[escape(name) for name in columns]) as temporary,
         temporary.open("w", encoding="utf-8", errors="surrogateescape", newline="") as stream,
     ):
         write_csv(stream, columns, rows, escape=True)
 
 
-def _cell(value: object, column: int, escaped: bool) -> str:
+def _cell(value: object, escaped: bool) -> str:
     if isinstance(value, bool | np.bool_):
         return "true" if value else "false"
     if not isinstance(value, str):
         return "" if value is None else str(value)
-    text = escape(value, column) if escaped else value
+    text = escape(value) if escaped else value
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
