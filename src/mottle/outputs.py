@@ -29,7 +29,7 @@ MARK = "mottle"
 """The Software tag of mottle's pictures, and the metadata key of its Parquet files."""
 
 FOLDER_MARK = ".mottle-output"
-"""An empty file that keeps a search of a higher folder out of its own. Earlier releases put it in theirs."""
+"""A folder that holds a file of this name is left out when a higher folder is searched."""
 
 GEOJSON_START = b'{"type":"FeatureCollection","generator":"mottle",'
 """How mottle's GeoJSON begins. QuPath drops the mark on export, so annotations edited there are safe."""
@@ -156,8 +156,9 @@ def _is_being_written(temporary: Path, process: int) -> bool:
     if process == os.getpid():  # In containers, the killed process may have had the same number.
         return is_unfinished(temporary)
     if process and os.name == "posix":  # Windows itself refuses to delete an open file.
-        with suppress(OSError):
-            os.kill(process, 0)  # Sends nothing, and fails if there is no such process.
+        with suppress(ProcessLookupError):
+            with suppress(PermissionError):  # It is another user's.
+                os.kill(process, 0)  # Sends nothing, and fails if there is no such process.
             return True
     return False
 

@@ -14,7 +14,7 @@ from PIL import Image
 from skimage import data
 
 import mottle as library
-from mottle.outputs import atomically, copy_new, save_picture
+from mottle.outputs import atomically, copy_new, remove_leftovers, save_picture
 from tests.pictures import KINDS, save, texture, texture_folder
 
 KILLED = """
@@ -44,7 +44,7 @@ def names_in(folder):
     return sorted(path.name for path in Path(folder).iterdir())
 
 
-def no_link(*_):
+def forbidden(*_):
     raise PermissionError
 
 
@@ -54,7 +54,7 @@ def test_a_killed_copy_leaves_no_cut_picture(mottle, monkeypatch, hard_links):
     killed(line := "group photos -k 1 --features lbp --copy-to sorted")
     assert [path.name[0] for path in Path("sorted/group-1").iterdir()] == ["."]
     if not hard_links:
-        monkeypatch.setattr(os, "link", no_link)
+        monkeypatch.setattr(os, "link", forbidden)
     assert mottle(line).status == 0
     with pytest.raises(FileExistsError):
         copy_new(Path(__file__), Path("sorted/group-1/0.png"))
@@ -79,6 +79,13 @@ def test_a_file_that_is_being_written_is_no_leftover(tmp_path):
     assert (tmp_path / "a").read_text() == "first"
 
 
+def test_another_users_unfinished_file_is_no_leftover(tmp_path, monkeypatch):
+    (theirs := tmp_path / f".mottle-{0:08x}-{os.getpid() + 1}-{0:016x}").touch()
+    monkeypatch.setattr(os, "kill", forbidden)
+    remove_leftovers(tmp_path)
+    assert theirs.exists()
+
+
 def test_annotated_copies_replace_only_their_own_pictures(mottle):
     save(Path("people/Eileen.png"), data.astronaut())
     mottle("faces enroll g.mottle people")
@@ -93,9 +100,9 @@ def test_annotated_copies_replace_only_their_own_pictures(mottle):
 
     with Image.open("seen/1.faces.jpg") as image:  # As releases that noted no origin saved it.
         save_picture("old/1.faces.jpg", np.asarray(image))
-    for inputs, count in (("b", 2), ("a", 2)):
-        mottle(f"faces identify g.mottle {inputs} --annotate old")
-        assert len(names_in("old")) == count
+    before = Path("old/1.faces.jpg").read_bytes()
+    mottle("faces identify g.mottle b --annotate old")
+    assert (len(names_in("old")), Path("old/1.faces.jpg").read_bytes()) == (2, before)
 
 
 def test_saved_references_name_no_folder_outside_the_working_one(mottle, tmp_path):

@@ -224,7 +224,7 @@ def _distinct_values(pixels: Array) -> Array:
 
 
 def _least_span(kind: str) -> float:
-    """Integers get a range of 8 bits at least, so no gap is wide beside less."""
+    """The smallest span that gaps are measured in: 255 for integers, whose range is never under 8 bits."""
     return 0.0 if kind.startswith("float") else _USUAL_WHITES[0]
 
 
@@ -242,8 +242,8 @@ def _before_gaps(lows: Array, highs: Array, most: int, gap: float, least_span: f
 def learn_ranges(pictures: Iterable[Extremes], *, slides: bool = False) -> dict[str, Range]:
     """For each pixel type, a range that holds the `extremes` of a set's pictures, other than a few odd ones.
 
-    A type seen in only one picture is left out, since that picture may simply be dark. One of ``slides`` is
-    enough, and only a vast gap makes one odd, since its tiles would be clipped and not refused.
+    A type seen in only one picture is left out, since that picture may simply be dark. With ``slides``, one is
+    enough, and a slide is an outlier only past `_VAST_GAP`, since outside the range it would be clipped silently.
 
     >>> learn_ranges([("uint16", 7, 3000), ("uint16", 0, 900), ("float32", 0.2, 0.4)])
     {'uint16': (0.0, 4095.0)}

@@ -12,7 +12,7 @@ ORIENTATION_TAG = 274
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _FAINT = 7 / 8
-"""The share of white above which a drawing shows too little on it."""
+"""A picture whose darkest luma is above this share of white counts as faint."""
 
 _UNSEEN = 1 / 16
 """The share of white by which values may differ and pass for one colour."""

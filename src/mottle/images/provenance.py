@@ -32,7 +32,7 @@ def text_digest(text: str) -> str:
 
 
 def file_digest(file: Path, samples: int = _COPY_SAMPLES) -> str | None:
-    """Of a file's size and evenly spaced samples, which cover all of a small one. None if it cannot be read."""
+    """Hash a file's size and evenly spaced samples, which cover all of a small file. None if it is unreadable."""
     with suppress(OSError, ValueError):
         if file.is_file():
             size = file.stat().st_size
@@ -50,7 +50,7 @@ class Origin(NamedTuple):
     """Which picture an output was made from. A picture that was edited or moved is still the same one."""
 
     place: str | None
-    """A digest of the way from the output folder to the file."""
+    """A digest of the file's path relative to the output folder. None for an array."""
 
     content: str | None
 
@@ -113,7 +113,7 @@ class Record:
             temporary.write_text(json.dumps(asdict(self), default=sorted), "ascii")
 
     def is_copy(self, folder: Path, parts: tuple[str, ...]) -> bool:
-        """Whether mottle made the picture to which some names lead from the recorded folder."""
+        """Whether the picture at the relative path ``parts`` in the recorded folder is one of mottle's copies."""
         if len(parts) < 2 or not self.copies or text_digest("/".join(parts)) in self.originals:
             return False
         path = folder.joinpath(*parts)

@@ -21,26 +21,12 @@ from mottle.tasks.faces.results import UNKNOWN, Found, Identifications
 
 _KNOWN, _STRANGER = (13, 143, 132), (216, 65, 47)
 _WHITE = (255, 255, 255)
-_SAME_PIXEL_LEVELS, _SAME_PIXEL_SHARE = 12, 0.8
-"""Compression moves a pixel by less, and boxes and names cover less than the rest."""
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
 """Pillow's own font lacks even accents. In OpenCV 5 this one has them, and Cyrillic."""
 
 
 def annotate(result: Identifications, folder: str | PathLike[str]) -> list[Path]:
     """Save a JPEG of each picture in ``folder``. It replaces only an earlier copy of the same picture."""
-
-    def pixels_of(source: Source) -> Array:
-        pixels = np.atleast_3d(as_bytes(result.depth.scaled(read_picture(source))))
-        return np.broadcast_to(pixels, (*pixels.shape[:2], 3)).copy()
-
-    def is_free(path: Path, source: Source, origin: Origin) -> bool:
-        check_output(path, "picture", [source.content])
-        if not is_own_picture(path):
-            return True
-        earlier = _origin_of(path)
-        return earlier.is_same_picture(origin) if earlier else _shows(path, pixels_of(source))
-
     jobs: dict[str, tuple[Path, Origin, list[Found]]] = {}
     for source, group in groupby(result.found, key=lambda each: each.source):
         faces = list(group)
@@ -48,13 +34,14 @@ def annotate(result: Identifications, folder: str | PathLike[str]) -> list[Path]
         origin = Origin.of(source, Path(folder))
         for number in count(1):
             path = Path(folder, f"{stem}.faces.jpg" if number == 1 else f"{stem} ({number}).faces.jpg")
-            if path.name.casefold() not in jobs and is_free(path, source, origin):
+            if path.name.casefold() not in jobs and _is_free(path, source, origin):
                 jobs[path.name.casefold()] = path, origin, faces
                 break
 
     def save(job: tuple[Path, Origin, list[Found]]) -> Path:
         path, origin, faces = job
-        image = pixels_of(faces[0].source)
+        pixels = np.atleast_3d(as_bytes(result.depth.scaled(read_picture(faces[0].source))))
+        image = np.broadcast_to(pixels, (*pixels.shape[:2], 3)).copy()
         for face in faces:
             _draw(image, face)
         save_picture(path, image, json.dumps(origin._asdict()))
@@ -64,18 +51,13 @@ def annotate(result: Identifications, folder: str | PathLike[str]) -> list[Path]
     return list(Pool().map(save, jobs.values()))
 
 
-def _origin_of(copy: Path) -> Origin | None:
-    """None for a copy from a release that did not note it."""
-    with suppress(OSError, ValueError, LookupError, TypeError), Image.open(copy) as image:
-        return Origin(**json.loads(image.getexif()[ExifTags.Base.ImageDescription]))
-    return None
-
-
-def _shows(copy: Path, pixels: Array) -> bool:
-    with suppress(OSError, ValueError), Image.open(copy) as image:
-        if image.size == pixels.shape[1::-1]:
-            gaps = cv2.absdiff(np.asarray(image.convert("RGB")), pixels)
-            return bool(np.mean(gaps <= _SAME_PIXEL_LEVELS) >= _SAME_PIXEL_SHARE)
+def _is_free(path: Path, source: Source, origin: Origin) -> bool:
+    """Whether a path holds no copy yet, or one whose EXIF description names the same picture."""
+    check_output(path, "picture", [source.content])
+    if not is_own_picture(path):
+        return True
+    with suppress(OSError, ValueError, LookupError, TypeError), Image.open(path) as image:
+        return Origin(**json.loads(image.getexif()[ExifTags.Base.ImageDescription])).is_same_picture(origin)
     return False
 
 

@@ -125,7 +125,7 @@ class EarlierRuns:
         return []
 
     def _set_aside(self, stem: str, name: str) -> None:
-        """Give a map a stem of its own, and its areas too if they have the ``name`` that the new map's will."""
+        """Rename a map's files to ``<stem>-earlier-N``, and likewise any rows of areas listed under ``name``."""
         numbered = (f"{stem}-earlier-{number}" for number in count(1))
         aside = next(each for each in numbered if not any(map(os.path.lexists, self._files(each))))
         for old, new in zip(self._files(stem), self._files(aside), strict=True):
@@ -138,7 +138,7 @@ class EarlierRuns:
 
 
 def _digests_of(file: Path) -> set[str]:
-    """By which maps may name the model of textures in a file: as it was saved, and as this release would save it."""
+    """A segmentation model's SHA-256, of its file and as this release would save it. Empty for any other file."""
     digests = set()
     with suppress(MottleError, OSError):
         check_output(file, "segmentation")
@@ -157,7 +157,7 @@ def _description(labels: Path) -> dict[str, Any]:
 
 
 def _has_size_of(labels: Path, source: Source) -> bool:
-    """True also if there is nothing to compare, and so nothing that would be replaced."""
+    """Whether a label file was made from a picture of this size. True if either cannot be read."""
     with suppress(PictureError, KeyError):
         description = _description(labels)
         return (description["full_height"], description["full_width"]) == open_slide(source).full_shape

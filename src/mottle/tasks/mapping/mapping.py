@@ -65,7 +65,7 @@ def texture_map(
     Args:
         images: Slides, pictures, folders of them, or arrays.
         output: The folder for the labels, outlines, areas and model. The same call resumes a run that stopped.
-            Other pictures' maps there are kept, and a picture whose files would replace theirs is refused.
+            Other pictures' maps there are kept: a file with the same stem is refused, and an array's map is renamed.
         k: How many textures to find; by default it is chosen.
         model: In place of finding textures: one from an earlier map, a classifier, references or groups.
         features: A spec of descriptors that pool by cell; by default ``regions``.
@@ -193,7 +193,7 @@ def _output_folder(
     for stem in stems if save_features else ():
         check_store(features_path(folder, stem))
     origins = [Origin.of(source, folder) for source in sources]
-    EarlierRuns(folder, sources, origins)
+    EarlierRuns(folder, sources, origins)  # A refusal here leaves not even a lock file.
     with locked(folder):
         earlier = EarlierRuns(folder, sources, origins)  # Again, as another run may have gone first.
         remove_leftovers(folder)
