@@ -63,7 +63,19 @@ def test_a_white_letter_is_shown_over_black(tmp_path, name):
 @pytest.mark.parametrize("scale", [np.uint8(1), np.uint16(257), 1 / 255])
 def test_a_drawing_of_any_color_shows(color, opaque, scale):
     pixels = read(drawing(color, LETTER // 255 * opaque) * scale) / scale
-    assert np.abs(pixels[5, 7] - pixels[0, 0]).max() > 31
+    assert np.abs(pixels[5, 7] - pixels[0, 0]).max() >= 8
+
+
+@pytest.mark.parametrize("color", [200, 230, 245, (255, 255, 0)])
+def test_pale_ink_stays_darker_than_its_ground_as_black_ink_is(color):
+    assert (read(drawing(color)) == np.where(LETTER[..., None], color, 255)).all()
+
+
+@pytest.mark.parametrize(("dtype", "opaque"), [("u1", 1), ("u1", 255), ("u2", 255), ("u2", 4095), ("f4", 1)])
+def test_uniform_alpha_in_any_unit_is_opaque(dtype, opaque):
+    pixels = drawing(np.random.default_rng(0).integers(0, 256, (*LETTER.shape, 3))).astype(dtype)
+    pixels[..., 3] = opaque
+    assert (read(pixels) == pixels[..., :3]).all()
 
 
 def test_colors_under_alpha_that_is_all_zero_are_shown():

@@ -11,11 +11,11 @@ from mottle.errors import PictureError
 ORIENTATION_TAG = 274
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
-_FAINT = 7 / 8
-"""A picture whose darkest luma is above this share of white counts as faint."""
+_BLANK = 31 / 32
+"""A picture whose darkest luma is above this share of white counts as blank."""
 
-_UNSEEN = 1 / 16
-"""The share of white by which values may differ and pass for one colour."""
+LOW_ALPHA = 1 / 16
+"""Alpha that stays within this share of its range was written for a narrower type, as 255 is in 16 bits."""
 
 
 class Decoded(NamedTuple):
@@ -106,8 +106,8 @@ def composited(
 ) -> Array:
     """Lay (h, w, channels) colour with (h, w, 1) alpha over white.
 
-    A ``whole`` picture that would then be blank, or a faint drawing in one ink, has its alpha stretched to
-    opaque, and if it is still faint, is laid over black. Tiles never are, since those of one picture must agree.
+    In a ``whole`` picture, alpha that is low throughout is stretched to opaque, and a drawing that would be blank
+    is laid over black. Tiles get neither, since those of one picture must agree.
 
     >>> letter = np.full((1, 3, 1), 255, np.uint8), np.array([[[0], [255], [0]]], np.uint8)
     >>> composited(*letter).ravel().tolist(), composited(*letter, whole=True).ravel().tolist()
@@ -126,30 +126,21 @@ def composited(
         ink = color * (white / opaque) if premultiplied else color * opacity
         return _as_type(np.minimum(ink + ground * (1 - opacity), white), color)
 
-    shown = over(white, white)
-    if not whole or not looks_faint(shown, white):
+    if not whole:
+        return over(white, white)
+    if (top := float(alpha.max())) <= 0:  # Nothing was drawn, or alpha was never filled in.
+        return over(white, white) if (color == color[0, 0]).all() else color
+    opaque = top if top <= LOW_ALPHA * white else white
+    if not is_lighter(shown := over(white, opaque), _BLANK * white):
         return shown
-    opaque = min(float(alpha.max()), white)
-    is_one_color = (color == color[0, 0]).all()
-    if opaque <= 0:  # Alpha was never filled in.
-        return shown if is_one_color else color
-    ink_spread = np.ptp(_as_float(color[alpha[..., 0] >= opaque]), axis=0).max()
-    is_blank = shown.min() >= (1 - _UNSEEN) * white
-    if not is_blank and ink_spread > _UNSEEN * white:  # A pale photograph.
-        return shown
-    if not looks_faint(stretched := over(white, opaque), white):
-        return stretched
-    is_drawing = alpha.min() <= 0 or is_one_color or shown.min() == white
-    return over(0.0, opaque) if is_drawing and alpha.min() < (1 - _UNSEEN) * opaque else shown
+    is_drawing = alpha.min() <= 0 or (color == color[0, 0]).all() or shown.min() == white
+    return over(0.0, opaque) if is_drawing and alpha.min() < (1 - LOW_ALPHA) * top else over(white, white)
 
 
-def looks_faint(pixels: Array, white: float) -> bool:
-    """Whether a grey or RGB picture is pale throughout, by its BT.601 luma."""
-    for part in (pixels[::8, ::8], pixels):  # A sample settles most pictures.
-        luma = part @ _LUMA if part.shape[2:] == (3,) else part
-        if luma.min() < _FAINT * white:
-            return False
-    return True
+def is_lighter(pixels: Array, level: float) -> bool:
+    """Whether the BT.601 luma of a grey or RGB picture is nowhere below a level."""
+    parts = (pixels[::8, ::8], pixels)  # A sample settles most pictures.
+    return all((part @ _LUMA if part.shape[2:] == (3,) else part).min() >= level for part in parts)
 
 
 def from_ycbcr(samples: Array) -> Array:

@@ -14,7 +14,7 @@ from mottle.arrays import Array
 from mottle.errors import PictureError
 from mottle.images.faults import CUT_SHORT
 from mottle.images.jpeg import JPEG_END, was_padded
-from mottle.images.pixels import ORIENTATION_TAG, looks_faint, plain, white_of
+from mottle.images.pixels import LOW_ALPHA, ORIENTATION_TAG, is_lighter, plain, white_of
 from mottle.images.slides.levels import Level, Pyramid
 from mottle.images.slides.scales import is_scanned, tiff_scale
 from mottle.images.slides.vendors import open_vendor
@@ -179,7 +179,7 @@ class _Page:
                 )
             except Exception:  # Reading the tile will report it.
                 return False
-            if not looks_faint(pixels, white_of(pixels, value_range)):
+            if not is_lighter(pixels, (1 - 2 * LOW_ALPHA) * white_of(pixels, value_range)):
                 return False
         return True
 
