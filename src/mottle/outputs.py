@@ -156,6 +156,9 @@ def _is_being_written(temporary: Path, process: int) -> bool:
     if process == os.getpid():  # In containers, the killed process may have had the same number.
         return is_unfinished(temporary)
     if process and os.name == "posix":  # Windows itself refuses to delete an open file.
+        with suppress(OSError):  # A killed process is listed as a zombie until its parent collects it.
+            if b"\nState:\tZ" in Path(f"/proc/{process}/status").read_bytes():
+                return False
         with suppress(ProcessLookupError):
             with suppress(PermissionError):  # It is another user's.
                 os.kill(process, 0)  # Sends nothing, and fails if there is no such process.

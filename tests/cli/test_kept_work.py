@@ -80,10 +80,19 @@ def test_a_file_that_is_being_written_is_no_leftover(tmp_path):
 
 
 def test_another_users_unfinished_file_is_no_leftover(tmp_path, monkeypatch):
-    (theirs := tmp_path / f".mottle-{0:08x}-{os.getpid() + 1}-{0:016x}").touch()
+    (theirs := tmp_path / f".mottle-{0:08x}-{os.getppid() or 1}-{0:016x}").touch()
     monkeypatch.setattr(os, "kill", forbidden)
     remove_leftovers(tmp_path)
     assert theirs.exists()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="zombies are found through /proc")
+def test_a_zombies_unfinished_file_is_a_leftover(tmp_path):
+    with subprocess.Popen([sys.executable, "-c", ""]) as process:
+        os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
+        (leftover := tmp_path / f".mottle-{0:08x}-{process.pid}-{0:016x}").touch()
+        remove_leftovers(tmp_path)
+    assert not leftover.exists()
 
 
 def test_annotated_copies_replace_only_their_own_pictures(mottle):
