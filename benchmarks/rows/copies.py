@@ -9,7 +9,7 @@ from skimage import data
 
 from benchmarks.timing import Row
 from mottle.arrays import Array
-from mottle.features.copies import FINGERPRINT, copy_sets, fingerprint
+from mottle.features.copies import FINGERPRINT, copy_sets, fingerprint, recognized, signatures
 from mottle.parallel import Pool
 
 
@@ -27,5 +27,10 @@ def rows() -> Iterator[Row]:
         photo = cv2.resize(data.astronaut(), (width, height))
         yield Row(f"Fingerprint, {width}×{height} RGB", partial(fingerprint, photo))
     for count, budget, turns in ((2_600, 0.4, 3), (50_000, 10, 1)):
-        search = partial(copy_sets, _fingerprints(count), np.arange(count), Pool())
+        made = _fingerprints(count)
+        search = partial(copy_sets, made, np.arange(count), Pool())
         yield Row(f"Near-copies among {count:,}", search, required=budget, turns=turns, warm_up=turns > 1)
+        search = partial(recognized, signatures(made[::2], Pool()), made[1::2], Pool())
+        yield Row(
+            f"Copies of {count // 2:,} signatures", search, required=budget, turns=turns, warm_up=turns > 1
+        )

@@ -1,25 +1,36 @@
 """Near-copies join, and pictures that only look alike do not."""
 
+import base64
+from functools import partial
+
 import cv2
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from PIL import Image
 from skimage import data
 
-from mottle.features.copies import copy_sets, fingerprint
+from mottle.features.copies import check_signatures, copy_sets, fingerprint, recognized, signatures
 from mottle.features.copies.alignment import overlay
 from mottle.features.extraction import extract_all
 from mottle.features.recipe import Recipe
 from mottle.images.inputs import collect
 from mottle.images.sources import Source
 from mottle.parallel import Pool
+from tests.specimens import arrows, as_jpeg, tiles
 
 RECIPE = Recipe.of("lbp")
+STORED_SIGNATURE = (
+    "1uvqkzj3?(bB4sY|Hn4~$3Qiq1mhS0Id}M_cOVu3O9DNlALrZvGH8~yoO6Bvh*l1@kHMG#?%U}aK0Yra9wRL%{lK1{"
+    "x842-`~n*Z(zn6N*X{!Y1^)f_2nzxjIx#f~?H?f@Dj)_U69^3&Dh=oa`UeXR?HdXuvxfH$=FP{o-W?SL7%;+@`bZQ3"
+    "_YB1)5B&B2<0~C8N8tJv6bljx*+3~N6*R=*7=iccGGY2VH6!`*o_cpa004kO004kO"
+)
+"""Of the first gravel tile. Model files hold signatures, so never remake it."""
 
 
 def sets_of(pictures, workers=2):
-    prints = np.stack([fingerprint(np.ascontiguousarray(picture)) for picture in pictures])
+    prints = fingerprints_of(pictures)
     return copy_sets(prints, np.arange(len(prints)), Pool(workers)).tolist()
 
 
@@ -32,10 +43,6 @@ def scene(kind, side, rng):
         return rng.integers(0, 256, (side, side, 3), np.uint8)
     blur, contrast = {"faint": (0.5, 15), "blobs": (4, 400)}[kind]
     return as_bytes(128 + contrast * cv2.GaussianBlur(rng.normal(size=(side, side)), None, blur))
-
-
-def as_jpeg(picture, quality):
-    return cv2.imdecode(cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, quality])[1], -1)
 
 
 @pytest.mark.parametrize("side", [48, 90, 200])
@@ -101,13 +108,93 @@ def test_one_pattern_with_different_noise_is_no_copy(pattern, side):
     assert sets_of([as_bytes(rng.normal(clean, 10)) for _ in range(20)]) == list(range(20))
 
 
-def test_other_colours_and_levels_are_no_copies():
+def test_a_drawing_in_other_colours_is_no_copy():
     shape = (data.horse() == 0)[..., None]
     equally_bright = [(200, 60, 60), (60, 131, 60), (60, 100, 220)]
     horses = [np.where(shape, colour, 20).astype(np.uint8) for colour in equally_bright]
     flats = [np.full((40, 40, 3), colour, np.uint8) for colour in equally_bright]
-    texture = data.grass()[:100, :100] // 2
-    assert sets_of([*horses, *flats, texture, texture + 20]) == list(range(8))
+    assert sets_of([*horses, *flats]) == list(range(6))
+
+
+def turned(picture, angle, border=cv2.BORDER_CONSTANT, fill=0, zoom=1):
+    height, width = picture.shape[:2]
+    matrix = cv2.getRotationMatrix2D(((width - 1) / 2, (height - 1) / 2), angle, zoom)
+    return cv2.warpAffine(picture, matrix, (width, height), borderMode=border, borderValue=(fill,) * 3)
+
+
+AUGMENTATIONS = {
+    **{f"turned {90 * k}": partial(np.rot90, k=k) for k in (1, 2, 3)},
+    **{f"mirrored and turned {90 * k}": lambda p, k=k: np.rot90(p[:, ::-1], k) for k in range(4)},
+    "darker": lambda p: p // 2,
+    "brighter": lambda p: as_bytes(p * 1.15 + 10),
+    "contrast": lambda p: as_bytes(0.6 * p + 50),
+    "gamma": lambda p: as_bytes(255 * (p / 255) ** 0.7),
+    "grey": lambda p: np.asarray(Image.fromarray(p).convert("L")),
+    "blurred": lambda p: cv2.GaussianBlur(p, None, 1),
+    "noisy": lambda p: as_bytes(np.random.default_rng(0).normal(p, 4)),
+    "mirrored, darker, smaller JPEG": lambda p: as_jpeg(
+        cv2.resize(p[::-1] // 4 * 3, None, fx=0.9, fy=0.9), 85
+    ),
+    "trimmed, mirrored and darker": lambda p: as_bytes(p[2:, :1:-1] * 0.8),
+    "7° on black": partial(turned, angle=7),
+    "33° on white": partial(turned, angle=33, fill=255),
+    "200° reflected": partial(turned, angle=200, border=cv2.BORDER_REFLECT),
+    "15° cropped": partial(turned, angle=15, zoom=1.22),
+    "12° on a larger canvas": lambda p: np.asarray(Image.fromarray(p).rotate(12, Image.BICUBIC, expand=True)),
+}
+PHOTOS = [data.gravel()[:64, :64], data.brick()[:64, :64], data.astronaut()[:200, 100:340], data.coins()]
+
+
+def fingerprints_of(pictures):
+    return np.stack([fingerprint(np.ascontiguousarray(picture)) for picture in pictures])
+
+
+@pytest.mark.parametrize("name", AUGMENTATIONS)
+def test_an_augmented_photo_is_a_copy_by_thumbnail_and_by_signature(name):
+    copies = [AUGMENTATIONS[name](photo) for photo in PHOTOS]
+    assert sets_of(PHOTOS + copies) == sets_of(copies + PHOTOS) == [0, 1, 2, 3] * 2
+    known = signatures(fingerprints_of(PHOTOS), Pool())
+    assert recognized(known, fingerprints_of(copies), Pool()).all()
+
+
+def test_many_augmentations_of_many_tiles_are_a_set_for_each_tile():
+    originals = tiles(data.gravel())[:30]
+    pictures = [change(tile) for tile in originals for change in AUGMENTATIONS.values()]
+    assert sets_of(pictures) == np.repeat(np.arange(30), len(AUGMENTATIONS)).tolist()
+
+
+@pytest.mark.parametrize("photo", [data.brick, data.grass, data.gravel])
+def test_signatures_know_jpeg_copies_and_no_new_tile(photo):
+    pictures = tiles(photo())
+    known = signatures(fingerprints_of(pictures[::2]), Pool())
+    found = recognized(known, fingerprints_of(as_jpeg(tile, 60) for tile in pictures), Pool())
+    assert found.tolist() == [True, False] * 32
+
+
+@pytest.mark.parametrize("noise", [6, 12])
+def test_arrows_with_different_noise_are_no_copies_whichever_way_they_point(noise):
+    pictures = arrows(40, noise)[0]
+    assert sets_of(pictures) == list(range(40))
+    known = signatures(fingerprints_of(pictures[:20]), Pool())
+    assert recognized(known, fingerprints_of(pictures), Pool()).tolist() == [True] * 20 + [False] * 20
+
+
+def test_signatures_of_flat_and_tiny_pictures_are_valid_and_match_nothing_else():
+    pictures = [np.zeros((1, 1), np.uint8), np.full((3, 500), 9, np.uint8)]
+    known = signatures(fingerprints_of(pictures), Pool())
+    check_signatures(known)
+    assert not recognized(known, fingerprints_of(PHOTOS), Pool()).any()
+    assert not recognized(known[:0], fingerprints_of(PHOTOS), Pool()).any()
+    for damaged in (known[:, 1:], known.astype(np.int32), known | 255, known * 0):
+        with pytest.raises(ValueError, match="signatures"):
+            check_signatures(damaged)
+
+
+def test_a_stored_signature_still_knows_its_copies():
+    known = np.frombuffer(base64.b85decode(STORED_SIGNATURE), np.uint8)[None]
+    photo = data.gravel()
+    pictures = [photo[:64, :64], photo[4:68, 3:67], turned(photo[:64, :64], 40), photo[64:128, :64]]
+    assert recognized(known, fingerprints_of(pictures), Pool()).tolist() == [True, True, True, False]
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)

@@ -36,19 +36,18 @@ def merged(first: Integers, second: Integers) -> Integers:
 
 
 def connected(count: int, pairs: Integers) -> Integers:
-    """A number for each of ``count`` items, shared by those that a chain of pairs links."""
-    parent = list(range(count))
+    """A number for each of ``count`` items, from 0 in order, shared by those that a chain of pairs links.
 
-    def root(item: int) -> int:
-        while parent[item] != item:
-            parent[item] = parent[parent[item]]
-            item = parent[item]
-        return item
-
-    for one, other in pairs[pairs[:, 0] != pairs[:, 1]].tolist():
-        low, high = sorted((root(one), root(other)))
-        parent[high] = low
-    return numbered(map(root, range(count)))
+    >>> connected(5, np.array([[4, 2], [2, 0]])).tolist()
+    [0, 1, 0, 2, 0]
+    """
+    roots = np.arange(count)
+    while len(pairs := np.sort(roots[pairs[roots[pairs[:, 0]] != roots[pairs[:, 1]]]], axis=1)):
+        # Each root is hooked to the least one that it is linked to, and the chains are then shortened.
+        np.minimum.at(roots, pairs[:, 1], pairs[:, 0])
+        while ((higher := roots[roots]) != roots).any():
+            roots = higher
+    return np.asarray(np.cumsum(roots == np.arange(count))[roots] - 1)
 
 
 @dataclass(frozen=True, eq=False)

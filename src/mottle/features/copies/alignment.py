@@ -201,6 +201,13 @@ def _fit(terms: Floats, span: int, products: Floats, steps: Floats) -> float:
     energy = products[_SHIFT, _SHIFT] + products[_SHIFT + 1, _SHIFT + 1]
     for term in range(_BEND, used):
         products[term, term] += 1e-3 * energy + 1e-3  # Stripes say nothing of a shift along them.
+    return float(eliminate(products, steps) / energy)
+
+
+@summing_kernel
+def eliminate(products: Floats, steps: Floats) -> float:
+    """Solve normal equations, given as an upper triangle with the fitted term last, and give the squares left."""
+    used = len(products) - 1
     for pivot in range(used):
         for row in range(pivot + 1, used + 1):
             for column in range(row, used + 1):
@@ -212,7 +219,7 @@ def _fit(terms: Floats, span: int, products: Floats, steps: Floats) -> float:
         for column in range(row + 1, used):
             rest -= products[row, column] * steps[column]
         steps[row] = rest / products[row, row]
-    return float(products[used, used] / energy)
+    return float(products[used, used])
 
 
 @summing_kernel

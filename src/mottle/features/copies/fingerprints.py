@@ -8,6 +8,9 @@ import numpy as np
 from mottle.arrays import Array, Floats
 
 SIDE = 48
+CENTER = 23.85
+"""Where a picture's centre falls in its thumbnail, to an eighth of a pixel: halving keeps the even pixels."""
+
 COLOUR_SIDE = 12
 FINGERPRINT = np.dtype(
     [
@@ -22,6 +25,7 @@ _LARGE_SIDE = 800
 _LONGEST_BASE = 32 * SIDE
 _SHIFT_PIXELS = 8
 _SHIFT_SHARES = (0.08, 0.2)
+_CODING_NOISE = (0.3, 75.0)
 
 
 def fingerprint(pixels: Array) -> Array:
@@ -33,11 +37,17 @@ def fingerprint(pixels: Array) -> Array:
     """
     made = np.empty((), FINGERPRINT)
     made["shape"] = pixels.shape[:2]
-    grey = colour = _base(pixels if pixels.dtype == np.uint8 else cv2.convertScaleAbs(pixels, alpha=255))
-    if colour.ndim == 3:
-        grey = cv2.cvtColor(colour, cv2.COLOR_RGB2GRAY)
+    pixels = pixels if pixels.dtype == np.uint8 else cv2.convertScaleAbs(pixels, alpha=255)
+    while min(pixels.shape[:2]) >= _LARGE_SIDE:
+        pixels = _halved(pixels)
+    # A square of about the picture's own size that halves evenly down to the thumbnail.
+    side = min(SIDE << max(1, round(log2(max(pixels.shape[:2]) / SIDE))), _LONGEST_BASE)
+    grey = cv2.resize(pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), (side, side))
     while len(grey) > SIDE:
         grey = cv2.pyrDown(grey)  # Plain averages would alias, so that fine texture changed with a shift.
+    # Colour is compared coarsely, so it starts from a smaller square. Tiny pictures gain most by that.
+    side //= 2 if max(pixels.shape[:2]) > SIDE else 4
+    colour = grey if pixels.ndim == 2 else cv2.resize(pixels, (side, side))
     while len(colour) > COLOUR_SIDE:
         colour = _halved(colour)
     made["grey"], made["colour"] = grey, np.atleast_3d(colour)
@@ -53,12 +63,15 @@ def reach(shapes: Floats) -> Floats:
     return SIDE * np.clip(_SHIFT_PIXELS / shapes, *_SHIFT_SHARES) + 1
 
 
-def _base(pixels: Array) -> Array:
-    """The picture as a square of about its own size that halves evenly down to the thumbnail."""
-    while min(pixels.shape[:2]) >= _LARGE_SIDE:
-        pixels = _halved(pixels)
-    side = min(SIDE << max(1, round(log2(max(pixels.shape[:2]) / SIDE))), _LONGEST_BASE)
-    return cv2.resize(pixels, (side, side))
+def coding_noise(shapes: Floats) -> Floats:
+    """The grey levels of noise that lossy coding leaves in the thumbnails of pictures of these shapes."""
+    return np.asarray(_CODING_NOISE[0] + _CODING_NOISE[1] / np.sqrt(shapes.prod(axis=-1)))
+
+
+def center_offset(shapes: Floats) -> Floats:
+    """How far past `CENTER` the centre of a picture of each shape lies, along both axes of its thumbnail."""
+    halvings = np.maximum(1, np.rint(np.log2(shapes.max(axis=1) / SIDE)))
+    return np.asarray(SIDE / 2 - 0.5 ** (halvings + 1) - CENTER)
 
 
 def _halved(pixels: Array) -> Array:

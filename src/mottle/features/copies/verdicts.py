@@ -1,17 +1,15 @@
 """Whether two pictures differ by no more than re-encoding, resizing, shifting and trimming explain."""
 
-import cv2
 import numpy as np
 
 from mottle.arrays import Array, Floats, Integers, Mask
 from mottle.features.copies.alignment import Overlay, overlay
-from mottle.features.copies.fingerprints import COLOUR_SIDE, SIDE, reach
-from mottle.features.copies.landmarks import spots_and_levels
+from mottle.features.copies.bandpass import spots_and_levels
+from mottle.features.copies.fingerprints import COLOUR_SIDE, SIDE, coding_noise, reach
+from mottle.features.copies.lookalikes import repeat_shifts
 
 _ASPECT_SLACK = 0.12
 _LEVEL_SLACK = 2.0
-_CODING_NOISE = (0.3, 75.0)
-"""What coding leaves in a thumbnail: some grey levels, and some more divided by the picture's side."""
 
 _WHOLE_SHARE = 0.5
 """No pair may differ by this share of its gradient, so that faint pictures do not all pass as noise."""
@@ -24,8 +22,6 @@ _UNSHIFTED = 0.05
 _BLOCK_NOISE = 1.5
 _SELF_SHARE = 0.5
 _TINT_SLACK, _TINT_SHARE = 4.0, 0.5
-_PADDED_SIDE = 64
-_SELF_SHIFTS = (4, 16)
 _TRIMMED_SHARE = 0.5
 """Look-alikes fit better with a free scale, so such a fit may leave only this share of the usual residual."""
 
@@ -70,7 +66,7 @@ def _match(fingerprints: Array, pairs: Integers, laid: Overlay, share: float) ->
     """Whether each pair, as it is laid, matches in level, detail and colour, within a share of the usual residual."""
     grey, shapes = fingerprints["grey"], fingerprints["shape"][pairs]
     sides = np.sqrt(shapes.prod(axis=2))
-    noise = _CODING_NOISE[0] + _CODING_NOISE[1] / sides.min(axis=1)
+    noise = coding_noise(shapes).max(axis=1)
     residual, detail = laid.residual.mean(axis=1), laid.detail.mean(axis=1)
     resized = np.abs(np.log(sides[:, 0] / sides[:, 1])) > _SAME_SIZE
     farthest = np.abs(laid.shifts) + np.abs(laid.stretches) * SIDE / 2
@@ -109,16 +105,5 @@ def _self_residual(thumbnails: Array) -> Floats:
     A grating or a gradient matches itself elsewhere as well as it matches any other of its kind, so only a
     far better match than this shows that the noise is the same too.
     """
-    lags = np.abs(signed := np.fft.fftfreq(_PADDED_SIDE, 1 / _PADDED_SIDE))
-    distance = np.maximum.outer(lags, lags)
-    tried = np.flatnonzero((distance >= _SELF_SHIFTS[0]) & (distance <= _SELF_SHIFTS[1]) & (signed >= 0))
-    overlaps = np.outer(SIDE - lags, SIDE - lags).ravel()[tried]
-    padded = np.zeros((_PADDED_SIDE, _PADDED_SIDE), np.float32)
-    best = []
-    for spots in spots_and_levels(thumbnails)[0]:
-        padded[:SIDE, :SIDE] = spots
-        spectrum = cv2.dft(padded)
-        power = cv2.mulSpectrums(spectrum, spectrum, 0, conjB=True)
-        best.append((cv2.idft(power, flags=cv2.DFT_REAL_OUTPUT).take(tried) / overlaps).argmax())
-    shifts = signed[np.column_stack(np.divmod(tried[best], _PADDED_SIDE))]
+    shifts = repeat_shifts(spots_and_levels(thumbnails)[0])
     return np.asarray(overlay(thumbnails, thumbnails, shifts).residual.mean(axis=1))

@@ -1,0 +1,138 @@
+"""How one picture lies in another.
+
+A pose is an affine map of shape (2, 3). It takes (row, column) in the first thumbnail to the same place of the
+scene in the second, both measured from the centre.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from mottle.arrays import Array, Floats, Integers, Mask
+from mottle.features.copies.fingerprints import center_offset
+from mottle.jit import kernel, summing_kernel
+
+SYMMETRIES = np.array(
+    [np.diag([down, right])[::order] for order in (1, -1) for down in (1, -1) for right in (1, -1)]
+)
+"""The eight mirrors and quarter turns. The first changes nothing, and the last four swap the axes."""
+
+_LONGEST_ASPECT = 3.0
+_SLACK = 0.012
+_CENTER_SLACK = 0.15
+_SAME_SIZE_LEEWAY, _PLAIN_TURN = 0.2, 0.05
+_TILT = np.radians(8)
+_TRIM = 0.2
+"""The change of scale, as a logarithm, that trimming may cause."""
+
+
+@dataclass(frozen=True, eq=False)
+class Candidates:
+    """Pairs of pictures that may be copies, and a pose for each."""
+
+    pairs: Integers
+    poses: Floats
+
+    def __len__(self) -> int:
+        return len(self.pairs)
+
+    def __getitem__(self, which: Array) -> "Candidates":
+        return Candidates(self.pairs[which], self.poses[which])
+
+    def __add__(self, other: "Candidates") -> "Candidates":
+        return Candidates(
+            np.concatenate([self.pairs, other.pairs]), np.concatenate([self.poses, other.poses])
+        )
+
+
+def foremost(owners: Integers, quota: int) -> Mask:
+    """Which items are among the first ``quota`` of any of their owners. ``owners`` has a row for each item.
+
+    >>> foremost(np.array([[0, 1], [0, 1], [1, 2]]), 1).tolist()
+    [True, False, True]
+    """
+    chosen = np.zeros(len(owners), bool)
+    _choose(owners.astype(np.int32, copy=False), np.full(owners.max(initial=0) + 1, quota), chosen)
+    return chosen
+
+
+@kernel
+def _choose(owners: Integers, left: Integers, chosen: Mask) -> None:
+    for item in range(len(owners)):
+        for owner in owners[item]:
+            chosen[item] |= left[owner] > 0
+            left[owner] -= 1
+
+
+def turning_zoom(sine: Floats, cosine: Floats, first: Floats, second: Floats) -> Floats:
+    """The logarithm of the most that a turn rescales pictures of these `extents`.
+
+    It does so when the canvas is enlarged to hold the corners, or cropped to hide them.
+    """
+    least, most = np.sort(np.abs([sine, cosine]), axis=0)
+    return np.asarray(np.log(most + least / np.minimum(first, second).min(axis=1) + 1e-9))
+
+
+def extents(shapes: Floats) -> Floats:
+    """The share of each thumbnail's height and width that the picture's central square takes.
+
+    >>> extents(np.array([[100.0, 200.0]])).tolist()
+    [[1.0, 0.5]]
+    """
+    return np.asarray(np.maximum(shapes.min(axis=1, keepdims=True) / shapes, 1 / _LONGEST_ASPECT))
+
+
+@summing_kernel
+def moved_by(pose: Floats, row: float, column: float) -> tuple[float, float]:
+    return pose[0, 0] * row + pose[0, 1] * column + pose[0, 2], pose[1, 0] * row + pose[1, 1] * column + pose[
+        1, 2
+    ]
+
+
+class PoseKinds(NamedTuple):
+    """Which editing would explain each pose. Another photo of a scene seldom has exactly such a pose."""
+
+    centered: Mask
+    """Mirrored or turned, or neither, about the centre."""
+
+    turned: Mask
+    """The same, by an angle that is no multiple of 90°."""
+
+    moved: Mask
+    """Shifted or trimmed, with or without a mirror or a turn."""
+
+    leeway: Floats
+    """From 0 to about 0.5: how much worse than usual a turned copy may match."""
+
+    @classmethod
+    def of(cls, poses: Floats, first_shapes: Floats, second_shapes: Floats) -> "PoseKinds":
+        linear = poses[:, :, :2]
+        expected = (
+            center_offset(second_shapes)[:, None] - linear.sum(axis=2) * center_offset(first_shapes)[:, None]
+        )
+        off_center = np.hypot(*(poses[:, :, 2] - expected).T)
+        stretches = np.log(np.abs(linear).max(axis=2) + 1e-9)
+        upright = np.abs(linear).min(axis=2).max(axis=1) <= _SLACK
+        whole = np.abs(stretches).max(axis=1) <= _SLACK
+        swapped = np.abs(linear[:, 0, 1:]) > np.abs(linear[:, 0, :1])
+        trims = np.log(np.where(swapped, first_shapes[:, ::-1], first_shapes) / second_shapes)
+        trimmed = ((np.abs(stretches - trims) <= _SLACK) & (np.abs(trims) <= _TRIM)).all(axis=1)
+
+        first, second = extents(first_shapes), extents(second_shapes)
+        true = linear * first[:, None, :] / second[:, :, None]
+        (a, b), (c, d) = true.transpose(1, 2, 0)
+        skew, scale = np.sort([np.hypot(a + d, b - c), np.hypot(a - d, b + c)], axis=0) / 2 + 1e-9
+        zoom, rescaled = turning_zoom(c / scale, d / scale, first, second), np.abs(np.log(scale))
+        sine = np.minimum(np.abs(c), np.abs(d)) / scale
+        error = sine * (np.minimum(rescaled, zoom) - np.log(np.minimum(first, second).min(axis=1)))
+        central = off_center <= _CENTER_SLACK + 1.5 * error
+        rigid = skew <= scale * (_SLACK * (1 + sine) + error / 5)
+        turned = rigid & ~upright & central & (rescaled <= zoom + _SLACK + error / 5)
+        # No hand-held camera mirrors a scene or tilts this much, so here a shift and a slight zoom may pass.
+        reoriented = (a * d < b * c) | (np.abs(np.arctan2(b - c, a + d)) > _TILT)
+        loose = reoriented & (rigid | upright) & (rescaled <= zoom + _TRIM)
+        # A turn that keeps the size is often made without interpolation, and look-alikes seldom share a size.
+        in_place = (first_shapes == second_shapes).all(axis=1) & (sine > _PLAIN_TURN)
+        leeway = np.maximum(error, _SAME_SIZE_LEEWAY * in_place)
+        return cls(upright & whole & central | turned, turned, upright & (whole | trimmed) | loose, leeway)
