@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mottle.arrays import Floats, Integers
+from mottle.arrays import Floats, Integers, Mask
 
 _CALIBRATION_BINS = 15
 _Z_95 = 1.96
@@ -16,7 +16,7 @@ class Score:
 
     accuracy: float
     interval: tuple[float, float]
-    """Wilson's 95% interval. It takes pictures as independent, so with groups it is too narrow."""
+    """The 95% interval of the accuracy, in which the pictures of a group, and copies, are not independent."""
 
     fold_accuracies: Floats
     confusion: Integers
@@ -25,14 +25,19 @@ class Score:
     calibration_error: float
 
     @classmethod
-    def of(cls, truth: Integers, probabilities: Floats, fold: Integers) -> "Score":
+    def of(
+        cls, truth: Integers, probabilities: Floats, fold: Integers, unit: Integers | None = None
+    ) -> "Score":
+        """``unit`` is equal for pictures of one group and for copies. By default each picture stands alone."""
         classes = probabilities.shape[1]
         predicted = probabilities.argmax(axis=1)
         right = predicted == truth
         pairs = np.bincount(truth * classes + predicted, minlength=classes**2)
         return cls(
             accuracy=float(right.mean()),
-            interval=wilson_interval(float(right.mean()), len(right)),
+            interval=wilson_interval(
+                float(right.mean()), len(right) if unit is None else effective_count(right, unit, truth)
+            ),
             fold_accuracies=np.array([right[fold == each].mean() for each in np.unique(fold)]),
             confusion=pairs.reshape(classes, classes),
             calibration_error=calibration_error(probabilities.max(axis=1), right.astype(float)),
@@ -61,7 +66,34 @@ class Score:
         return np.asarray(np.diag(self.confusion) / np.where(totals > 0, totals, np.nan))
 
 
-def wilson_interval(share: float, count: int) -> tuple[float, float]:
+def effective_count(right: Mask, unit: Integers, truth: Integers) -> float:
+    """How many independent trials would say as much about the accuracy as these clustered ones.
+
+    This is Korn and Graubard's effective sample size: the count over the design effect, which comes from the
+    delete-one-cluster jackknife and is widened by Student's t for few clusters. Few mistakes say little about
+    how mistakes cluster, so the design effect is averaged with that of one more mistake which takes its whole
+    cluster along. With no mistake at all, each cluster thus counts once. One lone cluster is split by class.
+
+    >>> unit = np.repeat(np.arange(4), 100)
+    >>> effective_count(np.ones(400, bool), unit, unit), effective_count(np.ones(400, bool), np.arange(400), unit)
+    (4.0, 400.0)
+    """
+    cluster = np.unique(unit if np.ptp(unit) else truth, return_inverse=True)[1]
+    sizes, hits = np.bincount(cluster), np.bincount(cluster, right)
+    count, share = len(right), float(right.mean())
+    greatest = float(sizes @ sizes) / count
+    rarer = min(hits.sum(), count - hits.sum())
+    if not rarer or len(sizes) in (1, count):
+        return count / greatest
+    from scipy.special import stdtrit
+
+    variance = (len(sizes) - 1) * np.var((hits.sum() - hits) / (count - sizes))
+    widening = (stdtrit(max(count / greatest - 1, 1), 0.975) / _Z_95) ** 2
+    seen = max(variance * count / (share * (1 - share)) * widening, 1)
+    return count / min(float(rarer * seen + greatest) / float(rarer + 1), greatest)
+
+
+def wilson_interval(share: float, count: float) -> tuple[float, float]:
     """The 95% interval for a share seen in ``count`` independent trials.
 
     >>> [round(end, 3) for end in wilson_interval(0.5, 100)]
