@@ -142,18 +142,10 @@ def test_a_pattern_groups_the_test_pictures_too(tmp_path):
         save(test / "grain" / f"{name}.png", texture("grain", seed))
     training = mottle.train(data, test=test, groups=re.compile(r"(\d+)\.png"), **QUICK)
     assert training["group"].tolist() == ["7"]
-    assert "1 are from groups" in training.model.evaluate(test, groups=r"(\d+)\.png").split
+    assert training.model.evaluate(test, groups=r"(\d+)\.png")["group"].tolist() == ["7"]
     unmatched = mottle.train(data, test=test, groups=r"([02-3])\.png", **QUICK)
     assert len(unmatched) == 2
     assert "matches no test picture" in unmatched.intake.notes[-1]
-
-
-def test_a_score_on_near_copies_says_so():
-    pictures, labels = textures(3, shape=(64, 64))
-    trimmed = {kind: [pictures[labels.index(kind)][2:, 2:]] for kind in KINDS}
-    training = mottle.train(pictures, labels, test=trimmed, **QUICK)
-    assert "each is a near-copy of a training picture" in training.model.split
-    assert "altered copies of its pictures go unnoticed" in training.model.evaluate(trimmed).split
 
 
 def test_evaluate_knows_large_jpegs_that_were_decoded_small(tmp_path):

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import NamedTuple
 
@@ -15,6 +15,9 @@ from mottle.features.preview import keep_thumbnail
 from mottle.features.recipe import Recipe
 from mottle.images.decode import read_picture
 from mottle.images.sources import Source
+
+Transform = Callable[[Array], Array]
+"""Changes a picture before the recipe sees it. It must pickle, to reach a worker elsewhere."""
 
 _HELD_PIXEL_BYTES = 2**21
 _TINY_PIXELS = 80 * 80
@@ -46,9 +49,11 @@ class Described(NamedTuple):
     """The indices of deep pictures whose range may be wrong."""
 
 
-def describe_sources(recipe: Recipe, sources: list[Source], *, fingerprints: bool = False) -> Described:
-    """Each source's row, digest, shape and, if asked, fingerprint."""
-    batch = _Batch(recipe, len(sources), fingerprints)
+def describe_sources(
+    recipe: Recipe, sources: list[Source], *, fingerprints: bool = False, transform: Transform | None = None
+) -> Described:
+    """Each source's row, digest, shape and, if asked, fingerprint. ``transform`` changes only the rows."""
+    batch = _Batch(recipe, len(sources), fingerprints, transform)
     waiting = enumerate(sources)
     for index, source in waiting:
         tiny = batch.read(index, source) <= _TINY_PIXELS
@@ -62,8 +67,8 @@ def describe_sources(recipe: Recipe, sources: list[Source], *, fingerprints: boo
 
 
 class _Batch:
-    def __init__(self, recipe: Recipe, count: int, fingerprints: bool) -> None:
-        self.recipe = recipe
+    def __init__(self, recipe: Recipe, count: int, fingerprints: bool, transform: Transform | None) -> None:
+        self.recipe, self._transform = recipe, transform
         self.rows = np.zeros((count, recipe.length), np.float32)
         self.digests = np.zeros(count, np.uint64)
         self.shapes = np.zeros((count, 2), np.int64)
@@ -89,6 +94,8 @@ class _Batch:
         keep_thumbnail(source, scaled, picture.scale)
         if self.fingerprints is not None:
             self.fingerprints[index] = fingerprint(scaled)
+        if self._transform is not None:
+            scaled = self._transform(scaled)
         self._unframed.setdefault((scaled.shape, scaled.dtype), {})[index] = scaled
         self._held += max(scaled.nbytes, self.recipe.least_framed_bytes)
         return int(picture.pixels.shape[0] * picture.pixels.shape[1])

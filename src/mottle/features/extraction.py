@@ -11,7 +11,7 @@ import numpy as np
 
 from mottle.arrays import Array, Floats, Integers, Mask
 from mottle.errors import DataError, PictureError
-from mottle.features.batching import describe_sources
+from mottle.features.batching import Transform, describe_sources
 from mottle.features.copies import FINGERPRINT
 from mottle.features.depth import RangeNeededError, extremes, learn_ranges, unwidened
 from mottle.features.recipe import Recipe
@@ -65,14 +65,19 @@ class Extracted:
 
 
 def extract_batches(
-    sources: Sequence[Source], recipe: Recipe, pool: Pool, *, fingerprints: bool = False
+    sources: Sequence[Source],
+    recipe: Recipe,
+    pool: Pool,
+    *,
+    fingerprints: bool = False,
+    transform: Transform | None = None,
 ) -> Iterator[Extracted]:
     """The rows of consecutive runs of pictures. May raise `RangeNeededError` unless the depth is settled."""
     progress = Progress("Reading pictures", len(sources))
     most = max(1, min(len(sources) // (4 * pool.size), _CHUNK_ROW_BYTES // (4 * recipe.length)))
     chunks = chunked(sources, most, pool)
     start, warned = 0, False
-    describe = partial(describe_sources, recipe, fingerprints=fingerprints)
+    describe = partial(describe_sources, recipe, fingerprints=fingerprints, transform=transform)
     for rows, digests, shapes, prints, faults, doubtful in pool.map(describe, chunks):
         chunk = sources[start : start + len(rows)]
         start += len(rows)

@@ -105,8 +105,12 @@ class Familiarity:
         return cls(neighborhoods, limit), strangeness > limit
 
     def unfamiliar(self, blocks: Sequence[Floats]) -> Mask:
+        return self.novelty(blocks) > self.limit
+
+    def novelty(self, blocks: Sequence[Floats]) -> Floats:
+        """Each row's novelty score, to compare with `limit`."""
         pairs = zip(self.neighborhoods, blocks, strict=True)
-        return np.asarray(sum(neighborhood.strangeness(rows) for neighborhood, rows in pairs) > self.limit)
+        return np.asarray(sum(neighborhood.strangeness(rows) for neighborhood, rows in pairs))
 
 
 def _limit(held_out: Floats) -> float:

@@ -9,6 +9,7 @@ import numpy as np
 
 from mottle.arrays import Array, Floats, Mask, Range
 from mottle.descriptors.raw import Pixels
+from mottle.features.batching import Transform
 from mottle.features.extraction import extract_batches
 from mottle.features.recipe import Recipe
 from mottle.images.inputs import Input, collect
@@ -79,11 +80,15 @@ def answer_all(
     answer: Callable[[Floats], tuple[Array, ...]],
     *,
     fingerprints: bool = False,
+    shapes: bool = False,
+    transform: Transform | None = None,
 ) -> Answered:
     """What ``answer`` gives for every picture's row, without ever holding all the rows.
 
     It always gets the same number of rows. A matrix product rounds by its shape, so otherwise the last digits
     of a picture's answer would depend on how the workers happened to divide the pictures.
+
+    With ``shapes``, the pictures' heights and widths follow as one more answer.
     """
     size = min(_RUN_ROWS, _RUN_VALUES // recipe.length + 1)
     waiting = np.empty((0, recipe.length), np.float32)
@@ -91,11 +96,15 @@ def answer_all(
     sources: list[Source] = []
     skipped: list[Skipped] = []
     digests: list[Array] = []
+    sizes: list[Array] = []
     prints: list[Array] = []
-    for batch in extract_batches(collection.sources, recipe.settled(), pool, fingerprints=fingerprints):
+    for batch in extract_batches(
+        collection.sources, recipe.settled(), pool, fingerprints=fingerprints, transform=transform
+    ):
         sources += batch.sources
         skipped += batch.skipped
         digests.append(batch.digests)
+        sizes.append(batch.shapes)
         if batch.fingerprints is not None:
             prints.append(batch.fingerprints)
         rows = np.concatenate([waiting, batch.rows])
@@ -105,6 +114,7 @@ def answer_all(
     if len(waiting):
         answers.append(answer(np.resize(waiting, (size, recipe.length))))
     joined = [np.concatenate(parts)[: len(sources)] for parts in zip(*answers, strict=True)]
+    joined += [np.concatenate(sizes)] if shapes else []
     return Answered(
         sources, joined, np.concatenate(digests), np.concatenate(prints) if fingerprints else None, intake
     )

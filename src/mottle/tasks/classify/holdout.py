@@ -1,17 +1,18 @@
 """Keeping a user's own test pictures apart from the training ones."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 
+from mottle.arrays import Array, Integers, Mask
 from mottle.errors import DataError, OptionError
-from mottle.features.copies import copy_sets
-from mottle.features.extraction import Extracted, extract_all
-from mottle.features.spec import parse_spec
+from mottle.features.copies.prepared import Prepared
+from mottle.features.copies.sets import sets_among
 from mottle.images.inputs import Groups, Input, collect_labelled
+from mottle.images.layouts import GROUPED_BY
 from mottle.images.sources import Collection, Skipped
 from mottle.parallel import Pool
 from mottle.progress import counted
@@ -29,38 +30,64 @@ def given_test_set(
     if test is None and all(source.label is None for source in held_out.sources):
         return None, noted("The test pictures have no labels, so the score comes from the training pictures.")
     held_out = of_known_classes(held_out, list(dict.fromkeys(str(each.label) for each in collection.sources)))
-    trained = {source.group for source in collection.sources} - {None}
-    apart = [source for source in held_out.sources if source.group not in trained]
-    if len(apart) in (0, len(held_out.sources)):
+    apart, left_out = outside_groups(held_out, {each.group for each in collection.sources if each.group})
+    if apart is None:
+        return None, noted(
+            f"Every test picture is from a group that is in training, such as {held_out.sources[0].group!r}, so the "
+            "score comes from the training pictures. If only the names are equal, give --groups none."
+        )
+    return apart, left_out
+
+
+def outside_groups(held_out: Collection, trained: Iterable[str]) -> tuple[Collection | None, Intake]:
+    """The test pictures, less any from a training group; None if that leaves none.
+
+    Folders such as ``sample_a`` or ``0``, which recur in several classes, may be numbered afresh in a test set.
+    So if every test picture lies in such a folder and all their names were in training, all stay.
+    """
+    groups = set(trained)
+    apart = [source for source in held_out.sources if source.group not in groups]
+    if not apart and held_out.sources:
+        return held_out if _numbered_folders(held_out) else None, Intake()
+    if len(apart) == len(held_out.sources):
         return held_out, Intake()
     related = counted(len(held_out.sources) - len(apart), "test picture")
     return replace(held_out, sources=apart), noted(f"Left out {related} from groups that are in training.")
 
 
-def without_near_copies(
-    held_out: Collection, trained: Extracted, pool: Pool
-) -> tuple[Collection, Intake, str]:
-    """The test pictures, less altered copies of training ones; and words to add to the split if those stay.
+def _numbered_folders(collection: Collection) -> bool:
+    folders = {(source.group, source.label) for source in collection.sources}
+    return collection.grouped_by == GROUPED_BY and len(folders) > len({group for group, _ in folders})
 
-    Exact copies are the model's to count.
-    """
-    cheapest = trained.recipe.only(parse_spec("gray:size=1"))
-    tested = extract_all(held_out.sources, cheapest, pool, fingerprints=True)
-    sets = copy_sets(
-        np.concatenate([trained.fingerprints, tested.fingerprints]),
-        np.concatenate([trained.digests, tested.digests]),
-        pool.local,
-    )
-    training_sets, test_sets = np.split(sets, [len(trained.sources)])
-    copied = np.isin(test_sets, training_sets) & ~np.isin(tested.digests, trained.digests)
-    if not copied.any():
-        return held_out, Intake(), ""
-    if np.isin(test_sets, training_sets).all():
-        return held_out, Intake(), "; but each is a near-copy of a training picture, which flatters the score"
-    copies = set(compress(tested.sources, copied))
-    apart = replace(held_out, sources=[source for source in held_out.sources if source not in copies])
-    left_out = counted(len(copies), "near-copy", "near-copies")
-    return apart, noted(f"Left out {left_out} of training pictures from the test."), ""
+
+class Trained(NamedTuple):
+    """The training pictures, as the search for copies knows them."""
+
+    pictures: Prepared
+    digests: Array
+    augmented: bool
+    """Whether mirrored, turned and retoned pictures count as copies."""
+
+    def copies_among(self, pictures: Prepared, digests: Array, pool: Pool) -> tuple[Integers, Mask]:
+        """The `copy_sets` of some test pictures, and which of them are copies of training pictures."""
+        together = np.concatenate([self.digests, digests])
+        sets = sets_among(
+            self.pictures + pictures, together, pool, augmented=self.augmented, since=len(self.digests)
+        )
+        training, test = np.split(sets, [len(self.digests)])
+        return test, np.isin(test, training)
+
+
+def note_left_out(identical: Mask, seen: Mask) -> Intake:
+    """Count the test pictures that were in training, and those that are near-copies."""
+    intake = Intake()
+    if same := int(identical.sum()):
+        intake += noted(f"Left out {counted(same, 'picture')} that the model was trained on.")
+    if near := int(seen.sum()) - same:
+        intake += noted(
+            f"Left out {counted(near, 'near-copy', 'near-copies')} of training pictures from the test."
+        )
+    return intake
 
 
 def of_known_classes(collection: Collection, classes: Sequence[str]) -> Collection:

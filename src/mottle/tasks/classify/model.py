@@ -8,6 +8,10 @@ import numpy as np
 
 from mottle.arrays import Floats, Integers, Mask, Range
 from mottle.errors import DataError
+from mottle.features.batching import Transform
+from mottle.features.copies.prepared import Prepared
+from mottle.features.copies.sets import sets_among
+from mottle.features.copies.signing import check_signatures, recognized_among
 from mottle.features.encoder import Encoder
 from mottle.features.recipe import Recipe
 from mottle.images.inputs import Data, Groups, collect_labelled
@@ -15,14 +19,15 @@ from mottle.images.sources import Collection
 from mottle.learning.calibration import softmax
 from mottle.learning.classifiers import Scorer
 from mottle.learning.familiarity import Familiarity
+from mottle.learning.splits import merged, numbered
 from mottle.outputs import ModelKind
 from mottle.parallel import Pool
-from mottle.progress import counted
 from mottle.tags import stored
-from mottle.tasks.classify.holdout import of_known_classes
+from mottle.tasks.classify.holdout import Trained, note_left_out, of_known_classes, outside_groups
 from mottle.tasks.classify.results import Evaluation, Predictions
-from mottle.tasks.predictor import Predictor, answer_all
-from mottle.tasks.reading import noted
+from mottle.tasks.classify.sizes import Sides, View
+from mottle.tasks.classify.wording import describe_test
+from mottle.tasks.predictor import Answered, Predictor, answer_all
 
 
 @stored("classifier", sharpness="inverse_temperature", familiarity="novelty")
@@ -54,6 +59,11 @@ class Classifier(Predictor[Predictions]):
 
     accuracy: float | None = None
     split: str | None = None
+    signatures: Annotated[Integers, "signed bytes"] | None = None
+    """Of the training pictures, so that `evaluate` can leave out their copies. Files of format 1 have none."""
+
+    sides: Sides | None = None
+    """The sizes that it was trained on. None if its features do not depend on size, and in files of format 1."""
 
     def evaluate(
         self,
@@ -65,42 +75,73 @@ class Classifier(Predictor[Predictions]):
         workers: int | None = None,
         executor: Executor | None = None,
     ) -> Evaluation:
-        """Score the model on labelled pictures, leaving out any that it was trained on.
+        """Score the model on labelled pictures.
 
-        ``groups`` is as in `mottle.train`. The split counts the pictures from groups that were in training.
+        Those that it was trained on, their copies, and pictures from its training groups are left out and counted.
+        ``groups`` is as in `mottle.train`.
         """
         collection = collect_labelled(data, labels, groups=groups)
-        evaluation = self.score_on(collection.test or collection, Pool(workers, executor), value_range)
-        # The model keeps digests, and no thumbnails to find near-copies by.
-        return replace(evaluation, split=f"{evaluation.split}; altered copies of its pictures go unnoticed")
-
-    def score_on(self, collection: Collection, pool: Pool, value_range: Range | None = None) -> Evaluation:
-        """`evaluate`, for pictures that are already listed."""
-        known = of_known_classes(collection, self.classes)
-        predictions, seen = self._predict_and_recognize(known, self.recipe.with_range(value_range), pool)
-        if seen.all():
+        known = of_known_classes(collection.test or collection, self.classes)
+        held_out, left_out = outside_groups(known, self.groups)
+        if held_out is None:
             raise DataError(
-                f"the model was trained on all {len(seen):,} of these pictures: give new ones to score"
+                f"all {len(known.sources):,} of these pictures are from groups that the model was trained on, such "
+                f"as {known.sources[0].group!r}: give others to score, or --groups none if only the names are equal"
             )
-        intake, predictions = predictions.intake, predictions.subset(~seen)
-        split = f"{counted(len(predictions.sources), 'separate picture')} that the model was not trained on"
-        if seen.any():
-            intake += noted(f"Left out {counted(int(seen.sum()), 'picture')} that the model was trained on.")
-        groups = set(self.groups)
-        if related := sum(source.group in groups for source in predictions.sources):
-            split += f", though {related:,} are from groups that it was trained on, which flatters the score"
+        evaluation = self.score_on(held_out, Pool(workers, executor), value_range)
+        if evaluation is None:
+            raise DataError(
+                f"the model was trained on all {len(held_out.sources):,} of these pictures, or on copies of them: "
+                "give new ones to score"
+            )
+        return replace(evaluation, intake=left_out + evaluation.intake)
+
+    def score_on(
+        self,
+        collection: Collection,
+        pool: Pool,
+        value_range: Range | None = None,
+        trained: Trained | None = None,
+    ) -> Evaluation | None:
+        """`evaluate`, for listed pictures of known classes. None if it was trained on them all.
+
+        ``trained`` has the training pictures' thumbnails, which tell copies more surely than signatures do.
+        """
+        predictions, answered = self._answered(collection, self.recipe.with_range(value_range), pool, True)
+        assert answered.fingerprints is not None
+        pictures, digests = Prepared.of(answered.fingerprints, pool), answered.digests
+        identical = np.isin(digests, self.digests)
+        if trained is None:
+            copies, seen = sets_among(pictures, digests, pool), identical
+            if self.signatures is not None:
+                seen = seen | recognized_among(self.signatures, pictures, pool)
+            seen = np.isin(copies, copies[seen])
+        else:
+            copies, seen = trained.copies_among(pictures, digests, pool)
+        if seen.all():
+            return None
+        intake, predictions = predictions.intake + note_left_out(identical, seen), predictions.subset(~seen)
+        sources = predictions.sources
+        split = describe_test(sources, self.groups, checked=self.signatures is not None)
         index = {label: number for number, label in enumerate(self.classes)}
-        truth = np.array([index[str(source.label)] for source in predictions.sources])
-        return Evaluation(predictions, truth, np.zeros_like(truth), split, intake, int(seen.sum()))
+        truth = np.array([index[str(source.label)] for source in sources])
+        unit = merged(numbered(source.group for source in sources), copies[~seen])
+        return Evaluation(predictions, truth, np.zeros_like(truth), split, intake, int(seen.sum()), unit)
 
     def answer(self, rows: Floats) -> tuple[Floats, Mask]:
+        probabilities, novelty = self._graded(rows)
+        return probabilities, novelty > self.familiarity.limit
+
+    def _graded(self, rows: Floats) -> tuple[Floats, Floats]:
+        """Class probabilities and novelty scores."""
         encoded = self.encoder.apply(rows)
         scores = self.scorer.scores(encoded, len(self.classes))
         blocks = self.encoder.split(encoded)
         blocks += [rows[:, span] for span in self.recipe.spans[len(blocks) :]]
-        return softmax(scores, self.sharpness), self.familiarity.unfamiliar(blocks)
+        return softmax(scores, self.sharpness), self.familiarity.novelty(blocks)
 
     def info(self) -> dict[str, Any]:
+        signed = "" if self.signatures is None else ", signatures"
         return {
             "kind": self.kind,
             "features": self.features,
@@ -111,7 +152,7 @@ class Classifier(Predictor[Predictions]):
             "split": self.split,
             "length": self.recipe.length,
             "holds": self.holdings(
-                "features and digests of the training pictures, and the names of classes and groups"
+                f"features{signed} and digests of the training pictures, and the names of classes and groups"
             ),
             "recipe": self.recipe.spec,
         }
@@ -121,18 +162,40 @@ class Classifier(Predictor[Predictions]):
             raise ValueError("its classes do not match its arrays")
         if self.sharpness <= 0 or self.scorer.present.tolist() != list(range(len(self.classes))):
             raise ValueError("its scores do not match its classes")
+        if self.signatures is not None:
+            check_signatures(self.signatures)
+            if len(self.signatures) != self.counts.sum():
+                raise ValueError("its signatures do not match its pictures")
         if not np.isfinite(self.answer(np.zeros((1, self.recipe.length), np.float32))[0]).all():
             raise ValueError("its probabilities are not numbers")
 
     def _predict(self, collection: Collection, recipe: Recipe, pool: Pool) -> Predictions:
-        return self._predict_and_recognize(collection, recipe, pool)[0]
+        return self._answered(collection, recipe, pool, False)[0]
 
-    def _predict_and_recognize(
-        self, collection: Collection, recipe: Recipe, pool: Pool
-    ) -> tuple[Predictions, Mask]:
-        """The predictions, and which of the pictures were in training."""
-        sources, (probabilities, unfamiliar), digests, _, intake = answer_all(
-            collection, recipe, pool, self.answer
-        )
-        predictions = Predictions(sources, self.classes, probabilities, unfamiliar, recipe, intake)
-        return predictions, np.isin(digests, self.digests)
+    def _answered(
+        self, collection: Collection, recipe: Recipe, pool: Pool, fingerprints: bool
+    ) -> tuple[Predictions, Answered]:
+        answered = answer_all(collection, recipe, pool, self._graded, fingerprints=fingerprints, shapes=True)
+        sources, (probabilities, novelty, shapes) = answered.sources, answered.answers
+        limit = self.familiarity.limit
+
+        def look(which: Mask, transform: Transform) -> View:
+            view, rows = View(np.full(len(sources), -1), np.full(len(sources), np.inf)), np.flatnonzero(which)
+            if len(rows):
+                position = {sources[row]: row for row in rows}
+                again = answer_all(
+                    Collection(list(position)), recipe, pool, self._graded, transform=transform
+                )
+                read = [position[source] for source in again.sources]
+                view.predicted[read], view.novelty[read] = again.answers[0].argmax(axis=1), again.answers[1]
+            return view
+
+        if self.sides is None:
+            unfamiliar = novelty > limit
+        else:
+            unfamiliar = self.sides.unfamiliar(
+                shapes, View(probabilities.argmax(axis=1), novelty), limit, look
+            )
+        return Predictions(
+            sources, self.classes, probabilities, unfamiliar, recipe, answered.intake
+        ), answered

@@ -86,11 +86,14 @@ class Evaluation(Result):
 
     intake: Intake
     seen: int = 0
-    """Pictures left out because the model was trained on them."""
+    """Pictures left out because the model was trained on them or on copies of them."""
+
+    unit: Integers | None = None
+    """Equal for pictures of one group and for copies, which count together in the interval."""
 
     @cached_property
     def score(self) -> Score:
-        return Score.of(self.truth, self.predictions.probabilities, self.fold)
+        return Score.of(self.truth, self.predictions.probabilities, self.fold, self.unit)
 
     @property
     def accuracy(self) -> float:

@@ -12,7 +12,9 @@ import numpy as np
 
 from mottle.arrays import Integers, Mask, Range
 from mottle.errors import DataError, OptionError
-from mottle.features.copies import copy_sets
+from mottle.features.copies.prepared import Prepared
+from mottle.features.copies.sets import sets_among
+from mottle.features.copies.signing import signatures_of
 from mottle.features.extraction import Extracted
 from mottle.features.recipe import Recipe
 from mottle.images.inputs import Data, Groups, Input, collect_labelled, natural_key
@@ -22,16 +24,20 @@ from mottle.learning.splits import Units, numbered
 from mottle.parallel import Pool, serial_blas
 from mottle.tasks.classify.candidates import Candidate, Plan
 from mottle.tasks.classify.conflicts import conflicting_labels
-from mottle.tasks.classify.holdout import given_test_set, without_near_copies
+from mottle.tasks.classify.holdout import Trained, given_test_set
 from mottle.tasks.classify.model import Classifier
 from mottle.tasks.classify.results import Evaluation, Predictions, Training
 from mottle.tasks.classify.search import Searcher
+from mottle.tasks.classify.sizes import Sides
 from mottle.tasks.classify.wording import describe_split
-from mottle.tasks.reading import read_rows
+from mottle.tasks.reading import noted, read_rows
 from mottle.tasks.results import Intake
 
 _SIDE_BY_SIDE_ROWS = 5000
 _SIDE_BY_SIDE_BYTES = 2**28
+_ALL_COPIES = (
+    "Every test picture is a copy of a training picture, so the score comes from the training pictures."
+)
 
 
 def train(
@@ -73,20 +79,18 @@ def train(
 
     extracted, read = read_rows(collection, recipe, pool, fingerprints=True)
     intake = read + intake + conflicting_labels(extracted)
-    classes, units = _units(extracted, pool)
+    classes, units, trained = _units(extracted, pool)
     with _fitting_pool(extracted, pool) as fitting:
         searcher = Searcher(plan, extracted, units, fitting)
         chosen = searcher.choose(searcher.validation)
-        model, unfamiliar = _refitted(searcher, chosen, plan, extracted, classes)
+        model, unfamiliar = _refitted(searcher, chosen, plan, extracted, classes, trained)
         trials = searcher.trials(chosen)
         intake += searcher.remarks
         evaluation = None
         if held_out:
-            held_out, left_out, caveat = without_near_copies(held_out, extracted, pool)
-            evaluation = model.score_on(held_out, pool)
-            evaluation = replace(evaluation, split=evaluation.split + caveat)
-            intake += left_out + evaluation.intake
-        else:
+            evaluation = model.score_on(held_out, pool, trained=trained)
+            intake += noted(_ALL_COPIES) if evaluation is None else evaluation.intake
+        if evaluation is None:
             outer = searcher.validation
             outer = replace(outer, fold=units.single_split(test_size)) if test_size else outer
             evaluation = _cross_validated(
@@ -109,7 +113,7 @@ def _fitting_pool(extracted: Extracted, pool: Pool) -> Iterator[Pool]:
         yield pool.local
 
 
-def _units(extracted: Extracted, pool: Pool) -> tuple[tuple[str, ...], Units]:
+def _units(extracted: Extracted, pool: Pool) -> tuple[tuple[str, ...], Units, Trained]:
     names = [str(source.label) for source in extracted.sources]
     classes = tuple(sorted(set(names), key=lambda name: (natural_key(name), name)))
     if len(classes) < 2:
@@ -119,11 +123,28 @@ def _units(extracted: Extracted, pool: Pool) -> tuple[tuple[str, ...], Units]:
     labels: Integers = numbered([*classes, *names])[len(classes) :]
     groups = numbered(source.group for source in extracted.sources)
     assert extracted.fingerprints is not None
-    return classes, Units.of(labels, groups, copy_sets(extracted.fingerprints, extracted.digests, pool.local))
+    pictures = Prepared.of(extracted.fingerprints, pool)
+    copies = sets_among(pictures, extracted.digests, pool)
+    augmented = not _span_classes(labels, copies)
+    if not augmented:
+        copies = sets_among(pictures, extracted.digests, pool, augmented=False)
+    return classes, Units.of(labels, groups, copies), Trained(pictures, extracted.digests, augmented)
+
+
+def _span_classes(labels: Integers, copies: Integers) -> bool:
+    """Whether one set of copies holds all of two classes: the mirror or the tone is then what is to be learnt."""
+    label, copy = np.divmod(np.unique(labels * len(copies) + copies), len(copies))
+    lone = copy[np.bincount(label)[label] == 1]
+    return len(np.unique(lone)) < len(lone)
 
 
 def _refitted(
-    searcher: Searcher, chosen: Candidate, plan: Plan, extracted: Extracted, classes: tuple[str, ...]
+    searcher: Searcher,
+    chosen: Candidate,
+    plan: Plan,
+    extracted: Extracted,
+    classes: tuple[str, ...],
+    trained: Trained,
 ) -> tuple[Classifier, Mask]:
     """The chosen model fitted to every picture, and which of those the others would find unfamiliar."""
     units = searcher.validation.units
@@ -145,6 +166,8 @@ def _refitted(
         counts=np.bincount(units.labels),
         digests=np.unique(extracted.digests),
         groups=tuple(sorted({source.group for source in extracted.sources if source.group is not None})),
+        signatures=signatures_of(trained.pictures),
+        sides=Sides.of(extracted.shapes, chosen.blocks),
     )
     return model, unfamiliar
 
@@ -167,4 +190,6 @@ def _cross_validated(
         sources, model.classes, probabilities[order], unfamiliar[rows], model.recipe, Intake()
     )
     split = describe_split(outer.units, outer.fold, model.classes, grouped_by)
-    return Evaluation(predictions, outer.truth[order], outer.fold[rows], split, Intake())
+    return Evaluation(
+        predictions, outer.truth[order], outer.fold[rows], split, Intake(), unit=outer.units.unit[rows]
+    )

@@ -1,8 +1,11 @@
 """Saying in plain words how pictures were held out."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from mottle.arrays import Integers, Mask
+from mottle.images.sources import Source
 from mottle.learning.splits import NEVER_HELD_OUT, Units
 from mottle.progress import counted
 
@@ -31,6 +34,21 @@ def describe_split(units: Units, fold: Integers, classes: tuple[str, ...], group
     if units.unscorable.any():
         text += f"; {_names(classes, units.unscorable)} had only one distinct picture and so was not scored"
     return text
+
+
+def describe_test(sources: list[Source], trained_groups: Sequence[str], *, checked: bool) -> str:
+    """The same for a test set. ``checked`` says whether copies of the training pictures were looked for."""
+    text = f"{counted(len(sources), 'separate picture')} that the model was not trained on"
+    if sources[0].group in trained_groups:
+        text += (
+            f"; folders such as {sources[0].group!r} recur in several classes and in training, and are taken to hold "
+            "other objects here (if they are the same objects, give --groups a pattern that finds them)"
+        )
+    return (
+        text
+        if checked
+        else f"{text}; this older model cannot tell altered copies of its pictures, so train it again"
+    )
 
 
 def _names(classes: tuple[str, ...], which: Mask) -> str:

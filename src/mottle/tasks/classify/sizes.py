@@ -1,0 +1,86 @@
+"""Telling whether a picture of an unusual size shows its texture at an unusual scale.
+
+A picture twice the size of the training pictures may be a wider view of the same texture, which is named right,
+or the same view enlarged, which may not be. Its middle and its whole, each at the training size, tell which.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from mottle.arrays import Array, Floats, Integers, Mask
+from mottle.descriptors.resizing import resized
+from mottle.features.batching import Transform
+from mottle.features.block import Block
+from mottle.limits import PICTURE_PIXELS
+
+_USUAL_RATIO = 1.35
+_OUTLIERS = 0.01
+_EXCUSABLE = 1.5
+"""Size alone raises a novelty score, but past this many times the limit a picture is unfamiliar at any size."""
+
+
+class View(NamedTuple):
+    """What a model says of one view of each picture."""
+
+    predicted: Integers
+    novelty: Floats
+
+
+class Sides(NamedTuple):
+    """The training pictures' shorter sides, as their features see them."""
+
+    least: int
+    usual: int
+    most: int
+    shrunk_to: int | None
+    """The features shrink any larger picture to this."""
+
+    @classmethod
+    def of(cls, shapes: Integers, blocks: Sequence[Block]) -> "Sides | None":
+        """None if every block has a size of its own, or if any takes a box of the picture."""
+        limits = [block.framing.max_side for block in blocks if block.framing.size is None]
+        if not limits or any(block.framing.crop for block in blocks):
+            return None
+        shrunk_to = None if None in limits else max(filter(None, limits))
+        sides = np.sort(shapes.min(axis=1).clip(max=shrunk_to)).tolist()
+        spared = round(_OUTLIERS * len(sides))
+        return cls(sides[spared], sides[len(sides) // 2], sides[-1 - spared], shrunk_to)
+
+    def unfamiliar(
+        self, shapes: Integers, given: View, limit: float, look: Callable[[Mask, Transform], View]
+    ) -> Mask:
+        """Which pictures are unfamiliar, or named only by a scale that the model has not seen.
+
+        Args:
+            shapes: Each picture's height and width.
+            given: What the model says of the pictures as they are.
+            limit: The novelty score above which a picture is unfamiliar.
+            look: Gives the view of some of the pictures under a transform.
+        """
+        sides, flagged = shapes.min(axis=1).clip(max=self.shrunk_to), given.novelty > limit
+        smaller = (sides * _USUAL_RATIO < self.least) & ~flagged
+        larger = (sides > self.most * _USUAL_RATIO) & (given.novelty <= _EXCUSABLE * limit)
+        whole = look(smaller | larger, partial(_view, self, False))
+        renamed = whole.predicted != given.predicted
+        doubted = larger & (flagged | renamed)
+        middle = look(doubted, partial(_view, self, True))
+        confirmed = (middle.predicted == given.predicted) & (
+            middle.novelty <= np.minimum(whole.novelty, limit)
+        )
+        return np.asarray(np.where(larger, doubted & ~confirmed, flagged | smaller & renamed))
+
+
+def _view(sides: Sides, middle: bool, pixels: Array) -> Array:
+    """The whole of a picture at the training size, or else as much of its middle as has that size."""
+    shape = np.array(pixels.shape[:2])
+    if middle:
+        kept = np.maximum(shape * sides.usual // min(shape.min(), sides.shrunk_to or shape.min()), 1).clip(
+            max=shape
+        )
+        top, left = (shape - kept) // 2
+        pixels, shape = np.ascontiguousarray(pixels[top : top + kept[0], left : left + kept[1]]), kept
+    height, width = np.maximum(shape * sides.usual // shape.min(), 1).tolist()
+    return resized(pixels, (height, width)) if height * width <= PICTURE_PIXELS else pixels
