@@ -1,17 +1,16 @@
-from importlib.metadata import distribution
-
 import cv2
 import numpy as np
 import pytest
 from skimage import data
 
+from mottle.skimage_data import skimage_file
 from mottle.tasks.faces.detection import face_cascade, find_faces
 
 GREY = cv2.cvtColor(data.astronaut(), cv2.COLOR_RGB2GRAY)
 
 
 def test_the_cascade_passes_the_windows_that_opencvs_does(tmp_path, opencv_contrib):
-    file = distribution("scikit-image").locate_file("skimage/data/lbpcascade_frontalface_opencv.xml")
+    file = skimage_file("lbpcascade_frontalface_opencv.xml")
     (tmp_path / "c.xml").write_text(
         file.read_text().replace("featuhre", "feature")
     )  # A slip that OpenCV refuses.

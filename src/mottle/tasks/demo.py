@@ -10,7 +10,6 @@ The photos ship inside scikit-image's wheel, which credits them as follows.
 """
 
 from collections.abc import Iterator
-from importlib.resources import files
 from itertools import product
 from os import PathLike
 from pathlib import Path
@@ -23,6 +22,7 @@ from mottle.errors import OutputError, PictureError
 from mottle.images.decode import read_picture
 from mottle.images.sources import Source
 from mottle.outputs import atomically, check_output
+from mottle.skimage_data import skimage_file
 from mottle.tasks.classify.results import Training
 from mottle.tasks.classify.training import train
 
@@ -58,7 +58,7 @@ def demo(folder: str | PathLike[str]) -> Training:
 
 def _patches() -> Iterator[tuple[Path, Array]]:
     for label, file_name in _PHOTOS.items():
-        with (files("skimage") / "data" / file_name).open("rb") as stream:
+        with skimage_file(file_name).open("rb") as stream:
             # In colour, the photos could be told apart without looking at texture.
             photo = np.asarray(Image.open(stream).convert("L"))
         height, width = (side // _REGIONS_A_SIDE for side in photo.shape)

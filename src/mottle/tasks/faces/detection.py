@@ -1,7 +1,6 @@
 """Finding faces that look roughly toward the camera."""
 
 from functools import cache
-from importlib.metadata import distribution
 
 import cv2
 import numpy as np
@@ -11,6 +10,7 @@ from mottle.descriptors.cascade import Cascade
 from mottle.descriptors.resizing import resized
 from mottle.learning.distances import slabs
 from mottle.learning.splits import connected
+from mottle.skimage_data import skimage_file
 
 _SEARCHED_PIXELS = 1_200_000
 _LEAST_SIDE = 30
@@ -26,8 +26,7 @@ _LEAST_SHARE = 0.15
 @cache
 def face_cascade() -> Cascade:
     """OpenCV's LBP cascade for frontal faces, as scikit-image ships it."""
-    file = distribution("scikit-image").locate_file("skimage/data/lbpcascade_frontalface_opencv.xml")
-    return Cascade.parse(file.read_text())
+    return Cascade.parse(skimage_file("lbpcascade_frontalface_opencv.xml").read_text())
 
 
 def find_faces(grey: Array) -> Floats:
