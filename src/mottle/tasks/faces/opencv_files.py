@@ -126,8 +126,8 @@ def _is_replaceable(file: Path) -> bool:
 
 
 def _parsed(text: str) -> cv2.FileStorage:
-    # OpenCV's parsers expect a last line to end.
-    return cv2.FileStorage(text + "\n", cv2.FILE_STORAGE_READ | cv2.FILE_STORAGE_MEMORY)
+    # OpenCV's parsers expect a last line to end, and version 4.10 crashes on XML that ends in "name=".
+    return cv2.FileStorage(text.rstrip("= \t\r\n") + "\n", cv2.FILE_STORAGE_READ | cv2.FILE_STORAGE_MEMORY)
 
 
 def _model(root: cv2.FileNode) -> OpenCVModel:
