@@ -101,15 +101,20 @@ def test_a_child_forked_during_another_threads_work_has_the_users_setting():
 
 
 FORKING = """
-import faulthandler, os, threading
+import faulthandler, os, sys, threading
 import numpy as np
 import mottle
 
 pictures = list(np.random.default_rng(0).integers(0, 256, (24, 64, 64), np.uint8))
 model = mottle.train(pictures, ["a", "b"] * 12, features="covariance", classifier="ridge").model
-expected, answers = model.predict(pictures).probabilities, []
+work = {
+    "predict": lambda: model.predict(pictures).probabilities,
+    "extract": lambda: mottle.extract(pictures, "covariance+hog:pca=20", workers=1),
+    "similar": lambda: mottle.similar(pictures[0], pictures, features="covariance").distances,
+}[sys.argv[1]]
+expected, answers = work(), []
 faulthandler.dump_traceback_later(60, exit=True)
-thread = threading.Thread(target=lambda: answers.extend(model.predict(pictures).probabilities for _ in range(20)))
+thread = threading.Thread(target=lambda: answers.extend(work() for _ in range(20)))
 thread.start()
 while thread.is_alive():
     if not (child := os.fork()):
@@ -120,6 +125,7 @@ np.testing.assert_array_equal(answers, [expected] * 20)
 
 
 @needs_fork
-def test_a_second_thread_predicts_the_same_while_the_first_forks():
-    done = subprocess.run([sys.executable, "-c", FORKING], capture_output=True, text=True)
+@pytest.mark.parametrize("task", ["predict", "extract", "similar"])
+def test_a_second_thread_gets_the_same_answers_while_the_first_forks(task):
+    done = subprocess.run([sys.executable, "-c", FORKING, task], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

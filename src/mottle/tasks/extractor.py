@@ -13,7 +13,7 @@ from mottle.features.recipe import Recipe
 from mottle.images.batches import pictures_in
 from mottle.images.inputs import Input, collect
 from mottle.outputs import ModelKind
-from mottle.parallel import Pool
+from mottle.parallel import Pool, serial_blas
 from mottle.tags import stored
 from mottle.tasks.reading import refuse_skipped
 from mottle.tasks.storage import Model
@@ -49,12 +49,14 @@ class Extractor(Model):
     encoder: Encoder
 
     @classmethod
+    @serial_blas()
     def fit(cls, images: Input, recipe: Recipe, pool: Pool) -> tuple["Extractor", Floats]:
         """The extractor fitted to some pictures, and their features."""
         rows, recipe = _every_row(images, recipe, pool)
         encoder = Encoder.fit(recipe, rows)
         return cls(recipe, encoder), encoder.apply(rows)
 
+    @serial_blas()
     def transform(self, images: Input, pool: Pool) -> Floats:
         return self.encoder.apply(_every_row(images, self.recipe, pool)[0])
 

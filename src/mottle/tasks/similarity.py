@@ -20,7 +20,7 @@ from mottle.features.recipe import Recipe
 from mottle.images.inputs import Input, collect
 from mottle.images.sources import Collection, Source
 from mottle.learning.distances import Distance
-from mottle.parallel import Pool
+from mottle.parallel import Pool, serial_blas
 from mottle.tasks.extractor import Extractor
 from mottle.tasks.packing import pack
 from mottle.tasks.reading import noted, refuse_skipped
@@ -67,6 +67,7 @@ class Neighbors(Result):
         }
 
 
+@serial_blas()
 def similar(
     image: Input,
     inputs: Input,

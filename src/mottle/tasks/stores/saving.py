@@ -12,7 +12,7 @@ from mottle.arrays import Range
 from mottle.features.recipe import Recipe
 from mottle.images.inputs import Input, collect
 from mottle.outputs import refuse_inputs, replacing
-from mottle.parallel import Pool
+from mottle.parallel import Pool, serial_blas
 from mottle.tasks.results import Intake, Result, Table
 from mottle.tasks.stores.encoding import DEFAULT_FEATURES, Encoded, fit_and_use
 from mottle.tasks.stores.readers import saved_columns
@@ -35,6 +35,7 @@ class SavedFeatures(Result):
         return {"pictures": len(self.paths), "length": len(self.names), **super().summary()}
 
 
+@serial_blas()
 def save_features(
     images: Input,
     path: str | PathLike[str],
