@@ -67,6 +67,7 @@ def assert_described(recipe, picture):
         assert len(set(extractor.names())) == rows.shape[1]
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize("name", DESCRIPTORS)
 def test_a_spec_gives_finite_features_or_a_mottle_error(name):
     described = []

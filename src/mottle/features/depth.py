@@ -204,6 +204,8 @@ def _has_pixel_defects(pixels: Array, near: Range, far: Range) -> bool:
     outside = np.asarray(beyond.any(axis=2))
     touching = (outside[1:] & outside[:-1]).sum() + (outside[:, 1:] & outside[:, :-1]).sum()
     rest = np.clip(plane[:: 1 + len(plane) // 64, :, 0].astype(np.float64), *near).ravel()
+    if rest.size < 2:
+        return False
     # In white noise, the squared difference of neighbours averages twice the variance.
     return bool(4 * touching < outside.sum() and np.mean(np.diff(rest) ** 2) < 1.5 * rest.var())
 
