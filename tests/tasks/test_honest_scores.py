@@ -8,7 +8,7 @@ import pytest
 from skimage import data
 
 import mottle
-from mottle.errors import DataError
+from mottle.errors import DataError, ModelFileError
 from mottle.learning.scoring import wilson_interval
 from tests.pictures import save, texture, texture_folder, textures
 from tests.specimens import arrows, as_jpeg, tiles
@@ -81,6 +81,12 @@ def test_evaluate_leaves_out_copies_and_keeps_new_pictures(model, change):
     assert evaluation.split == "96 separate pictures that the model was not trained on"
     with pytest.raises(DataError, match="or on copies of them"):
         model.evaluate(copies)
+
+
+def test_impossible_sizes_in_a_file_are_damage(model, tmp_path):
+    replace(model, sides=model.sides._replace(usual=0)).save(tmp_path / "m")
+    with pytest.raises(ModelFileError, match="damaged"):
+        mottle.load(tmp_path / "m")
 
 
 def test_only_a_model_without_signatures_has_a_caveat(model):

@@ -162,6 +162,8 @@ class Classifier(Predictor[Predictions]):
             raise ValueError("its classes do not match its arrays")
         if self.sharpness <= 0 or self.scorer.present.tolist() != list(range(len(self.classes))):
             raise ValueError("its scores do not match its classes")
+        if self.sides is not None:
+            self.sides.check()
         if self.signatures is not None:
             check_signatures(self.signatures)
             if len(self.signatures) != self.counts.sum():

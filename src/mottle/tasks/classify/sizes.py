@@ -49,6 +49,11 @@ class Sides(NamedTuple):
         spared = round(_OUTLIERS * len(sides))
         return cls(sides[spared], sides[len(sides) // 2], sides[-1 - spared], shrunk_to)
 
+    def check(self) -> None:
+        """Raise ValueError for sizes, read from a file, that no training gives."""
+        if not 1 <= self.least <= self.usual <= self.most <= (self.shrunk_to or self.most) <= PICTURE_PIXELS:
+            raise ValueError("its picture sizes are impossible")
+
     def unfamiliar(
         self, shapes: Integers, given: View, limit: float, look: Callable[[Mask, Transform], View]
     ) -> Mask:
