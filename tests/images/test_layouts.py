@@ -56,7 +56,7 @@ def test_a_split_in_any_spelling(make, train, test):
     data = collect_labelled(make(*classed(train, test)))
     assert (labels(data), labels(data.test), groups(data)) == (CLASSES, CLASSES, [None, None])
     assert all(f"/{train}/" in source.name for source in data.sources)
-    assert "is for training" in data.layout and "\n" not in data.layout
+    assert "training uses" in data.layout and "\n" not in data.layout
 
 
 def test_a_split_within_each_class(make):
@@ -159,13 +159,17 @@ def test_an_identifier_that_fits_two_files_is_named(make):
     assert labels(data) == ["grass"] and "may mean" in data.skipped[0].reason
 
 
-def test_a_row_of_several_classes_is_named(make):
-    root = make("1.png", "2.png", "3.png")
-    (root / "m.csv").write_text("path,a,b\n1.png,1,0\n2.png,1,1\n3.png,0,0")
+def test_a_row_of_several_classes_is_named_and_independent_flags_are_no_classes(make):
+    root = make(*(f"{number}.png" for number in range(8)))
+    rows = [f"{n}.png,{text}" for n, text in enumerate(["1,1", "0,0", *["1,0", "0,1"] * 3])]
+    (root / "m.csv").write_text("\n".join(["path,a,b", *rows]))
     data = collect_labelled(root / "m.csv")
-    assert labels(data) == ["a"]
+    assert labels(data) == list("ababab")
     assert "several classes (a, b)" in data.skipped[0].reason and "no label" in data.skipped[1].reason
-    assert len(collect(root / "m.csv").sources) == 3
+    assert len(collect(root / "m.csv").sources) == 8
+    (root / "m.csv").write_text("\n".join(["path,sex,smoker", *rows[:4]]))
+    with pytest.raises(DataError, match="no label column"):
+        collect_labelled(root / "m.csv")
 
 
 def test_a_slip_in_a_class_column_costs_only_its_row(make):
@@ -231,6 +235,9 @@ def test_masks_are_left_out_counted_and_paired(tmp_path, picture, mask):
         ("a/{n}.jpg", "a/{n}.png", "both"),
         ("a/{n}.png", "a/{n}_rotated.png", "both"),
         ("photo/{n}.png", "sketch/{n}.png", "second"),
+        ("dog/{n}.png", "label/{n}.png", "second"),
+        ("dog/{n}.png", "seven_seg/{n}.png", "second"),
+        ("Golf/{n}.png", "Ford_GT/{n}.png", "both"),
         ("a/{n}_mask.png", "b/{n}_mask.png", "both"),
     ],
 )
@@ -393,6 +400,72 @@ def test_pictures_of_several_bands_are_not_taken_for_batches(shape):
     for call in (lambda: mottle.extract(arrays, "lbp"), lambda: collect_labelled({"a": arrays})):
         with pytest.raises(DataError, match="bands"):
             call()
+
+
+@pytest.mark.parametrize(
+    ("folders", "inner"),
+    [
+        (classed(".", "copy"), "copy"),
+        (classed("natural", "data/natural"), "data/natural"),
+        (classed("v1", "v2/x/train", "v2/x/test"), "v2/x"),
+    ],
+)
+def test_a_second_copy_of_the_data_is_no_class(make, folders, inner):
+    root = make(*folders)
+    with pytest.raises(DataError, match=f"several data sets.*such as {root / inner}"):
+        collect_labelled(root)
+
+
+@pytest.mark.parametrize(
+    "names",
+    ["train bus dev", "freight_train crash_test", "image_a image_b", "data images raw", "mask set test"],
+)
+def test_odd_class_names_are_classes(make, names):
+    assert collect_labelled(make(*(f"{name}/1.png" for name in names.split()))).labels == set(names.split())
+
+
+def test_a_class_named_like_packaging_keeps_its_name(make):
+    root = make(
+        "a/train/raw/1.png",
+        "a/train/cooked/1.png",
+        "a/test/raw/1.png",
+        "b/original/1.png",
+        "b/original/2.png",
+    )
+    assert labels(collect_labelled(root / "a").test) == ["raw"]
+    assert labels(collect_labelled(root / "b", flat=True)) == ["original"] * 2
+
+
+def test_a_lone_unknown_folder_in_val_is_no_class(make):
+    assert labels(collect_labelled(make(*classed("train", "test"), "val/unsorted/1.png"))) == CLASSES
+
+
+def test_a_groups_pattern_settles_the_levels_and_none_does_not(make):
+    root = make(*classed("monday", "tuesday"))
+    assert labels(collect_labelled(root, groups=r"\w+day")) == CLASSES * 2
+    assert collect_labelled(root, groups="brick|grass").labels == {"monday", "tuesday"}
+    with pytest.raises(DataError, match="either may be"):
+        collect_labelled(root, groups="none")
+
+
+def test_masks_are_found_inside_a_folder_that_is_named_for_them(tmp_path):
+    for n in range(3):
+        save(tmp_path / f"polyps-SEG/images/{n}.jpg", texture("blobs", n))
+        save(tmp_path / f"polyps-SEG/masks/{n}.jpg", blob(n))
+    assert [source.content.parent.name for source in collect(tmp_path).sources] == ["images"] * 3
+
+
+def test_several_folders_are_named_by_what_tells_them_apart(make):
+    root = make("cats/images/1.png", "cats/images/2.png", "dogs/images/1.png")
+    both = [root / "cats/images", root / "dogs/images"]
+    for options in ({}, {"flat": True}, {"labels": "(cats|dogs)/"}):
+        assert labels(collect_labelled(both, **options)) == ["cats", "cats", "dogs"]
+
+
+def test_labels_show_that_thin_arrays_are_batches():
+    assert len(collect_labelled([np.zeros((5, 64, 64))] * 2, range(10)).sources) == 10
+    with pytest.raises(DataError, match="192 pictures but 3 labels"):
+        collect_labelled([np.zeros((64, 64, 8))] * 3, range(3))
 
 
 NAMES = [

@@ -19,8 +19,6 @@ def pictures_in(array: Array) -> Iterable[Array]:
     """
     if array.ndim == 2 or (array.ndim == 3 and array.shape[2] in _CHANNELS):
         return [array]
-    if array.ndim == 3 and array.shape[2] <= _MOST_BANDS and 2 * array.shape[2] <= min(array.shape[:2]):
-        raise _bands(array, array.shape[2])
     if array.ndim == 3 or (array.ndim == 4 and array.shape[3] in _CHANNELS):
         return array
     raise DataError(
@@ -30,19 +28,21 @@ def pictures_in(array: Array) -> Iterable[Array]:
 
 
 def refuse_banded(items: Sequence[object]) -> None:
-    """Refuse a list of like arrays that are more probably pictures of several bands than batches."""
-    arrays = [each for each in items if isinstance(each, np.ndarray) and each.ndim == 3]
-    if len(arrays) < max(2, len(items)) or any(each.shape[2] in _CHANNELS for each in arrays):
+    """Refuse an array, or a list of like ones, that is more probably pictures of several bands than batches."""
+    shapes = [each.shape for each in items if isinstance(each, np.ndarray) and each.ndim == 3]
+    if not shapes or len(shapes) < len(items) or any(shape[2] in _CHANNELS for shape in shapes):
         return
-    first, _, last = (len(set(sides)) == 1 for sides in zip(*(each.shape for each in arrays), strict=True))
-    if first and 1 < len(arrays[0]) <= _MOST_BANDS:
-        raise _bands(arrays[0], len(arrays[0]))
-    if last and all(each.shape[0] == each.shape[1] != each.shape[2] for each in arrays):
-        raise _bands(arrays[0], arrays[0].shape[2])
+    (first, second, last), several = shapes[0], len(shapes) > 1
+    is_square = first == second != last and first > _MOST_BANDS
+    is_thin = 2 * last <= min(first, second) and (several or last <= _MOST_BANDS)
+    if (is_square or is_thin) and all(shape[2] == last for shape in shapes):
+        raise _bands(shapes[0], last)
+    if several and 1 < first <= _MOST_BANDS and all(shape[0] == first for shape in shapes):
+        raise _bands(shapes[0], first)
 
 
-def _bands(array: Array, bands: int) -> DataError:
+def _bands(shape: tuple[int, ...], bands: int) -> DataError:
     return DataError(
-        f"an array of shape {array.shape} may be one picture of {bands} bands, or {len(array)} grey pictures: "
+        f"an array of shape {shape} may be one picture of {bands} bands, or {shape[0]} grey pictures: "
         "give one band or three, with the channels last; or, if they are pictures, one flat list of them"
     )

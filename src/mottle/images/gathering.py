@@ -30,7 +30,7 @@ _MANIFEST_SUFFIXES = (".csv", ".tsv", ".txt")
 _WORKBOOK_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers", ".xlsm", ".xlsb")
 _CONTAINERS = {
     ".zip .tar .gz .tgz .bz2 .xz .zst .7z .rar": "an archive: unpack it, and give the folder",
-    ".npy .npz .h5 .hdf5 .mat .pkl .parquet": "a file of arrays: load it in Python, and pass the pictures",
+    ".npy .npz .h5 .hdf5 .mat .pkl .parquet": "a file of arrays: if it holds pictures, load them in Python",
     ".json .jsonl .xml": "not a manifest that mottle reads: save its paths and labels as CSV",
     ".mottle": "a model, where pictures are expected: check the order of the arguments",
 }
@@ -62,10 +62,13 @@ def _collect(inputs: Input, *, slides: bool) -> Collection:
 
 
 class Gatherer:
-    """Lists inputs, numbering the arrays among them and reading each folder's CSVs once."""
+    """Lists inputs, numbering the arrays among them and reading each folder's CSVs once.
 
-    def __init__(self, slides: bool = False) -> None:
-        self._slides = slides
+    If the pictures will be ``counted`` against their labels, that shows whether an array was a batch.
+    """
+
+    def __init__(self, slides: bool = False, *, counted: bool = False) -> None:
+        self._slides, self._counted = slides, counted
         self._arrays = 0
         self._annotations = cache(gtsrb.Annotations.beside)
 
@@ -82,10 +85,12 @@ class Gatherer:
         elif hasattr(item, "__array__") and (array := np.asarray(item)).dtype.kind not in "OUT":
             if isinstance(item, np.ma.MaskedArray):
                 raise DataError("the mask of a masked array would be lost: give its .filled() values")
+            if not self._counted:
+                refuse_banded([array])
             for picture in pictures_in(array):
                 yield Source(self._next_name(), picture)
         elif isinstance(item, Iterable) and not isinstance(item, bytes | Mapping):
-            if isinstance(item, list | tuple):
+            if isinstance(item, list | tuple) and not self._counted:
                 refuse_banded(item)
             for each in item:
                 yield from self._expand(each)

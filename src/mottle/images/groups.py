@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
@@ -10,27 +10,33 @@ from typing import TypeAlias
 import numpy as np
 
 from mottle.errors import DataError, OptionError
-from mottle.images.patterns import compiled, relative, search
+from mottle.images.patterns import Pattern, compiled, relative, search
 from mottle.images.sources import Collection
 
 Groups: TypeAlias = str | re.Pattern[str] | Iterable[object] | None
 
 
-def regrouped(collection: Collection, groups: Groups, roots: Sequence[Path]) -> Collection:
-    """Apply ``groups``: None, "none", a pattern for paths relative to ``roots``, or a value each."""
+def regrouped(collection: Collection, groups: Groups, root: Path | None) -> Collection:
+    """Apply ``groups``: None, "none", a pattern for paths relative to ``root``, or a value each."""
     if groups is None:
         return collection
     if not isinstance(groups, str | re.Pattern):
         names = one_each(groups, len(collection.sources), "groups")
         return _with_groups(collection, names, "the values given")
-    pattern = None if isinstance(groups, str) and groups.lower() == "none" else compiled(groups, "groups")
-    result = _matched(collection, pattern, roots)
+    pattern = group_pattern(groups)
+    result = _matched(collection, pattern, root)
     if pattern and result.grouped_by is None:
         raise OptionError(
             f"the groups pattern '{pattern.pattern}' matches no picture's path, "
-            f"such as '{relative(collection.sources[0].name, roots)}': change it, or use 'none'"
+            f"such as '{relative(collection.sources[0].name, root)}': change it, or use 'none'"
         )
-    return replace(result, test=collection.test and _matched(collection.test, pattern, roots))
+    return replace(result, test=collection.test and _matched(collection.test, pattern, root))
+
+
+def group_pattern(groups: Groups) -> Pattern | None:
+    if not isinstance(groups, str | re.Pattern) or (isinstance(groups, str) and groups.lower() == "none"):
+        return None
+    return compiled(groups, "groups")
 
 
 def one_each(values: Iterable[object], count: int, what: str) -> list[str | None]:
@@ -55,10 +61,10 @@ def _text(value: object, what: str) -> str | None:
     return (os.fsdecode(value) if isinstance(value, bytes) else str(value)) or None
 
 
-def _matched(collection: Collection, pattern: re.Pattern[str] | None, roots: Sequence[Path]) -> Collection:
+def _matched(collection: Collection, pattern: re.Pattern[str] | None, root: Path | None) -> Collection:
     if pattern is None:
         return _with_groups(collection, [None] * len(collection.sources), None)
-    names = [search(pattern, relative(source.name, roots))[0] for source in collection.sources]
+    names = [search(pattern, relative(source.name, root))[0] for source in collection.sources]
     result = _with_groups(collection, names, f"the matches of '{pattern.pattern}' in each path")
     missed = [source for source in result.sources if source.group is None]
     if not missed:

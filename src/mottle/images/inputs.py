@@ -20,7 +20,7 @@ from mottle.images.gathering import (
     not_empty,
     refuse_container,
 )
-from mottle.images.groups import Groups, one_each, regrouped
+from mottle.images.groups import Groups, group_pattern, one_each, regrouped
 from mottle.images.layouts import (
     Labelling,
     NoLabelsError,
@@ -29,7 +29,7 @@ from mottle.images.layouts import (
     labelled_by_name,
 )
 from mottle.images.listed import from_manifest
-from mottle.images.names import SAMPLE_WORDS, all_numbered
+from mottle.images.names import SAMPLE_WORDS, all_numbered, is_nameless
 from mottle.images.nesting import some_of
 from mottle.images.patterns import Pattern, compiled, offer_pattern, relative, search
 from mottle.images.sources import Collection, Skipped, joined
@@ -78,11 +78,13 @@ def collect_labelled(
     given: Any = data if isinstance(data, list | tuple) else [data]
     are_paths = all(isinstance(each, str | os.PathLike) for each in given)
     paths = [as_path(each) for each in given] if are_paths else []
-    if len(paths) == 1:
-        refuse_container(existing(paths[0]))
-    sets = [existing(path) for path in paths if is_manifest(path) or os.path.isdir(path)]  # noqa: PTH112
-    roots = [path if path.is_dir() else path.parent for path in sets]
-    labelling = Labelling(_pattern_in(labels), flat, classes, one_class, groups_given=groups is not None)
+    sets = dict.fromkeys(existing(path) for path in paths if is_manifest(path) or os.path.isdir(path))  # noqa: PTH112
+    for path in paths if sets or len(paths) == 1 else ():
+        refuse_container(existing(path))
+    root = None if len(paths) != 1 else paths[0] if paths[0].is_dir() else paths[0].parent
+    labelling = Labelling(
+        _pattern_in(labels), flat, classes, one_class, group_pattern(groups), len(paths) > 1
+    )
     if isinstance(data, Mapping):
         if labels is not None:
             raise OptionError("the keys of a dict are its labels: leave out labels")
@@ -94,18 +96,18 @@ def collect_labelled(
             )
         collection = from_manifest(existing(labels), labelled=True, folder=paths[0])
     elif labels is not None and not labelling.pattern:
-        collection = _with_labels(collect(data), labels)  # type: ignore[arg-type]
+        collection = _with_labels(not_empty(Gatherer(counted=True).gather(data), data), labels)  # type: ignore[arg-type]
     elif sets:
-        collection = _from_sets(sets, labelling)
-        if files := [existing(path) for path in paths if path not in sets]:
+        collection = _from_sets(list(sets), labelling)
+        if files := [path for path in paths if path not in sets]:
             collection = replace(
                 joined([collection, _own_labels(collect(files), labelling)]), test=collection.test
             )
     else:
         collection = _own_labels(collect(data), labelling)
     if labelling.pattern:
-        collection = _matched_only(not_empty(collection, data), labelling.pattern, roots)
-    return with_one_spelling(regrouped(not_empty(collection, data), groups, roots))
+        collection = _matched_only(not_empty(collection, data), labelling.pattern, root)
+    return with_one_spelling(regrouped(not_empty(collection, data), groups, root))
 
 
 def _with_labels(collection: Collection, labels: Iterable[object]) -> Collection:
@@ -130,7 +132,9 @@ def _from_mapping(data: Mapping[Any, Input]) -> Collection:
 
 def _pattern_in(labels: Labels) -> Pattern | None:
     """Text is a regular expression, unless it names a manifest."""
-    if isinstance(labels, str) and (is_manifest(Path(labels)) or os.path.isfile(labels)):  # noqa: PTH113
+    if isinstance(labels, str) and "(" not in labels and is_manifest(Path(labels)):
+        return None
+    if isinstance(labels, str) and os.path.isfile(labels):  # noqa: PTH113 - never raises
         return None
     return compiled(labels, "labels") if isinstance(labels, str | re.Pattern) else None
 
@@ -148,13 +152,11 @@ def _from_sets(paths: list[Path], labelling: Labelling) -> Collection:
         return parts[paths[0]]
     classes = {str(source.label) for part in parts.values() for source in part.sources}
     bare = [path for path in paths if path not in parts]
-    if (
-        not labelling.pattern
-        and all(map(Path.is_dir, paths))
-        and (not parts or all_numbered(classes, SAMPLE_WORDS))
-    ):
-        collection = joined(from_class_folder(path, path.resolve().name) for path in paths)
-        return replace(collection, layout="Each folder that was given is a class.")
+    no_classes = all_numbered(classes, SAMPLE_WORDS) or (labelling.flat and all(map(is_nameless, classes)))
+    if no_classes and not labelling.pattern and all(map(Path.is_dir, paths)):
+        names = _telling_names(paths)
+        collection = joined(map(from_class_folder, paths, names))
+        return replace(collection, layout=f"Each folder that was given is a class: {some_of(names)}.")
     for path in bare:
         if (label := spelled_as(classes)(path.resolve().name)) not in classes:
             raise DataError(
@@ -163,14 +165,22 @@ def _from_sets(paths: list[Path], labelling: Labelling) -> Collection:
             )
         parts[path] = from_class_folder(path, label)
     tests = [part.test for part in parts.values() if part.test]
-    return replace(joined(parts.values()), test=joined(tests) if tests else None)
+    layout = f"The classes in {some_of(map(str, paths))} are joined: {some_of(classes)}."
+    return replace(joined(parts.values()), test=joined(tests) if tests else None, layout=layout)
+
+
+def _telling_names(paths: list[Path]) -> list[str]:
+    """The last name in which the paths differ: ``cats/images`` and ``dogs/images`` give cats and dogs."""
+    levels = list(zip(*(reversed(Path(os.path.abspath(path)).parts) for path in paths), strict=False))  # noqa: PTH100
+    return list(next((names for names in levels if len(set(names)) > 1), levels[0]))
 
 
 def _from_set(path: Path, labelling: Labelling) -> Collection:
     if path.is_dir():
         return from_class_folders(path, labelling)
+    root = None if labelling.one_of_several else path.parent
     listed = from_manifest(path, labelled=not labelling.pattern)
-    return _by_pattern(listed, labelling.pattern, [path.parent]) if labelling.pattern else listed
+    return _by_pattern(listed, labelling.pattern, root) if labelling.pattern else listed
 
 
 def _own_labels(collection: Collection, labelling: Labelling) -> Collection:
@@ -180,7 +190,7 @@ def _own_labels(collection: Collection, labelling: Labelling) -> Collection:
                 f"labels={labelling.pattern.pattern!r} is a pattern for paths, but {arrays[0]} is an array: "
                 "give a sequence with a label for each picture"
             )
-        return _by_pattern(collection, labelling.pattern, [])
+        return _by_pattern(collection, labelling.pattern, None)
     if labelling.flat:
         collection = labelled_by_name(collection)
     if loose := [source.name for source in collection.sources if source.label is None]:
@@ -191,20 +201,20 @@ def _own_labels(collection: Collection, labelling: Labelling) -> Collection:
     return collection
 
 
-def _by_pattern(collection: Collection, pattern: Pattern, roots: list[Path]) -> Collection:
+def _by_pattern(collection: Collection, pattern: Pattern, root: Path | None) -> Collection:
     sources = [
-        replace(each, label=search(pattern, relative(each.name, roots))[0]) for each in collection.sources
+        replace(each, label=search(pattern, relative(each.name, root))[0]) for each in collection.sources
     ]
     return replace(collection, sources=sources)
 
 
-def _matched_only(collection: Collection, pattern: Pattern, roots: list[Path]) -> Collection:
+def _matched_only(collection: Collection, pattern: Pattern, root: Path | None) -> Collection:
     """With the pictures in whose paths the pattern found no label as skipped."""
     missed = [source for source in collection.sources if source.label is None]
     if len(missed) == len(collection.sources):
         raise OptionError(
             f"the labels pattern '{pattern.pattern}' matches no picture's path, "
-            f"such as '{relative(missed[0].name, roots)}': change it"
+            f"such as '{relative(missed[0].name, root)}': change it"
         )
     return replace(
         collection,

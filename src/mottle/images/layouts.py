@@ -2,6 +2,7 @@
 
 from collections.abc import Collection as Container
 from dataclasses import dataclass, replace
+from itertools import compress, zip_longest
 from pathlib import Path
 
 from mottle.errors import DataError
@@ -9,11 +10,12 @@ from mottle.images import gtsrb
 from mottle.images.folders import Folder, list_folder
 from mottle.images.manifests import Row
 from mottle.images.masks import find_masks
-from mottle.images.names import split_role
+from mottle.images.names import is_nameless, split_role
 from mottle.images.nesting import Levels, Split, count, find_levels, find_split, some_of, without_packaging
 from mottle.images.patterns import Pattern, offer_pattern, refuse_series, relative, search
 from mottle.images.sidecars import from_sidecar
 from mottle.images.sources import Collection, Skipped, Source, joined
+from mottle.images.spelling import spelled_as
 
 GROUPED_BY = "the folders below each class"
 
@@ -30,7 +32,9 @@ class Labelling:
     flat: bool = False
     classes: Container[str] = ()
     one_class: bool = False
-    groups_given: bool = False
+    group_pattern: Pattern | None = None
+    one_of_several: bool = False
+    """Patterns then search each path as it was given, since a folder's own name may hold the label."""
 
 
 def from_folder(root: Path, *, slides: bool = False) -> Collection:
@@ -42,14 +46,9 @@ def from_folder(root: Path, *, slides: bool = False) -> Collection:
 def from_class_folders(root: Path, labelling: Labelling) -> Collection:
     """The pictures below a folder with their labels and groups, perhaps split into training and test pictures."""
     tree = _Tree(root)
-    try:
-        split = find_split(tree.folders)
-    except DataError:
-        if labelling.pattern is None:
-            raise
-        split = None
+    split = find_split(tree.folders)
     if split is None:
-        return tree.with_intake(_all_labelled(tree.read(tree.folders, labelling), root, labelling))
+        return tree.with_intake(_all_labelled(tree.read(tree.folders, labelling), tree.folders, labelling))
     return tree.with_intake(_from_split(tree, split, labelling))
 
 
@@ -76,9 +75,9 @@ def _from_split(tree: "_Tree", split: Split, labelling: Labelling) -> Collection
     parts, names = split
     train = tree.read(parts["train"], labelling)
     if not labelling.classes or train.labels:  # Whoever knows the classes may want the test pictures alone.
-        train = _all_labelled(train, parts["train"][0].path, labelling)
+        train = _all_labelled(train, parts["train"], labelling)
     others = replace(labelling, classes=train.labels or labelling.classes)
-    val, test = (tree.read(parts[role], others) if count(parts[role]) else None for role in ("val", "test"))
+    val, test = (_held_out(tree, parts[role], others) for role in ("val", "test"))
     notes = []
     if val and not val.labels:
         notes.append(f"{parts['val'][0].path} has no labels, so it is left out.")
@@ -86,7 +85,7 @@ def _from_split(tree: "_Tree", split: Split, labelling: Labelling) -> Collection
         notes.append(
             f"{parts['val'][0].path} joins the training data, since mottle makes its own validation folds."
         )
-        train = joined([train, _all_labelled(val, parts["val"][0].path, labelling)])
+        train = joined([train, _all_labelled(val, parts["val"], labelling)])
     elif val:
         notes.append(f"{parts['val'][0].path} serves as the test set, since there is no other.")
     if outside := [folder for folder in parts[None] if folder.pictures]:
@@ -96,20 +95,33 @@ def _from_split(tree: "_Tree", split: Split, labelling: Labelling) -> Collection
         )
     if parts["test"] and not (test or val):
         notes.append(f"{parts['test'][0].path} holds no pictures, so there is no test set.")
-    how = [f"{names['train']} is for training", *([f"{names['test']} for testing"] if test else [])]
+    how = [f"training uses {names['train']}", *([f"testing {names['test']}"] if test else [])]
     layout = "; ".join([" and ".join(how), *filter(None, [train.layout])])
     return replace(train, notes=notes + train.notes, test=test or val, layout=layout)
 
 
-def _all_labelled(collection: Collection, folder: Path, labelling: Labelling) -> Collection:
+def _held_out(tree: "_Tree", folders: list[Folder], labelling: Labelling) -> Collection | None:
+    """A test or validation part. A lone folder in it that is none of the classes only wraps its pictures."""
+    if not count(folders):
+        return None
+    found = replace(tree.read(folders, labelling), layout=None)
+    unknown = len(found.labels) == 1 and spelled_as(labelling.classes)(*found.labels) not in labelling.classes
+    if unknown and len(labelling.classes) > 1 and not labelling.flat:
+        return replace(found, sources=[replace(source, label=None, group=None) for source in found.sources])
+    return found
+
+
+def _all_labelled(collection: Collection, folders: list[Folder], labelling: Labelling) -> Collection:
     """With the pictures that have no label as skipped. If none has one, that is an error."""
     loose = [source for source in collection.sources if source.label is None]
     if not loose or labelling.pattern:
         return collection
     if len(loose) == len(collection.sources):
+        tables = [each.path / name for each in folders for name in each.tables]
+        example = f" (naming {tables[0]} will show what that one lacks)" if tables else ""
         raise NoLabelsError(
-            f"the pictures in {folder} have no labels: put them in a folder for each class, give a manifest with "
-            f"path and label columns, or give {offer_pattern([Path(source.name).name for source in loose])}"
+            f"the pictures in {folders[0].path} have no labels: put them in a folder for each class, give a manifest "
+            f"with path and label columns{example}, or give {offer_pattern([Path(source.name).name for source in loose])}"
         )
     return replace(
         collection,
@@ -157,16 +169,26 @@ class _Tree:
     def read(self, folders: list[Folder], labelling: Labelling) -> Collection:
         """The pictures of one part of a split, or of all, with whatever labels they have."""
         if labelling.pattern:
-            return self._by_pattern(without_packaging(folders), labelling.pattern)
+            return self._by_pattern(without_packaging(folders), labelling.pattern, self._root_for(labelling))
         if self.is_gtsrb:
             return self.gather(folders, Levels(0, 1))
-        folders = without_packaging(folders)
+        unpacked = without_packaging(folders, labelling.classes)
+        loose = [
+            Path(name).stem for each in unpacked if each.listed and not each.parts for name in each.pictures
+        ]
+        if not (
+            labelling.flat and loose and all(map(is_nameless, loose))
+        ):  # Their folder is their only name.
+            folders = unpacked
+        groups = set()
+        if labelling.group_pattern:
+            files = (str(each.path / each.pictures[0]) for each in folders if each.pictures)
+            groups = {
+                search(labelling.group_pattern, relative(file, self._root_for(labelling)))[0]
+                for file in files
+            }
         levels = find_levels(
-            folders,
-            labelling.classes,
-            flat=labelling.flat,
-            one_class=labelling.one_class,
-            ask=not labelling.groups_given,
+            folders, labelling.classes, groups, flat=labelling.flat, one_class=labelling.one_class
         )
         found = self.gather(folders, levels)
         if listed := from_sidecar(found, folders, self.listing.folders):
@@ -220,6 +242,9 @@ class _Tree:
             sources, 0, [each for each in found if isinstance(each, Skipped)], notes, grouped_by
         )
 
+    def _root_for(self, labelling: Labelling) -> Path | None:
+        return None if labelling.one_of_several else self.root
+
     def _named_by(self, folder: Folder, levels: Levels | None) -> tuple[str | None, str | None]:
         """The label and group that a folder's place gives its pictures."""
         if levels is None:
@@ -230,19 +255,19 @@ class _Tree:
             return None, None
         return levels.of(folder)
 
-    def _by_pattern(self, folders: list[Folder], pattern: Pattern) -> Collection:
-        """A picture's group is its first folder that neither holds its label nor holds every picture."""
+    def _by_pattern(self, folders: list[Folder], pattern: Pattern, root: Path | None) -> Collection:
+        """A picture's group is its first folder at a level that has several, apart from the one with its label."""
         found = self.gather(folders, None)
         by_path = {folder.path: folder for folder in folders if folder.pictures}
-        common = (
-            set.intersection(*(set(folder.parts[:1]) for folder in by_path.values())) if by_path else set()
-        )
+        varied = [
+            len(set(names) - {None}) > 1 for names in zip_longest(*(each.parts for each in by_path.values()))
+        ]
         sources = []
         for source in found.sources:
-            folder = by_path[Path(source.name).parent]
-            label, level = search(pattern, relative(source.name, [self.root]))
-            taken = {*common, *folder.listed[level : level + 1]}
-            group = source.group or next((name for name in folder.parts if name not in taken), None)
+            path = relative(source.name, root)
+            label, level = search(pattern, path)
+            names = compress(by_path[Path(source.name).parent].parts, varied)
+            group = source.group or next((name for name in names if name != path.split("/")[level]), None)
             sources.append(replace(source, label=label, group=group))
         grouped_by = found.grouped_by or "the folders that do not give the labels"
         return replace(

@@ -1,6 +1,7 @@
 """Turns a manifest's rows into sources: finds each file, and counts repeated rows once."""
 
 import os
+import re
 import unicodedata
 from collections.abc import Hashable
 from functools import cache
@@ -19,6 +20,7 @@ from mottle.outputs import companion_of, is_own_header
 
 _PROBED_ROWS = 200
 _SEARCHED_DEPTH = 3
+_ANSWERS = re.compile("solution|answer|submi|sample", re.IGNORECASE)
 
 
 def from_manifest(path: Path, *, labelled: bool, folder: Path | None = None) -> Collection:
@@ -27,8 +29,8 @@ def from_manifest(path: Path, *, labelled: bool, folder: Path | None = None) -> 
     manifest = read_manifest(path, exact=is_own)
     if labelled and "label" not in manifest.columns and not manifest.class_columns:
         raise DataError(
-            f"{path} has no label column: add one, rename the column that holds the classes, "
-            "or find them in the paths with --labels"
+            f"{path} has no label column: add one, rename the column that holds the classes, give each row a 1 "
+            "in just one class's column, or find the classes in the paths with --labels"
         )
     base = folder or (_saved_from(path, manifest.rows) if is_own else path.parent)
     is_gtsrb = manifest.is_gtsrb
@@ -108,7 +110,7 @@ def _found_below(base: Path, table: Path, rows: list[Row]) -> dict[str, Path]:
         return {}
     folders = list_folder(base, depth=_SEARCHED_DEPTH).folders
     masks = find_masks(folders)
-    wanted = split_role(table.stem)[0] or "train"
+    wanted = split_role(table.stem)[0] or ("test" if _ANSWERS.search(table.stem) else "train")
     by_name: dict[str, list[tuple[bool, Path]]] = {}
     for folder in folders:
         preferred = any(split_role(part)[0] == wanted for part in folder.parts)

@@ -11,6 +11,8 @@ from itertools import islice
 from pathlib import Path
 
 from mottle.errors import DataError
+from mottle.images.formats import PICTURE_SUFFIXES
+from mottle.images.spelling import group_key
 from mottle.images.tables import unescape
 
 _IDENTIFIERS = ("imgpath", "imagefile", "imgname", "fname", "imageid", "imgid", "img", "idcode", "id")
@@ -30,11 +32,22 @@ _HEADINGS = {
     ),
     "label": (
         *("label", "labels", "class", "classname", "classid", "category"),
-        *("labelname", "classlabel", "labelid", "categoryid", "target", "species", "breed", "diagnosis"),
+        *(
+            "labelname",
+            "classlabel",
+            "labelid",
+            "categoryid",
+            "target",
+            "species",
+            "breed",
+            "diagnosis",
+            "dx",
+        ),
     ),
     "group": (
         *("group", "groups", "groupid", "groupname"),
-        *(unit + end for unit in ("patient", "subject", "specimen", "lesion", "slide") for end in ("id", "")),
+        *(unit + end for unit in ("patient", "subject", "specimen", "slide") for end in ("id", "")),
+        "lesionid",
     ),
     "left": ("left", "roix1", "x1", "xmin", "x"),
     "top": ("top", "roiy1", "y1", "ymin", "y"),
@@ -49,6 +62,7 @@ _DELIMITERS = ",;\t|"
 _TITLE_ROWS = 50
 _PATH_WORD = re.compile("path|file|image|picture|photo|img|fname|id")
 _SLIP_SHARE = 0.2
+_SINGLE_SHARE = 0.75
 _PUNCTUATION = re.compile(r"[\W_]")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
@@ -129,8 +143,15 @@ def read_manifest(path: Path, *, exact: bool = False) -> Manifest:
         for line, cells in islice(_records(text, delimiter, path), titles + 1, None)
         if cells != header and "".join(cells).strip()
     ]
+    if _simplified(header[columns["path"]]) == "id" and records:  # Often a mere row number.
+        named = (
+            n
+            for n, cell in enumerate(records[0][1])
+            if cell.strip().rpartition(".")[2].lower() in PICTURE_SUFFIXES
+        )
+        columns["path"] = next((column for column in named if column < len(header)), columns["path"])
     if "group" in columns and not _simplified(header[columns["group"]]).startswith("group"):
-        units = [cells[columns["group"]] for _, cells in records]
+        units = [group_key(cells[columns["group"]]) for _, cells in records]
         if len(set(units)) == len(units):  # A patient for each picture groups nothing.
             del columns["group"]
     class_columns = _class_columns([cells for _, cells in records], header, columns)
@@ -165,7 +186,9 @@ def _class_columns(records: list[list[str]], header: list[str], columns: dict[st
             flags = [_flag(cells[column]) for cells in records if cells[column].strip()]
             if flags and flags.count(None) <= _SLIP_SHARE * len(flags):
                 found.append(column)
-    return found if len(found) > 1 else []
+    marks = [sum(_flag(cells[column]) is True for column in found) for cells in records]
+    # Flags such as sex and age group are set independently, so many rows have two or none.
+    return found if len(found) > 1 and marks.count(1) >= _SINGLE_SHARE * len(marks) else []
 
 
 def _label_by_columns(row: Row, cells: dict[str, str]) -> None:

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple, TypeAlias, TypeVar
+from typing import Literal, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from mottle.errors import PictureError
 from mottle.images.decode import read_picture
 from mottle.images.folders import Folder
 from mottle.images.names import IMAGE_WORDS, split_role, words
+from mottle.images.nesting import lone_depth
 from mottle.images.sources import Source
 
 T = TypeVar("T")
@@ -25,7 +26,7 @@ _MASK_WORD = re.compile(
     r"|segmaps?|targets?|manual|scribbles|strokes"
 )
 _MASK_HINT = re.compile("mask|msk|label|lbl|ann|gt|truth|seg|trimap|target|manual|scribbles|strokes")
-_POSSIBLE_CLASS = re.compile("(?:mask|label|target)s?|manual|strokes|scribbles|ann")
+_EVERYDAY = re.compile("(?:label|target|truth)s?|manual|strokes|scribbles|ann")
 _FILLER = IMAGE_WORDS | {"ground"}
 _SEPARATOR = re.compile(r"[-_. ]")
 _SAMPLED = 7
@@ -45,6 +46,9 @@ class _File(NamedTuple):
         return self.folder / self.name
 
 
+_Evidence: TypeAlias = Literal["sure", "likely", "weak"]
+"""A sure name needs either pictures to pair with or photos around it, a likely one photos, and a weak one both."""
+
 _Pair: TypeAlias = tuple[_File, _File | None]
 """A possible mask, and the picture that it would belong to."""
 
@@ -53,12 +57,12 @@ def find_masks(folders: list[Folder]) -> dict[Path, Path | None]:
     """Each mask among the folders' pictures, with the picture that it belongs to if that can be told."""
     masks: dict[_File, _File | None] = {}
     named, others = _by_name(folders)
-    for (_, certain), pairs in named.items():
+    for (_, evidence), pairs in named.items():
         pictures = [picture for _, picture in pairs if picture]
         paired = 2 * len(pictures) >= len(pairs)
-        if not (certain or paired) or not _look_like_masks([mask for mask, _ in pairs]):
+        if (evidence == "weak" and not paired) or not _look_like_masks([mask for mask, _ in pairs]):
             continue
-        if (certain and paired) or not _look_like_masks(pictures if paired else others):
+        if (evidence == "sure" and paired) or not _look_like_masks(pictures if paired else others):
             masks |= pairs
     for pairs in _by_stem(folders, masks):
         if len(pairs) > 1 and _look_like_masks([mask for mask, _ in pairs]):
@@ -68,42 +72,62 @@ def find_masks(folders: list[Folder]) -> dict[Path, Path | None]:
     return {mask.path: picture and picture.path for mask, picture in masks.items()}
 
 
-def _by_name(folders: list[Folder]) -> tuple[dict[tuple[str, bool], list[_Pair]], list[_File]]:
-    """Files whose own name or folder says mask, by that word and whether it could mean nothing else; and the rest."""
-    if not any(_MASK_HINT.search("/".join([*each.parts, *each.pictures]).lower()) for each in folders):
+def _by_name(folders: list[Folder]) -> tuple[dict[tuple[str, _Evidence], list[_Pair]], list[_File]]:
+    """Files whose own name or folder says mask, by that name and what it is worth; and the other files."""
+    filled = [each for each in folders if each.pictures]
+    if not any(_MASK_HINT.search("/".join([*each.parts, *each.pictures]).lower()) for each in filled):
         return {}, []
+    lone = lone_depth(filled)  # The name of a folder that holds everything tells nothing apart.
     beside_images = {
         each.parts[:-1] for each in folders if each.parts and each.parts[-1].lower() in IMAGE_WORDS
     }
-    marked: list[tuple[_File, str, bool]] = []
+    marked: list[tuple[_File, str, _Evidence]] = []
     others: list[_File] = []
-    for folder in folders:
-        level, in_folder = next(
-            ((level, word) for level, part in enumerate(folder.parts) if (word := _mask_word(part))),
-            (0, None),
+    for folder in filled:
+        level = max(
+            (n for n, part in enumerate(folder.parts) if n >= lone and _mask_word(part)), default=None
         )
         for file in (_File(folder.path, name) for name in folder.pictures):
-            if in_folder:
-                certain = not _POSSIBLE_CLASS.fullmatch(in_folder) or folder.parts[:level] in beside_images
-                marked.append((file, f"{folder.parts[level]}/", certain))
+            if level is not None:
+                name = folder.parts[level]
+                marked.append(
+                    (
+                        file,
+                        f"{name}/",
+                        "sure" if folder.parts[:level] in beside_images else _evidence_of(name),
+                    )
+                )
             elif word := _mask_word(_stem(file.name)):
-                marked.append((file, word, True))
+                marked.append((file, word, "weak" if _EVERYDAY.fullmatch(word) else "sure"))
             else:
                 others.append(file)
-    if not (marked and others):
-        return {}, []
+    return (_paired(marked, others), others) if marked and others else ({}, [])
+
+
+def _evidence_of(folder_name: str) -> _Evidence:
+    name = "".join(word for word in words(folder_name) if not split_role(word)[0])
+    if not _MASK_WORD.fullmatch(name) or _EVERYDAY.fullmatch(name):
+        return "weak"
+    return "likely" if name in ("mask", "masks") else "sure"
+
+
+def _paired(
+    marked: list[tuple[_File, str, _Evidence]], others: list[_File]
+) -> dict[tuple[str, _Evidence], list[_Pair]]:
     index: dict[tuple[object, ...], _File] = {}
     # Where training and test pictures share names, as in MVTec's layout, the masks are the test's.
     for file in sorted(others, key=lambda each: "test" not in each.folder.parts):
         for place in _places(file.folder):
             index.setdefault((place, _key(_stem(file.name))), file)
-    named: dict[tuple[str, bool], list[_Pair]] = {}
-    for file, word, certain in marked:
-        key = _key(_stem(file.name))
+    named: dict[tuple[str, _Evidence], list[_Pair]] = {}
+    for file, word, evidence in marked:
+        key, places = _key(_stem(file.name)), _places(file.folder)
+        if evidence == "weak" and all(map(str.isdigit, key)):  # Every class has a 1.png.
+            places = places[:-1]
         # A picture's second mask may end in a number.
-        tried = ((place, name) for name in (key, key[:-1]) for place in _places(file.folder))
-        named.setdefault((word, certain), []).append((file, next(filter(None, map(index.get, tried)), None)))
-    return named, others
+        tried = ((place, name) for name in (key, key[:-1]) for place in places)
+        named.setdefault((word, evidence), []).append((file, next(filter(None, map(index.get, tried)), None)))
+    return named
 
 
 def _by_stem(folders: list[Folder], known: dict[_File, _File | None]) -> Iterator[list[_Pair]]:

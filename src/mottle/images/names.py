@@ -24,7 +24,7 @@ CLASS_WORDS = _vocabulary("class label category type species person")
 _PACKAGING = IMAGE_WORDS | _vocabulary(
     "all archive data dataset dir files final folder jpg jpeg original png set split unknown unlabeled unlabelled v"
 )
-_ARCHIVE_ENDINGS = ("dataset", "database", "faces", "master")
+_ARCHIVE_ENDING = re.compile(r"(?:dataset|database|master|(?<!sur)(?<!inter)(?<!type)faces)$")
 _ROLES: dict[Role, str] = {  # In this order, so that trainval is for training.
     "train": "train(?:ing|val)?|trn|learn(?:ing)?|entrainement|apprentissage|entrenamiento|trein(?:o|amento)|训练集?",
     "test": "test(?:ing|e)?|tst|eval(?:uation)?|holdout|heldout|prueba|测试集?",
@@ -68,7 +68,18 @@ def is_packaging(name: str) -> bool:
     (True, True, False, False)
     """
     named = [word for word in words(name) if not word.isdigit()]
-    return bool(named) and (_PACKAGING.issuperset(named) or named[-1].endswith(_ARCHIVE_ENDINGS))
+    return bool(named) and (_PACKAGING.issuperset(named) or bool(_ARCHIVE_ENDING.search(named[-1])))
+
+
+def is_nameless(stem: str) -> bool:
+    """Whether a file's name is a mere number, such as a camera gives.
+
+    >>> is_nameless("IMG_0042"), is_nameless("7"), is_nameless("ann_7")
+    (True, True, False)
+    """
+    return all(
+        word.isdigit() or word in IMAGE_WORDS or word in ("dsc", "dscn", "pxl") for word in words(stem)
+    )
 
 
 def all_numbered(names: Iterable[str], vocabulary: Collection[str]) -> bool:

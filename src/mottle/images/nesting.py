@@ -6,6 +6,7 @@ It looks at names alone. Where two readings are about as likely, it asks and doe
 from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 from mottle.errors import DataError
@@ -13,7 +14,6 @@ from mottle.images.folders import Folder, natural_key
 from mottle.images.names import (
     CLASS_WORDS,
     FOLD_WORDS,
-    IMAGE_WORDS,
     SAMPLE_WORDS,
     Role,
     all_numbered,
@@ -26,6 +26,7 @@ from mottle.images.spelling import loosely
 _STRAY_SHARE = 0.1
 """Of the pictures, how many may lie beside a lone folder, as previews do, without making it a class."""
 
+_COMMON_WORDS = ("dev", "eval", "learn", "learning")
 _SHARED_SHARE = 0.75
 """Of the pictures, how many must be in subfolders whose names recur, for those names to be possible classes."""
 
@@ -57,48 +58,53 @@ def count(folders: Iterable[Folder]) -> int:
 def some_of(names: Iterable[str]) -> str:
     """The first few names, for a message."""
     ordered = sorted(set(names), key=natural_key)
-    return ", ".join(ordered[:3]) + ", ..." * (len(ordered) > 3)
+    return (
+        ", ".join(ordered) if len(ordered) <= 4 else f"{', '.join(ordered[:3])} and {len(ordered) - 3:,} more"
+    )
 
 
 def find_split(folders: list[Folder]) -> Split | None:
     """Training and test folders, either above the classes or within each."""
     filled = [folder for folder in folders if folder.pictures]
-    lone = _lone_depth(filled, _STRAY_SHARE)
+    lone = lone_depth(filled)
     for depth in range(lone + 1):
         above = next((each.parts[:depth] for each in filled if len(each.parts) > depth), None)
         here = [each for each in folders if len(each.parts) > depth and each.parts[:depth] == above]
-        roles = _roles({each.parts[depth] for each in here})
-        training = [each for each in here if each.pictures and roles.get(each.parts[depth]) == "train"]
+        nested = any(each.pictures and len(each.parts) > depth + 1 for each in here)
+        roles = _roles({each.parts[depth] for each in here}, nested=nested)
+        has_training = any(each.pictures and roles.get(each.parts[depth]) == "train" for each in here)
         # Alone, or among cars and buses, "train" is a class, unless it is all there is and holds classes.
-        wraps_classes = depth < lone and any(len(each.parts) > depth + 1 for each in training)
-        if training and (len(set(roles.values())) > 1 or wraps_classes):
+        if has_training and (_is_split(roles) or (depth < lone and nested)):
             return _divided(folders, depth, roles, keep_above=False)
     deep = [each for each in filled if len(each.parts) > lone + 1]
-    roles = _roles({each.parts[lone + 1] for each in deep})
+    roles = _roles({each.parts[lone + 1] for each in deep}, nested=False)
     split = [each for each in deep if each.parts[lone + 1] in roles]
-    if "train" not in roles.values() or len(set(roles.values())) < 2 or 2 * count(split) < count(filled):
-        return None
-    if inner := [each for each in split if not all(map(is_packaging, each.parts[lone + 2 :]))]:
-        first = inner[0].path.parents[len(inner[0].parts) - lone - 2]
-        raise DataError(
-            f"the folders in {first.parent} ({some_of(each.parts[lone] for each in split)}) each hold a split of "
-            f"their own: give one of them, such as {first}, or say where the labels are with --labels"
-        )
-    return _divided(folders, lone + 1, roles, keep_above=True)
+    holds_pictures = all(all(map(is_packaging, each.parts[lone + 2 :])) for each in split)
+    if _is_split(roles) and holds_pictures and 2 * count(split) >= count(filled):
+        return _divided(folders, lone + 1, roles, keep_above=True)
+    return None
 
 
-def without_packaging(folders: list[Folder]) -> list[Folder]:
-    """The folders, less each level that is an only child and is named ``images`` or the like, or as its parent."""
-    children: dict[tuple[str, ...], set[str]] = {}
-    for parts in (folder.parts for folder in folders if folder.pictures):
-        for depth, name in enumerate(parts):
-            children.setdefault(parts[:depth], set()).add(name)
+def without_packaging(folders: list[Folder], classes: Collection[str] = ()) -> list[Folder]:
+    """The folders, less each level that is an only child and is named ``images`` or the like, or as one above it.
+
+    A few pictures beside such a folder at the top, like the figures of a read-me, lose their folders and so their labels.
+    """
+    tops = Counter[str]()
+    for folder in folders:
+        tops.update(dict.fromkeys(folder.parts[:1], len(folder.pictures)))
+    for top, pictures in tops.most_common(1):
+        holds_classes = len(_children(folders).get((top,), ())) > 1
+        if is_packaging(top) and holds_classes and pictures >= (1 - _STRAY_SHARE) * count(folders):
+            folders = [each if each.parts[:1] == (top,) else replace(each, parts=()) for each in folders]
+    children = _children(folders)
 
     def kept(folder: Folder) -> tuple[str, ...]:
         return tuple(
             name
             for depth, name in enumerate(folder.parts)
             if children.get(folder.parts[:depth]) != {name}
+            or name in classes
             or not (is_packaging(name) or (not depth and folder.listed.count(name) > 1))
         )
 
@@ -106,47 +112,100 @@ def without_packaging(folders: list[Folder]) -> list[Folder]:
 
 
 def find_levels(
-    folders: list[Folder], classes: Collection[str], *, flat: bool, one_class: bool, ask: bool
+    folders: list[Folder], classes: Collection[str], groups: set[str | None], *, flat: bool, one_class: bool
 ) -> Levels:
     """Where the labels and groups are.
 
     Args:
         folders: Those of one part of a split, or all.
         classes: Those that are expected, if any are known.
+        groups: Those that the caller's pattern finds, if there is one.
         flat: Whether pictures outside any folder have labels of their own.
         one_class: Whether a single class would do, so that a lone folder may be one.
-        ask: Whether to refuse two levels that could each be the classes. Otherwise the upper one is.
     """
     filled = [folder for folder in folders if folder.pictures]
-    lone = _lone_depth(filled, 0 if flat else _STRAY_SHARE)
-    if (level := _level_of(classes, filled)) is not None:
+    lone = lone_depth(filled, 0 if flat else _STRAY_SHARE)
+    if (level := _level_of(classes, filled, lone)) is not None:
         return Levels(level, lone if level > lone else level + 1)
     inside = [each for each in filled if len(each.parts) > lone]
     if not inside:
         return Levels(0, 1)
+    _refuse_several_sets(inside, lone)
     upper = {each.parts[lone] for each in inside}
     nested = [each for each in inside if len(each.parts) > lone + 1]
-    if not nested and (all_numbered(upper, {"fold", "kfold"}) or all_numbered(upper, IMAGE_WORDS)):
+    if not nested and all_numbered(upper, {"fold", "kfold", "images", "imgs"}):
         return Levels(lone + 1, lone)  # There are no labels, but a manifest may have them.
     if lone and not nested and all_numbered(upper, SAMPLE_WORDS):
         return Levels(lone - 1, lone)
-    if lone and one_class:
-        top = inside[0].path.parents[len(inside[0].parts) - lone - 1]
+    if lone and (one_class or (flat and not nested and all(map(is_identifier, upper)))):
         raise DataError(
-            f"{top} may be one label, or hold several ({some_of(upper)}): for several, give that folder itself; "
-            f"for one, give --labels '{_level_pattern(inside[0], lone - 1)}'"
+            f"{_above(inside[0], lone)} may be one label, or hold several ({some_of(upper)}): for several, give that "
+            f"folder itself; for one, give --labels '{_level_pattern(inside[0], lone - 1)}'"
         )
     lower = {each.parts[lone + 1] for each in nested}
-    if nested and all_numbered(upper, FOLD_WORDS) and not all_numbered(lower, SAMPLE_WORDS):
+    if not nested or groups == lower or all_numbered(lower, SAMPLE_WORDS | FOLD_WORDS):
+        return Levels(lone, lone + 1)
+    recur = _share_names(nested, lone, count(inside))
+    are_folds = all_numbered(upper, FOLD_WORDS) and recur and not _are_identifiers(lower)
+    if are_folds or groups == upper or all_numbered(upper, {"fold", "kfold", "cv"}):
         return Levels(lone + 1, lone)
-    if ask and _share_names(nested, lone, count(inside)) and not _lower_are_groups(upper, lower):
+    if (recur and not _lower_are_groups(upper, lower)) or _names_a_part(nested, lone):
         raise DataError(
-            f"the folders {some_of(upper)} hold the same subfolders ({some_of(lower)}), so either may be the "
-            f"classes. For the subfolders, give --labels '{_level_pattern(nested[0], lone + 1)}'; for the folders, "
+            f"of the folders ({some_of(upper)}) and their subfolders ({some_of(lower)}), either may be the classes. "
+            f"For the subfolders, give --labels '{_level_pattern(nested[0], lone + 1)}'; for the folders, "
             f"--labels '{_level_pattern(nested[0], lone)}'. The other level then gives the groups. If it is a split, "
             "name its folders train and test"
         )
     return Levels(lone, lone + 1)
+
+
+def _children(folders: list[Folder]) -> dict[tuple[str, ...], set[str]]:
+    """The names below each folder that lead to pictures."""
+    children: dict[tuple[str, ...], set[str]] = {}
+    for parts in (folder.parts for folder in folders if folder.pictures):
+        for depth, name in enumerate(parts):
+            children.setdefault(parts[:depth], set()).add(name)
+    return children
+
+
+def _above(folder: Folder, level: int) -> Path:
+    """The folder that holds one of a folder's ``parts``."""
+    return folder.path.parents[len(folder.listed) - folder.listed.index(folder.parts[level], level) - 1]
+
+
+def _refuse_several_sets(filled: list[Folder], lone: int) -> None:
+    """Archives often hold a second copy or version of their data, whose top folder would pass for a class."""
+    children = _children(filled)
+    top = filled[0].parts[:lone]
+    depths: dict[frozenset[str], int] = {}
+    for parent, names in sorted(children.items(), key=lambda item: len(item[0])):
+        if len(names) < 2 or all_numbered(names, SAMPLE_WORDS):
+            continue
+        is_split = len(parent) > lone and _is_split(_roles(names, nested=False))
+        repeats_top = (
+            len(parent) > lone and parent[lone] not in names and names == children[top] - {parent[lone]}
+        )
+        repeats = depths.setdefault(frozenset(names), len(parent)) < len(parent) and not _are_identifiers(
+            names
+        )
+        if is_split or repeats_top or repeats:
+            inner = next(each for each in filled if each.parts[: len(parent)] == parent != each.parts)
+            raise DataError(
+                f"{_above(filled[0], lone)} seems to hold several data sets, or one twice: give one of them, such as "
+                f"{_above(inner, len(parent))}, or say where the labels are with --labels"
+            )
+
+
+def _names_a_part(nested: list[Folder], level: int) -> bool:
+    """Whether one of two or three would-be classes is named like a part of a split, and holds several folders."""
+    children = _children(nested)
+    tops = {each.parts[: level + 1] for each in nested}
+    named = (top for top in tops if split_role(top[-1])[0] and not split_role(top[-1])[1])
+    return len(tops) <= 3 and any(len(children[top]) > 1 for top in named)
+
+
+def _are_identifiers(names: Collection[str]) -> bool:
+    return 2 * sum(map(is_identifier, names)) > len(names)
 
 
 def _level_pattern(folder: Folder, level: int) -> str:
@@ -154,8 +213,8 @@ def _level_pattern(folder: Folder, level: int) -> str:
     return "^" + "[^/]+/" * folder.listed.index(folder.parts[level], level) + "([^/]+)/"
 
 
-def _lone_depth(filled: list[Folder], stray_share: float) -> int:
-    """How many levels from the top have one folder only."""
+def lone_depth(filled: list[Folder], stray_share: float = _STRAY_SHARE) -> int:
+    """How many levels from the top have one folder only, given the folders that hold pictures."""
     depth, total = 0, count(filled)
     while True:
         deeper = [each for each in filled if len(each.parts) > depth]
@@ -164,15 +223,23 @@ def _lone_depth(filled: list[Folder], stray_share: float) -> int:
         depth += 1
 
 
-def _roles(names: set[str]) -> dict[str, Role]:
-    """The sibling folders that are parts of a split. A ``bullet_train`` and a ``test_tube`` among others are not."""
+def _roles(names: set[str], *, nested: bool) -> dict[str, Role]:
+    """The sibling folders that are parts of a split. Less is asked of their names if they hold folders.
+
+    Among other classes, ``bullet_train``, ``test_tube`` and ``dev`` are classes too.
+    """
     found = {name: (role, rest) for name in names for role, rest in [split_role(name)] if role}
     paired = Counter(rest for _, rest in set(found.values()))
+    all_parts = nested and len(found) == len(names) > 1
     return {
         name: role
         for name, (role, rest) in found.items()
-        if not rest or paired[rest] > 1 or len(found) == len(names) > 1
+        if all_parts or ((not rest or paired[rest] > 1) and (nested or name.lower() not in _COMMON_WORDS))
     }
+
+
+def _is_split(roles: dict[str, Role]) -> bool:
+    return "train" in roles.values() and len(set(roles.values())) > 1
 
 
 def _divided(folders: list[Folder], depth: int, roles: dict[str, Role], *, keep_above: bool) -> Split:
@@ -186,13 +253,14 @@ def _divided(folders: list[Folder], depth: int, roles: dict[str, Role], *, keep_
     return Split(parts, names)
 
 
-def _level_of(classes: Collection[str], filled: list[Folder]) -> int | None:
-    """The level at which most pictures are in folders that are named after these classes."""
+def _level_of(classes: Collection[str], filled: list[Folder], lone: int) -> int | None:
+    """The level whose folders are named after these classes. Below the first that could be, most of them must."""
     known, found = set(map(loosely, classes)), Counter[int]()
     for folder in filled:
         for level, name in enumerate(folder.parts):
             found[level] += len(folder.pictures) * (loosely(name) in known)
-    return max(sorted(found), key=found.__getitem__) if found.total() else None
+    levels = [level for level in sorted(found) if found[level] > (level > lone) * count(filled) / 2]
+    return max(levels, key=found.__getitem__, default=None)
 
 
 def _share_names(nested: list[Folder], level: int, total: int) -> bool:
@@ -206,12 +274,12 @@ def _share_names(nested: list[Folder], level: int, total: int) -> bool:
 
 
 def _lower_are_groups(upper: set[str], lower: set[str]) -> bool:
-    """Whether the names settle it, as in ``wool/sample_a`` and ``tumor/p17``."""
-    if all_numbered(lower, SAMPLE_WORDS | FOLD_WORDS) or all_numbered(upper, CLASS_WORDS):
+    """Whether the names settle it, as in ``tumor/p17``."""
+    if all_numbered(upper, CLASS_WORDS):
         return True
     hints_otherwise = (
         all_numbered(lower, CLASS_WORDS)
-        or all_numbered(upper, SAMPLE_WORDS)
+        or all_numbered(upper, SAMPLE_WORDS | FOLD_WORDS)
         or (lower == {"0", "1"} and all(map(is_identifier, upper)))
     )
-    return not hints_otherwise and 2 * sum(map(is_identifier, lower)) > len(lower)
+    return not hints_otherwise and _are_identifiers(lower)

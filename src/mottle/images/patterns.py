@@ -30,12 +30,9 @@ def compiled(pattern: str | Pattern, what: str) -> Pattern:
         ) from error
 
 
-def relative(name: str, roots: Sequence[Path]) -> str:
-    """The path that a pattern searches: from the first of some folders that holds it."""
-    for root in roots:
-        if name.startswith(prefix := f"{root}{os.sep}"):
-            return name.removeprefix(prefix).replace(os.sep, "/")
-    return name.replace(os.sep, "/")
+def relative(name: str, root: Path | None) -> str:
+    """The path that a pattern searches."""
+    return name.removeprefix(f"{root}{os.sep}" if root else "").replace(os.sep, "/")
 
 
 def search(pattern: Pattern, path: str) -> tuple[str | None, int]:
@@ -56,7 +53,7 @@ def offer_pattern(names: Sequence[str]) -> str:
         labels = Counter(search(re.compile(text), name)[0] for name in names)
         if None not in labels and 1 < len(labels) < len(names):
             return f"--labels '{text}', which finds {some_of(map(str, labels))}"
-    return f"--labels with a regular expression, such as '{_SUGGESTED[0]}'"
+    return "--labels with a regular expression that finds the label in each path"
 
 
 def refuse_series(names: Sequence[str]) -> None:

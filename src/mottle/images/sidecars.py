@@ -10,7 +10,7 @@ from mottle.images.folders import Folder
 from mottle.images.listed import from_manifest, is_own_table
 from mottle.images.nesting import some_of
 from mottle.images.patterns import LAST_FOLDER
-from mottle.images.sources import Collection, Skipped
+from mottle.images.sources import Collection
 
 _AGREEING_SHARE = 0.9
 
@@ -43,12 +43,14 @@ def from_sidecar(found: Collection, homes: list[Folder], searched: list[Folder])
     table, listed = usable.popitem()
     skipped = [each for each in listed.skipped if each.name in by_folder or not Path(each.name).exists()]
     named = {source.name for source in listed.sources} | {each.name for each in skipped}
-    skipped += [
-        Skipped(name, f"it has no label: give it a row in {table}") for name in by_folder if name not in named
-    ]
-    return replace(
-        listed, skipped=skipped, layout=f"the labels are those in {table.relative_to(searched[0].path)}"
-    )
+    notes = listed.notes
+    if unlisted := [name for name in by_folder if name not in named]:
+        notes = [
+            *notes,
+            f"Pictures with no row in {table} are left out ({len(unlisted):,}), such as {unlisted[0]}.",
+        ]
+    layout = f"the labels are those in {table.relative_to(searched[0].path)}"
+    return replace(listed, skipped=skipped, notes=notes, layout=layout)
 
 
 def _covering(table: Path, by_folder: dict[str, str | None]) -> Collection | None:
@@ -57,7 +59,8 @@ def _covering(table: Path, by_folder: dict[str, str | None]) -> Collection | Non
         if not is_own_table(table):
             listed = from_manifest(table, labelled=True)
             own = [source for source in listed.sources if source.name in by_folder]
-            if 2 * len(own) > min(len(by_folder), len(listed.sources)):
+            is_template = len(listed.labels) < 2 < len(own)  # As a sample of a submission is.
+            if not is_template and 2 * len(own) > min(len(by_folder), len(listed.sources)):
                 return replace(listed, sources=own)
     return None
 

@@ -8,7 +8,8 @@ from dataclasses import replace
 
 from mottle.images.sources import Collection
 
-_TOKEN = re.compile(r"[^\W\d_]+|[0-9]{1,100}")
+_TOKEN = re.compile(r"[^\s0-9_.-]+|[0-9]+")
+_WHOLE = re.compile(r"^(-?\d+)\.0$")
 _SLIP_SHARE = 0.25
 """A label that is this much rarer than its twin in another letter case is a slip. Others may be meant, as A and a are."""
 
@@ -38,7 +39,7 @@ def with_one_spelling(collection: Collection) -> Collection:
     """The collection with each label and group in its commonest spelling, and a note of what that changed."""
     labels = Counter(source.label for source in collection.sources if source.label is not None)
     groups = Counter(source.group for source in collection.sources if source.group is not None)
-    new_labels = _commonest(labels, lambda label: unicodedata.normalize("NFC", label))
+    new_labels = _commonest(labels, lambda label: _WHOLE.sub(r"\1", unicodedata.normalize("NFC", label)))
     notes = []
     for label, usual in _commonest(labels, loosely).items():
         if new_labels.get(label) == usual:
@@ -53,7 +54,7 @@ def with_one_spelling(collection: Collection) -> Collection:
                 f"The labels {usual!r} and {label!r} are spelled almost alike, but count as two classes."
             )
     # Joining two groups can only make a score more cautious, so any likeness will do.
-    new_groups = _commonest(groups, _group_key)
+    new_groups = _commonest(groups, group_key)
     if new_groups:
         group, usual = next(iter(new_groups.items()))
         more = f", and so are {len(new_groups) - 1:,} more such pairs" if len(new_groups) > 1 else ""
@@ -81,7 +82,7 @@ def _commonest(counts: Counter[str], key: Callable[[str], Hashable]) -> dict[str
     }
 
 
-def _group_key(name: str) -> Hashable:
+def group_key(name: str) -> Hashable:
     """Equal for ``p1``, ``P01`` and ``p_1``, and for 1 and 1.0."""
-    tokens = _TOKEN.findall(re.sub(r"^(\d+)\.0$", r"\1", loosely(name)))
+    tokens = _TOKEN.findall(_WHOLE.sub(r"\1", loosely(name)))
     return tuple(token.lstrip("0") for token in tokens) or name

@@ -10,7 +10,7 @@ from mottle.arrays import Floats, Range
 from mottle.features.encoder import Encoder
 from mottle.features.extraction import extract_alike, extract_all
 from mottle.features.recipe import Recipe
-from mottle.images.batches import pictures_in
+from mottle.images.batches import refuse_banded
 from mottle.images.inputs import Input, collect
 from mottle.outputs import ModelKind
 from mottle.parallel import Pool, serial_blas
@@ -82,7 +82,7 @@ def _every_row(images: Any, recipe: Recipe, pool: Pool) -> tuple[Floats, Recipe]
 def _alike(images: Any) -> bool:
     """Whether these are plainly 8-bit grey or RGB arrays of one shape."""
     if type(images) is np.ndarray and images.ndim > 2 and images.size and images.shape[2] > 4:
-        pictures_in(images)  # Refuses a picture of several bands.
+        refuse_banded([images])
         forms = {(images.shape[1:], images.dtype)}
     elif isinstance(images, list | tuple) and all(type(image) is np.ndarray for image in images):
         forms = {(image.shape, image.dtype) for image in images}
