@@ -2,12 +2,21 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import pytest
 from PIL import Image
 from skimage import data
 
 from tests.pictures import save
 
 FACES = [cv2.resize(face, (75, 75)) for face in (255 * data.lfw_subset()[:4]).astype(np.uint8)]
+
+
+def another_shot(face):
+    """Bent as by a change of expression, so that it is no copy."""
+    y, x = np.indices(face.shape, np.float32)
+    return cv2.remap(
+        face, x + 2 * np.sin(y / 6), y + 2 * np.sin(x / 6), cv2.INTER_LINEAR, None, cv2.BORDER_REFLECT
+    )
 
 
 def test_the_life_of_a_gallery(mottle):
@@ -35,7 +44,7 @@ def test_the_life_of_a_gallery(mottle):
 def test_evaluate_reports_rank_1_the_roc_curve_and_the_mistakes(mottle):
     for number, face in enumerate(FACES):
         save(Path(f"enrolled/p{number}.png"), face)
-        save(Path(f"later/p{min(number, 2)}/{number}.png"), face // 2 + 40)
+        save(Path(f"later/p{min(number, 2)}/{number}.png"), another_shot(face))
     mottle("faces enroll g.mottle enrolled --cropped")
     summary = mottle("faces evaluate g.mottle later --cropped --json --report r.html").json
     assert summary["accuracy"] == 0.75
@@ -61,7 +70,7 @@ def test_counted_file_names_need_a_pattern(mottle):
     for person, face in enumerate(FACES[:2], 1):
         for number in (1, 2):
             save(Path(f"dataset/User.{person}.{number}.jpg"), np.roll(face, 2 * number, axis=1))
-        save(Path(f"later/User.{person}.3.jpg"), cv2.GaussianBlur(face[3:, 8:], (3, 3), 1))
+        save(Path(f"later/User.{person}.3.jpg"), another_shot(face))
     refused = mottle("faces enroll g.mottle dataset --cropped")
     assert refused.status == 1 and "--labels" in refused.err and not Path("g.mottle").exists()
     options = ("--labels", r"User\.(\d+)")
@@ -94,3 +103,15 @@ def test_twelve_bits_in_sixteen_keep_their_levels(mottle):
         "faces identify g.mottle --cropped", save(Path("b.png"), FACES[0].astype(np.uint16) * 4)
     ).rows
     assert row["name"] == "Ann" and float(row["distance"]) < 0.05
+
+
+@pytest.mark.parametrize("features", ["auto", "lbph"])
+def test_copies_of_enrolled_pictures_are_not_scored(mottle, features):
+    photos = {"Ann": data.astronaut()[:220, 130:330], "Bob": data.camera()[60:220, 170:330]}
+    for name, photo in photos.items():
+        save(Path(f"people/{name}/1.png"), photo)
+        save(Path(f"later/{name}/1.jpg"), photo[:, ::-1], quality=70)
+    mottle(f"faces enroll g.mottle people --cropped --features {features}")
+    assert "or copies of" in mottle("faces evaluate g.mottle later --cropped").err
+    save(Path("later/Ann/2.png"), FACES[0])
+    assert mottle("faces evaluate g.mottle later --cropped --json").json["seen_in_gallery"] == 2

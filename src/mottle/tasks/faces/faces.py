@@ -14,6 +14,7 @@ import numpy as np
 
 from mottle.arrays import Array, Floats, Range
 from mottle.errors import DataError, ModelFileError, OptionError, require_between
+from mottle.features.copies import signatures
 from mottle.features.depth import Depth
 from mottle.images.inputs import Data, Input, collect, collect_labelled
 from mottle.images.patterns import Pattern
@@ -83,15 +84,21 @@ class Faces:
         before, pool = self.gallery, Pool(workers, executor)
         method = before.method
 
-        def template(sighting: Sighting) -> tuple[Array, int]:
-            return method.templates([sighting.only_visible_face().pixels])[0], sighting.digest
+        def template(sighting: Sighting) -> tuple[Array, int, Array | None]:
+            face = sighting.only_visible_face()
+            return method.templates([face.pixels])[0], sighting.digest, sighting.fingerprint
 
-        looking = Looking(cropped, Depth(value_range).settled())
+        looking = Looking(cropped, Depth(value_range).settled(), fingerprints=True)
         sources, made, intake = look_through(_named(data, names, labels, before), looking, pool, template)
-        templates, digests = zip(*made, strict=True)
+        templates, digests, fingerprints = zip(*made, strict=True)
         owners = tuple(str(source.label) for source in sources)
         new = Gallery(
-            method, owners, np.array(templates), np.full(len(made), cropped), np.array(digests, np.uint64)
+            method,
+            owners,
+            np.array(templates),
+            np.full(len(made), cropped),
+            np.array(digests, np.uint64),
+            signatures(np.stack(fingerprints), pool),
         )
         intake += second_names(
             before, new, sources, looking, pool, may_refuse=names is None and labels is None
@@ -180,29 +187,34 @@ class Faces:
         false_accepts: float | None = None,
         **reading: Any,
     ) -> FaceEvaluation:
-        """Score the gallery on labelled pictures, given as to `enroll`, leaving out those that it has enrolled."""
+        """Score the gallery on labelled pictures, given as to `enroll`, leaving out enrolled ones and their copies."""
         gallery = self._populated()
         threshold, (looking, pool) = _threshold(gallery, false_accepts), _looking(gallery, **reading)
 
-        def measure(sighting: Sighting) -> tuple[Box, Floats, int]:
+        def measure(sighting: Sighting) -> tuple[Box, Floats, int, Array | None]:
             face = sighting.only_face()
-            return face.box, gallery.distances([face])[0], sighting.digest
+            return face.box, gallery.distances([face])[0], sighting.digest, sighting.fingerprint
 
+        looking = replace(looking, fingerprints=True)
         collection = _labelled(data, names, labels, gallery)
         sources, made, intake = look_through(collection.test or collection, looking, pool, measure)
-        boxes, distances, digests = zip(*made, strict=True)
-        new = np.flatnonzero(~np.isin(np.array(digests, np.uint64), gallery.digests))
-        if not len(new):
-            raise DataError(f"all {len(made):,} of these pictures are enrolled: give new ones to score")
-        if seen := len(made) - len(new):
-            intake += noted(f"Left out {counted(seen, 'enrolled picture')}.")
+        boxes, distances, digests, fingerprints = zip(*made, strict=True)
         numbers = {name: number for number, name in enumerate(gallery.people)}
-        truth = np.array(
-            [numbers.get(gallery.spelling(str(sources[index].label)), STRANGER) for index in new]
+        truth = np.array([numbers.get(gallery.spelling(str(source.label)), STRANGER) for source in sources])
+        new = np.flatnonzero(
+            ~gallery.has_seen(truth, np.array(digests, np.uint64), np.stack(fingerprints), pool)
         )
+        if not len(new):
+            raise DataError(
+                f"all {len(made):,} of these pictures are enrolled, or copies of enrolled ones: give new ones to score"
+            )
+        if seen := len(made) - len(new):
+            intake += noted(
+                f"Left out {counted(seen, 'enrolled picture or copy', 'enrolled pictures or copies')}."
+            )
         kept = [sources[index] for index in new], [boxes[index] for index in new]
         return FaceEvaluation(
-            *kept, [*numbers], truth, np.array(distances)[new], threshold, looking.depth, seen, intake
+            *kept, [*numbers], truth[new], np.array(distances)[new], threshold, looking.depth, seen, intake
         )
 
     def __repr__(self) -> str:

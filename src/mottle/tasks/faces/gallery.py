@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 import numpy as np
 
-from mottle.arrays import Floats, Integers, Mask
+from mottle.arrays import Array, Floats, Integers, Mask
 from mottle.errors import DataError, OptionError, unknown_name
+from mottle.features.copies.signing import SIGNATURE_BYTES, check_signatures, recognized
 from mottle.learning.splits import numbered
 from mottle.options import build, default_options, joined, spelled, split_options
 from mottle.outputs import ModelKind
+from mottle.parallel import Pool
 from mottle.tags import stored
 from mottle.tasks.faces.elastic import Elastic
 from mottle.tasks.faces.lbph import LBPH
@@ -51,6 +53,9 @@ class Gallery(Model):
     digests: Annotated[Integers, "faces"]
     """Of the pictures, so that none is enrolled twice or scored. An imported face has its template's."""
 
+    signatures: Annotated[Integers, "faces bytes"] | None = None
+    """Of the pictures, so that their copies are not scored. Imported faces, and those of format 1, have zeros or none."""
+
     @classmethod
     def empty(cls, method: Method) -> "Gallery":
         no_templates = method.templates([np.zeros((64, 64), np.uint8)])[:0]
@@ -79,7 +84,8 @@ class Gallery(Model):
             np.concatenate([self.templates, other.templates]),
             np.concatenate([self.cropped, other.cropped]),
         )
-        return Gallery(self.method, owners, templates, cropped, digests).only(
+        signatures = np.concatenate([self._signatures, other._signatures])
+        return Gallery(self.method, owners, templates, cropped, digests, signatures).only(
             np.unique(numbered(keys), return_index=True)[1]
         )
 
@@ -99,7 +105,16 @@ class Gallery(Model):
 
     def only(self, kept: Integers) -> "Gallery":
         owners = tuple(self.owners[index] for index in kept)
-        return Gallery(self.method, owners, self.templates[kept], self.cropped[kept], self.digests[kept])
+        arrays: list[Array] = [self.templates, self.cropped, self.digests, self._signatures]
+        return Gallery(self.method, owners, *(each[kept] for each in arrays))
+
+    def has_seen(self, person: Integers, digests: Integers, fingerprints: Array, pool: Pool) -> Mask:
+        """Which pictures are enrolled, or are copies of one that is enrolled for their own ``person``."""
+        seen, signed = np.isin(digests, self.digests), self._signatures.any(axis=1)
+        for each in np.intersect1d(person, self.person[signed]):
+            known, own = self._signatures[signed & (self.person == each)], person == each
+            seen[own] |= recognized(known, fingerprints[own], pool)
+        return seen
 
     def spelling(self, name: str) -> str:
         """A name as it is enrolled. An accent typed at a keyboard and one in a folder's name may differ in bytes."""
@@ -155,6 +170,7 @@ class Gallery(Model):
         if len(self.owners) != len(self.templates):
             raise ValueError("its names do not match its faces")
         self.method.check(self.templates)
+        check_signatures(self._signatures[self._signatures.any(axis=1)])
 
     def __reduce__(self) -> tuple[object, ...]:
         """Without the cached search, which is quick to lay out again."""
@@ -164,6 +180,15 @@ class Gallery(Model):
         if self.spelling(name) not in self.people:
             raise DataError(f"nobody named {name!r} is enrolled: mottle faces list gives the names")
         return self.spelling(name)
+
+    @property
+    def _signatures(self) -> Integers:
+        unsigned = self.signatures is None
+        return (
+            np.zeros((len(self.owners), SIGNATURE_BYTES), np.uint8)
+            if unsigned
+            else np.asarray(self.signatures)
+        )
 
     @cached_property
     def _spellings(self) -> dict[str, str]:

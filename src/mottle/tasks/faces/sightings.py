@@ -12,6 +12,7 @@ from mottle.arrays import Array, Floats
 from mottle.descriptors.pixels import to_grey
 from mottle.descriptors.spaces import as_bytes
 from mottle.errors import PictureError
+from mottle.features.copies import fingerprint
 from mottle.features.depth import Depth, extremes, learn_ranges
 from mottle.features.extraction import chunked
 from mottle.images.decode import read_picture
@@ -52,6 +53,7 @@ class Face(NamedTuple):
 class Sighting(NamedTuple):
     digest: int
     faces: list[Face]
+    fingerprint: Array | None = None
 
     def only_face(self) -> Face:
         if len(self.faces) == 1:
@@ -79,6 +81,8 @@ class Looking:
     recrop: bool = False
     """Whether to also look for the face inside a cropped picture."""
 
+    fingerprints: bool = False
+
     def at(self, source: Source) -> Sighting:
         picture = read_picture(source, least_side=_DECODED_SIDE)
         scaled = self.depth.scaled(picture)
@@ -100,10 +104,11 @@ class Looking:
             ).astype(int)
             return Box(*(edges[:2] + (source.box or (0, 0))[:2]).tolist(), *(edges[2:] - edges[:2]).tolist())
 
+        thumbnails = fingerprint(pixels) if self.fingerprints else None
         squares = find_faces(grey) if self.recrop or not self.cropped else np.empty((0, 3))
         if self.cropped:
             inner = tuple(_cut(grey, square, _FACE) for square in squares[np.argsort(-squares[:, 2])[:1]])
-            return Sighting(picture.digest, [Face(box(0, 0, width, height), grey, True, inner)])
+            return Sighting(picture.digest, [Face(box(0, 0, width, height), grey, True, inner)], thumbnails)
         faces = [
             Face(
                 box(*square[:2], *square[:2] + square[2]),
@@ -113,7 +118,7 @@ class Looking:
             )
             for square in squares
         ]
-        return Sighting(picture.digest, faces)
+        return Sighting(picture.digest, faces, thumbnails)
 
 
 def look_through(
