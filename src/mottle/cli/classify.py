@@ -89,7 +89,7 @@ def evaluate(
     Args:
         model: A file from mottle train.
         data: A folder with a folder for each class, or a CSV manifest with path and label columns.
-        groups: As in train. Pictures from groups that were in training are counted beside the score.
+        groups: As in train. Pictures from groups that were in training are left out and counted.
     """
     from mottle.tasks.classify.model import Classifier
     from mottle.tasks.storage import load_as
@@ -102,8 +102,9 @@ def evaluate(
 def show_score(evaluation: "Evaluation") -> None:
     score = evaluation.score
     folds = score.fold_accuracies
-    low, high = (folds.min(), folds.max()) if len(folds) > 1 else score.interval
-    spread = f"{'folds' if len(folds) > 1 else '95% interval'} {low:.1%} to {high:.1%}"
+    spread = "95% interval {:.1%} to {:.1%}".format(*score.interval)
+    if len(folds) > 1:
+        spread += f"; folds {folds.min():.1%} to {folds.max():.1%}"
     print(f"Accuracy: {score.accuracy:.1%} ({spread}; chance {score.chance:.1%})")
     if score.accuracy - score.balanced_accuracy > _NOTABLE_GAP:
         print(f"Balanced accuracy: {score.balanced_accuracy:.1%} (every class counts equally)")

@@ -43,6 +43,7 @@ __all__ = [
     "collect",
     "collect_labelled",
     "collect_slides",
+    "labels_pattern",
     "natural_key",
 ]
 
@@ -83,7 +84,7 @@ def collect_labelled(
         refuse_container(existing(path))
     root = None if len(paths) != 1 else paths[0] if paths[0].is_dir() else paths[0].parent
     labelling = Labelling(
-        _pattern_in(labels), flat, classes, one_class, group_pattern(groups), len(paths) > 1
+        labels_pattern(labels), flat, classes, one_class, group_pattern(groups), len(paths) > 1
     )
     if isinstance(data, Mapping):
         if labels is not None:
@@ -130,7 +131,7 @@ def _from_mapping(data: Mapping[Any, Input]) -> Collection:
     return joined(parts)
 
 
-def _pattern_in(labels: Labels) -> Pattern | None:
+def labels_pattern(labels: Labels) -> Pattern | None:
     """Text is a regular expression, unless it names a manifest."""
     if isinstance(labels, str) and "(" not in labels and is_manifest(Path(labels)):
         return None

@@ -1,7 +1,7 @@
 """Keeping a user's own test pictures apart from the training ones."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,25 +11,32 @@ from mottle.arrays import Array, Integers, Mask
 from mottle.errors import DataError, OptionError
 from mottle.features.copies.prepared import Prepared
 from mottle.features.copies.sets import sets_among
-from mottle.images.inputs import Groups, Input, collect_labelled
+from mottle.images.groups import regrouped
+from mottle.images.inputs import Groups, Input, Labels, collect_labelled, labels_pattern, natural_key
 from mottle.images.layouts import GROUPED_BY
+from mottle.images.names import words
 from mottle.images.sources import Collection, Skipped
+from mottle.images.spelling import spelled_as
 from mottle.parallel import Pool
 from mottle.progress import counted
 from mottle.tasks.reading import noted
 from mottle.tasks.results import Intake
 
+_IDENTITIES = ("patient", "subject", "person", "case", "donor", "slide")
+"""Whoever numbers these keeps the numbers."""
+
 
 def given_test_set(
-    collection: Collection, test: "Input | None", groups: Groups
+    collection: Collection, test: "Input | None", labels: Labels, groups: Groups
 ) -> tuple[Collection | None, Intake]:
     """The labelled test pictures, less any whose group is in training."""
-    held_out = collection.test if test is None else _collected(test, groups)
+    classes = sorted(collection.labels, key=natural_key)
+    held_out = collection.test if test is None else _collected(test, labels, groups, classes)
     if held_out is None:
         return None, Intake()
     if test is None and all(source.label is None for source in held_out.sources):
         return None, noted("The test pictures have no labels, so the score comes from the training pictures.")
-    held_out = of_known_classes(held_out, list(dict.fromkeys(str(each.label) for each in collection.sources)))
+    held_out = of_known_classes(held_out, classes)
     apart, left_out = outside_groups(held_out, {each.group for each in collection.sources if each.group})
     if apart is None:
         return None, noted(
@@ -57,7 +64,9 @@ def outside_groups(held_out: Collection, trained: Iterable[str]) -> tuple[Collec
 
 def _numbered_folders(collection: Collection) -> bool:
     folders = {(source.group, source.label) for source in collection.sources}
-    return collection.grouped_by == GROUPED_BY and len(folders) > len({group for group, _ in folders})
+    names = {str(group) for group, _ in folders}
+    are_people = any(word in _IDENTITIES for name in names for word in words(name))
+    return collection.grouped_by == GROUPED_BY and len(folders) > len(names) and not are_people
 
 
 class Trained(NamedTuple):
@@ -92,9 +101,14 @@ def note_left_out(identical: Mask, seen: Mask) -> Intake:
 
 def of_known_classes(collection: Collection, classes: Sequence[str]) -> Collection:
     """The pictures that a model of these classes can be scored on, with the others as skipped."""
-    known = set(classes)
-    sources = [source for source in collection.sources if source.label in known]
-    others = [source for source in collection.sources if source.label not in known]
+    known, spelled = set(classes), spelled_as(classes)
+    renamed = {label: spelled(label) for label in collection.labels - known}
+    given = [
+        replace(each, label=renamed[each.label]) if each.label in renamed else each
+        for each in collection.sources
+    ]
+    sources = [source for source in given if source.label in known]
+    others = [source for source in given if source.label not in known]
     if others and not sources:
         if others[0].label is None:
             raise DataError("these pictures have no labels, so they cannot be scored: use predict")
@@ -111,12 +125,19 @@ def of_known_classes(collection: Collection, classes: Sequence[str]) -> Collecti
     return replace(collection, sources=sources, skipped=collection.skipped + skipped)
 
 
-def _collected(test: Input, groups: Groups) -> Collection:
-    """Grouped by the training pictures' pattern. Test pictures from elsewhere need not be named to fit it."""
+def _collected(test: Input, labels: Labels, groups: Groups, classes: list[str]) -> Collection:
+    """Read with the training pictures' patterns. Test pictures from elsewhere need not be named to fit them."""
+    test = list(test) if isinstance(test, Iterator) else test  # It may be listed twice.
+    pattern = labels_pattern(labels)
     try:
-        given = collect_labelled(test, groups=groups if isinstance(groups, str | re.Pattern) else None)
+        given = collect_labelled(test, pattern, classes=classes)
+    except OptionError:  # The labels pattern matches none of them, so they have labels of their own.
+        given = collect_labelled(test, pattern := None, classes=classes)
+    notes = []
+    try:
+        if isinstance(groups, str | re.Pattern):
+            given = collect_labelled(test, pattern, groups=groups, classes=classes)
     except OptionError:
-        given = collect_labelled(test, groups="none")
-        note = "The groups pattern matches no test picture, so none counts as from a training group."
-        return replace(given.test or given, notes=[*given.notes, note])
-    return given.test or given
+        given = regrouped(given, "none", None)
+        notes.append("The groups pattern matches no test picture, so none counts as from a training group.")
+    return replace(given.test or given, notes=(given.test or given).notes + notes)

@@ -14,7 +14,7 @@ from mottle.features.copies.sets import sets_among
 from mottle.features.copies.signing import check_signatures, recognized_among
 from mottle.features.encoder import Encoder
 from mottle.features.recipe import Recipe
-from mottle.images.inputs import Data, Groups, collect_labelled
+from mottle.images.inputs import Data, Groups, Labels, collect_labelled
 from mottle.images.sources import Collection
 from mottle.learning.calibration import softmax
 from mottle.learning.classifiers import Scorer
@@ -68,7 +68,7 @@ class Classifier(Predictor[Predictions]):
     def evaluate(
         self,
         data: Data,
-        labels: Any = None,
+        labels: Labels = None,
         *,
         groups: Groups = None,
         value_range: Range | None = None,
@@ -78,9 +78,9 @@ class Classifier(Predictor[Predictions]):
         """Score the model on labelled pictures.
 
         Those that it was trained on, their copies, and pictures from its training groups are left out and counted.
-        ``groups`` is as in `mottle.train`.
+        ``labels`` and ``groups`` are as in `mottle.train`.
         """
-        collection = collect_labelled(data, labels, groups=groups)
+        collection = collect_labelled(data, labels, groups=groups, classes=self.classes)
         known = of_known_classes(collection.test or collection, self.classes)
         held_out, left_out = outside_groups(known, self.groups)
         if held_out is None:

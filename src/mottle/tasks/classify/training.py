@@ -6,7 +6,6 @@ from concurrent.futures import Executor
 from contextlib import contextmanager
 from dataclasses import replace
 from numbers import Real
-from typing import Any
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from mottle.features.copies.sets import sets_among
 from mottle.features.copies.signing import signatures_of
 from mottle.features.extraction import Extracted
 from mottle.features.recipe import Recipe
-from mottle.images.inputs import Data, Groups, Input, collect_labelled, natural_key
+from mottle.images.inputs import Data, Groups, Input, Labels, collect_labelled, natural_key
 from mottle.learning.familiarity import Familiarity
 from mottle.learning.selection import Validation, nested_probabilities
 from mottle.learning.splits import Units, numbered
@@ -27,6 +26,7 @@ from mottle.tasks.classify.conflicts import conflicting_labels
 from mottle.tasks.classify.holdout import Trained, given_test_set
 from mottle.tasks.classify.model import Classifier
 from mottle.tasks.classify.results import Evaluation, Predictions, Training
+from mottle.tasks.classify.screening import refuse_remnant, screen_listing
 from mottle.tasks.classify.search import Searcher
 from mottle.tasks.classify.sizes import Sides
 from mottle.tasks.classify.wording import describe_split
@@ -42,7 +42,7 @@ _ALL_COPIES = (
 
 def train(
     data: Data,
-    labels: Any = None,
+    labels: Labels = None,
     *,
     features: str | Sequence[str] = "auto",
     classifier: str | Sequence[str] = "auto",
@@ -56,8 +56,9 @@ def train(
     """Learn to name pictures, and measure how well that works on ones from groups it has not seen.
 
     Args:
-        data: A folder for each class, a manifest, a dict from label to pictures, or pictures with ``labels``.
-        labels: One for each picture, if ``data`` has none of its own.
+        data: A folder for each class, a manifest, or a list of those; a dict from label to pictures; or pictures
+            with ``labels``.
+        labels: One for each picture, or a regular expression that finds it in the picture's path.
         features: A spec, or several to compare.
         classifier: A classifier with its options, or several to compare.
         groups: Which pictures must stay together: a regular expression, ``"none"``, or a name for each picture.
@@ -73,11 +74,13 @@ def train(
     plan, pool = Plan.of(features, classifier), Pool(workers, executor)
     recipe = Recipe.of(plan.blocks, value_range)
     collection = collect_labelled(data, labels, groups=groups)
-    held_out, intake = given_test_set(collection, test, groups)
+    screen_listing(collection)
+    held_out, intake = given_test_set(collection, test, labels, groups)
     if held_out and test_size:
         raise OptionError("there is a test set already: leave out the test size")
 
     extracted, read = read_rows(collection, recipe, pool, fingerprints=True)
+    refuse_remnant(read.skipped, len(extracted.sources))
     intake = read + intake + conflicting_labels(extracted)
     classes, units, trained = _units(extracted, pool)
     with _fitting_pool(extracted, pool) as fitting:
