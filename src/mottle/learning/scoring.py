@@ -85,12 +85,24 @@ def effective_count(right: Mask, unit: Integers, truth: Integers) -> float:
     rarer = min(hits.sum(), count - hits.sum())
     if not rarer or len(sizes) in (1, count):
         return count / greatest
-    from scipy.special import stdtrit
-
     variance = (len(sizes) - 1) * np.var((hits.sum() - hits) / (count - sizes))
-    widening = (stdtrit(max(count / greatest - 1, 1), 0.975) / _Z_95) ** 2
+    widening = (student_t_95(max(count / greatest - 1, 1)) / _Z_95) ** 2
     seen = max(variance * count / (share * (1 - share)) * widening, 1)
     return count / min(float(rarer * seen + greatest) / float(rarer + 1), greatest)
+
+
+def student_t_95(degrees: float) -> float:
+    """The two-sided 95% point of Student's t, to four figures, for one degree of freedom or more.
+
+    With t = √degrees · tan θ, the density of θ is proportional to cos θ to the power of degrees - 1, which is
+    integrated here. Importing scipy.special for this would add several percent to a short `train`.
+
+    >>> round(student_t_95(1), 2), round(student_t_95(10), 3)
+    (12.71, 2.228)
+    """
+    edges = np.linspace(0, np.pi / 2 * min(1, 5 / degrees**0.5), 2001)
+    areas = np.cumsum(np.cos((edges[:-1] + edges[1:]) / 2) ** (degrees - 1))
+    return float(degrees**0.5 * np.tan(np.interp(0.95 * areas[-1], areas, edges[1:])))
 
 
 def wilson_interval(share: float, count: float) -> tuple[float, float]:

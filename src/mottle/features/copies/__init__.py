@@ -1,7 +1,8 @@
-"""Finding pictures that are one picture re-encoded, resized, shifted, mirrored, turned or changed in tone."""
+"""Finding pictures that are one picture re-encoded, resized, shifted, mirrored, turned or changed in tone.
 
-from mottle.features.copies.fingerprints import FINGERPRINT, fingerprint
-from mottle.features.copies.sets import copy_sets
-from mottle.features.copies.signing import check_signatures, recognized, signatures
+Names load on first use, since prediction needs none of the search.
+"""
 
-__all__ = ["FINGERPRINT", "check_signatures", "copy_sets", "fingerprint", "recognized", "signatures"]
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

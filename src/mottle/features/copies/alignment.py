@@ -191,17 +191,22 @@ def _fill_terms(one: Floats, other: Floats, height: int, width: int, terms: Floa
 @summing_kernel
 def _fit(terms: Floats, span: int, products: Floats, steps: Floats) -> float:
     """Fit the last term by the others in least squares, and give what is left over the gradients' energy."""
-    used = len(terms) - 1
-    for row in range(used + 1):
-        for column in range(row, used + 1):
-            total = np.float32(0)
-            for at in range(span):
-                total += terms[row, at] * terms[column, at]
-            products[row, column] = total
+    sum_products(terms, span, products)
     energy = products[_SHIFT, _SHIFT] + products[_SHIFT + 1, _SHIFT + 1]
-    for term in range(_BEND, used):
+    for term in range(_BEND, len(terms) - 1):
         products[term, term] += 1e-3 * energy + 1e-3  # Stripes say nothing of a shift along them.
     return float(eliminate(products, steps) / energy)
+
+
+@summing_kernel
+def sum_products(terms: Floats, count: int, products: Floats) -> None:
+    """The upper triangle of the normal equations, from the first ``count`` values of each term."""
+    for row in range(len(terms)):
+        for column in range(row, len(terms)):
+            total = np.float32(0)
+            for at in range(count):
+                total += terms[row, at] * terms[column, at]
+            products[row, column] = total
 
 
 @summing_kernel

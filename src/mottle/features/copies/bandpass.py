@@ -67,8 +67,8 @@ def spline(
     row, column = np.uint32(below + _HALF), np.uint32(beside + _HALF)
     below, beside = below - np.float32(row), beside - np.float32(column)
     upper = _along_row(values, row, column, beside)
-    middle = _along_row(values, row + np.uint32(1), column, beside)
-    lower = _along_row(values, row + np.uint32(2), column, beside)
+    middle = _along_row(values, np.uint32(row + 1), column, beside)
+    lower = _along_row(values, np.uint32(row + 2), column, beside)
     value, slope_down, bend_down = _along(upper[0], middle[0], lower[0], below)
     slope_right, twist, _ = _along(upper[1], middle[1], lower[1], below)
     return value, slope_down, slope_right, bend_down, _along(upper[2], middle[2], lower[2], below)[0], twist

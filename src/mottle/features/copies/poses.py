@@ -85,9 +85,9 @@ def extents(shapes: Floats) -> Floats:
 
 @summing_kernel
 def moved_by(pose: Floats, row: float, column: float) -> tuple[float, float]:
-    return pose[0, 0] * row + pose[0, 1] * column + pose[0, 2], pose[1, 0] * row + pose[1, 1] * column + pose[
-        1, 2
-    ]
+    down = pose[0, 0] * row + pose[0, 1] * column + pose[0, 2]
+    right = pose[1, 0] * row + pose[1, 1] * column + pose[1, 2]
+    return down, right
 
 
 class PoseKinds(NamedTuple):

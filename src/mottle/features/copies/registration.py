@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mottle.arrays import Array, Floats, Integers
-from mottle.features.copies.alignment import eliminate
+from mottle.features.copies.alignment import eliminate, sum_products
 from mottle.features.copies.bandpass import bilinear, spline
 from mottle.features.copies.fingerprints import CENTER
 from mottle.features.copies.poses import Candidates, moved_by
@@ -144,7 +144,11 @@ def _register(
             )
             if count < _LEAST_POINTS:
                 break
-            energy, own, left = _solve(terms, count, products, steps)
+            sum_products(terms, count, products)
+            energy, own = products[_TERMS, _TERMS], products[_VALUE, _VALUE]
+            for term in range(1, len(steps)):
+                products[term, term] += 1e-3 * own  # Stripes say nothing of a shift along them.
+            left = eliminate(products, steps)
             contrast = np.sqrt(energy / own)
             if not left < _HOPELESS[turn] * energy or steps[_VALUE] <= 0:
                 break
@@ -187,21 +191,6 @@ def _fill_terms(
         level = (terms[_TONE, at] - levels / count) / 32
         terms[_TONE, at], terms[_TONE + 1, at] = terms[_VALUE, at] * level, terms[_VALUE, at] * level**2
     return count
-
-
-@summing_kernel
-def _solve(terms: Floats, count: int, products: Floats, steps: Floats) -> tuple[float, float, float]:
-    """Fit the last term by the others. Returns its sum of squares, the first term's, and that of what is left."""
-    for row in range(_TERMS + 1):
-        for column in range(row, _TERMS + 1):
-            total = np.float32(0)
-            for at in range(count):
-                total += terms[row, at] * terms[column, at]
-            products[row, column] = total
-    energy, own = products[_TERMS, _TERMS], products[_VALUE, _VALUE]
-    for term in range(1, _TERMS):
-        products[term, term] += 1e-3 * own  # Stripes say nothing of a shift along them.
-    return energy, own, eliminate(products, steps)
 
 
 @summing_kernel

@@ -43,9 +43,8 @@ class RingIndex:
     def __init__(self, rings: Floats, extents: Floats) -> None:
         self._series, self._extents = _series(rings), extents
         magnitudes = _magnitudes(self._series)
-        self._mean = magnitudes.sum(axis=0) / np.float32(
-            len(rings) + 4
-        )  # Shrunk, so that a lone picture keeps some.
+        # The mean is shrunk towards zero, or a lone picture's descriptor would vanish.
+        self._mean = magnitudes.sum(axis=0) / np.float32(len(rings) + 4)
         self._descriptors = _unit(magnitudes - self._mean)
         self._centers = self._descriptors[::_CELL]
         nearest = np.argsort(-self._descriptors @ self._centers.T, axis=1)[:, :_FILED]

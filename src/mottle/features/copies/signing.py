@@ -13,13 +13,8 @@ from mottle.features.copies.poses import Candidates, PoseKinds, extents, foremos
 from mottle.features.copies.prepared import Prepared
 from mottle.features.copies.registration import LEAST_CORRELATION, Samples, correlations, register
 from mottle.features.copies.rings import EITHER_WAY, RING_POINTS, RingIndex
+from mottle.features.copies.signature_format import SIGNATURE, SIGNATURE_BYTES, SIGNED_LANDMARKS, as_records
 from mottle.parallel import Pool, serial_blas
-
-_LANDMARKS = 7
-_RECORD = np.dtype(
-    [("keys", "<i8", _LANDMARKS), ("rings", "i1", len(RING_POINTS)), ("step", "<f4"), ("shape", "<f4", 2)]
-)
-SIGNATURE_BYTES = _RECORD.itemsize
 
 _CHUNK = 1024
 _CORRELATED, _FITTED = 30, 5
@@ -54,29 +49,21 @@ def recognized(known: Array, fingerprints: Array, pool: Pool) -> Mask:
     return recognized_among(known, Prepared.of(fingerprints, pool), pool)
 
 
-def check_signatures(known: Array) -> None:
-    """Raise ValueError for an array, read from a file, that `signatures` cannot have made."""
-    if known.dtype != np.uint8 or known.shape[1:] != (SIGNATURE_BYTES,):
-        raise ValueError("its signatures have the wrong size")
-    records = _records(known)
-    sane = (records["step"] >= 0) & (records["step"] < 256)
-    if not (sane.all() and ((records["shape"] >= 1) & (records["shape"] < 2**31)).all()):
-        raise ValueError("its signatures hold impossible numbers")
-
-
 def signatures_of(pictures: Prepared) -> Array:
-    records = np.empty(len(pictures), _RECORD)
-    records["keys"], records["shape"] = pictures.keys[:, :_LANDMARKS, 0], pictures.shapes
+    """`signatures`, for pictures that are prepared already."""
+    records = np.empty(len(pictures), SIGNATURE)
+    records["keys"], records["shape"] = pictures.keys[:, :SIGNED_LANDMARKS, 0], pictures.shapes
     records["rings"], records["step"] = quantized(pictures.rings)
     return records.view(np.uint8).reshape(len(pictures), SIGNATURE_BYTES)
 
 
 @serial_blas()
 def recognized_among(known: Array, pictures: Prepared, pool: Pool) -> Mask:
+    """`recognized`, for pictures that are prepared already."""
     copied = np.zeros(len(pictures), bool)
     if not len(known) or not len(pictures):
         return copied
-    records = _records(known)
+    records = as_records(known)
     shapes = records["shape"].astype(np.float32)
     samples = Samples(records["rings"] * records["step"][:, None], RING_POINTS, extents(shapes))
     index, sizes = RingIndex(samples.values, samples.sizes), extents(pictures.shapes)
@@ -95,10 +82,6 @@ def recognized_among(known: Array, pictures: Prepared, pool: Pool) -> Mask:
 
     list(pool.local.map(search, range(0, len(pictures), _CHUNK)))
     return copied
-
-
-def _records(known: Array) -> Array:
-    return np.ascontiguousarray(known).view(_RECORD)[:, 0]
 
 
 def _are_copies(samples: Samples, shapes: Array, pictures: Prepared, found: Candidates) -> Mask:

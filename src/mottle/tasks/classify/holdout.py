@@ -9,8 +9,7 @@ import numpy as np
 
 from mottle.arrays import Array, Integers, Mask
 from mottle.errors import DataError, OptionError
-from mottle.features.copies.prepared import Prepared
-from mottle.features.copies.sets import sets_among
+from mottle.features import copies
 from mottle.images.groups import regrouped
 from mottle.images.inputs import Groups, Input, Labels, collect_labelled, labels_pattern, natural_key
 from mottle.images.layouts import GROUPED_BY
@@ -72,15 +71,15 @@ def _numbered_folders(collection: Collection) -> bool:
 class Trained(NamedTuple):
     """The training pictures, as the search for copies knows them."""
 
-    pictures: Prepared
+    pictures: "copies.Prepared"
     digests: Array
     augmented: bool
     """Whether mirrored, turned and retoned pictures count as copies."""
 
-    def copies_among(self, pictures: Prepared, digests: Array, pool: Pool) -> tuple[Integers, Mask]:
+    def copies_among(self, pictures: "copies.Prepared", digests: Array, pool: Pool) -> tuple[Integers, Mask]:
         """The `copy_sets` of some test pictures, and which of them are copies of training pictures."""
         together = np.concatenate([self.digests, digests])
-        sets = sets_among(
+        sets = copies.sets_among(
             self.pictures + pictures, together, pool, augmented=self.augmented, since=len(self.digests)
         )
         training, test = np.split(sets, [len(self.digests)])

@@ -8,10 +8,8 @@ import numpy as np
 
 from mottle.arrays import Floats, Integers, Mask, Range
 from mottle.errors import DataError
+from mottle.features import copies
 from mottle.features.batching import Transform
-from mottle.features.copies.prepared import Prepared
-from mottle.features.copies.sets import sets_among
-from mottle.features.copies.signing import check_signatures, recognized_among
 from mottle.features.encoder import Encoder
 from mottle.features.recipe import Recipe
 from mottle.images.inputs import Data, Groups, Labels, collect_labelled
@@ -109,15 +107,15 @@ class Classifier(Predictor[Predictions]):
         """
         predictions, answered = self._answered(collection, self.recipe.with_range(value_range), pool, True)
         assert answered.fingerprints is not None
-        pictures, digests = Prepared.of(answered.fingerprints, pool), answered.digests
+        pictures, digests = copies.Prepared.of(answered.fingerprints, pool), answered.digests
         identical = np.isin(digests, self.digests)
         if trained is None:
-            copies, seen = sets_among(pictures, digests, pool), identical
+            sets, seen = copies.sets_among(pictures, digests, pool), identical
             if self.signatures is not None:
-                seen = seen | recognized_among(self.signatures, pictures, pool)
-            seen = np.isin(copies, copies[seen])
+                seen = seen | copies.recognized_among(self.signatures, pictures, pool)
+            seen = np.isin(sets, sets[seen])
         else:
-            copies, seen = trained.copies_among(pictures, digests, pool)
+            sets, seen = trained.copies_among(pictures, digests, pool)
         if seen.all():
             return None
         intake, predictions = predictions.intake + note_left_out(identical, seen), predictions.subset(~seen)
@@ -125,7 +123,7 @@ class Classifier(Predictor[Predictions]):
         split = describe_test(sources, self.groups, checked=self.signatures is not None)
         index = {label: number for number, label in enumerate(self.classes)}
         truth = np.array([index[str(source.label)] for source in sources])
-        unit = merged(numbered(source.group for source in sources), copies[~seen])
+        unit = merged(numbered(source.group for source in sources), sets[~seen])
         return Evaluation(predictions, truth, np.zeros_like(truth), split, intake, int(seen.sum()), unit)
 
     def answer(self, rows: Floats) -> tuple[Floats, Mask]:
@@ -165,7 +163,7 @@ class Classifier(Predictor[Predictions]):
         if self.sides is not None:
             self.sides.check()
         if self.signatures is not None:
-            check_signatures(self.signatures)
+            copies.check_signatures(self.signatures)
             if len(self.signatures) != self.counts.sum():
                 raise ValueError("its signatures do not match its pictures")
         if not np.isfinite(self.answer(np.zeros((1, self.recipe.length), np.float32))[0]).all():

@@ -14,7 +14,7 @@ import numpy as np
 
 from mottle.arrays import Array, Floats, Range
 from mottle.errors import DataError, ModelFileError, OptionError, require_between
-from mottle.features.copies import signatures
+from mottle.features import copies
 from mottle.features.depth import Depth
 from mottle.images.inputs import Data, Input, collect, collect_labelled
 from mottle.images.patterns import Pattern
@@ -98,7 +98,7 @@ class Faces:
             np.array(templates),
             np.full(len(made), cropped),
             np.array(digests, np.uint64),
-            signatures(np.stack(fingerprints), pool),
+            copies.signatures(np.stack(fingerprints), pool),
         )
         intake += second_names(
             before, new, sources, looking, pool, may_refuse=names is None and labels is None

@@ -10,7 +10,8 @@ import numpy as np
 
 from mottle.arrays import Array, Floats, Integers, Mask
 from mottle.errors import DataError, OptionError, unknown_name
-from mottle.features.copies.signing import SIGNATURE_BYTES, check_signatures, recognized
+from mottle.features import copies
+from mottle.features.copies.signature_format import SIGNATURE_BYTES, check_signatures
 from mottle.learning.splits import numbered
 from mottle.options import build, default_options, joined, spelled, split_options
 from mottle.outputs import ModelKind
@@ -54,7 +55,7 @@ class Gallery(Model):
     """Of the pictures, so that none is enrolled twice or scored. An imported face has its template's."""
 
     signatures: Annotated[Integers, "faces bytes"] | None = None
-    """Of the pictures, so that their copies are not scored. Imported faces, and those of format 1, have zeros or none."""
+    """Of the pictures, so that their copies are not scored. None in format 1, and zeros for a face without one."""
 
     @classmethod
     def empty(cls, method: Method) -> "Gallery":
@@ -113,7 +114,7 @@ class Gallery(Model):
         seen, signed = np.isin(digests, self.digests), self._signatures.any(axis=1)
         for each in np.intersect1d(person, self.person[signed]):
             known, own = self._signatures[signed & (self.person == each)], person == each
-            seen[own] |= recognized(known, fingerprints[own], pool)
+            seen[own] |= copies.recognized(known, fingerprints[own], pool)
         return seen
 
     def spelling(self, name: str) -> str:
@@ -183,12 +184,9 @@ class Gallery(Model):
 
     @property
     def _signatures(self) -> Integers:
-        unsigned = self.signatures is None
-        return (
-            np.zeros((len(self.owners), SIGNATURE_BYTES), np.uint8)
-            if unsigned
-            else np.asarray(self.signatures)
-        )
+        if self.signatures is None:
+            return np.zeros((len(self.owners), SIGNATURE_BYTES), np.uint8)
+        return self.signatures
 
     @cached_property
     def _spellings(self) -> dict[str, str]:

@@ -86,9 +86,8 @@ class Looking:
     def at(self, source: Source) -> Sighting:
         picture = read_picture(source, least_side=_DECODED_SIDE)
         scaled = self.depth.scaled(picture)
-        if self.depth.is_doubtful(
-            picture, scaled
-        ):  # Brightness says nothing of who it is, but lost levels do.
+        # Brightness does not identify a face, so a deep picture that would be read as flat gets its own range.
+        if self.depth.is_doubtful(picture, scaled):
             scaled = Depth(learnt=learn_ranges([extremes(picture.pixels)], slides=True)).scaled(picture)
         pixels = as_bytes(scaled)
         grey = pixels if pixels.ndim == 2 else to_grey(pixels)
