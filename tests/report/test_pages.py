@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import mottle
 from mottle.errors import OutputError
+from mottle.report import rendering
 from mottle.report.thumbnails import allot
 from mottle.tasks.results import Intake, Result, Table
 
@@ -80,3 +81,20 @@ def test_allotting_spends_the_budget_and_no_more(sizes, budget, most):
     shown = allot(sizes, budget, most)
     assert sum(shown) == min(budget, sum(min(size, most) for size in sizes))
     assert all(each <= min(size, most) for each, size in zip(shown, sizes, strict=True))
+
+
+def test_a_damaged_or_unwritable_template_cache_changes_no_page(made_up, text_of, tmp_path, monkeypatch):
+    result, environment, folder = made_up(["cork", "wool"], 4), rendering._environment(), tmp_path / "cache"
+    monkeypatch.setattr(environment.bytecode_cache, "directory", str(folder))
+
+    def afresh():
+        environment.cache.clear()
+        return text_of(result)
+
+    uncached = afresh()
+    folder.mkdir()
+    assert afresh() == afresh() == uncached
+    assert list(folder.iterdir())
+    for file in folder.iterdir():
+        file.write_bytes(file.read_bytes()[:20])
+    assert afresh() == uncached

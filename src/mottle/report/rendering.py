@@ -2,12 +2,16 @@
 
 import html
 import platform
+from contextlib import suppress
 from functools import cache
 from importlib.metadata import version
 from os import PathLike
+from pathlib import Path
 
 import cv2
-from jinja2 import Environment, PackageLoader, StrictUndefined
+import jinja2
+from jinja2 import Environment, FileSystemBytecodeCache, PackageLoader, StrictUndefined
+from jinja2.bccache import Bucket
 
 import mottle
 from mottle.outputs import replacing
@@ -44,10 +48,27 @@ def _render(result: Result, *, command: str | None, framed: bool) -> bytes:
     return text.encode(errors="backslashreplace")
 
 
+class _TemplateCache(FileSystemBytecodeCache):
+    """Keeps compiled templates beside Python's own bytecode. If that fails, each run compiles them."""
+
+    def __init__(self) -> None:
+        name = f"template-%s.mottle-{mottle.__version__}.jinja-{jinja2.__version__}"
+        super().__init__(str(Path(__file__).with_name("__pycache__")), name)
+
+    def load_bytecode(self, bucket: Bucket) -> None:
+        with suppress(Exception):  # Unpickling a damaged file raises anything.
+            super().load_bytecode(bucket)
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        with suppress(OSError):
+            super().dump_bytecode(bucket)
+
+
 @cache
 def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader("mottle.report"),
+        bytecode_cache=_TemplateCache(),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
