@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.special import stdtrit
 
-from mottle.learning.scoring import effective_count, wilson_interval
+from mottle.learning.scoring import effective_count, student_t_95, wilson_interval
 
 
 @given(st.lists(st.tuples(st.booleans(), st.integers(0, 5), st.integers(0, 2)), min_size=1, max_size=60))
@@ -25,3 +26,8 @@ def test_the_interval_covers_the_accuracy_of_clustered_pictures(accuracy, correl
         low, high = wilson_interval(right.mean(), effective_count(right, unit, unit))
         covered.append(low <= accuracy <= high)
     assert np.mean(covered) >= 0.9
+
+
+@pytest.mark.parametrize("degrees", [1, 1.3, 2, 3.7, 24, 26, 670, 1e6])
+def test_student_t_agrees_with_scipy(degrees):
+    assert student_t_95(degrees) == pytest.approx(stdtrit(degrees, 0.975), rel=1e-4)

@@ -1,5 +1,7 @@
 """Copies, groups and unusual scales flatter neither a score, nor its interval, nor a prediction."""
 
+import subprocess
+import sys
 from dataclasses import replace
 
 import cv2
@@ -149,3 +151,20 @@ def test_resized_tiles_are_right_or_flagged(model, factor):
 def test_wider_views_at_the_same_scale_are_right_and_familiar(model, side):
     for name, each in cut(np.s_[256:], side).items():
         assert {(row.label, bool(row.unfamiliar)) for row in model.predict(each)} == {(name, False)}
+
+
+def test_copies_are_named_as_the_cause_of_having_no_score():
+    photos = {"grass": data.grass(), "gravel": data.gravel()}
+    shifted = {name: [photo[:64, left : left + 64] for left in range(6)] for name, photo in photos.items()}
+    training = mottle.train(shifted, **QUICK)
+    assert training.accuracy is None
+    assert training.split.startswith("not scored: 10 of the 12 pictures are copies of others")
+
+
+def test_prediction_does_not_load_the_search_for_copies(model, tmp_path):
+    model.save(path := tmp_path / "tiles.mottle")
+    program = (
+        "import sys, mottle, numpy; mottle.load(sys.argv[1]).predict(numpy.eye(64, dtype='u1'));"
+        "assert 'mottle.features.copies.bandpass' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", program, path], check=True)

@@ -79,6 +79,11 @@ class Units:
         return Units.of(self.labels[rows], self.unit[rows], self.copies[rows])
 
     @property
+    def copy_count(self) -> int:
+        """How many pictures are copies of an earlier one."""
+        return len(self.copies) - len(np.unique(self.copies))
+
+    @property
     def unscorable(self) -> Mask:
         """For each class, whether all its pictures are one unit, which training cannot spare."""
         return np.asarray(_units_per_class(self.labels, self.unit) == 1)
@@ -98,19 +103,18 @@ class Units:
         """Deal units, largest first, each to the part that most lacks its classes."""
         order = np.argsort(self.unit, kind="stable")
         members = np.split(self.labels[order], np.flatnonzero(np.diff(self.unit[order])) + 1)
-        totals = np.bincount(self.labels)
-        unscorable = self.unscorable
-        held = np.zeros((len(totals), len(shares)))
+        weights = 1 / np.bincount(self.labels)
+        held = np.zeros((len(weights), len(shares)))
         overall = np.zeros(len(shares))
         part = np.full(len(members), NEVER_HELD_OUT)
-        shuffled = np.random.default_rng(SEED).permutation(len(members)).tolist()
-        for unit in sorted(shuffled, key=lambda each: -len(members[each])):
+        kept_in = np.bincount(self.unit, self.unscorable[self.labels])[np.unique(self.unit)] > 0
+        shuffled = np.random.default_rng(SEED).permutation(len(members))
+        for unit in sorted(shuffled[~kept_in[shuffled]].tolist(), key=lambda each: -len(members[each])):
             labels = members[unit]
-            if unscorable[labels].any():
-                continue
-            fullness = (held[labels].sum(axis=0) + 1e-9 * overall) / shares
+            fullness = (held.take(labels, axis=0).sum(axis=0) + 1e-9 * overall) / shares
             part[unit] = best = fullness.argmin()
-            np.add.at(held[:, best], labels, 1 / totals[labels])
+            for label in labels.tolist():
+                held[label, best] += weights[label]
             overall[best] += len(labels) / len(self.labels)
         return part[self.unit]
 

@@ -162,7 +162,7 @@ class Training(Result):
 
     model: "Classifier"
     evaluation: Evaluation | None
-    """None only if there were too few pictures to hold any out."""
+    """None only if there were too few distinct pictures to hold any out."""
 
     trials: list[Trial]
     """Best first."""
@@ -171,6 +171,8 @@ class Training(Result):
     """The pictures that the model was fitted on."""
 
     intake: Intake
+    copies: int = 0
+    """How many of the pictures are copies of an earlier one."""
 
     @property
     def accuracy(self) -> float | None:
@@ -178,10 +180,13 @@ class Training(Result):
 
     @property
     def split(self) -> str:
+        if self.evaluation is not None:
+            return self.evaluation.split
+        if not self.copies:
+            return "not scored: too few pictures to hold any out"
         return (
-            "not scored: too few pictures to hold any out"
-            if self.evaluation is None
-            else self.evaluation.split
+            f"not scored: {self.copies:,} of the {len(self.sources):,} pictures are copies of others (re-encoded, "
+            "resized, shifted, turned or retoned), which leaves too few distinct ones to hold any out"
         )
 
     @property

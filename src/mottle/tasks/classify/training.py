@@ -101,7 +101,7 @@ def train(
             )
     if evaluation is not None:
         model = replace(model, accuracy=evaluation.accuracy, split=evaluation.split)
-    return Training(model, evaluation, trials, extracted.sources, intake)
+    return Training(model, evaluation, trials, extracted.sources, intake, units.copy_count)
 
 
 @contextmanager

@@ -29,7 +29,7 @@ def describe_split(units: Units, fold: Integers, classes: tuple[str, ...], group
             text += f"; {_names(classes, ungrouped)} had only one group and so was split by picture, which flatters it"
     if units.bridged and grouped_by is not None:
         text += "; groups that hold copies of one picture count as one, so remove those copies"
-    if copies := len(units.copies) - len(np.unique(units.copies)):
+    if copies := units.copy_count:
         text += f"; {counted(copies, 'copy', 'copies')} stayed beside the original"
     if units.unscorable.any():
         text += f"; {_names(classes, units.unscorable)} had only one distinct picture and so was not scored"
