@@ -84,7 +84,11 @@ def test_allotting_spends_the_budget_and_no_more(sizes, budget, most):
 
 
 def test_a_damaged_or_unwritable_template_cache_changes_no_page(made_up, text_of, tmp_path, monkeypatch):
-    result, environment, folder = made_up(["cork", "wool"], 4), rendering._environment(), tmp_path / "cache"
+    result, environment, folder = (
+        made_up(["cork", "wool"], 4),
+        rendering._environment(),
+        tmp_path / "a" / "cache",
+    )
     monkeypatch.setattr(environment.bytecode_cache, "directory", str(folder))
 
     def afresh():
@@ -92,7 +96,7 @@ def test_a_damaged_or_unwritable_template_cache_changes_no_page(made_up, text_of
         return text_of(result)
 
     uncached = afresh()
-    folder.mkdir()
+    folder.parent.mkdir()
     assert afresh() == afresh() == uncached
     assert list(folder.iterdir())
     for file in folder.iterdir():

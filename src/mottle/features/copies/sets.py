@@ -25,7 +25,7 @@ _CORRELATED = 10
 """How many of its pairs with most votes each picture puts forward."""
 
 _RING_SEARCHES = 4
-_CHUNK = 1024
+_CHUNK = 512
 
 
 def copy_sets(fingerprints: Array, digests: Array, pool: Pool) -> Integers:
