@@ -18,6 +18,7 @@ fork_safe(global_compiler_lock)
 
 
 def _compiled(function: F, **options: Any) -> F:
+    options["no_cfunc_wrapper"] = True  # No kernel is called from C, and the wrapper takes time to compile.
     dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
     with suppress(RuntimeError):  # With nowhere to keep its kernels, each process compiles them.
         dispatcher._cache = KernelCache(function)

@@ -1,22 +1,48 @@
 """Every descriptor, under its name in a spec."""
 
-from mottle.descriptors.base import Descriptor
-from mottle.descriptors.colour import ColorHistogram, ColorMoments, MeanRGB
-from mottle.descriptors.covariance import Covariance
-from mottle.descriptors.gabor import Gabor
-from mottle.descriptors.glcm import GLCM
-from mottle.descriptors.hog import HOG
-from mottle.descriptors.lbp import CLBP, LBP, LBPVAR, LTP, MRELBP, VAR
-from mottle.descriptors.lpq import LPQ
-from mottle.descriptors.raw import HSV, RGB, Gray
-from mottle.descriptors.sift import SIFT
-from mottle.descriptors.surf import SURF
+from collections.abc import Iterator, Mapping
+from pkgutil import resolve_name
 
-_ALL: tuple[type[Descriptor], ...] = (
-    *(LBP, CLBP, LTP, VAR, LBPVAR, MRELBP, LPQ),
-    *(GLCM, Gabor, Covariance),
-    *(HOG, SIFT, SURF),
-    *(MeanRGB, ColorMoments, ColorHistogram),
-    *(Gray, RGB, HSV),
-)
-DESCRIPTORS = {descriptor.name: descriptor for descriptor in _ALL}
+from mottle.descriptors.base import Descriptor
+
+_PLACES = {
+    "lbp": "lbp:LBP",
+    "clbp": "lbp:CLBP",
+    "ltp": "lbp:LTP",
+    "var": "lbp:VAR",
+    "lbp-var": "lbp:LBPVAR",
+    "mrelbp": "lbp:MRELBP",
+    "lpq": "lpq:LPQ",
+    "glcm": "glcm:GLCM",
+    "gabor": "gabor:Gabor",
+    "covariance": "covariance:Covariance",
+    "hog": "hog:HOG",
+    "sift": "sift:SIFT",
+    "surf": "surf:SURF",
+    "mean-rgb": "colour:MeanRGB",
+    "color-moments": "colour:ColorMoments",
+    "color-histogram": "colour:ColorHistogram",
+    "gray": "raw:Gray",
+    "rgb": "raw:RGB",
+    "hsv": "raw:HSV",
+}
+
+
+class _Registry(Mapping[str, type[Descriptor]]):
+    """Imports a descriptor when it is first used, since importing all would add a tenth to a short command."""
+
+    def __getitem__(self, name: str) -> type[Descriptor]:
+        descriptor: type[Descriptor] = resolve_name(f"mottle.descriptors.{_PLACES[name]}")
+        return descriptor
+
+    def __contains__(self, name: object) -> bool:
+        return name in _PLACES
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(_PLACES)
+
+    def __len__(self) -> int:
+        return len(_PLACES)
+
+
+DESCRIPTORS = _Registry()
