@@ -108,6 +108,19 @@ MAKERS = {
     "extractor.mottle": _extractor,
     "features.npz": _features,
 }
+MAKERS |= {
+    f"format-2/{name}": MAKERS[name]
+    for name in (
+        "svm.mottle",
+        "references-plain.mottle",
+        "groups-plain.mottle",
+        "faces-elastic.mottle",
+        "segmentation.mottle",
+        "features.npz",
+    )
+}
+"""Those outside a folder are of format 1."""
+
 MODELS = [name for name in MAKERS if name.endswith(".mottle")]
 
 

@@ -87,3 +87,13 @@ def test_the_same_patients_under_train_and_test_are_not_scored_as_new(mottle):
         save(Path(f"data/{part}/{kind}/patient{patient}/1.png"), texture(kind, number))
     outcome = mottle(f"train data {QUICK} --json")
     assert "cross-validation" in outcome.json["split"] and "training uses train" in outcome.err
+
+
+def test_evaluate_finds_groups_as_training_did(mottle):
+    for number, (folder, patient) in enumerate([("data", 1), ("data", 2), ("later", 2), ("later", 3)]):
+        for kind in KINDS:
+            save(Path(f"{folder}/{kind}/p{patient}_x.png"), texture(kind, number))
+    mottle(f"train data {QUICK} --groups", r"p(\d)_")
+    assert mottle("evaluate m.mottle later --json").json["scored"] == 3
+    assert mottle("evaluate m.mottle later --json --groups none").json["scored"] == 6
+    assert mottle("evaluate m.mottle --json", texture_folder(Path("other"), 2, first=20)).json["scored"] == 6

@@ -89,7 +89,7 @@ def evaluate(
     Args:
         model: A file from mottle train.
         data: A folder with a folder for each class, or a CSV manifest with path and label columns.
-        groups: As in train. Pictures from groups that were in training are left out and counted.
+        groups: By default as in training. Pictures from groups that were in training are left out and counted.
     """
     from mottle.tasks.classify.model import Classifier
     from mottle.tasks.storage import load_as

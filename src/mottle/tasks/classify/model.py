@@ -1,13 +1,15 @@
 """A trained classifier."""
 
+from collections.abc import Iterator
 from concurrent.futures import Executor
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
 from mottle.arrays import Floats, Integers, Mask, Range
-from mottle.errors import DataError
+from mottle.errors import DataError, OptionError
 from mottle.features import copies
 from mottle.features.batching import Transform
 from mottle.features.encoder import Encoder
@@ -63,6 +65,9 @@ class Classifier(Predictor[Predictions]):
     sides: Sides | None = None
     """The sizes that it was trained on. None if its features do not depend on size, and in files of format 1."""
 
+    group_pattern: str | None = None
+    """What found the `groups` in the training paths, if a regular expression did."""
+
     def evaluate(
         self,
         data: Data,
@@ -76,9 +81,15 @@ class Classifier(Predictor[Predictions]):
         """Score the model on labelled pictures.
 
         Those that it was trained on, their copies, and pictures from its training groups are left out and counted.
-        ``labels`` and ``groups`` are as in `mottle.train`.
+        ``labels`` and ``groups`` are as in `mottle.train`, whose groups pattern is the default wherever it matches.
         """
-        collection = collect_labelled(data, labels, groups=groups, classes=self.classes)
+        collection = None
+        if groups is None and self.group_pattern:
+            data = list(data) if isinstance(data, Iterator) else data  # They may be listed twice.
+            labels = list(labels) if isinstance(labels, Iterator) else labels
+            with suppress(OptionError):
+                collection = collect_labelled(data, labels, groups=self.group_pattern, classes=self.classes)
+        collection = collection or collect_labelled(data, labels, groups=groups, classes=self.classes)
         known = of_known_classes(collection.test or collection, self.classes)
         held_out, left_out = outside_groups(known, self.groups)
         if held_out is None:

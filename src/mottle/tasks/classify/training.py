@@ -16,6 +16,7 @@ from mottle.features.copies.sets import sets_among
 from mottle.features.copies.signing import signatures_of
 from mottle.features.extraction import Extracted
 from mottle.features.recipe import Recipe
+from mottle.images.groups import group_pattern
 from mottle.images.inputs import Data, Groups, Input, Labels, collect_labelled, natural_key
 from mottle.learning.familiarity import Familiarity
 from mottle.learning.selection import Validation, nested_probabilities
@@ -99,6 +100,8 @@ def train(
             evaluation = _cross_validated(
                 outer, searcher, model, extracted, unfamiliar, collection.grouped_by
             )
+    if pattern := group_pattern(groups):
+        model = replace(model, group_pattern=pattern.pattern)
     if evaluation is not None:
         model = replace(model, accuracy=evaluation.accuracy, split=evaluation.split)
     return Training(model, evaluation, trials, extracted.sources, intake, units.copy_count)
