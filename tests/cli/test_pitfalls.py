@@ -86,7 +86,7 @@ def test_the_same_patients_under_train_and_test_are_not_scored_as_new(mottle):
     ):
         save(Path(f"data/{part}/{kind}/patient{patient}/1.png"), texture(kind, number))
     outcome = mottle(f"train data {QUICK} --json")
-    assert "cross-validation" in outcome.json["split"] and "training uses train" in outcome.err
+    assert "cross-validation" in outcome.json["split"] and "pictures are in train" in outcome.err
 
 
 def test_evaluate_finds_groups_as_training_did(mottle):

@@ -56,7 +56,7 @@ def test_a_split_in_any_spelling(make, train, test):
     data = collect_labelled(make(*classed(train, test)))
     assert (labels(data), labels(data.test), groups(data)) == (CLASSES, CLASSES, [None, None])
     assert all(f"/{train}/" in source.name for source in data.sources)
-    assert "training uses" in data.layout and "\n" not in data.layout
+    assert "the training pictures are in" in data.layout and "\n" not in data.layout
 
 
 def test_a_split_within_each_class(make):

@@ -95,7 +95,10 @@ def _from_split(tree: "_Tree", split: Split, labelling: Labelling) -> Collection
         )
     if parts["test"] and not (test or val):
         notes.append(f"{parts['test'][0].path} holds no pictures, so there is no test set.")
-    how = [f"training uses {names['train']}", *([f"testing {names['test']}"] if test else [])]
+    how = [
+        f"the training pictures are in {names['train']}",
+        *([f"the test pictures in {names['test']}"] if test else []),
+    ]
     layout = "; ".join([" and ".join(how), *filter(None, [train.layout])])
     return replace(train, notes=notes + train.notes, test=test or val, layout=layout)
 
