@@ -32,7 +32,7 @@ from mottle.images.listed import from_manifest
 from mottle.images.names import SAMPLE_WORDS, all_numbered, is_nameless
 from mottle.images.nesting import some_of
 from mottle.images.patterns import Pattern, compiled, offer_pattern, relative, search
-from mottle.images.sources import Collection, Skipped, joined
+from mottle.images.sources import Collection, joined
 from mottle.images.spelling import spelled_as, with_one_spelling
 
 __all__ = [
@@ -217,12 +217,4 @@ def _matched_only(collection: Collection, pattern: Pattern, root: Path | None) -
             f"the labels pattern '{pattern.pattern}' matches no picture's path, "
             f"such as '{relative(missed[0].name, root)}': change it"
         )
-    return replace(
-        collection,
-        sources=[source for source in collection.sources if source.label is not None],
-        skipped=collection.skipped
-        + [
-            Skipped(each.name, "it has no label: the labels pattern does not match its path")
-            for each in missed
-        ],
-    )
+    return collection.only_labelled("the labels pattern does not match its path")

@@ -126,12 +126,7 @@ def _all_labelled(collection: Collection, folders: list[Folder], labelling: Labe
             f"the pictures in {folders[0].path} have no labels: put them in a folder for each class, give a manifest "
             f"with path and label columns{example}, or give {offer_pattern([Path(source.name).name for source in loose])}"
         )
-    return replace(
-        collection,
-        sources=[source for source in collection.sources if source.label is not None],
-        skipped=collection.skipped
-        + [Skipped(source.name, "it has no label: move it into a class's folder") for source in loose],
-    )
+    return collection.only_labelled("move it into a class's folder")
 
 
 class _Tree:

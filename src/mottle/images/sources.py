@@ -67,6 +67,12 @@ class Collection:
     def labels(self) -> set[str]:
         return {source.label for source in self.sources if source.label is not None}
 
+    def only_labelled(self, why: str) -> "Collection":
+        """With the pictures that have no label as skipped."""
+        loose = [Skipped(each.name, f"it has no label: {why}") for each in self.sources if each.label is None]
+        sources = [source for source in self.sources if source.label is not None]
+        return replace(self, sources=sources, skipped=self.skipped + loose)
+
 
 def joined(parts: Iterable[Collection | Source | Skipped]) -> Collection:
     """One collection of all the parts, in order, without any test pictures."""
