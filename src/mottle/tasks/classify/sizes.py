@@ -45,7 +45,7 @@ class Sides(NamedTuple):
         if not limits or any(block.framing.crop for block in blocks):
             return None
         shrunk_to = None if None in limits else max(filter(None, limits))
-        sides = np.sort(shapes.min(axis=1).clip(max=shrunk_to)).tolist()
+        sides = np.sort(shapes.min(axis=1).clip(1, shrunk_to)).tolist()
         spared = round(_OUTLIERS * len(sides))
         return cls(sides[spared], sides[len(sides) // 2], sides[-1 - spared], shrunk_to)
 
@@ -65,7 +65,7 @@ class Sides(NamedTuple):
             limit: The novelty score above which a picture is unfamiliar.
             look: Gives the view of some of the pictures under a transform.
         """
-        sides, flagged = shapes.min(axis=1).clip(max=self.shrunk_to), given.novelty > limit
+        sides, flagged = shapes.min(axis=1).clip(1, self.shrunk_to), given.novelty > limit
         smaller = (sides * _USUAL_RATIO < self.least) & ~flagged
         larger = (sides > self.most * _USUAL_RATIO) & (given.novelty <= _EXCUSABLE * limit)
         whole = look(smaller | larger, partial(_view, self, False))
