@@ -81,5 +81,5 @@ def test_features_are_not_saved_over_their_own_manifest():
 def test_a_manifest_is_told_of_the_columns_it_lacks_or_misnames(mottle):
     Path("typed.csv").write_text("path,kind,patient\ndata/a/0 é.PNG,a,1\n", encoding="utf-8")
     assert "has no label column" in mottle("train typed.csv -o model.npz").err
-    Path("typed.csv").write_text("path,label,patient\ndata/a/0 é.PNG,a,1\n", encoding="utf-8")
-    assert "are not used (patient)" in mottle("match typed.csv data --features lbp").err
+    Path("typed.csv").write_text("path,label,donor\ndata/a/0 é.PNG,a,1\n", encoding="utf-8")
+    assert "are not used (donor)" in mottle("match typed.csv data --features lbp").err

@@ -1,9 +1,11 @@
 """Data that would give a meaningless model, or that needs --labels, from the command line to the score."""
 
+import re
 from pathlib import Path
 
 import pytest
 
+from mottle import train
 from tests.pictures import KINDS, save, texture, texture_folder
 
 QUICK = "-o m.mottle --features lbp --classifier knn --no-report"
@@ -97,3 +99,28 @@ def test_evaluate_finds_groups_as_training_did(mottle):
     assert mottle("evaluate m.mottle later --json").json["scored"] == 3
     assert mottle("evaluate m.mottle later --json --groups none").json["scored"] == 6
     assert mottle("evaluate m.mottle --json", texture_folder(Path("other"), 2, first=20)).json["scored"] == 6
+
+
+def test_a_training_patient_is_left_out_when_listed_once_and_in_another_spelling(mottle):
+    rows = [(KINDS[n % 2], f"p{n // 2}") for n in range(8)] + [
+        ("blobs", "p0"),
+        ("grain", "P2"),
+        ("blobs", "p9"),
+    ]
+    lines = [
+        f"{save(Path(f'{n}.png'), texture(kind, n))},{kind},{patient}"
+        for n, (kind, patient) in enumerate(rows)
+    ]
+    for name, part in (("old.csv", lines[:8]), ("new.csv", lines[8:])):
+        Path(name).write_text("\n".join(["path,label,patient", *part]))
+    assert mottle(f"train old.csv --test new.csv {QUICK} --json").json["scored"] == 1
+    assert mottle("evaluate m.mottle new.csv --json").json["scored"] == 1
+
+
+def test_a_groups_pattern_is_remembered_with_its_flags(tmp_path):
+    for number, (folder, patient) in enumerate([("data", 1), ("data", 2), ("later", 2), ("later", 3)]):
+        for kind in KINDS:
+            save(tmp_path / f"{folder}/{kind}/Pat{patient}.png", texture(kind, number))
+    folders, pattern = (tmp_path / "data").iterdir(), re.compile(r"pat(\d)", re.IGNORECASE)
+    model = train(folders, groups=pattern, features="lbp", classifier="knn").model
+    assert len(model.evaluate(tmp_path / "later")) == 3

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -76,6 +76,7 @@ def collect_labelled(
     >>> [(source.label, source.group) for source in data.sources]
     [('3', 'a'), ('5', 'b')]
     """
+    data = list(data) if isinstance(data, Iterator) else data
     given: Any = data if isinstance(data, list | tuple) else [data]
     are_paths = all(isinstance(each, str | os.PathLike) for each in given)
     paths = [as_path(each) for each in given] if are_paths else []

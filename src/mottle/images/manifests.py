@@ -12,7 +12,6 @@ from pathlib import Path
 
 from mottle.errors import DataError
 from mottle.images.formats import PICTURE_SUFFIXES
-from mottle.images.spelling import group_key
 from mottle.images.tables import unescape
 
 _IDENTIFIERS = ("imgpath", "imagefile", "imgname", "fname", "imageid", "imgid", "img", "idcode", "id")
@@ -150,10 +149,6 @@ def read_manifest(path: Path, *, exact: bool = False) -> Manifest:
             if cell.strip().rpartition(".")[2].lower() in PICTURE_SUFFIXES
         )
         columns["path"] = next((column for column in named if column < len(header)), columns["path"])
-    if "group" in columns and not _simplified(header[columns["group"]]).startswith("group"):
-        units = [group_key(cells[columns["group"]]) for _, cells in records]
-        if len(set(units)) == len(units):  # A patient for each picture groups nothing.
-            del columns["group"]
     class_columns = _class_columns([cells for _, cells in records], header, columns)
     rows = []
     for line, cells in records:

@@ -30,6 +30,16 @@ def compiled(pattern: str | Pattern, what: str) -> Pattern:
         ) from error
 
 
+def as_text(pattern: Pattern) -> str:
+    """Text that compiles to the same pattern, flags included.
+
+    >>> as_text(re.compile("p[0-9]", re.IGNORECASE))
+    '(?i)p[0-9]'
+    """
+    flags = "".join(letter for letter in "aimsx" if pattern.flags & re.RegexFlag[letter.upper()])
+    return f"(?{flags}){pattern.pattern}" if flags else pattern.pattern
+
+
 def relative(name: str, root: Path | None) -> str:
     """The path that a pattern searches."""
     return name.removeprefix(f"{root}{os.sep}" if root else "").replace(os.sep, "/")

@@ -15,7 +15,7 @@ from mottle.images.inputs import Groups, Input, Labels, collect_labelled, labels
 from mottle.images.layouts import GROUPED_BY
 from mottle.images.names import words
 from mottle.images.sources import Collection, Skipped
-from mottle.images.spelling import spelled_as
+from mottle.images.spelling import group_key, spelled_as
 from mottle.parallel import Pool
 from mottle.progress import counted
 from mottle.tasks.reading import noted
@@ -51,8 +51,8 @@ def outside_groups(held_out: Collection, trained: Iterable[str]) -> tuple[Collec
     Folders such as ``sample_a`` or ``0``, which recur in several classes, may be numbered afresh in a test set.
     So if every test picture lies in such a folder and all their names were in training, all stay.
     """
-    groups = set(trained)
-    apart = [source for source in held_out.sources if source.group not in groups]
+    groups = set(map(group_key, trained))
+    apart = [each for each in held_out.sources if each.group is None or group_key(each.group) not in groups]
     if not apart and held_out.sources:
         return held_out if _numbered_folders(held_out) else None, Intake()
     if len(apart) == len(held_out.sources):

@@ -18,6 +18,7 @@ from mottle.features.extraction import Extracted
 from mottle.features.recipe import Recipe
 from mottle.images.groups import group_pattern
 from mottle.images.inputs import Data, Groups, Input, Labels, collect_labelled, natural_key
+from mottle.images.patterns import as_text
 from mottle.learning.familiarity import Familiarity
 from mottle.learning.selection import Validation, nested_probabilities
 from mottle.learning.splits import Units, numbered
@@ -101,7 +102,7 @@ def train(
                 outer, searcher, model, extracted, unfamiliar, collection.grouped_by
             )
     if pattern := group_pattern(groups):
-        model = replace(model, group_pattern=pattern.pattern)
+        model = replace(model, group_pattern=as_text(pattern))
     if evaluation is not None:
         model = replace(model, accuracy=evaluation.accuracy, split=evaluation.split)
     return Training(model, evaluation, trials, extracted.sources, intake, units.copy_count)
