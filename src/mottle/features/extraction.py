@@ -13,7 +13,7 @@ from mottle.arrays import Array, Floats, Integers, Mask
 from mottle.errors import DataError, PictureError
 from mottle.features.batching import Transform, describe_sources
 from mottle.features.copies import FINGERPRINT
-from mottle.features.depth import RangeNeededError, extremes, learn_ranges, unwidened
+from mottle.features.depth import Extremes, RangeNeededError, extremes, learn_ranges, unwidened
 from mottle.features.recipe import Recipe
 from mottle.images.decode import read_picture
 from mottle.images.sources import Skipped, Source
@@ -181,7 +181,7 @@ def _weight(source: Source) -> int:
         return 0
 
 
-def _extremes(recipe: Recipe, chunk: list[Source]) -> list[tuple[str, float, float]]:
+def _extremes(recipe: Recipe, chunk: list[Source]) -> list[Extremes]:
     found = []
     for source in chunk:
         with suppress(PictureError):  # Extraction names the fault.

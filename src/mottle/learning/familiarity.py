@@ -104,9 +104,6 @@ class Familiarity:
         limit = _limit(strangeness[np.isfinite(strangeness)])
         return cls(neighborhoods, limit), strangeness > limit
 
-    def unfamiliar(self, blocks: Sequence[Floats]) -> Mask:
-        return self.novelty(blocks) > self.limit
-
     def novelty(self, blocks: Sequence[Floats]) -> Floats:
         """Each row's novelty score, to compare with `limit`."""
         pairs = zip(self.neighborhoods, blocks, strict=True)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from mottle.outputs import check_output, explained, remove_leftovers
+from mottle.outputs import check_output, explained
 from mottle.tasks.faces.gallery import Gallery
 from mottle.tasks.storage import load_as
 
@@ -42,8 +42,7 @@ class Keeper:
             with explained(self.path), FileLock(target.with_name(f".{target.name}.lock")):
                 self._gallery, self._stamp = None, None
                 gallery = changed(self.current())
-                remove_leftovers(target)  # They may hold someone who is being removed.
-                gallery.save(target)
+                gallery.save(target)  # This also clears leftovers, which may hold someone who is removed.
                 self._gallery, self._stamp = gallery, _stamp(target)
             return gallery
 

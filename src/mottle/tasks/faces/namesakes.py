@@ -1,5 +1,6 @@
 """Notices a face that is being enrolled under a second name."""
 
+from dataclasses import replace
 from itertools import chain, zip_longest
 from pathlib import Path
 
@@ -51,7 +52,7 @@ def _twins(
     gallery: Gallery, newcomers: dict[str, list[Source]], looking: Looking, pool: Pool
 ) -> dict[str, str]:
     """For each new person who is within a strict threshold of another, that one's name."""
-    people = list(gallery.people)
+    people, looking = list(gallery.people), replace(looking, fingerprints=False)
     in_turn = chain.from_iterable(zip_longest(*(own[:_PROBES_EACH] for own in newcomers.values())))
     probes = list(filter(None, in_turn))[:_MOST_PROBES]
     # A threshold from the whole gallery would shrink to keep one person's two names apart.

@@ -59,7 +59,7 @@ class EarlierRuns:
     def save_model(self, model: Model) -> None:
         """Save the folder's model. Each map that its former model made first gets a copy of that."""
         path = self._folder / MODEL_FILE
-        if (digests := _digests_of(path)) and model_digest(model) not in digests:
+        if self._mapped and (digests := _digests_of(path)) and model_digest(model) not in digests:
             for stem in self._mapped:
                 if self._was_made_by(stem, digests):
                     with replacing(self._own_model(stem), "segmentation") as temporary:
