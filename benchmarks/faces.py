@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from benchmarks.protocols import by_class
-from mottle.arrays import Array
+from mottle._core.arrays import Array
 from mottle.descriptors.pixels import grey_image
 from mottle.images.decode import read_picture
 from mottle.tasks.faces.elastic import Elastic

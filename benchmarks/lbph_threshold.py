@@ -11,8 +11,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from mottle.arrays import Array, Floats, Integers
-from mottle.options import Size
+from mottle._core.arrays import Array, Floats, Integers
+from mottle._core.geometry import Size
 from mottle.tasks.faces.lbph import LBPH, opencv_distances
 
 RATES = (0.05, 0.01)

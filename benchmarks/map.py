@@ -10,7 +10,7 @@ from scipy.optimize import linear_sum_assignment
 
 import mottle
 from benchmarks.public import data_set
-from mottle.arrays import Array
+from mottle._core.arrays import Array
 from mottle.images.decode import read_picture
 from mottle.images.inputs import collect_labelled
 

@@ -11,7 +11,7 @@ import numpy as np
 
 import mottle
 from benchmarks.protocols import by_class
-from mottle.arrays import Floats
+from mottle._core.arrays import Floats
 from mottle.features.extraction import extract_all
 from mottle.features.recipe import Recipe
 from mottle.images.sources import Source

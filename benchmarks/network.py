@@ -9,7 +9,7 @@ from PIL import Image
 from transformers import ResNetModel
 
 from benchmarks.protocols import CLASSIFY, Split
-from mottle.arrays import Floats
+from mottle._core.arrays import Floats
 from mottle.images.decode import read_picture
 from mottle.images.sources import Source
 from mottle.learning.classifiers import Scorer, parse_classifier

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 import pytest
 from threadpoolctl import threadpool_limits
 
-from mottle import blas
+from mottle._core import blas
 from mottle.parallel import Pool, serial_blas
 
 USERS = 3

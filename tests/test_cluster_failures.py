@@ -11,7 +11,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import mottle
-from mottle import cluster as watching
+from mottle._core import cluster as watching
 from mottle.errors import MottleError
 from mottle.parallel import Pool
 from tests.pictures import textures

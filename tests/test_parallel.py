@@ -10,7 +10,8 @@ import pytest
 from numba.core.compiler_lock import global_compiler_lock
 
 import mottle
-from mottle import blas, parallel
+from mottle import parallel
+from mottle._core import blas
 from mottle.errors import OptionError
 from mottle.features.block import Block
 from tests.pictures import textures

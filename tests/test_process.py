@@ -18,7 +18,7 @@ MODEL = STORED / "groups-plain.mottle"
 # A command that never ends by itself, with a file half-written.
 STUCK = """
 import hashlib, pathlib, signal, time
-from mottle.interrupts import run_and_exit
+from mottle._core.interrupts import run_and_exit
 from mottle.outputs import atomically
 
 def sleep():

@@ -7,9 +7,9 @@ from itertools import permutations
 import pytest
 
 import mottle
+from mottle._core.tags import TAGS
 from mottle.descriptors.registry import DESCRIPTORS
 from mottle.errors import OutputError
-from mottle.tags import TAGS
 from mottle.tasks.packing import pack, schema
 from mottle.tasks.storage import _KINDS
 from tests.samples import MAKERS, MODELS, STORED, answers

@@ -9,7 +9,7 @@ import numpy as np
 from skimage import data
 
 from benchmarks.timing import Row
-from mottle.arrays import Array
+from mottle._core.arrays import Array
 from mottle.descriptors.cells import grid_cells
 from mottle.descriptors.colour import (
     ColorHistogram,

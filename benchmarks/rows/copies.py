@@ -8,7 +8,7 @@ import numpy as np
 from skimage import data
 
 from benchmarks.timing import Row
-from mottle.arrays import Array
+from mottle._core.arrays import Array
 from mottle.features.copies import FINGERPRINT, copy_sets, fingerprint, recognized, signatures
 from mottle.parallel import Pool
 

@@ -9,7 +9,7 @@ from skimage import data
 
 import mottle
 from benchmarks.timing import Row
-from mottle.arrays import Array
+from mottle._core.arrays import Array
 
 
 def _baseline(hog: cv2.HOGDescriptor, image: Array) -> Array:

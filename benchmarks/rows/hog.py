@@ -8,7 +8,7 @@ import numpy as np
 from skimage import data, feature
 
 from benchmarks.timing import Row
-from mottle.arrays import Array
+from mottle._core.arrays import Array
 from mottle.descriptors.hog import HOG, hog
 
 

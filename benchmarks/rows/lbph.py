@@ -9,7 +9,7 @@ from skimage import data
 
 from benchmarks.timing import Row
 from mottle import compat
-from mottle.arrays import Array
+from mottle._core.arrays import Array
 from mottle.tasks.faces.lbph import LBPH
 
 

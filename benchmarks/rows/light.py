@@ -9,7 +9,7 @@ from skimage import data
 
 from benchmarks.rows.colour import sized_rows
 from benchmarks.timing import Row
-from mottle.arrays import Array
+from mottle._core.arrays import Array
 from mottle.descriptors.blurring import blur_reach, blurred
 from mottle.descriptors.light import normalize_light, tan_triggs
 

@@ -10,7 +10,7 @@ from skimage import data, feature
 
 import mottle
 from benchmarks.timing import Row
-from mottle.arrays import Array
+from mottle._core.arrays import Array
 from mottle.learning.distances import pairwise
 
 

@@ -8,9 +8,9 @@ import numpy as np
 from skimage import data
 
 from benchmarks.timing import Row
-from mottle.arrays import Array
+from mottle._core.arrays import Array
+from mottle._core.geometry import Size
 from mottle.descriptors.sift import SIFT, sift
-from mottle.options import Size
 
 _WINDOW_IN_KEYPOINT_SIZES = 6
 

@@ -8,7 +8,7 @@ from mahotas.features import surf as peer
 from skimage import data
 
 from benchmarks.timing import Row
-from mottle.arrays import Array
+from mottle._core.arrays import Array
 from mottle.descriptors.surf import SURF, surf
 
 _BORDER = 32

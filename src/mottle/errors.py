@@ -1,11 +1,8 @@
 """The exceptions mottle raises. Each message names the file or value, the cause and the remedy."""
 
-import math
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from difflib import get_close_matches
 from importlib.util import find_spec
-from numbers import Real
-from typing import Any
 
 
 class MottleError(Exception):
@@ -51,37 +48,3 @@ def require_extra(module: str, extra: str, purpose: str) -> None:
         raise MottleError(
             f"{purpose} needs the {extra} extra: in mottle's folder, run  pip install '.[{extra}]'"
         )
-
-
-def require_choice(option: str, value: object, known: Collection[str]) -> None:
-    """Refuse an option that is not one of some words."""
-    if not isinstance(value, str) or value not in known:
-        raise unknown_name(option, str(value), known)
-
-
-def is_number(value: object) -> bool:
-    """Whether a value is one of Python's or NumPy's real numbers. A bool is not."""
-    return isinstance(value, (int, float, Real)) and not isinstance(value, bool)
-
-
-def is_whole(value: Any) -> bool:
-    """Whether a value is a whole number of any type, such as the 8.0 that ``8 * radius`` gives."""
-    return is_number(value) and -math.inf < value < math.inf and bool(value == int(value))
-
-
-def require_between(option: str, value: float, low: float, high: float) -> None:
-    """Refuse an option that is not a number in ``low..high``, ends included. NaN is outside."""
-    if not is_number(value):
-        raise OptionError(f"{option}={value!r} is not a number: use one from {low} to {high}")
-    if not low <= value <= high:
-        raise OptionError(f"{option}={value} is out of range: use a value from {low} to {high}")
-
-
-def require_whole(option: str, value: Any, low: int, high: int) -> int:
-    """An option as an int, refused unless it is a whole number in ``low..high``."""
-    if type(value) is int and low <= value <= high:
-        return value
-    if not is_whole(value):
-        raise OptionError(f"{option}={value!r} is not a whole number: use one from {low} to {high}")
-    require_between(option, int(value), low, high)
-    return int(value)

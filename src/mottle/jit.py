@@ -10,7 +10,7 @@ import numba
 from numba.core import event
 from numba.core.compiler_lock import global_compiler_lock
 
-from mottle.forking import fork_safe
+from mottle._core.forking import fork_safe
 from mottle.kernel_cache import KernelCache
 
 F = TypeVar("F", bound=Callable[..., Any])

@@ -22,7 +22,7 @@ import numba
 import numpy as np
 from numba.core import caching, config, serialize
 
-from mottle.interrupts import unfinished
+from mottle._core.interrupts import unfinished
 
 _ROOT = Path(__file__).parents[1]
 _IMPORT = re.compile(rb"^from (mottle[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)

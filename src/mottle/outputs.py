@@ -14,12 +14,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
 
+from mottle._core.interrupts import is_unfinished, unfinished
+from mottle._core.progress import log
 from mottle.errors import OutputError
-from mottle.interrupts import is_unfinished, unfinished
-from mottle.progress import log
 
 if TYPE_CHECKING:
-    from mottle.arrays import Array
+    from mottle._core.arrays import Array
 
 ModelKind: TypeAlias = Literal["classifier", "references", "groups", "faces", "segmentation", "extractor"]
 Kind: TypeAlias = Literal[ModelKind, "features", "report", "table", "picture", "geojson"]

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
-from mottle.blas import serial_blas as serial_blas
-from mottle.cluster import supervised
-from mottle.errors import require_whole
+from mottle._core.arguments import require_whole
+from mottle._core.blas import serial_blas as serial_blas
+from mottle._core.cluster import supervised
 
 T = TypeVar("T")
 R = TypeVar("R")

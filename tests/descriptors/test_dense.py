@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 from skimage import data
 
-from mottle import limits
+from mottle._core import limits
+from mottle._core.geometry import Size
+from mottle._core.options import build, spelled
 from mottle.descriptors.sift import SIFT, sift
 from mottle.descriptors.surf import SURF, surf
 from mottle.errors import OptionError, PictureError
-from mottle.options import Size, build, spelled
 
 PHOTO = data.camera()[100:160, 200:280]
 functions = pytest.mark.parametrize("function", [sift, surf])

@@ -8,11 +8,12 @@ from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 
 import mottle
+from mottle._core.geometry import Box, Size
+from mottle._core.options import joined, option_types, spell, without_none
 from mottle.descriptors.registry import DESCRIPTORS
 from mottle.errors import DataError, OptionError
 from mottle.features.recipe import Recipe
 from mottle.features.spec import holders_of
-from mottle.options import Box, Size, joined, option_types, spell, without_none
 from mottle.parallel import Pool
 from mottle.tasks.extractor import Extractor
 

@@ -4,11 +4,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mottle
+from mottle._core.geometry import Tile
 from mottle.descriptors.base import MapDescriptor
 from mottle.descriptors.registry import DESCRIPTORS
 from mottle.errors import OptionError
 from mottle.features.recipe import Recipe
-from mottle.features.tiles import Lattice, Tile, cell_features, cell_recipe, measure_light, pinned
+from mottle.features.tiles import Lattice, cell_features, cell_recipe, measure_light, pinned
 from tests.pictures import KINDS, texture
 
 PICTURE = np.dstack([texture(kind, 0, (101, 150)) for kind in KINDS])

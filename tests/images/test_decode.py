@@ -74,7 +74,7 @@ def test_a_file_cut_short_is_refused(tmp_path, format_name, kept):
 @pytest.mark.parametrize("format_name", FORMATS)
 @given(position=st.integers(0, 250), value=st.integers(0, 255))
 def test_damage_gives_a_picture_or_a_picture_error(tmp_path, monkeypatch, format_name, position, value):
-    monkeypatch.setattr("mottle.limits.PICTURE_PIXELS", 10**6)
+    monkeypatch.setattr("mottle._core.limits.PICTURE_PIXELS", 10**6)
     path = saved(tmp_path, COLOUR[:12, :12], format_name)
     assert read(path).pixels.shape == (12, 12, 3)
     data = bytearray(path.read_bytes())
@@ -94,7 +94,7 @@ def test_a_small_png_that_claims_too_much_is_refused(tmp_path):
 
 @pytest.mark.parametrize("format_name", FORMATS)
 def test_every_format_has_the_pixel_limit(tmp_path, monkeypatch, format_name):
-    monkeypatch.setattr("mottle.limits.PICTURE_PIXELS", 900)
+    monkeypatch.setattr("mottle._core.limits.PICTURE_PIXELS", 900)
     with pytest.raises(PictureError, match="40×24 it passes the limit"):
         read(saved(tmp_path, COLOUR, format_name))
 

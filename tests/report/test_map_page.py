@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from mottle.palette import color_of
+from mottle._core.palette import color_of
 from mottle.tasks.mapping.results import TextureMap
 from mottle.tasks.results import Intake
 from tests.maps import finished

@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 from skimage import data
 
 import mottle
+from mottle._core.geometry import Size
+from mottle._core.options import build, spelled
 from mottle.compat import LBPHFaceRecognizer_create as create
 from mottle.errors import ModelFileError, OptionError
-from mottle.options import Size, build, spelled
 from mottle.tasks.faces.lbph import LBPH
 from mottle.tasks.faces.opencv_files import read_opencv_model
 

@@ -11,9 +11,9 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from PIL import Image
 from scipy import ndimage
 
+from mottle._core.palette import color_of
 from mottle.errors import DataError, OutputError
 from mottle.outputs import is_own_picture
-from mottle.palette import color_of
 from mottle.tasks.mapping import grids, outlines
 from mottle.tasks.mapping.export import check_outputs
 from mottle.tasks.mapping.results import TextureMap, legend_of

@@ -4,8 +4,8 @@ import gc
 import sys
 from collections.abc import Sequence
 
+from mottle._core.interrupts import run_and_exit
 from mottle.cli.streams import prepare_streams
-from mottle.interrupts import run_and_exit
 
 
 def run(arguments: Sequence[str]) -> int:

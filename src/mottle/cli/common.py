@@ -57,7 +57,7 @@ class Reading:
         cv2.setNumThreads(1)  # The workers already fill the cores.
         keywords: dict[str, Any] = {"workers": self.workers, "value_range": self.range}
         if self.scheduler:
-            from mottle.cluster import connected
+            from mottle._core.cluster import connected
 
             executor, threads = resources.enter_context(connected(self.scheduler))
             keywords |= {"executor": executor, "workers": threads if self.workers is None else self.workers}

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
-from mottle.progress import Progress, log
+from mottle._core.progress import Progress, log
 
 if TYPE_CHECKING:
     from mottle.tasks.results import Table

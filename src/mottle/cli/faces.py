@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import App, Parameter
 
+from mottle._core.progress import counted
 from mottle.cli.common import DONE, READING, RESULTS, Labels, Reading, Results
 from mottle.cli.console import print_aligned, say
-from mottle.progress import counted
 
 if TYPE_CHECKING:
     from mottle.tasks.faces.results import FaceEvaluation, Roster

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
+from mottle._core.progress import counted
 from mottle.cli.common import DONE, READING, RESULTS, Output, Range, Reading, Results
 from mottle.cli.console import say
-from mottle.progress import counted
 
 
 def features(

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
+from mottle._core.progress import counted
 from mottle.cli.common import READING, RESULTS, Count, OptionalOutput, Reading, Results
 from mottle.cli.console import say
 from mottle.errors import OptionError
-from mottle.progress import counted
 
 
 def group(

@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
+from mottle._core.progress import counted
 from mottle.cli.common import READING, RESULTS, Count, Output, Reading, Results
 from mottle.cli.console import say
-from mottle.progress import counted
 
 
 def map(

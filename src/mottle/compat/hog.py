@@ -3,14 +3,14 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mottle.arrays import Array, Floats
-from mottle.descriptors.arguments import checked_sides, checked_switch, listed
+from mottle._core.arguments import checked_sides, checked_switch, listed, require_choice, require_whole
+from mottle._core.arrays import Array, Floats
 from mottle.descriptors.cells import sliding_cells
 from mottle.descriptors.hog.descriptor import MOST_BINS, require_room
 from mottle.descriptors.hog.norms import Norm, normalise_as_skimage
 from mottle.descriptors.hog.plain import cell_histograms, grouped_blocks, unscaled_stack
 from mottle.descriptors.pixels import as_array, checked_image
-from mottle.errors import OptionError, PictureError, require_choice, require_whole
+from mottle.errors import OptionError, PictureError
 
 _NORMS: dict[str, Norm] = {"L1": "l1", "L1-sqrt": "l1-sqrt", "L2": "l2", "L2-Hys": "l2-hys"}
 

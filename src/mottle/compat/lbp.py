@@ -3,13 +3,14 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mottle.arrays import Floats
+from mottle._core.arguments import require_choice
+from mottle._core.arrays import Floats
 from mottle.descriptors.lbp.mappings import Mapping, make_labelling
 from mottle.descriptors.lbp.maps import inner_labels
 from mottle.descriptors.lbp.ring import make_ring
 from mottle.descriptors.lbp.variance import inner_variance
 from mottle.descriptors.pixels import checked_image
-from mottle.errors import OptionError, PictureError, require_choice
+from mottle.errors import OptionError, PictureError
 
 _MAPPINGS: dict[str, Mapping] = {"default": "raw", "ror": "ri", "uniform": "riu2", "nri_uniform": "u2"}
 

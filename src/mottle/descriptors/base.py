@@ -7,10 +7,10 @@ from typing import Any, ClassVar, Self
 import cv2
 import numpy as np
 
-from mottle.arrays import Array, Floats, Mask
-from mottle.descriptors.arguments import checked_option, remembered
+from mottle._core.arguments import checked_option, remembered
+from mottle._core.arrays import Array, Floats, Mask
+from mottle._core.options import option_types
 from mottle.descriptors.cells import Cells
-from mottle.options import option_types
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class Descriptor(ABC):
     """A way to turn pixels into numbers: a `MapDescriptor` or a `LayoutDescriptor`.
 
     A subclass is a frozen dataclass. Its fields are its options in a spec and in the model file, so each is
-    a bool, int, float, `mottle.options.Size` or ``Literal`` of words, or one of those or None, and has a
+    a bool, int, float, `mottle._core.geometry.Size` or ``Literal`` of words, or one of those or None, and has a
     default. The first line of its docstring is its line in the help. Options arrive in their declared types,
     and `check` judges their values.
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from mottle.arrays import Array, Floats, Integers
+from mottle._core.arguments import require_between
+from mottle._core.arrays import Array, Floats, Integers
 from mottle.descriptors.pixels import kernel_ready
-from mottle.errors import require_between
 from mottle.jit import kernel
 from mottle.vectors import LANES, load, repeat, store
 

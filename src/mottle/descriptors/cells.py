@@ -5,8 +5,8 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from mottle.arrays import Integers
-from mottle.descriptors.arguments import Sides, checked_sides
+from mottle._core.arguments import Sides, checked_sides
+from mottle._core.arrays import Integers
 from mottle.errors import OptionError, PictureError
 
 

@@ -13,14 +13,15 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mottle.arrays import Array, Floats, Mask, Range
+from mottle._core.arguments import require_whole
+from mottle._core.arrays import Array, Floats, Mask, Range
 from mottle.descriptors.base import LayoutDescriptor
 from mottle.descriptors.cells import sliding_cells
 from mottle.descriptors.hog import HOG
 from mottle.descriptors.lbp.ring import make_ring
 from mottle.descriptors.pixels import checked_mask, unit_stack
 from mottle.descriptors.pooling import count_pixels
-from mottle.errors import PictureError, require_whole
+from mottle.errors import PictureError
 from mottle.jit import summing_kernel
 
 _FLOOR = 1e-4

@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from mottle.arrays import Array, Mask
+from mottle._core.arrays import Array, Mask
 from mottle.descriptors import light
 
 Step: TypeAlias = Callable[[Array], Array]

@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from mottle.arrays import Array, Floats
+from mottle._core.arrays import Array, Floats
 from mottle.jit import kernel, summing_kernel
 
 _STRIP_PIXELS = 2304

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mottle.arrays import Array
+from mottle._core.arrays import Array
 from mottle.descriptors.pixels import kernel_ready
 from mottle.jit import kernel
 

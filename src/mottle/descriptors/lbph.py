@@ -16,14 +16,15 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from mottle.arrays import Array, Floats, Integers
+from mottle._core.arguments import require_whole
+from mottle._core.arrays import Array, Floats, Integers
+from mottle._core.limits import MATRIX_BYTES, WORKING_SIDE
 from mottle.descriptors.lbp.mappings import make_labelling
 from mottle.descriptors.lbp.maps import inner_labels
 from mottle.descriptors.lbp.ring import LARGEST_RADIUS, make_ring
 from mottle.descriptors.pixels import kernel_ready
-from mottle.errors import OptionError, PictureError, require_whole
+from mottle.errors import OptionError, PictureError
 from mottle.jit import kernel
-from mottle.limits import MATRIX_BYTES, WORKING_SIDE
 
 Arithmetic: TypeAlias = Literal["exact", "opencv"]
 

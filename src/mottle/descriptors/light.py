@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mottle.arrays import Array, Floats
+from mottle._core.arrays import Array, Floats
 from mottle.descriptors.blurring import blur_reach, blurred
 from mottle.descriptors.pixels import unit_stack
 from mottle.descriptors.spaces import as_bytes, as_floats, in_type_of

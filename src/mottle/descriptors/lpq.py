@@ -12,13 +12,14 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mottle.arrays import Array, Floats, Integers, Mask, Range
+from mottle._core.arguments import require_whole
+from mottle._core.arrays import Array, Floats, Integers, Mask, Range
 from mottle.descriptors.base import MapDescriptor
 from mottle.descriptors.cells import Cells
 from mottle.descriptors.pooling import count_labels
 from mottle.descriptors.separable import flat_run, fold, wave_taps
 from mottle.descriptors.single import describe_image
-from mottle.errors import OptionError, require_whole
+from mottle.errors import OptionError
 from mottle.jit import kernel
 from mottle.vectors import LANES, at_least, load, multiply_add, repeat, store
 

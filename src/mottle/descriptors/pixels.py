@@ -10,8 +10,8 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mottle.arrays import Array, Mask, Range
-from mottle.descriptors.arguments import checked_range
+from mottle._core.arguments import checked_range
+from mottle._core.arrays import Array, Mask, Range
 from mottle.errors import DataError, PictureError
 
 _NO_MASK = np.empty((0, 0), np.bool_)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from mottle.arrays import Array, Integers, Mask
+from mottle._core.arrays import Array, Integers, Mask
 from mottle.descriptors.cells import Cells
 from mottle.descriptors.pixels import kernel_mask, kernel_ready
 from mottle.errors import DataError

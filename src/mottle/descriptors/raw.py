@@ -7,15 +7,15 @@ from typing import ClassVar, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mottle.arrays import Array, Floats, Range
-from mottle.descriptors.arguments import Sides, checked_sides, checked_switch, remembered
+from mottle._core.arguments import Sides, checked_sides, checked_switch, remembered, require_choice
+from mottle._core.arrays import Array, Floats, Range
+from mottle._core.limits import WORKING_SIDE
 from mottle.descriptors.base import LayoutDescriptor
 from mottle.descriptors.pixels import kernel_ready, unit_stack
 from mottle.descriptors.resizing import resized
 from mottle.descriptors.spaces import CHANNELS, as_bytes, as_floats, converted, white_of
-from mottle.errors import OptionError, require_choice
+from mottle.errors import OptionError
 from mottle.jit import summing_kernel
-from mottle.limits import WORKING_SIDE
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from mottle.arrays import Array
+from mottle._core.arrays import Array
 from mottle.descriptors.pixels import kernel_ready
 from mottle.jit import kernel
 

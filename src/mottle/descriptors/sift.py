@@ -9,8 +9,8 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mottle.arrays import Array, Floats, Integers, Range
-from mottle.descriptors.arguments import Sides
+from mottle._core.arguments import Sides
+from mottle._core.arrays import Array, Floats, Integers, Range
 from mottle.descriptors.dense.drawing import draw_rays
 from mottle.descriptors.dense.points import CELLS, DenseDescriptor, Positions
 from mottle.descriptors.dense.sums import CHANNELS, Taps, blank_maps, sum_cells

@@ -2,8 +2,8 @@
 
 from numpy.typing import ArrayLike
 
-from mottle.arrays import Floats, Range
-from mottle.descriptors.arguments import Sides
+from mottle._core.arguments import Sides
+from mottle._core.arrays import Floats, Range
 from mottle.descriptors.base import MapDescriptor
 from mottle.descriptors.cells import chosen_cells
 from mottle.descriptors.pixels import checked_mask, unit_stack

@@ -11,7 +11,7 @@ from typing import Literal
 import cv2
 import numpy as np
 
-from mottle.arrays import Array, Floats
+from mottle._core.arrays import Array, Floats
 from mottle.descriptors.lab import lab_bytes
 
 Space = Literal["rgb", "hsv", "lab"]

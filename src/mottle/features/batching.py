@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mottle.arrays import Array, Floats
+from mottle._core.arrays import Array, Floats
 from mottle.errors import PictureError
 from mottle.features.copies import FINGERPRINT, fingerprint
 from mottle.features.preview import keep_thumbnail

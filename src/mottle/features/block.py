@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from mottle.arrays import Array, Floats
+from mottle._core.arrays import Array, Floats
 from mottle.descriptors.base import LayoutDescriptor, MapDescriptor
 from mottle.errors import OptionError, PictureError
 from mottle.features.finishing import Finishing

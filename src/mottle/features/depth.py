@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from mottle.arrays import Array, Range
+from mottle._core.arrays import Array, Range
+from mottle._core.tags import stored
 from mottle.errors import OptionError, PictureError
 from mottle.images.decode import Picture
-from mottle.tags import stored
 
 _USUAL_WHITES = (2**8 - 1, 2**10 - 1, 2**12 - 1, 2**14 - 1, 2**16 - 1)
 _FLOAT_SLACK = 0.25

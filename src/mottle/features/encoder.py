@@ -7,15 +7,15 @@ from typing import Annotated
 
 import numpy as np
 
-from mottle.arrays import Floats, Integers
-from mottle.errors import require_between
+from mottle._core.arguments import require_between
+from mottle._core.arrays import Floats, Integers
+from mottle._core.limits import FEATURE_LENGTH
+from mottle._core.tags import stored
 from mottle.features.block import Block
 from mottle.features.recipe import Recipe
 from mottle.features.spec import column_prefixes
 from mottle.learning.distances import slabs
 from mottle.learning.stages import Stage
-from mottle.limits import FEATURE_LENGTH
-from mottle.tags import stored
 
 
 @stored("encoder")

@@ -9,7 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from mottle.arrays import Array, Floats, Integers, Mask
+from mottle._core.arrays import Array, Floats, Integers, Mask
+from mottle._core.limits import MATRIX_BYTES
+from mottle._core.progress import Progress, log
 from mottle.errors import DataError, PictureError
 from mottle.features.batching import Transform, describe_sources
 from mottle.features.copies import FINGERPRINT
@@ -17,9 +19,7 @@ from mottle.features.depth import Extremes, RangeNeededError, extremes, learn_ra
 from mottle.features.recipe import Recipe
 from mottle.images.decode import read_picture
 from mottle.images.sources import Skipped, Source
-from mottle.limits import MATRIX_BYTES
 from mottle.parallel import Pool
-from mottle.progress import Progress, log
 
 _CHUNK_PICTURES = 256
 _CHUNK_STORED_BYTES = 2**20

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
-from mottle.arrays import Floats
+from mottle._core.arguments import require_between
+from mottle._core.arrays import Floats
+from mottle._core.limits import FEATURE_LENGTH
 from mottle.descriptors.base import Descriptor
-from mottle.errors import OptionError, require_between
+from mottle.errors import OptionError
 from mottle.learning.codebooks import BagOfWords, FisherVector
 from mottle.learning.stages import MergedBins, Projection, Scaling, SquareRoot, Stage
-from mottle.limits import FEATURE_LENGTH
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mottle.arrays import Array
+from mottle._core.arguments import require_between
+from mottle._core.arrays import Array
+from mottle._core.geometry import Box, Size
+from mottle._core.limits import PICTURE_PIXELS, WORKING_SIDE
 from mottle.descriptors.resizing import resized_stack
-from mottle.errors import OptionError, PictureError, require_between
-from mottle.limits import PICTURE_PIXELS, WORKING_SIDE
-from mottle.options import Box, Size
+from mottle.errors import OptionError, PictureError
 
 _LONGEST_CROP = 65_535
 """The longest side that a JPEG can have."""

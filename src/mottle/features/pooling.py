@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 
+from mottle._core.arguments import require_between
+from mottle._core.geometry import Size
+from mottle._core.limits import WORKING_SIDE
 from mottle.descriptors.cells import Cells, grid_cells, sliding_cells
-from mottle.errors import OptionError, require_between
-from mottle.limits import WORKING_SIDE
-from mottle.options import Size
+from mottle.errors import OptionError
 
 _MOST_COVERED = 2**32
 """Pixels in all of a picture's cells together. GLCM and colour visit each cell afresh."""

@@ -2,7 +2,7 @@
 
 from weakref import WeakKeyDictionary
 
-from mottle.arrays import Array
+from mottle._core.arrays import Array
 from mottle.descriptors.resizing import resized
 from mottle.descriptors.spaces import as_bytes
 from mottle.features.recipe import Recipe

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from functools import cache, lru_cache
 from typing import Any
 
+from mottle._core.limits import BLOCKS
+from mottle._core.options import build, default_options, joined, spelled, split_options
 from mottle.descriptors.base import Descriptor, MapDescriptor
 from mottle.descriptors.registry import DESCRIPTORS
 from mottle.errors import OptionError, unknown_name
@@ -13,8 +15,6 @@ from mottle.features.framing import Framing
 from mottle.features.pooling import Pooling
 from mottle.features.presets import PRESETS
 from mottle.features.toning import CHANNELS, Toning
-from mottle.limits import BLOCKS
-from mottle.options import build, default_options, joined, spelled, split_options
 
 _RIVALS = {
     "size": ("min-side", "max-side"),

@@ -6,12 +6,12 @@ A tile is read with a margin as wide as its blocks reach, so its cells get exact
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from itertools import pairwise, product
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
-from mottle.arrays import Array, Floats, Integers, Mask, Range
+from mottle._core.arrays import Array, Floats, Integers, Mask, Range
+from mottle._core.geometry import Tile
 from mottle.descriptors.base import MapDescriptor
 from mottle.descriptors.cells import Cells
 from mottle.descriptors.fixed_light import FIXED_LIGHTS, Step
@@ -29,47 +29,6 @@ Lighting: TypeAlias = dict[tuple[str, str], list[Step]]
 """One picture's light steps by channel and light, with a step for each plane of that channel."""
 
 _WINDOW_BYTES = 2**21
-
-
-class Tile(NamedTuple):
-    """A rectangle, of cells or of pixels. The bottom and right are excluded."""
-
-    top: int
-    left: int
-    bottom: int
-    right: int
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.bottom - self.top, self.right - self.left
-
-    def grown(self, margin: int, within: tuple[int, int]) -> "Tile":
-        top, left = max(self.top - margin, 0), max(self.left - margin, 0)
-        return Tile(top, left, min(self.bottom + margin, within[0]), min(self.right + margin, within[1]))
-
-    def overlap(self, other: "Tile") -> "Tile | None":
-        shared = Tile(*map(max, self[:2], other[:2]), *map(min, self[2:], other[2:]))
-        return shared if min(shared.shape) > 0 else None
-
-    def parts(self, most: tuple[int, int]) -> Iterator["Tile"]:
-        """As few parts of like size as keep within a shape, in reading order.
-
-        >>> [part.shape for part in Tile(0, 0, 2, 9).parts((4, 8))]
-        [(2, 4), (2, 5)]
-        """
-        rows, columns = (
-            np.linspace(first, last, -((first - last) // side) + 1).astype(int).tolist()
-            for first, last, side in zip(self[:2], self[2:], most, strict=True)
-        )
-        for (top, bottom), (left, right) in product(pairwise(rows), pairwise(columns)):
-            yield Tile(top, left, bottom, right)
-
-    def inside(self, outer: "Tile") -> tuple[slice, slice]:
-        """Where it lies in an array that covers ``outer``."""
-        return (
-            slice(self.top - outer.top, self.bottom - outer.top),
-            slice(self.left - outer.left, self.right - outer.left),
-        )
 
 
 @dataclass(frozen=True)

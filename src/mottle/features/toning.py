@@ -6,11 +6,11 @@ from typing import Literal
 
 import numpy as np
 
-from mottle.arrays import Array
+from mottle._core.arguments import require_between
+from mottle._core.arrays import Array
 from mottle.descriptors import light
 from mottle.descriptors.blurring import LARGEST_SIGMA, blur_reach, blurred
 from mottle.descriptors.spaces import converted
-from mottle.errors import require_between
 
 CHANNELS = {
     "rgb": ("red", "green", "blue"),

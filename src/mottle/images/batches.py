@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from mottle.arrays import Array
+from mottle._core.arrays import Array
 from mottle.errors import DataError
 
 _CHANNELS = (1, 3, 4)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from mottle.arrays import Array
+from mottle._core.arrays import Array
 from mottle.errors import PictureError
 from mottle.images.direct import read_bmp, read_netpbm, read_png
 from mottle.images.faults import unreadable

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from mottle.arrays import Array
+from mottle._core.arrays import Array
 from mottle.errors import DataError
 from mottle.images import gtsrb
 from mottle.images.batches import pictures_in, refuse_banded

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from imagecodecs import jpeg8_decode
 
-from mottle.arrays import Array
+from mottle._core.arrays import Array
 from mottle.errors import PictureError
 from mottle.images.faults import CUT_SHORT
 from mottle.images.pixels import Decoded, require_size

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mottle import limits
-from mottle.arrays import Array
+from mottle._core import limits
+from mottle._core.arrays import Array
 from mottle.errors import PictureError
 
 ORIENTATION_TAG = 274

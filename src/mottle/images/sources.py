@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from mottle.arrays import Array
+from mottle._core.arrays import Array
 
 
 @dataclass(frozen=True, eq=False, slots=True, weakref_slot=True)

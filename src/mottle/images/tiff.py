@@ -8,7 +8,7 @@ import numpy as np
 from imagecodecs import tiff_decode
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TIFF, TiffFile, TiffPage
 
-from mottle.arrays import Array
+from mottle._core.arrays import Array
 from mottle.errors import PictureError
 from mottle.images.faults import CUT_SHORT
 from mottle.images.formats import identify

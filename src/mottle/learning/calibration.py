@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mottle.arrays import Floats, Integers
+from mottle._core.arrays import Floats, Integers
 
 ABSENT = np.float32(-1e9)
 """The score of a class that a model had no training picture of."""

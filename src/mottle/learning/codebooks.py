@@ -6,11 +6,11 @@ from typing import Annotated
 
 import numpy as np
 
-from mottle.arrays import Floats
+from mottle._core.arrays import Floats
+from mottle._core.tags import stored
 from mottle.learning.clustering import kmeans, nearest
 from mottle.learning.distances import slabs
 from mottle.learning.stages import SEED, Projection, SquareRoot, Stage, unit_rows
-from mottle.tags import stored
 
 _SAMPLE = 30_000
 _FISHER_COMPONENTS = 64

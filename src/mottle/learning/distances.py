@@ -17,7 +17,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from mottle.arrays import Floats
+from mottle._core.arrays import Floats
 from mottle.errors import DataError, unknown_name
 from mottle.jit import summing_kernel
 

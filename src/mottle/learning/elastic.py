@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from mottle.arrays import Array, Floats, Integers
+from mottle._core.arrays import Array, Floats, Integers
 from mottle.jit import kernel
 from mottle.vectors import LANES, at_least, load, multiply_add, repeat, store
 

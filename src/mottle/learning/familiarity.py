@@ -6,11 +6,11 @@ from typing import Annotated
 
 import numpy as np
 
-from mottle.arrays import Floats, Integers, Mask
+from mottle._core.arrays import Floats, Integers, Mask
+from mottle._core.tags import stored
 from mottle.learning.distances import slabs, squared_euclidean
 from mottle.learning.stages import SEED, Projection
 from mottle.parallel import Pool
-from mottle.tags import stored
 
 FALSE_ALARMS = 0.035
 _EXEMPLARS = 4000

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mottle.arrays import Floats, Integers
+from mottle._core.arrays import Floats, Integers
 from mottle.jit import kernel
 
 

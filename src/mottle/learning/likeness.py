@@ -8,10 +8,10 @@ from typing import Annotated
 
 import numpy as np
 
-from mottle.arrays import Floats, Integers, Mask
+from mottle._core.arrays import Floats, Integers, Mask
+from mottle._core.tags import stored
 from mottle.learning.distances import Distance, pairwise
 from mottle.learning.stages import SEED, Projection
-from mottle.tags import stored
 
 _DISCOUNTED_AXES = 48
 _FITTED_ROWS = 2000

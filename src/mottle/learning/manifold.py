@@ -9,11 +9,11 @@ from typing import Annotated
 
 import numpy as np
 
-from mottle.arrays import Floats, Integers
-from mottle.errors import require_between
+from mottle._core.arguments import require_between
+from mottle._core.arrays import Floats, Integers
+from mottle._core.tags import stored
 from mottle.learning.distances import slabs, squared_euclidean
 from mottle.learning.stages import Projection, unit_rows
-from mottle.tags import stored
 
 _COMPONENTS = 64
 _MOST_NEIGHBORS = 10

@@ -6,13 +6,13 @@ from typing import Annotated, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from mottle.arrays import Floats, Integers, Mask
+from mottle._core.arrays import Floats, Integers, Mask
+from mottle._core.tags import stored
 from mottle.learning.calibration import fit_sharpness, softmax
 from mottle.learning.distances import Distance, slabs
 from mottle.learning.familiarity import FALSE_ALARMS
 from mottle.learning.likeness import AdaptedLikeness, Copies, Likeness, PlainLikeness
 from mottle.learning.stages import SEED
-from mottle.tags import stored
 
 Divergence: TypeAlias = Literal["adapted", Distance]
 

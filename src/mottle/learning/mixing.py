@@ -9,7 +9,7 @@ from itertools import combinations
 
 import numpy as np
 
-from mottle.arrays import Floats, Integers
+from mottle._core.arrays import Floats, Integers
 from mottle.learning.calibration import ABSENT
 from mottle.learning.classifiers.ridge import Ridge
 from mottle.learning.distances import squared_euclidean

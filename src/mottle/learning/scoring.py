@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mottle.arrays import Floats, Integers, Mask
+from mottle._core.arrays import Floats, Integers, Mask
 
 _CALIBRATION_BINS = 15
 _Z_95 = 1.96

@@ -11,15 +11,16 @@ from typing import Annotated
 
 import numpy as np
 
-from mottle.arrays import Array, Floats, Integers, Mask
-from mottle.errors import DataError, require_between, require_whole
+from mottle._core.arguments import require_between, require_whole
+from mottle._core.arrays import Array, Floats, Integers, Mask
+from mottle._core.limits import MAP_LABELS
+from mottle._core.tags import stored
+from mottle.errors import DataError
 from mottle.jit import summing_kernel
 from mottle.learning.classifiers.linear import LDA, LinearHead
 from mottle.learning.clustering import choose_k, kmeans, nearest, try_counts
 from mottle.learning.lattice import adjacent_pairs, agreed, neighbours_in, widened
 from mottle.learning.stages import SEED, unit_rows
-from mottle.limits import MAP_LABELS
-from mottle.tags import stored
 
 _LONGEST_REACH = 16
 _REACH = 4

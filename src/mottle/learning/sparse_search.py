@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from mottle.arrays import Array, Floats
+from mottle._core.arrays import Array, Floats
 from mottle.errors import DataError
 from mottle.jit import kernel
 

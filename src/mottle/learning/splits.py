@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mottle.arrays import Floats, Integers, Mask
+from mottle._core.arrays import Floats, Integers, Mask
 from mottle.learning.stages import SEED
 
 FOLDS = 5

@@ -6,9 +6,9 @@ from typing import Annotated
 
 import numpy as np
 
-from mottle.arrays import Floats, Integers
+from mottle._core.arrays import Floats, Integers
+from mottle._core.tags import stored
 from mottle.learning.distances import slabs
-from mottle.tags import stored
 
 SEED = 0
 _EXACT_COLUMNS = 512

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from PIL import ExifTags, Image
 
-from mottle.arrays import Array
+from mottle._core.arrays import Array
 from mottle.descriptors.spaces import as_bytes
 from mottle.images.decode import read_picture
 from mottle.images.provenance import Origin

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from pathlib import PurePath
 
-from mottle.palette import color_of
+from mottle._core.palette import color_of
 
 MISSING = "–"
 

@@ -6,7 +6,7 @@ from textwrap import fill
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from mottle.arrays import Array, Floats, Range
+from mottle._core.arrays import Array, Floats, Range
 from mottle.errors import DataError, PictureError
 from mottle.features.preview import descriptor_views, display_pixels
 from mottle.features.recipe import Recipe

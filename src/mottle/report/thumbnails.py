@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 from PIL import Image
 
-from mottle.arrays import Array
+from mottle._core.arrays import Array
 from mottle.errors import PictureError
 from mottle.features.preview import THUMBNAIL_SIDE, descriptor_views, display_pixels
 from mottle.features.recipe import Recipe

@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from mottle.arrays import Array, Floats, Range
+from mottle._core.arrays import Array, Floats, Range
 from mottle.sklearn.transformers import TakesPictures, pictures_in
 from mottle.tasks.classify.training import train
 from mottle.tasks.reading import refuse_skipped

@@ -9,13 +9,14 @@ import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from mottle.arrays import Array, Floats, Range
+from mottle._core.arrays import Array, Floats, Range
+from mottle._core.geometry import Box, Size
+from mottle._core.options import joined, spell
 from mottle.descriptors.base import Descriptor
 from mottle.errors import DataError
 from mottle.features.encoder import Encoder
 from mottle.features.recipe import Recipe
 from mottle.features.spec import defaults_of, options_of, parse_spec, parts_of
-from mottle.options import Box, Size, joined, spell
 from mottle.parallel import Pool
 from mottle.tasks.extractor import Extractor
 

@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from mottle.arrays import Array
+from mottle._core.arrays import Array
 from mottle.errors import OutputError, PictureError
 from mottle.images.decode import read_picture
 from mottle.images.sources import Source

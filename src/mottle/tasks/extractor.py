@@ -6,7 +6,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from mottle.arrays import Floats, Range
+from mottle._core.arrays import Floats, Range
+from mottle._core.tags import stored
 from mottle.features.encoder import Encoder
 from mottle.features.extraction import extract_alike, extract_all
 from mottle.features.recipe import Recipe
@@ -14,7 +15,6 @@ from mottle.images.batches import refuse_banded
 from mottle.images.inputs import Input, collect
 from mottle.outputs import ModelKind
 from mottle.parallel import Pool, serial_blas
-from mottle.tags import stored
 from mottle.tasks.reading import refuse_skipped
 from mottle.tasks.storage import Model
 

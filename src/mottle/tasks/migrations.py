@@ -7,7 +7,7 @@ time it runs. Adding a field with a default needs none. Changing what a stored k
 from collections.abc import Callable
 from typing import Any
 
-from mottle.arrays import Array
+from mottle._core.arrays import Array
 
 _TAGS_OF_CLASSES = {
     "AdaptedLikeness": "adapted-metric",

@@ -1,7 +1,7 @@
 """Between nested frozen dataclasses and JSON plus named arrays.
 
 Type annotations are the schema. An array's annotation names its axes, as in ``Annotated[Floats, "rows 2"]``,
-and axes of one name must agree within a dataclass. Files name tags and keys (`mottle.tags`), not classes.
+and axes of one name must agree within a dataclass. Files name tags and keys (`mottle._core.tags`), not classes.
 """
 
 import math
@@ -13,8 +13,8 @@ from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_ori
 
 import numpy as np
 
-from mottle.arrays import Array, Floats, Integers, Mask
-from mottle.tags import TAGS
+from mottle._core.arrays import Array, Floats, Integers, Mask
+from mottle._core.tags import TAGS
 
 _WHOLE = np.typecodes["AllInteger"]
 _TYPE_CODES = {Floats: "fd", Integers: _WHOLE, Mask: "?", Array: f"fd?{_WHOLE}"}

@@ -1,11 +1,11 @@
 """From a user's input to rows of features, with an account of every file that gave none."""
 
+from mottle._core.progress import counted, log
 from mottle.errors import DataError, PictureError
 from mottle.features.extraction import Extracted, extract_all
 from mottle.features.recipe import Recipe
 from mottle.images.sources import Collection, Skipped
 from mottle.parallel import Pool
-from mottle.progress import counted, log
 from mottle.tasks.results import Intake
 from mottle.tasks.skips import in_lines
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from mottle.arrays import Array
+from mottle._core.arrays import Array
 from mottle.images.sources import Skipped
 from mottle.images.tables import save_csv
 from mottle.tasks.skips import Cause, by_cause

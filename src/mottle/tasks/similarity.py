@@ -12,8 +12,9 @@ from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
-from mottle.arrays import Array, Floats, Range
-from mottle.errors import DataError, ModelFileError, OptionError, require_whole, unknown_name
+from mottle._core.arguments import require_whole
+from mottle._core.arrays import Array, Floats, Range
+from mottle.errors import DataError, ModelFileError, OptionError, unknown_name
 from mottle.features.depth import RangeNeededError
 from mottle.features.extraction import extract_all, extract_batches
 from mottle.features.recipe import Recipe

@@ -3,8 +3,8 @@
 import re
 from typing import NamedTuple
 
+from mottle._core.progress import counted
 from mottle.images.sources import Skipped
-from mottle.progress import counted
 
 _NAMED = 10
 _CAUSES_SHOWN = 5

@@ -16,9 +16,9 @@ from typing import Any, BinaryIO, ClassVar, TypeVar
 import numpy as np
 
 from mottle import __version__
-from mottle.arrays import Array
+from mottle._core.arrays import Array
+from mottle._core.limits import MODEL_BYTES, MODEL_EXPANSION, SMALL_MODEL_BYTES
 from mottle.errors import ModelFileError
-from mottle.limits import MODEL_BYTES, MODEL_EXPANSION, SMALL_MODEL_BYTES
 from mottle.outputs import ModelKind, replacing
 from mottle.tasks.migrations import FORMAT_VERSION, migrated
 from mottle.tasks.packing import UnknownPartError, pack, unpack

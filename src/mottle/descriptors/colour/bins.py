@@ -14,7 +14,7 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from mottle.arrays import Array, Floats, Integers, Mask
+from mottle._core.arrays import Array, Floats, Integers, Mask
 from mottle.descriptors.cells import Cells
 from mottle.descriptors.pixels import kernel_mask, kernel_ready
 from mottle.descriptors.spaces import CHANNELS, Space

@@ -7,13 +7,13 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mottle.arrays import Array, Floats, Mask, Range
+from mottle._core.arguments import require_whole
+from mottle._core.arrays import Array, Floats, Mask, Range
 from mottle.descriptors.base import MapDescriptor
 from mottle.descriptors.cells import Cells
 from mottle.descriptors.colour.bins import Binning, binnings, vote
 from mottle.descriptors.single import describe_image
 from mottle.descriptors.spaces import Space, as_bytes, converted
-from mottle.errors import require_whole
 
 _MOST_JOINT_BINS, _MOST_BINS, _MOST_HUES = 32, 256, 64
 

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mottle.arrays import Array, Floats, Mask, Range
+from mottle._core.arrays import Array, Floats, Mask, Range
 from mottle.descriptors.base import MapDescriptor
 from mottle.descriptors.cells import Cells
 from mottle.descriptors.colour.powers import mean_powers

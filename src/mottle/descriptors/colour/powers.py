@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mottle.arrays import Array, Floats, Mask
+from mottle._core.arrays import Array, Floats, Mask
 from mottle.descriptors.cells import Cells
 from mottle.descriptors.pixels import kernel_ready
 from mottle.descriptors.pooling import count_pixels

@@ -8,12 +8,13 @@ from itertools import product
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mottle import limits
-from mottle.arrays import Array, Floats, Integers, Range
+from mottle._core import limits
+from mottle._core.arguments import require_whole
+from mottle._core.arrays import Array, Floats, Integers, Range
+from mottle._core.geometry import Size
 from mottle.descriptors.base import LayoutDescriptor
 from mottle.descriptors.pixels import checked_mask, unit_stack
-from mottle.errors import OptionError, PictureError, require_whole
-from mottle.options import Size
+from mottle.errors import OptionError, PictureError
 
 CELLS = 4
 """Cells along each side of a window."""

@@ -14,7 +14,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from mottle.arrays import Floats, Integers
+from mottle._core.arrays import Floats, Integers
 from mottle.descriptors.dense.points import CELLS, Positions
 from mottle.descriptors.dense.tiles import Tile
 from mottle.jit import kernel

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mottle.arrays import Array, Floats
+from mottle._core.arrays import Array, Floats
 from mottle.descriptors.dense.points import Positions
 from mottle.jit import kernel
 

@@ -7,12 +7,13 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mottle.arrays import Array, Floats, Mask, Range
+from mottle._core.arguments import require_between, require_whole
+from mottle._core.arrays import Array, Floats, Mask, Range
 from mottle.descriptors.base import MapDescriptor
 from mottle.descriptors.cells import Cells, sliding_cells
 from mottle.descriptors.gabor.energies import energies
 from mottle.descriptors.single import describe_image
-from mottle.errors import OptionError, require_between, require_whole
+from mottle.errors import OptionError
 
 _LONGEST_WAVELENGTH = 128
 _PICTURE_SIDE = 256

@@ -10,7 +10,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from mottle.arrays import Array, Floats, Mask
+from mottle._core.arrays import Array, Floats, Mask
 from mottle.descriptors.cells import Cells
 from mottle.descriptors.pixels import kernel_mask
 from mottle.descriptors.pooling import count_pixels

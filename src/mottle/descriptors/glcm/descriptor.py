@@ -5,14 +5,15 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from mottle import limits
-from mottle.arrays import Array, Floats, Mask
+from mottle._core import limits
+from mottle._core.arguments import require_whole
+from mottle._core.arrays import Array, Floats, Mask
 from mottle.descriptors.base import MapDescriptor
 from mottle.descriptors.cells import Cells
 from mottle.descriptors.glcm.functions import cooccurrence
 from mottle.descriptors.glcm.pairs import DIRECTIONS, MOST_LEVELS, Offset, checked_offsets
 from mottle.descriptors.glcm.statistics import Properties, property_names, statistics
-from mottle.errors import OptionError, require_whole
+from mottle.errors import OptionError
 
 Directions = Literal["all", "axes", "diagonals", "horizontal", "vertical"]
 

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mottle.arrays import Floats, Integers, Range
-from mottle.descriptors.arguments import checked_switch
+from mottle._core.arguments import checked_switch, require_whole
+from mottle._core.arrays import Floats, Integers, Range
 from mottle.descriptors.cells import grid_cells
 from mottle.descriptors.glcm.pairs import (
     DIRECTIONS,
@@ -16,7 +16,7 @@ from mottle.descriptors.glcm.pairs import (
 )
 from mottle.descriptors.glcm.statistics import Properties, property_names, statistics
 from mottle.descriptors.pixels import checked_mask, unit_stack
-from mottle.errors import PictureError, require_whole
+from mottle.errors import PictureError
 
 
 def glcm(

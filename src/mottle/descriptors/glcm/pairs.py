@@ -6,9 +6,10 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mottle import limits
-from mottle.arrays import Array, Integers
-from mottle.errors import OptionError, PictureError, require_whole
+from mottle._core import limits
+from mottle._core.arguments import require_whole
+from mottle._core.arrays import Array, Integers
+from mottle.errors import OptionError, PictureError
 
 Offset = tuple[int, int]
 

@@ -12,11 +12,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from mottle.arrays import Array, Floats, Mask
+from mottle._core.arguments import require_choice
+from mottle._core.arrays import Array, Floats, Mask
 from mottle.descriptors.cells import Cells
 from mottle.descriptors.glcm.pairs import MOST_LEVELS, Offset, quantised, require_room
 from mottle.descriptors.pixels import kernel_mask, kernel_ready
-from mottle.errors import DataError, require_choice
+from mottle.errors import DataError
 from mottle.jit import kernel
 
 Properties = Literal["haralick", "skimage", "all"]

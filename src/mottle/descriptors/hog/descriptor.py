@@ -5,8 +5,9 @@ from functools import cached_property
 from itertools import product
 from typing import ClassVar, Literal
 
-from mottle import limits
-from mottle.arrays import Array, Floats
+from mottle._core import limits
+from mottle._core.arguments import require_between
+from mottle._core.arrays import Array, Floats
 from mottle.descriptors.base import LayoutDescriptor
 from mottle.descriptors.cells import sliding_cells
 from mottle.descriptors.hog.drawing import stars
@@ -14,7 +15,7 @@ from mottle.descriptors.hog.norms import Norm, normalise_as_opencv, normalise_as
 from mottle.descriptors.hog.plain import cell_histograms, grouped_blocks
 from mottle.descriptors.hog.weighted import weighted_blocks
 from mottle.descriptors.pixels import kernel_ready
-from mottle.errors import OptionError, PictureError, require_between
+from mottle.errors import OptionError, PictureError
 
 Style = Literal["opencv", "skimage"]
 

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from mottle.arrays import Array, Floats
+from mottle._core.arrays import Array, Floats
 
 _SIDE = 512
 """Pixels that a small picture's stars should span."""

@@ -2,7 +2,7 @@
 
 from numpy.typing import ArrayLike
 
-from mottle.arrays import Floats, Range
+from mottle._core.arrays import Floats, Range
 from mottle.descriptors.hog.descriptor import HOG, Style
 from mottle.descriptors.hog.norms import Norm
 from mottle.descriptors.hog.plain import unscaled_stack

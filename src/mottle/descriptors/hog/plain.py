@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from mottle.arrays import Array, Floats
+from mottle._core.arrays import Array, Floats
 from mottle.descriptors.gradients import (
     bin_edges,
     gradient_space,

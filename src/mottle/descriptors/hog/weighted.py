@@ -12,7 +12,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from mottle.arrays import Array, Floats, Integers
+from mottle._core.arrays import Array, Floats, Integers
 from mottle.descriptors.gradients import shared_votes, strip_gradients, strip_rows
 from mottle.descriptors.hog.vectors import BLOCKS, SLOTS, add_columns, add_vote, copy_slot
 from mottle.jit import kernel

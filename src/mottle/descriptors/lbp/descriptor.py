@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from mottle.arrays import Array, Floats, Mask
+from mottle._core.arrays import Array, Floats, Mask
 from mottle.descriptors.base import MapDescriptor
 from mottle.descriptors.cells import Cells
 from mottle.descriptors.lbp.mappings import Labelling, Mapping, make_labelling

@@ -8,8 +8,8 @@ from itertools import product
 
 import numpy as np
 
-from mottle import limits
-from mottle.arrays import Array, Floats, Integers, Mask
+from mottle._core import limits
+from mottle._core.arrays import Array, Floats, Integers, Mask
 from mottle.descriptors.base import MapDescriptor
 from mottle.descriptors.cells import Cells
 from mottle.descriptors.lbp.descriptor import LBP

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mottle.arrays import Array, Integers
-from mottle.descriptors.arguments import Sides, checked_switch, listed, remembered
+from mottle._core.arguments import Sides, checked_switch, listed, remembered
+from mottle._core.arrays import Array, Integers
 from mottle.descriptors.cells import chosen_cells
 from mottle.descriptors.lbp.mappings import Labelling, Mapping, make_labelling
 from mottle.descriptors.lbp.maps import histogram_labelling, histograms, reflected_labels

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mottle.arrays import Array, Floats, Integers, Mask
+from mottle._core.arrays import Array, Floats, Integers, Mask
 from mottle.descriptors.lbp.ring import Ring
 from mottle.descriptors.lbp.sampling import STEPS, WEIGHT_BITS, in_steps, make_sampler, signs_and_magnitudes
 from mottle.jit import kernel

@@ -16,9 +16,9 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from mottle.arrays import Array, Integers
-from mottle.descriptors.arguments import remembered
-from mottle.errors import OptionError, require_choice, require_whole
+from mottle._core.arguments import remembered, require_choice, require_whole
+from mottle._core.arrays import Array, Integers
+from mottle.errors import OptionError
 from mottle.jit import kernel
 from mottle.lanes import bit_count
 

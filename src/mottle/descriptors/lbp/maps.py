@@ -7,8 +7,8 @@ from typing import Any
 import cv2
 import numpy as np
 
-from mottle import limits
-from mottle.arrays import Array, Integers, Mask
+from mottle._core import limits
+from mottle._core.arrays import Array, Integers, Mask
 from mottle.descriptors.cells import Cells
 from mottle.descriptors.lbp.mappings import Labelling, make_labelling
 from mottle.descriptors.lbp.mirrors import BLOCK, make_mirrors

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from mottle.arrays import Array, Integers
+from mottle._core.arrays import Array, Integers
 from mottle.jit import kernel
 from mottle.lanes import add
 

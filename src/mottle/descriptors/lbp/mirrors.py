@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from mottle.arrays import Array, Integers
+from mottle._core.arrays import Array, Integers
 from mottle.descriptors.lbp.ring import Ring
 from mottle.descriptors.lbp.sampling import WEIGHT_BITS, Sampler
 from mottle.jit import kernel

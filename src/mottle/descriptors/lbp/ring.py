@@ -16,9 +16,9 @@ from typing import Any, Literal, get_args
 import cv2
 import numpy as np
 
-from mottle.arrays import Floats, Integers, Mask
-from mottle.descriptors.arguments import remembered
-from mottle.errors import OptionError, is_number, require_choice, require_whole
+from mottle._core.arguments import is_number, remembered, require_choice, require_whole
+from mottle._core.arrays import Floats, Integers, Mask
+from mottle.errors import OptionError
 
 Neighborhood = Literal["circle", "square"]
 

@@ -13,8 +13,8 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mottle.arrays import Array, Floats, Integers, Mask, Range
-from mottle.descriptors.arguments import Sides
+from mottle._core.arguments import Sides, require_between, require_whole
+from mottle._core.arrays import Array, Floats, Integers, Mask, Range
 from mottle.descriptors.lbp import family, levels
 from mottle.descriptors.lbp.mappings import Mapping
 from mottle.descriptors.lbp.medians import WIDEST, inner_medians
@@ -23,7 +23,7 @@ from mottle.descriptors.lbp.sampling import differences, make_sampler
 from mottle.descriptors.pixels import kernel_ready
 from mottle.descriptors.single import describe_image
 from mottle.descriptors.spaces import shades
-from mottle.errors import OptionError, require_between, require_whole
+from mottle.errors import OptionError
 from mottle.jit import kernel
 
 _BLOCK = 512

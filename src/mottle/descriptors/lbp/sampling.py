@@ -19,7 +19,7 @@ import numpy as np
 from numba import types
 from numba.extending import overload
 
-from mottle.arrays import Array, Integers
+from mottle._core.arrays import Array, Integers
 from mottle.descriptors.lbp.ring import Ring
 from mottle.errors import PictureError
 from mottle.jit import kernel

@@ -6,13 +6,13 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mottle.arrays import Array, Floats, Integers, Mask, Range
-from mottle.descriptors.arguments import Sides
+from mottle._core.arguments import Sides, require_between
+from mottle._core.arrays import Array, Floats, Integers, Mask, Range
 from mottle.descriptors.lbp import family, levels
 from mottle.descriptors.lbp.mappings import Mapping
 from mottle.descriptors.single import describe_image
 from mottle.descriptors.spaces import shades
-from mottle.errors import OptionError, require_between
+from mottle.errors import OptionError
 
 
 @dataclass(frozen=True)

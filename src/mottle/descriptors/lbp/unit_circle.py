@@ -12,7 +12,7 @@ import numpy as np
 from numba import types
 from numba.extending import overload
 
-from mottle.arrays import Array
+from mottle._core.arrays import Array
 from mottle.jit import kernel
 from mottle.lanes import add, multiply_high, subtract
 

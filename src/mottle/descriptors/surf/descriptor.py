@@ -6,8 +6,9 @@ from typing import ClassVar, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mottle.arrays import Array, Floats, Integers, Range
-from mottle.descriptors.arguments import Sides
+from mottle._core.arguments import Sides
+from mottle._core.arrays import Array, Floats, Integers, Range
+from mottle._core.geometry import Size
 from mottle.descriptors.dense.drawing import draw_rays
 from mottle.descriptors.dense.points import CELLS, DenseDescriptor, Positions
 from mottle.descriptors.dense.sums import sum_cells
@@ -15,7 +16,6 @@ from mottle.descriptors.dense.tiles import tiles
 from mottle.descriptors.surf.oriented import sum_oriented
 from mottle.descriptors.surf.wavelets import half_side, profile, upright_maps
 from mottle.jit import summing_kernel
-from mottle.options import Size
 
 _SPLIT_NAMES = [
     "dx_up",

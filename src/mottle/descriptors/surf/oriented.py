@@ -6,7 +6,7 @@ window's samples are ordered so that a vector holds one from each of the 16 cell
 
 import numpy as np
 
-from mottle.arrays import Array, Floats, Integers
+from mottle._core.arrays import Array, Floats, Integers
 from mottle.descriptors.dense.points import CELLS
 from mottle.descriptors.dense.sums import CHANNELS
 from mottle.descriptors.dense.tiles import Tile

@@ -6,7 +6,7 @@ right half less the left, and ``dy`` the lower half less the upper.
 
 import numpy as np
 
-from mottle.arrays import Floats, Integers
+from mottle._core.arrays import Floats, Integers
 from mottle.descriptors.dense.points import CELLS
 from mottle.descriptors.dense.sums import Taps, blank_maps
 from mottle.descriptors.dense.tiles import Tile

@@ -11,7 +11,7 @@ from math import floor
 
 import numpy as np
 
-from mottle.arrays import Array, Floats
+from mottle._core.arrays import Array, Floats
 from mottle.features.copies.fingerprints import SIDE
 from mottle.jit import summing_kernel
 

@@ -7,7 +7,7 @@ tone curve, a difference in sharpness and the rest of the pose, and what is left
 import cv2
 import numpy as np
 
-from mottle.arrays import Array, Floats, Mask
+from mottle._core.arrays import Array, Floats, Mask
 from mottle.features.copies.bandpass import spline
 from mottle.features.copies.fingerprints import SIDE, coding_noise
 from mottle.features.copies.poses import Candidates, PoseKinds, moved_by

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import cv2
 import numpy as np
 
-from mottle.arrays import Array, Floats
+from mottle._core.arrays import Array, Floats
 from mottle.features.copies.fingerprints import CENTER, SIDE
 from mottle.jit import summing_kernel
 

@@ -5,7 +5,7 @@ from math import log2
 import cv2
 import numpy as np
 
-from mottle.arrays import Array, Floats
+from mottle._core.arrays import Array, Floats
 
 SIDE = 48
 CENTER = 23.85

@@ -14,7 +14,7 @@ Similar pictures give millions of votes, so each is packed in one int64, with th
 
 import numpy as np
 
-from mottle.arrays import Floats, Integers
+from mottle._core.arrays import Floats, Integers
 from mottle.features.copies.bandpass import MARGIN, bilinear
 from mottle.features.copies.fingerprints import CENTER, SIDE
 from mottle.features.copies.poses import SYMMETRIES, Candidates

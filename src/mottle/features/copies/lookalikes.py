@@ -7,7 +7,7 @@ better match than that shows that the noise is the same too.
 import cv2
 import numpy as np
 
-from mottle.arrays import Array, Floats, Integers, Mask
+from mottle._core.arrays import Array, Floats, Integers, Mask
 from mottle.features.copies.bandpass import spots_and_levels
 from mottle.features.copies.fingerprints import CENTER, SIDE
 from mottle.features.copies.poses import SYMMETRIES, Candidates

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mottle.arrays import Array, Floats, Integers, Mask
+from mottle._core.arrays import Array, Floats, Integers, Mask
 from mottle.features.copies.fingerprints import center_offset
 from mottle.jit import kernel, summing_kernel
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mottle.arrays import Array, Floats, Integers, Mask
+from mottle._core.arrays import Array, Floats, Integers, Mask
 from mottle.features.copies.bandpass import BANDPASS, quantized, spots_and_levels
 from mottle.features.copies.landmarks import LANDMARKS, SPELLINGS, landmark_keys
 from mottle.features.copies.lookalikes import lookalike_share

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mottle.arrays import Array, Floats, Integers
+from mottle._core.arrays import Array, Floats, Integers
 from mottle.features.copies.alignment import eliminate, sum_products
 from mottle.features.copies.bandpass import bilinear, spline
 from mottle.features.copies.fingerprints import CENTER

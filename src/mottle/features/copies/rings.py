@@ -6,7 +6,7 @@ series, so the magnitudes find its neighbours, and circular cross-correlation th
 
 import numpy as np
 
-from mottle.arrays import Array, Floats, Integers
+from mottle._core.arrays import Array, Floats, Integers
 from mottle.features.copies.bandpass import bilinear
 from mottle.features.copies.poses import Candidates, foremost, turning_zoom
 from mottle.jit import kernel, summing_kernel

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mottle.arrays import Array, Integers
+from mottle._core.arrays import Array, Integers
 from mottle.features.copies.augmented import are_augmented
 from mottle.features.copies.fingerprints import reach
 from mottle.features.copies.landmarks import sharing_landmarks

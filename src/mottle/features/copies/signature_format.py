@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mottle.arrays import Array
+from mottle._core.arrays import Array
 
 SIGNED_LANDMARKS = 7
 SIGNATURE = np.dtype(

@@ -5,7 +5,7 @@ Files hold signatures, so the band-pass, the rings and the landmarks' keys are p
 
 import numpy as np
 
-from mottle.arrays import Array, Mask
+from mottle._core.arrays import Array, Mask
 from mottle.features.copies.bandpass import quantized
 from mottle.features.copies.fingerprints import coding_noise, reach
 from mottle.features.copies.landmarks import sharing_landmarks_across

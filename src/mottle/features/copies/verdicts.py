@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mottle.arrays import Array, Floats, Integers, Mask
+from mottle._core.arrays import Array, Floats, Integers, Mask
 from mottle.features.copies.alignment import Overlay, overlay
 from mottle.features.copies.bandpass import spots_and_levels
 from mottle.features.copies.fingerprints import COLOUR_SIDE, SIDE, coding_noise, reach

@@ -8,7 +8,7 @@ from itertools import product
 
 import numpy as np
 
-from mottle.arrays import Array
+from mottle._core.arrays import Array
 from mottle.errors import MottleError, PictureError
 from mottle.images.faults import unreadable
 from mottle.images.pixels import require_size, white_of

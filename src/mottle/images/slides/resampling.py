@@ -5,7 +5,7 @@ from math import ceil, floor
 
 import numpy as np
 
-from mottle.arrays import Array
+from mottle._core.arrays import Array
 from mottle.jit import kernel
 
 

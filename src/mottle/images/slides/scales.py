@@ -5,7 +5,7 @@ from contextlib import suppress
 from math import isclose
 from typing import TYPE_CHECKING
 
-from mottle.arrays import Array
+from mottle._core.arrays import Array
 
 if TYPE_CHECKING:
     from tifffile import TiffFile

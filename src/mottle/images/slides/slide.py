@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mottle.arrays import Array
+from mottle._core.arrays import Array
 from mottle.errors import OptionError, PictureError
 from mottle.images.decode import read_picture
 from mottle.images.slides.levels import Box, Pyramid, Shape

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import zarr
 
-from mottle.arrays import Array
+from mottle._core.arrays import Array
 from mottle.errors import PictureError
 from mottle.images.pixels import not_flat, plain
 from mottle.images.slides.levels import Level, Pyramid

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from tifffile import COMPRESSION, PHOTOMETRIC, PLANARCONFIG, TIFF, TiffFile, TiffPage
 
-from mottle.arrays import Array
+from mottle._core.arrays import Array
 from mottle.errors import PictureError
 from mottle.images.faults import CUT_SHORT
 from mottle.images.jpeg import JPEG_END, was_padded

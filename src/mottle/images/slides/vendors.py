@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mottle.arrays import Array
+from mottle._core.arrays import Array
 from mottle.errors import PictureError, require_extra
 from mottle.images.pixels import plain
 from mottle.images.slides.levels import Level, Pyramid

@@ -5,7 +5,9 @@ from typing import Annotated, TypeAlias
 
 import numpy as np
 
-from mottle.arrays import Floats, Integers
+from mottle._core.arrays import Floats, Integers
+from mottle._core.options import build, split_options
+from mottle._core.tags import stored
 from mottle.errors import unknown_name
 from mottle.learning.calibration import ABSENT
 from mottle.learning.classifiers.base import Learner
@@ -15,8 +17,6 @@ from mottle.learning.classifiers.neighbors import KNN, NeighborsHead
 from mottle.learning.classifiers.ridge import KernelHead, Ridge
 from mottle.learning.classifiers.svm import SVM, PairwiseHead
 from mottle.learning.distances import slabs
-from mottle.options import build, split_options
-from mottle.tags import stored
 
 LEARNERS: dict[str, type[Learner]] = {
     learner.name: learner for learner in (Ridge, SVM, LinearSVM, Logistic, KNN, LDA, ELM)

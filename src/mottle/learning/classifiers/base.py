@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from mottle.arrays import Floats, Integers
+from mottle._core.arrays import Floats, Integers
+from mottle._core.options import default_options, joined, spelled
 from mottle.learning.stages import moments
-from mottle.options import default_options, joined, spelled
 
 
 @dataclass(frozen=True)

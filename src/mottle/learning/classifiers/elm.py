@@ -5,12 +5,12 @@ from typing import ClassVar
 
 import numpy as np
 
-from mottle.arrays import Floats, Integers
-from mottle.errors import require_between
+from mottle._core.arguments import require_between
+from mottle._core.arrays import Floats, Integers
+from mottle._core.tags import stored
 from mottle.learning.classifiers.base import Learner, center_and_spread
 from mottle.learning.classifiers.linear import LinearHead, linear_ridge
 from mottle.learning.stages import SEED
-from mottle.tags import stored
 
 
 @stored("hidden-layer")

@@ -5,10 +5,10 @@ from typing import Annotated
 
 import numpy as np
 
-from mottle.arrays import Floats, Integers
+from mottle._core.arrays import Floats, Integers
+from mottle._core.tags import stored
 from mottle.learning.classifiers.base import center_and_spread
 from mottle.learning.distances import squared_euclidean
-from mottle.tags import stored
 
 
 @stored("gaussian-kernel")

@@ -7,12 +7,12 @@ from typing import Annotated, ClassVar
 
 import numpy as np
 
-from mottle.arrays import Floats, Integers
-from mottle.errors import require_between
+from mottle._core.arguments import require_between
+from mottle._core.arrays import Floats, Integers
+from mottle._core.tags import stored
 from mottle.learning.classifiers.base import Learner, center_and_spread
 from mottle.learning.hinge import hinge_weights
 from mottle.learning.least_squares import indicator_targets, ridge_weights, solve_shifted
-from mottle.tags import stored
 
 
 @stored("linear")

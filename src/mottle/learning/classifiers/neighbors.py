@@ -5,11 +5,11 @@ from typing import Annotated, ClassVar
 
 import numpy as np
 
-from mottle.arrays import Floats, Integers
-from mottle.errors import require_between
+from mottle._core.arguments import require_between
+from mottle._core.arrays import Floats, Integers
+from mottle._core.tags import stored
 from mottle.learning.classifiers.base import Learner
 from mottle.learning.distances import Distance, pairwise
-from mottle.tags import stored
 
 
 @stored("nearest-neighbors")

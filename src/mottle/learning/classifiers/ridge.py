@@ -5,15 +5,15 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from mottle.arrays import Floats, Integers
-from mottle.errors import require_between
+from mottle._core.arguments import require_between
+from mottle._core.arrays import Floats, Integers
+from mottle._core.tags import stored
 from mottle.learning.classifiers.base import Learner
 from mottle.learning.classifiers.gaussian import Gaussian
 from mottle.learning.classifiers.linear import LinearHead, linear_ridge
 from mottle.learning.distances import slabs
 from mottle.learning.least_squares import indicator_targets, solve_shifted
 from mottle.learning.splits import balanced_sample
-from mottle.tags import stored
 
 
 @stored("kernel-ridge")

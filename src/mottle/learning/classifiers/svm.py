@@ -5,13 +5,13 @@ from typing import Annotated, ClassVar
 
 import numpy as np
 
-from mottle.arrays import Floats, Integers
-from mottle.errors import require_between
+from mottle._core.arguments import require_between
+from mottle._core.arrays import Floats, Integers
+from mottle._core.tags import stored
 from mottle.learning.classifiers.base import Learner
 from mottle.learning.classifiers.gaussian import Gaussian
 from mottle.learning.distances import slabs
 from mottle.learning.splits import balanced_sample
-from mottle.tags import stored
 
 _MOST_ROWS = 12_000
 """In one fit, whose kernel matrix is held whole: a matrix product is far faster than LIBSVM's own kernel."""

@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 
-from mottle.arrays import Integers
+from mottle._core.arrays import Integers
 from mottle.report.formats import percent
 from mottle.report.pages.base import SHEET_PICTURES, Sheet
 from mottle.report.thumbnails import Card, Thumbnails, allot, data_uri

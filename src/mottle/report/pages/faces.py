@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from mottle._core.geometry import Box
 from mottle.features.depth import Depth
 from mottle.features.recipe import Recipe
 from mottle.images.sources import Source
-from mottle.options import Box
 from mottle.report.pages.base import SHEET_PICTURES, Page, Sheet, page_for
 from mottle.report.thumbnails import Card, Thumbnails, allot
 from mottle.tasks.faces.results import STRANGER, UNKNOWN, FaceEvaluation, Found, Identifications

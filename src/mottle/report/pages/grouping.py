@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mottle.arrays import Integers
+from mottle._core.arrays import Integers
 from mottle.learning.layout import grid_layout
 from mottle.report.pages.base import SHEET_PICTURES, Page, Sheet, page_for
 from mottle.report.thumbnails import Card, Thumbnails, allot

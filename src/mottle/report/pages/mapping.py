@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from mottle.arrays import Array
+from mottle._core.arrays import Array
 from mottle.report.formats import figure
 from mottle.report.pages.base import Page, page_for
 from mottle.report.thumbnails import Card, Thumbnail, Thumbnails, allot, data_uri

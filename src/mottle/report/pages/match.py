@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mottle.arrays import Floats, Integers
+from mottle._core.arrays import Floats, Integers
 from mottle.features.spec import block_text
 from mottle.images.sources import Source
 from mottle.report.formats import figure, percent

@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from mottle._core.limits import ALTERNATIVES
+from mottle._core.options import alternatives
 from mottle.errors import OptionError
 from mottle.features.block import Block
 from mottle.features.presets import is_auto
 from mottle.features.spec import parse_spec
 from mottle.learning.classifiers import parse_classifier
 from mottle.learning.classifiers.base import Learner
-from mottle.limits import ALTERNATIVES
-from mottle.options import alternatives
 
 AUTO_GROUPS = [("patterns", "gradients"), ("colors",), ("shape",)]
 """The presets that ``auto`` chooses among. Those in one group are tried together first."""

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mottle.arrays import Array, Integers, Mask
+from mottle._core.arrays import Array, Integers, Mask
+from mottle._core.progress import counted
 from mottle.errors import DataError, OptionError
 from mottle.features import copies
 from mottle.images.groups import regrouped
@@ -17,7 +18,6 @@ from mottle.images.names import words
 from mottle.images.sources import Collection, Skipped
 from mottle.images.spelling import group_key, spelled_as
 from mottle.parallel import Pool
-from mottle.progress import counted
 from mottle.tasks.reading import noted
 from mottle.tasks.results import Intake
 

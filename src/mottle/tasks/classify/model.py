@@ -8,7 +8,8 @@ from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
-from mottle.arrays import Floats, Integers, Mask, Range
+from mottle._core.arrays import Floats, Integers, Mask, Range
+from mottle._core.tags import stored
 from mottle.errors import DataError, OptionError
 from mottle.features import copies
 from mottle.features.batching import Transform
@@ -22,7 +23,6 @@ from mottle.learning.familiarity import Familiarity
 from mottle.learning.splits import merged, numbered
 from mottle.outputs import ModelKind
 from mottle.parallel import Pool
-from mottle.tags import stored
 from mottle.tasks.classify.holdout import Trained, note_left_out, of_known_classes, outside_groups
 from mottle.tasks.classify.results import Evaluation, Predictions
 from mottle.tasks.classify.sizes import Sides, View

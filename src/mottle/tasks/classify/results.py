@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mottle.arrays import Floats, Integers, Mask
+from mottle._core.arrays import Floats, Integers, Mask
 from mottle.features.recipe import Recipe
 from mottle.images.sources import Source
 from mottle.learning.scoring import Score

@@ -6,7 +6,8 @@ from time import perf_counter
 
 import numpy as np
 
-from mottle.arrays import Floats, Integers, Mask
+from mottle._core.arrays import Floats, Integers, Mask
+from mottle._core.progress import Progress
 from mottle.features.batching import describe_sources
 from mottle.features.block import Block
 from mottle.features.encoder import Encoder
@@ -17,7 +18,6 @@ from mottle.learning.mixing import Distances, Mix, choose_mix
 from mottle.learning.selection import Bench, Validation, most_accurate
 from mottle.learning.splits import Units, balanced_sample
 from mottle.parallel import Pool
-from mottle.progress import Progress
 from mottle.tasks.classify.candidates import AUTO_FALLBACK, AUTO_FAMILIES, AUTO_GROUPS, Candidate, Plan
 from mottle.tasks.classify.results import Trial
 from mottle.tasks.packing import array_bytes

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mottle.arrays import Array, Floats, Integers, Mask
+from mottle._core.arrays import Array, Floats, Integers, Mask
+from mottle._core.limits import PICTURE_PIXELS
 from mottle.descriptors.resizing import resized
 from mottle.features.batching import Transform
 from mottle.features.block import Block
-from mottle.limits import PICTURE_PIXELS
 
 _USUAL_RATIO = 1.35
 _OUTLIERS = 0.01

@@ -9,7 +9,7 @@ from numbers import Real
 
 import numpy as np
 
-from mottle.arrays import Integers, Mask, Range
+from mottle._core.arrays import Integers, Mask, Range
 from mottle.errors import DataError, OptionError
 from mottle.features.copies.prepared import Prepared
 from mottle.features.copies.sets import sets_among

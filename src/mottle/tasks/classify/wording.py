@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mottle.arrays import Integers, Mask
+from mottle._core.arrays import Integers, Mask
+from mottle._core.progress import counted
 from mottle.images.sources import Source
 from mottle.learning.splits import NEVER_HELD_OUT, Units
-from mottle.progress import counted
 
 _NAMED = 5
 

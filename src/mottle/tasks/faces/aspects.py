@@ -7,7 +7,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from mottle.arrays import Array, Floats, Integers
+from mottle._core.arrays import Array, Floats, Integers
 from mottle.descriptors.lpq import LPQ
 from mottle.jit import kernel
 from mottle.learning.elastic import GRID, REGIONS, Views

@@ -5,7 +5,7 @@ from functools import cache
 import cv2
 import numpy as np
 
-from mottle.arrays import Array, Floats
+from mottle._core.arrays import Array, Floats
 from mottle.descriptors.cascade import Cascade
 from mottle.descriptors.resizing import resized
 from mottle.learning.distances import slabs

@@ -12,16 +12,17 @@ from typing import Any
 
 import numpy as np
 
-from mottle.arrays import Array, Floats, Range
-from mottle.errors import DataError, ModelFileError, OptionError, require_between
+from mottle._core.arguments import require_between
+from mottle._core.arrays import Array, Floats, Range
+from mottle._core.geometry import Box, Size
+from mottle._core.progress import counted
+from mottle.errors import DataError, ModelFileError, OptionError
 from mottle.features import copies
 from mottle.features.depth import Depth
 from mottle.images.inputs import Data, Input, collect, collect_labelled
 from mottle.images.patterns import Pattern
 from mottle.images.sources import Collection
-from mottle.options import Box, Size
 from mottle.parallel import Pool
-from mottle.progress import counted
 from mottle.tasks.faces.gallery import Gallery, parse_method
 from mottle.tasks.faces.keeping import Keeper
 from mottle.tasks.faces.namesakes import second_names

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 import numpy as np
 
-from mottle.arrays import Array, Floats, Integers, Mask
+from mottle._core.arrays import Array, Floats, Integers, Mask
+from mottle._core.options import build, default_options, joined, spelled, split_options
+from mottle._core.tags import stored
 from mottle.errors import DataError, OptionError, unknown_name
 from mottle.features import copies
 from mottle.features.copies.signature_format import SIGNATURE_BYTES, check_signatures
 from mottle.learning.splits import numbered
-from mottle.options import build, default_options, joined, spelled, split_options
 from mottle.outputs import ModelKind
 from mottle.parallel import Pool
-from mottle.tags import stored
 from mottle.tasks.faces.elastic import Elastic
 from mottle.tasks.faces.lbph import LBPH
 from mottle.tasks.faces.method import Method, Search

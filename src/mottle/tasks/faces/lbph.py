@@ -12,14 +12,15 @@ from typing import ClassVar, get_args
 
 import numpy as np
 
-from mottle.arrays import Array, Floats, Integers
+from mottle._core.arguments import require_whole
+from mottle._core.arrays import Array, Floats, Integers
+from mottle._core.geometry import Size
+from mottle._core.limits import PICTURE_PIXELS, WORKING_SIDE
+from mottle._core.tags import stored
 from mottle.descriptors.lbph import Arithmetic, Layout, cell_counts
 from mottle.descriptors.resizing import resized
-from mottle.errors import OptionError, PictureError, require_whole, unknown_name
+from mottle.errors import OptionError, PictureError, unknown_name
 from mottle.learning.sparse_search import SparseSearch
-from mottle.limits import PICTURE_PIXELS, WORKING_SIDE
-from mottle.options import Size
-from mottle.tags import stored
 from mottle.tasks.faces.method import Method, Search
 
 _CENTRE = (-1.5, 0.368, 0.534, 0.914, -0.287, 0.225)

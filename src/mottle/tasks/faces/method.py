@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal, TypeAlias
 
-from mottle.arrays import Array, Floats, Integers
+from mottle._core.arrays import Array, Floats, Integers
 
 Search: TypeAlias = Callable[[Sequence[Array]], Floats]
 """From some faces to their distances from each enrolled one, of shape (faces, enrolled). Safe in threads."""
@@ -15,7 +15,7 @@ Search: TypeAlias = Callable[[Sequence[Array]], Floats]
 class Method(ABC):
     """A face recipe. It is stored in the gallery, so its fields spell out all that decides a template.
 
-    Fields are options as in `mottle.options`, each with a default. A face is a grey uint8 array of any size
+    Fields are options as in `mottle._core.options`, each with a default. A face is a grey uint8 array of any size
     from 16×16, which the method brings to its working size. A distance depends on its two faces alone.
     """
 

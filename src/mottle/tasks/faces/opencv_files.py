@@ -10,11 +10,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from mottle.arrays import Array, Integers
+from mottle._core.arrays import Array, Integers
+from mottle._core.geometry import Size
+from mottle._core.limits import PICTURE_PIXELS
 from mottle.descriptors.lbph import Layout, opencv_shares
 from mottle.errors import ModelFileError, OptionError, OutputError
-from mottle.limits import PICTURE_PIXELS
-from mottle.options import Size
 from mottle.outputs import AnyPath, atomically, explained
 from mottle.tasks.faces.lbph import LBPH
 from mottle.tasks.storage import DAMAGE

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from mottle.arrays import Floats, Integers, Mask
+from mottle._core.arrays import Floats, Integers, Mask
+from mottle._core.geometry import Box
+from mottle._core.progress import counted
 from mottle.features.depth import Depth
 from mottle.images.sources import Source
-from mottle.options import Box
-from mottle.progress import counted
 from mottle.tasks.results import Intake, Result, Table, reporting
 
 UNKNOWN = "unknown"

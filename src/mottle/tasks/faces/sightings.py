@@ -8,7 +8,9 @@ from typing import NamedTuple, TypeVar
 import cv2
 import numpy as np
 
-from mottle.arrays import Array, Floats
+from mottle._core.arrays import Array, Floats
+from mottle._core.geometry import Box
+from mottle._core.progress import Progress
 from mottle.descriptors.pixels import to_grey
 from mottle.descriptors.spaces import as_bytes
 from mottle.errors import PictureError
@@ -17,9 +19,7 @@ from mottle.features.depth import Depth, extremes, learn_ranges
 from mottle.features.extraction import chunked
 from mottle.images.decode import read_picture
 from mottle.images.sources import Collection, Skipped, Source
-from mottle.options import Box
 from mottle.parallel import Pool
-from mottle.progress import Progress
 from mottle.tasks.faces.detection import find_faces
 from mottle.tasks.reading import account
 from mottle.tasks.results import Intake

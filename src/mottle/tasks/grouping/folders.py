@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from mottle.arrays import Integers
+from mottle._core.arrays import Integers
+from mottle._core.progress import Progress, counted, log
 from mottle.errors import DataError
 from mottle.images.provenance import GROUP_FOLDER, Record, file_digest, text_digest
 from mottle.images.sources import Source
 from mottle.outputs import copy_new, explained, locked, remove_leftovers
-from mottle.progress import Progress, counted, log
 
 
 def sort_into(folder: Path, sources: Sequence[Source], groups: Integers, *, link: bool) -> list[Path]:

@@ -5,8 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from mottle.arrays import Array, Floats, Range
-from mottle.errors import DataError, require_whole
+from mottle._core.arguments import require_whole
+from mottle._core.arrays import Array, Floats, Range
+from mottle._core.limits import GROUPS
+from mottle._core.progress import counted
+from mottle.errors import DataError
 from mottle.features.copies import copy_sets
 from mottle.features.encoder import Encoder
 from mottle.features.extraction import Extracted, extract_all
@@ -18,9 +21,7 @@ from mottle.learning.clustering import Attempt, choose_k, kmeans, nearest, try_c
 from mottle.learning.manifold import Manifold
 from mottle.learning.splits import numbered
 from mottle.learning.stages import SEED
-from mottle.limits import GROUPS
 from mottle.parallel import Pool, serial_blas
-from mottle.progress import counted
 from mottle.tasks.grouping.model import Groups
 from mottle.tasks.grouping.results import Grouping
 from mottle.tasks.predictor import Answered, answer_all

@@ -6,7 +6,8 @@ from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from mottle.arrays import Floats, Integers, Mask
+from mottle._core.arrays import Floats, Integers, Mask
+from mottle._core.tags import stored
 from mottle.features.encoder import Encoder
 from mottle.features.recipe import Recipe
 from mottle.images.sources import Collection
@@ -16,7 +17,6 @@ from mottle.learning.distances import squared_euclidean
 from mottle.learning.manifold import Manifold
 from mottle.outputs import ModelKind
 from mottle.parallel import Pool
-from mottle.tags import stored
 from mottle.tasks.classify.results import Predictions
 from mottle.tasks.predictor import Predictor, answer_all
 from mottle.tasks.results import Table

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mottle.arrays import Floats, Integers, Mask
+from mottle._core.arrays import Floats, Integers, Mask
 from mottle.images.inputs import Input
 from mottle.images.sources import Source
 from mottle.learning.clustering import Attempt

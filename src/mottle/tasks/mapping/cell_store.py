@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from mottle.arrays import Floats
+from mottle._core.arrays import Floats
+from mottle._core.geometry import Tile
 from mottle.errors import OutputError
 from mottle.features.recipe import Recipe
 from mottle.features.spec import column_prefixes
-from mottle.features.tiles import Lattice, Tile
+from mottle.features.tiles import Lattice
 from mottle.outputs import MARK, explained
 
 FORMAT_VERSION = 1

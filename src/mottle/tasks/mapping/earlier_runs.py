@@ -8,13 +8,13 @@ from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
+from mottle._core.progress import log
 from mottle.errors import MottleError, OutputError, PictureError
 from mottle.images.provenance import MapEntry, Origin, Record, text_digest
 from mottle.images.slides import open_slide
 from mottle.images.sources import Source
 from mottle.images.tables import read_csv, save_csv, unescape
 from mottle.outputs import check_output, explained, is_own_picture, replacing
-from mottle.progress import log
 from mottle.tasks.mapping.cell_store import features_path
 from mottle.tasks.mapping.export import AREAS_FILE, MODEL_FILE, MapFiles, model_digest
 from mottle.tasks.mapping.results import AREA_COLUMNS, TextureMap

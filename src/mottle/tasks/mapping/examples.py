@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from mottle.arrays import Array
+from mottle._core.arrays import Array
 from mottle.tasks.mapping.grids import Block
 from mottle.tasks.mapping.results import BACKGROUND, DAMAGED, Example
 

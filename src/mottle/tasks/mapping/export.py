@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from mottle.arrays import Array
+from mottle._core.arrays import Array
 from mottle.errors import DataError, OutputError
 from mottle.outputs import MARK, Kind, check_output, explained, is_own_picture, replacing
 from mottle.tasks.mapping.examples import ExampleFinder, Readable, encoded

@@ -6,7 +6,9 @@ from functools import partial
 import cv2
 import numpy as np
 
-from mottle.arrays import Array, Mask
+from mottle._core.arrays import Array, Mask
+from mottle._core.limits import CELL_VALUES
+from mottle._core.progress import Progress
 from mottle.errors import DataError, OptionError, PictureError
 from mottle.features.depth import extremes, learn_ranges, unwidened
 from mottle.features.encoder import Encoder
@@ -15,9 +17,7 @@ from mottle.features.tiles import Lattice, margin_of, pinned
 from mottle.images.slides import Slide
 from mottle.learning.segmenting import Segmenter
 from mottle.learning.stages import SEED
-from mottle.limits import CELL_VALUES
 from mottle.parallel import Pool
-from mottle.progress import Progress
 from mottle.tasks.mapping.lighting import lightings_of
 from mottle.tasks.mapping.model import Segmentation, encoded_grid
 from mottle.tasks.mapping.pieces import Piece, describe_piece

@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from mottle.arrays import Array, Floats
+from mottle._core.arrays import Array, Floats
 
 BLOCK = 1024
 """Cells on a side of the blocks in which a grid is read."""

@@ -4,13 +4,13 @@ from functools import partial
 
 import numpy as np
 
+from mottle._core.progress import Progress
 from mottle.errors import PictureError
 from mottle.features.recipe import Recipe
 from mottle.features.tiles import Lattice, Lighting, measure_light
 from mottle.images.slides import Slide
 from mottle.learning.stages import SEED
 from mottle.parallel import Pool
-from mottle.progress import Progress
 from mottle.tasks.mapping.pieces import read_scaled, touched_by
 from mottle.tasks.mapping.subjects import Subject
 

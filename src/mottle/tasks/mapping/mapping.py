@@ -10,15 +10,16 @@ from os import PathLike
 from pathlib import Path
 from typing import get_args
 
-from mottle.arrays import Range
-from mottle.errors import ModelFileError, OptionError, require_between, require_whole, unknown_name
+from mottle._core.arguments import require_between, require_whole
+from mottle._core.arrays import Range
+from mottle._core.limits import CELL_SIDE, MAP_LABELS
+from mottle.errors import ModelFileError, OptionError, unknown_name
 from mottle.features.tiles import cell_recipe
 from mottle.images.inputs import Input
 from mottle.images.provenance import Origin
 from mottle.images.slides import collect_slides
 from mottle.images.slides.scales import SAME_SCALE
 from mottle.images.sources import Source
-from mottle.limits import CELL_SIDE, MAP_LABELS
 from mottle.outputs import check_output, locked, remove_leftovers
 from mottle.parallel import Pool, cores, serial_blas
 from mottle.tasks.mapping.cell_store import check_store, features_path, remove_unfinished_stores

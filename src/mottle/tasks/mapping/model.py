@@ -6,16 +6,17 @@ from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 
-from mottle.arrays import Array, Floats, Mask
-from mottle.errors import ModelFileError, require_between
+from mottle._core.arguments import require_between
+from mottle._core.arrays import Array, Floats, Mask
+from mottle._core.limits import CELL_SIDE
+from mottle._core.tags import stored
+from mottle.errors import ModelFileError
 from mottle.features.encoder import Encoder
 from mottle.features.recipe import Recipe
 from mottle.features.tiles import require_pooled
 from mottle.learning.segmenting import Segmenter
 from mottle.learning.stages import Scaling
-from mottle.limits import CELL_SIDE
 from mottle.outputs import ModelKind
-from mottle.tags import stored
 from mottle.tasks.storage import Model
 
 

@@ -16,7 +16,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from mottle.arrays import Array, Floats, Integers
+from mottle._core.arrays import Array, Floats, Integers
 from mottle.jit import kernel
 from mottle.outputs import GEOJSON_START
 from mottle.tasks.mapping.grids import Edges, Grid, blocks_of

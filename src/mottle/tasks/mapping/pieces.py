@@ -7,12 +7,13 @@ from typing import NamedTuple, TypeAlias
 import cv2
 import numpy as np
 
-from mottle.arrays import Array, Floats, Mask
+from mottle._core.arrays import Array, Floats, Mask
+from mottle._core.geometry import Tile
 from mottle.descriptors.resizing import resized
 from mottle.descriptors.spaces import as_bytes
 from mottle.errors import PictureError
 from mottle.features.recipe import Recipe
-from mottle.features.tiles import Lattice, Lighting, Tile, cell_features, window_features
+from mottle.features.tiles import Lattice, Lighting, cell_features, window_features
 from mottle.images.slides import Slide
 from mottle.parallel import serial_blas
 from mottle.tasks.classify.model import Classifier

@@ -8,8 +8,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from mottle.arrays import Array
-from mottle.palette import color_of
+from mottle._core.arrays import Array
+from mottle._core.palette import color_of
 from mottle.tasks.results import Intake, Result, Table
 from mottle.tasks.storage import Model
 

@@ -10,14 +10,15 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from mottle.arrays import Array
+from mottle._core.arrays import Array
+from mottle._core.geometry import Tile
+from mottle._core.progress import Progress, counted, log
 from mottle.descriptors.spaces import as_bytes
 from mottle.errors import PictureError
 from mottle.features.recipe import Recipe
-from mottle.features.tiles import Lattice, Lighting, Tile, margin_of
+from mottle.features.tiles import Lattice, Lighting, margin_of
 from mottle.images.sources import Skipped
 from mottle.parallel import Pool
-from mottle.progress import Progress, counted, log
 from mottle.tasks.mapping.cell_store import CellStore, features_path
 from mottle.tasks.mapping.export import finish_picture, model_digest
 from mottle.tasks.mapping.lighting import lightings_of

@@ -9,13 +9,14 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from mottle.arrays import Mask
+from mottle._core.arrays import Mask
+from mottle._core.geometry import Tile
+from mottle._core.progress import Progress
 from mottle.errors import PictureError
-from mottle.features.tiles import Lattice, Tile
+from mottle.features.tiles import Lattice
 from mottle.images.slides import Slide, find_tissue
 from mottle.images.sources import Skipped, Source
 from mottle.parallel import Pool
-from mottle.progress import Progress
 from mottle.tasks.mapping.pieces import Piece
 from mottle.tasks.mapping.scale import open_at
 from mottle.tasks.mapping.workbook import TISSUE, Workbook, key_of

@@ -17,9 +17,9 @@ from pathlib import Path
 import numpy as np
 
 from mottle import __version__
-from mottle.arrays import Array
+from mottle._core.arrays import Array
+from mottle._core.geometry import Tile
 from mottle.errors import OutputError
-from mottle.features.tiles import Tile
 from mottle.tasks.mapping.pieces import Labelled
 
 FILE_NAME = ".mottle-work.sqlite"

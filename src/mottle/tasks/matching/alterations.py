@@ -7,7 +7,7 @@ from functools import partial
 import cv2
 import numpy as np
 
-from mottle.arrays import Array, Floats
+from mottle._core.arrays import Array, Floats
 from mottle.descriptors.resizing import resized
 from mottle.errors import PictureError
 from mottle.features.framing import Framing

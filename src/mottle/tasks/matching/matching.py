@@ -6,7 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias, overload
 
-from mottle.arrays import Range
+from mottle._core.arrays import Range
 from mottle.errors import OptionError
 from mottle.images.inputs import Data, Input, collect, collect_labelled
 from mottle.parallel import Pool

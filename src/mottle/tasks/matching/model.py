@@ -8,14 +8,14 @@ from typing import Annotated, Any, BinaryIO, ClassVar
 
 import numpy as np
 
-from mottle.arrays import Array, Floats, Mask
+from mottle._core.arrays import Array, Floats, Mask
+from mottle._core.tags import stored
 from mottle.features.encoder import Encoder
 from mottle.features.recipe import Recipe
 from mottle.images.sources import Collection
 from mottle.learning.matcher import Divergence, Matcher, Verdict
 from mottle.outputs import ModelKind
 from mottle.parallel import Pool
-from mottle.tags import stored
 from mottle.tasks.matching.profiles import profiles
 from mottle.tasks.matching.results import Matches, one_label_remark
 from mottle.tasks.predictor import Predictor, answer_all

@@ -6,7 +6,9 @@ from typing import cast, get_args
 
 import numpy as np
 
-from mottle.arrays import Array, Floats, Integers, Range
+from mottle._core.arrays import Array, Floats, Integers, Range
+from mottle._core.geometry import Size
+from mottle._core.progress import Progress
 from mottle.descriptors.resizing import resized
 from mottle.errors import DataError, unknown_name
 from mottle.features.encoder import Encoder
@@ -20,9 +22,7 @@ from mottle.images.sources import Collection, Source
 from mottle.learning.likeness import Copies
 from mottle.learning.matcher import Divergence, Matcher
 from mottle.learning.splits import merged, numbered
-from mottle.options import Size
 from mottle.parallel import Pool, serial_blas
-from mottle.progress import Progress
 from mottle.tasks.classify.conflicts import conflicting_labels
 from mottle.tasks.matching.alterations import ALTERATIONS, altered_rows
 from mottle.tasks.matching.model import References

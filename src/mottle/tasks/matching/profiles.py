@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mottle.arrays import Floats
+from mottle._core.arrays import Floats
 from mottle.descriptors.base import MapDescriptor
 from mottle.features.recipe import Recipe
 

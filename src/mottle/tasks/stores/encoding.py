@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from mottle.arrays import Floats
+from mottle._core.arrays import Floats
 from mottle.features.depth import RangeNeededError
 from mottle.features.encoder import Encoder
 from mottle.features.extraction import Extracted, extract_all, extract_batches, surveyed

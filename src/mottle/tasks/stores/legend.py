@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from mottle.arrays import Floats
-from mottle.tags import stored
+from mottle._core.arrays import Floats
+from mottle._core.tags import stored
 from mottle.tasks.packing import UnknownPartError, pack, unpack
 from mottle.tasks.storage import require_format, unknown_part
 

@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from mottle.arrays import Array
+from mottle._core.arrays import Array
 from mottle.descriptors.registry import DESCRIPTORS
 from mottle.errors import ModelFileError, OptionError, require_extra
 from mottle.features.encoder import Encoder

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mottle.arrays import Range
+from mottle._core.arrays import Range
 from mottle.features.recipe import Recipe
 from mottle.images.inputs import Input, collect
 from mottle.outputs import refuse_inputs, replacing

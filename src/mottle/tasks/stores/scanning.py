@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mottle.arrays import Floats
+from mottle._core.arrays import Floats
 from mottle.errors import DataError
 from mottle.jit import summing_kernel
 from mottle.learning.distances import Distance, pairwise, shares

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from mottle.arrays import Array, Floats
+from mottle._core.arrays import Array, Floats
 from mottle.errors import ModelFileError, MottleError
 from mottle.images.sources import Source
 from mottle.tasks.extractor import Extractor

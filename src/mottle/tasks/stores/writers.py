@@ -12,7 +12,7 @@ from tempfile import TemporaryFile
 
 import numpy as np
 
-from mottle.arrays import Array, Floats
+from mottle._core.arrays import Array, Floats
 from mottle.errors import OptionError, require_extra
 from mottle.images.sources import Source
 from mottle.images.tables import csv_line, write_csv

@@ -12,8 +12,8 @@ from importlib.metadata import version
 from typing import Any, TypeVar
 
 from mottle import __version__
+from mottle._core.progress import log
 from mottle.errors import MottleError, require_extra
-from mottle.progress import log
 
 R = TypeVar("R")
 _CONNECT_SECONDS = 10

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
-from mottle.forking import fork_safe
+from mottle._core.forking import fork_safe
 
 _lock = fork_safe(threading.Lock())
 _callers: list[threading.Thread] = []

@@ -1,16 +1,57 @@
 """Brings the options that Python callers pass, of whatever type, to the plain values that a spec gives."""
 
+import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import lru_cache, wraps
+from numbers import Real
 from typing import Any, Literal, TypeVar, cast, get_args, get_origin
 
 import numpy as np
 
-from mottle.arrays import Range
-from mottle.errors import OptionError, is_number, is_whole, require_whole, unknown_name
-from mottle.limits import PICTURE_PIXELS
-from mottle.options import Size, without_none
+from mottle._core.arrays import Range
+from mottle._core.geometry import Size
+from mottle._core.limits import PICTURE_PIXELS
+from mottle._core.options import without_none
+from mottle.errors import (
+    OptionError,
+    unknown_name,
+)
+
+
+def require_choice(option: str, value: object, known: Collection[str]) -> None:
+    """Refuse an option that is not one of some words."""
+    if not isinstance(value, str) or value not in known:
+        raise unknown_name(option, str(value), known)
+
+
+def is_number(value: object) -> bool:
+    """Whether a value is one of Python's or NumPy's real numbers. A bool is not."""
+    return isinstance(value, (int, float, Real)) and not isinstance(value, bool)
+
+
+def is_whole(value: Any) -> bool:
+    """Whether a value is a whole number of any type, such as the 8.0 that ``8 * radius`` gives."""
+    return is_number(value) and -math.inf < value < math.inf and bool(value == int(value))
+
+
+def require_between(option: str, value: float, low: float, high: float) -> None:
+    """Refuse an option that is not a number in ``low..high``, ends included. NaN is outside."""
+    if not is_number(value):
+        raise OptionError(f"{option}={value!r} is not a number: use one from {low} to {high}")
+    if not low <= value <= high:
+        raise OptionError(f"{option}={value} is out of range: use a value from {low} to {high}")
+
+
+def require_whole(option: str, value: Any, low: int, high: int) -> int:
+    """An option as an int, refused unless it is a whole number in ``low..high``."""
+    if type(value) is int and low <= value <= high:
+        return value
+    if not is_whole(value):
+        raise OptionError(f"{option}={value!r} is not a whole number: use one from {low} to {high}")
+    require_between(option, int(value), low, high)
+    return int(value)
+
 
 F = TypeVar("F", bound=Callable[..., Any])
 

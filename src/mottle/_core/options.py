@@ -11,10 +11,11 @@ from dataclasses import fields
 from functools import cache
 from itertools import product
 from types import NoneType
-from typing import Any, Literal, NamedTuple, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
+from mottle._core.geometry import Box, Size
+from mottle._core.limits import ALTERNATIVES
 from mottle.errors import OptionError, unknown_name
-from mottle.limits import ALTERNATIVES
 
 T = TypeVar("T")
 _TRUTH = {
@@ -27,32 +28,6 @@ _TRUTH = {
     "off": False,
     "0": False,
 }
-
-
-class Size(NamedTuple):
-    """Written ``32`` or, width first, ``92x112``."""
-
-    width: int
-    height: int
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.height, self.width
-
-    def __str__(self) -> str:
-        return str(self.width) if self.width == self.height else f"{self.width}x{self.height}"
-
-
-class Box(NamedTuple):
-    """Written ``10x20x100x80``."""
-
-    left: int
-    top: int
-    width: int
-    height: int
-
-    def __str__(self) -> str:
-        return "x".join(map(str, self))
 
 
 def split_options(text: str) -> tuple[str, dict[str, str]]:
