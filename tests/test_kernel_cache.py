@@ -11,7 +11,7 @@ import pytest
 import mottle
 
 PROBE = """
-from mottle.jit import kernel
+from mottle._numba.jit import kernel
 from mottle.probe_middle import VALUE
 
 @kernel
@@ -43,7 +43,7 @@ def probed(package, **variables):
 
 def test_a_kernel_is_compiled_again_only_if_it_would_differ(package):
     assert probed(package) == (1, False)
-    (package / "palette.py").write_text("# The kernel does not use this.")
+    (package / "_core" / "palette.py").write_text("# The kernel does not use this.")
     assert probed(package) == (1, True)
     (package / "probe_far.py").write_text("VALUE = 2\n")
     assert probed(package) == (2, False)

@@ -8,9 +8,9 @@ import numpy as np
 
 from mottle._core.arguments import require_between
 from mottle._core.arrays import Array, Floats, Integers
+from mottle._numba.jit import kernel
+from mottle._numba.vectors import LANES, load, repeat, store
 from mottle.descriptors.pixels import kernel_ready
-from mottle.jit import kernel
-from mottle.vectors import LANES, load, repeat, store
 
 LARGEST_SIGMA = 64
 

@@ -12,8 +12,8 @@ import cv2
 import numpy as np
 
 from mottle._core.arrays import Array, Floats, Integers
+from mottle._numba.jit import kernel
 from mottle.descriptors.resizing import resized
-from mottle.jit import kernel
 
 _SCALE_STEP = 1.1
 

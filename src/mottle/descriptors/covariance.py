@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 
 from mottle._core.arguments import require_whole
 from mottle._core.arrays import Array, Floats, Mask, Range
+from mottle._numba.jit import summing_kernel
 from mottle.descriptors.base import LayoutDescriptor
 from mottle.descriptors.cells import sliding_cells
 from mottle.descriptors.hog import HOG
@@ -22,7 +23,6 @@ from mottle.descriptors.lbp.ring import make_ring
 from mottle.descriptors.pixels import checked_mask, unit_stack
 from mottle.descriptors.pooling import count_pixels
 from mottle.errors import PictureError
-from mottle.jit import summing_kernel
 
 _FLOOR = 1e-4
 """Added to each eigenvalue, so that flat pictures and those with few blocks have a logarithm."""

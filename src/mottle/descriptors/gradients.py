@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from mottle._core.arrays import Array, Floats
-from mottle.jit import kernel, summing_kernel
+from mottle._numba.jit import kernel, summing_kernel
 
 _STRIP_PIXELS = 2304
 _PI = np.float32(np.pi)

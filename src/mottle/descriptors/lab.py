@@ -3,8 +3,8 @@
 import numpy as np
 
 from mottle._core.arrays import Array
+from mottle._numba.jit import kernel
 from mottle.descriptors.pixels import kernel_ready
-from mottle.jit import kernel
 
 _LINEAR_WHITE, _MATRIX_BITS, _ROOT_BITS = 255 * 8, 12, 15
 _TO_XYZ = np.array(

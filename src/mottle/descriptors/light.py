@@ -5,10 +5,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mottle._core.arrays import Array, Floats
+from mottle._numba.jit import summing_kernel
 from mottle.descriptors.blurring import blur_reach, blurred
 from mottle.descriptors.pixels import unit_stack
 from mottle.descriptors.spaces import as_bytes, as_floats, in_type_of
-from mottle.jit import summing_kernel
 
 _FLOAT_LEVELS = 65535
 _CLIP_LIMIT, _MOST_TILES, _LEAST_TILE_SIDE = 2.0, 8, 16

@@ -14,14 +14,14 @@ from numpy.typing import ArrayLike
 
 from mottle._core.arguments import require_whole
 from mottle._core.arrays import Array, Floats, Integers, Mask, Range
+from mottle._numba.jit import kernel
+from mottle._numba.vectors import LANES, at_least, load, multiply_add, repeat, store
 from mottle.descriptors.base import MapDescriptor
 from mottle.descriptors.cells import Cells
 from mottle.descriptors.pooling import count_labels
 from mottle.descriptors.separable import flat_run, fold, wave_taps
 from mottle.descriptors.single import describe_image
 from mottle.errors import OptionError
-from mottle.jit import kernel
-from mottle.vectors import LANES, at_least, load, multiply_add, repeat, store
 
 _BITS = 8
 _LARGEST_WINDOW = 31

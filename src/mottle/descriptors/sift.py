@@ -11,12 +11,12 @@ from numpy.typing import ArrayLike
 
 from mottle._core.arguments import Sides
 from mottle._core.arrays import Array, Floats, Integers, Range
+from mottle._numba.jit import kernel, summing_kernel
 from mottle.descriptors.dense.drawing import draw_rays
 from mottle.descriptors.dense.points import CELLS, DenseDescriptor, Positions
 from mottle.descriptors.dense.sums import CHANNELS, Taps, blank_maps, sum_cells
 from mottle.descriptors.dense.tiles import tiles
 from mottle.descriptors.gradients import ARCTANGENT
-from mottle.jit import kernel, summing_kernel
 
 _CLIP = 0.2
 _DEGREES = range(0, 360, 360 // CHANNELS)

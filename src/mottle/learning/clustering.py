@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mottle._core.arrays import Floats, Integers
-from mottle.jit import kernel
+from mottle._numba.jit import kernel
 from mottle.learning.distances import pairwise, slabs, squared_euclidean
 from mottle.learning.stages import SEED
 

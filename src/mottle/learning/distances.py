@@ -18,8 +18,8 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from mottle._core.arrays import Floats
+from mottle._numba.jit import summing_kernel
 from mottle.errors import DataError, unknown_name
-from mottle.jit import summing_kernel
 
 Distance: TypeAlias = Literal["euclidean", "kl", "jensen-shannon", "chi-square", "intersection", "hellinger"]
 SMOOTHING = 1e-3

@@ -7,7 +7,7 @@ a weight. LIBLINEAR walks sparse float64 rows once for each class. Here a dense 
 import numpy as np
 
 from mottle._core.arrays import Floats, Integers, Mask
-from mottle.jit import summing_kernel
+from mottle._numba.jit import summing_kernel
 from mottle.learning.stages import SEED
 
 _TOLERANCE = 0.01

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from mottle._core.arrays import Floats, Integers, Mask
-from mottle.jit import kernel
+from mottle._numba.jit import kernel
 
 _STEPS = ((0, 1), (1, 0), (0, -1), (-1, 0), (1, 1), (1, -1), (-1, -1), (-1, 1))
 _SIDES = 4

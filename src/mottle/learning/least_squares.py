@@ -3,7 +3,7 @@
 import numpy as np
 
 from mottle._core.arrays import Floats, Integers
-from mottle.jit import kernel
+from mottle._numba.jit import kernel
 
 
 def indicator_targets(labels: Integers, classes: int) -> tuple[Floats, Floats]:

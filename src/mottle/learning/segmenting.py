@@ -15,8 +15,8 @@ from mottle._core.arguments import require_between, require_whole
 from mottle._core.arrays import Array, Floats, Integers, Mask
 from mottle._core.limits import MAP_LABELS
 from mottle._core.tags import stored
+from mottle._numba.jit import summing_kernel
 from mottle.errors import DataError
-from mottle.jit import summing_kernel
 from mottle.learning.classifiers.linear import LDA, LinearHead
 from mottle.learning.clustering import choose_k, kmeans, nearest, try_counts
 from mottle.learning.lattice import adjacent_pairs, agreed, neighbours_in, widened

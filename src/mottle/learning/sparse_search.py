@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from mottle._core.arrays import Array, Floats
+from mottle._numba.jit import kernel
 from mottle.errors import DataError
-from mottle.jit import kernel
 
 _LANES = 16
 """Stored rows are padded to a multiple of this, so that none is left to a scalar loop."""

@@ -15,9 +15,9 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from mottle._core.arrays import Floats, Integers
+from mottle._numba.jit import kernel
 from mottle.descriptors.dense.points import CELLS, Positions
 from mottle.descriptors.dense.tiles import Tile
-from mottle.jit import kernel
 
 CHANNELS = 8
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mottle._core.arrays import Array, Floats
+from mottle._numba.jit import kernel
 from mottle.descriptors.dense.points import Positions
-from mottle.jit import kernel
 
 _TILE_SIDE = 224
 _BATCH_PIXELS = 16_384

@@ -14,11 +14,11 @@ import numpy as np
 
 from mottle._core.arguments import require_choice
 from mottle._core.arrays import Array, Floats, Mask
+from mottle._numba.jit import kernel
 from mottle.descriptors.cells import Cells
 from mottle.descriptors.glcm.pairs import MOST_LEVELS, Offset, quantised, require_room
 from mottle.descriptors.pixels import kernel_mask, kernel_ready
 from mottle.errors import DataError
-from mottle.jit import kernel
 
 Properties = Literal["haralick", "skimage", "all"]
 

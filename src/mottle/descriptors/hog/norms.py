@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 
 from mottle._core.arrays import Floats
-from mottle.jit import kernel, summing_kernel
+from mottle._numba.jit import kernel, summing_kernel
 
 Norm = Literal["l2-hys", "l2", "l1", "l1-sqrt", "none"]
 

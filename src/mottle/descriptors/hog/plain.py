@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from mottle._core.arrays import Array, Floats
+from mottle._numba.jit import kernel
 from mottle.descriptors.gradients import (
     bin_edges,
     gradient_space,
@@ -14,7 +15,6 @@ from mottle.descriptors.gradients import (
     whole_votes,
 )
 from mottle.errors import PictureError
-from mottle.jit import kernel
 
 
 @kernel

@@ -11,7 +11,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from mottle.vectors import LANES, vector_address
+from mottle._numba.vectors import LANES, vector_address
 
 SLOTS = 4
 """Weighted copies of a histogram that one vote updates. They lie side by side within each bin."""

@@ -13,10 +13,10 @@ from functools import lru_cache
 import numpy as np
 
 from mottle._core.arrays import Array, Floats, Integers
+from mottle._numba.jit import kernel
+from mottle._numba.vectors import LANES
 from mottle.descriptors.gradients import shared_votes, strip_gradients, strip_rows
 from mottle.descriptors.hog.vectors import BLOCKS, SLOTS, add_columns, add_vote, copy_slot
-from mottle.jit import kernel
-from mottle.vectors import LANES
 
 _CHUNK = 64
 """Columns whose histograms are filled together, so that they stay in the first cache."""

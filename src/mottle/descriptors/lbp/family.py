@@ -10,6 +10,8 @@ import numpy as np
 
 from mottle._core import limits
 from mottle._core.arrays import Array, Floats, Integers, Mask
+from mottle._numba.integers import add, multiply
+from mottle._numba.jit import kernel
 from mottle.descriptors.base import MapDescriptor
 from mottle.descriptors.cells import Cells
 from mottle.descriptors.lbp.descriptor import LBP
@@ -19,8 +21,6 @@ from mottle.descriptors.lbp.ring import Ring, make_ring
 from mottle.descriptors.pixels import kernel_ready
 from mottle.descriptors.pooling import count_labels
 from mottle.errors import OptionError
-from mottle.jit import kernel
-from mottle.lanes import add, multiply
 
 _PIECE = 2**16
 """Pixels of small pictures that are labelled together."""

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from mottle._core.arrays import Array, Floats, Integers, Mask
+from mottle._numba.integers import add, multiply
+from mottle._numba.jit import kernel
 from mottle.descriptors.lbp.ring import Ring
 from mottle.descriptors.lbp.sampling import STEPS, WEIGHT_BITS, in_steps, make_sampler, signs_and_magnitudes
-from mottle.jit import kernel
-from mottle.lanes import add, multiply
 
 _SAMPLES = 2**20
 """Magnitudes held at once."""

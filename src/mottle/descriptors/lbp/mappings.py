@@ -18,9 +18,9 @@ import numpy as np
 
 from mottle._core.arguments import remembered, require_choice, require_whole
 from mottle._core.arrays import Array, Integers
+from mottle._numba.integers import bit_count
+from mottle._numba.jit import kernel
 from mottle.errors import OptionError
-from mottle.jit import kernel
-from mottle.lanes import bit_count
 
 Mapping = Literal["raw", "ri", "u2", "riu2"]
 

@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 
 from mottle._core.arrays import Array, Integers
-from mottle.jit import kernel
-from mottle.lanes import add
+from mottle._numba.integers import add
+from mottle._numba.jit import kernel
 
 WIDEST = 15
 """The widest window whose pixels a byte can count."""

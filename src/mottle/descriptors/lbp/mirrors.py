@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from mottle._core.arrays import Array, Integers
+from mottle._numba.integers import add, multiply, shift_down, subtract
+from mottle._numba.jit import kernel
 from mottle.descriptors.lbp.ring import Ring
 from mottle.descriptors.lbp.sampling import WEIGHT_BITS, Sampler
-from mottle.jit import kernel
-from mottle.lanes import add, multiply, shift_down, subtract
 
 BLOCK = 2**17
 """Centres handled at once. A block also interpolates the rows that its rings reach above and below it."""

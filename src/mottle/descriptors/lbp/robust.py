@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 
 from mottle._core.arguments import Sides, require_between, require_whole
 from mottle._core.arrays import Array, Floats, Integers, Mask, Range
+from mottle._numba.jit import kernel
 from mottle.descriptors.lbp import family, levels
 from mottle.descriptors.lbp.mappings import Mapping
 from mottle.descriptors.lbp.medians import WIDEST, inner_medians
@@ -24,7 +25,6 @@ from mottle.descriptors.pixels import kernel_ready
 from mottle.descriptors.single import describe_image
 from mottle.descriptors.spaces import shades
 from mottle.errors import OptionError
-from mottle.jit import kernel
 
 _BLOCK = 512
 _TIE = np.float32(-0.5)

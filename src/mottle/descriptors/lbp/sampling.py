@@ -20,10 +20,10 @@ from numba import types
 from numba.extending import overload
 
 from mottle._core.arrays import Array, Integers
+from mottle._numba.integers import add, multiply, shift_down, subtract
+from mottle._numba.jit import kernel
 from mottle.descriptors.lbp.ring import Ring
 from mottle.errors import PictureError
-from mottle.jit import kernel
-from mottle.lanes import add, multiply, shift_down, subtract
 
 WEIGHT_BITS = 23
 """Differences of uint8 pixels come in units of 2 to the minus this power."""

@@ -13,8 +13,8 @@ from numba import types
 from numba.extending import overload
 
 from mottle._core.arrays import Array
-from mottle.jit import kernel
-from mottle.lanes import add, multiply_high, subtract
+from mottle._numba.integers import add, multiply_high, subtract
+from mottle._numba.jit import kernel
 
 _SLOPE = math.sqrt(2) - 1
 

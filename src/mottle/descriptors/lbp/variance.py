@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from mottle._core.arguments import Sides, require_whole
 from mottle._core.arrays import Array, Floats, Integers, Mask, Range
+from mottle._numba.jit import kernel
 from mottle.descriptors.lbp import family, levels
 from mottle.descriptors.lbp.mappings import Mapping
 from mottle.descriptors.lbp.maps import inner_labels
@@ -20,7 +21,6 @@ from mottle.descriptors.lbp.sampling import STEPS, differences, make_sampler
 from mottle.descriptors.pixels import kernel_ready, unit_stack
 from mottle.descriptors.single import describe_image
 from mottle.descriptors.spaces import shades
-from mottle.jit import kernel
 
 FINE_BINS = 128
 

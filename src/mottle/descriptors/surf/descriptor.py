@@ -9,13 +9,13 @@ from numpy.typing import ArrayLike
 from mottle._core.arguments import Sides
 from mottle._core.arrays import Array, Floats, Integers, Range
 from mottle._core.geometry import Size
+from mottle._numba.jit import summing_kernel
 from mottle.descriptors.dense.drawing import draw_rays
 from mottle.descriptors.dense.points import CELLS, DenseDescriptor, Positions
 from mottle.descriptors.dense.sums import sum_cells
 from mottle.descriptors.dense.tiles import tiles
 from mottle.descriptors.surf.oriented import sum_oriented
 from mottle.descriptors.surf.wavelets import half_side, profile, upright_maps
-from mottle.jit import summing_kernel
 
 _SPLIT_NAMES = [
     "dx_up",

@@ -7,13 +7,13 @@ window's samples are ordered so that a vector holds one from each of the 16 cell
 import numpy as np
 
 from mottle._core.arrays import Array, Floats, Integers
+from mottle._numba.jit import kernel
+from mottle._numba.vectors import LANES, at_least, load, repeat, store
 from mottle.descriptors.dense.points import CELLS
 from mottle.descriptors.dense.sums import CHANNELS
 from mottle.descriptors.dense.tiles import Tile
 from mottle.descriptors.gradients import angle_of
 from mottle.descriptors.surf.wavelets import SAMPLES, STEPS, WEIGHTS, haar, half_side, integral_images
-from mottle.jit import kernel
-from mottle.vectors import LANES, at_least, load, repeat, store
 
 _SECTORS = 72
 _SWEEP = _SECTORS // 6

@@ -7,10 +7,10 @@ right half less the left, and ``dy`` the lower half less the upper.
 import numpy as np
 
 from mottle._core.arrays import Floats, Integers
+from mottle._numba.jit import kernel
 from mottle.descriptors.dense.points import CELLS
 from mottle.descriptors.dense.sums import Taps, blank_maps
 from mottle.descriptors.dense.tiles import Tile
-from mottle.jit import kernel
 
 SAMPLES = 20
 """Wavelets along a window's side. The paper's scale s is the distance between them."""

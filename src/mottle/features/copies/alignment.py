@@ -12,8 +12,8 @@ from math import floor
 import numpy as np
 
 from mottle._core.arrays import Array, Floats
+from mottle._numba.jit import summing_kernel
 from mottle.features.copies.fingerprints import SIDE
-from mottle.jit import summing_kernel
 
 BLOCKS = 4
 _BLUR = 0.8

@@ -8,11 +8,11 @@ import cv2
 import numpy as np
 
 from mottle._core.arrays import Array, Floats, Mask
+from mottle._numba.jit import summing_kernel
 from mottle.features.copies.bandpass import spline
 from mottle.features.copies.fingerprints import SIDE, coding_noise
 from mottle.features.copies.poses import Candidates, PoseKinds, moved_by
 from mottle.features.copies.prepared import Prepared
-from mottle.jit import summing_kernel
 
 _FARTHEST = 20.0
 _POINTS = 1.5 * (np.indices((27, 27)).reshape(2, -1).T - 13)

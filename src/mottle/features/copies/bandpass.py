@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 
 from mottle._core.arrays import Array, Floats
+from mottle._numba.jit import summing_kernel
 from mottle.features.copies.fingerprints import CENTER, SIDE
-from mottle.jit import summing_kernel
 
 BANDPASS = np.dtype([("values", np.int8, (SIDE, SIDE)), ("step", "f4")])
 """A band-passed thumbnail, in steps of so many grey levels."""

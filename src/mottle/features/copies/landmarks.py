@@ -15,10 +15,10 @@ Similar pictures give millions of votes, so each is packed in one int64, with th
 import numpy as np
 
 from mottle._core.arrays import Floats, Integers
+from mottle._numba.jit import kernel
 from mottle.features.copies.bandpass import MARGIN, bilinear
 from mottle.features.copies.fingerprints import CENTER, SIDE
 from mottle.features.copies.poses import SYMMETRIES, Candidates
-from mottle.jit import kernel
 from mottle.parallel import Pool
 
 LANDMARKS = 24

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mottle._core.arrays import Array, Floats, Integers, Mask
+from mottle._numba.jit import kernel, summing_kernel
 from mottle.features.copies.fingerprints import center_offset
-from mottle.jit import kernel, summing_kernel
 
 SYMMETRIES = np.array(
     [np.diag([down, right])[::order] for order in (1, -1) for down in (1, -1) for right in (1, -1)]

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from mottle._core.arrays import Array, Floats, Integers
+from mottle._numba.jit import summing_kernel
 from mottle.features.copies.alignment import eliminate, sum_products
 from mottle.features.copies.bandpass import bilinear, spline
 from mottle.features.copies.fingerprints import CENTER
 from mottle.features.copies.poses import Candidates, moved_by
-from mottle.jit import summing_kernel
 
 GRID_POINTS = (3 * np.indices((13, 13)).reshape(2, -1).T - 18).astype(np.float32, order="C")
 """Rows and columns from the centre."""

@@ -6,7 +6,7 @@ from math import ceil, floor
 import numpy as np
 
 from mottle._core.arrays import Array
-from mottle.jit import kernel
+from mottle._numba.jit import kernel
 
 
 @dataclass(frozen=True)

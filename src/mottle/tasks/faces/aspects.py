@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 
 from mottle._core.arrays import Array, Floats, Integers
+from mottle._numba.jit import kernel
 from mottle.descriptors.lpq import LPQ
-from mottle.jit import kernel
 from mottle.learning.elastic import GRID, REGIONS, Views
 
 SIDE = 96

@@ -3,8 +3,8 @@
 import numpy as np
 
 from mottle._core.arrays import Floats
+from mottle._numba.jit import summing_kernel
 from mottle.errors import DataError
-from mottle.jit import summing_kernel
 from mottle.learning.distances import Distance, pairwise, shares
 
 

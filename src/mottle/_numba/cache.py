@@ -24,7 +24,7 @@ from numba.core import caching, config, serialize
 
 from mottle._core.interrupts import unfinished
 
-_ROOT = Path(__file__).parents[1]
+_ROOT = Path(__file__).parents[2]
 _IMPORT = re.compile(rb"^from (mottle[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
 

@@ -11,7 +11,7 @@ from numba.core import event
 from numba.core.compiler_lock import global_compiler_lock
 
 from mottle._core.forking import fork_safe
-from mottle.kernel_cache import KernelCache
+from mottle._numba.cache import KernelCache
 
 F = TypeVar("F", bound=Callable[..., Any])
 fork_safe(global_compiler_lock)
