@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 
 import mottle
 from mottle.errors import ModelFileError
-from mottle.tasks import storage
+from mottle.io import model_file
 from tests.samples import MODELS, STORED, answers
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # Arithmetic on nonsense.
@@ -203,7 +203,7 @@ def test_only_numpys_compression_is_unpacked(path):
 
 def test_a_model_that_compresses_too_well_is_saved_so_that_it_loads(tmp_path, monkeypatch):
     gallery = mottle.load(STORED / "faces-lbph.mottle")
-    monkeypatch.setattr(storage, "SMALL_MODEL_BYTES", 0)
-    monkeypatch.setattr(storage, "MODEL_EXPANSION", 3)
+    monkeypatch.setattr(model_file, "SMALL_MODEL_BYTES", 0)
+    monkeypatch.setattr(model_file, "MODEL_EXPANSION", 3)
     gallery.save(tmp_path / "gallery")
     assert mottle.load(tmp_path / "gallery").people == gallery.people

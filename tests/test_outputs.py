@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from mottle.errors import OutputError
-from mottle.outputs import check_output, is_own_picture, replacing, save_picture
+from mottle.io.outputs import check_output, is_own_picture, replacing, save_picture
 
 KINDS = ["classifier", "faces", "features", "report", "table", "picture"]
 

@@ -19,7 +19,7 @@ MODEL = STORED / "groups-plain.mottle"
 STUCK = """
 import hashlib, pathlib, signal, time
 from mottle._core.interrupts import run_and_exit
-from mottle.outputs import atomically
+from mottle.io.atomic import atomically
 
 def sleep():
     time.sleep(600)

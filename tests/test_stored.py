@@ -10,8 +10,8 @@ import mottle
 from mottle._core.tags import TAGS
 from mottle.descriptors.registry import DESCRIPTORS
 from mottle.errors import OutputError
-from mottle.tasks.packing import pack, schema
-from mottle.tasks.storage import _KINDS
+from mottle.io.model_file import _KINDS
+from mottle.io.packing import pack, schema
 from tests.samples import MAKERS, MODELS, STORED, answers
 
 

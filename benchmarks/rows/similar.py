@@ -13,10 +13,10 @@ import mottle
 from benchmarks.timing import Row, process
 from mottle.features.recipe import Recipe
 from mottle.images.sources import Source
+from mottle.io.feature_writer import Batches, writer_for
 from mottle.parallel import Pool
 from mottle.tasks.extractor import Extractor
 from mottle.tasks.stores.encoding import DEFAULT_FEATURES
-from mottle.tasks.stores.writers import Batches, writer_for
 
 _ROWS, _BATCH = 100_000, 1000
 

@@ -25,6 +25,7 @@ from .descriptors.raw import pixel_values as pixel_values
 from .descriptors.sift import sift as sift
 from .descriptors.surf import surf as surf
 from .errors import MottleError as MottleError
+from .io.model_file import load as load
 from .report.showing import show as show
 from .tasks.classify.training import train as train
 from .tasks.extractor import extract as extract
@@ -33,7 +34,6 @@ from .tasks.grouping.grouping import group as group
 from .tasks.mapping.mapping import texture_map as texture_map
 from .tasks.matching.matching import match as match
 from .tasks.similarity import similar as similar
-from .tasks.storage import load as load
 from .tasks.stores.saving import save_features as save_features
 
 __version__: str

@@ -14,7 +14,8 @@ from PIL import Image
 from skimage import data
 
 import mottle as library
-from mottle.outputs import atomically, copy_new, remove_leftovers, save_picture
+from mottle.io.atomic import atomically, copy_new, remove_leftovers
+from mottle.io.outputs import save_picture
 from tests.pictures import KINDS, save, texture, texture_folder
 
 KILLED = """

@@ -7,7 +7,7 @@ from PIL import Image
 from mottle.errors import DataError, OptionError
 from mottle.images.decode import read_picture
 from mottle.images.inputs import collect, collect_labelled
-from mottle.outputs import save_picture
+from mottle.io.outputs import save_picture
 
 GTSRB_HEADER = "Filename;Width;Height;Roi.X1;Roi.Y1;Roi.X2;Roi.Y2"
 

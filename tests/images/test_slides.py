@@ -18,7 +18,7 @@ from mottle.images.inputs import collect
 from mottle.images.slides import collect_slides, open_slide, tiled
 from mottle.images.slides.opening import identity_of
 from mottle.images.sources import Source
-from mottle.outputs import FOLDER_MARK
+from mottle.io.outputs import FOLDER_MARK
 from tests.slides import damage_tile, halved, stained, write_svs, write_tiff
 
 PIXELS = stained(200, 300)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from mottle.errors import OutputError
 from mottle.images.inputs import collect_labelled
-from mottle.images.tables import escape, save_csv, unescape, write_csv
+from mottle.io.tables import escape, save_csv, unescape, write_csv
 
 
 @given(st.text("'=+-@ \t\r\n1.a"))

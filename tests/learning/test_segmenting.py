@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mottle.errors import DataError, OptionError
+from mottle.io.packing import pack, unpack
 from mottle.learning.lattice import agreed, neighbours_in
 from mottle.learning.segmenting import Segmenter
-from mottle.tasks.packing import pack, unpack
 
 BANDS = np.tile(np.repeat([1, 0, 2], [8, 12, 5]), (20, 1))
 EVERYWHERE = np.ones(BANDS.shape, bool)

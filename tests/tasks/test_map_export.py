@@ -13,7 +13,7 @@ from scipy import ndimage
 
 from mottle._core.palette import color_of
 from mottle.errors import DataError, OutputError
-from mottle.outputs import is_own_picture
+from mottle.io.outputs import is_own_picture
 from mottle.tasks.mapping import grids, outlines
 from mottle.tasks.mapping.export import check_outputs
 from mottle.tasks.mapping.results import TextureMap, legend_of

@@ -55,7 +55,7 @@ def train(
         test_size: The share to hold out in one split, such as 0.3, in place of cross-validation.
     """
     import mottle
-    from mottle.outputs import check_output
+    from mottle.io.outputs import check_output
 
     check_output(output, "classifier")
     results = results.prepared(*data, test, beside=output)
@@ -91,8 +91,8 @@ def evaluate(
         data: A folder with a folder for each class, or a CSV manifest with path and label columns.
         groups: By default as in training. Pictures from groups that were in training are left out and counted.
     """
+    from mottle.io.model_file import load_as
     from mottle.tasks.classify.model import Classifier
-    from mottle.tasks.storage import load_as
 
     results = results.prepared(model, data)
     evaluation = load_as(Classifier, model).evaluate(data, labels, groups=groups, **reading.keywords())

@@ -81,7 +81,7 @@ class Results:
 
     def prepared(self, *inputs: object, beside: Path | None = None) -> "Results":
         """With the report's place settled and checked, before any long work. By default it goes ``beside`` an output."""
-        from mottle.outputs import check_output
+        from mottle.io.outputs import check_output
 
         if self.report and self.no_report:
             raise OptionError("--report and --no-report contradict each other: give one")

@@ -33,7 +33,7 @@ def print_table(table: "Table") -> None:
     if sys.stdout.isatty():
         print_aligned([list(table.columns), *table])
     else:
-        from mottle.images.tables import write_csv
+        from mottle.io.tables import write_csv
 
         write_csv(sys.stdout, list(table.columns), table, escape=False)
 

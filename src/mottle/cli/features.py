@@ -25,7 +25,7 @@ def features(
         features: A SPEC, as listed below. By default patterns+gradients+colors, as for similar.
     """
     import mottle
-    from mottle.outputs import refuse_inputs
+    from mottle.io.outputs import refuse_inputs
     from mottle.tasks.stores.encoding import DEFAULT_FEATURES
 
     def show(saved: Any) -> None:
@@ -46,7 +46,7 @@ def show(image: Path, /, *, output: Output, features: str = "lbp", range: Range 
         features: A SPEC, as listed below. By default lbp.
     """
     import mottle
-    from mottle.outputs import check_output
+    from mottle.io.outputs import check_output
 
     check_output(output, "picture", [image])
     mottle.show(image, features, output, value_range=range)

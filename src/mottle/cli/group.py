@@ -31,7 +31,7 @@ def group(
         link_to: The same, with symbolic links.
     """
     import mottle
-    from mottle.outputs import check_output
+    from mottle.io.outputs import check_output
 
     if copy_to and link_to and copy_to.resolve() == link_to.resolve():
         raise OptionError("--copy-to and --link-to name the same folder: give one of them")

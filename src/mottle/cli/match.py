@@ -30,7 +30,7 @@ def match(
         output: Save the references as a model, for mottle match, predict and map.
     """
     import mottle
-    from mottle.outputs import check_output
+    from mottle.io.outputs import check_output
 
     if not inputs and not output:
         raise OptionError("there is nothing to do: give pictures to name, or -o MODEL to save the references")

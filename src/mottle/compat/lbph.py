@@ -13,7 +13,7 @@ from mottle._core.arrays import Array, Floats, Integers
 from mottle.descriptors.lbph import Layout, cell_counts, opencv_shares
 from mottle.descriptors.pixels import checked_image
 from mottle.errors import DataError, OptionError, PictureError
-from mottle.outputs import AnyPath
+from mottle.io.atomic import AnyPath
 from mottle.tasks.faces.lbph import opencv_distances
 from mottle.tasks.faces.opencv_files import NO_THRESHOLD, ROOT, OpenCVModel, read_file, write_file
 

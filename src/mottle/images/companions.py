@@ -5,7 +5,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from mottle.outputs import FOLDER_MARK, MARK
+from mottle.io.outputs import FOLDER_MARK, MARK
 
 
 def is_companion(slide: Path, name: str) -> bool:

@@ -19,7 +19,7 @@ from mottle.images.formats import (
 )
 from mottle.images.provenance import leave_out_copies
 from mottle.images.sources import Skipped
-from mottle.outputs import FOLDER_MARK, is_own_picture
+from mottle.io.outputs import FOLDER_MARK, is_own_picture
 
 _DIGITS = re.compile(r"([0-9]{1,100})")
 _SYSTEM_FOLDERS = frozenset(

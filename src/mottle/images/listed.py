@@ -16,7 +16,7 @@ from mottle.images.names import split_role
 from mottle.images.nesting import some_of
 from mottle.images.sources import Collection, Skipped, Source
 from mottle.images.swaps import Table, undo_swaps
-from mottle.outputs import companion_of, is_own_header
+from mottle.io.outputs import companion_of, is_own_header
 
 _PROBED_ROWS = 200
 _SEARCHED_DEPTH = 3

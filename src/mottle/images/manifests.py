@@ -12,7 +12,7 @@ from pathlib import Path
 
 from mottle.errors import DataError
 from mottle.images.formats import PICTURE_SUFFIXES
-from mottle.images.tables import unescape
+from mottle.io.tables import unescape
 
 _IDENTIFIERS = ("imgpath", "imagefile", "imgname", "fname", "imageid", "imgid", "img", "idcode", "id")
 # Headings for each field, best first, in lower case and without punctuation.

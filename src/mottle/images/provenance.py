@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from mottle.images.sources import Source
-from mottle.outputs import atomically
+from mottle.io.atomic import atomically
 
 if TYPE_CHECKING:
     from mottle.images.folders import Folder, Listing
@@ -83,7 +83,7 @@ class MapEntry(NamedTuple):
 
 @dataclass
 class Record:
-    """What mottle has put in a folder. Whoever saves it holds the folder `mottle.outputs.locked`."""
+    """What mottle has put in a folder. Whoever saves it holds the folder `mottle.io.atomic.locked`."""
 
     maps: dict[str, MapEntry] = field(default_factory=dict)
     """By the stem of their files."""

@@ -15,7 +15,8 @@ from mottle.descriptors.spaces import as_bytes
 from mottle.images.decode import read_picture
 from mottle.images.provenance import Origin
 from mottle.images.sources import Source
-from mottle.outputs import check_output, is_own_picture, remove_leftovers, save_picture
+from mottle.io.atomic import remove_leftovers
+from mottle.io.outputs import check_output, is_own_picture, save_picture
 from mottle.parallel import Pool
 from mottle.tasks.faces.results import UNKNOWN, Found, Identifications
 

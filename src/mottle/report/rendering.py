@@ -14,7 +14,7 @@ from jinja2 import Environment, FileSystemBytecodeCache, PackageLoader, StrictUn
 from jinja2.bccache import Bucket
 
 import mottle
-from mottle.outputs import replacing
+from mottle.io.outputs import replacing
 from mottle.report import formats
 from mottle.report.pages import page_for
 from mottle.report.thumbnails import Thumbnails

@@ -12,7 +12,7 @@ from mottle.features.preview import descriptor_views, display_pixels
 from mottle.features.recipe import Recipe
 from mottle.images.decode import read_picture
 from mottle.images.inputs import Input, collect
-from mottle.outputs import save_picture
+from mottle.io.outputs import save_picture
 
 _SIDE, _GAP, _CHART, _CAPTION = 384, 20, 64, 56
 _PER_ROW = 4

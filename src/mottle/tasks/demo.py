@@ -21,8 +21,9 @@ from mottle._core.arrays import Array
 from mottle.errors import OutputError, PictureError
 from mottle.images.decode import read_picture
 from mottle.images.sources import Source
-from mottle.outputs import atomically, check_output
-from mottle.skimage_data import skimage_file
+from mottle.io.atomic import atomically
+from mottle.io.outputs import check_output
+from mottle.io.skimage_data import skimage_file
 from mottle.tasks.classify.results import Training
 from mottle.tasks.classify.training import train
 

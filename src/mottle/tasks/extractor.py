@@ -13,10 +13,10 @@ from mottle.features.extraction import extract_alike, extract_all
 from mottle.features.recipe import Recipe
 from mottle.images.batches import refuse_banded
 from mottle.images.inputs import Input, collect
-from mottle.outputs import ModelKind
+from mottle.io.model_file import Model
+from mottle.io.outputs import ModelKind
 from mottle.parallel import Pool, serial_blas
 from mottle.tasks.reading import refuse_skipped
-from mottle.tasks.storage import Model
 
 
 def extract(

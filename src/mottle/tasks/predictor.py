@@ -14,10 +14,10 @@ from mottle.features.extraction import extract_batches
 from mottle.features.recipe import Recipe
 from mottle.images.inputs import Input, collect
 from mottle.images.sources import Collection, Skipped, Source
+from mottle.io.model_file import Model
 from mottle.parallel import Pool, serial_blas
 from mottle.tasks.reading import account
 from mottle.tasks.results import Intake, Result
-from mottle.tasks.storage import Model
 
 R = TypeVar("R", bound=Result)
 _UNRECOGNIZABLE_SIDE = 8

@@ -12,7 +12,7 @@ import numpy as np
 
 from mottle._core.arrays import Array
 from mottle.images.sources import Skipped
-from mottle.images.tables import save_csv
+from mottle.io.tables import save_csv
 from mottle.tasks.skips import Cause, by_cause
 
 

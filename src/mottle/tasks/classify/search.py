@@ -13,6 +13,7 @@ from mottle.features.block import Block
 from mottle.features.encoder import Encoder
 from mottle.features.extraction import Extracted
 from mottle.features.spec import parse_spec
+from mottle.io.packing import array_bytes
 from mottle.learning.classifiers import Scorer
 from mottle.learning.mixing import Distances, Mix, choose_mix
 from mottle.learning.selection import Bench, Validation, most_accurate
@@ -20,7 +21,6 @@ from mottle.learning.splits import Units, balanced_sample
 from mottle.parallel import Pool
 from mottle.tasks.classify.candidates import AUTO_FALLBACK, AUTO_FAMILIES, AUTO_GROUPS, Candidate, Plan
 from mottle.tasks.classify.results import Trial
-from mottle.tasks.packing import array_bytes
 from mottle.tasks.reading import noted
 from mottle.tasks.results import Intake
 

@@ -8,9 +8,9 @@ import numpy as np
 from mottle._core.arrays import Array, Floats
 from mottle.descriptors.cascade import Cascade
 from mottle.descriptors.resizing import resized
+from mottle.io.skimage_data import skimage_file
 from mottle.learning.distances import slabs
 from mottle.learning.splits import connected
-from mottle.skimage_data import skimage_file
 
 _SEARCHED_PIXELS = 1_200_000
 _LEAST_SIDE = 30

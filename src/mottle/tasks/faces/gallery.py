@@ -14,14 +14,14 @@ from mottle._core.tags import stored
 from mottle.errors import DataError, OptionError, unknown_name
 from mottle.features import copies
 from mottle.features.copies.signature_format import SIGNATURE_BYTES, check_signatures
+from mottle.io.model_file import Model
+from mottle.io.outputs import ModelKind
 from mottle.learning.splits import numbered
-from mottle.outputs import ModelKind
 from mottle.parallel import Pool
 from mottle.tasks.faces.elastic import Elastic
 from mottle.tasks.faces.lbph import LBPH
 from mottle.tasks.faces.method import Method, Search
 from mottle.tasks.faces.sightings import Face
-from mottle.tasks.storage import Model
 
 if TYPE_CHECKING:
     from mottle.images.inputs import Input

@@ -5,9 +5,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from mottle.outputs import check_output, explained
+from mottle.io.atomic import explained
+from mottle.io.model_file import load_as
+from mottle.io.outputs import check_output
 from mottle.tasks.faces.gallery import Gallery
-from mottle.tasks.storage import load_as
 
 
 class Keeper:

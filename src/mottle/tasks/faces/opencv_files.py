@@ -15,9 +15,9 @@ from mottle._core.geometry import Size
 from mottle._core.limits import PICTURE_PIXELS
 from mottle.descriptors.lbph import Layout, opencv_shares
 from mottle.errors import ModelFileError, OptionError, OutputError
-from mottle.outputs import AnyPath, atomically, explained
+from mottle.io.atomic import AnyPath, atomically, explained
+from mottle.io.model_file import DAMAGE
 from mottle.tasks.faces.lbph import LBPH
-from mottle.tasks.storage import DAMAGE
 
 ROOT = "opencv_lbphfaces"
 NO_THRESHOLD = sys.float_info.max

@@ -12,7 +12,7 @@ from mottle._core.progress import Progress, counted, log
 from mottle.errors import DataError
 from mottle.images.provenance import GROUP_FOLDER, Record, file_digest, text_digest
 from mottle.images.sources import Source
-from mottle.outputs import copy_new, explained, locked, remove_leftovers
+from mottle.io.atomic import copy_new, explained, locked, remove_leftovers
 
 
 def sort_into(folder: Path, sources: Sequence[Source], groups: Integers, *, link: bool) -> list[Path]:

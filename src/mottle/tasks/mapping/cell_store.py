@@ -13,7 +13,8 @@ from mottle.errors import OutputError
 from mottle.features.recipe import Recipe
 from mottle.features.spec import column_prefixes
 from mottle.features.tiles import Lattice
-from mottle.outputs import MARK, explained
+from mottle.io.atomic import explained
+from mottle.io.outputs import MARK
 
 FORMAT_VERSION = 1
 _UNFINISHED = ".mottle-unfinished"

@@ -13,13 +13,14 @@ from mottle.errors import MottleError, OutputError, PictureError
 from mottle.images.provenance import MapEntry, Origin, Record, text_digest
 from mottle.images.slides import open_slide
 from mottle.images.sources import Source
-from mottle.images.tables import read_csv, save_csv, unescape
-from mottle.outputs import check_output, explained, is_own_picture, replacing
+from mottle.io.atomic import explained
+from mottle.io.model_file import Model, load
+from mottle.io.outputs import check_output, is_own_picture, replacing
+from mottle.io.tables import read_csv, save_csv, unescape
 from mottle.tasks.mapping.cell_store import features_path
 from mottle.tasks.mapping.export import AREAS_FILE, MODEL_FILE, MapFiles, model_digest
 from mottle.tasks.mapping.results import AREA_COLUMNS, TextureMap
 from mottle.tasks.mapping.subjects import stems_of
-from mottle.tasks.storage import Model, load
 
 _LABELS_ENDING = MapFiles.of(Path(), "").labels.name
 

@@ -14,12 +14,13 @@ from PIL import Image
 
 from mottle._core.arrays import Array
 from mottle.errors import DataError, OutputError
-from mottle.outputs import MARK, Kind, check_output, explained, is_own_picture, replacing
+from mottle.io.atomic import explained
+from mottle.io.model_file import Model
+from mottle.io.outputs import MARK, Kind, check_output, is_own_picture, replacing
 from mottle.tasks.mapping.examples import ExampleFinder, Readable, encoded
 from mottle.tasks.mapping.grids import BLOCK, Edges, Grid, Reduction, blocks_of
 from mottle.tasks.mapping.outlines import write_geojson
 from mottle.tasks.mapping.results import AREA_COLUMNS, BACKGROUND, DAMAGED, MappedPicture, Preview, legend_of
-from mottle.tasks.storage import Model
 
 AREAS_FILE = "areas.csv"
 MODEL_FILE = "textures.mottle"

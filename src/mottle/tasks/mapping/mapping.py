@@ -20,7 +20,9 @@ from mottle.images.provenance import Origin
 from mottle.images.slides import collect_slides
 from mottle.images.slides.scales import SAME_SCALE
 from mottle.images.sources import Source
-from mottle.outputs import check_output, locked, remove_leftovers
+from mottle.io.atomic import locked, remove_leftovers
+from mottle.io.model_file import Model, load, read_model
+from mottle.io.outputs import check_output
 from mottle.parallel import Pool, cores, serial_blas
 from mottle.tasks.mapping.cell_store import check_store, features_path, remove_unfinished_stores
 from mottle.tasks.mapping.earlier_runs import EarlierRuns
@@ -35,7 +37,6 @@ from mottle.tasks.mapping.subjects import Background, Subject, open_subjects, st
 from mottle.tasks.mapping.workbook import key_of, open_workbook
 from mottle.tasks.reading import account, noted
 from mottle.tasks.results import Intake
-from mottle.tasks.storage import Model, load, read_model
 
 _CELL = 16
 _MOST_DEFAULT_WORKERS = 8

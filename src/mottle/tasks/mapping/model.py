@@ -14,10 +14,10 @@ from mottle.errors import ModelFileError
 from mottle.features.encoder import Encoder
 from mottle.features.recipe import Recipe
 from mottle.features.tiles import require_pooled
+from mottle.io.model_file import Model
+from mottle.io.outputs import ModelKind
 from mottle.learning.segmenting import Segmenter
 from mottle.learning.stages import Scaling
-from mottle.outputs import ModelKind
-from mottle.tasks.storage import Model
 
 
 @stored("segmentation")

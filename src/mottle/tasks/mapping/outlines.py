@@ -18,7 +18,7 @@ import numpy as np
 
 from mottle._core.arrays import Array, Floats, Integers
 from mottle._numba.jit import kernel
-from mottle.outputs import GEOJSON_START
+from mottle.io.outputs import GEOJSON_START
 from mottle.tasks.mapping.grids import Edges, Grid, blocks_of
 from mottle.tasks.mapping.results import BACKGROUND, label_color
 

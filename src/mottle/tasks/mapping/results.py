@@ -10,8 +10,8 @@ from typing import Any
 
 from mottle._core.arrays import Array
 from mottle._core.palette import color_of
+from mottle.io.model_file import Model
 from mottle.tasks.results import Intake, Result, Table
-from mottle.tasks.storage import Model
 
 BACKGROUND = 0
 """The label of glass, which was not mapped."""

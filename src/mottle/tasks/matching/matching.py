@@ -9,12 +9,12 @@ from typing import Any, TypeAlias, overload
 from mottle._core.arrays import Range
 from mottle.errors import OptionError
 from mottle.images.inputs import Data, Input, collect, collect_labelled
+from mottle.io.model_file import Model, is_model_file, load_as
 from mottle.parallel import Pool
 from mottle.tasks.matching.model import References
 from mottle.tasks.matching.preparing import prepare
 from mottle.tasks.matching.results import Matches, Preparation
 from mottle.tasks.results import Intake
-from mottle.tasks.storage import Model, is_model_file, load_as
 
 Given: TypeAlias = "Data | References | Preparation | Matches"
 

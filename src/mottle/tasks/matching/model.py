@@ -13,8 +13,8 @@ from mottle._core.tags import stored
 from mottle.features.encoder import Encoder
 from mottle.features.recipe import Recipe
 from mottle.images.sources import Collection
+from mottle.io.outputs import ModelKind
 from mottle.learning.matcher import Divergence, Matcher, Verdict
-from mottle.outputs import ModelKind
 from mottle.parallel import Pool
 from mottle.tasks.matching.profiles import profiles
 from mottle.tasks.matching.results import Matches, one_label_remark

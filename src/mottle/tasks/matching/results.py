@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mottle._core.arrays import Floats, Integers, Mask
-from mottle.images.tables import save_csv
+from mottle.io.tables import save_csv
 from mottle.tasks.classify.results import Predictions
 from mottle.tasks.reading import noted
 from mottle.tasks.results import Intake, Result, Table

@@ -11,12 +11,12 @@ import numpy as np
 from mottle._core.arrays import Range
 from mottle.features.recipe import Recipe
 from mottle.images.inputs import Input, collect
-from mottle.outputs import refuse_inputs, replacing
+from mottle.io.feature_reader import saved_columns
+from mottle.io.feature_writer import Batches, writer_for
+from mottle.io.outputs import refuse_inputs, replacing
 from mottle.parallel import Pool, serial_blas
 from mottle.tasks.results import Intake, Result, Table
 from mottle.tasks.stores.encoding import DEFAULT_FEATURES, Encoded, fit_and_use
-from mottle.tasks.stores.readers import saved_columns
-from mottle.tasks.stores.writers import Batches, writer_for
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -15,17 +15,10 @@ import numpy as np
 from mottle._core.arrays import Array, Floats
 from mottle.errors import OptionError, require_extra
 from mottle.images.sources import Source
-from mottle.images.tables import csv_line, write_csv
-from mottle.outputs import MARK, companion_of, replacing
+from mottle.io.feature_legend import EXTRACTOR_MEMBER, LEGEND_MEMBER, PATHS_KEY, Legend, checksum, levels_up
+from mottle.io.outputs import MARK, companion_of, replacing
+from mottle.io.tables import csv_line, write_csv
 from mottle.tasks.extractor import Extractor
-from mottle.tasks.stores.legend import (
-    EXTRACTOR_MEMBER,
-    LEGEND_MEMBER,
-    PATHS_KEY,
-    Legend,
-    checksum,
-    levels_up,
-)
 
 Batches = Iterable[tuple[list[Source], Floats]]
 Writer = Callable[[AbstractContextManager[Path], Path, Extractor, Batches], None]

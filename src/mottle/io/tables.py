@@ -9,7 +9,8 @@ from typing import TextIO
 
 import numpy as np
 
-from mottle.outputs import AnyPath, Kind, replacing
+from mottle.io.atomic import AnyPath
+from mottle.io.outputs import Kind, replacing
 
 # Apostrophes before a formula are escaped too, which is what makes the escape reversible.
 _FORMULA = re.compile(r"'*(?![-+]\d+(\.\d+)?\Z)(\s*[-+=@]|[\t\r\n])")

@@ -8,8 +8,8 @@ import numpy as np
 
 from mottle._core.arrays import Floats
 from mottle._core.tags import stored
-from mottle.tasks.packing import UnknownPartError, pack, unpack
-from mottle.tasks.storage import require_format, unknown_part
+from mottle.io.model_file import require_format, unknown_part
+from mottle.io.packing import UnknownPartError, pack, unpack
 
 FORMAT_VERSION = 1
 EXTRACTOR_MEMBER = "mottle-features"

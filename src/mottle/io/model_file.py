@@ -19,9 +19,9 @@ from mottle import __version__
 from mottle._core.arrays import Array
 from mottle._core.limits import MODEL_BYTES, MODEL_EXPANSION, SMALL_MODEL_BYTES
 from mottle.errors import ModelFileError
-from mottle.outputs import ModelKind, replacing
-from mottle.tasks.migrations import FORMAT_VERSION, migrated
-from mottle.tasks.packing import UnknownPartError, pack, unpack
+from mottle.io.migrations import FORMAT_VERSION, migrated
+from mottle.io.outputs import ModelKind, replacing
+from mottle.io.packing import UnknownPartError, pack, unpack
 
 _HEADER = "mottle"
 _PARSED_JSON_GROWTH = 32

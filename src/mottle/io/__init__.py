@@ -1,0 +1,1 @@
+"""Files that mottle writes and reads back: tables, models and feature files."""
