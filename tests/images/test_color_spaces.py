@@ -14,8 +14,8 @@ from PIL import Image
 from skimage import data
 
 from mottle.errors import PictureError
+from mottle.images.codecs.photometric import upright
 from mottle.images.decode import read_picture
-from mottle.images.pixels import upright
 from mottle.images.slides import open_slide
 from mottle.images.sources import Source
 from tests.slides import damage_tile, halved, write_svs, write_tiff

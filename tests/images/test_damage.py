@@ -120,7 +120,8 @@ def claiming(format_name, side, path):
 CAPPED = """
 import pathlib, resource, sys
 from mottle.errors import PictureError
-from mottle.images import decode, pillow, sources, tiff
+from mottle.images import decode, sources
+from mottle.images.codecs import pillow, tiff
 
 in_use = int(pathlib.Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_AS, (in_use + 2**28,) * 2)

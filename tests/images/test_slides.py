@@ -15,7 +15,7 @@ from PIL import Image
 from mottle.errors import DataError, OptionError, PictureError
 from mottle.images.decode import read_picture
 from mottle.images.inputs import collect
-from mottle.images.slides import collect_slides, open_slide, tiled
+from mottle.images.slides import collect_slides, open_slide, tiled_tiff
 from mottle.images.slides.opening import identity_of
 from mottle.images.sources import Source
 from mottle.io.outputs import FOLDER_MARK
@@ -241,8 +241,8 @@ def test_openslide_survives_a_bad_tile(tmp_path):
 
 
 def test_threads_decode_a_shared_strip_once(tmp_path, monkeypatch):
-    decoded, decode = [], tiled._Page.decode
-    monkeypatch.setattr(tiled._Page, "decode", lambda *given: decoded.append(given[1]) or decode(*given))
+    decoded, decode = [], tiled_tiff._Page.decode
+    monkeypatch.setattr(tiled_tiff._Page, "decode", lambda *given: decoded.append(given[1]) or decode(*given))
     slide = opened(write_tiff(tmp_path / "a.tif", PIXELS, tile=None, rowsperstrip=10))
     with ThreadPoolExecutor(10) as pool:
         windows = list(pool.map(lambda left: slide.read(0, left, 200, 10)[0], range(0, 300, 10)))

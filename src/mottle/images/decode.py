@@ -10,12 +10,11 @@ from xxhash import xxh3_64_intdigest
 
 from mottle._core.arrays import Array
 from mottle.errors import PictureError
-from mottle.images.direct import read_bmp, read_netpbm, read_png
-from mottle.images.faults import unreadable
-from mottle.images.formats import FORMAT_NAMES, identify
-from mottle.images.jpeg import read_jpeg
-from mottle.images.jpeg2000 import read_deep_jpeg2000
-from mottle.images.pixels import Decoded, plain
+from mottle.images.codecs.formats import FORMAT_NAMES, identify, unreadable
+from mottle.images.codecs.jpeg import read_jpeg
+from mottle.images.codecs.jpeg2000 import read_deep_jpeg2000
+from mottle.images.codecs.photometric import Decoded, plain
+from mottle.images.codecs.png_netpbm import read_bmp, read_netpbm, read_png
 from mottle.images.sources import Source
 
 _FIRST_READ = 2**16
@@ -106,10 +105,10 @@ def _decode(path: Path, data: bytes, format_name: str, least_side: int | None) -
     if format_name == "jpeg2000" and (decoded := read_deep_jpeg2000(data)):
         return decoded
     if format_name == "tiff":
-        from mottle.images.tiff import read_tiff
+        from mottle.images.codecs.tiff import read_tiff
 
         return read_tiff(path)
-    from mottle.images.pillow import read_with_pillow
+    from mottle.images.codecs.pillow import read_with_pillow
 
     return read_with_pillow(data, format_name, least_side)
 

@@ -1,14 +1,15 @@
-"""Finds the pictures below a folder."""
+"""Knows which files and folders belong to a slide, and are no pictures of their own."""
 
+import json
 import os
 import re
 from collections import deque
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from mottle.errors import DataError
-from mottle.images.companions import is_own_store, without_companions
-from mottle.images.formats import (
+from mottle.images.codecs.formats import (
     MARKABLE_SUFFIXES,
     PICTURE_SUFFIXES,
     RAW_SUFFIXES,
@@ -19,7 +20,41 @@ from mottle.images.formats import (
 )
 from mottle.images.provenance import leave_out_copies
 from mottle.images.sources import Skipped
-from mottle.io.outputs import FOLDER_MARK, is_own_picture
+from mottle.io.outputs import FOLDER_MARK, MARK, is_own_picture
+
+
+def is_companion(slide: Path, name: str) -> bool:
+    """Whether something beside a slide holds a part of it.
+
+    >>> is_companion(Path("a.mrxs"), "a"), is_companion(Path("a.vms"), "a(1,0).jpg")
+    (True, True)
+    >>> is_companion(Path("a.vms"), "a2.jpg")
+    False
+    """
+    suffix = slide.suffix.lower()
+    if suffix == ".mrxs":
+        return name == slide.stem
+    if suffix in (".vms", ".vmu") and name.lower().endswith((".jpg", ".ngr", ".opt")):
+        return name.startswith(tuple(slide.stem + joint for joint in (".", "(", "_map", "_macro", "_x")))
+    return False
+
+
+def without_companions(entries: list[os.DirEntry[str]]) -> list[os.DirEntry[str]]:
+    """A folder's entries, less the parts of its slides."""
+    slides = [Path(each.name) for each in entries if each.name.lower().endswith((".mrxs", ".vms", ".vmu"))]
+    return [each for each in entries if not any(is_companion(slide, each.name) for slide in slides)]
+
+
+def is_own_store(store: Path) -> bool:
+    """Whether a Zarr store holds mottle's mark, as a file or among its attributes."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        return (store / FOLDER_MARK).exists() or MARK in json.loads((store / "zarr.json").read_bytes())[
+            "attributes"
+        ]
+    return False
+
+
+# MERGED Finds the pictures below a folder.
 
 _DIGITS = re.compile(r"([0-9]{1,100})")
 _SYSTEM_FOLDERS = frozenset(

@@ -20,7 +20,6 @@ from mottle.images.gathering import (
     not_empty,
     refuse_container,
 )
-from mottle.images.groups import Groups, group_pattern, one_each, regrouped
 from mottle.images.layouts import (
     Labelling,
     NoLabelsError,
@@ -28,12 +27,21 @@ from mottle.images.layouts import (
     from_class_folders,
     labelled_by_name,
 )
-from mottle.images.listed import from_manifest
-from mottle.images.names import SAMPLE_WORDS, all_numbered, is_nameless
+from mottle.images.manifest_sources import from_manifest
+from mottle.images.names import SAMPLE_WORDS, all_numbered, is_nameless, spelled_as, with_one_spelling
 from mottle.images.nesting import some_of
-from mottle.images.patterns import Pattern, compiled, offer_pattern, relative, search
+from mottle.images.patterns import (
+    Groups,
+    Pattern,
+    compiled,
+    group_pattern,
+    offer_pattern,
+    one_each,
+    regrouped,
+    relative,
+    search,
+)
 from mottle.images.sources import Collection, joined
-from mottle.images.spelling import spelled_as, with_one_spelling
 
 __all__ = [
     "Data",

@@ -10,12 +10,11 @@ from mottle.images import gtsrb
 from mottle.images.folders import Folder, list_folder
 from mottle.images.manifests import Row
 from mottle.images.masks import find_masks
-from mottle.images.names import is_nameless, split_role
+from mottle.images.names import is_nameless, spelled_as, split_role
 from mottle.images.nesting import Levels, Split, count, find_levels, find_split, some_of, without_packaging
 from mottle.images.patterns import Pattern, offer_pattern, refuse_series, relative, search
 from mottle.images.sidecars import from_sidecar
 from mottle.images.sources import Collection, Skipped, Source, joined
-from mottle.images.spelling import spelled_as
 
 GROUPED_BY = "the folders below each class"
 

@@ -11,7 +11,7 @@ from itertools import islice
 from pathlib import Path
 
 from mottle.errors import DataError
-from mottle.images.formats import PICTURE_SUFFIXES
+from mottle.images.codecs.formats import PICTURE_SUFFIXES
 from mottle.io.tables import unescape
 
 _IDENTIFIERS = ("imgpath", "imagefile", "imgname", "fname", "imageid", "imgid", "img", "idcode", "id")

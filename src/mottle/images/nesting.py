@@ -19,9 +19,9 @@ from mottle.images.names import (
     all_numbered,
     is_identifier,
     is_packaging,
+    loosely,
     split_role,
 )
-from mottle.images.spelling import loosely
 
 _STRAY_SHARE = 0.1
 """Of the pictures, how many may lie beside a lone folder, as previews do, without making it a class."""

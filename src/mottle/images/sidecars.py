@@ -7,7 +7,7 @@ from pathlib import Path
 
 from mottle.errors import DataError
 from mottle.images.folders import Folder
-from mottle.images.listed import from_manifest, is_own_table
+from mottle.images.manifest_sources import from_manifest, is_own_table
 from mottle.images.nesting import some_of
 from mottle.images.patterns import LAST_FOLDER
 from mottle.images.sources import Collection

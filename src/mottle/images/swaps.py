@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mottle.errors import PictureError
+from mottle.images.codecs.photometric import ORIENTATION_TAG
 from mottle.images.decode import read_picture
 from mottle.images.manifests import Row
-from mottle.images.pixels import ORIENTATION_TAG
 from mottle.images.sources import Source
 
 _PROBED = 12

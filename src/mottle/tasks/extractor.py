@@ -11,7 +11,7 @@ from mottle._core.tags import stored
 from mottle.features.encoder import Encoder
 from mottle.features.extraction import extract_alike, extract_all
 from mottle.features.recipe import Recipe
-from mottle.images.batches import refuse_banded
+from mottle.images.gathering import refuse_banded
 from mottle.images.inputs import Input, collect
 from mottle.io.model_file import Model
 from mottle.io.outputs import ModelKind

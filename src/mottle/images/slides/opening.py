@@ -8,12 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from mottle.errors import PictureError
-from mottle.images.companions import is_companion
+from mottle.images.codecs.formats import SIGNATURE_BYTES, VENDOR_SUFFIXES, identify
 from mottle.images.decode import read_picture
-from mottle.images.folders import head_of, is_store
-from mottle.images.formats import SIGNATURE_BYTES, VENDOR_SUFFIXES, identify
-from mottle.images.slides.cache import Cache
-from mottle.images.slides.levels import Pyramid, explaining
+from mottle.images.folders import head_of, is_companion, is_store
+from mottle.images.slides.pyramid import Cache, Pyramid, explaining
 from mottle.images.slides.vendors import open_vendor
 from mottle.images.sources import Source
 
@@ -83,7 +81,7 @@ def _open(source: Source, path: Path) -> Pyramid | None:
     if source.box or source.stated_size:
         return None
     if is_store(path):
-        from mottle.images.slides.stores import open_store
+        from mottle.images.slides.ome_zarr import open_store
 
         with explaining("Zarr store"):
             return open_store(path)
@@ -91,7 +89,7 @@ def _open(source: Source, path: Path) -> Pyramid | None:
         with explaining("slide"):
             return open_vendor(path)
     if identify(head_of(path, SIGNATURE_BYTES)) == "tiff":
-        from mottle.images.slides.tiled import open_tiff
+        from mottle.images.slides.tiled_tiff import open_tiff
 
         with explaining("TIFF file"):
             return open_tiff(path)

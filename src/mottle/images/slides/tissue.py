@@ -7,7 +7,7 @@ glass's own colour is measured where some shows, and tissue is whatever is tinte
 import numpy as np
 
 from mottle._core.arrays import Array, Mask
-from mottle.images.pixels import white_of
+from mottle.images.codecs.photometric import white_of
 from mottle.images.slides.slide import Slide
 
 _SIDE = 1600

@@ -7,9 +7,9 @@ import numpy as np
 
 from mottle._core.arrays import Array
 from mottle.errors import PictureError, require_extra
-from mottle.images.pixels import plain
-from mottle.images.slides.levels import Level, Pyramid
-from mottle.images.slides.scales import microns
+from mottle.images.codecs.photometric import plain
+from mottle.images.slides.pixel_size import microns
+from mottle.images.slides.pyramid import Level, Pyramid
 
 _TILE = 512
 

@@ -11,12 +11,11 @@ from mottle._core.arrays import Array, Integers, Mask
 from mottle._core.progress import counted
 from mottle.errors import DataError, OptionError
 from mottle.features import copies
-from mottle.images.groups import regrouped
 from mottle.images.inputs import Groups, Input, Labels, collect_labelled, labels_pattern, natural_key
 from mottle.images.layouts import GROUPED_BY
-from mottle.images.names import words
+from mottle.images.names import group_key, spelled_as, words
+from mottle.images.patterns import regrouped
 from mottle.images.sources import Collection, Skipped
-from mottle.images.spelling import group_key, spelled_as
 from mottle.parallel import Pool
 from mottle.tasks.reading import noted
 from mottle.tasks.results import Intake

@@ -16,9 +16,8 @@ from mottle.features.copies.sets import sets_among
 from mottle.features.copies.signing import signatures_of
 from mottle.features.extraction import Extracted
 from mottle.features.recipe import Recipe
-from mottle.images.groups import group_pattern
 from mottle.images.inputs import Data, Groups, Input, Labels, collect_labelled, natural_key
-from mottle.images.patterns import as_text
+from mottle.images.patterns import as_text, group_pattern
 from mottle.learning.familiarity import Familiarity
 from mottle.learning.selection import Validation, nested_probabilities
 from mottle.learning.splits import Units, numbered

@@ -18,7 +18,7 @@ from mottle.features.tiles import cell_recipe
 from mottle.images.inputs import Input
 from mottle.images.provenance import Origin
 from mottle.images.slides import collect_slides
-from mottle.images.slides.scales import SAME_SCALE
+from mottle.images.slides.pixel_size import SAME_SCALE
 from mottle.images.sources import Source
 from mottle.io.atomic import locked, remove_leftovers
 from mottle.io.model_file import Model, load, read_model

@@ -10,6 +10,7 @@ from mottle._core.arrays import Array
 if TYPE_CHECKING:
     from tifffile import TiffFile
 
+
 SAME_SCALE = 0.02
 """Scales that differ by no more than this share are taken as equal."""
 

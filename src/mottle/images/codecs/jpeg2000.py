@@ -3,7 +3,7 @@
 from struct import unpack_from
 from typing import NamedTuple
 
-from mottle.images.pixels import Decoded, require_size
+from mottle.images.codecs.photometric import Decoded, require_size
 
 CODESTREAM = b"\xff\x4f\xff\x51"
 """The markers SOC and SIZ, with which a codestream starts. In a JP2 file, boxes come before it."""

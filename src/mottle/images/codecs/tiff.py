@@ -10,10 +10,9 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TIFF, 
 
 from mottle._core.arrays import Array
 from mottle.errors import PictureError
-from mottle.images.faults import CUT_SHORT
-from mottle.images.formats import identify
-from mottle.images.jpeg2000 import CODESTREAM, header_of
-from mottle.images.pixels import (
+from mottle.images.codecs.formats import CUT_SHORT, identify
+from mottle.images.codecs.jpeg2000 import CODESTREAM, header_of
+from mottle.images.codecs.photometric import (
     ORIENTATION_TAG,
     Decoded,
     composited,
@@ -118,7 +117,7 @@ def needs_libtiff(page: TiffPage) -> bool:
 def _read_with_libtiff(page: TiffPage, data: bytes) -> Decoded:
     """Only Pillow's libtiff has old-style JPEG, but Pillow bypasses it for uncompressed YCbCr."""
     if page.compression == COMPRESSION.OJPEG or page.photometric == PHOTOMETRIC.CIELAB:
-        from mottle.images.pillow import read_with_pillow
+        from mottle.images.codecs.pillow import read_with_pillow
 
         return read_with_pillow(data, "tiff", None)
     if page.compression not in _JPEGS:

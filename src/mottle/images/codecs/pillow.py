@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from mottle._core.arrays import Array
-from mottle.images.pixels import ORIENTATION_TAG, Decoded, require_size, upright
+from mottle.images.codecs.photometric import ORIENTATION_TAG, Decoded, require_size, upright
 
 # Image.open would apply Pillow's own pixel limit, which is below a phone's largest photos and can be
 # lifted only for the whole process.

@@ -8,9 +8,9 @@ import zarr
 
 from mottle._core.arrays import Array
 from mottle.errors import PictureError
-from mottle.images.pixels import not_flat, plain
-from mottle.images.slides.levels import Level, Pyramid
-from mottle.images.slides.scales import is_scanned, microns
+from mottle.images.codecs.photometric import not_flat, plain
+from mottle.images.slides.pixel_size import is_scanned, microns
+from mottle.images.slides.pyramid import Level, Pyramid
 
 _LEAST_TILE = 512  # Each request to zarr has a fixed cost, so small chunks are fetched together.
 

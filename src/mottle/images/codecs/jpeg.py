@@ -11,8 +11,8 @@ from imagecodecs import jpeg8_decode
 
 from mottle._core.arrays import Array
 from mottle.errors import PictureError
-from mottle.images.faults import CUT_SHORT
-from mottle.images.pixels import Decoded, require_size
+from mottle.images.codecs.formats import CUT_SHORT
+from mottle.images.codecs.photometric import Decoded, require_size
 
 JPEG_END = b"\xff\xd9"
 
@@ -91,7 +91,7 @@ def _decode(data: bytes, header: _Header | None, least_side: int | None) -> Deco
         reducible = least_side and min(header.width, header.height) >= 2 * least_side
         if not reducible and _METADATA not in header.markers:
             return Decoded(jpeg8_decode(data))
-    from mottle.images.pillow import read_with_pillow
+    from mottle.images.codecs.pillow import read_with_pillow
 
     return read_with_pillow(data, "jpeg", least_side)
 

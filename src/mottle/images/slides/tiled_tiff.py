@@ -12,13 +12,10 @@ from tifffile import COMPRESSION, PHOTOMETRIC, PLANARCONFIG, TIFF, TiffFile, Tif
 
 from mottle._core.arrays import Array
 from mottle.errors import PictureError
-from mottle.images.faults import CUT_SHORT
-from mottle.images.jpeg import JPEG_END, was_padded
-from mottle.images.pixels import LOW_ALPHA, ORIENTATION_TAG, is_lighter, plain, white_of
-from mottle.images.slides.levels import Level, Pyramid
-from mottle.images.slides.scales import is_scanned, tiff_scale
-from mottle.images.slides.vendors import open_vendor
-from mottle.images.tiff import (
+from mottle.images.codecs.formats import CUT_SHORT
+from mottle.images.codecs.jpeg import JPEG_END, was_padded
+from mottle.images.codecs.photometric import LOW_ALPHA, ORIENTATION_TAG, is_lighter, plain, white_of
+from mottle.images.codecs.tiff import (
     correct_tags,
     grey_samples,
     has_alpha,
@@ -28,6 +25,9 @@ from mottle.images.tiff import (
     require_segments,
     shown,
 )
+from mottle.images.slides.pixel_size import is_scanned, tiff_scale
+from mottle.images.slides.pyramid import Level, Pyramid
+from mottle.images.slides.vendors import open_vendor
 
 _RAW_TILE = (64, 2048)
 _PROBES = 16

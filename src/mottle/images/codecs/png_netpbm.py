@@ -11,8 +11,8 @@ import numpy as np
 from imagecodecs import png_decode
 
 from mottle.errors import PictureError
-from mottle.images.faults import CUT_SHORT
-from mottle.images.pixels import ORIENTATION_TAG, Decoded, require_size, to_eight_bits, upright
+from mottle.images.codecs.formats import CUT_SHORT
+from mottle.images.codecs.photometric import ORIENTATION_TAG, Decoded, require_size, to_eight_bits, upright
 
 _PNG_PIXEL_CHUNKS = frozenset([b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"IEND"])
 

@@ -1,0 +1,1 @@
+"""Decodes each picture format."""
