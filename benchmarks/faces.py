@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks.protocols import by_class
 from mottle._core.arrays import Array
-from mottle.descriptors.pixels import grey_image
+from mottle.imageops.checks import grey_image
 from mottle.images.decode import read_picture
 from mottle.tasks.faces.elastic import Elastic
 

@@ -10,8 +10,8 @@ from skimage import data
 from benchmarks.rows.colour import sized_rows
 from benchmarks.timing import Row
 from mottle._core.arrays import Array
-from mottle.descriptors.blurring import blur_reach, blurred
-from mottle.descriptors.light import normalize_light, tan_triggs
+from mottle.imageops.blur import blur_reach, blurred
+from mottle.imageops.illumination import normalize_light, tan_triggs
 
 
 def _tan_triggs(image: Array) -> object:

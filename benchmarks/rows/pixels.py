@@ -11,7 +11,7 @@ from benchmarks.rows.colour import sized_rows
 from benchmarks.timing import Row
 from mottle._core.arrays import Array
 from mottle.descriptors.raw import HSV, RGB, Gray, pixel_values
-from mottle.descriptors.resizing import resized
+from mottle.imageops.resize import resized
 
 
 def _centred(image: Array, hsv: bool) -> object:

@@ -15,8 +15,8 @@ from mottle.descriptors.colour import (
     mean_rgb,
 )
 from mottle.descriptors.raw import HSV, RGB, pixel_values
-from mottle.descriptors.spaces import CHANNELS, as_floats, converted
 from mottle.errors import OptionError
+from mottle.imageops.color import CHANNELS, as_floats, converted
 from tests.naive import colour as naive
 
 STACK = np.random.default_rng(0).integers(0, 256, (2, 101, 93, 3), np.uint8)

@@ -4,15 +4,20 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mottle.descriptors import light
-from mottle.descriptors.blurring import blur_reach, blurred
-from mottle.descriptors.resizing import resized
-from mottle.descriptors.spaces import as_floats
 from mottle.errors import OptionError
+from mottle.imageops import illumination
+from mottle.imageops.blur import blur_reach, blurred
+from mottle.imageops.color import as_floats
+from mottle.imageops.resize import resized
 from tests.naive import light as naive
 
 STACK = np.random.default_rng(0).integers(20, 200, (3, 70, 53), np.uint8)
-STEPS = [light.equalized, light.locally_equalized, light.stretched, light.tan_triggs]
+STEPS = [
+    illumination.equalized,
+    illumination.locally_equalized,
+    illumination.stretched,
+    illumination.tan_triggs,
+]
 sides = st.integers(1, 80)
 
 
@@ -47,14 +52,14 @@ def test_depths_agree_and_pictures_are_independent(step):
 
 
 def test_steps_match_their_references():
-    assert np.array_equal(light.equalize(STACK[0]), cv2.equalizeHist(STACK[0]))
-    assert np.array_equal(light.equalize_locally(STACK[0]), cv2.createCLAHE(2, (3, 4)).apply(STACK[0]))
+    assert np.array_equal(illumination.equalize(STACK[0]), cv2.equalizeHist(STACK[0]))
+    assert np.array_equal(illumination.equalize_locally(STACK[0]), cv2.createCLAHE(2, (3, 4)).apply(STACK[0]))
     image = STACK[0] / 255
-    assert np.allclose(light.normalize_light(image), naive.tan_triggs(image), atol=1e-3)
-    assert np.allclose(light.stretch(image), (image - image.mean()) / image.std() / 6 + 0.5, atol=1e-5)
+    assert np.allclose(illumination.normalize_light(image), naive.tan_triggs(image), atol=1e-3)
+    assert np.allclose(illumination.stretch(image), (image - image.mean()) / image.std() / 6 + 0.5, atol=1e-5)
 
 
-@given(st.integers(0, 255), st.sampled_from([light.stretched, light.tan_triggs]))
+@given(st.integers(0, 255), st.sampled_from([illumination.stretched, illumination.tan_triggs]))
 def test_flat_pictures_become_mid_grey(level, step):
     flat = np.full((1, 9, 23), level, np.uint8)
     assert (step(flat) == 128).all()

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from mottle.descriptors.pixels import checked_image, checked_mask, grey_image, to_grey, unit_stack
 from mottle.errors import DataError, OptionError, PictureError
+from mottle.imageops.checks import checked_image, checked_mask, grey_image, to_grey, unit_stack
 
 RGB = np.random.default_rng(0).integers(0, 256, (5, 7, 3), dtype=np.uint8)
 

@@ -3,7 +3,7 @@ import pytest
 import tifffile
 from PIL import Image
 
-from mottle.descriptors.pixels import grey_image
+from mottle.imageops.checks import grey_image
 from mottle.images.decode import read_picture
 from mottle.images.slides import open_slide
 from mottle.images.sources import Source

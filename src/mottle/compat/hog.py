@@ -9,8 +9,8 @@ from mottle.descriptors.cells import sliding_cells
 from mottle.descriptors.hog.descriptor import MOST_BINS, require_room
 from mottle.descriptors.hog.norms import Norm, normalise_as_skimage
 from mottle.descriptors.hog.plain import cell_histograms, grouped_blocks, unscaled_stack
-from mottle.descriptors.pixels import as_array, checked_image
 from mottle.errors import OptionError, PictureError
+from mottle.imageops.checks import as_array, checked_image
 
 _NORMS: dict[str, Norm] = {"L1": "l1", "L1-sqrt": "l1-sqrt", "L2": "l2", "L2-Hys": "l2-hys"}
 

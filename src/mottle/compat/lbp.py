@@ -9,8 +9,8 @@ from mottle.descriptors.lbp.mappings import Mapping, make_labelling
 from mottle.descriptors.lbp.maps import inner_labels
 from mottle.descriptors.lbp.ring import make_ring
 from mottle.descriptors.lbp.variance import inner_variance
-from mottle.descriptors.pixels import checked_image
 from mottle.errors import OptionError, PictureError
+from mottle.imageops.checks import checked_image
 
 _MAPPINGS: dict[str, Mapping] = {"default": "raw", "ror": "ri", "uniform": "riu2", "nri_uniform": "u2"}
 

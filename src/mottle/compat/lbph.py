@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 from mottle._core.arguments import require_whole
 from mottle._core.arrays import Array, Floats, Integers
 from mottle.descriptors.lbph import Layout, cell_counts, opencv_shares
-from mottle.descriptors.pixels import checked_image
 from mottle.errors import DataError, OptionError, PictureError
+from mottle.imageops.checks import checked_image
 from mottle.io.atomic import AnyPath
 from mottle.tasks.faces.lbph import opencv_distances
 from mottle.tasks.faces.opencv_files import NO_THRESHOLD, ROOT, OpenCVModel, read_file, write_file

@@ -13,7 +13,7 @@ import numpy as np
 
 from mottle._core.arrays import Array, Floats, Integers
 from mottle._numba.jit import kernel
-from mottle.descriptors.resizing import resized
+from mottle.imageops.resize import resized
 
 _SCALE_STEP = 1.1
 

@@ -20,9 +20,9 @@ from mottle.descriptors.base import LayoutDescriptor
 from mottle.descriptors.cells import sliding_cells
 from mottle.descriptors.hog import HOG
 from mottle.descriptors.lbp.ring import make_ring
-from mottle.descriptors.pixels import checked_mask, unit_stack
 from mottle.descriptors.pooling import count_pixels
 from mottle.errors import PictureError
+from mottle.imageops.checks import checked_mask, unit_stack
 
 _FLOOR = 1e-4
 """Added to each eigenvalue, so that flat pictures and those with few blocks have a logarithm."""

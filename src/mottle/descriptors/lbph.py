@@ -23,8 +23,8 @@ from mottle._numba.jit import kernel
 from mottle.descriptors.lbp.mappings import make_labelling
 from mottle.descriptors.lbp.maps import inner_labels
 from mottle.descriptors.lbp.ring import LARGEST_RADIUS, make_ring
-from mottle.descriptors.pixels import kernel_ready
 from mottle.errors import OptionError, PictureError
+from mottle.imageops.checks import kernel_ready
 
 Arithmetic: TypeAlias = Literal["exact", "opencv"]
 

@@ -13,8 +13,8 @@ import numpy as np
 from mottle._core.arrays import Array, Integers, Mask
 from mottle._numba.jit import kernel
 from mottle.descriptors.cells import Cells
-from mottle.descriptors.pixels import kernel_mask, kernel_ready
 from mottle.errors import DataError
+from mottle.imageops.checks import kernel_mask, kernel_ready
 
 _TALLIES = 8
 """Neighbours often share a label. Dealing them to several tallies spares each waiting for the last."""

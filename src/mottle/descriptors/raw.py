@@ -12,10 +12,10 @@ from mottle._core.arrays import Array, Floats, Range
 from mottle._core.limits import WORKING_SIDE
 from mottle._numba.jit import summing_kernel
 from mottle.descriptors.base import LayoutDescriptor
-from mottle.descriptors.pixels import kernel_ready, unit_stack
-from mottle.descriptors.resizing import resized
-from mottle.descriptors.spaces import CHANNELS, as_bytes, as_floats, converted, white_of
 from mottle.errors import OptionError
+from mottle.imageops.checks import kernel_ready, unit_stack
+from mottle.imageops.color import CHANNELS, as_bytes, as_floats, converted, white_of
+from mottle.imageops.resize import resized
 
 
 @dataclass(frozen=True)

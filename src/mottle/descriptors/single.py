@@ -6,9 +6,9 @@ from mottle._core.arguments import Sides
 from mottle._core.arrays import Floats, Range
 from mottle.descriptors.base import MapDescriptor
 from mottle.descriptors.cells import chosen_cells
-from mottle.descriptors.pixels import checked_mask, unit_stack
 from mottle.descriptors.pooling import count_pixels
 from mottle.errors import PictureError
+from mottle.imageops.checks import checked_mask, unit_stack
 
 
 def describe_image(

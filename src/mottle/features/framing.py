@@ -8,8 +8,8 @@ from mottle._core.arguments import require_between
 from mottle._core.arrays import Array
 from mottle._core.geometry import Box, Size
 from mottle._core.limits import PICTURE_PIXELS, WORKING_SIDE
-from mottle.descriptors.resizing import resized_stack
 from mottle.errors import OptionError, PictureError
+from mottle.imageops.resize import resized_stack
 
 _LONGEST_CROP = 65_535
 """The longest side that a JPEG can have."""

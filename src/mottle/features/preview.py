@@ -3,10 +3,10 @@
 from weakref import WeakKeyDictionary
 
 from mottle._core.arrays import Array
-from mottle.descriptors.resizing import resized
-from mottle.descriptors.spaces import as_bytes
 from mottle.features.recipe import Recipe
 from mottle.features.spec import block_text
+from mottle.imageops.color import as_bytes
+from mottle.imageops.resize import resized
 from mottle.images.decode import read_picture
 from mottle.images.sources import Source
 

@@ -11,12 +11,12 @@ from mottle._core.arguments import checked_range, require_between
 from mottle._core.arrays import Array, Floats, Range
 from mottle._core.limits import FEATURE_LENGTH, WORKING_SIDE
 from mottle._core.tags import stored
-from mottle.descriptors.pixels import kernel_ready, to_grey
 from mottle.errors import OptionError
 from mottle.features.block import Block
 from mottle.features.depth import Depth
 from mottle.features.framing import Framing
 from mottle.features.spec import block_text, parse_spec
+from mottle.imageops.checks import kernel_ready, to_grey
 
 View = tuple[Framing, bool]
 """A working size, and whether in colour. Blocks with the same view share one resized picture."""

@@ -14,9 +14,6 @@ from mottle._core.arrays import Array, Floats, Integers, Mask, Range
 from mottle._core.geometry import Tile
 from mottle.descriptors.base import MapDescriptor
 from mottle.descriptors.cells import Cells
-from mottle.descriptors.fixed_light import FIXED_LIGHTS, Step
-from mottle.descriptors.pixels import kernel_ready
-from mottle.descriptors.spaces import as_floats
 from mottle.errors import OptionError, PictureError
 from mottle.features.block import Block
 from mottle.features.framing import Framing
@@ -24,6 +21,9 @@ from mottle.features.pooling import Pooling
 from mottle.features.recipe import Recipe
 from mottle.features.spec import parse_spec
 from mottle.features.toning import Toning
+from mottle.imageops.checks import kernel_ready
+from mottle.imageops.color import as_floats
+from mottle.imageops.illumination import FIXED_LIGHTS, Step
 
 Lighting: TypeAlias = dict[tuple[str, str], list[Step]]
 """One picture's light steps by channel and light, with a step for each plane of that channel."""

@@ -8,9 +8,9 @@ import numpy as np
 
 from mottle._core.arguments import require_between
 from mottle._core.arrays import Array
-from mottle.descriptors import light
-from mottle.descriptors.blurring import LARGEST_SIGMA, blur_reach, blurred
-from mottle.descriptors.spaces import converted
+from mottle.imageops import illumination
+from mottle.imageops.blur import LARGEST_SIGMA, blur_reach, blurred
+from mottle.imageops.color import converted
 
 CHANNELS = {
     "rgb": ("red", "green", "blue"),
@@ -19,10 +19,10 @@ CHANNELS = {
 }
 _PLACES = {name: (space, index) for space, names in CHANNELS.items() for index, name in enumerate(names)}
 _LIGHTS: dict[str, Callable[[Array], Array]] = {
-    "equalize": light.equalized,
-    "clahe": light.locally_equalized,
-    "stretch": light.stretched,
-    "tan-triggs": light.tan_triggs,
+    "equalize": illumination.equalized,
+    "clahe": illumination.locally_equalized,
+    "stretch": illumination.stretched,
+    "tan-triggs": illumination.tan_triggs,
 }
 
 

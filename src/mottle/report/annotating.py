@@ -11,7 +11,7 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from mottle._core.arrays import Array
-from mottle.descriptors.spaces import as_bytes
+from mottle.imageops.color import as_bytes
 from mottle.images.decode import read_picture
 from mottle.images.provenance import Origin
 from mottle.images.sources import Source

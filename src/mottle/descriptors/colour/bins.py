@@ -18,8 +18,8 @@ from mottle._core.arrays import Array, Floats, Integers, Mask
 from mottle._numba.jit import kernel
 from mottle._numba.vectors import vector_address
 from mottle.descriptors.cells import Cells
-from mottle.descriptors.pixels import kernel_mask, kernel_ready
-from mottle.descriptors.spaces import CHANNELS, Space
+from mottle.imageops.checks import kernel_mask, kernel_ready
+from mottle.imageops.color import CHANNELS, Space
 
 _CORNERS = np.array(list(product((0, 1), repeat=3)))
 _LAB_KNEE, _LAB_END = 8, 80

@@ -13,7 +13,7 @@ from mottle.descriptors.base import MapDescriptor
 from mottle.descriptors.cells import Cells
 from mottle.descriptors.colour.bins import Binning, binnings, vote
 from mottle.descriptors.single import describe_image
-from mottle.descriptors.spaces import Space, as_bytes, converted
+from mottle.imageops.color import Space, as_bytes, converted
 
 _MOST_JOINT_BINS, _MOST_BINS, _MOST_HUES = 32, 256, 64
 

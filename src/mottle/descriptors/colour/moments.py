@@ -12,9 +12,9 @@ from mottle._numba.jit import kernel
 from mottle.descriptors.base import MapDescriptor
 from mottle.descriptors.cells import Cells
 from mottle.descriptors.colour.powers import mean_powers
-from mottle.descriptors.pixels import checked_image, kernel_ready
 from mottle.descriptors.single import describe_image
-from mottle.descriptors.spaces import CHANNELS, Space, as_bytes, converted, white_of
+from mottle.imageops.checks import checked_image, kernel_ready
+from mottle.imageops.color import CHANNELS, Space, as_bytes, converted, white_of
 
 _HUE_SCALES = np.array([1 / 2, np.sqrt(3) / 2, 1, 1])
 _SCALES = np.ones(3)

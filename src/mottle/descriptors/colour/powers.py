@@ -5,8 +5,8 @@ import numpy as np
 from mottle._core.arrays import Array, Floats, Mask
 from mottle._numba.jit import kernel
 from mottle.descriptors.cells import Cells
-from mottle.descriptors.pixels import kernel_ready
 from mottle.descriptors.pooling import count_pixels
+from mottle.imageops.checks import kernel_ready
 
 _LANES, _RUNS = 192, 256
 """Bytes are summed side by side in runs of whole pixels. The cubes of this many runs fit in 32 bits."""

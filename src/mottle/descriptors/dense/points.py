@@ -13,8 +13,8 @@ from mottle._core.arguments import require_whole
 from mottle._core.arrays import Array, Floats, Integers, Range
 from mottle._core.geometry import Size
 from mottle.descriptors.base import LayoutDescriptor
-from mottle.descriptors.pixels import checked_mask, unit_stack
 from mottle.errors import OptionError, PictureError
+from mottle.imageops.checks import checked_mask, unit_stack
 
 CELLS = 4
 """Cells along each side of a window."""

@@ -14,10 +14,10 @@ from mottle._core.arrays import Array, Floats, Mask
 from mottle._numba.jit import kernel
 from mottle._numba.vectors import LANES, load, multiply_add, repeat, square_root, store
 from mottle.descriptors.cells import Cells
-from mottle.descriptors.pixels import kernel_mask
 from mottle.descriptors.pooling import count_pixels
 from mottle.descriptors.separable import flat_run, fold, wave_taps
-from mottle.descriptors.spaces import white_of
+from mottle.imageops.checks import kernel_mask
+from mottle.imageops.color import white_of
 
 _SIGMA = 0.4
 

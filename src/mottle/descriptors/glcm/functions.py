@@ -15,8 +15,8 @@ from mottle.descriptors.glcm.pairs import (
     require_room,
 )
 from mottle.descriptors.glcm.statistics import Properties, property_names, statistics
-from mottle.descriptors.pixels import checked_mask, unit_stack
 from mottle.errors import PictureError
+from mottle.imageops.checks import checked_mask, unit_stack
 
 
 def glcm(

@@ -17,8 +17,8 @@ from mottle._core.arrays import Array, Floats, Mask
 from mottle._numba.jit import kernel
 from mottle.descriptors.cells import Cells
 from mottle.descriptors.glcm.pairs import MOST_LEVELS, Offset, quantised, require_room
-from mottle.descriptors.pixels import kernel_mask, kernel_ready
 from mottle.errors import DataError
+from mottle.imageops.checks import kernel_mask, kernel_ready
 
 Properties = Literal["haralick", "skimage", "all"]
 

@@ -14,8 +14,8 @@ from mottle.descriptors.hog.drawing import stars
 from mottle.descriptors.hog.norms import Norm, normalise_as_opencv, normalise_as_skimage
 from mottle.descriptors.hog.plain import cell_histograms, grouped_blocks
 from mottle.descriptors.hog.weighted import weighted_blocks
-from mottle.descriptors.pixels import kernel_ready
 from mottle.errors import OptionError, PictureError
+from mottle.imageops.checks import kernel_ready
 
 Style = Literal["opencv", "skimage"]
 

@@ -6,7 +6,7 @@ from mottle._core.arrays import Floats, Range
 from mottle.descriptors.hog.descriptor import HOG, Style
 from mottle.descriptors.hog.norms import Norm
 from mottle.descriptors.hog.plain import unscaled_stack
-from mottle.descriptors.pixels import checked_image, unit_stack
+from mottle.imageops.checks import checked_image, unit_stack
 
 
 def hog(

@@ -18,9 +18,9 @@ from mottle._core.arguments import Sides, require_between
 from mottle._core.arrays import Array, Floats, Integers, Mask, Range
 from mottle.descriptors.lbp import family, levels
 from mottle.descriptors.lbp.mappings import Mapping
-from mottle.descriptors.pixels import kernel_ready
 from mottle.descriptors.single import describe_image
-from mottle.descriptors.spaces import shades
+from mottle.imageops.checks import kernel_ready
+from mottle.imageops.color import shades
 
 Parts = Literal["smc", "sm", "sc", "mc", "s", "m"]
 

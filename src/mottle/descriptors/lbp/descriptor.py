@@ -9,7 +9,7 @@ from mottle.descriptors.cells import Cells
 from mottle.descriptors.lbp.mappings import Labelling, Mapping, make_labelling
 from mottle.descriptors.lbp.maps import histogram_labelling, histograms, reflected_labels
 from mottle.descriptors.lbp.ring import Neighborhood, Ring, make_ring
-from mottle.descriptors.spaces import shades
+from mottle.imageops.color import shades
 
 
 @dataclass(frozen=True)

@@ -18,9 +18,9 @@ from mottle.descriptors.lbp.descriptor import LBP
 from mottle.descriptors.lbp.mappings import Labelling, Mapping, make_labelling
 from mottle.descriptors.lbp.maps import histogram_labelling
 from mottle.descriptors.lbp.ring import Ring, make_ring
-from mottle.descriptors.pixels import kernel_ready
 from mottle.descriptors.pooling import count_labels
 from mottle.errors import OptionError
+from mottle.imageops.checks import kernel_ready
 
 _PIECE = 2**16
 """Pixels of small pictures that are labelled together."""

@@ -12,9 +12,9 @@ from mottle.descriptors.cells import chosen_cells
 from mottle.descriptors.lbp.mappings import Labelling, Mapping, make_labelling
 from mottle.descriptors.lbp.maps import histogram_labelling, histograms, reflected_labels
 from mottle.descriptors.lbp.ring import Neighborhood, Ring, make_ring
-from mottle.descriptors.pixels import checked_mask, grey_image
 from mottle.descriptors.single import nothing_to_count
 from mottle.errors import OptionError
+from mottle.imageops.checks import checked_mask, grey_image
 
 
 def lbp(

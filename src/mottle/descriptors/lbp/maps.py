@@ -15,9 +15,9 @@ from mottle.descriptors.lbp.mirrors import BLOCK, make_mirrors
 from mottle.descriptors.lbp.ring import Ring, make_ring
 from mottle.descriptors.lbp.sampling import comparable, make_sampler, ring_bits
 from mottle.descriptors.lbp.unit_circle import unit_circle_bits
-from mottle.descriptors.pixels import kernel_ready
 from mottle.descriptors.pooling import count_labels
 from mottle.errors import OptionError
+from mottle.imageops.checks import kernel_ready
 
 _PIECE = 2**18
 """Bytes handed from one kernel to the next."""

@@ -21,10 +21,10 @@ from mottle.descriptors.lbp.mappings import Mapping
 from mottle.descriptors.lbp.medians import WIDEST, inner_medians
 from mottle.descriptors.lbp.ring import Ring, centre_ring, make_ring
 from mottle.descriptors.lbp.sampling import differences, make_sampler
-from mottle.descriptors.pixels import kernel_ready
 from mottle.descriptors.single import describe_image
-from mottle.descriptors.spaces import shades
 from mottle.errors import OptionError
+from mottle.imageops.checks import kernel_ready
+from mottle.imageops.color import shades
 
 _BLOCK = 512
 _TIE = np.float32(-0.5)

@@ -11,8 +11,8 @@ from mottle._core.arrays import Array, Floats, Integers, Mask, Range
 from mottle.descriptors.lbp import family, levels
 from mottle.descriptors.lbp.mappings import Mapping
 from mottle.descriptors.single import describe_image
-from mottle.descriptors.spaces import shades
 from mottle.errors import OptionError
+from mottle.imageops.color import shades
 
 
 @dataclass(frozen=True)

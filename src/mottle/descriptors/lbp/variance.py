@@ -18,9 +18,9 @@ from mottle.descriptors.lbp.mappings import Mapping
 from mottle.descriptors.lbp.maps import inner_labels
 from mottle.descriptors.lbp.ring import Ring, make_ring
 from mottle.descriptors.lbp.sampling import STEPS, differences, make_sampler
-from mottle.descriptors.pixels import kernel_ready, unit_stack
 from mottle.descriptors.single import describe_image
-from mottle.descriptors.spaces import shades
+from mottle.imageops.checks import kernel_ready, unit_stack
+from mottle.imageops.color import shades
 
 FINE_BINS = 128
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from mottle._core.arrays import Array, Floats
 from mottle.descriptors.cascade import Cascade
-from mottle.descriptors.resizing import resized
+from mottle.imageops.resize import resized
 from mottle.io.skimage_data import skimage_file
 from mottle.learning.distances import slabs
 from mottle.learning.splits import connected

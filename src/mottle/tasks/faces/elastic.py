@@ -14,9 +14,9 @@ import numpy as np
 
 from mottle._core.arrays import Array, Floats, Integers
 from mottle._core.tags import stored
-from mottle.descriptors.blurring import blurred
-from mottle.descriptors.light import tan_triggs
-from mottle.descriptors.resizing import resized
+from mottle.imageops.blur import blurred
+from mottle.imageops.illumination import tan_triggs
+from mottle.imageops.resize import resized
 from mottle.learning.elastic import CELLS, Grids
 from mottle.tasks.faces.aspects import SIDE, Aspect, edge_votes, phase_votes
 from mottle.tasks.faces.method import Method, Search

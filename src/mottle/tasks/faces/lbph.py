@@ -18,8 +18,8 @@ from mottle._core.geometry import Size
 from mottle._core.limits import PICTURE_PIXELS, WORKING_SIDE
 from mottle._core.tags import stored
 from mottle.descriptors.lbph import Arithmetic, Layout, cell_counts
-from mottle.descriptors.resizing import resized
 from mottle.errors import OptionError, PictureError, unknown_name
+from mottle.imageops.resize import resized
 from mottle.learning.sparse_search import SparseSearch
 from mottle.tasks.faces.method import Method, Search
 

@@ -11,12 +11,12 @@ import numpy as np
 from mottle._core.arrays import Array, Floats
 from mottle._core.geometry import Box
 from mottle._core.progress import Progress
-from mottle.descriptors.pixels import to_grey
-from mottle.descriptors.spaces import as_bytes
 from mottle.errors import PictureError
 from mottle.features.copies import fingerprint
 from mottle.features.depth import Depth, extremes, learn_ranges
 from mottle.features.extraction import chunked
+from mottle.imageops.checks import to_grey
+from mottle.imageops.color import as_bytes
 from mottle.images.decode import read_picture
 from mottle.images.sources import Collection, Skipped, Source
 from mottle.parallel import Pool

@@ -9,11 +9,11 @@ import numpy as np
 
 from mottle._core.arrays import Array, Floats, Mask
 from mottle._core.geometry import Tile
-from mottle.descriptors.resizing import resized
-from mottle.descriptors.spaces import as_bytes
 from mottle.errors import PictureError
 from mottle.features.recipe import Recipe
 from mottle.features.tiles import Lattice, Lighting, cell_features, window_features
+from mottle.imageops.color import as_bytes
+from mottle.imageops.resize import resized
 from mottle.images.slides import Slide
 from mottle.parallel import serial_blas
 from mottle.tasks.classify.model import Classifier

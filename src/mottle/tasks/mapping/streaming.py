@@ -13,10 +13,10 @@ import numpy as np
 from mottle._core.arrays import Array
 from mottle._core.geometry import Tile
 from mottle._core.progress import Progress, counted, log
-from mottle.descriptors.spaces import as_bytes
 from mottle.errors import PictureError
 from mottle.features.recipe import Recipe
 from mottle.features.tiles import Lattice, Lighting, margin_of
+from mottle.imageops.color import as_bytes
 from mottle.images.sources import Skipped
 from mottle.parallel import Pool
 from mottle.tasks.mapping.cell_store import CellStore, features_path

@@ -8,10 +8,10 @@ import cv2
 import numpy as np
 
 from mottle._core.arrays import Array, Floats
-from mottle.descriptors.resizing import resized
 from mottle.errors import PictureError
 from mottle.features.framing import Framing
 from mottle.features.recipe import Recipe
+from mottle.imageops.resize import resized
 from mottle.images.decode import read_picture
 from mottle.images.sources import Source
 
@@ -26,7 +26,7 @@ def _farther(factor: float, pixels: Array) -> Array:
 
 def _closer(factor: float, pixels: Array) -> Array:
     height, width = pixels.shape[:2]
-    middle = _middle(pixels, max(1, round(height / factor)), max(1, round(width / factor)))
+    middle = center_crop(pixels, max(1, round(height / factor)), max(1, round(width / factor)))
     enlarged = cv2.resize(middle, (width, height), interpolation=cv2.INTER_CUBIC)
     return enlarged if pixels.dtype == np.uint8 else np.asarray(np.clip(enlarged, 0, 1))
 
@@ -49,7 +49,7 @@ def _blurred(pixels: Array) -> Array:
     return cv2.GaussianBlur(pixels, (0, 0), 1.0)
 
 
-def _middle(pixels: Array, height: int, width: int) -> Array:
+def center_crop(pixels: Array, height: int, width: int) -> Array:
     top, left = max(0, pixels.shape[0] - height) // 2, max(0, pixels.shape[1] - width) // 2
     return pixels[top : top + height, left : left + width]
 
@@ -74,7 +74,7 @@ def altered_rows(recipe: Recipe, job: tuple[Source, Floats, Sequence[int]]) -> F
     if recipe.decoded_side:
         pixels = Framing(max_side=recipe.decoded_side).apply(pixels[None])[0]
     elif not any(block.framing.crop for block in recipe.blocks):
-        pixels = _middle(pixels, _LARGEST_SIDE, _LARGEST_SIDE)
+        pixels = center_crop(pixels, _LARGEST_SIDE, _LARGEST_SIDE)
     rows = [row]
     for index in chosen:
         with suppress(PictureError):

@@ -9,7 +9,6 @@ import numpy as np
 from mottle._core.arrays import Array, Floats, Integers, Range
 from mottle._core.geometry import Size
 from mottle._core.progress import Progress
-from mottle.descriptors.resizing import resized
 from mottle.errors import DataError, unknown_name
 from mottle.features.encoder import Encoder
 from mottle.features.extraction import Extracted, extract_all
@@ -17,6 +16,7 @@ from mottle.features.presets import is_auto
 from mottle.features.preview import display_pixels
 from mottle.features.recipe import Recipe
 from mottle.features.spec import parse_spec
+from mottle.imageops.resize import resized
 from mottle.images.folders import natural_key
 from mottle.images.sources import Collection, Source
 from mottle.learning.likeness import Copies

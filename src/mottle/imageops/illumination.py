@@ -1,14 +1,18 @@
 """Steps that even out the light, on grey stacks and as plain functions. Each keeps a stack's type and scale."""
 
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple, TypeAlias
+
 import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mottle._core.arrays import Array, Floats
+from mottle._core.arrays import Array, Floats, Mask
 from mottle._numba.jit import summing_kernel
-from mottle.descriptors.blurring import blur_reach, blurred
-from mottle.descriptors.pixels import unit_stack
-from mottle.descriptors.spaces import as_bytes, as_floats, in_type_of
+from mottle.imageops.blur import blur_reach, blurred
+from mottle.imageops.checks import unit_stack
+from mottle.imageops.color import as_bytes, as_floats, in_type_of
 
 _FLOAT_LEVELS = 65535
 _CLIP_LIMIT, _MOST_TILES, _LEAST_TILE_SIDE = 2.0, 8, 16
@@ -179,3 +183,61 @@ def stretch(image: ArrayLike, *, value_range: tuple[float, float] | None = None)
 def normalize_light(image: ArrayLike, *, value_range: tuple[float, float] | None = None) -> Array:
     """The image in grey with shading removed by Tan and Triggs' (2010) method, typed as by `equalize`."""
     return np.asarray(tan_triggs(unit_stack(image, colour=False, value_range=value_range))[0])
+
+
+# MERGED The light steps with their statistics of the whole picture measured beforehand, so that tiles agree exactly.
+# MERGED
+# MERGED Each function takes pieces of one grey picture, with a mask of the pixels to measure in each, and returns a
+# MERGED step for any stack cut from that picture. Given all of a picture, the step is that of `light`, to rounding.
+# MERGED CLAHE has no such form: its 8×8 regions are shares of the picture.
+
+Step: TypeAlias = Callable[[Array], Array]
+Sample: TypeAlias = Sequence[tuple[Array, Mask]]
+
+
+class FixedLight(NamedTuple):
+    measure: Callable[[Sample], Step]
+    reach: int = 0
+
+
+def _equalizing(sample: Sample) -> Step:
+    values = _measured(sample)
+    levels = levels_of(values)
+    table = np.zeros(np.iinfo(levels.dtype).max + 1, values.dtype)
+    table[levels] = equalized(values)
+    # A level that the sample lacks ranks with the next darker one.
+    return partial(_looked_up, np.maximum.accumulate(table))
+
+
+def _looked_up(table: Array, stack: Array) -> Array:
+    return np.asarray(table[levels_of(stack)])
+
+
+def _stretching(sample: Sample) -> Step:
+    values = _measured(sample)
+    return partial(_stretched, float(values.mean(dtype=np.float64)), float(values.std(dtype=np.float64)) or 1)
+
+
+def _stretched(mean: float, deviation: float, stack: Array) -> Array:
+    return spread_about_grey(stack, stack.astype(np.float32) - np.float32(mean), np.float32(deviation))
+
+
+def _tan_triggs(sample: Sample) -> Step:
+    details = [(np.subtract(*two_blurs(pixels[None]))[0], mask) for pixels, mask in sample]
+    return partial(_with_gain, contrast_gain(_measured(details)))
+
+
+def _with_gain(gain: float, stack: Array) -> Array:
+    return compressed(stack, np.subtract(*two_blurs(stack)) * np.float32(gain))
+
+
+def _measured(sample: Sample) -> Array:
+    """The chosen pixels, as a stack of one picture of one row."""
+    return np.concatenate([pixels[mask] for pixels, mask in sample])[None, None]
+
+
+FIXED_LIGHTS = {
+    "equalize": FixedLight(_equalizing),
+    "stretch": FixedLight(_stretching),
+    "tan-triggs": FixedLight(_tan_triggs, TAN_TRIGGS_REACH),
+}

@@ -8,7 +8,7 @@ import numpy as np
 
 from mottle._core.arrays import Array
 from mottle._numba.jit import kernel
-from mottle.descriptors.pixels import kernel_ready
+from mottle.imageops.checks import kernel_ready
 
 _STEEP = 4
 """OpenCV has a quick way for whole ratios, but from this one adding whole rows first is quicker still."""

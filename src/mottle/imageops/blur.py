@@ -10,7 +10,7 @@ from mottle._core.arguments import require_between
 from mottle._core.arrays import Array, Floats, Integers
 from mottle._numba.jit import kernel
 from mottle._numba.vectors import LANES, load, repeat, store
-from mottle.descriptors.pixels import kernel_ready
+from mottle.imageops.checks import kernel_ready
 
 LARGEST_SIGMA = 64
 
