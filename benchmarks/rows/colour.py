@@ -6,11 +6,6 @@ from itertools import product
 
 import cv2
 import numpy as np
-from skimage import data
-
-from benchmarks.timing import Row
-from mottle._core.arrays import Array
-from mottle.descriptors.cells import grid_cells
 from mottle.descriptors.colour import (
     ColorHistogram,
     ColorMoments,
@@ -19,6 +14,11 @@ from mottle.descriptors.colour import (
     color_moments,
     mean_rgb,
 )
+from skimage import data
+
+from benchmarks.timing import Row
+from mottle._core.arrays import Array
+from mottle.descriptors.pooling import grid_cells
 
 OnImage = Callable[[Array], object]
 

@@ -8,8 +8,8 @@ from mahotas.features import haralick
 from skimage import data
 
 from benchmarks.timing import Row
-from mottle.descriptors.cells import grid_cells, sliding_cells
 from mottle.descriptors.glcm import GLCM, glcm
+from mottle.descriptors.pooling import grid_cells, sliding_cells
 
 _peer = partial(haralick, use_x_minus_y_variance=True)
 

@@ -11,9 +11,9 @@ from skimage import data, feature
 from benchmarks.timing import Row
 from mottle import compat
 from mottle._core.arrays import Array
-from mottle.descriptors.cells import grid_cells, sliding_cells
 from mottle.descriptors.lbp import LBP, lbp, lbp_histogram
 from mottle.descriptors.lbp.mappings import Mapping
+from mottle.descriptors.pooling import grid_cells, sliding_cells
 
 
 def _codes(

@@ -9,8 +9,8 @@ from skimage import data
 
 from benchmarks.timing import Row
 from mottle._core.arrays import Array
-from mottle.descriptors.cells import grid_cells, sliding_cells
 from mottle.descriptors.lpq import LPQ, decorrelation, lpq
+from mottle.descriptors.pooling import grid_cells, sliding_cells
 
 _PEER = "OpenCV and NumPy"
 _WAVE = np.exp(-2j * np.pi * np.arange(-3, 4) / 7)

@@ -10,7 +10,7 @@ from skimage import data
 from benchmarks.rows.colour import sized_rows
 from benchmarks.timing import Row
 from mottle._core.arrays import Array
-from mottle.descriptors.raw import HSV, RGB, Gray, pixel_values
+from mottle.descriptors.pixel_values import HSV, RGB, Gray, pixel_values
 from mottle.imageops.resize import resized
 
 

@@ -1,13 +1,11 @@
 from . import compat as compat
 from . import errors as errors
 from . import sklearn as sklearn
-from .descriptors.colour import color_histogram as color_histogram
-from .descriptors.colour import color_moments as color_moments
-from .descriptors.colour import mean_rgb as mean_rgb
 from .descriptors.covariance import covariance as covariance
 from .descriptors.gabor import gabor as gabor
 from .descriptors.glcm import cooccurrence as cooccurrence
 from .descriptors.glcm import glcm as glcm
+from .descriptors.histograms import color_histogram as color_histogram
 from .descriptors.hog import hog as hog
 from .descriptors.lbp import clbp as clbp
 from .descriptors.lbp import lbp as lbp
@@ -17,7 +15,9 @@ from .descriptors.lbp import ltp as ltp
 from .descriptors.lbp import mrelbp as mrelbp
 from .descriptors.lbp import var as var
 from .descriptors.lpq import lpq as lpq
-from .descriptors.raw import pixel_values as pixel_values
+from .descriptors.moments import color_moments as color_moments
+from .descriptors.moments import mean_rgb as mean_rgb
+from .descriptors.pixel_values import pixel_values as pixel_values
 from .descriptors.sift import sift as sift
 from .descriptors.surf import surf as surf
 from .errors import MottleError as MottleError

@@ -5,16 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from skimage import color
 
-from mottle.descriptors.cells import sliding_cells
-from mottle.descriptors.colour import (
-    ColorHistogram,
-    ColorMoments,
-    MeanRGB,
-    color_histogram,
-    color_moments,
-    mean_rgb,
-)
-from mottle.descriptors.raw import HSV, RGB, pixel_values
+from mottle.descriptors.histograms import ColorHistogram, color_histogram
+from mottle.descriptors.moments import ColorMoments, MeanRGB, color_moments, mean_rgb
+from mottle.descriptors.pixel_values import HSV, RGB, pixel_values
+from mottle.descriptors.pooling import sliding_cells
 from mottle.errors import OptionError
 from mottle.imageops.color import CHANNELS, as_floats, converted
 from tests.naive import colour as naive

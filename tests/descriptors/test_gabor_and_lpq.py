@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from skimage import data
 
-from mottle.descriptors.cells import Cells, grid_cells, sliding_cells
 from mottle.descriptors.gabor import Gabor, gabor
 from mottle.descriptors.glcm import GLCM
 from mottle.descriptors.lpq import LPQ, decorrelation, lpq
+from mottle.descriptors.pooling import Cells, grid_cells, sliding_cells
 from mottle.errors import OptionError, PictureError
 from tests.naive import waves as naive
 

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from mahotas.features import haralick
 from skimage import data, feature
 
-from mottle.descriptors.cells import grid_cells, sliding_cells
 from mottle.descriptors.glcm import GLCM, cooccurrence, glcm
+from mottle.descriptors.pooling import grid_cells, sliding_cells
 from mottle.errors import DataError, OptionError, PictureError
 from tests.naive import glcm as naive
 

@@ -4,11 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from skimage import data
 
-from mottle.descriptors.cells import grid_cells, sliding_cells
 from mottle.descriptors.lbp import LBP, lbp, lbp_histogram
-from mottle.descriptors.lbp.maps import sign_kernel
+from mottle.descriptors.lbp.basic import sign_kernel
 from mottle.descriptors.lbp.ring import make_ring
 from mottle.descriptors.lbp.sampling import WEIGHT_BITS, differences, make_sampler, ring_bits
+from mottle.descriptors.pooling import grid_cells, sliding_cells
 from mottle.errors import OptionError, PictureError
 from tests.naive import lbp as naive
 from tests.naive import pooling

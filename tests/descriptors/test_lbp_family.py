@@ -5,7 +5,6 @@ from hypothesis import strategies as st
 from scipy import ndimage
 from skimage import data, feature
 
-from mottle.descriptors.cells import Cells, grid_cells
 from mottle.descriptors.lbp import (
     CLBP,
     LBPVAR,
@@ -21,7 +20,8 @@ from mottle.descriptors.lbp import (
     mrelbp,
     var,
 )
-from mottle.descriptors.lbp.medians import inner_medians
+from mottle.descriptors.lbp.robust import inner_medians
+from mottle.descriptors.pooling import Cells, grid_cells
 from mottle.errors import OptionError, PictureError
 from tests.naive import lbp_family as naive
 from tests.naive.lbp import counted

@@ -2,8 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mottle.descriptors.cells import grid_cells, sliding_cells
-from mottle.descriptors.pooling import count_labels, count_pixels
+from mottle.descriptors.pooling import count_labels, count_pixels, grid_cells, sliding_cells
 from tests.naive import pooling as naive
 
 SHAPE = (37, 45)

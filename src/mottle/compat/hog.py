@@ -5,10 +5,10 @@ from numpy.typing import ArrayLike
 
 from mottle._core.arguments import checked_sides, checked_switch, listed, require_choice, require_whole
 from mottle._core.arrays import Array, Floats
-from mottle.descriptors.cells import sliding_cells
-from mottle.descriptors.hog.descriptor import MOST_BINS, require_room
-from mottle.descriptors.hog.norms import Norm, normalise_as_skimage
-from mottle.descriptors.hog.plain import cell_histograms, grouped_blocks, unscaled_stack
+from mottle.descriptors.hog import MOST_BINS, require_room
+from mottle.descriptors.hog_blocks import Norm, normalise_as_skimage
+from mottle.descriptors.hog_cells import cell_histograms, grouped_blocks, unscaled_stack
+from mottle.descriptors.pooling import sliding_cells
 from mottle.errors import OptionError, PictureError
 from mottle.imageops.checks import as_array, checked_image
 

@@ -5,8 +5,8 @@ from numpy.typing import ArrayLike
 
 from mottle._core.arguments import require_choice
 from mottle._core.arrays import Floats
+from mottle.descriptors.lbp.basic import inner_labels
 from mottle.descriptors.lbp.mappings import Mapping, make_labelling
-from mottle.descriptors.lbp.maps import inner_labels
 from mottle.descriptors.lbp.ring import make_ring
 from mottle.descriptors.lbp.variance import inner_variance
 from mottle.errors import OptionError, PictureError

@@ -17,10 +17,9 @@ from mottle._core.arguments import require_whole
 from mottle._core.arrays import Array, Floats, Mask, Range
 from mottle._numba.jit import summing_kernel
 from mottle.descriptors.base import LayoutDescriptor
-from mottle.descriptors.cells import sliding_cells
 from mottle.descriptors.hog import HOG
 from mottle.descriptors.lbp.ring import make_ring
-from mottle.descriptors.pooling import count_pixels
+from mottle.descriptors.pooling import count_pixels, sliding_cells
 from mottle.errors import PictureError
 from mottle.imageops.checks import checked_mask, unit_stack
 

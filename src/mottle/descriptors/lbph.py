@@ -20,8 +20,8 @@ from mottle._core.arguments import require_whole
 from mottle._core.arrays import Array, Floats, Integers
 from mottle._core.limits import MATRIX_BYTES, WORKING_SIDE
 from mottle._numba.jit import kernel
+from mottle.descriptors.lbp.basic import inner_labels
 from mottle.descriptors.lbp.mappings import make_labelling
-from mottle.descriptors.lbp.maps import inner_labels
 from mottle.descriptors.lbp.ring import LARGEST_RADIUS, make_ring
 from mottle.errors import OptionError, PictureError
 from mottle.imageops.checks import kernel_ready

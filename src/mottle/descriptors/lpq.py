@@ -16,11 +16,9 @@ from mottle._core.arguments import require_whole
 from mottle._core.arrays import Array, Floats, Integers, Mask, Range
 from mottle._numba.jit import kernel
 from mottle._numba.vectors import LANES, at_least, load, multiply_add, repeat, store
-from mottle.descriptors.base import MapDescriptor
-from mottle.descriptors.cells import Cells
-from mottle.descriptors.pooling import count_labels
+from mottle.descriptors.base import MapDescriptor, describe_image
+from mottle.descriptors.pooling import Cells, count_labels
 from mottle.descriptors.separable import flat_run, fold, wave_taps
-from mottle.descriptors.single import describe_image
 from mottle.errors import OptionError
 
 _BITS = 8

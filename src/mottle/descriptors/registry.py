@@ -19,12 +19,12 @@ _PLACES = {
     "hog": "hog:HOG",
     "sift": "sift:SIFT",
     "surf": "surf:SURF",
-    "mean-rgb": "colour:MeanRGB",
-    "color-moments": "colour:ColorMoments",
-    "color-histogram": "colour:ColorHistogram",
-    "gray": "raw:Gray",
-    "rgb": "raw:RGB",
-    "hsv": "raw:HSV",
+    "mean-rgb": "moments:MeanRGB",
+    "color-moments": "moments:ColorMoments",
+    "color-histogram": "histograms:ColorHistogram",
+    "gray": "pixel_values:Gray",
+    "rgb": "pixel_values:RGB",
+    "hsv": "pixel_values:HSV",
 }
 
 

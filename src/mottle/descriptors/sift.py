@@ -12,11 +12,9 @@ from numpy.typing import ArrayLike
 from mottle._core.arguments import Sides
 from mottle._core.arrays import Array, Floats, Integers, Range
 from mottle._numba.jit import kernel, summing_kernel
-from mottle.descriptors.dense.drawing import draw_rays
-from mottle.descriptors.dense.points import CELLS, DenseDescriptor, Positions
-from mottle.descriptors.dense.sums import CHANNELS, Taps, blank_maps, sum_cells
-from mottle.descriptors.dense.tiles import tiles
 from mottle.descriptors.gradients import ARCTANGENT
+from mottle.descriptors.keypoints import CELLS, DenseDescriptor, Positions, draw_rays
+from mottle.descriptors.window_sums import CHANNELS, Taps, blank_maps, sum_cells, tiles
 
 _CLIP = 0.2
 _DEGREES = range(0, 360, 360 // CHANNELS)

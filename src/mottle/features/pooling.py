@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from mottle._core.arguments import require_between
 from mottle._core.geometry import Size
 from mottle._core.limits import WORKING_SIDE
-from mottle.descriptors.cells import Cells, grid_cells, sliding_cells
+from mottle.descriptors.pooling import Cells, grid_cells, sliding_cells
 from mottle.errors import OptionError
 
 _MOST_COVERED = 2**32

@@ -13,7 +13,7 @@ import numpy as np
 from mottle._core.arrays import Array, Floats, Integers, Mask, Range
 from mottle._core.geometry import Tile
 from mottle.descriptors.base import MapDescriptor
-from mottle.descriptors.cells import Cells
+from mottle.descriptors.pooling import Cells
 from mottle.errors import OptionError, PictureError
 from mottle.features.block import Block
 from mottle.features.framing import Framing

@@ -8,7 +8,7 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 
 from mottle._core.arrays import Array, Floats, Mask, Range
-from mottle.descriptors.raw import Pixels
+from mottle.descriptors.pixel_values import Pixels
 from mottle.features.batching import Transform
 from mottle.features.extraction import extract_batches
 from mottle.features.recipe import Recipe

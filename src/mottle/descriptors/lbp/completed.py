@@ -16,9 +16,9 @@ from numpy.typing import ArrayLike
 
 from mottle._core.arguments import Sides, require_between
 from mottle._core.arrays import Array, Floats, Integers, Mask, Range
+from mottle.descriptors.base import describe_image
 from mottle.descriptors.lbp import family, levels
 from mottle.descriptors.lbp.mappings import Mapping
-from mottle.descriptors.single import describe_image
 from mottle.imageops.checks import kernel_ready
 from mottle.imageops.color import shades
 

@@ -13,12 +13,10 @@ from mottle._core.arrays import Array, Floats, Integers, Mask
 from mottle._numba.integers import add, multiply
 from mottle._numba.jit import kernel
 from mottle.descriptors.base import MapDescriptor
-from mottle.descriptors.cells import Cells
-from mottle.descriptors.lbp.descriptor import LBP
+from mottle.descriptors.lbp.basic import LBP, histogram_labelling
 from mottle.descriptors.lbp.mappings import Labelling, Mapping, make_labelling
-from mottle.descriptors.lbp.maps import histogram_labelling
 from mottle.descriptors.lbp.ring import Ring, make_ring
-from mottle.descriptors.pooling import count_labels
+from mottle.descriptors.pooling import Cells, count_labels
 from mottle.errors import OptionError
 from mottle.imageops.checks import kernel_ready
 

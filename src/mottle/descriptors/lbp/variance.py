@@ -13,12 +13,12 @@ from numpy.typing import ArrayLike
 from mottle._core.arguments import Sides, require_whole
 from mottle._core.arrays import Array, Floats, Integers, Mask, Range
 from mottle._numba.jit import kernel
+from mottle.descriptors.base import describe_image
 from mottle.descriptors.lbp import family, levels
+from mottle.descriptors.lbp.basic import inner_labels
 from mottle.descriptors.lbp.mappings import Mapping
-from mottle.descriptors.lbp.maps import inner_labels
 from mottle.descriptors.lbp.ring import Ring, make_ring
 from mottle.descriptors.lbp.sampling import STEPS, differences, make_sampler
-from mottle.descriptors.single import describe_image
 from mottle.imageops.checks import kernel_ready, unit_stack
 from mottle.imageops.color import shades
 

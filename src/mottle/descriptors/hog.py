@@ -5,17 +5,19 @@ from functools import cached_property
 from itertools import product
 from typing import ClassVar, Literal
 
+import cv2
+import numpy as np
+from numpy.typing import ArrayLike
+
 from mottle._core import limits
 from mottle._core.arguments import require_between
-from mottle._core.arrays import Array, Floats
+from mottle._core.arrays import Array, Floats, Range
 from mottle.descriptors.base import LayoutDescriptor
-from mottle.descriptors.cells import sliding_cells
-from mottle.descriptors.hog.drawing import stars
-from mottle.descriptors.hog.norms import Norm, normalise_as_opencv, normalise_as_skimage
-from mottle.descriptors.hog.plain import cell_histograms, grouped_blocks
-from mottle.descriptors.hog.weighted import weighted_blocks
+from mottle.descriptors.hog_blocks import Norm, normalise_as_opencv, normalise_as_skimage, weighted_blocks
+from mottle.descriptors.hog_cells import cell_histograms, grouped_blocks, unscaled_stack
+from mottle.descriptors.pooling import sliding_cells
 from mottle.errors import OptionError, PictureError
-from mottle.imageops.checks import kernel_ready
+from mottle.imageops.checks import checked_image, kernel_ready, unit_stack
 
 Style = Literal["opencv", "skimage"]
 
@@ -139,3 +141,77 @@ class HOG(LayoutDescriptor):
 
 def _with_channels(stack: Array) -> Array:
     return kernel_ready(stack if stack.ndim == 4 else stack[..., None])
+
+
+# MERGED HOG as a plain function.
+
+
+def hog(
+    image: ArrayLike,
+    *,
+    bins: int = 9,
+    cell: int = 8,
+    block: int | None = None,
+    stride: int | None = None,
+    signed: bool = False,
+    gamma: bool = False,
+    norm: Norm = "l2-hys",
+    style: Style = "opencv",
+    value_range: Range | None = None,
+) -> Floats:
+    """Histograms of oriented gradients over the whole picture, as one float32 vector.
+
+    Args:
+        image: Grey, or colour, in which each pixel takes its strongest channel.
+        bins: Orientations, over 180°, or over 360° if ``signed``.
+        cell: Pixels along the side of the square that one histogram covers.
+        block: Pixels along the side of a square of cells that is normalised together. Two cells if None.
+        stride: Pixels from one block to the next. One cell if None.
+        signed: Whether dark-to-light differs from light-to-dark.
+        gamma: Whether to take the square root of the pixels first.
+        norm: ``l2-hys``, ``l2``, ``l1``, ``l1-sqrt`` or ``none``.
+        style: Whose voting and order to follow: ``opencv`` or ``skimage``.
+        value_range: Black and white. Without it, the ``opencv`` style goes by the image's type, and the
+            ``skimage`` style takes the values as they are.
+
+    A ramp down the picture has all its gradients at 90°, the centre of the middle bin:
+
+    >>> import numpy as np
+    >>> ramp = np.repeat(np.arange(0, 256, 8, dtype=np.uint8)[:, None], 32, axis=1)
+    >>> hog(ramp).shape
+    (324,)
+    >>> [round(value, 2) for value in hog(ramp)[:9].tolist()]
+    [0.0, 0.0, 0.0, 0.0, 0.5, 0.0, 0.0, 0.0, 0.0]
+    """
+    descriptor = HOG.of(bins, cell, block, stride, signed, gamma, norm, style)
+    if descriptor.style == "skimage" and value_range is None:
+        return descriptor.describe(*unscaled_stack(checked_image(image), descriptor.gamma)).ravel()
+    return descriptor.describe(unit_stack(image, colour=None, value_range=value_range)).ravel()
+
+
+# MERGED The usual picture of HOG: a star of strokes for each cell.
+
+_SIDE = 512
+"""Pixels that a small picture's stars should span."""
+
+
+def stars(cells: Floats, signed: bool) -> Array:
+    """Draw (rows, columns, bins) histograms in uint8 grey.
+
+    Strokes run along the edges, at right angles to their gradients. Signed bins get half a stroke each, with
+    the brighter side on the left when seen from the cell's centre.
+    """
+    rows, columns, bins = cells.shape
+    side = min(max(_SIDE // max(rows, columns), 9), 64) | 1
+    levels = 255 * np.sqrt(cells / (cells.max() or 1))
+    canvas = np.zeros((rows, side, columns, side), np.uint8)
+    for number in range(bins):
+        angle = (number + 0.5) / bins * (2 * np.pi if signed else np.pi)
+        reach = (side // 2 - 1) * np.array([-np.sin(angle), np.cos(angle)])
+        # OpenCV takes fractional ends as sixteenths of a pixel.
+        start, end = (np.rint(16 * (side // 2 + way * reach)).astype(int) for way in (0 if signed else -1, 1))
+        stroke = np.zeros((side, side), np.uint8)
+        cv2.line(stroke, start.tolist(), end.tolist(), (255,), 1, cv2.LINE_AA, 4)
+        lit = levels[:, None, :, None, number] * (stroke[:, None] / np.float32(255))
+        np.maximum(canvas, lit.astype(np.uint8), out=canvas)
+    return canvas.reshape(rows * side, columns * side)

@@ -10,12 +10,9 @@ from mottle._core.arguments import Sides
 from mottle._core.arrays import Array, Floats, Integers, Range
 from mottle._core.geometry import Size
 from mottle._numba.jit import summing_kernel
-from mottle.descriptors.dense.drawing import draw_rays
-from mottle.descriptors.dense.points import CELLS, DenseDescriptor, Positions
-from mottle.descriptors.dense.sums import sum_cells
-from mottle.descriptors.dense.tiles import tiles
-from mottle.descriptors.surf.oriented import sum_oriented
-from mottle.descriptors.surf.wavelets import half_side, profile, upright_maps
+from mottle.descriptors.keypoints import CELLS, DenseDescriptor, Positions, draw_rays
+from mottle.descriptors.surf_wavelets import half_side, profile, sum_oriented, upright_maps
+from mottle.descriptors.window_sums import sum_cells, tiles
 
 _SPLIT_NAMES = [
     "dx_up",

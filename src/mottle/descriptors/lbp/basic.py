@@ -1,0 +1,285 @@
+"""Label maps and histograms of checked pixels: sampling, mapping and pooling, in pieces that fit the cache."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import Any, ClassVar
+
+import cv2
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mottle._core import limits
+from mottle._core.arguments import Sides, checked_switch, listed, remembered
+from mottle._core.arrays import Array, Floats, Integers, Mask
+from mottle.descriptors.base import MapDescriptor, nothing_to_count
+from mottle.descriptors.lbp.mappings import Labelling, Mapping, make_labelling
+from mottle.descriptors.lbp.ring import Neighborhood, Ring, make_ring
+from mottle.descriptors.lbp.sampling import comparable, make_sampler, ring_bits
+from mottle.descriptors.lbp.uint8_signs import BLOCK, make_mirrors, unit_circle_bits
+from mottle.descriptors.pooling import Cells, chosen_cells, count_labels
+from mottle.errors import OptionError
+from mottle.imageops.checks import checked_mask, grey_image, kernel_ready
+from mottle.imageops.color import shades
+
+_PIECE = 2**18
+"""Bytes handed from one kernel to the next."""
+
+
+@lru_cache(maxsize=256)
+def sign_kernel(ring: Ring, width: int, dtype: np.dtype[Any]) -> Callable[[Array, int, Array], None]:
+    """The quickest ``fill(pixels, start, planes)`` for a ring, given a flat run of `comparable` pixels.
+
+    It sets bit ``i % 8`` of ``planes[i // 8, x]`` where sample i is at least the centre ``pixels[start + x]``.
+    """
+    sampler = make_sampler(ring, width, dtype)
+    if (dtype.itemsize <= 2 or dtype.kind == "f") and np.array_equal(ring.weights, make_ring(8, 1).weights):
+        return partial(unit_circle_bits, width, sampler.weights)
+    # Sharing pays only while the rows beyond a run are few, and many points make runs short.
+    if (
+        dtype.itemsize == 1
+        and ring.points % 2 == 0
+        and 4 * sampler.border < min(BLOCK, 2 * _run_length(ring))
+    ):
+        return make_mirrors(ring, sampler, width).bits
+    return partial(ring_bits, sampler.steps, sampler.weights)
+
+
+def _run_length(ring: Ring) -> int:
+    return _PIECE // ((ring.points + 7) // 8)
+
+
+def inner_labels(pixels: Array, ring: Ring, labelling: Labelling) -> Integers:
+    """Labels for a picture or stack. Those within the ring's reach of a border mean nothing."""
+    shape = pixels.shape
+    fill = sign_kernel(ring, shape[-1], pixels.dtype)
+    labels = np.empty(shape, labelling.dtype)
+    run, flat = comparable(pixels).ravel(), labels.ravel()
+    border = ring.reach * (shape[-1] + 1)
+    end = len(run) - border
+    if labelling.is_first_plane and border < end:
+        fill(run, border, flat[None, border:end])
+        return labels
+    plane_count, step = (ring.points + 7) // 8, _run_length(ring)
+    for start in range(border, end, step):
+        out = flat[start : min(start + step, end)]
+        planes = np.empty((plane_count, len(out)), np.uint8)
+        fill(run, start, planes)
+        labelling.apply(planes, out)
+    return labels
+
+
+def reflected_labels(image: Array, ring: Ring, labelling: Labelling) -> Integers:
+    """Labels for every pixel of a picture, mirrored about its outermost pixels."""
+    reach = ring.reach
+    height, width = image.shape
+    step = max(_PIECE // (width * image.itemsize), 4 * reach)
+    if height <= step:
+        return inner_labels(_reflect(image, reach, reach, reach), ring, labelling)[
+            reach:-reach, reach:-reach
+        ].copy()
+    labels = np.empty((height, width), labelling.dtype)
+    for top in range(0, height, step):
+        above, below = reach - top, top + step + reach - height
+        band = image[max(-above, 0) : top + step + reach]
+        padded = _reflect(band, max(above, 0), min(max(below, 0), reach), reach)
+        labels[top : top + step] = inner_labels(padded, ring, labelling)[reach:-reach, reach:-reach]
+    return labels
+
+
+def _reflect(band: Array, above: int, below: int, beside: int) -> Array:
+    # NumPy's padding alone takes longer than a small picture's codes, but OpenCV lacks some types.
+    if band.dtype.char in "BHfd":
+        return cv2.copyMakeBorder(band, above, below, beside, beside, cv2.BORDER_REFLECT_101)
+    return np.pad(band, ((above, below), (beside, beside)), mode="reflect")
+
+
+def histogram_labelling(labelling: Labelling) -> Labelling:
+    """The labelling whose results are a histogram's bin numbers."""
+    bins = labelling.bins or labelling.label_count
+    if bins > limits.FEATURE_LENGTH:
+        raise OptionError(
+            f"points={labelling.points} with mapping {labelling.mapping} gives {bins:,} bins, and the limit is "
+            f"{limits.FEATURE_LENGTH:,}: use fewer points or bins, or mapping riu2"
+        )
+    return make_labelling(labelling.points, labelling.mapping, bins)
+
+
+def histograms(
+    stack: Array, ring: Ring, labelling: Labelling, cells: Cells, inside: Mask | None, normalize: bool = True
+) -> Array:
+    """Histograms of shape (n, cell rows, cell columns, bins). ``inside`` comes from `Ring.inside`."""
+    bins = labelling.bins or labelling.code_range
+    out = np.empty((len(stack), *cells.shape, bins), np.float32 if normalize else np.int64)
+    step = max(1, _PIECE // (stack.shape[1] * stack.shape[2]))
+    for first in range(0, len(stack), step):
+        piece = slice(first, first + step)
+        labels = inner_labels(kernel_ready(stack[piece]), ring, labelling)
+        count_labels(labels, bins, cells, inside, margin=ring.reach, normalize=normalize, out=out[piece])
+    return out
+
+
+# MERGED LBP as a descriptor that specs can name.
+
+
+@dataclass(frozen=True)
+class LBP(MapDescriptor):
+    """Local binary patterns: which samples on a ring are at least as bright as its centre.
+
+    >>> LBP(points=4).names()
+    ['0', '1', '2', '3', '4', 'nonuniform']
+    """
+
+    name: ClassVar[str] = "lbp"
+
+    points: int = 8
+    radius: float = 1.0
+    mapping: Mapping = "riu2"
+    neighborhood: Neighborhood = "circle"
+    bins: int | None = None
+
+    def check(self) -> None:
+        _ = self._labelling  # Making it checks every option.
+
+    @property
+    def _ring(self) -> Ring:
+        return make_ring(self.points, self.radius, self.neighborhood)
+
+    @property
+    def _labelling(self) -> Labelling:
+        return histogram_labelling(make_labelling(self._ring.points, self.mapping, self.bins))
+
+    @property
+    def reach(self) -> int:
+        return self._ring.reach
+
+    @property
+    def length(self) -> int:
+        return self.bins or self._labelling.label_count
+
+    def names(self) -> list[str]:
+        if self.length < self._labelling.label_count:
+            return [f"bin{number}" for number in range(self.length)]
+        names = [str(label) for label in self._labelling.labels().tolist()]
+        return [*names[:-1], "nonuniform"] if self.mapping in ("u2", "riu2") else names
+
+    def inside(self, mask: Mask) -> Mask:
+        return self._ring.inside(mask)
+
+    def describe(self, stack: Array, cells: Cells, mask: Mask | None = None) -> Floats:
+        ring = self._ring
+        return histograms(stack, ring, self._labelling, cells, None if mask is None else ring.inside(mask))
+
+    def picture(self, image: Array) -> Array:
+        return shades([reflected_labels(image, self._ring, self._labelling)], [self.length])
+
+
+# MERGED LBP as plain functions of a user's image.
+
+
+def lbp(
+    image: ArrayLike,
+    points: int | Sequence[int] = 8,
+    radius: float | Sequence[float] = 1,
+    mapping: Mapping = "raw",
+    *,
+    neighborhood: Neighborhood = "circle",
+    bins: int | None = None,
+) -> Integers:
+    """Each pixel's local binary pattern, in the smallest unsigned type that holds the codes.
+
+    Sample i lies ``radius`` pixels from the centre at the angle 2πi/``points``, starting east and going
+    anticlockwise, and is interpolated bilinearly. Bit i is set when the sample is at least the centre; ties
+    are decided exactly. The image is mirrored about its outermost pixels. After Ojala, Pietikäinen and
+    Mäenpää (2002), with scikit-image's order of samples and labels.
+
+    Args:
+        image: (height, width), or RGB or RGBA with channels last, which is made grey.
+        points: Samples on the ring.
+        radius: In pixels; may be fractional. If this or ``points`` is a sequence, each is a scale.
+        mapping: "raw" codes, "ri" (the smallest rotation), "u2" (a label for each uniform pattern and one
+            for the rest) or "riu2" (the ones in a uniform pattern, and ``points + 1`` for the rest).
+        neighborhood: "square" takes the 3×3 neighbours themselves in place of a circle.
+        bins: Give the number of the label's bin, among this many equal ranges of labels.
+
+    Returns:
+        (height, width), or (scales, height, width) if a sequence was given.
+
+    >>> image = [[9, 9, 9], [1, 5, 5], [1, 1, 1]]
+    >>> print(lbp(image)[1, 1], lbp(image, mapping="riu2")[1, 1])
+    15 4
+    """
+    scales, several = _scales(points, radius, mapping, neighborhood, bins)
+    pixels = grey_image(image)
+    if several:
+        return np.stack([reflected_labels(pixels, *scale) for scale in scales])
+    return reflected_labels(pixels, *scales[0])
+
+
+def lbp_histogram(
+    image: ArrayLike,
+    points: int | Sequence[int] = 8,
+    radius: float | Sequence[float] = 1,
+    mapping: Mapping = "raw",
+    *,
+    neighborhood: Neighborhood = "circle",
+    bins: int | None = None,
+    mask: ArrayLike | None = None,
+    grid: Sides | None = None,
+    cell: Sides | None = None,
+    stride: Sides | None = None,
+    normalize: bool = True,
+) -> Array:
+    """Histograms of `lbp`'s labels, with a bin for every label whether or not it occurs.
+
+    Only pixels whose whole ring is inside the image and the mask are counted. Codes come first and cells
+    second, so a ring may cross from one cell into the next. Sizes are one number, or (rows, columns).
+
+    Args:
+        mask: (height, width), true where pixels may be used.
+        grid: Divide the image into this many near-equal cells.
+        cell: Or slide a cell of this many pixels from the top left, keeping whole cells only.
+        stride: Pixels between sliding cells; by default they touch.
+        normalize: Give float32 shares that sum to 1 for each cell and scale, or else int64 counts.
+            A cell in which nothing counts is all zero.
+
+    Returns:
+        (bins,), or (cell rows, cell columns, bins) with ``grid`` or ``cell``. Scales are joined along bins.
+
+    >>> lbp_histogram(np.full((4, 5), 7), mapping="riu2", normalize=False).tolist()
+    [0, 0, 0, 0, 0, 0, 0, 0, 6, 0]
+    """
+    pixels = grey_image(image)
+    region = checked_mask(mask, pixels.shape)
+    cells = chosen_cells(pixels.shape, grid, cell, stride)
+    scales = []
+    for ring, labels in _scales(points, radius, mapping, neighborhood, bins)[0]:
+        labelling = histogram_labelling(labels)
+        inside = None if region is None else ring.inside(region)
+        counts = histograms(
+            pixels[None], ring, labelling, cells, inside, checked_switch("normalize", normalize)
+        )[0]
+        if not counts.any():
+            raise nothing_to_count(pixels.shape, ring.reach, masked=region is not None)
+        scales.append(counts)
+    joined = scales[0] if len(scales) == 1 else np.concatenate(scales, axis=-1)
+    return np.asarray(joined[0, 0] if grid is None and cell is None else joined)
+
+
+@remembered
+def _scales(
+    points: Any, radius: Any, mapping: Mapping, neighborhood: Neighborhood, bins: int | None
+) -> tuple[list[tuple[Ring, Labelling]], bool]:
+    """Each scale's ring and labelling, and whether scales were given as a sequence."""
+    counts, radii = listed(points), listed(radius)
+    if len(counts) == 1:
+        counts *= len(radii)
+    elif len(radii) == 1:
+        radii *= len(counts)
+    if not counts or len(counts) != len(radii):
+        raise OptionError(
+            f"points={points} and radius={radius} do not pair up: give one of each for every scale"
+        )
+    rings = [make_ring(count, size, neighborhood) for count, size in zip(counts, radii, strict=True)]
+    several = not (np.isscalar(points) and np.isscalar(radius))
+    return [(ring, make_labelling(ring.points, mapping, bins)) for ring in rings], several
