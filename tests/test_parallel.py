@@ -13,7 +13,7 @@ import mottle
 from mottle import parallel
 from mottle._core import blas
 from mottle.errors import OptionError
-from mottle.features.block import Block
+from mottle.features.spec import Block
 from tests.pictures import textures
 from tests.samples import MAKERS, STORED, answers
 

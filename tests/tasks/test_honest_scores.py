@@ -165,6 +165,6 @@ def test_prediction_does_not_load_the_search_for_copies(model, tmp_path):
     model.save(path := tmp_path / "tiles.mottle")
     program = (
         "import sys, mottle, numpy; mottle.load(sys.argv[1]).predict(numpy.eye(64, dtype='u1'));"
-        "assert 'mottle.features.copies.bandpass' not in sys.modules"
+        "assert 'mottle.features.copies.poses' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", program, path], check=True)

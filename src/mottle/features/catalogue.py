@@ -6,11 +6,8 @@ from typing import Any, Literal, get_args, get_origin
 
 from mottle._core.options import default_options, option_types, spell
 from mottle.descriptors.registry import DESCRIPTORS
-from mottle.features.finishing import Finishing
-from mottle.features.framing import Framing
-from mottle.features.pooling import Pooling
 from mottle.features.presets import PRESETS
-from mottle.features.toning import Toning
+from mottle.features.steps import Finishing, Framing, Pooling, Toning
 
 _STEPS = {
     "framing": (Framing, "crop is LEFTxTOPxWIDTHxHEIGHT; size is 32 or WIDTHxHEIGHT."),

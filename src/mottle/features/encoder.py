@@ -11,9 +11,8 @@ from mottle._core.arguments import require_between
 from mottle._core.arrays import Floats, Integers
 from mottle._core.limits import FEATURE_LENGTH
 from mottle._core.tags import stored
-from mottle.features.block import Block
 from mottle.features.recipe import Recipe
-from mottle.features.spec import column_prefixes
+from mottle.features.spec import Block, column_prefixes
 from mottle.learning.distances import slabs
 from mottle.learning.stages import Stage
 

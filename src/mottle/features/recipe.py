@@ -12,10 +12,9 @@ from mottle._core.arrays import Array, Floats, Range
 from mottle._core.limits import FEATURE_LENGTH, WORKING_SIDE
 from mottle._core.tags import stored
 from mottle.errors import OptionError
-from mottle.features.block import Block
 from mottle.features.depth import Depth
-from mottle.features.framing import Framing
-from mottle.features.spec import block_text, parse_spec
+from mottle.features.spec import Block, block_text, parse_spec
+from mottle.features.steps import Framing
 from mottle.imageops.checks import kernel_ready, to_grey
 
 View = tuple[Framing, bool]

@@ -15,12 +15,9 @@ from mottle._core.geometry import Tile
 from mottle.descriptors.base import MapDescriptor
 from mottle.descriptors.pooling import Cells
 from mottle.errors import OptionError, PictureError
-from mottle.features.block import Block
-from mottle.features.framing import Framing
-from mottle.features.pooling import Pooling
 from mottle.features.recipe import Recipe
-from mottle.features.spec import parse_spec
-from mottle.features.toning import Toning
+from mottle.features.spec import Block, parse_spec
+from mottle.features.steps import Framing, Pooling, Toning
 from mottle.imageops.checks import kernel_ready
 from mottle.imageops.color import as_floats
 from mottle.imageops.illumination import FIXED_LIGHTS, Step

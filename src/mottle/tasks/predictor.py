@@ -9,8 +9,7 @@ import numpy as np
 
 from mottle._core.arrays import Array, Floats, Mask, Range
 from mottle.descriptors.pixel_values import Pixels
-from mottle.features.batching import Transform
-from mottle.features.extraction import extract_batches
+from mottle.features.extraction import Transform, extract_batches
 from mottle.features.recipe import Recipe
 from mottle.images.inputs import Input, collect
 from mottle.images.sources import Collection, Skipped, Source

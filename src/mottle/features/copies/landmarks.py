@@ -16,9 +16,8 @@ import numpy as np
 
 from mottle._core.arrays import Floats, Integers
 from mottle._numba.jit import kernel
-from mottle.features.copies.bandpass import MARGIN, bilinear
 from mottle.features.copies.fingerprints import CENTER, SIDE
-from mottle.features.copies.poses import SYMMETRIES, Candidates
+from mottle.features.copies.poses import MARGIN, SYMMETRIES, Candidates, bilinear
 from mottle.parallel import Pool
 
 LANDMARKS = 24

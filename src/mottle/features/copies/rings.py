@@ -8,8 +8,7 @@ import numpy as np
 
 from mottle._core.arrays import Array, Floats, Integers
 from mottle._numba.jit import kernel, summing_kernel
-from mottle.features.copies.bandpass import bilinear
-from mottle.features.copies.poses import Candidates, foremost, turning_zoom
+from mottle.features.copies.poses import Candidates, bilinear, foremost, turning_zoom
 
 _RADII = np.array([6.0, 10.0, 14.0, 18.0])
 _ANGLES = 32

@@ -3,21 +3,19 @@
 import numpy as np
 
 from mottle._core.arrays import Array, Integers
-from mottle.features.copies.augmented import are_augmented
 from mottle.features.copies.fingerprints import reach
 from mottle.features.copies.landmarks import sharing_landmarks
-from mottle.features.copies.lookalikes import differ_in_noise
 from mottle.features.copies.poses import Candidates, extents, foremost
-from mottle.features.copies.prepared import Prepared
 from mottle.features.copies.registration import (
     GRID_POINTS,
     LEAST_CORRELATION,
     Samples,
     correlations,
+    differ_in_noise,
     register,
 )
 from mottle.features.copies.rings import SHRINKING, RingIndex
-from mottle.features.copies.verdicts import are_copies
+from mottle.features.copies.verification import Prepared, are_augmented, are_copies
 from mottle.learning.splits import connected, numbered
 from mottle.parallel import Pool, serial_blas
 

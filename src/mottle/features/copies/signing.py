@@ -6,14 +6,19 @@ Files hold signatures, so the band-pass, the rings and the landmarks' keys are p
 import numpy as np
 
 from mottle._core.arrays import Array, Mask
-from mottle.features.copies.bandpass import quantized
-from mottle.features.copies.fingerprints import coding_noise, reach
+from mottle.features.copies.fingerprints import (
+    SIGNATURE,
+    SIGNATURE_BYTES,
+    SIGNED_LANDMARKS,
+    as_records,
+    coding_noise,
+    reach,
+)
 from mottle.features.copies.landmarks import sharing_landmarks_across
-from mottle.features.copies.poses import Candidates, PoseKinds, extents, foremost
-from mottle.features.copies.prepared import Prepared
+from mottle.features.copies.poses import Candidates, PoseKinds, extents, foremost, quantized
 from mottle.features.copies.registration import LEAST_CORRELATION, Samples, correlations, register
 from mottle.features.copies.rings import EITHER_WAY, RING_POINTS, RingIndex
-from mottle.features.copies.signature_format import SIGNATURE, SIGNATURE_BYTES, SIGNED_LANDMARKS, as_records
+from mottle.features.copies.verification import Prepared
 from mottle.parallel import Pool, serial_blas
 
 _CHUNK = 1024

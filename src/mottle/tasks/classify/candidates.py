@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 from mottle._core.limits import ALTERNATIVES
 from mottle._core.options import alternatives
 from mottle.errors import OptionError
-from mottle.features.block import Block
 from mottle.features.presets import is_auto
-from mottle.features.spec import parse_spec
+from mottle.features.spec import Block, parse_spec
 from mottle.learning.classifiers import parse_classifier
 from mottle.learning.classifiers.base import Learner
 

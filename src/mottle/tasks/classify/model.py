@@ -12,8 +12,8 @@ from mottle._core.arrays import Floats, Integers, Mask, Range
 from mottle._core.tags import stored
 from mottle.errors import DataError, OptionError
 from mottle.features import copies
-from mottle.features.batching import Transform
 from mottle.features.encoder import Encoder
+from mottle.features.extraction import Transform
 from mottle.features.recipe import Recipe
 from mottle.images.inputs import Data, Groups, Labels, collect_labelled
 from mottle.images.sources import Collection

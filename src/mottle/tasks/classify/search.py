@@ -8,11 +8,9 @@ import numpy as np
 
 from mottle._core.arrays import Floats, Integers, Mask
 from mottle._core.progress import Progress
-from mottle.features.batching import describe_sources
-from mottle.features.block import Block
 from mottle.features.encoder import Encoder
-from mottle.features.extraction import Extracted
-from mottle.features.spec import parse_spec
+from mottle.features.extraction import Extracted, describe_sources
+from mottle.features.spec import Block, parse_spec
 from mottle.io.packing import array_bytes
 from mottle.learning.classifiers import Scorer
 from mottle.learning.mixing import Distances, Mix, choose_mix

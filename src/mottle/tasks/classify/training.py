@@ -11,9 +11,9 @@ import numpy as np
 
 from mottle._core.arrays import Integers, Mask, Range
 from mottle.errors import DataError, OptionError
-from mottle.features.copies.prepared import Prepared
 from mottle.features.copies.sets import sets_among
 from mottle.features.copies.signing import signatures_of
+from mottle.features.copies.verification import Prepared
 from mottle.features.extraction import Extracted
 from mottle.features.recipe import Recipe
 from mottle.images.inputs import Data, Groups, Input, Labels, collect_labelled, natural_key

@@ -13,7 +13,7 @@ from mottle._core.options import build, default_options, joined, spelled, split_
 from mottle._core.tags import stored
 from mottle.errors import DataError, OptionError, unknown_name
 from mottle.features import copies
-from mottle.features.copies.signature_format import SIGNATURE_BYTES, check_signatures
+from mottle.features.copies.fingerprints import SIGNATURE_BYTES, check_signatures
 from mottle.io.model_file import Model
 from mottle.io.outputs import ModelKind
 from mottle.learning.splits import numbered

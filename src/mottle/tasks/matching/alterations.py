@@ -9,8 +9,8 @@ import numpy as np
 
 from mottle._core.arrays import Array, Floats
 from mottle.errors import PictureError
-from mottle.features.framing import Framing
 from mottle.features.recipe import Recipe
+from mottle.features.steps import Framing
 from mottle.imageops.resize import resized
 from mottle.images.decode import read_picture
 from mottle.images.sources import Source
