@@ -15,8 +15,8 @@ from pyarrow import parquet
 from mottle import extract, save_features, similar
 from mottle.errors import MottleError
 from mottle.learning.distances import Distance
+from mottle.learning.neighbors import distances_to
 from mottle.tasks.stores import encoding
-from mottle.tasks.stores.scanning import distances_to
 from tests.pictures import save, texture, texture_folder
 
 QUERY = "data/grain/1.png"

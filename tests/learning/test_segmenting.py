@@ -7,8 +7,7 @@ from hypothesis import strategies as st
 
 from mottle.errors import DataError, OptionError
 from mottle.io.packing import pack, unpack
-from mottle.learning.lattice import agreed, neighbours_in
-from mottle.learning.segmenting import Segmenter
+from mottle.learning.segmentation import Segmenter, agreed, neighbours_in
 
 BANDS = np.tile(np.repeat([1, 0, 2], [8, 12, 5]), (20, 1))
 EVERYWHERE = np.ones(BANDS.shape, bool)

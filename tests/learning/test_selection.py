@@ -3,8 +3,8 @@ from functools import partial
 import numpy as np
 import pytest
 
-from mottle.learning.selection import Bench, Validation, most_accurate, nested_probabilities
 from mottle.learning.splits import Units
+from mottle.learning.validation import Bench, Validation, most_accurate, nested_probabilities
 
 
 def guessers(labels, groups):

@@ -6,7 +6,7 @@ import mottle
 from benchmarks.classify import accuracy
 from benchmarks.protocols import CLASSIFY
 from mottle.learning.classifiers import Scorer
-from mottle.learning.classifiers.ridge import Ridge
+from mottle.learning.classifiers.kernel_machines import Ridge
 from mottle.learning.mixing import Distances, Mix
 from mottle.learning.stages import Scaling
 from tests.pictures import KINDS, texture, textures

@@ -10,11 +10,11 @@ from itertools import combinations
 import numpy as np
 
 from mottle._core.arrays import Floats, Integers
-from mottle.learning.calibration import ABSENT
-from mottle.learning.classifiers.ridge import Ridge
+from mottle.learning.classifiers.kernel_machines import Ridge
+from mottle.learning.classifiers.linear import indicator_targets, solve_shifted
 from mottle.learning.distances import squared_euclidean
-from mottle.learning.least_squares import indicator_targets, solve_shifted
-from mottle.learning.selection import Validation
+from mottle.learning.scoring import ABSENT
+from mottle.learning.validation import Validation
 
 _TOO_FEW_ROWS = 16
 _ENOUGH = 0.99

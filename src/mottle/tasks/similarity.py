@@ -23,12 +23,12 @@ from mottle.images.sources import Collection, Source
 from mottle.io.feature_reader import Store, is_feature_file, open_store
 from mottle.io.packing import pack
 from mottle.learning.distances import Distance
+from mottle.learning.neighbors import distances_to
 from mottle.parallel import Pool, serial_blas
 from mottle.tasks.extractor import Extractor
 from mottle.tasks.reading import noted, refuse_skipped
 from mottle.tasks.results import Intake, Result, Table
 from mottle.tasks.stores.encoding import DEFAULT_FEATURES, Encoded, encode, fit_and_use
-from mottle.tasks.stores.scanning import distances_to
 
 HISTOGRAM_FEATURES = "patterns:sqrt=false,weight=none+colors:sqrt=false,weight=none"
 """The default under every distance but the Euclidean, since those compare histograms."""

@@ -9,14 +9,12 @@ from mottle._core.arrays import Floats, Integers
 from mottle._core.options import build, split_options
 from mottle._core.tags import stored
 from mottle.errors import unknown_name
-from mottle.learning.calibration import ABSENT
 from mottle.learning.classifiers.base import Learner
-from mottle.learning.classifiers.elm import ELM, HiddenLayerHead
-from mottle.learning.classifiers.linear import LDA, LinearHead, LinearSVM, Logistic
-from mottle.learning.classifiers.neighbors import KNN, NeighborsHead
-from mottle.learning.classifiers.ridge import KernelHead, Ridge
-from mottle.learning.classifiers.svm import SVM, PairwiseHead
+from mottle.learning.classifiers.kernel_machines import SVM, KernelHead, PairwiseHead, Ridge
+from mottle.learning.classifiers.knn import KNN, NeighborsHead
+from mottle.learning.classifiers.linear import ELM, LDA, HiddenLayerHead, LinearHead, LinearSVM, Logistic
 from mottle.learning.distances import slabs
+from mottle.learning.scoring import ABSENT
 
 LEARNERS: dict[str, type[Learner]] = {
     learner.name: learner for learner in (Ridge, SVM, LinearSVM, Logistic, KNN, LDA, ELM)

@@ -1,4 +1,4 @@
-"""Classifiers whose scores are linear in the features."""
+"""Regularised least squares, which ridge, LDA and the extreme learning machine all come down to."""
 
 import warnings
 from collections.abc import Callable
@@ -8,11 +8,121 @@ from typing import Annotated, ClassVar
 import numpy as np
 
 from mottle._core.arguments import require_between
-from mottle._core.arrays import Floats, Integers
+from mottle._core.arrays import Floats, Integers, Mask
 from mottle._core.tags import stored
+from mottle._numba.jit import kernel, summing_kernel
 from mottle.learning.classifiers.base import Learner, center_and_spread
-from mottle.learning.hinge import hinge_weights
-from mottle.learning.least_squares import indicator_targets, ridge_weights, solve_shifted
+from mottle.learning.stages import SEED
+
+
+def indicator_targets(labels: Integers, classes: int) -> tuple[Floats, Floats]:
+    """A row for each label with 1 for its class, less the mean row; and that mean."""
+    shares = (np.bincount(labels, minlength=classes) / len(labels)).astype(np.float32)
+    targets = np.tile(-shares, (len(labels), 1))
+    targets[np.arange(len(labels)), labels] += 1
+    return targets, shares
+
+
+def solve_shifted(gram: Floats, targets: Floats, shift: float) -> Floats:
+    """x such that (gram + shift · I) x = targets, for a symmetric ``gram``, whose diagonal is changed.
+
+    >>> solve_shifted(np.eye(2), np.array([[2.0], [4.0]]), 3).tolist()
+    [[0.5], [1.0]]
+    """
+    from scipy import linalg
+
+    gram.flat[:: len(gram) + 1] += shift
+    try:
+        solution = linalg.cho_solve((_cholesky(gram), True), targets.astype(gram.dtype), check_finite=False)
+    except linalg.LinAlgError:  # Rounding outweighed a tiny shift.
+        solution = linalg.lstsq(gram, targets, check_finite=False, lapack_driver="gelsy")[0]
+    return np.ascontiguousarray(solution, np.float32)
+
+
+@kernel
+def _cholesky(gram: Floats) -> Floats:
+    """LAPACK's, by way of Numba: SciPy's holds the GIL, and NumPy's widens to float64."""
+    return np.linalg.cholesky(gram)
+
+
+def ridge_weights(centred: Floats, targets: Floats, shift: float) -> Floats:
+    """The weights that minimise squared error plus ``shift`` times their own squares, by the smaller system."""
+    if centred.shape[1] <= len(centred):
+        return solve_shifted(centred.T @ centred, centred.T @ targets, shift)
+    return np.asarray(centred.T @ solve_shifted(centred @ centred.T, targets, shift))
+
+
+# MERGED Linear support vector machines by dual coordinate descent (Hsieh, Chang, Lin, Keerthi and Sundararajan, 2008).
+# MERGED
+# MERGED This solves the problem of scikit-learn's ``LinearSVC``: squared hinge loss, with a bias that is penalised like
+# MERGED a weight. LIBLINEAR walks sparse float64 rows once for each class. Here a dense row is read once for them all.
+
+_TOLERANCE = 0.01
+_MOST_PASSES = 1000
+_RECHECK_PASSES = 20
+_SAFE_MARGIN = 0.2
+"""A row this far beyond a class's margin is passed over until all rows are checked again."""
+
+
+def hinge_weights(rows: Floats, labels: Integers, c: float) -> tuple[Floats, Floats]:
+    """Weights of shape (features, classes), and biases, for each class against the rest.
+
+    >>> weights, bias = hinge_weights(np.array([[-1], [1]], np.float32), np.array([0, 1]), 1.0)
+    >>> [round(float(weight), 1) for weight in weights[0]]
+    [-0.8, 0.8]
+    """
+    rows, labels = np.ascontiguousarray(rows, np.float32), np.ascontiguousarray(labels, np.int64)
+    classes, random = int(labels.max()) + 1, np.random.default_rng(SEED)
+    weights, bias = np.zeros((classes, rows.shape[1]), np.float32), np.zeros(classes, np.float32)
+    duals, active = np.zeros((len(rows), classes)), np.ones((len(rows), classes), bool)
+    squares = np.einsum("ij,ij->i", rows, rows)
+    for passes in range(1, _MOST_PASSES + 1):
+        whole, order = active.all(), random.permutation(len(rows))
+        settled = _descend(rows, labels, squares, order, 0.5 / c, active, duals, weights, bias) < _TOLERANCE
+        if settled and whole:
+            break
+        if settled or passes % _RECHECK_PASSES == 0:
+            active[:] = True
+    return weights.T, bias
+
+
+@summing_kernel
+def _descend(
+    rows: Floats,
+    labels: Integers,
+    squares: Floats,
+    order: Integers,
+    softness: float,
+    active: Mask,
+    duals: Floats,
+    weights: Floats,
+    bias: Floats,
+) -> float:
+    """Move each active dual to its best value in turn, and return the steepest slope that one had."""
+    steepest = 0.0
+    for index in order:
+        row = rows[index]
+        for label in range(len(bias)):
+            if not active[index, label]:
+                continue
+            own, score = weights[label], bias[label]
+            for column in range(len(row)):
+                score += own[column] * row[column]
+            sign, dual = 1.0 if labels[index] == label else -1.0, duals[index, label]
+            slope = sign * score - 1 + softness * dual
+            if dual == 0 and slope >= 0:
+                active[index, label] = slope < _SAFE_MARGIN
+                continue
+            steepest = max(steepest, abs(slope))
+            duals[index, label] = max(dual - slope / (squares[index] + 1 + softness), 0.0)
+            step = np.float32(sign * (duals[index, label] - dual))
+            bias[label] += step
+            for column in range(len(row)):
+                own[column] += step * row[column]
+    return steepest
+
+
+# MERGED Classifiers whose scores are linear in the features.
 
 
 @stored("linear")
@@ -110,3 +220,40 @@ def linear_ridge(rows: Floats, labels: Integers, alpha: float) -> LinearHead:
     targets, shares = indicator_targets(labels, int(labels.max()) + 1)
     weights = ridge_weights(rows - mean, targets, alpha * spread**2)
     return LinearHead(weights, shares - mean @ weights)
+
+
+# MERGED The extreme learning machine (Huang, Zhu and Siew, 2006).
+
+
+@stored("hidden-layer")
+@dataclass(frozen=True, eq=False)
+class HiddenLayerHead:
+    hidden: LinearHead
+    output: LinearHead
+
+    @property
+    def width(self) -> int:
+        return self.hidden.width
+
+    def scores(self, rows: Floats) -> Floats:
+        return self.output.scores(np.maximum(self.hidden.scores(rows), 0))
+
+
+@dataclass(frozen=True)
+class ELM(Learner):
+    """An extreme learning machine: a random layer of rectified units, then ridge regression."""
+
+    name: ClassVar[str] = "elm"
+    hidden: int = 2000
+    alpha: float = 0.1
+
+    def __post_init__(self) -> None:
+        require_between("hidden", self.hidden, 1, 20_000)
+        require_between("alpha", self.alpha, 1e-6, 1e6)
+
+    def fit(self, rows: Floats, labels: Integers) -> HiddenLayerHead:
+        mean, spread = center_and_spread(rows)
+        random = np.random.default_rng(SEED)
+        weights = random.standard_normal((rows.shape[1], self.hidden), np.float32) / np.float32(spread)
+        hidden = LinearHead(weights, random.standard_normal(self.hidden, np.float32) - mean @ weights)
+        return HiddenLayerHead(hidden, linear_ridge(np.maximum(hidden.scores(rows), 0), labels, self.alpha))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mottle._core.arrays import Integers
-from mottle.learning.layout import grid_layout
+from mottle.learning.clustering import grid_layout
 from mottle.report.pages.base import SHEET_PICTURES, Page, Sheet, page_for
 from mottle.report.thumbnails import Card, Thumbnails, allot
 from mottle.tasks.grouping.results import Grouping

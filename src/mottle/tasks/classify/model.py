@@ -18,9 +18,9 @@ from mottle.features.recipe import Recipe
 from mottle.images.inputs import Data, Groups, Labels, collect_labelled
 from mottle.images.sources import Collection
 from mottle.io.outputs import ModelKind
-from mottle.learning.calibration import softmax
 from mottle.learning.classifiers import Scorer
-from mottle.learning.familiarity import Familiarity
+from mottle.learning.novelty import Familiarity
+from mottle.learning.scoring import softmax
 from mottle.learning.splits import merged, numbered
 from mottle.parallel import Pool
 from mottle.tasks.classify.holdout import Trained, note_left_out, of_known_classes, outside_groups

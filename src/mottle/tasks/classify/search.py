@@ -14,8 +14,8 @@ from mottle.features.spec import Block, parse_spec
 from mottle.io.packing import array_bytes
 from mottle.learning.classifiers import Scorer
 from mottle.learning.mixing import Distances, Mix, choose_mix
-from mottle.learning.selection import Bench, Validation, most_accurate
 from mottle.learning.splits import Units, balanced_sample
+from mottle.learning.validation import Bench, Validation, most_accurate
 from mottle.parallel import Pool
 from mottle.tasks.classify.candidates import AUTO_FALLBACK, AUTO_FAMILIES, AUTO_GROUPS, Candidate, Plan
 from mottle.tasks.classify.results import Trial

@@ -18,9 +18,9 @@ from mottle.features.extraction import Extracted
 from mottle.features.recipe import Recipe
 from mottle.images.inputs import Data, Groups, Input, Labels, collect_labelled, natural_key
 from mottle.images.patterns import as_text, group_pattern
-from mottle.learning.familiarity import Familiarity
-from mottle.learning.selection import Validation, nested_probabilities
+from mottle.learning.novelty import Familiarity
 from mottle.learning.splits import Units, numbered
+from mottle.learning.validation import Validation, nested_probabilities
 from mottle.parallel import Pool, serial_blas
 from mottle.tasks.classify.candidates import Candidate, Plan
 from mottle.tasks.classify.conflicts import conflicting_labels

@@ -17,8 +17,7 @@ from mottle.features.presets import is_auto
 from mottle.features.recipe import Recipe
 from mottle.features.spec import parse_spec
 from mottle.images.inputs import Input, collect
-from mottle.learning.clustering import Attempt, choose_k, kmeans, nearest, try_counts
-from mottle.learning.manifold import Manifold
+from mottle.learning.clustering import Attempt, Manifold, choose_k, kmeans, nearest, try_counts
 from mottle.learning.splits import numbered
 from mottle.learning.stages import SEED
 from mottle.parallel import Pool, serial_blas

@@ -12,10 +12,9 @@ from mottle.features.encoder import Encoder
 from mottle.features.recipe import Recipe
 from mottle.images.sources import Collection
 from mottle.io.outputs import ModelKind
-from mottle.learning.calibration import softmax
-from mottle.learning.clustering import nearest
+from mottle.learning.clustering import Manifold, nearest
 from mottle.learning.distances import squared_euclidean
-from mottle.learning.manifold import Manifold
+from mottle.learning.scoring import softmax
 from mottle.parallel import Pool
 from mottle.tasks.classify.results import Predictions
 from mottle.tasks.predictor import Predictor, answer_all

@@ -15,7 +15,7 @@ from mottle.features.encoder import Encoder
 from mottle.features.recipe import Recipe
 from mottle.features.tiles import Lattice, margin_of, pinned
 from mottle.images.slides import Slide
-from mottle.learning.segmenting import Segmenter
+from mottle.learning.segmentation import Segmenter
 from mottle.learning.stages import SEED
 from mottle.parallel import Pool
 from mottle.tasks.mapping.lighting import lightings_of

@@ -16,7 +16,7 @@ from mottle.features.recipe import Recipe
 from mottle.features.tiles import require_pooled
 from mottle.io.model_file import Model
 from mottle.io.outputs import ModelKind
-from mottle.learning.segmenting import Segmenter
+from mottle.learning.segmentation import Segmenter
 from mottle.learning.stages import Scaling
 
 

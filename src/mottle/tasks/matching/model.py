@@ -14,7 +14,7 @@ from mottle.features.encoder import Encoder
 from mottle.features.recipe import Recipe
 from mottle.images.sources import Collection
 from mottle.io.outputs import ModelKind
-from mottle.learning.matcher import Divergence, Matcher, Verdict
+from mottle.learning.matching import Divergence, Matcher, Verdict
 from mottle.parallel import Pool
 from mottle.tasks.matching.profiles import profiles
 from mottle.tasks.matching.results import Matches, one_label_remark

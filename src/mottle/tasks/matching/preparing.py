@@ -19,8 +19,8 @@ from mottle.features.spec import parse_spec
 from mottle.imageops.resize import resized
 from mottle.images.folders import natural_key
 from mottle.images.sources import Collection, Source
-from mottle.learning.likeness import Copies
-from mottle.learning.matcher import Divergence, Matcher
+from mottle.learning.matching import Divergence, Matcher
+from mottle.learning.metric import Copies
 from mottle.learning.splits import merged, numbered
 from mottle.parallel import Pool, serial_blas
 from mottle.tasks.classify.conflicts import conflicting_labels

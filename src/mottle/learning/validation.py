@@ -8,7 +8,7 @@ from typing import Generic, TypeAlias, TypeVar
 import numpy as np
 
 from mottle._core.arrays import Floats, Integers, Mask
-from mottle.learning.calibration import fit_sharpness, softmax
+from mottle.learning.scoring import fit_sharpness, softmax
 from mottle.learning.splits import NEVER_HELD_OUT, Units
 from mottle.parallel import Pool
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from mottle._core.arrays import Floats, Integers, Mask
 from mottle._core.tags import stored
-from mottle.learning.calibration import fit_sharpness, softmax
 from mottle.learning.distances import Distance, slabs
-from mottle.learning.familiarity import FALSE_ALARMS
-from mottle.learning.likeness import AdaptedLikeness, Copies, Likeness, PlainLikeness
+from mottle.learning.metric import AdaptedLikeness, Copies, Likeness, PlainLikeness
+from mottle.learning.novelty import FALSE_ALARMS
+from mottle.learning.scoring import fit_sharpness, softmax
 from mottle.learning.stages import SEED
 
 Divergence: TypeAlias = Literal["adapted", Distance]
