@@ -11,9 +11,9 @@ import numpy as np
 
 from benchmarks.protocols import by_class
 from mottle._core.arrays import Array
+from mottle.faces.elastic import Elastic
 from mottle.imageops.checks import grey_image
 from mottle.images.decode import read_picture
-from mottle.tasks.faces.elastic import Elastic
 
 FALSE_ACCEPTS = 0.02
 MOST_STRANGERS_NAMED = 0.05

@@ -13,7 +13,7 @@ import numpy as np
 
 from mottle._core.arrays import Array, Floats, Integers
 from mottle._core.geometry import Size
-from mottle.tasks.faces.lbph import LBPH, opencv_distances
+from mottle.faces.lbph import LBPH, opencv_distances
 
 RATES = (0.05, 0.01)
 METHODS = {

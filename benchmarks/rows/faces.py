@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks.faces import load_faces
 from benchmarks.timing import Row
-from mottle.tasks.faces.elastic import Elastic
+from mottle.faces.elastic import Elastic
 
 
 def rows() -> Iterator[Row]:

@@ -10,7 +10,7 @@ from skimage import data
 from benchmarks.timing import Row
 from mottle import compat
 from mottle._core.arrays import Array
-from mottle.tasks.faces.lbph import LBPH
+from mottle.faces.lbph import LBPH
 
 
 def _crops(count: int) -> list[Array]:

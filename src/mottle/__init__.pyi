@@ -29,7 +29,7 @@ from .io.model_file import load as load
 from .report.showing import show as show
 from .tasks.classify.training import train as train
 from .tasks.extractor import extract as extract
-from .tasks.faces.faces import Faces as Faces
+from .tasks.faces.recognition import Faces as Faces
 from .tasks.grouping.grouping import group as group
 from .tasks.mapping.mapping import texture_map as texture_map
 from .tasks.matching.matching import match as match

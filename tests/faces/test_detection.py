@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 from skimage import data
 
+from mottle.faces.detection import face_cascade, find_faces
 from mottle.io.skimage_data import skimage_file
-from mottle.tasks.faces.detection import face_cascade, find_faces
 
 GREY = cv2.cvtColor(data.astronaut(), cv2.COLOR_RGB2GRAY)
 

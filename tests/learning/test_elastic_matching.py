@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mottle.learning.elastic import CELLS, GRID, REGIONS, Grids, Views
+from mottle.faces.elastic_search import CELLS, GRID, REGIONS, Grids, Views
 
 
 def naive(grids, query, places, costs, regions):

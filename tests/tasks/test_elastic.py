@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from skimage import data
 
-from mottle.tasks.faces.aspects import edge_votes
-from mottle.tasks.faces.elastic import Elastic
+from mottle.faces.channels import edge_votes
+from mottle.faces.elastic import Elastic
 
 METHOD = Elastic()
 

@@ -13,8 +13,8 @@ from mottle._core.geometry import Size
 from mottle._core.options import build, spelled
 from mottle.compat import LBPHFaceRecognizer_create as create
 from mottle.errors import ModelFileError, OptionError
-from mottle.tasks.faces.lbph import LBPH
-from mottle.tasks.faces.opencv_files import read_opencv_model
+from mottle.faces.lbph import LBPH
+from mottle.faces.opencv_files import read_opencv_model
 
 PHOTO = data.camera()
 FACES = [PHOTO[60 * n : 60 * n + 112, 180:272] for n in range(4)]

@@ -10,12 +10,11 @@ from numpy.typing import ArrayLike
 
 from mottle._core.arguments import require_whole
 from mottle._core.arrays import Array, Floats, Integers
-from mottle.descriptors.lbph import Layout, cell_counts, opencv_shares
 from mottle.errors import DataError, OptionError, PictureError
+from mottle.faces.lbph import Layout, cell_counts, opencv_distances, opencv_shares
+from mottle.faces.opencv_files import NO_THRESHOLD, ROOT, OpenCVModel, read_file, write_file
 from mottle.imageops.checks import checked_image
 from mottle.io.atomic import AnyPath
-from mottle.tasks.faces.lbph import opencv_distances
-from mottle.tasks.faces.opencv_files import NO_THRESHOLD, ROOT, OpenCVModel, read_file, write_file
 
 _LABELS = (-(2**31), 2**31 - 1)
 

@@ -29,7 +29,7 @@ _KINDS = {
     "classifier": "mottle.tasks.classify.model:Classifier",
     "references": "mottle.tasks.matching.model:References",
     "groups": "mottle.tasks.grouping.model:Groups",
-    "faces": "mottle.tasks.faces.gallery:Gallery",
+    "faces": "mottle.faces.gallery:Gallery",
     "segmentation": "mottle.tasks.mapping.model:Segmentation",
     "extractor": "mottle.tasks.extractor:Extractor",
 }

@@ -18,7 +18,7 @@ from mottle.images.sources import Source
 from mottle.io.atomic import remove_leftovers
 from mottle.io.outputs import check_output, is_own_picture, save_picture
 from mottle.parallel import Pool
-from mottle.tasks.faces.results import UNKNOWN, Found, Identifications
+from mottle.tasks.faces.identifications import UNKNOWN, Found, Identifications
 
 _KNOWN, _STRANGER = (13, 143, 132), (216, 65, 47)
 _WHITE = (255, 255, 255)

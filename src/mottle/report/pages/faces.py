@@ -11,7 +11,7 @@ from mottle.features.recipe import Recipe
 from mottle.images.sources import Source
 from mottle.report.pages.base import SHEET_PICTURES, Page, Sheet, page_for
 from mottle.report.thumbnails import Card, Thumbnails, allot
-from mottle.tasks.faces.results import STRANGER, UNKNOWN, FaceEvaluation, Found, Identifications
+from mottle.tasks.faces.identifications import STRANGER, UNKNOWN, FaceEvaluation, Found, Identifications
 
 _PICTURES = 300
 

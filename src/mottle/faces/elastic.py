@@ -14,12 +14,12 @@ import numpy as np
 
 from mottle._core.arrays import Array, Floats, Integers
 from mottle._core.tags import stored
+from mottle.faces.channels import SIDE, Aspect, edge_votes, phase_votes
+from mottle.faces.elastic_search import CELLS, Grids
+from mottle.faces.method import Method, Search
 from mottle.imageops.blur import blurred
 from mottle.imageops.illumination import tan_triggs
 from mottle.imageops.resize import resized
-from mottle.learning.elastic import CELLS, Grids
-from mottle.tasks.faces.aspects import SIDE, Aspect, edge_votes, phase_votes
-from mottle.tasks.faces.method import Method, Search
 
 _ASPECTS = (
     Aspect(

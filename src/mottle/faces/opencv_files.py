@@ -13,11 +13,10 @@ import numpy as np
 from mottle._core.arrays import Array, Integers
 from mottle._core.geometry import Size
 from mottle._core.limits import PICTURE_PIXELS
-from mottle.descriptors.lbph import Layout, opencv_shares
 from mottle.errors import ModelFileError, OptionError, OutputError
+from mottle.faces.lbph import LBPH, Layout, opencv_shares
 from mottle.io.atomic import AnyPath, atomically, explained
 from mottle.io.model_file import DAMAGE
-from mottle.tasks.faces.lbph import LBPH
 
 ROOT = "opencv_lbphfaces"
 NO_THRESHOLD = sys.float_info.max

@@ -10,7 +10,7 @@ import numpy as np
 from mottle._core.arrays import Array, Floats, Integers
 from mottle._numba.jit import kernel
 from mottle.descriptors.lpq import LPQ
-from mottle.learning.elastic import GRID, REGIONS, Views
+from mottle.faces.elastic_search import GRID, REGIONS, Views
 
 SIDE = 96
 """Of the square picture that every face becomes."""

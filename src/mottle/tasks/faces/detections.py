@@ -12,6 +12,7 @@ from mottle._core.arrays import Array, Floats
 from mottle._core.geometry import Box
 from mottle._core.progress import Progress
 from mottle.errors import PictureError
+from mottle.faces.detection import find_faces
 from mottle.features.copies import fingerprint
 from mottle.features.depth import Depth, extremes, learn_ranges
 from mottle.features.extraction import chunked
@@ -20,7 +21,6 @@ from mottle.imageops.color import as_bytes
 from mottle.images.decode import read_picture
 from mottle.images.sources import Collection, Skipped, Source
 from mottle.parallel import Pool
-from mottle.tasks.faces.detection import find_faces
 from mottle.tasks.reading import account
 from mottle.tasks.results import Intake
 

@@ -12,20 +12,29 @@ from mottle._core.arrays import Array, Floats, Integers, Mask
 from mottle._core.options import build, default_options, joined, spelled, split_options
 from mottle._core.tags import stored
 from mottle.errors import DataError, OptionError, unknown_name
+from mottle.faces.elastic import Elastic
+from mottle.faces.lbph import LBPH
+from mottle.faces.method import Method, Search
 from mottle.features import copies
 from mottle.features.copies.fingerprints import SIGNATURE_BYTES, check_signatures
 from mottle.io.model_file import Model
 from mottle.io.outputs import ModelKind
 from mottle.learning.splits import numbered
 from mottle.parallel import Pool
-from mottle.tasks.faces.elastic import Elastic
-from mottle.tasks.faces.lbph import LBPH
-from mottle.tasks.faces.method import Method, Search
-from mottle.tasks.faces.sightings import Face
+from mottle.tasks.faces.detections import Face
 
 if TYPE_CHECKING:
     from mottle.images.inputs import Input
-    from mottle.tasks.faces.results import Identifications
+    from mottle.tasks.faces.identifications import Identifications
+
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from mottle.io.atomic import explained
+from mottle.io.model_file import load_as
+from mottle.io.outputs import check_output
 
 _METHODS: dict[str, type[Method]] = {"auto": Elastic, Elastic.name: Elastic, LBPH.name: LBPH}
 
@@ -153,7 +162,7 @@ class Gallery(Model):
 
     def predict(self, images: "Input", **options: Any) -> "Identifications":
         """As `mottle.Faces.identify`."""
-        from mottle.tasks.faces.faces import Faces  # It is built on this class.
+        from mottle.tasks.faces.recognition import Faces  # It is built on this class.
 
         return Faces(self).identify(images, **options)
 
@@ -209,3 +218,51 @@ class Gallery(Model):
     @cached_property
     def _thresholds(self) -> dict[float, float]:
         return {}
+
+
+# MERGED Keeping a gallery in a file that several processes may change.
+
+
+class Keeper:
+    """Holds the current gallery, in memory or in a file."""
+
+    def __init__(self, path: Path | None, gallery: Gallery | None = None) -> None:
+        self.path, self._gallery = path, gallery
+        self._stamp: tuple[int, ...] | None = None
+        self._lock = threading.RLock()
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A copy, as for another process, has its own lock and reads the file for itself."""
+        return Keeper, (self.path, self._gallery if self.path is None else None)
+
+    def current(self) -> Gallery | None:
+        """Read again whenever the file has changed, so that a running program forgets whoever is removed."""
+        with self._lock:
+            if self.path is not None and (stamp := _stamp(self.path)) != self._stamp:
+                self._gallery, self._stamp = load_as(Gallery, self.path) if stamp else None, stamp
+            return self._gallery
+
+    def change(self, changed: Callable[[Gallery | None], Gallery]) -> Gallery:
+        """Apply a change to the latest gallery while nobody else can, and replace the file in one step."""
+        with self._lock:
+            if self.path is None:
+                self._gallery = changed(self._gallery)
+                return self._gallery
+            from filelock import FileLock
+
+            check_output(self.path, "faces")
+            target = self.path.resolve()
+            with explained(self.path), FileLock(target.with_name(f".{target.name}.lock")):
+                self._gallery, self._stamp = None, None
+                gallery = changed(self.current())
+                gallery.save(target)  # This also clears leftovers, which may hold someone who is removed.
+                self._gallery, self._stamp = gallery, _stamp(target)
+            return gallery
+
+
+def _stamp(path: Path) -> tuple[int, ...] | None:
+    with suppress(FileNotFoundError, NotADirectoryError):
+        status = path.stat()
+        if status.st_size:
+            return status.st_ino, status.st_mtime_ns, status.st_size
+    return None

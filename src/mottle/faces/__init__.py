@@ -1,0 +1,1 @@
+"""Finds faces, and compares them with a gallery."""

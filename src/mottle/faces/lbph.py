@@ -1,0 +1,329 @@
+"""The histograms of LBPH face recognition, laid out as OpenCV's, in its arithmetic or in mottle's.
+
+The radius is cropped from each side of a picture. Cells are the floor of what is left over the grid, and the
+remainder is dropped, so all cells of a face have one *area*. A face's row holds each cell's counts of raw
+codes, in reading order. Whole counts lose nothing and take a quarter of the room of OpenCV's float shares.
+
+OpenCV sums four float32 products for a sample, in reading order, and sets the bit if the sum is above the
+centre less float32's epsilon. Rounding thus breaks some ties, and its stored models bear the marks of that.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from statistics import NormalDist
+from typing import ClassVar, Literal, TypeAlias, get_args
+
+import numpy as np
+
+from mottle._core.arguments import require_whole
+from mottle._core.arrays import Array, Floats, Integers
+from mottle._core.geometry import Size
+from mottle._core.limits import MATRIX_BYTES, PICTURE_PIXELS, WORKING_SIDE
+from mottle._core.tags import stored
+from mottle._numba.jit import kernel
+from mottle.descriptors.lbp.basic import inner_labels
+from mottle.descriptors.lbp.mappings import make_labelling
+from mottle.descriptors.lbp.ring import LARGEST_RADIUS, make_ring
+from mottle.errors import OptionError, PictureError, unknown_name
+from mottle.faces.method import Method, Search
+from mottle.imageops.checks import kernel_ready
+from mottle.imageops.resize import resized
+from mottle.learning.sparse_search import SparseSearch
+
+Arithmetic: TypeAlias = Literal["exact", "opencv"]
+
+LONGEST_ROW = 2**24
+"""Bins in a face's row. OpenCV's users go to 16 neighbours on an 8×8 grid, which is a quarter of this."""
+
+_EPSILON = np.finfo(np.float32).eps
+
+
+@dataclass(frozen=True)
+class Layout:
+    """OpenCV's four settings, which fix what each bin of a row counts."""
+
+    radius: int = 1
+    neighbors: int = 8
+    grid_x: int = 8
+    grid_y: int = 8
+
+    def __post_init__(self) -> None:
+        highest = {"radius": LARGEST_RADIUS, "neighbors": 24, "grid_x": WORKING_SIDE, "grid_y": WORKING_SIDE}
+        for option, high in highest.items():
+            object.__setattr__(self, option, require_whole(option, getattr(self, option), 1, high))
+        if self.length > LONGEST_ROW:
+            raise OptionError(
+                f"neighbors={self.neighbors} on a {self.grid_x}×{self.grid_y} grid gives {self.length:,} bins, "
+                f"and the limit is {LONGEST_ROW:,}: use fewer neighbors or cells"
+            )
+
+    @property
+    def cells(self) -> int:
+        return self.grid_x * self.grid_y
+
+    @property
+    def length(self) -> int:
+        return self.cells << self.neighbors
+
+    def cell_shape(self, shape: tuple[int, ...]) -> tuple[int, int]:
+        """A cell's height and width in a picture of this shape; zero where it is too small.
+
+        >>> Layout().cell_shape((112, 92))
+        (13, 11)
+        """
+        rim = 2 * self.radius
+        return max(shape[0] - rim, 0) // self.grid_y, max(shape[1] - rim, 0) // self.grid_x
+
+    def area(self, shape: tuple[int, ...]) -> int:
+        """The pixels in a cell of a picture, which is refused if there are none."""
+        if area := math.prod(self.cell_shape(shape)):
+            return area
+        raise PictureError(
+            f"a {shape[1]}×{shape[0]} face is too small for radius {self.radius} and a {self.grid_x}×"
+            f"{self.grid_y} grid: give at least {self.grid_x + 2 * self.radius}×{self.grid_y + 2 * self.radius}"
+        )
+
+    def areas(self, rows: Array) -> Integers:
+        """The cell area of the face behind each row."""
+        return np.asarray(rows[:, : 1 << self.neighbors].sum(axis=1, dtype=np.int64))
+
+
+def cell_counts(faces: Sequence[Array], layout: Layout, arithmetic: Arithmetic) -> Array:
+    """A row for each checked grey picture, of any size, in the narrowest unsigned type that holds a cell.
+
+    >>> flat = [np.full((4, 4), 2, np.uint8)]
+    >>> [int(cell_counts(flat, Layout(1, 8, 1, 1), each).argmax()) for each in ("exact", "opencv")]
+    [255, 223]
+    """
+    cell_shapes = {shape: layout.cell_shape(shape) for shape in {face.shape for face in faces}}
+    dtype = np.min_scalar_type(max(map(layout.area, cell_shapes), default=0))
+    if len(faces) * layout.length * dtype.itemsize > MATRIX_BYTES:
+        raise OptionError(
+            f"{len(faces):,} faces of {layout.length:,} bins take over {MATRIX_BYTES >> 30} GB: "
+            "use fewer neighbors or cells"
+        )
+    rows = np.zeros((len(faces), layout.length), dtype)
+    grids = rows.reshape(len(faces), layout.grid_y, layout.grid_x, 1 << layout.neighbors)
+    codes = _exact_codes if arithmetic == "exact" else _opencv_codes
+    radius, neighbors = layout.radius, layout.neighbors
+    for face, grid in zip(faces, grids, strict=True):
+        _count(codes(kernel_ready(face), radius, neighbors), radius, *cell_shapes[face.shape], grid)
+    return rows
+
+
+def opencv_shares(rows: Array, layout: Layout) -> Floats:
+    """Rows as OpenCV keeps them, to the last bit: each cell sums to 1."""
+    return np.asarray(rows.astype(np.float32) * (1 / layout.areas(rows)).astype(np.float32)[:, None])
+
+
+def _exact_codes(face: Array, radius: int, neighbors: int) -> Integers:
+    return inner_labels(face, make_ring(neighbors, radius), make_labelling(neighbors, "raw", None))
+
+
+def _opencv_codes(face: Array, radius: int, neighbors: int) -> Integers:
+    """Codes of the face's shape. Those within the radius of a border mean nothing."""
+    if face.dtype.char not in "Bfd":
+        face = face.astype(np.float32)  # As C++ does when it multiplies an integer by a float.
+    codes = np.zeros(face.shape, np.uint8 if neighbors <= 8 else np.uint32)
+    steps, weights = _opencv_samples(radius, neighbors, face.shape[1], face.dtype.char == "B")
+    _opencv_bits(face.ravel(), radius * (face.shape[1] + 1), steps, weights, codes.ravel())
+    return codes
+
+
+@lru_cache(maxsize=1024)
+def _opencv_samples(radius: int, neighbors: int, width: int, bytewise: bool) -> tuple[Integers, Floats]:
+    """Each sample's four steps from its centre in the flattened picture, and their weights."""
+    angles = [2 * math.pi * sample / neighbors for sample in range(neighbors)]
+    x = np.array([radius * math.cos(angle) for angle in angles], np.float32)
+    y = np.array([-radius * math.sin(angle) for angle in angles], np.float32)
+    across, down = x - np.floor(x), y - np.floor(y)
+    weights = np.column_stack([a * b for b in (1 - down, down) for a in (1 - across, across)])
+    rows, columns = ([side(each).astype(np.int64) for side in (np.floor, np.ceil)] for each in (y, x))
+    steps = np.column_stack([row * width + column for row in rows for column in columns])
+    if bytewise:
+        # On an axis one weight is 1, and the others are too slight to change a bit of 8-bit input.
+        for sample, tap in np.argwhere((weights == 1) & (np.sort(weights)[:, 2:3] < 1e-11)):
+            steps[sample] = steps[sample, tap]
+    return steps, weights
+
+
+@kernel
+def _opencv_bits(pixels: Array, border: int, steps: Array, weights: Array, codes: Array) -> None:
+    centres, out = pixels[border:], codes[border : len(codes) - border]
+    for sample in range(len(steps)):
+        first, second = pixels[border + steps[sample, 0] :], pixels[border + steps[sample, 1] :]
+        third, fourth = pixels[border + steps[sample, 2] :], pixels[border + steps[sample, 3] :]
+        a, b, c, d = weights[sample, 0], weights[sample, 1], weights[sample, 2], weights[sample, 3]
+        bit, nothing = codes.dtype.type(1 << sample), codes.dtype.type(0)
+        if steps[sample, 0] == steps[sample, 3] and pixels.itemsize == 1:
+            for x in range(len(out)):
+                out[x] |= bit if first[x] >= centres[x] else nothing
+        else:
+            for x in range(len(out)):
+                value = np.float32(a * first[x] + b * second[x] + c * third[x] + d * fourth[x])
+                out[x] |= bit if value - centres[x] > -_EPSILON else nothing
+
+
+@kernel
+def _count(codes: Array, margin: int, height: int, width: int, grid: Array) -> None:
+    """Count into zeroed (rows, columns, bins) cells. `count_labels` would also pass over every bin, thrice."""
+    for row in range(grid.shape[0]):
+        for y in range(margin + row * height, margin + (row + 1) * height):
+            line, cells = codes[y, margin:], grid[row]
+            for column in range(grid.shape[1]):
+                start = np.uint64(column * width)
+                for x in range(start, start + np.uint64(width)):
+                    cells[column, line[x]] += 1
+
+
+# MERGED The classic recipe: histograms of local binary patterns on a grid, compared by chi-square.
+# MERGED
+# MERGED Ahonen, Hadid and Pietikäinen, "Face description with local binary patterns", 2006, as OpenCV has it.
+
+_CENTRE = (-1.5, 0.368, 0.534, 0.914, -0.287, 0.225)
+_LOG_SPREAD = (-0.658, -0.32, 0.07, 0.366, -0.308, -0.153)
+"""Coefficients of 1, the log odds of filled bins, and the logs of radius, neighbors, cell area and cells."""
+
+_FEWEST_WITNESSES = 5
+"""Fewer people than this may be far apart by chance, which must not loosen the threshold."""
+
+_EXPECTATION_WEIGHT = 8
+"""The number of people whose evidence counts as much as the regression does."""
+
+_CAUTION = 1.15
+"""Widens a spread that was seen in a few people, and so is itself uncertain."""
+
+_MOST_PROBES = 128
+
+
+def opencv_distances(rows: Array, layout: Layout) -> Callable[[Array], Floats]:
+    """From rows of counts to their distances from these ones: 2·Σ (a - b)² / (a + b), each cell summing to 1."""
+    search = SparseSearch(rows)
+    return lambda queries: search(queries) * (2 * layout.cells)
+
+
+@stored("lbph")
+@dataclass(frozen=True)
+class LBPH(Method):
+    """OpenCV's LBPH recogniser, with distances on its scale: from 0 to four times the number of cells.
+
+    >>> face = np.random.default_rng(0).integers(0, 256, (112, 92), np.uint8)
+    >>> LBPH().searcher(LBPH().templates([face]))([face]).tolist()
+    [[0.0]]
+    """
+
+    name: ClassVar[str] = "lbph"
+
+    radius: int = 1
+    neighbors: int = 8
+    grid_x: int = 8
+    grid_y: int = 8
+    size: Size | None = Size(92, 112)  # noqa: RUF009 - a tuple
+    """The working size. An imported model may have none, as OpenCV's files tell only the area of a cell."""
+
+    arithmetic: Arithmetic = "exact"
+    """``opencv`` repeats its rounding faults, which the histograms of an imported model hold."""
+
+    least_area: int | None = None
+    most_area: int | None = None
+    """Without a size, faces whose cells have this many pixels stay as they are, and others are scaled to it."""
+
+    def __post_init__(self) -> None:
+        if self.arithmetic not in get_args(Arithmetic):
+            raise unknown_name("arithmetic", str(self.arithmetic), get_args(Arithmetic))
+        layout = self.layout
+        if (self.size is None) == (self.least_area is None and self.most_area is None):
+            raise OptionError("lbph needs one working size: give size, or else least-area and most-area")
+        if self.size is None:
+            least = require_whole("least-area", self.least_area, 1, PICTURE_PIXELS // layout.cells)
+            require_whole("most-area", self.most_area, least, PICTURE_PIXELS // layout.cells)
+            return
+        size = Size(*(require_whole("size", side, 1, WORKING_SIDE) for side in self.size))
+        object.__setattr__(self, "size", size)
+        try:
+            layout.area(size.shape)
+        except PictureError as error:
+            raise OptionError(f"size={size} cannot serve, as {error}") from None
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(self.radius, self.neighbors, self.grid_x, self.grid_y)
+
+    def templates(self, faces: Sequence[Array]) -> Array:
+        working = [resized(face, self._working_shape(face.shape)) for face in faces]
+        return cell_counts(working, self.layout, self.arithmetic)
+
+    def check(self, templates: Array) -> None:
+        layout = self.layout
+        if templates.dtype not in (np.uint8, np.uint16, np.uint32) or templates.shape[1:] != (layout.length,):
+            raise ValueError(f"its templates are not rows of {layout.length} counts")
+        areas = templates.reshape(-1, layout.cells, 1 << layout.neighbors).sum(axis=2, dtype=np.int64)
+        if (areas != areas[:, :1]).any() or not areas.all() or (areas * layout.cells > PICTURE_PIXELS).any():
+            raise ValueError("the counts in its templates do not add up")
+
+    def searcher(self, templates: Array) -> Search:
+        distances = opencv_distances(templates, self.layout)
+        return lambda faces: distances(self.templates(faces))
+
+    def threshold(self, templates: Array, person: Integers, false_accepts: float) -> float:
+        """A stranger's distance to the nearest template is taken as normal, in log odds of the largest possible.
+
+        Its centre and spread are predicted from the options. In a gallery of several people, each can play the
+        stranger to the rest, and the more there are, the more that evidence counts.
+        """
+        people = len(np.unique(person))
+        centre, spread = _expected_strangers(templates, self.layout, people)
+        if people >= _FEWEST_WITNESSES and len(seen := _nearest_others(templates, person, self.layout)):
+            # Only the lower side matters, and odd pictures stretch the upper one.
+            low, middle = np.quantile(seen, [NormalDist().cdf(-1), 0.5])
+            weight = people / (people + _EXPECTATION_WEIGHT)
+            centre += weight * (middle - centre)
+            spread = math.sqrt((1 - weight) * spread**2 + weight * (_CAUTION * (middle - low)) ** 2)
+        odds = math.exp(NormalDist(centre, spread).inv_cdf(false_accepts))
+        return 4 * self.layout.cells * odds / (1 + odds)
+
+    def _working_shape(self, shape: tuple[int, ...]) -> tuple[int, int]:
+        if self.size is not None:
+            return self.size.shape
+        area = math.prod(self.layout.cell_shape(shape))
+        wanted = min(max(area, self.least_area or 1), self.most_area or 1)
+        if wanted == area:
+            return shape[0], shape[1]
+        tallness = (shape[0] / self.grid_y) / (shape[1] / self.grid_x)
+        width = min(max(round(math.sqrt(wanted / tallness)), 1), wanted)
+        return round(wanted / width) * self.grid_y + 2 * self.radius, width * self.grid_x + 2 * self.radius
+
+
+def _expected_strangers(templates: Array, layout: Layout, people: int) -> tuple[float, float]:
+    """The centre and spread of strangers' nearest log odds, by a regression on faces in even light.
+
+    It was fitted to ORL and to Yale B's near-frontal lights, over 21 sets of options and galleries of 1 to 30
+    people. Uneven light only moves strangers farther off. Much of a distance is counting noise, which shows in
+    how many bins a face fills for each pixel.
+    """
+    areas = layout.areas(templates)
+    filled = np.median(np.count_nonzero(templates, axis=1) / (areas * layout.cells))
+    sizes = np.log([layout.radius, layout.neighbors, np.median(areas), layout.cells])
+    terms = np.array([1, _log_odds(np.clip(filled, 0.002, 0.9)), *sizes])
+    spread = float(np.clip(np.exp(terms @ _LOG_SPREAD), 0.13, 0.5))
+    # The least of many distances lies lower than one does, and varies less.
+    extreme = NormalDist().inv_cdf(
+        (people - 0.375) / (people + 0.25)
+    )  # Blom's estimate of a sample's largest.
+    drop = 0.15 + 0.8 * extreme + 0.43 * math.sqrt(math.log(len(templates) / people))
+    return float(terms @ _CENTRE) - drop * spread, spread * (0.75 + 0.45 / math.sqrt(people))
+
+
+def _nearest_others(templates: Array, person: Integers, layout: Layout) -> Floats:
+    """The log odds of some templates' distances to anyone else, except where a face has two names."""
+    chosen = np.linspace(0, len(templates) - 1, min(len(templates), _MOST_PROBES)).astype(np.int64)
+    distances = opencv_distances(templates, layout)(templates[chosen])
+    distances[person[chosen, None] == person] = np.inf
+    nearest = distances.min(axis=1)
+    return _log_odds(np.minimum(nearest[nearest > 0] / (4 * layout.cells), 0.999))
+
+
+def _log_odds(share: Floats) -> Floats:
+    return np.asarray(np.log(share / (1 - share)))
