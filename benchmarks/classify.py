@@ -7,7 +7,7 @@ import numpy as np
 
 import mottle
 from benchmarks.protocols import CLASSIFY, Split
-from mottle.tasks.classify.candidates import AUTO_FAMILIES
+from mottle.tasks.classify.search import AUTO_FAMILIES
 
 _CLASSIC_CLASSIFIERS = ("svm", "logistic", "knn")
 _ABLATIONS = (*AUTO_FAMILIES, "patterns+gradients", "patterns+gradients+colors", "+".join(AUTO_FAMILIES))

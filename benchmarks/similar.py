@@ -8,7 +8,7 @@ import mottle
 from benchmarks.public import data_set
 from mottle.images.inputs import collect_labelled
 from mottle.learning.distances import pairwise
-from mottle.tasks.stores.encoding import DEFAULT_FEATURES
+from mottle.tasks.base.extractor import DEFAULT_FEATURES
 
 _SETS = ("leaves.csv", "weather", "kth-tips")
 _SPECS = ("multiscale-lbp", "patterns+colors", "gradients+colors", "patterns+gradients", DEFAULT_FEATURES)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mottle.tasks.mapping.export import finish_picture
+from mottle.tasks.map.export import finish_picture
 
 
 @dataclass

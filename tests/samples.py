@@ -15,7 +15,7 @@ import numpy as np
 import mottle
 from mottle.features.recipe import Recipe
 from mottle.parallel import Pool
-from mottle.tasks.extractor import Extractor
+from mottle.tasks.base.extractor import Extractor
 from tests.pictures import KINDS, save, texture
 
 STORED = Path(__file__).resolve().with_name("stored")

@@ -16,9 +16,9 @@ from mottle.features.tiles import Lattice, cell_recipe
 from mottle.images.slides import open_slide
 from mottle.images.sources import Source
 from mottle.parallel import Pool
-from mottle.tasks.mapping.pieces import describe_piece
-from mottle.tasks.mapping.streaming import TILE_SIDE
-from mottle.tasks.mapping.subjects import Subject
+from mottle.tasks.map.map_slides import Subject
+from mottle.tasks.map.streaming import TILE_SIDE
+from mottle.tasks.map.tile_jobs import describe_piece
 
 _SCALES = ((8, 1), (16, 2), (24, 3))
 _CELL = 16

@@ -15,8 +15,7 @@ from mottle.features.recipe import Recipe
 from mottle.images.sources import Source
 from mottle.io.feature_writer import Batches, writer_for
 from mottle.parallel import Pool
-from mottle.tasks.extractor import Extractor
-from mottle.tasks.stores.encoding import DEFAULT_FEATURES
+from mottle.tasks.base.extractor import DEFAULT_FEATURES, Extractor
 
 _ROWS, _BATCH = 100_000, 1000
 

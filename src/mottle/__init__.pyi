@@ -28,12 +28,12 @@ from .imageops.illumination import stretch as stretch
 from .io.model_file import load as load
 from .report.showing import show as show
 from .tasks.classify.training import train as train
-from .tasks.extractor import extract as extract
+from .tasks.extract import extract as extract
+from .tasks.extract import save_features as save_features
 from .tasks.faces.recognition import Faces as Faces
-from .tasks.grouping.grouping import group as group
-from .tasks.mapping.mapping import texture_map as texture_map
-from .tasks.matching.matching import match as match
-from .tasks.similarity import similar as similar
-from .tasks.stores.saving import save_features as save_features
+from .tasks.group.grouping import group as group
+from .tasks.map.mapping import texture_map as texture_map
+from .tasks.match.preparation import match as match
+from .tasks.similar import similar as similar
 
 __version__: str

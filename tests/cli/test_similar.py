@@ -16,7 +16,7 @@ from mottle import extract, save_features, similar
 from mottle.errors import MottleError
 from mottle.learning.distances import Distance
 from mottle.learning.neighbors import distances_to
-from mottle.tasks.stores import encoding
+from mottle.tasks.base import extractor
 from tests.pictures import save, texture, texture_folder
 
 QUERY = "data/grain/1.png"
@@ -54,7 +54,7 @@ def test_a_file_stands_in_for_the_folder(mottle, suffix, spec):
 
 
 def test_a_large_folder_is_fitted_on_a_sample_and_a_large_file_read_in_slabs(monkeypatch):
-    monkeypatch.setattr(encoding, "_FITTED_PICTURES", 5)
+    monkeypatch.setattr(extractor, "_FITTED_PICTURES", 5)
     monkeypatch.setattr("mottle.learning.distances._SLAB_VALUES", 50)
     save_features("data", "f.npz", "lbp:weight=1")
     expected = list(similar(QUERY, "data", features="lbp:weight=1"))

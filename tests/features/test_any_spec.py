@@ -15,7 +15,7 @@ from mottle.errors import DataError, OptionError
 from mottle.features.recipe import Recipe
 from mottle.features.spec import holders_of
 from mottle.parallel import Pool
-from mottle.tasks.extractor import Extractor
+from mottle.tasks.base.extractor import Extractor
 
 SMALL = st.integers(1, 9) | st.sampled_from([12, 16, 31, 33])
 WHOLE = st.one_of(SMALL, SMALL, SMALL, st.sampled_from([0, -1, 64, 255, 2**32, 10**30]))

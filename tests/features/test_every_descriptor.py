@@ -7,7 +7,7 @@ import mottle
 from mottle.descriptors.registry import DESCRIPTORS
 from mottle.features.recipe import Recipe
 from mottle.parallel import Pool
-from mottle.tasks.extractor import Extractor
+from mottle.tasks.base.extractor import Extractor
 from tests.pictures import KINDS, texture
 
 pytestmark = pytest.mark.parametrize("name", DESCRIPTORS)

@@ -14,7 +14,7 @@ import zarr
 import mottle
 from mottle.errors import OutputError
 from mottle.images.provenance import RECORD_FILE
-from mottle.tasks.mapping import cell_store, streaming
+from mottle.tasks.map import cell_store, streaming
 from tests.mapping.mosaics import mosaic
 from tests.pictures import save
 from tests.slides import on_glass, stained, write_svs

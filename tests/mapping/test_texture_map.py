@@ -7,8 +7,8 @@ import zarr
 
 import mottle
 from mottle.errors import OptionError, OutputError
-from mottle.tasks.mapping import pieces, streaming, workbook
-from mottle.tasks.mapping.model import encoded_grid
+from mottle.tasks.map import checkpoint, streaming, tile_jobs
+from mottle.tasks.map.textures import encoded_grid
 from tests.mapping.mosaics import mosaic, tiled
 from tests.pictures import KINDS, texture, textures
 from tests.slides import GLASS, on_glass, stained, write_svs
@@ -63,7 +63,7 @@ def test_k_is_chosen():
 def test_tiles_and_workers_change_nothing(tmp_path, monkeypatch):
     whole = mottle.texture_map(mosaic(), k=5, stride=8, workers=1).pictures[0].labels
     monkeypatch.setattr(streaming, "TILE_SIDE", 80)
-    monkeypatch.setattr(pieces, "PART_SIDE", 56)
+    monkeypatch.setattr(tile_jobs, "PART_SIDE", 56)
     streamed = mottle.texture_map(tiled(tmp_path / "a.tiff", mosaic()), k=5, stride=8, workers=3)
     np.testing.assert_array_equal(streamed.pictures[0].labels, whole)
 
@@ -117,7 +117,7 @@ def test_a_full_disk_is_named_and_the_run_resumes(tmp_path, small_tiles, monkeyp
         return connection
 
     with monkeypatch.context() as patch, pytest.raises(OutputError, match="full"):
-        patch.setattr(workbook.sqlite3, "connect", cramped)
+        patch.setattr(checkpoint.sqlite3, "connect", cramped)
         mottle.texture_map(slide, tmp_path / "out", k=3)
     resumed = mottle.texture_map(slide, tmp_path / "out", k=3).pictures[0].labels
     np.testing.assert_array_equal(resumed, mottle.texture_map(slide, k=3).pictures[0].labels)
@@ -179,7 +179,7 @@ def test_each_picture_supplies_its_own_light(light, monkeypatch):
     first, second = (picture.labels for picture in mapped.pictures)
     assert len(set(bands(first))) == 3
     assert np.mean(first == second) > 0.99
-    monkeypatch.setattr(pieces, "PART_SIDE", 100)
+    monkeypatch.setattr(tile_jobs, "PART_SIDE", 100)
     np.testing.assert_array_equal(mottle.texture_map(bright, model=mapped).pictures[0].labels, first)
 
 
@@ -204,10 +204,10 @@ def test_enlarging_bare_glass_and_maps_of_an_earlier_run_are_named(tmp_path):
 
 
 def test_large_cells_are_read_a_few_at_a_time(monkeypatch):
-    sides, read = [], pieces.read_scaled
-    monkeypatch.setattr(pieces, "read_scaled", lambda *given: sides.extend(given[2].shape) or read(*given))
+    sides, read = [], tile_jobs.read_scaled
+    monkeypatch.setattr(tile_jobs, "read_scaled", lambda *given: sides.extend(given[2].shape) or read(*given))
     mottle.texture_map(np.tile(mosaic(), (5, 4, 1)[: mosaic().ndim]), k=2, cell=256, features="lbp")
-    assert max(sides) <= pieces.PART_SIDE + 2
+    assert max(sides) <= tile_jobs.PART_SIDE + 2
 
 
 def test_features_too_long_to_cluster_are_refused():

@@ -6,8 +6,11 @@ import pytest
 
 from mottle.features.recipe import Recipe
 from mottle.images.sources import Skipped, Source
-from mottle.tasks.classify.results import Evaluation, Predictions, Training, Trial
-from mottle.tasks.results import Intake
+from mottle.tasks.base.prediction import Predictions
+from mottle.tasks.base.reading import Intake
+from mottle.tasks.classify.classifier import Evaluation
+from mottle.tasks.classify.search import Trial
+from mottle.tasks.classify.training import Training
 
 
 def made_up_training(classes, pictures, *, accuracy=0.7, side=24):

@@ -7,8 +7,8 @@ import pytest
 from PIL import Image
 
 from mottle._core.palette import color_of
-from mottle.tasks.mapping.results import TextureMap
-from mottle.tasks.results import Intake
+from mottle.tasks.base.reading import Intake
+from mottle.tasks.map.maps import TextureMap
 from tests.maps import finished
 
 

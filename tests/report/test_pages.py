@@ -10,7 +10,8 @@ import mottle
 from mottle.errors import OutputError
 from mottle.report import rendering
 from mottle.report.thumbnails import allot
-from mottle.tasks.results import Intake, Result, Table
+from mottle.tasks.base.reading import Intake
+from mottle.tasks.base.results import Result, Table
 
 
 @pytest.fixture

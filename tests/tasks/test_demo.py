@@ -6,7 +6,7 @@ from PIL import Image
 
 import mottle
 from mottle.errors import OutputError
-from mottle.tasks.demo import demo
+from mottle.tasks.classify.demo import demo
 
 
 @pytest.fixture(scope="module")

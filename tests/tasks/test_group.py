@@ -7,7 +7,7 @@ from benchmarks.group import agreement
 from mottle.errors import DataError
 from mottle.learning.clustering import silhouette
 from mottle.learning.distances import pairwise
-from mottle.tasks.grouping import grouping
+from mottle.tasks.group import grouping
 from tests.pictures import texture, textures
 
 

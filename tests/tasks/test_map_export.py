@@ -14,10 +14,10 @@ from scipy import ndimage
 from mottle._core.palette import color_of
 from mottle.errors import DataError, OutputError
 from mottle.io.outputs import is_own_picture
-from mottle.tasks.mapping import grids, outlines
-from mottle.tasks.mapping.export import check_outputs
-from mottle.tasks.mapping.results import TextureMap, legend_of
-from mottle.tasks.results import Intake
+from mottle.tasks.base.reading import Intake
+from mottle.tasks.map import grids, outlines
+from mottle.tasks.map.export import check_outputs
+from mottle.tasks.map.maps import TextureMap, legend_of
 from tests.maps import finished
 
 LABELS = [[1, 1, 2], [0, 255, 2]]

@@ -7,7 +7,8 @@ from mottle.cli.common import READING, RESULTS, Labels, Output, Reading, Results
 from mottle.cli.console import print_aligned, say, visible
 
 if TYPE_CHECKING:
-    from mottle.tasks.classify.results import Evaluation, Training
+    from mottle.tasks.classify.classifier import Evaluation
+    from mottle.tasks.classify.training import Training
 
 _TRIALS_SHOWN = 20
 _NOTABLE_GAP = 0.05
@@ -19,7 +20,7 @@ def demo(*, output: Output = Path("mottle-demo"), results: Results = RESULTS) ->
     Args:
         output: The folder for the pictures, the model and the report. By default mottle-demo.
     """
-    from mottle.tasks.demo import demo
+    from mottle.tasks.classify.demo import demo
 
     results = results.prepared(beside=output / "demo.mottle")
     return results.deliver(demo(output), _show_training)
@@ -92,7 +93,7 @@ def evaluate(
         groups: By default as in training. Pictures from groups that were in training are left out and counted.
     """
     from mottle.io.model_file import load_as
-    from mottle.tasks.classify.model import Classifier
+    from mottle.tasks.classify.classifier import Classifier
 
     results = results.prepared(model, data)
     evaluation = load_as(Classifier, model).evaluate(data, labels, groups=groups, **reading.keywords())

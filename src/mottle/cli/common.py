@@ -15,7 +15,7 @@ from mottle.cli.console import clear_progress, print_table, say
 from mottle.errors import OptionError
 
 if TYPE_CHECKING:
-    from mottle.tasks.results import Result
+    from mottle.tasks.base.results import Result
 
 DONE, FAILED, WRONG_CALL, DONE_IN_PART = range(4)
 resources = ExitStack()

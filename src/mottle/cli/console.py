@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from mottle._core.progress import Progress, log
 
 if TYPE_CHECKING:
-    from mottle.tasks.results import Table
+    from mottle.tasks.base.results import Table
 
 # Control characters in a file's or class's name must not reach the terminal as commands.
 _VISIBLE = {code: f"\\x{code:02x}" for code in [*range(32), *range(127, 160)]}

@@ -26,7 +26,7 @@ def features(
     """
     import mottle
     from mottle.io.outputs import refuse_inputs
-    from mottle.tasks.stores.encoding import DEFAULT_FEATURES
+    from mottle.tasks.base.extractor import DEFAULT_FEATURES
 
     def show(saved: Any) -> None:
         say(f"Saved {counted(len(saved), 'row')} of {counted(len(saved.names), 'value')}: {output}")

@@ -31,7 +31,7 @@ from mottle.io.outputs import MARK, companion_of
 from mottle.io.tables import read_csv, unescape
 from mottle.learning.distances import slabs
 from mottle.parallel import Pool
-from mottle.tasks.extractor import Extractor
+from mottle.tasks.base.extractor import Extractor
 
 Slab = tuple[Array | list[str], Floats]
 """Some paths and their rows."""

@@ -18,7 +18,7 @@ from mottle.images.sources import Source
 from mottle.io.feature_legend import EXTRACTOR_MEMBER, LEGEND_MEMBER, PATHS_KEY, Legend, checksum, levels_up
 from mottle.io.outputs import MARK, companion_of, replacing
 from mottle.io.tables import csv_line, write_csv
-from mottle.tasks.extractor import Extractor
+from mottle.tasks.base.extractor import Extractor
 
 Batches = Iterable[tuple[list[Source], Floats]]
 Writer = Callable[[AbstractContextManager[Path], Path, Extractor, Batches], None]

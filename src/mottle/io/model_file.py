@@ -26,12 +26,12 @@ from mottle.io.packing import UnknownPartError, pack, unpack
 _HEADER = "mottle"
 _PARSED_JSON_GROWTH = 32
 _KINDS = {
-    "classifier": "mottle.tasks.classify.model:Classifier",
-    "references": "mottle.tasks.matching.model:References",
-    "groups": "mottle.tasks.grouping.model:Groups",
+    "classifier": "mottle.tasks.classify.classifier:Classifier",
+    "references": "mottle.tasks.match.references:References",
+    "groups": "mottle.tasks.group.grouping:Groups",
     "faces": "mottle.faces.gallery:Gallery",
-    "segmentation": "mottle.tasks.mapping.model:Segmentation",
-    "extractor": "mottle.tasks.extractor:Extractor",
+    "segmentation": "mottle.tasks.map.textures:Segmentation",
+    "extractor": "mottle.tasks.base.extractor:Extractor",
 }
 DAMAGE = (
     *(ValueError, TypeError, LookupError, ArithmeticError, RuntimeError, EOFError, SyntaxError),

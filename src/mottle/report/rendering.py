@@ -18,7 +18,7 @@ from mottle.io.outputs import replacing
 from mottle.report import formats
 from mottle.report.pages import page_for
 from mottle.report.thumbnails import Thumbnails
-from mottle.tasks.results import Result
+from mottle.tasks.base.results import Result
 
 _LIBRARIES = ("numpy", "numba", "scipy", "scikit-learn", "pillow")
 

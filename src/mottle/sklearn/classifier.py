@@ -10,8 +10,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from mottle._core.arrays import Array, Floats, Range
 from mottle.sklearn.transformers import TakesPictures, pictures_in
+from mottle.tasks.base.reading import refuse_skipped
 from mottle.tasks.classify.training import train
-from mottle.tasks.reading import refuse_skipped
 
 
 class ImageClassifier(TakesPictures, ClassifierMixin, BaseEstimator):  # type: ignore[misc]

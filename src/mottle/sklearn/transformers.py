@@ -18,7 +18,7 @@ from mottle.features.encoder import Encoder
 from mottle.features.recipe import Recipe
 from mottle.features.spec import defaults_of, options_of, parse_spec, parts_of
 from mottle.parallel import Pool
-from mottle.tasks.extractor import Extractor
+from mottle.tasks.base.extractor import Extractor
 
 
 def pictures_in(samples: Any) -> Any:

@@ -9,7 +9,7 @@ from pkgutil import iter_modules
 
 from mottle.report.pages import base
 from mottle.report.thumbnails import Thumbnails
-from mottle.tasks.results import Result
+from mottle.tasks.base.results import Result
 
 
 def page_for(result: Result, thumbnails: Thumbnails) -> base.Page:

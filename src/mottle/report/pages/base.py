@@ -5,7 +5,7 @@ from functools import singledispatch
 from typing import Any
 
 from mottle.report.thumbnails import Card, Thumbnails
-from mottle.tasks.results import Result
+from mottle.tasks.base.results import Result
 
 SHEET_PICTURES = 24
 """Pictures on one contact sheet."""

@@ -9,7 +9,7 @@ from mottle._core.arrays import Integers
 from mottle.report.formats import percent
 from mottle.report.pages.base import SHEET_PICTURES, Sheet
 from mottle.report.thumbnails import Card, Thumbnails, allot, data_uri
-from mottle.tasks.classify.results import Evaluation
+from mottle.tasks.classify.classifier import Evaluation
 
 _WHOLE_CLASSES = 48
 _EXCERPT_CLASSES = 24

@@ -9,7 +9,7 @@ from mottle.report.pages.base import SHEET_PICTURES, Page, Sheet, page_for
 from mottle.report.pages.confusion import confusion_of
 from mottle.report.pages.samples import samples_of
 from mottle.report.thumbnails import Card, Thumbnails
-from mottle.tasks.classify.results import Evaluation
+from mottle.tasks.classify.classifier import Evaluation
 
 _RELIABILITY_BINS = 10
 

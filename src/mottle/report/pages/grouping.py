@@ -6,7 +6,7 @@ from mottle._core.arrays import Integers
 from mottle.learning.clustering import grid_layout
 from mottle.report.pages.base import SHEET_PICTURES, Page, Sheet, page_for
 from mottle.report.thumbnails import Card, Thumbnails, allot
-from mottle.tasks.grouping.results import Grouping
+from mottle.tasks.group.grouping import Grouping
 
 _GROUP_PICTURES = 600
 _MAPPED_PICTURES = 200

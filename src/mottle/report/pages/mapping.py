@@ -12,14 +12,7 @@ from mottle._core.arrays import Array
 from mottle.report.formats import figure
 from mottle.report.pages.base import Page, page_for
 from mottle.report.thumbnails import Card, Thumbnail, Thumbnails, allot, data_uri
-from mottle.tasks.mapping.results import (
-    BACKGROUND,
-    DAMAGED,
-    MappedPicture,
-    TextureMap,
-    label_color,
-    legend_of,
-)
+from mottle.tasks.map.maps import BACKGROUND, DAMAGED, MappedPicture, TextureMap, label_color, legend_of
 
 _MOST_PICTURES = 400
 _PAGE_PIXELS = 10_000_000

@@ -10,7 +10,7 @@ from mottle.images.sources import Source
 from mottle.report.formats import figure, percent
 from mottle.report.pages.base import Page, page_for
 from mottle.report.thumbnails import Card, Thumbnails, allot
-from mottle.tasks.matching.results import Matches
+from mottle.tasks.match.references import Matches
 
 _RIVALS = 2
 _DOUBTFUL_PICTURES = 8

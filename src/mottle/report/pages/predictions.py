@@ -6,7 +6,7 @@ from mottle._core.arrays import Integers
 from mottle.report.formats import percent
 from mottle.report.pages.base import SHEET_PICTURES, Page, Sheet, page_for
 from mottle.report.thumbnails import Card, Thumbnails, allot
-from mottle.tasks.classify.results import Predictions
+from mottle.tasks.base.prediction import Predictions
 
 _CLASS_PICTURES = 400
 _PICTURES_PER_CLASS = 16

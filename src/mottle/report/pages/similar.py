@@ -3,7 +3,7 @@
 from mottle.report.formats import figure
 from mottle.report.pages.base import Page, Sheet, page_for
 from mottle.report.thumbnails import Card, Thumbnails
-from mottle.tasks.similarity import Neighbors
+from mottle.tasks.similar import Neighbors
 
 _MOST_PICTURES = 200
 

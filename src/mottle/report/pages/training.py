@@ -6,7 +6,7 @@ from mottle.report.pages.base import Page, page_for
 from mottle.report.pages.evaluation import scored_sections
 from mottle.report.pages.samples import samples_of
 from mottle.report.thumbnails import Thumbnails
-from mottle.tasks.classify.results import Training
+from mottle.tasks.classify.training import Training
 
 
 @page_for.register

@@ -9,7 +9,7 @@ from mottle.images.layouts import GROUPED_BY
 from mottle.images.nesting import some_of
 from mottle.images.patterns import LAST_FOLDER
 from mottle.images.sources import Collection, Skipped, Source
-from mottle.tasks.skips import by_cause, share
+from mottle.tasks.base.reading import by_cause, share
 
 _NUMBER = re.compile(r"([-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?)\s?(?:%|°?[a-zµμ]{0,3})", re.IGNORECASE)
 _FEWEST_MEASUREMENTS = 5

@@ -1,26 +1,136 @@
-"""Carrying out a plan on extracted rows, and keeping a record of what was tried."""
+"""The pairings of features and classifier that a user asks to compare."""
 
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from time import perf_counter
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mottle._core.arrays import Floats, Integers, Mask
+from mottle._core.limits import ALTERNATIVES
+from mottle._core.options import alternatives
+from mottle.errors import OptionError
+from mottle.features.presets import is_auto
+from mottle.features.spec import Block, parse_spec
+from mottle.learning.classifiers import parse_classifier
+from mottle.learning.classifiers.base import Learner
+from mottle.tasks.base.reading import Intake
+
+if TYPE_CHECKING:
+    pass
+
+from time import perf_counter
+
 from mottle._core.progress import Progress
 from mottle.features.encoder import Encoder
 from mottle.features.extraction import Extracted, describe_sources
-from mottle.features.spec import Block, parse_spec
 from mottle.io.packing import array_bytes
 from mottle.learning.classifiers import Scorer
 from mottle.learning.mixing import Distances, Mix, choose_mix
 from mottle.learning.splits import Units, balanced_sample
 from mottle.learning.validation import Bench, Validation, most_accurate
 from mottle.parallel import Pool
-from mottle.tasks.classify.candidates import AUTO_FALLBACK, AUTO_FAMILIES, AUTO_GROUPS, Candidate, Plan
-from mottle.tasks.classify.results import Trial
-from mottle.tasks.reading import noted
-from mottle.tasks.results import Intake
+from mottle.tasks.base.reading import noted
+
+AUTO_GROUPS = [("patterns", "gradients"), ("colors",), ("shape",)]
+"""The presets that ``auto`` chooses among. Those in one group are tried together first."""
+
+AUTO_FAMILIES = sum(AUTO_GROUPS, ())
+AUTO_FALLBACK = ("patterns", "gradients", "colors")
+_GLANCE = "gray:size=8"
+"""Not for classifying: it lets a model of textures notice that a picture is a scene, with light and dark parts."""
+
+_AUTO_CLASSIFIERS = ("ridge", "svm", "logistic", "knn")
+
+
+@dataclass(frozen=True)
+class Candidate:
+    features: str = field(compare=False)
+    blocks: tuple[Block, ...]
+    learner: Learner
+
+    @classmethod
+    def of(cls, features: str, learner: Learner) -> "Candidate":
+        return cls(features, parse_spec(features), learner)
+
+
+@dataclass(frozen=True)
+class Plan:
+    candidates: list[Candidate]
+    """Those whose features are named."""
+
+    auto_learners: list[Learner | None]
+    """The classifiers to try on the features that ``auto`` chooses. None is the one it chooses with them."""
+
+    @classmethod
+    def of(cls, features: str | Sequence[str], classifier: str | Sequence[str]) -> "Plan":
+        specs = _listed(features, "features")
+        learners = [
+            None if name is None else parse_classifier(name) for name in _listed(classifier, "classifier")
+        ]
+        if not 0 < len(specs) * len(learners) <= ALTERNATIVES:
+            raise OptionError(
+                f"that is {len(specs) * len(learners):,} models to compare: ask for 1 to {ALTERNATIVES:,}"
+            )
+        usual = [parse_classifier(name) for name in _AUTO_CLASSIFIERS]
+        named = [each for learner in learners for each in (usual if learner is None else [learner])]
+        candidates = (Candidate.of(spec, learner) for spec in specs if spec is not None for learner in named)
+        return cls(list(dict.fromkeys(candidates)), learners if None in specs else [])
+
+    @property
+    def watching(self) -> tuple[Block, ...]:
+        """Blocks that serve only to tell unfamiliar pictures."""
+        return parse_spec(_GLANCE) if self.auto_learners else ()
+
+    @property
+    def blocks(self) -> list[Block]:
+        """Each block once, however many candidates use it."""
+        auto = parse_spec("+".join(AUTO_FAMILIES)) if self.auto_learners else ()
+        return list(
+            dict.fromkeys(
+                [*auto, *self.watching, *(block for each in self.candidates for block in each.blocks)]
+            )
+        )
+
+
+def _listed(texts: str | Sequence[str], option: str) -> list[str | None]:
+    """Each alternative once, with None for ``auto``."""
+    given = texts if isinstance(texts, Iterable) and not isinstance(texts, str) else [texts]
+    listed: list[str | None] = []
+    for text in given:
+        listed += [None] if is_auto(text, option) else alternatives(text)
+    return list(dict.fromkeys(listed))
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One pairing of features and classifier that training tried."""
+
+    features: str
+    classifier: str
+    training_accuracy: float
+    """On pictures it was fitted to."""
+
+    seconds: float
+    """To fit it to one fold's training rows and score the rest."""
+
+    length: int
+    """Feature values a picture."""
+
+    held_out_accuracy: float = 0.0
+    """On the folds that chose the model. The winner's figure flatters it, so it is not the score."""
+
+    picture_seconds: float | None = None
+    """To read one picture and compute its features. None for the mixes that ``auto`` tries on a sample."""
+
+    size: int | None = None
+    """Bytes of fitted arrays. None likewise."""
+
+    chosen: bool = False
+
+
+# MERGED Carrying out a plan on extracted rows, and keeping a record of what was tried.
 
 _MIXING_ROWS = 1400
 _MIXING_ROWS_PER_CLASS = 12

@@ -1,38 +1,105 @@
 """From labelled pictures to a classifier and an honest score."""
 
+from dataclasses import asdict, dataclass, replace
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mottle._core.arrays import Integers, Mask
+from mottle.features.recipe import Recipe
+from mottle.images.sources import Source
+from mottle.tasks.base.reading import Intake
+from mottle.tasks.base.results import Result, Table
+
+if TYPE_CHECKING:
+    from mottle.images.inputs import Input
+    from mottle.tasks.classify.classifier import Classifier
 import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager
-from dataclasses import replace
 from numbers import Real
 
-import numpy as np
-
-from mottle._core.arrays import Integers, Mask, Range
+from mottle._core.arrays import Range
 from mottle.errors import DataError, OptionError
 from mottle.features.copies.sets import sets_among
 from mottle.features.copies.signing import signatures_of
 from mottle.features.copies.verification import Prepared
 from mottle.features.extraction import Extracted
-from mottle.features.recipe import Recipe
 from mottle.images.inputs import Data, Groups, Input, Labels, collect_labelled, natural_key
 from mottle.images.patterns import as_text, group_pattern
 from mottle.learning.novelty import Familiarity
 from mottle.learning.splits import Units, numbered
 from mottle.learning.validation import Validation, nested_probabilities
 from mottle.parallel import Pool, serial_blas
-from mottle.tasks.classify.candidates import Candidate, Plan
-from mottle.tasks.classify.conflicts import conflicting_labels
-from mottle.tasks.classify.holdout import Trained, given_test_set
-from mottle.tasks.classify.model import Classifier
-from mottle.tasks.classify.results import Evaluation, Predictions, Training
+from mottle.tasks.base.prediction import Predictions
+from mottle.tasks.base.reading import conflicting_labels, noted, read_rows
+from mottle.tasks.classify.classifier import Classifier, Evaluation
+from mottle.tasks.classify.holdout import Trained, describe_split, given_test_set
 from mottle.tasks.classify.screening import refuse_remnant, screen_listing
-from mottle.tasks.classify.search import Searcher
+from mottle.tasks.classify.search import Candidate, Plan, Searcher, Trial
 from mottle.tasks.classify.sizes import Sides
-from mottle.tasks.classify.wording import describe_split
-from mottle.tasks.reading import noted, read_rows
-from mottle.tasks.results import Intake
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Training(Result):
+    """A model fitted on all the training pictures, and an honest score of the way it was made."""
+
+    model: "Classifier"
+    evaluation: Evaluation | None
+    """None only if there were too few distinct pictures to hold any out."""
+
+    trials: list[Trial]
+    """Best first."""
+
+    sources: list[Source]
+    """The pictures that the model was fitted on."""
+
+    intake: Intake
+    copies: int = 0
+    """How many of the pictures are copies of an earlier one."""
+
+    @property
+    def accuracy(self) -> float | None:
+        return None if self.evaluation is None else self.evaluation.accuracy
+
+    @property
+    def split(self) -> str:
+        if self.evaluation is not None:
+            return self.evaluation.split
+        if not self.copies:
+            return "not scored: too few pictures to hold any out"
+        return (
+            f"not scored: {self.copies:,} of the {len(self.sources):,} pictures are copies of others (re-encoded, "
+            "resized, shifted, turned or retoned), which leaves too few distinct ones to hold any out"
+        )
+
+    @property
+    def table(self) -> Table:
+        """The held-out prediction for each scored picture."""
+        return Table(path=[], label=[], predicted=[]) if self.evaluation is None else self.evaluation.table
+
+    def predict(self, images: "Input", **options: Any) -> Predictions:
+        return self.model.predict(images, **options)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        self.model.save(path)
+
+    def summary(self) -> dict[str, Any]:
+        scored = (
+            {"accuracy": None, "split": self.split} if self.evaluation is None else self.evaluation.summary()
+        )
+        return {
+            **scored,
+            "pictures": len(self.sources),
+            "classes": list(self.model.classes),
+            "features": self.model.features,
+            "classifier": self.model.classifier,
+            "trials": [asdict(trial) for trial in self.trials],
+            **super().summary(),
+        }
+
 
 _SIDE_BY_SIDE_ROWS = 5000
 _SIDE_BY_SIDE_BYTES = 2**28

@@ -21,8 +21,7 @@ from mottle.imageops.color import as_bytes
 from mottle.images.decode import read_picture
 from mottle.images.sources import Collection, Skipped, Source
 from mottle.parallel import Pool
-from mottle.tasks.reading import account
-from mottle.tasks.results import Intake
+from mottle.tasks.base.reading import Intake, account
 
 T = TypeVar("T")
 LEAST_SIDE = 16

@@ -13,7 +13,8 @@ from mottle._core.geometry import Box
 from mottle._core.progress import counted
 from mottle.features.depth import Depth
 from mottle.images.sources import Source
-from mottle.tasks.results import Intake, Result, Table, reporting
+from mottle.tasks.base.reading import Intake
+from mottle.tasks.base.results import Result, Table, reporting
 
 UNKNOWN = "unknown"
 STRANGER = -1

@@ -26,6 +26,7 @@ from mottle.images.inputs import Data, Input, collect, collect_labelled
 from mottle.images.patterns import Pattern, offer_pattern
 from mottle.images.sources import Collection, Source
 from mottle.parallel import Pool
+from mottle.tasks.base.reading import Intake, noted, refuse_skipped
 from mottle.tasks.faces.detections import Face, Looking, Sighting, look_through
 from mottle.tasks.faces.identifications import (
     STRANGER,
@@ -35,8 +36,6 @@ from mottle.tasks.faces.identifications import (
     Roster,
     Verdict,
 )
-from mottle.tasks.reading import noted, refuse_skipped
-from mottle.tasks.results import Intake
 
 FALSE_ACCEPTS = 0.02
 

@@ -1,0 +1,288 @@
+"""What training, evaluating and predicting return."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mottle._core.arrays import Floats, Integers, Mask
+from mottle.features.recipe import Recipe
+from mottle.learning.scoring import Score
+from mottle.tasks.base.reading import Intake
+from mottle.tasks.base.results import Result, Table
+
+if TYPE_CHECKING:
+    pass  # MERGED
+from collections.abc import Iterator
+from concurrent.futures import Executor
+from contextlib import suppress
+from typing import Annotated, ClassVar
+
+from mottle._core.arrays import Range
+from mottle._core.tags import stored
+from mottle.errors import DataError, OptionError
+from mottle.features import copies
+from mottle.features.encoder import Encoder
+from mottle.features.extraction import Transform
+from mottle.images.inputs import Data, Groups, Labels, collect_labelled
+from mottle.images.sources import Collection
+from mottle.io.outputs import ModelKind
+from mottle.learning.classifiers import Scorer
+from mottle.learning.novelty import Familiarity
+from mottle.learning.scoring import softmax
+from mottle.learning.splits import merged, numbered
+from mottle.parallel import Pool
+from mottle.tasks.base.prediction import Answered, Predictions, Predictor, answer_all
+from mottle.tasks.classify.holdout import (
+    Trained,
+    describe_test,
+    note_left_out,
+    of_known_classes,
+    outside_groups,
+)
+from mottle.tasks.classify.sizes import Sides, View
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Evaluation(Result):
+    """Predictions for pictures that the predicting model had not seen, beside the truth."""
+
+    predictions: Predictions
+    truth: Integers
+    """Each picture's index into ``predictions.classes``."""
+
+    fold: Integers
+    """Which held-out part each picture was in, from 0. All zero for a single split."""
+
+    split: str
+    """How the scored pictures were kept apart from the training ones, in plain words."""
+
+    intake: Intake
+    seen: int = 0
+    """Pictures left out because the model was trained on them or on copies of them."""
+
+    unit: Integers | None = None
+    """Equal for pictures of one group and for copies, which count together in the interval."""
+
+    @cached_property
+    def score(self) -> Score:
+        return Score.of(self.truth, self.predictions.probabilities, self.fold, self.unit)
+
+    @property
+    def accuracy(self) -> float:
+        return self.score.accuracy
+
+    @cached_property
+    def table(self) -> Table:
+        sources = self.predictions.sources
+        return Table(
+            path=[source.name for source in sources],
+            label=[source.label for source in sources],
+            predicted=self.predictions.labels,
+            probability=self.predictions.probability,
+            correct=self.predictions.predicted == self.truth,
+            unfamiliar=self.predictions.unfamiliar,
+            group=[source.group for source in sources],
+            fold=self.fold + 1,
+        )
+
+    def summary(self) -> dict[str, Any]:
+        score = self.score
+        return {
+            "accuracy": score.accuracy,
+            "split": self.split,
+            "interval": score.interval,
+            "fold_accuracies": score.fold_accuracies.tolist(),
+            "balanced_accuracy": score.balanced_accuracy,
+            "chance": score.chance,
+            "calibration_error": score.calibration_error,
+            "scored": len(self.truth),
+            "seen_in_training": self.seen,
+            **super().summary(),
+        }
+
+
+# MERGED A trained classifier.
+
+
+@stored("classifier", sharpness="inverse_temperature", familiarity="novelty")
+@dataclass(frozen=True, eq=False, repr=False)
+class Classifier(Predictor[Predictions]):
+    """Names pictures. Made by `mottle.train`, and opened by `mottle.load`."""
+
+    kind: ClassVar[ModelKind] = "classifier"
+
+    recipe: Recipe
+    classes: tuple[str, ...]
+    encoder: Encoder
+    """For the recipe's first blocks. Any others serve only `familiarity`."""
+
+    scorer: Scorer
+    sharpness: float
+    familiarity: Familiarity
+    features: str
+    classifier: str
+    counts: Annotated[Integers, "classes"]
+    """Training pictures of each class."""
+
+    digests: Annotated[Integers, "pictures"]
+    """Of the training pictures' content, sorted, so that `evaluate` can leave them out."""
+
+    groups: tuple[str, ...]
+    picture_shape: tuple[int, int]
+    """The training pictures' median height and width."""
+
+    accuracy: float | None = None
+    split: str | None = None
+    signatures: Annotated[Integers, "signed bytes"] | None = None
+    """Of the training pictures, so that `evaluate` can leave out their copies. Files of format 1 have none."""
+
+    sides: Sides | None = None
+    """The sizes that it was trained on. None if its features do not depend on size, and in files of format 1."""
+
+    group_pattern: str | None = None
+    """What found the `groups` in the training paths, if a regular expression did."""
+
+    def evaluate(
+        self,
+        data: Data,
+        labels: Labels = None,
+        *,
+        groups: Groups = None,
+        value_range: Range | None = None,
+        workers: int | None = None,
+        executor: Executor | None = None,
+    ) -> Evaluation:
+        """Score the model on labelled pictures.
+
+        Those that it was trained on, their copies, and pictures from its training groups are left out and counted.
+        ``labels`` and ``groups`` are as in `mottle.train`, whose groups pattern is the default wherever it matches.
+        """
+        collection = None
+        if groups is None and self.group_pattern:
+            data = list(data) if isinstance(data, Iterator) else data  # They may be listed twice.
+            labels = list(labels) if isinstance(labels, Iterator) else labels
+            with suppress(OptionError):
+                collection = collect_labelled(data, labels, groups=self.group_pattern, classes=self.classes)
+        collection = collection or collect_labelled(data, labels, groups=groups, classes=self.classes)
+        known = of_known_classes(collection.test or collection, self.classes)
+        held_out, left_out = outside_groups(known, self.groups)
+        if held_out is None:
+            raise DataError(
+                f"all {len(known.sources):,} of these pictures are from groups that the model was trained on, such "
+                f"as {known.sources[0].group!r}: give others to score, or --groups none if only the names are equal"
+            )
+        evaluation = self.score_on(held_out, Pool(workers, executor), value_range)
+        if evaluation is None:
+            raise DataError(
+                f"the model was trained on all {len(held_out.sources):,} of these pictures, or on copies of them: "
+                "give new ones to score"
+            )
+        return replace(evaluation, intake=left_out + evaluation.intake)
+
+    def score_on(
+        self,
+        collection: Collection,
+        pool: Pool,
+        value_range: Range | None = None,
+        trained: Trained | None = None,
+    ) -> Evaluation | None:
+        """`evaluate`, for listed pictures of known classes. None if it was trained on them all.
+
+        ``trained`` has the training pictures' thumbnails, which tell copies more surely than signatures do.
+        """
+        predictions, answered = self._answered(collection, self.recipe.with_range(value_range), pool, True)
+        assert answered.fingerprints is not None
+        pictures, digests = copies.Prepared.of(answered.fingerprints, pool), answered.digests
+        identical = np.isin(digests, self.digests)
+        if trained is None:
+            sets, seen = copies.sets_among(pictures, digests, pool), identical
+            if self.signatures is not None:
+                seen = seen | copies.recognized_among(self.signatures, pictures, pool)
+            seen = np.isin(sets, sets[seen])
+        else:
+            sets, seen = trained.copies_among(pictures, digests, pool)
+        if seen.all():
+            return None
+        intake, predictions = predictions.intake + note_left_out(identical, seen), predictions.subset(~seen)
+        sources = predictions.sources
+        split = describe_test(sources, self.groups, checked=self.signatures is not None)
+        index = {label: number for number, label in enumerate(self.classes)}
+        truth = np.array([index[str(source.label)] for source in sources])
+        unit = merged(numbered(source.group for source in sources), sets[~seen])
+        return Evaluation(predictions, truth, np.zeros_like(truth), split, intake, int(seen.sum()), unit)
+
+    def answer(self, rows: Floats) -> tuple[Floats, Mask]:
+        probabilities, novelty = self._graded(rows)
+        return probabilities, novelty > self.familiarity.limit
+
+    def _graded(self, rows: Floats) -> tuple[Floats, Floats]:
+        """Class probabilities and novelty scores."""
+        encoded = self.encoder.apply(rows)
+        scores = self.scorer.scores(encoded, len(self.classes))
+        blocks = self.encoder.split(encoded)
+        blocks += [rows[:, span] for span in self.recipe.spans[len(blocks) :]]
+        return softmax(scores, self.sharpness), self.familiarity.novelty(blocks)
+
+    def info(self) -> dict[str, Any]:
+        signed = "" if self.signatures is None else ", signatures"
+        return {
+            "kind": self.kind,
+            "features": self.features,
+            "classifier": self.classifier,
+            "classes": dict(zip(self.classes, self.counts.tolist(), strict=True)),
+            "pictures": int(self.counts.sum()),
+            "accuracy": self.accuracy,
+            "split": self.split,
+            "length": self.recipe.length,
+            "holds": self.holdings(
+                f"features{signed} and digests of the training pictures, and the names of classes and groups"
+            ),
+            "recipe": self.recipe.spec,
+        }
+
+    def check(self) -> None:
+        if len(set(self.classes)) != len(self.counts) or len(self.classes) != len(self.counts):
+            raise ValueError("its classes do not match its arrays")
+        if self.sharpness <= 0 or self.scorer.present.tolist() != list(range(len(self.classes))):
+            raise ValueError("its scores do not match its classes")
+        if self.sides is not None:
+            self.sides.check()
+        if self.signatures is not None:
+            copies.check_signatures(self.signatures)
+            if len(self.signatures) != self.counts.sum():
+                raise ValueError("its signatures do not match its pictures")
+        if not np.isfinite(self.answer(np.zeros((1, self.recipe.length), np.float32))[0]).all():
+            raise ValueError("its probabilities are not numbers")
+
+    def _predict(self, collection: Collection, recipe: Recipe, pool: Pool) -> Predictions:
+        return self._answered(collection, recipe, pool, False)[0]
+
+    def _answered(
+        self, collection: Collection, recipe: Recipe, pool: Pool, fingerprints: bool
+    ) -> tuple[Predictions, Answered]:
+        answered = answer_all(collection, recipe, pool, self._graded, fingerprints=fingerprints, shapes=True)
+        sources, (probabilities, novelty, shapes) = answered.sources, answered.answers
+        limit = self.familiarity.limit
+
+        def look(which: Mask, transform: Transform) -> View:
+            view, rows = View(np.full(len(sources), -1), np.full(len(sources), np.inf)), np.flatnonzero(which)
+            if len(rows):
+                position = {sources[row]: row for row in rows}
+                again = answer_all(
+                    Collection(list(position)), recipe, pool, self._graded, transform=transform
+                )
+                read = [position[source] for source in again.sources]
+                view.predicted[read], view.novelty[read] = again.answers[0].argmax(axis=1), again.answers[1]
+            return view
+
+        if self.sides is None:
+            unfamiliar = novelty > limit
+        else:
+            unfamiliar = self.sides.unfamiliar(
+                shapes, View(probabilities.argmax(axis=1), novelty), limit, look
+            )
+        return Predictions(
+            sources, self.classes, probabilities, unfamiliar, recipe, answered.intake
+        ), answered

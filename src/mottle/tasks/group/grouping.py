@@ -1,0 +1,300 @@
+"""Groups that were found among some pictures, to which new pictures can be assigned."""
+
+from concurrent.futures import Executor
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from mottle._core.arguments import require_whole
+from mottle._core.arrays import Array, Floats, Integers, Mask, Range
+from mottle._core.limits import GROUPS
+from mottle._core.progress import counted
+from mottle._core.tags import stored
+from mottle.errors import DataError
+from mottle.features.copies import copy_sets
+from mottle.features.encoder import Encoder
+from mottle.features.extraction import Extracted, extract_all
+from mottle.features.presets import is_auto
+from mottle.features.recipe import Recipe
+from mottle.features.spec import parse_spec
+from mottle.images.inputs import Input, collect
+from mottle.images.sources import Collection, Source
+from mottle.io.outputs import ModelKind
+from mottle.learning.clustering import Attempt, Manifold, choose_k, kmeans, nearest, try_counts
+from mottle.learning.distances import squared_euclidean
+from mottle.learning.scoring import softmax
+from mottle.learning.splits import numbered
+from mottle.learning.stages import SEED
+from mottle.parallel import Pool, serial_blas
+from mottle.tasks.base.prediction import Answered, Predictions, Predictor, answer_all
+from mottle.tasks.base.reading import Intake, account
+from mottle.tasks.base.results import Result, Table
+from mottle.tasks.group.sorting import sort_into
+
+
+class Placed(NamedTuple):
+    """Where some pictures fall."""
+
+    points: Floats
+    group: Integers
+    """From 0."""
+
+    distance: Floats
+    """From the group's mean features, in units of its members' median."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Assignments(Predictions):
+    """Predictions whose labels are the numbers of groups."""
+
+    @cached_property
+    def table(self) -> Table:
+        return Table(**super().table.columns, group=self.predicted + 1)
+
+
+@stored("groups")
+@dataclass(frozen=True, eq=False, repr=False)
+class Groups(Predictor[Assignments]):
+    """Assigns pictures to groups, which are numbered from 1, largest first."""
+
+    kind: ClassVar[ModelKind] = "groups"
+
+    recipe: Recipe
+    features: str
+    encoder: Encoder
+    manifold: Manifold | None
+    centers: Annotated[Floats, "groups coordinates"]
+    variance: float
+    """Of the points about their centres."""
+
+    means: Annotated[Floats, "groups features"]
+    radii: Annotated[Floats, "groups"]
+    fence: float
+    """The `Placed.distance` past which a picture is an outlier."""
+
+    picture_shape: tuple[int, int]
+    """The grouped pictures' median height and width."""
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return tuple(str(number + 1) for number in range(len(self.centers)))
+
+    def place(self, rows: Floats) -> Placed:
+        encoded = self.encoder.apply(rows)
+        points = self.manifold.apply(encoded) if self.manifold else encoded
+        index = nearest(points, self.centers)[0]
+        return Placed(points, index, np.linalg.norm(encoded - self.means[index], axis=1) / self.radii[index])
+
+    def answer(self, rows: Floats) -> tuple[Floats, Mask]:
+        """Each row's share in each group, as if the groups were equal Gaussians; and whether it is an outlier."""
+        placed = self.place(rows)
+        return softmax(
+            -squared_euclidean(placed.points, self.centers), 0.5 / self.variance
+        ), placed.distance > self.fence
+
+    def info(self) -> dict[str, Any]:
+        return {
+            "kind": self.kind,
+            "features": self.features,
+            "groups": len(self.centers),
+            "holds": self.holdings(
+                "the mean features of each group, and reduced features of a sample of the pictures"
+            ),
+            "recipe": self.recipe.spec,
+        }
+
+    def check(self) -> None:
+        if min(self.variance, self.radii.min()) <= 0:
+            raise ValueError("its groups have no extent")
+        if not np.isfinite(self.answer(np.zeros((1, self.recipe.length), np.float32))[0]).all():
+            raise ValueError("its probabilities are not numbers")
+
+    def _predict(self, collection: Collection, recipe: Recipe, pool: Pool) -> Assignments:
+        sources, (probabilities, unfamiliar), *_, intake = answer_all(collection, recipe, pool, self.answer)
+        return Assignments(sources, self.classes, probabilities, unfamiliar, recipe, intake)
+
+
+# MERGED What grouping returns.
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Grouping(Result):
+    """A group for each picture that could be read."""
+
+    model: Groups
+    sources: list[Source]
+    groups: Integers
+    """From 1."""
+
+    distance: Floats
+    """From the middle of the picture's group; 1 is usual."""
+
+    copies: Integers
+    """Equal for duplicates and near-copies."""
+
+    points: Floats
+    """The first coordinates in which k-means saw each picture."""
+
+    attempts: list[Attempt]
+    reason: str
+    """Why there are `k` groups."""
+
+    intake: Intake
+
+    @property
+    def k(self) -> int:
+        return len(self.model.centers)
+
+    @property
+    def outlier(self) -> Mask:
+        return self.distance > self.model.fence
+
+    @cached_property
+    def original(self) -> Integers:
+        """For each picture, the first of those that it is a copy of, or else itself."""
+        return np.asarray(np.unique(self.copies, return_index=True)[1][self.copies])
+
+    @cached_property
+    def table(self) -> Table:
+        names = [source.name for source in self.sources]
+        return Table(
+            path=names,
+            group=self.groups,
+            distance=self.distance,
+            outlier=self.outlier,
+            copy_of=[
+                None if first == own else names[first] for own, first in enumerate(self.original.tolist())
+            ],
+        )
+
+    def predict(self, images: Input, **options: Any) -> Assignments:
+        return self.model.predict(images, **options)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        self.model.save(path)
+
+    def copy_to(self, folder: str | PathLike[str]) -> list[Path]:
+        """Copy each file into its group's folder below ``folder``. Nothing is moved, changed or overwritten."""
+        return sort_into(Path(folder), self.sources, self.groups, link=False)
+
+    def link_to(self, folder: str | PathLike[str]) -> list[Path]:
+        """Like `copy_to`, with symbolic links."""
+        return sort_into(Path(folder), self.sources, self.groups, link=True)
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "k": self.k,
+            "reason": self.reason,
+            "pictures": len(self.sources),
+            "sizes": np.bincount(self.groups, minlength=self.k + 1)[1:].tolist(),
+            "outliers": int(self.outlier.sum()),
+            "copies": len(self.copies) - len(np.unique(self.copies)),
+            "features": self.model.features,
+            "tried": [asdict(attempt) for attempt in self.attempts],
+            **super().summary(),
+        }
+
+
+# MERGED Finding groups: fit to a sample of the pictures, then place them all.
+
+_AUTO = "patterns+gradients+colors"
+_FITTED_PICTURES = 5000
+_FITTED_BYTES = 2**28
+_MAPPED_COORDINATES = 64
+
+
+@serial_blas()
+def group(
+    images: Input,
+    k: int | None = None,
+    *,
+    features: str = "auto",
+    value_range: Range | None = None,
+    workers: int | None = None,
+    executor: Executor | None = None,
+) -> Grouping:
+    """Sort pictures into ``k`` groups by k-means, or into as many as suit them.
+
+    >>> pictures = [np.full((8, 8), level, np.uint8) for level in (10, 20, 30, 200, 210)]
+    >>> group(pictures, features="mean-rgb")["group"].tolist()
+    [1, 1, 1, 2, 2]
+    """
+    if k is not None:
+        k = require_whole("k", k, 1, GROUPS)
+    auto = is_auto(features)
+    features = _AUTO if auto else features
+    recipe, pool = _fairly_weighted(features, value_range), Pool(workers, executor)
+    collection = collect(images)
+    count = max(k or 1, min(_FITTED_PICTURES, _FITTED_BYTES // (4 * recipe.length)))
+    whole = len(collection.sources) <= count
+    picked = np.sort(np.random.default_rng(SEED).permutation(len(collection.sources))[:count])
+    sample = extract_all([collection.sources[index] for index in picked], recipe, pool, fingerprints=whole)
+    if whole or not sample.sources:
+        intake = account(collection, sample.skipped, len(sample.sources))
+    model, attempts, reason = _fit(sample, k, features, auto)
+
+    def place(rows: Floats) -> tuple[Array, ...]:
+        points, index, distance = model.place(rows)
+        return points[:, :_MAPPED_COORDINATES].copy(), index, distance
+
+    if whole:
+        answered = Answered(
+            sample.sources, list(place(sample.rows)), sample.digests, sample.fingerprints, intake
+        )
+    else:
+        answered = answer_all(collection, model.recipe, pool, place, fingerprints=True)
+    sources, (points, index, distance), digests, fingerprints, intake = answered
+    assert fingerprints is not None
+    del sample
+    copies = copy_sets(fingerprints, digests, pool.local)
+    return Grouping(model, sources, index + 1, distance, copies, points, attempts, reason, intake)
+
+
+def _fairly_weighted(features: str, value_range: Range | None) -> Recipe:
+    """Every block gets equal variance, unless the spec gives it a weight."""
+    blocks = parse_spec(features)
+    return Recipe.of(
+        [replace(b, finishing=replace(b.finishing, weight=b.finishing.weight or 1.0)) for b in blocks],
+        value_range,
+    )
+
+
+def _fit(sample: Extracted, k: int | None, features: str, diffuse: bool) -> tuple[Groups, list[Attempt], str]:
+    # Copies would be one another's only neighbours, and would weigh more than their share.
+    distinct = np.unique(numbered(hash(row.tobytes()) for row in sample.rows), return_index=True)[1]
+    if k and k > len(distinct):
+        there = counted(len(distinct), "picture" if len(distinct) == len(sample.rows) else "distinct picture")
+        raise DataError(f"cannot make {k:,} groups of {there}: lower k, or leave it out")
+    encoder = Encoder.fit(sample.recipe, sample.rows, using=distinct)
+    encoded = encoder.apply(sample.rows, distinct)
+    manifold = Manifold.fit(encoded, k or 1) if diffuse else None
+    points = manifold.diffused if manifold else encoded
+    # Diffusion makes a tight knot of any few neighbours, which a silhouette would take for a group.
+    attempts = try_counts(points, k, least_size=manifold.neighbors + 1 if manifold else 2)
+    k, reason = (k, "the number asked for") if k else choose_k(attempts)
+    centers = kmeans(points, k, starts=10)
+    sizes = np.bincount(nearest(points, centers)[0], minlength=k)
+    centers = centers[np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]]
+    index, squares = nearest(points, centers)
+    means = np.array([encoded[index == each].mean(axis=0) for each in range(len(centers))])
+    distances = np.linalg.norm(encoded - means[index], axis=1)
+    floor = 0.5 * np.median(distances) + 1e-3
+    radii = np.array(
+        [max(np.median(distances[index == each]), floor) for each in range(len(centers))], np.float32
+    )
+    variance = float(squares.mean()) + 1e-6
+    fence = _fence(distances / radii[index])
+    model = Groups(
+        sample.recipe, features, encoder, manifold, centers, variance, means, radii, fence, sample.usual_shape
+    )
+    return model, attempts, reason
+
+
+def _fence(distances: Floats) -> float:
+    """Tukey's fence, but never nearer than half as far again as is usual."""
+    low, high = np.quantile(distances, [0.25, 0.75])
+    return float(max(high + 1.5 * (high - low), 1.5))

@@ -1,0 +1,165 @@
+"""Keeps what earlier runs left in a folder: other pictures' maps, their areas, and the models that made them."""
+
+import json
+import os
+from contextlib import suppress
+from hashlib import sha256
+from itertools import chain, count
+from pathlib import Path
+from typing import Any
+
+from mottle._core.progress import log
+from mottle.errors import MottleError, OutputError, PictureError
+from mottle.images.provenance import MapEntry, Origin, Record, text_digest
+from mottle.images.slides import open_slide
+from mottle.images.sources import Source
+from mottle.io.atomic import explained
+from mottle.io.model_file import Model, load
+from mottle.io.outputs import check_output, is_own_picture, replacing
+from mottle.io.tables import read_csv, save_csv, unescape
+from mottle.tasks.map.cell_store import features_path
+from mottle.tasks.map.export import AREAS_FILE, MODEL_FILE, MapFiles, model_digest
+from mottle.tasks.map.map_slides import stems_of
+from mottle.tasks.map.maps import AREA_COLUMNS, TextureMap
+
+_LABELS_ENDING = MapFiles.of(Path(), "").labels.name
+
+
+class EarlierRuns:
+    """An output folder as a run finds it. Raises if the run's files would replace those of other pictures."""
+
+    def __init__(self, folder: Path, sources: list[Source], origins: list[Origin]) -> None:
+        self._folder = folder
+        self._sources = dict(zip(stems_of(sources), sources, strict=True))
+        self._origins = origins
+        self._record = Record.read(folder) or Record()
+        with explained(folder):
+            names = sorted(path.name for path in folder.iterdir()) if folder.is_dir() else []
+            rows = list(read_csv(folder / AREAS_FILE))[1:] if (folder / AREAS_FILE).is_file() else []
+        self._areas = [[unescape(cell) for cell in row] for row in rows]
+        self._listed = {os.path.realpath(path): path for path in {row[0] for row in self._areas}}
+        self._mapped = [name.removesuffix(_LABELS_ENDING) for name in names if name.endswith(_LABELS_ENDING)]
+        self._displaced: dict[str, Source] = {}
+        self._claimed: dict[str, MapEntry] = {}
+        # Letter case is ignored even where the file system heeds it, since the folder may be copied to another.
+        spellings = {stem.casefold(): stem for stem in [*self._record.maps, *self._mapped]}
+        for (stem, source), origin in zip(self._sources.items(), origins, strict=True):
+            earlier = stem if stem in self._record.maps else spellings.get(stem.casefold(), stem)
+            listed_as = self._claim(earlier, source, origin)
+            self._claimed[stem] = MapEntry(origin, sorted({text_digest(source.name), *listed_as}))
+
+    def begin(self) -> None:
+        """Rename the maps that are in the way, and note whose the run's files are before it writes any."""
+        for stem, source in self._displaced.items():
+            self._set_aside(stem, source.name)
+        if self._displaced and self._areas:
+            save_csv(self._folder / AREAS_FILE, AREA_COLUMNS, self._areas)
+        self._record.maps |= self._claimed
+        self._record.save(self._folder)
+
+    def save_model(self, model: Model) -> None:
+        """Save the folder's model. Each map that its former model made first gets a copy of that."""
+        path = self._folder / MODEL_FILE
+        if self._mapped and (digests := _digests_of(path)) and model_digest(model) not in digests:
+            for stem in self._mapped:
+                if self._was_made_by(stem, digests):
+                    with replacing(self._own_model(stem), "segmentation") as temporary:
+                        temporary.write_bytes(path.read_bytes())
+        model.save(path)
+
+    def finish(self, result: TextureMap) -> list[str]:
+        """Save the areas, old and new. Returns the names of the label files that another model made."""
+        digest, written = model_digest(result.model), {each.labels_tiff for each in result.pictures}
+        stems = {
+            stem for stem in self._sources if MapFiles.of(self._folder.absolute(), stem).labels in written
+        }
+        replaced = {name for stem in stems for name in self._record.maps[stem].names}
+        kept = [row for row in self._areas if text_digest(row[0]) not in replaced]
+        save_csv(self._folder / AREAS_FILE, AREA_COLUMNS, [*kept, *result.table])
+        for stem in stems:
+            self._record.maps[stem].names[:] = [text_digest(self._sources[stem].name)]
+            with explained(own := self._own_model(stem)):
+                if (digests := _digests_of(own)) and digest not in digests:
+                    own.unlink()
+        self._record.save(self._folder)
+        others = (MapFiles.of(self._folder, stem).labels for stem in self._mapped if stem not in stems)
+        return [
+            path.name for path in others if is_own_picture(path) and _description(path).get("model") != digest
+        ]
+
+    def _files(self, stem: str) -> list[Path]:
+        """The labels, and all else that a map may have."""
+        return [*MapFiles.of(self._folder, stem), features_path(self._folder, stem), self._own_model(stem)]
+
+    def _own_model(self, stem: str) -> Path:
+        return self._folder / f"{stem}.{MODEL_FILE}"
+
+    def _was_made_by(self, stem: str, digests: set[str]) -> bool:
+        files = MapFiles.of(self._folder, stem)
+        if "model" in (description := _description(files.labels)):
+            return description["model"] in digests
+        # Older maps do not name their model. Only one that found its own textures has no uncertainty.
+        return bool(description) and not files.uncertainty.exists() and not self._own_model(stem).exists()
+
+    def _claim(self, stem: str, source: Source, origin: Origin) -> list[str]:
+        """Take a stem for a picture. Returns the digests of the paths under which the areas list it.
+
+        Another file's map is refused. One of another array, which has no name to change, or of an unknown picture
+        is displaced.
+        """
+        files, entry = self._files(stem), self._record.maps.get(stem)
+        taken = next((path for path in files[:-1] if path.exists()), None)
+        if entry:
+            # Numbered stems shift as pictures are added. One that this run maps again loses nothing by that.
+            if any(map(entry.origin.is_same_picture, chain([origin], self._origins if taken else ()))):
+                return entry.names
+            if taken and (origin.place or entry.origin.place):
+                owners = (f", {path}" for path in self._listed.values() if text_digest(path) in entry.names)
+                raise OutputError(
+                    f"{taken} belongs to another picture{next(owners, '')}, and the map of {source.name} would "
+                    "replace it: choose another folder, or move or delete that map's files first"
+                )
+        elif (path := self._listed.get(os.path.realpath(source.name))) and _has_size_of(files[0], source):
+            return [text_digest(path)]
+        if taken and (entry or is_own_picture(files[0])):
+            self._displaced[stem] = source
+        return []
+
+    def _set_aside(self, stem: str, name: str) -> None:
+        """Rename a map's files to ``<stem>-earlier-N``, and likewise any rows of areas listed under ``name``."""
+        numbered = (f"{stem}-earlier-{number}" for number in count(1))
+        aside = next(each for each in numbered if not any(map(os.path.lexists, self._files(each))))
+        for old, new in zip(self._files(stem), self._files(aside), strict=True):
+            with explained(new), suppress(FileNotFoundError):
+                old.rename(new)
+        self._mapped = [aside if each == stem else each for each in self._mapped]
+        self._areas = [[aside if path == name else path, *rest] for path, *rest in self._areas]
+        self._record.maps.pop(stem, None)
+        log.info("The earlier map %s is kept as %s.", self._folder / stem, aside)
+
+
+def _digests_of(file: Path) -> set[str]:
+    """A segmentation model's SHA-256, of its file and as this release would save it. Empty for any other file."""
+    digests = set()
+    with suppress(MottleError, OSError):
+        check_output(file, "segmentation")
+        digests.add(sha256(file.read_bytes()).hexdigest())
+        digests.add(model_digest(load(file)))
+    return digests
+
+
+def _description(labels: Path) -> dict[str, Any]:
+    import tifffile
+
+    if is_own_picture(labels):
+        with suppress(OSError, ValueError, TypeError), tifffile.TiffFile(labels) as tiff:
+            return dict(json.loads(tiff.pages.first.description))
+    return {}
+
+
+def _has_size_of(labels: Path, source: Source) -> bool:
+    """Whether a label file was made from a picture of this size. True if either cannot be read."""
+    with suppress(PictureError, KeyError):
+        description = _description(labels)
+        return (description["full_height"], description["full_width"]) == open_slide(source).full_shape
+    return True

@@ -1,0 +1,245 @@
+"""`match`: naming pictures after references, with no training set."""
+
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeAlias, cast, get_args, overload
+
+import numpy as np
+
+from mottle._core.arrays import Array, Floats, Integers, Range
+from mottle._core.geometry import Size
+from mottle._core.progress import Progress
+from mottle.errors import DataError, OptionError, PictureError, unknown_name
+from mottle.features.encoder import Encoder
+from mottle.features.extraction import Extracted, extract_all
+from mottle.features.presets import is_auto
+from mottle.features.preview import display_pixels
+from mottle.features.recipe import Recipe
+from mottle.features.spec import parse_spec
+from mottle.features.steps import Framing
+from mottle.imageops.augmentation import (
+    ALTERATIONS,
+    center_crop,
+)
+from mottle.imageops.resize import resized
+from mottle.images.decode import read_picture
+from mottle.images.folders import natural_key
+from mottle.images.inputs import Data, Input, collect, collect_labelled
+from mottle.images.sources import Collection, Source
+from mottle.io.model_file import Model, is_model_file, load_as
+from mottle.learning.matching import Divergence, Matcher
+from mottle.learning.metric import Copies
+from mottle.learning.splits import merged, numbered
+from mottle.parallel import Pool, serial_blas
+from mottle.tasks.base.reading import Intake, conflicting_labels, noted, read_rows
+from mottle.tasks.match.references import Matches, Preparation, References, profiles
+
+Given: TypeAlias = "Data | References | Preparation | Matches"
+
+
+@overload
+def match(references: Given, images: None = None, **options: Any) -> Preparation: ...
+@overload
+def match(references: Given, images: Input, **options: Any) -> Matches: ...
+def match(  # type: ignore[misc]
+    references: Given,
+    images: "Input | None" = None,
+    *,
+    labels: Any = None,
+    features: str = "auto",
+    divergence: str = "auto",
+    value_range: Range | None = None,
+    workers: int | None = None,
+    executor: Executor | None = None,
+) -> Matches | Preparation:
+    """Name each picture after the reference that it most resembles.
+
+    Args:
+        references: A folder with a file or a folder for each label, a manifest, a dict by label, pictures
+            with ``labels``, or references that were prepared or saved before.
+        images: The pictures to name. Without them the references are only prepared, to save or to use later.
+        labels: One for each reference, or a regular expression that finds it in the reference's path.
+        features: A spec such as ``uniform-lbp``, or ``auto``.
+        divergence: ``adapted``, ``kl``, ``jensen-shannon``, ``chi-square``, ``intersection``, ``hellinger`` or
+            ``euclidean``. ``auto`` is ``kl`` for plain histograms, and otherwise ``adapted``.
+        value_range: Black and white in pictures deeper than 8 bits.
+        workers: How many pictures to work on at once. By default, one for each core.
+        executor: Runs the work in place of mottle's own threads.
+
+    >>> from skimage.data import brick, grass
+    >>> match({"brick": brick()[:200], "grass": grass()[:200]}, [grass()[300:], brick()[300:]]).labels
+    ['grass', 'brick']
+    """
+    pictures = None if images is None else collect(images)
+    if isinstance(references, Preparation | Matches):
+        references = references.model
+    if isinstance(references, Model) or _is_saved(references):
+        if (features, divergence) != ("auto", "auto") or labels is not None:
+            raise OptionError(
+                "prepared references already have their labels, features and divergence: "
+                "leave those out, or give the reference pictures"
+            )
+        prepared = Preparation(load_as(References, references), Intake())  # type: ignore[arg-type]
+    else:
+        collection = collect_labelled(references, labels, flat=True)
+        prepared = prepare(collection, features, divergence, value_range, Pool(workers, executor))
+    if pictures is None:
+        return prepared
+    matches = prepared.predict(pictures, value_range=value_range, workers=workers, executor=executor)
+    return replace(matches, intake=prepared.intake + matches.intake)
+
+
+def _is_saved(references: object) -> bool:
+    """By its name too, so that a damaged model is reported as one."""
+    if not isinstance(references, str | PathLike):
+        return False
+    path = Path(references)
+    return is_model_file(path) or (path.suffix == ".mottle" and not path.is_dir())
+
+
+# MERGED From labelled pictures to a `References` model.
+
+AUTO_FEATURES = "patterns+gradients+colors:weight=0.5"
+AUTO_HISTOGRAMS = "patterns:sqrt=false,weight=none"
+"""In place of `AUTO_FEATURES`, under a divergence that needs histograms."""
+
+_COPIES_PER_LABEL = 200
+_COPIED_VALUES = 2**26
+_COMMON_SIDE = 512
+_THUMBNAIL_SIDE = 80
+
+
+@serial_blas()
+def prepare(
+    collection: Collection, features: str, divergence: str, value_range: Range | None, pool: Pool
+) -> Preparation:
+    """Read the references, describe altered copies of each, and calibrate on those."""
+    if divergence not in (known := ("auto", *get_args(Divergence))):
+        raise unknown_name("divergence", divergence, known)
+    if is_auto(features):
+        features = AUTO_FEATURES if divergence in ("auto", "adapted", "euclidean") else AUTO_HISTOGRAMS
+    sources = sorted(collection.sources, key=lambda source: (natural_key(str(source.label)), source.label))
+    recipe, sizing = _recipe_for(sources, features, value_range, pool)
+    extracted, intake = read_rows(replace(collection, sources=sources), recipe, pool)
+    recipe, used = extracted.recipe, extracted.sources
+    classes = tuple(dict.fromkeys(str(source.label) for source in used))
+    labels = numbered(source.label for source in used)
+    intake += sizing + _remarks(sources, extracted, classes)
+
+    runs = _altered_runs(extracted, labels, pool)
+    encoder = Encoder.fit(recipe, rows := np.concatenate(runs))
+    rows = encoder.apply(rows)
+    if any(encoder.stages) and not rows.any():
+        intake += noted(
+            "The references are blank, so every picture matches them: give ones that show something."
+        )
+    colour = np.repeat(
+        [block.colour for block in recipe.blocks], [part.shape[1] for part in encoder.split(rows)]
+    )
+    copies = Copies(rows, np.array([len(run) for run in runs]), labels, colour)
+    if divergence == "auto":
+        divergence = "kl" if _are_histograms(copies.rows) else "adapted"
+    chosen = cast(Divergence, divergence)
+    units = merged(numbered(source.group for source in used), numbered(extracted.digests.tolist()))
+    model = References(
+        recipe=recipe,
+        classes=classes,
+        encoder=encoder,
+        matcher=Matcher.fit(copies, chosen, units),
+        features=features,
+        divergence=chosen,
+        picture_shape=extracted.usual_shape,
+        names=tuple(source.name for source in used),
+        thumbnails=np.array(list(pool.map(partial(_thumbnail, recipe), used))),
+        profiles=profiles(recipe, extracted.rows),
+    )
+    return Preparation(model, intake)
+
+
+def _recipe_for(
+    sources: list[Source], features: str, value_range: Range | None, pool: Pool
+) -> tuple[Recipe, Intake]:
+    """Sliding cells need pictures of one size. Where the spec gives none, it is the references' own."""
+    blocks = parse_spec(features)
+    unsized = [block for block in blocks if block.pooling.cell and not block.framing.fixed_shape]
+    if not unsized:
+        return Recipe.of(blocks, value_range), Intake()
+    survey = extract_all(sources, Recipe.of("mean-rgb", value_range), pool)
+    height, width = survey.usual_shape if survey.sources else (_COMMON_SIDE, _COMMON_SIDE)
+    factor = min(1.0, _COMMON_SIDE / max(height, width))
+    size = Size(max(1, round(width * factor)), max(1, round(height * factor)))
+    sized = [
+        replace(block, framing=replace(block.framing, size=size, min_side=None, max_side=None))
+        if block in unsized
+        else block
+        for block in blocks
+    ]
+    note = f"Cells need pictures of one size, so all are brought to {size.width}×{size.height}."
+    return Recipe.of(sized, value_range), noted(note)
+
+
+def _remarks(given: list[Source], extracted: Extracted, classes: tuple[str, ...]) -> Intake:
+    """Stop if a label has lost all its references, and note what makes the answers mean less."""
+    if lost := sorted({str(source.label) for source in given} - set(classes)):
+        raise DataError(
+            f"no reference for {lost[0]!r} could be used, so its pictures would get other labels: "
+            "replace or remove that reference"
+        )
+    return conflicting_labels(extracted)
+
+
+def _altered_runs(extracted: Extracted, labels: Integers, pool: Pool) -> list[Floats]:
+    """A label with many references needs few copies of each, so they take the alterations in turn."""
+    affordable = _COPIED_VALUES // extracted.rows.size
+    wanted = np.clip(np.minimum(_COPIES_PER_LABEL // np.bincount(labels), affordable), 1, len(ALTERATIONS))[
+        labels
+    ]
+    turns = np.split(np.arange(wanted.sum()) % len(ALTERATIONS), np.cumsum(wanted)[:-1])
+    jobs = zip(extracted.sources, extracted.rows, (turn.tolist() for turn in turns), strict=True)
+    progress = Progress("Studying references", len(labels))
+    runs = []
+    for run in pool.map(partial(altered_rows, extracted.recipe), jobs):
+        runs.append(run)
+        progress.advance(1)
+    return runs
+
+
+def _are_histograms(rows: Floats) -> bool:
+    """Whatever the picture, histograms have no negative value and the same sum."""
+    sums = rows.sum(axis=1)
+    return bool(rows.min() >= 0 and sums.min() >= max(0.999 * sums.max(), 0.999))
+
+
+def _thumbnail(recipe: Recipe, source: Source) -> Array:
+    """The middle square, in RGB."""
+    pixels = display_pixels(source, recipe, 2 * _THUMBNAIL_SIDE)
+    side = min(pixels.shape[:2])
+    top, left = ((length - side) // 2 for length in pixels.shape[:2])
+    square = resized(pixels[top : top + side, left : left + side], (_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
+    return np.broadcast_to(np.atleast_3d(square), (_THUMBNAIL_SIDE, _THUMBNAIL_SIDE, 3))
+
+
+_LARGEST_SIDE = 1024
+
+
+def altered_rows(recipe: Recipe, job: tuple[Source, Floats, Sequence[int]]) -> Floats:
+    """Given a reference, its row and indices into `ALTERATIONS`: that row, then one for each altered copy.
+
+    A copy that is too small for the recipe is left out.
+    """
+    source, row, chosen = job
+    pixels = recipe.depth.scaled(read_picture(source, least_side=recipe.decoded_side))
+    if recipe.decoded_side:
+        pixels = Framing(max_side=recipe.decoded_side).apply(pixels[None])[0]
+    elif not any(block.framing.crop for block in recipe.blocks):
+        pixels = center_crop(pixels, _LARGEST_SIDE, _LARGEST_SIDE)
+    rows = [row]
+    for index in chosen:
+        with suppress(PictureError):
+            rows.append(recipe.describe(np.ascontiguousarray(ALTERATIONS[index](pixels))[None])[0])
+    return np.array(rows if len(rows) > 1 else [row, row])

@@ -1,0 +1,249 @@
+"""What matching returns."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mottle._core.arrays import Floats, Integers, Mask
+from mottle.io.tables import save_csv
+from mottle.tasks.base.prediction import Predictions
+from mottle.tasks.base.reading import Intake, noted
+from mottle.tasks.base.results import Result, Table
+
+if TYPE_CHECKING:
+    from mottle.images.inputs import Input
+
+    pass  # MERGED
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import PurePath
+from typing import Annotated, BinaryIO, ClassVar
+
+from mottle._core.arrays import Array
+from mottle._core.tags import stored
+from mottle.descriptors.base import MapDescriptor
+from mottle.features.encoder import Encoder
+from mottle.features.recipe import Recipe
+from mottle.images.sources import Collection
+from mottle.io.outputs import ModelKind
+from mottle.learning.matching import Divergence, Matcher, Verdict
+from mottle.parallel import Pool
+from mottle.tasks.base.prediction import Predictor, answer_all
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Matches(Predictions):
+    """The best reference for each picture that could be read."""
+
+    model: "References"
+    divergences: Floats
+    """From each label's nearest reference. Shape (pictures, classes)."""
+
+    nearest: Integers
+    """That reference's index into ``model.names``. Shape (pictures, classes)."""
+
+    profiles: Floats
+    """To compare with ``model.profiles``."""
+
+    @cached_property
+    def table(self) -> Table:
+        best = np.arange(len(self.sources)), self.predicted
+        return Table(
+            path=[source.name for source in self.sources],
+            label=self.labels,
+            probability=self.probability,
+            divergence=self.divergences[best],
+            unfamiliar=self.unfamiliar,
+            reference=[self.model.names[index] for index in self.nearest[best]],
+        )
+
+    def subset(self, keep: Mask) -> "Matches":
+        kept: Any = super().subset(keep)
+        matches: Matches = replace(
+            kept, divergences=self.divergences[keep], nearest=self.nearest[keep], profiles=self.profiles[keep]
+        )
+        return matches
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Save the references as a model."""
+        self.model.save(path)
+
+    def save_csv(self, path: str | PathLike[str]) -> None:
+        """Save the table with a further column for each label's probability."""
+        columns = [*self.table.columns, *(f"probability_{label}" for label in self.classes)]
+        rows = ((*row, *each.tolist()) for row, each in zip(self.table, self.probabilities, strict=True))
+        save_csv(path, columns, rows)
+
+    def summary(self) -> dict[str, Any]:
+        return _facts(self.model) | super().summary()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Preparation(Result):
+    """References that have been read, with no picture named yet. The table lists them."""
+
+    model: "References"
+    intake: Intake
+
+    @cached_property
+    def table(self) -> Table:
+        labels = np.repeat(np.array(self.model.classes, object), self.model.matcher.counts)
+        return Table(reference=list(self.model.names), label=labels)
+
+    def predict(self, images: "Input", **options: Any) -> Matches:
+        return self.model.predict(images, **options)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Save the references as a model."""
+        one_label_remark(self.model.classes)
+        self.model.save(path)
+
+    def summary(self) -> dict[str, Any]:
+        return _facts(self.model) | super().summary()
+
+
+def one_label_remark(classes: tuple[str, ...]) -> Intake:
+    """Say that references of one label decide nothing, if that is what they are."""
+    if len(classes) > 1:
+        return Intake()
+    return noted(
+        f"With only {classes[0]!r} to choose, every picture gets that label with probability 1. This cannot "
+        "find defects, and neither can the unfamiliar flag: a cracked part still resembles a good one. "
+        "To find them, run mottle train on a folder of good examples and a folder of bad ones."
+    )
+
+
+def _facts(model: "References") -> dict[str, Any]:
+    return {"features": model.features, "divergence": model.divergence, "references": model.info()["classes"]}
+
+
+# MERGED Reference pictures, ready to name others.
+
+
+@stored("references")
+@dataclass(frozen=True, eq=False, repr=False)
+class References(Predictor[Matches]):
+    """Names pictures after the reference that each most resembles. Made by `mottle.match`."""
+
+    kind: ClassVar[ModelKind] = "references"
+
+    recipe: Recipe
+    classes: tuple[str, ...]
+    encoder: Encoder
+    matcher: Matcher
+    features: str
+    divergence: Divergence
+    picture_shape: tuple[int, int]
+    """The median height and width of the references at full size."""
+
+    names: tuple[str, ...]
+    """Of the references, sorted by label: their paths. Saving shortens those that leave the working folder."""
+
+    thumbnails: Annotated[Array, "references side side 3"]
+    profiles: Annotated[Floats, "references points"]
+    """With the thumbnails, these let a report show the references when their files are gone."""
+
+    def answer(self, rows: Floats) -> tuple[Floats, Mask]:
+        verdict = self._judge(rows)
+        return verdict.probabilities, verdict.unfamiliar
+
+    def write(self, stream: BinaryIO) -> None:
+        """Write the model file's bytes. It may be passed on, so it names no folder outside the working one."""
+        labels = np.repeat(np.array(self.classes, object), self.matcher.counts).tolist()
+        names = tuple(
+            short if path.anchor or ".." in path.parts else name
+            for name, path, short in zip(
+                self.names, map(PurePath, self.names), _file_names(self.names, labels), strict=False
+            )
+        )
+        super(References, replace(self, names=names)).write(stream)
+
+    def info(self) -> dict[str, Any]:
+        return {
+            "kind": self.kind,
+            "features": self.features,
+            "divergence": self.divergence,
+            "classes": dict(zip(self.classes, self.matcher.counts.tolist(), strict=True)),
+            "pictures": len(self.names),
+            "length": self.recipe.length,
+            "holds": self.holdings(
+                "the features, file name or relative path, and a small thumbnail of each reference"
+            ),
+            "recipe": self.recipe.spec,
+        }
+
+    def check(self) -> None:
+        counts = self.matcher.counts.tolist()
+        if not len(set(self.classes)) == len(self.classes) == len(counts):
+            raise ValueError("its classes do not match its arrays")
+        if self.thumbnails.dtype != np.uint8 or not self.thumbnails.size or min(self.picture_shape) < 1:
+            raise ValueError("its pictures are impossible")
+        blank = np.zeros((1, self.recipe.length), np.float32)
+        divergences, _ = self.matcher.likeness.compare(self.encoder.apply(blank))
+        if not sum(counts) == len(self.names) == len(self.thumbnails) == divergences.shape[1]:
+            raise ValueError("its references do not match its arrays")
+        if profiles(self.recipe, blank).shape[1] != self.profiles.shape[1]:
+            raise ValueError("its profiles do not match its recipe")
+
+    def _predict(self, collection: Collection, recipe: Recipe, pool: Pool) -> Matches:
+        def answer(rows: Floats) -> tuple[Array, ...]:
+            return *self._judge(rows), profiles(recipe, rows)
+
+        sources, answers, *_, intake = answer_all(collection, recipe, pool, answer)
+        probabilities, divergences, nearest, unfamiliar, curves = answers
+        return Matches(
+            sources,
+            self.classes,
+            probabilities,
+            unfamiliar,
+            recipe,
+            intake + one_label_remark(self.classes),
+            self,
+            divergences,
+            nearest,
+            curves,
+        )
+
+    def _judge(self, rows: Floats) -> Verdict:
+        return self.matcher.judge(self.encoder.apply(rows))
+
+
+def _file_names(paths: Sequence[str], labels: Sequence[str]) -> tuple[str, ...]:
+    """Each path's file name. Equal ones follow their label and, within a label, the folders that tell them apart.
+
+    >>> _file_names(["/a/cork.png", "/a/b/1.png", "/a/c/x/1.png", "/a/c/y/1.png"], ["cork", "felt", "wool", "wool"])
+    ('cork.png', 'felt/1.png', 'wool/x/1.png', 'wool/y/1.png')
+    """
+    split = [path.relative_to(path.anchor).parts for path in map(PurePath, paths)]
+    by_name: defaultdict[str, defaultdict[str, set[tuple[str, ...]]]] = defaultdict(lambda: defaultdict(set))
+    for parts, label in zip(split, labels, strict=False):
+        by_name[parts[-1]][label].add(parts)
+    names = []
+    for parts, label in zip(split, labels, strict=False):
+        by_label, depth = by_name[parts[-1]], 1
+        while len({each[-depth:] for each in by_label[label]}) < len(by_label[label]):
+            depth += 1
+        names.append(parts[-1] if depth == len(by_label) == 1 else "/".join([label, *parts[-depth:]]))
+    return tuple(names)
+
+
+# MERGED A short curve for each picture, which a report can lay over a reference's.
+
+_MOST_POINTS = 128
+
+
+def profiles(recipe: Recipe, rows: Floats) -> Floats:
+    """The first block's values, averaged over its cells, and over neighbouring bins if there are many.
+
+    >>> profiles(Recipe.of("classic-lbp+hog"), np.ones((2, 900), np.float32)).shape
+    (2, 64)
+    """
+    block = recipe.blocks[0]
+    bins = block.descriptor.length if isinstance(block.descriptor, MapDescriptor) else block.length
+    values = rows[:, recipe.spans[0]].reshape(len(rows), -1, bins).mean(axis=1)
+    starts = np.arange(0, bins, -(-bins // _MOST_POINTS))
+    return np.asarray(np.add.reduceat(values, starts, axis=1) / np.diff(starts, append=bins), np.float32)

@@ -1,1 +1,0 @@
-"""Files of feature rows: npz, CSV and Parquet."""
