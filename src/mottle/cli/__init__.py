@@ -10,9 +10,9 @@ from mottle.cli.streams import prepare_streams
 
 def run(arguments: Sequence[str]) -> int:
     """Run one command, and return its exit status."""
-    from mottle.cli import commands  # Only now, so that Ctrl-C is handled while the parser loads.
+    from mottle.cli import app  # Only now, so that Ctrl-C is handled while the parser loads.
 
-    return commands.run(arguments)
+    return app.run(arguments)
 
 
 def main() -> None:

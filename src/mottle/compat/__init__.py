@@ -8,8 +8,7 @@ import lazy_loader
 __getattr__, __dir__, __all__ = lazy_loader.attach(
     __name__,
     submod_attrs={
-        "hog": ["hog"],
-        "lbp": ["local_binary_pattern"],
-        "lbph": ["LBPHFaceRecognizer", "LBPHFaceRecognizer_create"],
+        "skimage_feature": ["hog", "local_binary_pattern"],
+        "opencv_face": ["LBPHFaceRecognizer", "LBPHFaceRecognizer_create"],
     },
 )

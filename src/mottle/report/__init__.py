@@ -1,4 +1,4 @@
-"""Results as self-contained HTML pages. `mottle.report.pages` says how to add a kind of page."""
+"""Results as self-contained HTML pages."""
 
 from mottle.report.annotating import annotate
 from mottle.report.rendering import for_notebook, save

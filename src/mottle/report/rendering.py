@@ -7,6 +7,7 @@ from functools import cache
 from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
+from pkgutil import resolve_name
 
 import cv2
 import jinja2
@@ -15,12 +16,23 @@ from jinja2.bccache import Bucket
 
 import mottle
 from mottle.io.outputs import replacing
-from mottle.report import formats
-from mottle.report.pages import page_for
+from mottle.report.page import FILTERS, Page
 from mottle.report.thumbnails import Thumbnails
 from mottle.tasks.base.results import Result
 
 _LIBRARIES = ("numpy", "numba", "scipy", "scikit-learn", "pillow")
+_PAGES = {
+    "Training": "classify_pages:training_page",
+    "Evaluation": "classify_pages:evaluation_page",
+    "Predictions": "classify_pages:predictions_page",
+    "Matches": "match_page:matches_page",
+    "Neighbors": "similar_page:similar_page",
+    "Grouping": "group_page:grouping_page",
+    "TextureMap": "map_page:mapping_page",
+    "Identifications": "face_pages:identifications_page",
+    "FaceEvaluation": "face_pages:face_evaluation_page",
+}
+"""The function that lays out each class of result. They go by name, so that one report imports one task."""
 
 
 def save(result: Result, path: str | PathLike[str], *, command: str | None = None) -> None:
@@ -38,9 +50,18 @@ def for_notebook(result: Result) -> str:
     )
 
 
+def _page_for(result: Result, thumbnails: Thumbnails) -> Page:
+    """The page of the result's class or its nearest base class, or else a plain table."""
+    for kind in type(result).__mro__:
+        if kind.__name__ in _PAGES:
+            page: Page = resolve_name(f"mottle.report.{_PAGES[kind.__name__]}")(result, thumbnails)
+            return page
+    return Page("table.html")
+
+
 def _render(result: Result, *, command: str | None, framed: bool) -> bytes:
     thumbnails = Thumbnails()
-    page = page_for(result, thumbnails)
+    page = _page_for(result, thumbnails)
     thumbnails.make()
     template = _environment().get_template(page.template)
     text = template.render(page.values, result=result, command=command, framed=framed, versions=_versions())
@@ -75,7 +96,7 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(formats.FILTERS)
+    environment.filters.update(FILTERS)
     return environment
 
 

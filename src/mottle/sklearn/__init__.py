@@ -3,7 +3,7 @@
 from typing import Any
 
 from mottle.descriptors.registry import DESCRIPTORS
-from mottle.sklearn.classifier import ImageClassifier
+from mottle.sklearn.image_classifier import ImageClassifier
 from mottle.sklearn.transformers import Features, transformer_for
 
 _TRANSFORMERS = {each.__name__: transformer_for(each) for each in DESCRIPTORS.values()}

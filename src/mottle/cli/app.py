@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from cyclopts import App, CycloptsError, Parameter
 
 from mottle import __version__
-from mottle.cli import classify, faces, features, group, mapping, match, models, similar
+from mottle.cli import classify_commands, face_commands, feature_commands, map_command, search_commands
 from mottle.cli.common import DONE, FAILED, WRONG_CALL, resources
 from mottle.cli.console import messages_shown, say
 from mottle.errors import MottleError, OptionError
@@ -21,22 +21,22 @@ app = App(
     help_format="plaintext",
 )
 _COMMANDS: list[Callable[..., int]] = [
-    classify.demo,
-    classify.train,
-    classify.evaluate,
-    models.predict,
-    match.match,
-    similar.similar,
-    group.group,
-    mapping.map,
-    features.features,
-    features.show,
-    models.info,
+    classify_commands.demo,
+    classify_commands.train,
+    classify_commands.evaluate,
+    classify_commands.predict,
+    search_commands.match,
+    search_commands.similar,
+    search_commands.group,
+    map_command.map,
+    feature_commands.features,
+    feature_commands.show,
+    classify_commands.info,
 ]
 for _order, _command in enumerate(_COMMANDS):
     app.command(_command, sort_key=_order)
-faces.app.sort_key = _COMMANDS.index(group.group) + 0.5
-app.command(faces.app)
+face_commands.app.sort_key = _COMMANDS.index(search_commands.group) + 0.5
+app.command(face_commands.app)
 app.register_install_completion_command()
 
 

@@ -9,7 +9,7 @@ from mottle._core.geometry import Box
 from mottle.features.depth import Depth
 from mottle.features.recipe import Recipe
 from mottle.images.sources import Source
-from mottle.report.pages.base import SHEET_PICTURES, Page, Sheet, page_for
+from mottle.report.page import SHEET_PICTURES, Page, Sheet
 from mottle.report.thumbnails import Card, Thumbnails, allot
 from mottle.tasks.faces.identifications import STRANGER, UNKNOWN, FaceEvaluation, Found, Identifications
 
@@ -27,7 +27,6 @@ def _card(
     return Card(thumbnails.of(face, replace(Recipe.of("gray"), depth=depth)), source.name, caption, detail)
 
 
-@page_for.register
 def identifications_page(result: Identifications, thumbnails: Thumbnails) -> Page:
     kinds: dict[tuple[int, str], list[Found]] = {}
     for each in sorted(result.found, key=lambda each: each.distance or 0):
@@ -47,7 +46,6 @@ def identifications_page(result: Identifications, thumbnails: Thumbnails) -> Pag
     return Page("identifications.html", {"sheets": sheets, "figures": result.summary()})
 
 
-@page_for.register
 def face_evaluation_page(result: FaceEvaluation, thumbnails: Thumbnails) -> Page:
     def card(index: int) -> Card:
         source, nearest = result.sources[index], result.people[result.nearest[index]]

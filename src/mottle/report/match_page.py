@@ -7,8 +7,7 @@ import numpy as np
 from mottle._core.arrays import Floats, Integers
 from mottle.features.spec import block_text
 from mottle.images.sources import Source
-from mottle.report.formats import figure, percent
-from mottle.report.pages.base import Page, page_for
+from mottle.report.page import Page, figure, percent
 from mottle.report.thumbnails import Card, Thumbnails, allot
 from mottle.tasks.match.references import Matches
 
@@ -35,7 +34,6 @@ class Comparisons:
     shown: list[Comparison]
 
 
-@page_for.register
 def matches_page(result: Matches, thumbnails: Thumbnails) -> Page:
     model = result.model
     references = [Source(name, pixels) for name, pixels in zip(model.names, model.thumbnails, strict=True)]

@@ -1,14 +1,12 @@
 """The page of some `Neighbors`."""
 
-from mottle.report.formats import figure
-from mottle.report.pages.base import Page, Sheet, page_for
+from mottle.report.page import Page, Sheet, figure
 from mottle.report.thumbnails import Card, Thumbnails
 from mottle.tasks.similar import Neighbors
 
 _MOST_PICTURES = 200
 
 
-@page_for.register
 def similar_page(result: Neighbors, thumbnails: Thumbnails) -> Page:
     shown = zip(result.sources[:_MOST_PICTURES], result.distances.tolist(), strict=False)
     cards = [

@@ -12,6 +12,7 @@ from mottle.cli.console import print_aligned, say
 if TYPE_CHECKING:
     from mottle.tasks.faces.identifications import FaceEvaluation, Roster
 
+
 app = App(name="faces", help="Enrol people and recognise their faces, or say unknown.")
 Cropped = Annotated[bool, Parameter(help="Take each picture as the face, in place of finding faces in it.")]
 FalseAccepts = Annotated[

@@ -1,10 +1,36 @@
-"""How templates write numbers and names."""
+"""What a page is, and how its template writes numbers and names."""
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import PurePath
+from typing import Any
 
 from mottle._core.palette import color_of
+from mottle.report.thumbnails import Card
+
+SHEET_PICTURES = 24
+"""Pictures on one contact sheet."""
+
+
+@dataclass(frozen=True)
+class Page:
+    """A template, and the values it needs besides ``result``."""
+
+    template: str
+    values: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A contact sheet that shows some of ``total`` pictures."""
+
+    title: str
+    total: int
+    cards: list[Card]
+
+
+# MERGED How templates write numbers and names.
 
 MISSING = "–"
 

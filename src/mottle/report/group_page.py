@@ -4,7 +4,7 @@ import numpy as np
 
 from mottle._core.arrays import Integers
 from mottle.learning.clustering import grid_layout
-from mottle.report.pages.base import SHEET_PICTURES, Page, Sheet, page_for
+from mottle.report.page import SHEET_PICTURES, Page, Sheet
 from mottle.report.thumbnails import Card, Thumbnails, allot
 from mottle.tasks.group.grouping import Grouping
 
@@ -14,7 +14,6 @@ _MAP_COLUMNS = 22
 _COPY_PICTURES = 48
 
 
-@page_for.register
 def grouping_page(result: Grouping, thumbnails: Thumbnails) -> Page:
     def card(index: int, caption: str = "") -> Card:
         source = result.sources[index]

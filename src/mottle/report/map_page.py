@@ -9,8 +9,7 @@ import numpy as np
 from PIL import Image
 
 from mottle._core.arrays import Array
-from mottle.report.formats import figure
-from mottle.report.pages.base import Page, page_for
+from mottle.report.page import Page, figure
 from mottle.report.thumbnails import Card, Thumbnail, Thumbnails, allot, data_uri
 from mottle.tasks.map.maps import BACKGROUND, DAMAGED, MappedPicture, TextureMap, label_color, legend_of
 
@@ -50,7 +49,6 @@ class View:
     areas: list[Area]
 
 
-@page_for.register
 def mapping_page(result: TextureMap, thumbnails: Thumbnails) -> Page:
     legend, shown = legend_of(result.names), result.pictures[:_MOST_PICTURES]
     count = max(len(shown), 1)
