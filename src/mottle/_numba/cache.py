@@ -1,8 +1,9 @@
 """Keeps compiled kernels between runs, and never gives back a stale one.
 
-Numba's own cache looks only at the file that defines a kernel, though helpers and constants from other files
-are compiled into it. It also writes an index before the code that the index names, so an interrupted or
-concurrent run can pair them wrongly. Here each compiled kernel is one file, which says what it was made from.
+Numba chooses the folder and serialises the code, but its index and data files are replaced by one file for each
+compiled kernel. Its index looks only at the file that defines a kernel, though helpers and constants from other
+files are compiled in. Two processes that compile at once can pair its index with the wrong code, and one damaged
+file fails every later run.
 """
 
 import hashlib
@@ -15,12 +16,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import llvmlite
 import numba
 import numpy as np
-from numba.core import caching, config, serialize
+from numba.core import config, serialize
 
 from mottle._core.interrupts import unfinished
 
@@ -70,25 +71,7 @@ def _private_folder() -> Path | None:
     return None
 
 
-# Numba 0.61 has this class under a private name.
-_InTreeLocator: Any = vars(caching).get("InTreeCacheLocator") or vars(caching)["_InTreeCacheLocator"]
-
-
-class _PrivateLocator(_InTreeLocator):  # type: ignore[misc]
-    """The last resort, for a read-only install and no writable home."""
-
-    def get_cache_path(self) -> str:
-        folder = _private_folder()
-        if folder is None:
-            raise PermissionError("there is no private temporary folder")
-        return str(folder / self.get_suitable_cache_subpath(self._py_file))
-
-
-class _Places(caching.CompileResultCacheImpl):
-    _locator_classes: ClassVar[list[Any]] = [*caching.CacheImpl._locator_classes, _PrivateLocator]  # type: ignore[misc]
-
-
-class _Files:
+class _KernelFiles:
     """Stands in for Numba's index and data files. A key is a signature, a processor and the bytecode."""
 
     def __init__(self, folder: Path, function: Callable[..., Any]) -> None:
@@ -111,7 +94,7 @@ class _Files:
     def save(self, key: Any, compiled: Any) -> None:
         path = self._path(key)
         temporary = path.with_suffix(f".{os.urandom(8).hex()}")
-        with unfinished(temporary):
+        with suppress(OSError), unfinished(temporary):  # A full disk costs only the next run's time.
             try:
                 temporary.write_bytes(b"".join(map(serialize.dumps, (self._origin, key, compiled))))
                 temporary.replace(path)
@@ -123,15 +106,17 @@ class _Files:
         return self._folder / f"{self._name}.{variant}.nbc"
 
 
-class KernelCache(caching.FunctionCache):
-    """Raises RuntimeError if no safe folder can be written."""
-
-    _impl_class: Any = _Places
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)  # type: ignore[no-untyped-call]
-        self._cache_file: Any = _Files(Path(self.cache_path), function)
-
-    def save_overload(self, sig: Any, data: Any) -> None:
-        with suppress(OSError):  # A full disk costs only the next run's time.
-            super().save_overload(sig, data)  # type: ignore[no-untyped-call]
+def enable_cache(dispatcher: Any) -> None:
+    """Cache a kernel where Numba would or, failing that, in a private temporary folder. With neither, do nothing."""
+    try:
+        dispatcher.enable_caching()
+    except RuntimeError:  # The install is read-only, and there is no writable home.
+        if (folder := _private_folder()) is None:
+            return
+        settings = vars(config)
+        users_folder, settings["CACHE_DIR"] = settings["CACHE_DIR"], str(folder)
+        try:
+            dispatcher.enable_caching()
+        finally:
+            settings["CACHE_DIR"] = users_folder
+    dispatcher._cache._cache_file = _KernelFiles(Path(dispatcher.stats.cache_path), dispatcher.py_func)

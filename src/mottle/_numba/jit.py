@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache
 from typing import Any, TypeVar, cast
 
@@ -11,7 +10,7 @@ from numba.core import event
 from numba.core.compiler_lock import global_compiler_lock
 
 from mottle._core.forking import fork_safe
-from mottle._numba.cache import KernelCache
+from mottle._numba.cache import enable_cache
 
 F = TypeVar("F", bound=Callable[..., Any])
 fork_safe(global_compiler_lock)
@@ -20,8 +19,7 @@ fork_safe(global_compiler_lock)
 def _compiled(function: F, **options: Any) -> F:
     options["no_cfunc_wrapper"] = True  # No kernel is called from C, and the wrapper takes time to compile.
     dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
-    with suppress(RuntimeError):  # With nowhere to keep its kernels, each process compiles them.
-        dispatcher._cache = KernelCache(function)
+    enable_cache(dispatcher)
     return cast(F, dispatcher)
 
 
