@@ -12,7 +12,7 @@ import numpy as np
 from benchmarks.protocols import by_class
 from mottle._core.arrays import Array
 from mottle.faces.elastic import Elastic
-from mottle.imageops.checks import grey_image
+from mottle.imageops.checks import gray_image
 from mottle.images.decode import read_picture
 
 FALSE_ACCEPTS = 0.02
@@ -43,7 +43,7 @@ def _last_number(text: str) -> int:
 @cache
 def load_faces(name: str) -> list[Face]:
     return [
-        Face(_last_number(str(source.label)), Path(source.name).stem, grey_image(read_picture(source).pixels))
+        Face(_last_number(str(source.label)), Path(source.name).stem, gray_image(read_picture(source).pixels))
         for sources in by_class(name)
         for source in sources
     ]

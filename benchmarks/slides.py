@@ -62,8 +62,8 @@ def _textures() -> list[np.ndarray]:
     return [data.brick(), data.grass(), data.gravel(), stain, cv2.resize(data.grass(), None, fx=3, fy=3)]
 
 
-def _stained(grey: np.ndarray) -> np.ndarray:
-    return (_DARK + (_PALE - _DARK) * (grey[..., None] / 255)).astype(np.uint8)
+def _stained(gray: np.ndarray) -> np.ndarray:
+    return (_DARK + (_PALE - _DARK) * (gray[..., None] / 255)).astype(np.uint8)
 
 
 def _tiles(texture: np.ndarray, factor: int, random: np.random.Generator) -> list[bytes]:

@@ -23,8 +23,8 @@ LABELS = [kind for kind in KINDS for _ in range(4)]
 
 
 def tinted(kind, seed, shape=(64, 64)):
-    grey = texture(kind, seed, shape)
-    return np.dstack([grey, grey // 2 + 10 * KINDS.index(kind) + 3 * (seed % 7), 255 - grey])
+    gray = texture(kind, seed, shape)
+    return np.dstack([gray, gray // 2 + 10 * KINDS.index(kind) + 3 * (seed % 7), 255 - gray])
 
 
 def pictures(count=4, first=0):

@@ -7,5 +7,5 @@ import cv2
 from sklearn.cluster import KMeans
 
 if __name__ == "__main__":
-    colours = [cv2.mean(cv2.imread(str(path)))[:3] for path in sorted(Path(sys.argv[1]).glob("*.jpg"))]
-    print(KMeans(4, random_state=0).fit_predict(colours))
+    colors = [cv2.mean(cv2.imread(str(path)))[:3] for path in sorted(Path(sys.argv[1]).glob("*.jpg"))]
+    print(KMeans(4, random_state=0).fit_predict(colors))

@@ -13,8 +13,8 @@ from sklearn.svm import SVC
 
 
 def features(path: Path) -> np.ndarray:
-    grey = cv2.resize(cv2.cvtColor(cv2.imread(str(path)), cv2.COLOR_BGR2GRAY), (150, 150))
-    codes = local_binary_pattern(grey, 8, 1)
+    gray = cv2.resize(cv2.cvtColor(cv2.imread(str(path)), cv2.COLOR_BGR2GRAY), (150, 150))
+    codes = local_binary_pattern(gray, 8, 1)
     cells = [codes[row : row + 50, column : column + 50] for row in (0, 50, 100) for column in (0, 50, 100)]
     return np.concatenate([np.histogram(cell, bins=64, range=(0, 256))[0] / cell.size for cell in cells])
 

@@ -6,7 +6,7 @@ from itertools import product
 
 import cv2
 import numpy as np
-from mottle.descriptors.colour import (
+from mottle.descriptors.color import (
     ColorHistogram,
     ColorMoments,
     MeanRGB,
@@ -32,11 +32,11 @@ def sized_rows(
     peer: OnImage,
     peer_name: str,
     *,
-    colour: bool = True,
+    color: bool = True,
     required: float | None = 2,
 ) -> Iterator[Row]:
     """One piece of work on a stack of 32×32, and on one picture of each of three sizes."""
-    photo = data.astronaut() if colour else data.camera()
+    photo = data.astronaut() if color else data.camera()
     tiny = np.array([tile for band in np.vsplit(photo, 16) for tile in np.hsplit(band, 16)])
     each = (len(tiny), "picture")
     yield Row(

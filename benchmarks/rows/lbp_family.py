@@ -47,11 +47,11 @@ def _shares(labels: Array, bins: int) -> Array:
 
 
 def _clbp(image: Array) -> Array:
-    centre = _inner(image, 1)
-    steps = [sample - centre for sample in _samples(image, 1)]
+    center = _inner(image, 1)
+    steps = [sample - center for sample in _samples(image, 1)]
     signs = _labels([step >= 0 for step in steps])
     mean = np.mean([np.abs(step, out=step).mean() for step in steps])
-    return _shares(signs * 20 + _labels([step >= mean for step in steps]) * 2 + (centre >= image.mean()), 200)
+    return _shares(signs * 20 + _labels([step >= mean for step in steps]) * 2 + (center >= image.mean()), 200)
 
 
 def _ltp(image: Array) -> Array:
@@ -68,10 +68,10 @@ def _lbp_var(image: Array) -> Array:
 
 def _mrelbp(image: Array) -> Array:
     medians = _inner(cv2.medianBlur(image, 3), 1)
-    samples, centre = _samples(medians, 2), _inner(medians, 2)
+    samples, center = _samples(medians, 2), _inner(medians, 2)
     mean = sum(samples) / 8
-    around, radial = (_labels([sample >= level for sample in samples]) for level in (mean, centre))
-    return _shares((centre >= centre.mean()) * np.uint8(100) + around * 10 + radial, 200)
+    around, radial = (_labels([sample >= level for sample in samples]) for level in (mean, center))
+    return _shares((center >= center.mean()) * np.uint8(100) + around * 10 + radial, 200)
 
 
 def _each(peer: Callable[[Array], Array], stack: Array) -> list[Array]:

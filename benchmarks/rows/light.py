@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from skimage import data
 
-from benchmarks.rows.colour import sized_rows
+from benchmarks.rows.color import sized_rows
 from benchmarks.timing import Row
 from mottle._core.arrays import Array
 from mottle.imageops.blur import blur_reach, blurred
@@ -29,5 +29,5 @@ def rows() -> Iterator[Row]:
         sides = partial(blurred, image[None], sigma), partial(cv2.GaussianBlur, image, (side, side), sigma)
         yield Row(f"Blur, sigma {sigma}, 200×200", *sides, "OpenCV", per=(image.size, "px"), turns=3)
     yield from sized_rows(
-        "Tan-Triggs", normalize_light, tan_triggs, _tan_triggs, "OpenCV and NumPy", colour=False
+        "Tan-Triggs", normalize_light, tan_triggs, _tan_triggs, "OpenCV and NumPy", color=False
     )

@@ -16,7 +16,7 @@ from mottle.features.tiles import Lattice, cell_recipe
 from mottle.images.slides import open_slide
 from mottle.images.sources import Source
 from mottle.parallel import Pool
-from mottle.tasks.map.map_slides import Subject
+from mottle.tasks.map.map_slides import MapSlide
 from mottle.tasks.map.streaming import TILE_SIDE
 from mottle.tasks.map.tile_jobs import describe_piece
 
@@ -31,7 +31,7 @@ _PEER_SHARE = 50
 def _with_mottle(path: Path, workers: int) -> None:
     slide = open_slide(Source(path.name, path))
     recipe = cell_recipe("+".join(f"lbp:points={points},radius={radius}" for points, radius in _SCALES))
-    pieces = Subject("", "", slide, None).pieces(
+    pieces = MapSlide("", "", slide, None).pieces(
         Lattice(slide.shape, (_CELL, _CELL), _CELL), (TILE_SIDE // _CELL,) * 2
     )
     for _ in Pool(workers).map(partial(describe_piece, recipe), pieces):
@@ -46,11 +46,11 @@ def _with_scikit_image(path: Path) -> None:
             tiff.filehandle.seek(page.dataoffsets[index])
             encoded = tiff.filehandle.read(page.databytecounts[index])
             tile = page.decode(encoded, index, jpegtables=page.jpegtables)[0][0]
-            grey = cv2.cvtColor(tile, cv2.COLOR_RGB2GRAY)
-            rows, columns = np.indices(grey.shape) // _CELL
-            cells = rows * (grey.shape[1] // _CELL) + columns
+            gray = cv2.cvtColor(tile, cv2.COLOR_RGB2GRAY)
+            rows, columns = np.indices(gray.shape) // _CELL
+            cells = rows * (gray.shape[1] // _CELL) + columns
             for points, radius in _SCALES:
-                codes = local_binary_pattern(grey, points, radius, "uniform").astype(int)
+                codes = local_binary_pattern(gray, points, radius, "uniform").astype(int)
                 np.bincount((cells * (points + 2) + codes).ravel())
 
 

@@ -7,14 +7,14 @@ import cv2
 import numpy as np
 from skimage import data
 
-from benchmarks.rows.colour import sized_rows
+from benchmarks.rows.color import sized_rows
 from benchmarks.timing import Row
 from mottle._core.arrays import Array
 from mottle.descriptors.pixel_values import HSV, RGB, Gray, pixel_values
 from mottle.imageops.resize import resized
 
 
-def _centred(image: Array, hsv: bool) -> object:
+def _centered(image: Array, hsv: bool) -> object:
     small = cv2.resize(image, (32, 32), interpolation=cv2.INTER_AREA)
     values = (cv2.cvtColor(small, cv2.COLOR_RGB2HSV_FULL) if hsv else small).ravel() / np.float32(255)
     return values - values.mean()
@@ -26,9 +26,9 @@ def rows() -> Iterator[Row]:
         (RGB(), partial(pixel_values, space="rgb")),
         (HSV(), partial(pixel_values, space="hsv")),
     ):
-        peer = partial(_centred, hsv=pixels.name == "hsv")
+        peer = partial(_centered, hsv=pixels.name == "hsv")
         yield from sized_rows(
-            pixels.name, ours, pixels.describe, peer, "OpenCV and NumPy", colour=pixels.colour
+            pixels.name, ours, pixels.describe, peer, "OpenCV and NumPy", color=pixels.color
         )
     for kind, source in (("grey", data.camera()), ("colour", data.astronaut())):
         image = cv2.resize(source, (200, 200))

@@ -11,7 +11,7 @@ from mottle.descriptors.pixel_values import HSV, RGB, pixel_values
 from mottle.descriptors.pooling import sliding_cells
 from mottle.errors import OptionError
 from mottle.imageops.color import CHANNELS, as_floats, converted
-from tests.naive import colour as naive
+from tests.naive import color as naive
 
 STACK = np.random.default_rng(0).integers(0, 256, (2, 101, 93, 3), np.uint8)
 IMAGE = STACK[0]
@@ -76,7 +76,7 @@ def test_a_cell_equals_its_crop_and_its_mask(descriptor):
         lambda image: pixel_values(image, "hsv", 1, circular=True),
     ],
 )
-def test_reds_are_neighbours_and_greys_have_no_hue(describe):
+def test_reds_are_neighbors_and_grays_have_no_hue(describe):
     def apart(one, other):
         return np.abs(describe([[one]]) - describe([[other]])).sum()
 
@@ -90,7 +90,7 @@ def test_bad_options_are_named(options):
         color_histogram(IMAGE, **options)
 
 
-def test_pixels_are_scaled_and_centred():
+def test_pixels_are_scaled_and_centered():
     assert np.allclose(RGB().describe(STACK)[0], (IMAGE / 255 - IMAGE.mean() / 255).ravel(), atol=1e-6)
     assert [len(pixel_values(IMAGE, space)) for space in ("gray", "rgb", "hsv")] == [1024, 3072, 3072]
     assert np.allclose(pixel_values([[[255, 0, 0]]], "hsv", 1), [-2 / 3, 1 / 3, 1 / 3])
@@ -106,6 +106,6 @@ def test_whole_pictures_sum_as_masked_ones_do_without_overflow(space):
     assert mean_rgb(image).tolist() == mean_rgb(image, mask=everywhere).tolist()
 
 
-def test_8_bit_lab_is_opencvs_for_every_colour():
-    colours = np.moveaxis(np.indices((256, 256, 256), np.uint8), 0, -1).reshape(4096, 4096, 3)
-    assert np.array_equal(converted(colours, "lab"), cv2.cvtColor(colours, cv2.COLOR_RGB2Lab))
+def test_8_bit_lab_is_opencvs_for_every_color():
+    colors = np.moveaxis(np.indices((256, 256, 256), np.uint8), 0, -1).reshape(4096, 4096, 3)
+    assert np.array_equal(converted(colors, "lab"), cv2.cvtColor(colors, cv2.COLOR_RGB2Lab))

@@ -38,7 +38,7 @@ def test_a_mask_selects_points(function):
 
 
 @functions
-def test_depth_colour_and_light_do_not_matter(function):
+def test_depth_color_and_light_do_not_matter(function):
     dim = PHOTO // 4
     expected = function(dim)[1] ** 2
     for image in (dim / 255, dim * np.uint16(257), np.dstack([dim] * 3), dim * 3 + 20):

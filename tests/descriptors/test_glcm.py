@@ -84,7 +84,7 @@ def test_depth_does_not_matter():
     assert np.array_equal(glcm(deep, value_range=(0, 4095)), glcm([[0, 255], [0, 0]]))
 
 
-def test_colour_is_made_grey_and_volumes_are_refused():
+def test_color_is_made_gray_and_volumes_are_refused():
     assert np.array_equal(glcm(np.dstack([PHOTO] * 3)), glcm(PHOTO))
     assert np.array_equal(glcm(np.full((4, 4, 4), 9)), glcm(np.full((4, 4), 9)))
     with pytest.raises(PictureError, match="volume"):

@@ -10,11 +10,11 @@ from mottle.descriptors.hog import HOG, hog
 from mottle.errors import OptionError, PictureError
 from tests.naive.hog import raw_blocks
 
-COLOUR = data.astronaut()[60:156, 160:280].copy()
-GREY = COLOUR[..., 1].copy()
+COLOR = data.astronaut()[60:156, 160:280].copy()
+GRAY = COLOR[..., 1].copy()
 
 
-@pytest.mark.parametrize("image", [GREY, COLOUR, GREY[:32, :32].copy()], ids=["grey", "colour", "tiny"])
+@pytest.mark.parametrize("image", [GRAY, COLOR, GRAY[:32, :32].copy()], ids=["grey", "colour", "tiny"])
 @pytest.mark.parametrize(
     ("bins", "cell", "block", "stride", "signed", "gamma"),
     [
@@ -31,7 +31,7 @@ def test_gives_opencvs_values(opencv_contrib, image, bins, cell, block, stride, 
     assert_allclose(ours, peer, atol=1e-3)
 
 
-@pytest.mark.parametrize("image", [GREY, GREY / 255, GREY * np.uint16(16)])
+@pytest.mark.parametrize("image", [GRAY, GRAY / 255, GRAY * np.uint16(16)])
 def test_gives_scikit_images_values(image):
     assert_allclose(hog(image, style="skimage"), feature.hog(image, cells_per_block=(2, 2)), atol=1e-4)
 
@@ -53,21 +53,21 @@ def test_equals_the_naive_version(draws, style, signed, channels):
 
 @pytest.mark.parametrize("style", ["opencv", "skimage"])
 def test_a_stack_equals_its_pictures(style):
-    stack = COLOUR.reshape(3, 32, 120, 3)
+    stack = COLOR.reshape(3, 32, 120, 3)
     assert_array_equal(HOG(style=style).describe(stack), [hog(image, style=style) for image in stack])
     assert HOG(style=style).describe(stack[:0]).shape == (0, 3 * 14 * 36)
 
 
 @pytest.mark.parametrize("gamma", [False, True])
 def test_depth_does_not_matter(gamma):
-    expected = hog(GREY, gamma=gamma)
-    assert_allclose(hog(GREY / 255, gamma=gamma), expected, atol=1e-4)
-    assert_allclose(hog(GREY * np.uint16(16), gamma=gamma, value_range=(0, 4080)), expected, atol=1e-4)
+    expected = hog(GRAY, gamma=gamma)
+    assert_allclose(hog(GRAY / 255, gamma=gamma), expected, atol=1e-4)
+    assert_allclose(hog(GRAY * np.uint16(16), gamma=gamma, value_range=(0, 4080)), expected, atol=1e-4)
 
 
 def test_a_negative_turns_signed_bins_half_way():
-    assert_allclose(hog(255 - GREY), hog(GREY), atol=1e-5)
-    plain, negative = (hog(image, bins=18, signed=True).reshape(-1, 18) for image in (GREY, 255 - GREY))
+    assert_allclose(hog(255 - GRAY), hog(GRAY), atol=1e-5)
+    plain, negative = (hog(image, bins=18, signed=True).reshape(-1, 18) for image in (GRAY, 255 - GRAY))
     assert_allclose(negative, np.roll(plain, 9, axis=1), atol=1e-5)
 
 
@@ -107,7 +107,7 @@ def test_bad_options_are_refused(options):
 
 def test_a_picture_must_hold_a_block():
     with pytest.raises(PictureError, match="need 16×16"):
-        hog(GREY[:15])
+        hog(GRAY[:15])
 
 
 def test_ties_between_channels_fall_as_in_opencv(opencv_contrib):

@@ -73,7 +73,7 @@ def test_ties_are_ties(dtype):
         assert (lbp(ramp, 24, 3, "riu2")[3:-3, 3:-3] == 13).all()
 
 
-def test_every_flat_grey_level_is_all_ones():
+def test_every_flat_gray_level_is_all_ones():
     assert all((lbp(np.full((3, 3), level, np.uint8), 16, 2) == 65535).all() for level in range(256))
 
 
@@ -111,7 +111,7 @@ def test_long_codes_fit_or_are_refused():
         lbp(flat, 65, 4)
 
 
-def test_only_the_centre_of_a_3x3_counts_and_every_label_has_a_bin():
+def test_only_the_center_of_a_3x3_counts_and_every_label_has_a_bin():
     flat = np.full((3, 3), 7, np.uint8)
     assert (lbp(flat) == 255).all()
     assert lbp_histogram(flat, normalize=False).tolist() == [0] * 255 + [1]
@@ -174,7 +174,7 @@ def test_a_tile_with_its_margin_equals_the_whole():
     assert np.array_equal(descriptor.describe(tile, grid_cells((38, 38), (2, 2), 3)), whole[:, 1:3, 2:4])
 
 
-def test_the_picture_spreads_labels_over_grey():
+def test_the_picture_spreads_labels_over_gray():
     assert LBP(points=4).picture(np.zeros((2, 2), np.uint8)).tolist() == [[204, 204]] * 2
 
 

@@ -60,15 +60,15 @@ def test_steps_match_their_references():
 
 
 @given(st.integers(0, 255), st.sampled_from([illumination.stretched, illumination.tan_triggs]))
-def test_flat_pictures_become_mid_grey(level, step):
+def test_flat_pictures_become_mid_gray(level, step):
     flat = np.full((1, 9, 23), level, np.uint8)
     assert (step(flat) == 128).all()
     assert (step(as_floats(flat)) == 0.5).all()
 
 
 @given(st.integers(1, 70), st.integers(1, 53), st.booleans())
-def test_shrinking_averages_areas(height, width, colour):
-    image = np.dstack(list(STACK)) if colour else STACK[0]
+def test_shrinking_averages_areas(height, width, color):
+    image = np.dstack(list(STACK)) if color else STACK[0]
     expected = cv2.resize(image.astype(np.float32), (width, height), interpolation=cv2.INTER_AREA)
     assert np.abs(resized(image, (height, width)) - expected).max() <= 1.001  # Each axis rounds once.
 

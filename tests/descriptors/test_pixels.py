@@ -2,19 +2,19 @@ import numpy as np
 import pytest
 
 from mottle.errors import DataError, OptionError, PictureError
-from mottle.imageops.checks import checked_image, checked_mask, grey_image, to_grey, unit_stack
+from mottle.imageops.checks import checked_image, checked_mask, gray_image, to_gray, unit_stack
 
 RGB = np.random.default_rng(0).integers(0, 256, (5, 7, 3), dtype=np.uint8)
 
 
 @pytest.mark.parametrize("dtype", ["u1", "u2", ">u2", "i4", "f4", "f8"])
-def test_colour_becomes_bt601_grey_and_alpha_is_ignored(dtype):
-    grey = grey_image(np.dstack([RGB, RGB[..., 0]]).astype(dtype))
-    assert np.abs(grey - RGB @ [0.299, 0.587, 0.114]).max() < 0.52
+def test_color_becomes_bt601_gray_and_alpha_is_ignored(dtype):
+    gray = gray_image(np.dstack([RGB, RGB[..., 0]]).astype(dtype))
+    assert np.abs(gray - RGB @ [0.299, 0.587, 0.114]).max() < 0.52
 
 
-def test_a_stack_turns_grey_as_its_pictures_do():
-    assert np.array_equal(to_grey(np.stack([RGB, RGB[::-1]]))[1], to_grey(RGB)[::-1])
+def test_a_stack_turns_gray_as_its_pictures_do():
+    assert np.array_equal(to_gray(np.stack([RGB, RGB[::-1]]))[1], to_gray(RGB)[::-1])
 
 
 @pytest.mark.parametrize(
@@ -44,18 +44,18 @@ def test_bad_masks_get_a_message(mask):
 
 
 def test_every_depth_gives_the_same_unit_stack():
-    assert np.array_equal(unit_stack(RGB, colour=True), RGB[None])
-    assert unit_stack(RGB.astype(int), colour=True).dtype == np.uint8
+    assert np.array_equal(unit_stack(RGB, color=True), RGB[None])
+    assert unit_stack(RGB.astype(int), color=True).dtype == np.uint8
     for image, span in [(RGB * np.uint16(257), None), (RGB / 255, None), (RGB * np.uint16(16), (0, 4080))]:
-        stack = unit_stack(image, colour=True, value_range=span)
+        stack = unit_stack(image, color=True, value_range=span)
         assert stack.dtype == np.float32
         assert np.allclose(stack, RGB[None] / 255)
-    assert unit_stack(RGB[..., 0], colour=True).shape == (1, 5, 7, 3)
-    assert unit_stack(RGB, colour=False).shape == (1, 5, 7)
+    assert unit_stack(RGB[..., 0], color=True).shape == (1, 5, 7, 3)
+    assert unit_stack(RGB, color=False).shape == (1, 5, 7)
 
 
 def test_a_range_is_never_guessed_from_the_picture():
     with pytest.raises(PictureError, match="give the range"):
-        unit_stack(RGB.astype(float), colour=False)
+        unit_stack(RGB.astype(float), color=False)
     with pytest.raises(OptionError, match="black first"):
-        unit_stack(RGB, colour=False, value_range=(5, 5))
+        unit_stack(RGB, color=False, value_range=(5, 5))

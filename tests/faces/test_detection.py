@@ -6,7 +6,7 @@ from skimage import data
 from mottle.faces.detection import face_cascade, find_faces
 from mottle.io.skimage_data import skimage_file
 
-GREY = cv2.cvtColor(data.astronaut(), cv2.COLOR_RGB2GRAY)
+GRAY = cv2.cvtColor(data.astronaut(), cv2.COLOR_RGB2GRAY)
 
 
 def test_the_cascade_passes_the_windows_that_opencvs_does(tmp_path, opencv_contrib):
@@ -15,7 +15,7 @@ def test_the_cascade_passes_the_windows_that_opencvs_does(tmp_path, opencv_contr
         file.read_text().replace("featuhre", "feature")
     )  # A slip that OpenCV refuses.
     peer = cv2.CascadeClassifier(str(tmp_path / "c.xml"))
-    small = cv2.resize(GREY, (120, 120), interpolation=cv2.INTER_AREA)
+    small = cv2.resize(GRAY, (120, 120), interpolation=cv2.INTER_AREA)
     expected = [
         [top, left]
         for top in range(8, 24)
@@ -28,7 +28,7 @@ def test_the_cascade_passes_the_windows_that_opencvs_does(tmp_path, opencv_contr
 
 @pytest.mark.parametrize("scale", [0.5, 1, 5])
 def test_the_astronaut_is_found_at_any_size(scale):
-    (square,) = find_faces(cv2.resize(GREY, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA))
+    (square,) = find_faces(cv2.resize(GRAY, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA))
     np.testing.assert_allclose(square / scale, [171, 64, 102], atol=8)
 
 

@@ -108,11 +108,11 @@ def test_one_pattern_with_different_noise_is_no_copy(pattern, side):
     assert sets_of([as_bytes(rng.normal(clean, 10)) for _ in range(20)]) == list(range(20))
 
 
-def test_a_drawing_in_other_colours_is_no_copy():
+def test_a_drawing_in_other_colors_is_no_copy():
     shape = (data.horse() == 0)[..., None]
     equally_bright = [(200, 60, 60), (60, 131, 60), (60, 100, 220)]
-    horses = [np.where(shape, colour, 20).astype(np.uint8) for colour in equally_bright]
-    flats = [np.full((40, 40, 3), colour, np.uint8) for colour in equally_bright]
+    horses = [np.where(shape, color, 20).astype(np.uint8) for color in equally_bright]
+    flats = [np.full((40, 40, 3), color, np.uint8) for color in equally_bright]
     assert sets_of([*horses, *flats]) == list(range(6))
 
 

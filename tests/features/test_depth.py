@@ -12,7 +12,7 @@ from tests.pictures import texture
 
 SPEC = "lbp+mean-rgb+hog:size=32"
 PHOTO = data.astronaut()[::10, ::10]
-GREY = PHOTO[..., 1]
+GRAY = PHOTO[..., 1]
 
 
 def save_every_form(pixels, folder):
@@ -48,13 +48,13 @@ def save_every_form(pixels, folder):
     "pixels",
     [
         PHOTO,
-        GREY,
-        GREY // 2 + 20,
-        GREY // 20,
-        GREY // 64 * 85,
-        GREY // 128 * 255,
-        GREY // 128 * 9,
-        GREY * 0 + 3,
+        GRAY,
+        GRAY // 2 + 20,
+        GRAY // 20,
+        GRAY // 64 * 85,
+        GRAY // 128 * 255,
+        GRAY // 128 * 9,
+        GRAY * 0 + 3,
     ],
     ids=["colour", "grey", "dim", "dark", "two bits", "one bit", "dark mask", "flat"],
 )
@@ -67,22 +67,22 @@ def test_every_lossless_form_gives_the_same_features(tmp_path, pixels):
 
 
 def test_widened_and_twelve_bit_pictures_mix():
-    twelve, widened = np.rint(GREY / 255 * 4095).astype(np.uint16), GREY.astype(np.uint16) * 257
+    twelve, widened = np.rint(GRAY / 255 * 4095).astype(np.uint16), GRAY.astype(np.uint16) * 257
     rows = mottle.extract([twelve, twelve, widened], SPEC)
-    assert (rows == mottle.extract(GREY, SPEC)).all()
+    assert (rows == mottle.extract(GRAY, SPEC)).all()
 
 
 @pytest.mark.parametrize("kind", [np.int32, np.uint32])
 def test_a_picture_lost_in_32_bits_asks_for_its_range(kind):
     with pytest.raises(PictureError, match=r"one shade.*--range"):
-        mottle.extract(GREY.astype(kind), SPEC)
-    expected = mottle.extract(GREY, SPEC)
-    assert (mottle.extract(GREY.astype(kind), SPEC, value_range=(0, 255)) == expected).all()
-    assert (mottle.extract([GREY.astype(kind)] * 2, SPEC) == expected).all()
+        mottle.extract(GRAY.astype(kind), SPEC)
+    expected = mottle.extract(GRAY, SPEC)
+    assert (mottle.extract(GRAY.astype(kind), SPEC, value_range=(0, 255)) == expected).all()
+    assert (mottle.extract([GRAY.astype(kind)] * 2, SPEC) == expected).all()
 
 
 def test_twelve_bits_read_as_sixteen_get_one_warning(caplog):
-    twelve = GREY.astype(np.uint16) * 16
+    twelve = GRAY.astype(np.uint16) * 16
     mottle.extract([twelve, twelve], SPEC)
     mottle.extract(twelve, SPEC, value_range=(0, 4095))
     mottle.extract(twelve * 16, SPEC)

@@ -13,7 +13,7 @@ from tests.pictures import KINDS, texture
 pytestmark = pytest.mark.parametrize("name", DESCRIPTORS)
 
 
-def colour(seed, shape=(60, 70)):
+def color(seed, shape=(60, 70)):
     return np.dstack([texture(kind, seed, shape) for kind in KINDS])
 
 
@@ -22,7 +22,7 @@ def rows_of(picture, name):
 
 
 def test_columns_have_distinct_names_and_rows_one_length(name):
-    pictures = [colour(0), colour(1, (90, 64))[..., 0], np.zeros((64, 64), np.uint8)]
+    pictures = [color(0), color(1, (90, 64))[..., 0], np.zeros((64, 64), np.uint8)]
     extractor, rows = Extractor.fit(pictures, Recipe.of(name), Pool())
     assert rows.dtype == np.float32
     assert np.isfinite(rows).all()
@@ -31,17 +31,17 @@ def test_columns_have_distinct_names_and_rows_one_length(name):
 
 
 def test_a_stack_equals_its_pictures(name):
-    stack = np.array([colour(seed) for seed in range(3)])
+    stack = np.array([color(seed) for seed in range(3)])
     np.testing.assert_array_equal(
         Recipe.of(name).describe(stack), np.concatenate([rows_of(p, name) for p in stack])
     )
 
 
 def test_a_float_picture_gives_nearly_what_its_8_bit_form_does(name):
-    exact, deep = rows_of(colour(0), name), rows_of(colour(0) / np.float32(255), name)
+    exact, deep = rows_of(color(0), name), rows_of(color(0) / np.float32(255), name)
     assert np.linalg.norm(deep - exact) < 0.25 * np.linalg.norm(exact)
 
 
 def test_show_draws_it(name):
-    sheet = np.asarray(mottle.show(colour(0), name))
+    sheet = np.asarray(mottle.show(color(0), name))
     assert sheet[20:400, 430:800].min() < 250

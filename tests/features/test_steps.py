@@ -9,22 +9,22 @@ from mottle.learning.codebooks import BagOfWords, FisherVector
 from mottle.learning.stages import Projection
 from tests.pictures import KINDS, texture, textures
 
-COLOUR = np.dstack([texture(kind, 0) for kind in KINDS])
+COLOR = np.dstack([texture(kind, 0) for kind in KINDS])
 
 
 def test_channel_rgb_repeats_the_descriptor():
-    each = [mottle.extract([COLOUR[..., index]], "lbp")[0] for index in range(3)]
-    np.testing.assert_array_equal(mottle.extract([COLOUR], "lbp:channel=rgb")[0], np.concatenate(each))
+    each = [mottle.extract([COLOR[..., index]], "lbp")[0] for index in range(3)]
+    np.testing.assert_array_equal(mottle.extract([COLOR], "lbp:channel=rgb")[0], np.concatenate(each))
 
 
 def test_crop_and_equalisation_equal_doing_so_first():
-    grey = texture("blobs", 1)
+    gray = texture("blobs", 1)
     np.testing.assert_array_equal(
-        mottle.extract([grey], "hog:crop=3x5x40x30,size=none,light=equalize"),
-        mottle.extract([cv2.equalizeHist(grey[5:35, 3:43])], "hog:size=40x30"),
+        mottle.extract([gray], "hog:crop=3x5x40x30,size=none,light=equalize"),
+        mottle.extract([cv2.equalizeHist(gray[5:35, 3:43])], "hog:size=40x30"),
     )
     with pytest.raises(PictureError, match="leaves"):
-        mottle.extract([grey], "lbp:crop=20x0x40x30")
+        mottle.extract([gray], "lbp:crop=20x0x40x30")
 
 
 def test_a_block_gives_the_same_beside_others():
@@ -35,8 +35,8 @@ def test_a_block_gives_the_same_beside_others():
         "hog:channel=color",
         "mean-rgb",
     ]
-    alone = np.concatenate([mottle.extract([COLOUR], spec) for spec in specs], axis=1)
-    np.testing.assert_array_equal(mottle.extract([COLOUR], "+".join(specs)), alone)
+    alone = np.concatenate([mottle.extract([COLOR], spec) for spec in specs], axis=1)
+    np.testing.assert_array_equal(mottle.extract([COLOR], "+".join(specs)), alone)
 
 
 @pytest.mark.parametrize(
@@ -44,7 +44,7 @@ def test_a_block_gives_the_same_beside_others():
 )
 def test_steps_that_do_not_fit_the_descriptor_are_refused(spec):
     with pytest.raises(OptionError):
-        mottle.extract([COLOUR], spec)
+        mottle.extract([COLOR], spec)
 
 
 def test_square_root_standardising_and_weight():
@@ -72,7 +72,7 @@ def test_variance_bins_are_learnt_and_saved(tmp_path):
     assert mottle.load(tmp_path / "m").predict([texture("stripes", 30)]).labels == ["stripes"]
 
 
-def test_bag_of_words_counts_nearest_centres():
+def test_bag_of_words_counts_nearest_centers():
     bag = BagOfWords(np.array([[0, 0], [9, 9]], np.float32))
     assert bag.apply(np.array([[1, 0, 8, 8, 9, 7, 7, 9]], np.float32)).tolist() == [[0.25, 0.75]]
 

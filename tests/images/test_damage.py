@@ -49,7 +49,7 @@ def test_a_jpeg_that_lost_data_but_ends_properly_is_refused(read, damage, option
 @pytest.mark.parametrize("options", [*JPEG_OPTIONS, {"progressive": True}])
 @pytest.mark.parametrize("top", [0, 128])
 @pytest.mark.parametrize("trailer", [b"", b"a phone's video"])
-def test_a_jpeg_that_is_truly_grey_is_read(read, options, top, trailer):
+def test_a_jpeg_that_is_truly_gray_is_read(read, options, top, trailer):
     pixels = PHOTO.copy()
     pixels[top:] = 128
     assert (read(encoded(pixels, "JPEG", **options) + trailer)[-1, 0] == 128).all()

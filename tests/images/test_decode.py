@@ -14,8 +14,8 @@ from mottle.images.decode import read_picture
 from mottle.images.inputs import collect
 from mottle.images.sources import Source
 
-COLOUR = np.random.default_rng(0).integers(0, 256, (24, 40, 3), np.uint8)
-GREY = COLOUR[..., 0]
+COLOR = np.random.default_rng(0).integers(0, 256, (24, 40, 3), np.uint8)
+GRAY = COLOR[..., 0]
 FORMATS = ["JPEG", "PNG", "PPM", "TIFF", "BMP", "GIF", "WEBP", "JPEG2000", "AVIF"]
 
 
@@ -30,7 +30,7 @@ def saved(folder, pixels, format_name, **options):
 
 
 @pytest.mark.parametrize("format_name", ["PNG", "PPM", "TIFF", "BMP", "WEBP", "JPEG2000"])
-@pytest.mark.parametrize("pixels", [COLOUR, GREY], ids=["colour", "grey"])
+@pytest.mark.parametrize("pixels", [COLOR, GRAY], ids=["colour", "grey"])
 def test_lossless_forms_equal_the_array(tmp_path, pixels, format_name):
     picture = read(saved(tmp_path, pixels, format_name, lossless=True))
     assert (np.atleast_3d(picture.pixels) == np.atleast_3d(pixels)).all()
@@ -39,7 +39,7 @@ def test_lossless_forms_equal_the_array(tmp_path, pixels, format_name):
 
 
 def test_the_digest_sees_every_value_and_the_shape():
-    base = COLOUR[:3, :5]
+    base = COLOR[:3, :5]
     variants = [base, base.reshape(5, 3, 3), base.astype(np.uint16)]
     variants += [base ^ flip.reshape(base.shape) for flip in np.eye(base.size, dtype=np.uint8)]
     digests = {read(each).digest for each in variants}
@@ -52,7 +52,7 @@ def test_the_digest_sees_every_value_and_the_shape():
 def test_orientation_is_undone(tmp_path, orientation, format_name):
     exif = Image.Exif()
     exif[274] = orientation
-    path = saved(tmp_path, COLOUR, format_name, exif=exif)
+    path = saved(tmp_path, COLOR, format_name, exif=exif)
     with Image.open(path) as image:
         expected = np.asarray(ImageOps.exif_transpose(image))
     assert np.array_equal(read(path).pixels, expected)
@@ -63,7 +63,7 @@ def test_orientation_is_undone(tmp_path, orientation, format_name):
 @pytest.mark.parametrize("format_name", FORMATS)
 @pytest.mark.parametrize("kept", [0.02, 0.5, 0.9])
 def test_a_file_cut_short_is_refused(tmp_path, format_name, kept):
-    path = saved(tmp_path, COLOUR, format_name)
+    path = saved(tmp_path, COLOR, format_name)
     data = path.read_bytes()
     path.write_bytes(data[: int(len(data) * kept)])
     with pytest.raises(PictureError, match=r"cut short|not a"):
@@ -75,7 +75,7 @@ def test_a_file_cut_short_is_refused(tmp_path, format_name, kept):
 @given(position=st.integers(0, 250), value=st.integers(0, 255))
 def test_damage_gives_a_picture_or_a_picture_error(tmp_path, monkeypatch, format_name, position, value):
     monkeypatch.setattr("mottle._core.limits.PICTURE_PIXELS", 10**6)
-    path = saved(tmp_path, COLOUR[:12, :12], format_name)
+    path = saved(tmp_path, COLOR[:12, :12], format_name)
     assert read(path).pixels.shape == (12, 12, 3)
     data = bytearray(path.read_bytes())
     data[position % len(data)] = value
@@ -85,7 +85,7 @@ def test_damage_gives_a_picture_or_a_picture_error(tmp_path, monkeypatch, format
 
 
 def test_a_small_png_that_claims_too_much_is_refused(tmp_path):
-    data = saved(tmp_path, GREY, "PNG").read_bytes()
+    data = saved(tmp_path, GRAY, "PNG").read_bytes()
     header = b"IHDR" + struct.pack(">II", 50_000, 50_000) + data[24:29]
     (tmp_path / "a").write_bytes(data[:12] + header + struct.pack(">I", zlib.crc32(header)) + data[33:])
     with pytest.raises(PictureError, match="50000×50000 it passes the limit"):
@@ -96,7 +96,7 @@ def test_a_small_png_that_claims_too_much_is_refused(tmp_path):
 def test_every_format_has_the_pixel_limit(tmp_path, monkeypatch, format_name):
     monkeypatch.setattr("mottle._core.limits.PICTURE_PIXELS", 900)
     with pytest.raises(PictureError, match="40×24 it passes the limit"):
-        read(saved(tmp_path, COLOUR, format_name))
+        read(saved(tmp_path, COLOR, format_name))
 
 
 @pytest.mark.parametrize(
@@ -113,12 +113,12 @@ def test_what_is_no_picture_says_so(tmp_path, content, cause):
     ("least_side", "shape"), [(24, (24, 40)), (13, (24, 40)), (12, (12, 20)), (1, (3, 5))]
 )
 def test_jpeg_is_reduced_no_further_than_allowed(tmp_path, least_side, shape):
-    picture = read(saved(tmp_path, COLOUR, "JPEG"), least_side)
+    picture = read(saved(tmp_path, COLOR, "JPEG"), least_side)
     assert (picture.pixels.shape[:2], picture.scale) == (shape, shape[0] / 24)
 
 
 def test_a_box_crops_at_full_size(tmp_path):
-    path = saved(tmp_path, COLOUR, "JPEG")
+    path = saved(tmp_path, COLOR, "JPEG")
     cropped = read(path, 2, box=(3, 2, 40, 9), stated_size=(40, 24))
     assert cropped.digest == read(read(path).pixels[2:9, 3:]).digest
 
@@ -135,7 +135,7 @@ def test_a_box_crops_at_full_size(tmp_path):
 )
 def test_a_row_at_odds_with_its_picture_is_named(fields, cause):
     with pytest.raises(PictureError, match=f"m.csv row 7 .*{cause}"):
-        read(COLOUR, origin="m.csv row 7", **fields)
+        read(COLOR, origin="m.csv row 7", **fields)
 
 
 @pytest.mark.parametrize(
@@ -157,7 +157,7 @@ def test_arrays_take_a_standard_form(array, expected, dtype):
 
 @pytest.mark.parametrize(
     "array",
-    [np.full((2, 2), np.nan), np.full((2, 2), 1e300), np.zeros((5, 5, 5)), np.zeros((0, 3)), 1j * GREY],
+    [np.full((2, 2), np.nan), np.full((2, 2), 1e300), np.zeros((5, 5, 5)), np.zeros((0, 3)), 1j * GRAY],
 )
 def test_unusable_arrays_are_refused(array):
     with pytest.raises(PictureError):
@@ -174,15 +174,15 @@ def test_unusable_arrays_are_refused(array):
     ],
 )
 def test_a_range_comes_only_from_metadata(tmp_path, options, value_range):
-    pixels = GREY.astype(np.uint16) * 16
+    pixels = GRAY.astype(np.uint16) * 16
     tifffile.imwrite(tmp_path / "a.tif", pixels, **options)
     picture = read(tmp_path / "a.tif")
     assert (picture.digest, picture.value_range) == (read(pixels).digest, value_range)
 
 
 def test_min_is_white_is_inverted(tmp_path):
-    tifffile.imwrite(tmp_path / "a.tif", 255 - GREY, photometric="miniswhite")
-    assert np.array_equal(read(tmp_path / "a.tif").pixels, GREY)
+    tifffile.imwrite(tmp_path / "a.tif", 255 - GRAY, photometric="miniswhite")
+    assert np.array_equal(read(tmp_path / "a.tif").pixels, GRAY)
 
 
 @pytest.mark.parametrize(
@@ -196,6 +196,6 @@ def test_a_stack_is_refused(tmp_path, options):
 
 @pytest.mark.parametrize("format_name", ["PNG", "GIF", "TIFF", "WEBP"])
 def test_an_animation_gives_its_first_frame(tmp_path, format_name):
-    later = [Image.fromarray(255 - GREY)]
-    path = saved(tmp_path, GREY, format_name, save_all=True, append_images=later, lossless=True)
-    assert read(path).digest == read(GREY).digest
+    later = [Image.fromarray(255 - GRAY)]
+    path = saved(tmp_path, GRAY, format_name, save_all=True, append_images=later, lossless=True)
+    assert read(path).digest == read(GRAY).digest

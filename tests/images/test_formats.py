@@ -84,8 +84,8 @@ def inked(raw, white):
     return (white - raw[..., :3]) * (white - raw[..., 3:4]) / white
 
 
-def over_white(colour, alpha, white):
-    return colour * alpha / white + white - alpha
+def over_white(color, alpha, white):
+    return color * alpha / white + white - alpha
 
 
 @pytest.mark.parametrize(

@@ -22,9 +22,9 @@ from mottle.io.outputs import FOLDER_MARK
 from tests.slides import damage_tile, halved, stained, write_svs, write_tiff
 
 PIXELS = stained(200, 300)
-GREY = PIXELS[..., 1]
+GRAY = PIXELS[..., 1]
 PLANES = np.moveaxis(PIXELS, 2, 0)
-RGBA = np.dstack([PIXELS, GREY])
+RGBA = np.dstack([PIXELS, GRAY])
 
 
 def opened(path, microns=None):
@@ -45,16 +45,16 @@ LAYOUTS = {
     "one raw strip": (stained(150, 2500), RAW),
     "raw planes": (PLANES, {**RAW, "rowsperstrip": 9, "planarconfig": "separate"}),
     "tiled planes": (PLANES, {"planarconfig": "separate"}),
-    "big-endian": (GREY.astype(np.uint16) * 200, {**RAW, "byteorder": ">", "bigtiff": True}),
-    "twelve bits": (GREY.astype(np.uint16) * 16, {"extratags": [(281, "H", 1, 4095)]}),
-    "false maximum": (GREY.astype(np.uint16) * 99, {"extratags": [(281, "H", 1, 4095)]}),
-    "floats": (GREY / 255, {}),
-    "signed": (GREY.astype(np.int8), {}),
-    "bits": (GREY > 110, {**RAW, "photometric": "miniswhite"}),
+    "big-endian": (GRAY.astype(np.uint16) * 200, {**RAW, "byteorder": ">", "bigtiff": True}),
+    "twelve bits": (GRAY.astype(np.uint16) * 16, {"extratags": [(281, "H", 1, 4095)]}),
+    "false maximum": (GRAY.astype(np.uint16) * 99, {"extratags": [(281, "H", 1, 4095)]}),
+    "floats": (GRAY / 255, {}),
+    "signed": (GRAY.astype(np.int8), {}),
+    "bits": (GRAY > 110, {**RAW, "photometric": "miniswhite"}),
     "alpha": (RGBA, {"extrasamples": ["unassalpha"]}),
     "inks": (RGBA, {"photometric": "separated"}),
     "palette": (
-        GREY,
+        GRAY,
         {"photometric": "palette", "colormap": np.arange(768, dtype="u2").reshape(3, 256) * 80},
     ),
     "turned": (PIXELS, {"extratags": [(274, "H", 1, 6)]}),
@@ -195,14 +195,14 @@ def test_pictures_and_arrays_are_read_whole_at_full_size(tmp_path):
 
 
 @pytest.mark.parametrize("version", [2, 3])
-@pytest.mark.parametrize("stored", [PIXELS, PLANES, PLANES[None, :, None], GREY])
+@pytest.mark.parametrize("stored", [PIXELS, PLANES, PLANES[None, :, None], GRAY])
 def test_zarr_arrays(tmp_path, version, stored):
     path = tmp_path / "a.zarr"
     array = zarr.create_array(
         path, data=stored, chunks=tuple(min(side, 150) for side in stored.shape), zarr_format=version
     )
     slide = opened(path)
-    np.testing.assert_array_equal(whole(slide), GREY if stored is GREY else PIXELS)
+    np.testing.assert_array_equal(whole(slide), GRAY if stored is GRAY else PIXELS)
     array[...] = 7
     assert opened(path).identity != slide.identity and (whole(opened(path)) == 7).all()
 
@@ -254,13 +254,13 @@ def test_threads_decode_a_shared_strip_once(tmp_path, monkeypatch):
 def test_many_slides_keep_few_files_open_and_reopen_from_a_pickle(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     before = len(list(Path("/dev/fd").iterdir()))
-    slides = [opened(write_tiff(Path(f"{number}.tif"), GREY[number:])) for number in range(40)]
+    slides = [opened(write_tiff(Path(f"{number}.tif"), GRAY[number:])) for number in range(40)]
     assert len(list(Path("/dev/fd").iterdir())) <= before + 12
     monkeypatch.chdir(tmp_path.parent)
     pickled = pickle.dumps(slides[0])
     assert len(pickled) < 1500
-    np.testing.assert_array_equal(whole(pickle.loads(pickled)), GREY)
-    write_tiff(tmp_path / "1.tif", GREY)
+    np.testing.assert_array_equal(whole(pickle.loads(pickled)), GRAY)
+    write_tiff(tmp_path / "1.tif", GRAY)
     with pytest.raises(PictureError, match="changed"):
         whole(slides[1])
 

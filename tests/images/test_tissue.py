@@ -14,14 +14,14 @@ def mask_of(tmp_path):
     )
 
 
-def glass(colour=GLASS):
+def glass(color=GLASS):
     noise = np.random.default_rng(0).normal(0, 1.5, (400, 400, 3))
-    return np.clip(noise + colour, 0, 255).astype(np.uint8)
+    return np.clip(noise + color, 0, 255).astype(np.uint8)
 
 
-@pytest.mark.parametrize("colour", [GLASS, 255, 215, (236, 232, 240)])
-def test_bare_glass(mask_of, colour):
-    assert not mask_of(glass(colour)).any()
+@pytest.mark.parametrize("color", [GLASS, 255, 215, (236, 232, 240)])
+def test_bare_glass(mask_of, color):
+    assert not mask_of(glass(color)).any()
 
 
 def test_all_tissue(mask_of):

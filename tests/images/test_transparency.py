@@ -3,7 +3,7 @@ import pytest
 import tifffile
 from PIL import Image
 
-from mottle.imageops.checks import grey_image
+from mottle.imageops.checks import gray_image
 from mottle.images.decode import read_picture
 from mottle.images.slides import open_slide
 from mottle.images.sources import Source
@@ -100,4 +100,4 @@ def test_a_picture_that_shows_over_white_stays_there(tmp_path):
 
 @pytest.mark.parametrize("color", [0, 255])
 def test_descriptors_take_a_drawing_from_its_alpha(color):
-    assert (grey_image(drawing(color)) == LETTER).all()
+    assert (gray_image(drawing(color)) == LETTER).all()

@@ -7,14 +7,14 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC, LinearSVC
 
 from mottle.learning.classifiers import LEARNERS, Scorer, kernel_machines, parse_classifier
-from mottle.learning.scoring import calibration_error, fit_sharpness, softmax
+from mottle.learning.scoring import calibration_error, fit_inverse_temperature, softmax
 
 
 def blobs(classes, count=300, seed=0, noise=1.0):
     rng = np.random.default_rng(seed)
     labels = np.arange(count) % classes
-    centres = np.random.default_rng(99).normal(size=(classes, 12))
-    return (10 + centres[labels] + noise * rng.normal(size=(count, 12))).astype(np.float32), labels
+    centers = np.random.default_rng(99).normal(size=(classes, 12))
+    return (10 + centers[labels] + noise * rng.normal(size=(count, 12))).astype(np.float32), labels
 
 
 def scores(name, rows, labels, queries):
@@ -71,14 +71,16 @@ def test_knn_agrees_with_scikit_learn(distance, metric, neighbors):
     np.testing.assert_array_equal(found.argmax(axis=1), expected)
 
 
-def test_calibration_recovers_the_true_sharpness():
+def test_calibration_recovers_the_true_inverse_temperature():
     rng = np.random.default_rng(0)
     logits = rng.normal(size=(8000, 4)).astype(np.float32)
     truth = (3 * logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
-    sharpness = fit_sharpness(logits, truth)
-    assert sharpness == pytest.approx(3, rel=0.08)
+    inverse_temperature = fit_inverse_temperature(logits, truth)
+    assert inverse_temperature == pytest.approx(3, rel=0.08)
     assert (
-        calibration_error(softmax(logits, sharpness).max(axis=1), 1.0 * (logits.argmax(axis=1) == truth))
+        calibration_error(
+            softmax(logits, inverse_temperature).max(axis=1), 1.0 * (logits.argmax(axis=1) == truth)
+        )
         < 0.02
     )
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from mottle.errors import DataError, OptionError
 from mottle.io.packing import pack, unpack
-from mottle.learning.segmentation import Segmenter, agreed, neighbours_in
+from mottle.learning.segmentation import Segmenter, agreed, neighbors_in
 
 BANDS = np.tile(np.repeat([1, 0, 2], [8, 12, 5]), (20, 1))
 EVERYWHERE = np.ones(BANDS.shape, bool)
@@ -37,7 +37,7 @@ def test_regions_are_found_and_numbered_by_size():
     assert np.array_equal(labels, BANDS)
 
 
-def test_neighbours_settle_cells_that_are_unclear_alone():
+def test_neighbors_settle_cells_that_are_unclear_alone():
     features = cells_of(BANDS, gap=2)
     assert np.mean(features[..., :3].argmax(axis=2) == BANDS) < 0.9
     assert np.mean(segmented(features, 3) == BANDS) > 0.97
@@ -120,7 +120,7 @@ def test_agreeing_equals_the_formula():
         beliefs = np.exp(current) / np.exp(current).sum(axis=2, keepdims=True) * usable[..., None]
         padded = np.pad(beliefs, ((1, 1), (1, 1), (0, 0)))
         current = scores + sum(pulls[y, x] * padded[y : y + 9, x : x + 11] for y, x in np.ndindex(3, 3))
-    labels = agreed(scores[usable], neighbours_in([usable]), pull=1, rounds=3)
+    labels = agreed(scores[usable], neighbors_in([usable]), pull=1, rounds=3)
     assert np.array_equal(labels, current.argmax(axis=2)[usable])
 
 

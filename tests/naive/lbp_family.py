@@ -17,8 +17,8 @@ def magnitudes(steps):
 def clbp(image, points, radius, counted, mask):
     steps = differences(image, points, radius)
     sizes = magnitudes(steps)
-    centre = image >= image[mask].mean()
-    return (riu2(steps >= 0) * (points + 2) + riu2(sizes >= sizes[counted].mean())) * 2 + centre
+    center = image >= image[mask].mean()
+    return (riu2(steps >= 0) * (points + 2) + riu2(sizes >= sizes[counted].mean())) * 2 + center
 
 
 def ltp(image, points, radius, threshold):
@@ -37,10 +37,10 @@ def mrelbp(image, points, radius, inner_radius, window, inner_window, counted):
         return medians[..., None] + (differences(medians, points, radius) if radius else 0)
 
     outer, inner = samples(radius, window), samples(inner_radius, inner_window)
-    centre = ndimage.median_filter(image, 3)
+    center = ndimage.median_filter(image, 3)
     around = riu2(outer - outer.mean(axis=-1, keepdims=True) >= -1 / 512)
     radial = riu2(outer - inner >= -1 / 512)
-    return ((centre >= centre[counted].mean()) * (points + 2) + around) * (points + 2) + radial
+    return ((center >= center[counted].mean()) * (points + 2) + around) * (points + 2) + radial
 
 
 def shares(labels, counted, bins):

@@ -3,9 +3,9 @@
 import numpy as np
 
 
-def pool(values, cells, counted, summarise):
+def pool(values, cells, counted, summarize):
     regions = [[(slice(*rows), slice(*columns)) for columns in cells.columns] for rows in cells.rows]
-    return np.array([[summarise(values[region][counted[region]]) for region in row] for row in regions])
+    return np.array([[summarize(values[region][counted[region]]) for region in row] for row in regions])
 
 
 def counts(labels, bins, cells, counted):

@@ -40,8 +40,8 @@ def surf(image, point, window, values=128, oriented=False):
         offset = step * turn * window / 20
         # An upright sample midway between two corners goes to the outer one.
         row, column = (
-            centre + (math.floor(part) + 1 if oriented or part > 0 else -math.floor(-part))
-            for centre, part in zip(point, (offset.imag, offset.real), strict=True)
+            center + (math.floor(part) + 1 if oriented or part > 0 else -math.floor(-part))
+            for center, part in zip(point, (offset.imag, offset.real), strict=True)
         )
         response = haar(image, row, column, max(int(window / 20 + 0.5), 1)) / turn
         response *= math.exp(-(abs(step) ** 2) / (2 * 3.3**2))

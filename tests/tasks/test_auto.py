@@ -12,11 +12,11 @@ from mottle.learning.stages import Scaling
 from tests.pictures import KINDS, texture, textures
 
 
-def tinted(grey, tint):
-    return (grey[..., None] * np.asarray(tint)).astype(np.uint8)
+def tinted(gray, tint):
+    return (gray[..., None] * np.asarray(tint)).astype(np.uint8)
 
 
-def test_colour_is_used_when_it_names_the_class():
+def test_color_is_used_when_it_names_the_class():
     tints = [(1, 0.5, 0.5), (0.5, 0.75, 0.5)]
     pictures = [tinted(texture(KINDS[n // 2 % 3], n), tints[n % 2]) for n in range(40)]
     training = mottle.train(pictures, [n % 2 for n in range(40)])
@@ -24,7 +24,7 @@ def test_colour_is_used_when_it_names_the_class():
     assert training.accuracy == 1
 
 
-def test_colour_is_dropped_when_it_only_names_the_sample_and_is_then_not_computed():
+def test_color_is_dropped_when_it_only_names_the_sample_and_is_then_not_computed():
     pictures, labels = textures(12)
     groups = [n // 3 for n in range(36)]
     tints = np.random.default_rng(0).uniform(0.4, 1, (12, 3))
@@ -32,10 +32,10 @@ def test_colour_is_dropped_when_it_only_names_the_sample_and_is_then_not_compute
         [tinted(p, tints[g]) for p, g in zip(pictures, groups, strict=True)], labels, groups=groups
     )
     assert training.accuracy == 1
-    assert not any(block.colour for block in training.model.recipe.blocks)
+    assert not any(block.color for block in training.model.recipe.blocks)
 
 
-def test_colour_is_added_when_it_is_weak_alone_but_completes_texture():
+def test_color_is_added_when_it_is_weak_alone_but_completes_texture():
     tints = [(1, 0.5, 0.5), (0.5, 0.75, 0.5)]
     kinds = [(kind, turned) for kind in KINDS for turned in range(1 + (kind == "stripes"))]
     pictures, labels = [], []

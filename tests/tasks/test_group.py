@@ -19,7 +19,7 @@ def tinted(count):
 
 @pytest.mark.parametrize("count", [3, 10, 40])
 @pytest.mark.parametrize("make", [textures, tinted])
-def test_it_finds_textures_and_colours_and_their_number(make, count):
+def test_it_finds_textures_and_colors_and_their_number(make, count):
     pictures, labels = make(count)
     assert adjusted_rand_score(labels, mottle.group(pictures, 3).groups) == 1
     assert mottle.group(pictures).k == 3

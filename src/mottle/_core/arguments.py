@@ -13,10 +13,7 @@ from mottle._core.arrays import Range
 from mottle._core.geometry import Size
 from mottle._core.limits import PICTURE_PIXELS
 from mottle._core.options import without_none
-from mottle.errors import (
-    OptionError,
-    unknown_name,
-)
+from mottle.errors import OptionError, unknown_name
 
 
 def require_choice(option: str, value: object, known: Collection[str]) -> None:

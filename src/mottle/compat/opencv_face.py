@@ -75,7 +75,7 @@ class LBPHFaceRecognizer:
         if self.empty():
             raise DataError("the recogniser knows no faces yet: call train or read first")
         self._require_same_settings()
-        query = cell_counts([_grey(src)], self._layout, "opencv")
+        query = cell_counts([_gray(src)], self._layout, "opencv")
         if self._search is None:
             self._search = opencv_distances(self._rows(), self._layout)
         distances = self._search(query)[0]
@@ -181,7 +181,7 @@ class LBPHFaceRecognizer:
     def _described(self, src: Iterable[ArrayLike], labels: ArrayLike) -> tuple[Array, Integers]:
         if not isinstance(src, Iterable):
             raise DataError(f"src is a {type(src).__name__}: give a list of grey pictures")
-        faces, numbers = [_grey(face) for face in src], np.ravel(labels)
+        faces, numbers = [_gray(face) for face in src], np.ravel(labels)
         if len(faces) != len(numbers):
             raise DataError(f"there are {len(faces)} pictures and {len(numbers)} labels: give one for each")
         if faces and (numbers.dtype.kind not in "iu" or (numbers.astype(np.int32) != numbers).any()):
@@ -201,7 +201,7 @@ class LBPHFaceRecognizer:
 LBPHFaceRecognizer_create = LBPHFaceRecognizer.create
 
 
-def _grey(picture: ArrayLike) -> Array:
+def _gray(picture: ArrayLike) -> Array:
     pixels = checked_image(picture)
     if pixels.ndim != 2:
         # OpenCV's callers have BGR and mottle's RGB, so a conversion here would be a guess.

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from mottle._core.arguments import checked_sides, checked_switch, listed, require_choice, require_whole
 from mottle._core.arrays import Array, Floats
 from mottle.descriptors.hog import MOST_BINS, require_room
-from mottle.descriptors.hog_blocks import Norm, normalise_as_skimage
+from mottle.descriptors.hog_blocks import Norm, normalize_as_skimage
 from mottle.descriptors.hog_cells import cell_histograms, grouped_blocks, unscaled_stack
 from mottle.descriptors.lbp.basic import inner_labels
 from mottle.descriptors.lbp.mappings import Mapping, make_labelling
@@ -94,7 +94,7 @@ def hog(
     dtype = np.float32 if stack.dtype == np.float32 else np.float64
     cells = cell_histograms(stack, bins=bins, cell=cell, signed=False, gamma=gamma)
     blocks = grouped_blocks(cells, block)
-    normalise_as_skimage(blocks.reshape(rows * columns, -1), _NORMS[block_norm], unit)
+    normalize_as_skimage(blocks.reshape(rows * columns, -1), _NORMS[block_norm], unit)
     features = (blocks.reshape(-1) if flat else blocks[0]).astype(dtype, copy=False)
     if checked_switch("visualize", visualize):
         return features, (_drawing(cells[0], cell, pixels.shape[:2]) / unit).astype(dtype, copy=False)
@@ -130,20 +130,20 @@ def _drawing(cells: Floats, cell: tuple[int, int], shape: tuple[int, int]) -> Ar
     rows, columns, bins = cells.shape
     drawing = np.zeros(shape)
     radius = min(cell) // 2 - 1
-    centre_rows = np.arange(rows) * cell[0] + cell[0] // 2
-    centre_columns = np.arange(columns) * cell[1] + cell[1] // 2
+    center_rows = np.arange(rows) * cell[0] + cell[0] // 2
+    center_columns = np.arange(columns) * cell[1] + cell[1] // 2
     for number in range(bins):
         angle = np.pi * (number + 0.5) / bins
-        for down, in_rows in _ends(centre_rows, -radius * np.cos(angle)):
-            for across, in_columns in _ends(centre_columns, radius * np.sin(angle)):
+        for down, in_rows in _ends(center_rows, -radius * np.cos(angle)):
+            for across, in_columns in _ends(center_columns, radius * np.sin(angle)):
                 votes = cells[..., number][np.ix_(in_rows, in_columns)]
                 stroke = line(down[0], across[0], down[1], across[1])  # type: ignore[no-untyped-call, unused-ignore]
                 for y, x in zip(*stroke, strict=True):
-                    drawing[np.ix_(centre_rows[in_rows] + y, centre_columns[in_columns] + x)] += votes
+                    drawing[np.ix_(center_rows[in_rows] + y, center_columns[in_columns] + x)] += votes
     return drawing
 
 
-def _ends(centres: Array, reach: float) -> list[tuple[Array, Array]]:
+def _ends(centers: Array, reach: float) -> list[tuple[Array, Array]]:
     """Each pair of offsets that truncating ``centres ± reach`` gives, with the centres that give it."""
-    offsets = np.column_stack([centres + reach, centres - reach]).astype(int) - centres[:, None]
+    offsets = np.column_stack([centers + reach, centers - reach]).astype(int) - centers[:, None]
     return [(pair, (offsets == pair).all(axis=1)) for pair in np.unique(offsets, axis=0)]

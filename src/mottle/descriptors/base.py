@@ -26,17 +26,17 @@ class Descriptor(ABC):
     and `check` judges their values.
 
     Methods take a C-contiguous *stack* of pictures of one size, so that tiny pictures share one call:
-    (n, height, width), or (n, height, width, 3) in RGB order if `colour` is set. A stack is uint8 with white
+    (n, height, width), or (n, height, width, 3) in RGB order if `color` is set. A stack is uint8 with white
     at 255, or float32 from 0 to 1. Each picture's answer is the same alone as in a stack.
     """
 
     name: ClassVar[str]
     """The descriptor's name in a spec."""
 
-    colour: ClassVar[bool] = False
+    color: ClassVar[bool] = False
     """Whether it reads three channels together, not one."""
 
-    takes_colour: ClassVar[bool] = False
+    takes_color: ClassVar[bool] = False
     """Whether, though it usually reads one channel, it can read three when a spec says ``channel=color``."""
 
     usual_steps: ClassVar[str] = ""
@@ -141,7 +141,7 @@ def describe_image(
     stride: Sides | None = None,
 ) -> Floats:
     """Features of shape (length,), or (cell rows, cell columns, length). It is an error if no pixel counts."""
-    stack = unit_stack(image, colour=descriptor.colour, value_range=value_range)
+    stack = unit_stack(image, color=descriptor.color, value_range=value_range)
     shape, reach = stack.shape[1:3], descriptor.reach
     region, cells = checked_mask(mask, shape), chosen_cells(shape, grid, cell, stride)
     values = descriptor.describe(stack, cells, region)

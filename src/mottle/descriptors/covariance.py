@@ -99,7 +99,7 @@ def covariance(
     >>> covariance(np.zeros((40, 50), np.uint8)).shape
     (560,)
     """
-    stack = unit_stack(image, colour=False, value_range=value_range)
+    stack = unit_stack(image, color=False, value_range=value_range)
     return Covariance.of(cell, bins).describe(stack, checked_mask(mask, stack.shape[1:])).ravel()
 
 
@@ -116,10 +116,10 @@ def _from_few(blocks: Floats) -> tuple[Floats, Floats]:
     """The same from the smaller matrix of products between blocks, which has the same non-zero eigenvalues."""
     count, side = blocks.shape[1:]
     means = np.add.reduce(blocks, axis=1, dtype=np.float64) / count
-    centred = blocks - means[:, None]
-    values, vectors = np.linalg.eigh(centred @ centred.mT)
+    centered = blocks - means[:, None]
+    values, vectors = np.linalg.eigh(centered @ centered.mT)
     values = np.maximum(values, 1e-12)
-    axes = vectors.mT @ centred
+    axes = vectors.mT @ centered
     logarithm = (axes.mT * (np.log1p(values / (count * _FLOOR)) / values)[:, None, :]) @ axes
     logarithm.reshape(len(blocks), -1)[:, :: side + 1] += math.log(_FLOOR)
     return means, logarithm

@@ -17,7 +17,7 @@ from mottle.descriptors.haralick import (
     Properties,
     checked_offsets,
     property_names,
-    quantised,
+    quantized,
     require_room,
     statistics,
 )
@@ -137,7 +137,7 @@ def glcm(
     """
     steps, levels = checked_offsets(offsets), require_whole("levels", levels, 2, MOST_LEVELS)
     property_names(properties)
-    stack = unit_stack(image, colour=False, value_range=value_range)
+    stack = unit_stack(image, color=False, value_range=value_range)
     shape = stack.shape[1:]
     values = statistics(stack, grid_cells(shape), checked_mask(mask, shape), steps, levels, properties)[
         :, 0, 0, 0
@@ -164,7 +164,7 @@ def cooccurrence(
     [[[1, 1], [0, 0]]]
     """
     steps, levels = checked_offsets(offsets), require_whole("levels", levels, 2, MOST_LEVELS)
-    pixels = quantised(unit_stack(image, colour=False, value_range=value_range), levels)[0]
+    pixels = quantized(unit_stack(image, color=False, value_range=value_range), levels)[0]
     region = checked_mask(mask, pixels.shape)
     counts = np.empty((len(steps), levels, levels), np.int64)
     for matrix, (down, right) in zip(counts, steps, strict=True):

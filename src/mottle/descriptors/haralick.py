@@ -58,10 +58,10 @@ def require_room(shape: tuple[int, ...], offset: Offset) -> None:
         )
 
 
-def quantised(stack: Array, levels: int) -> Integers:
+def quantized(stack: Array, levels: int) -> Integers:
     """Which of ``levels`` equal steps from black to white each pixel lies in, as uint8.
 
-    >>> quantised(np.array([[[0, 63, 64, 255]]], np.uint8), 4).tolist()
+    >>> quantized(np.array([[[0, 63, 64, 255]]], np.uint8), 4).tolist()
     [[[0, 0, 1, 3]]]
     """
     if stack.dtype != np.uint8:
@@ -77,7 +77,7 @@ def quantised(stack: Array, levels: int) -> Integers:
 
 @lru_cache
 def _byte_levels(levels: int) -> Integers:
-    return quantised(np.arange(256, dtype=np.float32) / 255, levels)
+    return quantized(np.arange(256, dtype=np.float32) / 255, levels)
 
 
 # MERGED Statistics of symmetric co-occurrence matrices, without visiting their empty entries.
@@ -128,7 +128,7 @@ def statistics(
     shape = stack.shape[1:]
     if math.prod(shape) > np.iinfo(np.uint32).max:
         raise DataError(f"the {shape[1]}×{shape[0]} picture is too large to count: divide it into tiles")
-    pictures = kernel_ready(quantised(stack, levels)).reshape(len(stack), math.prod(shape))
+    pictures = kernel_ready(quantized(stack, levels)).reshape(len(stack), math.prod(shape))
     inside = kernel_mask(mask, shape).reshape(-1)
     wanted = _COLUMNS[properties]
     out = np.zeros((len(offsets), len(stack), *cells.shape, len(wanted)))
@@ -200,7 +200,7 @@ def _drain(histogram: Array, first: Any, last: int, total: int, table: Array) ->
 
 
 @kernel
-def _summarise(
+def _summarize(
     seen: Array, counts: Array, histograms: Array, table: Array, wanted: Array, out: Array
 ) -> None:
     """Write the wanted statistics of one matrix, and leave ``counts`` and ``histograms`` empty."""
@@ -287,4 +287,4 @@ def _describe(
             for cell in range(len(columns)):
                 start, stop = columns[cell, 0] + max(-right, 0), columns[cell, 1] - max(right, 0)
                 distinct = _count(codes, rows[row, 0], rows[row, 1] - down, start, stop, counts, seen)
-                _summarise(seen[:distinct], counts, histograms, table, wanted, out[picture, row, cell])
+                _summarize(seen[:distinct], counts, histograms, table, wanted, out[picture, row, cell])

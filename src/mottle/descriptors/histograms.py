@@ -205,7 +205,7 @@ class ColorHistogram(MapDescriptor):
     """
 
     name: ClassVar[str] = "color-histogram"
-    colour: ClassVar[bool] = True
+    color: ClassVar[bool] = True
 
     space: Space = "hsv"
     bins: int = 5

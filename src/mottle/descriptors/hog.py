@@ -13,7 +13,7 @@ from mottle._core import limits
 from mottle._core.arguments import require_between
 from mottle._core.arrays import Array, Floats, Range
 from mottle.descriptors.base import LayoutDescriptor
-from mottle.descriptors.hog_blocks import Norm, normalise_as_opencv, normalise_as_skimage, weighted_blocks
+from mottle.descriptors.hog_blocks import Norm, normalize_as_opencv, normalize_as_skimage, weighted_blocks
 from mottle.descriptors.hog_cells import cell_histograms, grouped_blocks, unscaled_stack
 from mottle.descriptors.pooling import sliding_cells
 from mottle.errors import OptionError, PictureError
@@ -45,7 +45,7 @@ class HOG(LayoutDescriptor):
     """
 
     name: ClassVar[str] = "hog"
-    takes_colour: ClassVar[bool] = True
+    takes_color: ClassVar[bool] = True
     usual_steps: ClassVar[str] = "size=32"
 
     bins: int = 9
@@ -121,12 +121,12 @@ class HOG(LayoutDescriptor):
         require_room(count * length)
         if self.style == "skimage":
             blocks = grouped_blocks(self._cells(stack), (block // cell, block // cell), stride // cell)
-            normalise_as_skimage(blocks.reshape(-1, self.local_length), self.norm, unit)
+            normalize_as_skimage(blocks.reshape(-1, self.local_length), self.norm, unit)
         else:
             blocks = weighted_blocks(stack, self.bins, cell, block, stride, self.signed, self.gamma)
             if stack.dtype.char != "B":
                 unit /= 255 ** (0.5 if self.gamma else 1)
-            normalise_as_opencv(blocks.reshape(-1, self.local_length), self.norm, unit)
+            normalize_as_opencv(blocks.reshape(-1, self.local_length), self.norm, unit)
         return blocks.reshape(count, length)
 
     def picture(self, image: Array) -> Array:
@@ -186,7 +186,7 @@ def hog(
     descriptor = HOG.of(bins, cell, block, stride, signed, gamma, norm, style)
     if descriptor.style == "skimage" and value_range is None:
         return descriptor.describe(*unscaled_stack(checked_image(image), descriptor.gamma)).ravel()
-    return descriptor.describe(unit_stack(image, colour=None, value_range=value_range)).ravel()
+    return descriptor.describe(unit_stack(image, color=None, value_range=value_range)).ravel()
 
 
 # MERGED The usual picture of HOG: a star of strokes for each cell.

@@ -243,7 +243,7 @@ def _divide_by_sum(blocks: Floats, added: float) -> None:
             blocks[block, i] *= scale
 
 
-def _normalise(rows: Floats, norm: Norm, first: tuple[float, float], second: tuple[float, float]) -> None:
+def _normalize(rows: Floats, norm: Norm, first: tuple[float, float], second: tuple[float, float]) -> None:
     """``first`` and ``second`` are the terms that keep each division away from zero: (added, floor)."""
     if norm == "l2-hys":
         _divide_twice(rows, first[0], first[1], second[0], second[1])
@@ -255,15 +255,15 @@ def _normalise(rows: Floats, norm: Norm, first: tuple[float, float], second: tup
             np.sqrt(rows, out=rows)
 
 
-def normalise_as_opencv(rows: Floats, norm: Norm, unit: float) -> None:
+def normalize_as_opencv(rows: Floats, norm: Norm, unit: float) -> None:
     """``unit`` is what a vote of 1 from an 8-bit picture comes to in these blocks."""
     if norm == "none":
         rows /= np.float32(unit)
-    _normalise(rows, norm, (0.1 * rows.shape[1] * unit, 0.0), (1e-3, 0.0))
+    _normalize(rows, norm, (0.1 * rows.shape[1] * unit, 0.0), (1e-3, 0.0))
 
 
-def normalise_as_skimage(rows: Floats, norm: Norm, unit: float) -> None:
+def normalize_as_skimage(rows: Floats, norm: Norm, unit: float) -> None:
     """``unit`` is what a vote of 1 from the caller's picture comes to in these blocks."""
     if norm == "none" and unit != 1:
         rows /= np.float32(unit)
-    _normalise(rows, norm, (0.0, max(1e-5 * unit, 1e-18)), (0.0, 1e-5))
+    _normalize(rows, norm, (0.0, max(1e-5 * unit, 1e-18)), (0.0, 1e-5))

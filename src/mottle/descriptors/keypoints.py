@@ -95,7 +95,7 @@ class DenseDescriptor(LayoutDescriptor):
         self, image: ArrayLike, mask: ArrayLike | None, value_range: Range | None
     ) -> tuple[Integers, Floats]:
         """The (row, column) of each point of a user's image that is inside the mask, and its descriptor."""
-        stack = unit_stack(image, colour=False, value_range=value_range)
+        stack = unit_stack(image, color=False, value_range=value_range)
         region = checked_mask(mask, stack.shape[1:])
         values = self.describe(stack).reshape(-1, self.local_length)
         rows, columns = self.positions(stack.shape[1:])
@@ -141,22 +141,22 @@ def draw_rays(image: Array, rows: Positions, columns: Positions, rays: Floats) -
     """
     zoom = _SIDE / max(image.shape)
     size = max(round(image.shape[1] * zoom), 1), max(round(image.shape[0] * zoom), 1)
-    grey = cv2.resize(image, size, interpolation=cv2.INTER_NEAREST_EXACT if zoom > 1 else cv2.INTER_AREA)
-    dimmed = (grey * (0.5 if image.dtype == np.uint8 else 127.5)).astype(np.uint8)
+    gray = cv2.resize(image, size, interpolation=cv2.INTER_NEAREST_EXACT if zoom > 1 else cv2.INTER_AREA)
+    dimmed = (gray * (0.5 if image.dtype == np.uint8 else 127.5)).astype(np.uint8)
     canvas = cv2.cvtColor(dimmed, cv2.COLOR_GRAY2RGB)
 
     skip = -(-max(len(rows), len(columns)) // _MOST_GLYPHS)
     side = 0.85 * skip * min(size[0] / len(columns), size[1] / len(rows))
     down, across = (slice(min(skip, len(axis)) // 2, None, skip) for axis in (rows, columns))
     rays = rays[down, across]
-    centres = (np.stack(np.meshgrid(columns[across], rows[down]), axis=-1) + 0.5) * zoom
+    centers = (np.stack(np.meshgrid(columns[across], rows[down]), axis=-1) + 0.5) * zoom
     middles = (np.arange(CELLS) - (CELLS - 1) / 2) * side / CELLS
-    starts = centres[:, :, None, None, None] + np.stack(np.meshgrid(middles, middles), axis=-1)[:, :, None]
+    starts = centers[:, :, None, None, None] + np.stack(np.meshgrid(middles, middles), axis=-1)[:, :, None]
     longest = np.abs(rays).max(axis=(2, 3, 4, 5), keepdims=True)
     ends = starts + rays / np.where(longest > 0, longest, 1) * (0.6 * side / CELLS)
-    frames = centres.reshape(-1, 1, 2) + np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) * side / 2
+    frames = centers.reshape(-1, 1, 2) + np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) * side / 2
     lines = np.stack(np.broadcast_arrays(starts, ends), axis=-2).reshape(-1, 2, 2)
-    for shapes, colour in ((frames, _FRAME), (lines, _RAY)):
+    for shapes, color in ((frames, _FRAME), (lines, _RAY)):
         corners = list(np.rint(shapes * 2**_FRACTION_BITS).astype(np.int32))
-        cv2.polylines(canvas, corners, True, colour, 1, cv2.LINE_AA, _FRACTION_BITS)
+        cv2.polylines(canvas, corners, True, color, 1, cv2.LINE_AA, _FRACTION_BITS)
     return canvas

@@ -100,7 +100,7 @@ class MeanRGB(MapDescriptor):
     """Mean red, green and blue, from 0 to 1."""
 
     name: ClassVar[str] = "mean-rgb"
-    colour: ClassVar[bool] = True
+    color: ClassVar[bool] = True
     usual_steps: ClassVar[str] = "max-side=256"
 
     @property
@@ -126,7 +126,7 @@ class ColorMoments(MapDescriptor):
     """
 
     name: ClassVar[str] = "color-moments"
-    colour: ClassVar[bool] = True
+    color: ClassVar[bool] = True
 
     space: Space = "lab"
 

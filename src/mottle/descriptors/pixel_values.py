@@ -42,7 +42,7 @@ class Pixels(LayoutDescriptor):
     def describe(self, stack: Array) -> Floats:
         values = kernel_ready(self._values(stack)).reshape(len(stack), -1)
         out = np.empty(values.shape, np.float32)
-        _centre(values, 1 / white_of(values), out)
+        _center(values, 1 / white_of(values), out)
         return out
 
     def picture(self, image: Array) -> Array:
@@ -61,7 +61,7 @@ class RGB(Pixels):
     """Red, green and blue of each pixel from 0 to 1, less the picture's mean."""
 
     name: ClassVar[str] = "rgb"
-    colour: ClassVar[bool] = True
+    color: ClassVar[bool] = True
 
     @property
     def _channels(self) -> tuple[str, ...]:
@@ -73,7 +73,7 @@ class HSV(Pixels):
     """Hue, saturation and value of each pixel from 0 to 1, less the picture's mean."""
 
     name: ClassVar[str] = "hsv"
-    colour: ClassVar[bool] = True
+    color: ClassVar[bool] = True
 
     circular: bool = False
     """Give the colour's place in the HSV cone, where all reds are neighbours and greys have no hue."""
@@ -113,7 +113,7 @@ def pixel_values(
     [-0.5, 0.5]
     """
     descriptor, shape = _chosen(space, size, circular)
-    stack = unit_stack(image, colour=descriptor.colour, value_range=value_range)
+    stack = unit_stack(image, color=descriptor.color, value_range=value_range)
     if shape is not None and shape != stack.shape[1:3]:
         stack = resized(stack[0], shape)[None]
     return descriptor.describe(stack).ravel()
@@ -129,7 +129,7 @@ def _chosen(space: str, size: Sides | None, circular: bool) -> tuple[Pixels, tup
 
 
 @summing_kernel
-def _centre(values: Array, scale: float, out: Array) -> None:
+def _center(values: Array, scale: float, out: Array) -> None:
     for row in range(len(values)):
         total = 0.0
         for at in range(values.shape[1]):

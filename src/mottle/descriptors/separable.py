@@ -36,12 +36,12 @@ def flat_run(stack: Array, dtype: DTypeLike) -> Array:
 
 
 @kernel
-def fold(run: Array, centre: int, step: int, taps: Array) -> tuple[Any, Any, Any]:
+def fold(run: Array, center: int, step: int, taps: Array) -> tuple[Any, Any, Any]:
     """Vectors of sums under the window alone, its cosine and its sine, of values ``step`` apart."""
-    plain = even = load(run, centre) * repeat(taps[0, 0])
+    plain = even = load(run, center) * repeat(taps[0, 0])
     odd = repeat(0)
     for distance in range(1, len(taps)):
-        after, before = load(run, centre + distance * step), load(run, centre - distance * step)
+        after, before = load(run, center + distance * step), load(run, center - distance * step)
         both = after + before
         plain = multiply_add(both, repeat(taps[distance, 0]), plain)
         even = multiply_add(both, repeat(taps[distance, 1]), even)

@@ -59,10 +59,10 @@ def _integrate(pixels: Floats, integrals: Integers) -> None:
 def haar(integral: Integers, row: int, column: int, half: int) -> tuple[np.float32, np.float32]:
     # Unsigned indices spare the test for negative ones, which would stop the caller's loop from vectorising.
     top, middle, bottom = np.uint64(row - half), np.uint64(row), np.uint64(row + half)
-    left, centre, right = np.uint64(column - half), np.uint64(column), np.uint64(column + half)
+    left, center, right = np.uint64(column - half), np.uint64(column), np.uint64(column + half)
     falling = integral[bottom, right] - integral[top, left]
     rising = integral[bottom, left] - integral[top, right]
-    dx = falling + rising - 2 * (integral[bottom, centre] - integral[top, centre])
+    dx = falling + rising - 2 * (integral[bottom, center] - integral[top, center])
     dy = falling - rising - 2 * (integral[middle, right] - integral[middle, left])
     return np.float32(np.int32(dx)), np.float32(np.int32(dy))
 

@@ -44,7 +44,7 @@ def phase_votes(picture: Array, bins: int) -> tuple[Array, Floats]:
 
 
 @dataclass(frozen=True)
-class Aspect:
+class Channel:
     """One kind of cell, and how far it may move. Lengths are in cells."""
 
     votes: Votes
@@ -119,9 +119,9 @@ class Aspect:
 
     def _windows(self, places: Array) -> Floats:
         """Each pixel's weight along one axis, for every part of the cells at these places."""
-        centres = (places[:, None] + (np.arange(self.parts) + 0.5) / self.parts).ravel()
+        centers = (places[:, None] + (np.arange(self.parts) + 0.5) / self.parts).ravel()
         cell = SIDE / GRID
-        return _bells(np.clip(centres, -0.5, GRID + 0.5) * cell - 0.5, SIDE, self.spread * cell)
+        return _bells(np.clip(centers, -0.5, GRID + 0.5) * cell - 0.5, SIDE, self.spread * cell)
 
     def _cells(self, picture: Array, windows: Floats) -> Array:
         bins, weights = self.votes(picture, self.bins)
@@ -136,9 +136,9 @@ class Aspect:
         return out.reshape(side**2, self.length)
 
 
-def _bells(centres: Array, length: int, deviation: float) -> Floats:
+def _bells(centers: Array, length: int, deviation: float) -> Floats:
     """A row of Gaussian weights for each centre, summing to 1 and without their faint tails."""
-    bells = np.exp(-0.5 * ((centres[:, None] - np.arange(length)) / deviation) ** 2)
+    bells = np.exp(-0.5 * ((centers[:, None] - np.arange(length)) / deviation) ** 2)
     bells[bells < 1e-3 * bells.max(axis=1, keepdims=True)] = 0
     return np.asarray(bells / bells.sum(axis=1, keepdims=True), np.float32)
 
@@ -162,14 +162,14 @@ def _gather(bins: Array, weights: Array, windows: Array, across: Array, out: Arr
 
 
 @kernel
-def _to_bytes(cells: Array, centred: bool, out: Array) -> None:
+def _to_bytes(cells: Array, centered: bool, out: Array) -> None:
     """Centre each part if asked, and scale each cell to length 1. ``cells`` is overwritten."""
     parts, bins = cells.shape[1:]
     for cell in range(len(cells)):
         square = 0.0
         for part in range(parts):
             mean = 0.0
-            for number in range(bins if centred else 0):
+            for number in range(bins if centered else 0):
                 mean += cells[cell, part, number] / bins
             for number in range(bins):
                 cells[cell, part, number] += _FLAT - mean

@@ -53,24 +53,24 @@ class Cascade:
             thresholds=(numbers("stageThreshold").ravel() - 1e-5).astype(np.float32),
         )
 
-    def passes(self, grey: Array, step: int) -> Integers:
+    def passes(self, gray: Array, step: int) -> Integers:
         """The top and left of each window that passes, of those ``step`` pixels apart in a uint8 picture."""
-        sums = cv2.integral(grey)
+        sums = cv2.integral(gray)
         left, top, width, height = (each[:, None, None] for each in self.rectangles.T)
         corners = (top + height * np.arange(4)[:, None]) * sums.shape[1] + left + width * np.arange(4)
-        passed = np.zeros([(side - self.side) // step + 1 for side in grey.shape], np.bool_)
+        passed = np.zeros([(side - self.side) // step + 1 for side in gray.shape], np.bool_)
         offsets = corners.reshape(-1, 16).astype(np.uint32)
         _scan(sums.ravel(), sums.shape[1], step, offsets, self.votes, self.ends, self.thresholds, passed)
         return np.argwhere(passed) * step
 
-    def hits(self, grey: Array, least_side: float) -> Floats:
+    def hits(self, gray: Array, least_side: float) -> Floats:
         """The left, top and side of each hit, at every scale from windows of ``least_side`` pixels up."""
         found = [np.empty((0, 3))]
         scale = max(1.0, least_side / self.side)
-        while min(shape := (round(grey.shape[0] / scale), round(grey.shape[1] / scale))) >= self.side:
+        while min(shape := (round(gray.shape[0] / scale), round(gray.shape[1] / scale))) >= self.side:
             # Small levels cost little, and more hits make a steadier box.
-            places = self.passes(resized(grey, shape), 2 if shape[0] * shape[1] > 2**15 else 1)
-            corners = places[:, ::-1] * np.divide(grey.shape, shape)[::-1]
+            places = self.passes(resized(gray, shape), 2 if shape[0] * shape[1] > 2**15 else 1)
+            corners = places[:, ::-1] * np.divide(gray.shape, shape)[::-1]
             found.append(np.column_stack([corners, np.full(len(places), self.side * scale)]))
             scale *= _SCALE_STEP
         return np.concatenate(found)
@@ -131,10 +131,10 @@ def face_cascade() -> Cascade:
     return Cascade.parse(skimage_file("lbpcascade_frontalface_opencv.xml").read_text())
 
 
-def find_faces(grey: Array) -> Floats:
+def find_faces(gray: Array) -> Floats:
     """The left, top and side of each face's square, from left to right. A square may overhang the picture."""
-    factor = min(1.0, (_SEARCHED_PIXELS / grey.size) ** 0.5)
-    small = resized(grey, (max(1, round(grey.shape[0] * factor)), max(1, round(grey.shape[1] * factor))))
+    factor = min(1.0, (_SEARCHED_PIXELS / gray.size) ** 0.5)
+    small = resized(gray, (max(1, round(gray.shape[0] * factor)), max(1, round(gray.shape[1] * factor))))
     margin = min(round(_MARGIN * min(small.shape)), 40)
     hits = face_cascade().hits(
         cv2.copyMakeBorder(small, margin, margin, margin, margin, cv2.BORDER_REPLICATE), _LEAST_SIDE

@@ -14,7 +14,7 @@ import numpy as np
 
 from mottle._core.arrays import Array, Floats, Integers
 from mottle._core.tags import stored
-from mottle.faces.channels import SIDE, Aspect, edge_votes, phase_votes
+from mottle.faces.channels import SIDE, Channel, edge_votes, phase_votes
 from mottle.faces.elastic_search import CELLS, Grids
 from mottle.faces.method import Method, Search
 from mottle.imageops.blur import blurred
@@ -22,11 +22,11 @@ from mottle.imageops.illumination import tan_triggs
 from mottle.imageops.resize import resized
 
 _ASPECTS = (
-    Aspect(
+    Channel(
         edge_votes, 6, evened=True, spread=0.17, steps=3, reach=1.1, parts=2, mirrored=False, stiffness=0.08
     ),
-    Aspect(phase_votes, 32, evened=True, spread=0.33, steps=2, reach=1.2),
-    Aspect(edge_votes, 16, evened=False, spread=0.35, steps=2, reach=1.5, region=0.8),
+    Channel(phase_votes, 32, evened=True, spread=0.33, steps=2, reach=1.2),
+    Channel(edge_votes, 16, evened=False, spread=0.35, steps=2, reach=1.5, region=0.8),
 )
 _ENDS = np.cumsum([aspect.length for aspect in _ASPECTS])
 _LENGTH = CELLS * int(_ENDS[-1])
@@ -34,7 +34,7 @@ _SMOOTHING = 0.8
 
 _LIGHT_WEIGHT, _PHASE_WEIGHT, _SHAPE_WEIGHT = 1.7, 0.85, 4.2
 """These put strangers at about 1 by either distance, with like spreads."""
-_SHARPNESS = 14.0
+_INVERSE_TEMPERATURE = 14.0
 """How closely the blend of the two distances follows the smaller."""
 
 # The model of strangers, fitted to galleries of 1 to 30 people under several conditions of pose and light.
@@ -112,7 +112,7 @@ def _least_of(chances: float, share: float) -> float:
     return NormalDist().inv_cdf(float(np.clip(1 - (1 - share) ** (1 / chances), 1e-300, 1 - 1e-9)))
 
 
-def _pictures(face: Array) -> list[tuple[Aspect, Array]]:
+def _pictures(face: Array) -> list[tuple[Channel, Array]]:
     """Each aspect, with the version of the face that it describes."""
     plain = np.ascontiguousarray(resized(face, (SIDE, SIDE)))
     evened = tan_triggs(plain[None])[0]
@@ -128,7 +128,7 @@ def _blend(distances: Iterable[Floats]) -> Floats:
     """One distance from the three aspects': a soft minimum that is exactly 0 when they all are."""
     edges, phase, shape = (each.astype(np.float64) for each in distances)
     light, pose = _LIGHT_WEIGHT * edges, _PHASE_WEIGHT * phase + _SHAPE_WEIGHT * shape
-    doubt = np.log(2 / (1 + np.exp(-_SHARPNESS * np.abs(light - pose)))) / _SHARPNESS
+    doubt = np.log(2 / (1 + np.exp(-_INVERSE_TEMPERATURE * np.abs(light - pose)))) / _INVERSE_TEMPERATURE
     return np.asarray(np.minimum(light, pose) + doubt, np.float32)
 
 

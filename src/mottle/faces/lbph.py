@@ -151,7 +151,7 @@ def _opencv_samples(radius: int, neighbors: int, width: int, bytewise: bool) -> 
 
 @kernel
 def _opencv_bits(pixels: Array, border: int, steps: Array, weights: Array, codes: Array) -> None:
-    centres, out = pixels[border:], codes[border : len(codes) - border]
+    centers, out = pixels[border:], codes[border : len(codes) - border]
     for sample in range(len(steps)):
         first, second = pixels[border + steps[sample, 0] :], pixels[border + steps[sample, 1] :]
         third, fourth = pixels[border + steps[sample, 2] :], pixels[border + steps[sample, 3] :]
@@ -159,11 +159,11 @@ def _opencv_bits(pixels: Array, border: int, steps: Array, weights: Array, codes
         bit, nothing = codes.dtype.type(1 << sample), codes.dtype.type(0)
         if steps[sample, 0] == steps[sample, 3] and pixels.itemsize == 1:
             for x in range(len(out)):
-                out[x] |= bit if first[x] >= centres[x] else nothing
+                out[x] |= bit if first[x] >= centers[x] else nothing
         else:
             for x in range(len(out)):
                 value = np.float32(a * first[x] + b * second[x] + c * third[x] + d * fourth[x])
-                out[x] |= bit if value - centres[x] > -_EPSILON else nothing
+                out[x] |= bit if value - centers[x] > -_EPSILON else nothing
 
 
 @kernel
@@ -182,7 +182,7 @@ def _count(codes: Array, margin: int, height: int, width: int, grid: Array) -> N
 # MERGED
 # MERGED Ahonen, Hadid and Pietikäinen, "Face description with local binary patterns", 2006, as OpenCV has it.
 
-_CENTRE = (-1.5, 0.368, 0.534, 0.914, -0.287, 0.225)
+_CENTER = (-1.5, 0.368, 0.534, 0.914, -0.287, 0.225)
 _LOG_SPREAD = (-0.658, -0.32, 0.07, 0.366, -0.308, -0.153)
 """Coefficients of 1, the log odds of filled bins, and the logs of radius, neighbors, cell area and cells."""
 
@@ -274,14 +274,14 @@ class LBPH(Method):
         stranger to the rest, and the more there are, the more that evidence counts.
         """
         people = len(np.unique(person))
-        centre, spread = _expected_strangers(templates, self.layout, people)
+        center, spread = _expected_strangers(templates, self.layout, people)
         if people >= _FEWEST_WITNESSES and len(seen := _nearest_others(templates, person, self.layout)):
             # Only the lower side matters, and odd pictures stretch the upper one.
             low, middle = np.quantile(seen, [NormalDist().cdf(-1), 0.5])
             weight = people / (people + _EXPECTATION_WEIGHT)
-            centre += weight * (middle - centre)
+            center += weight * (middle - center)
             spread = math.sqrt((1 - weight) * spread**2 + weight * (_CAUTION * (middle - low)) ** 2)
-        odds = math.exp(NormalDist(centre, spread).inv_cdf(false_accepts))
+        odds = math.exp(NormalDist(center, spread).inv_cdf(false_accepts))
         return 4 * self.layout.cells * odds / (1 + odds)
 
     def _working_shape(self, shape: tuple[int, ...]) -> tuple[int, int]:
@@ -313,7 +313,7 @@ def _expected_strangers(templates: Array, layout: Layout, people: int) -> tuple[
         (people - 0.375) / (people + 0.25)
     )  # Blom's estimate of a sample's largest.
     drop = 0.15 + 0.8 * extreme + 0.43 * math.sqrt(math.log(len(templates) / people))
-    return float(terms @ _CENTRE) - drop * spread, spread * (0.75 + 0.45 / math.sqrt(people))
+    return float(terms @ _CENTER) - drop * spread, spread * (0.75 + 0.45 / math.sqrt(people))
 
 
 def _nearest_others(templates: Array, person: Integers, layout: Layout) -> Floats:

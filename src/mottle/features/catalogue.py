@@ -7,13 +7,13 @@ from typing import Any, Literal, get_args, get_origin
 from mottle._core.options import default_options, option_types, spell
 from mottle.descriptors.registry import DESCRIPTORS
 from mottle.features.presets import PRESETS
-from mottle.features.steps import Finishing, Framing, Pooling, Toning
+from mottle.features.steps import Pooling, Postprocess, Preprocess, Resize
 
 _STEPS = {
-    "framing": (Framing, "crop is LEFTxTOPxWIDTHxHEIGHT; size is 32 or WIDTHxHEIGHT."),
-    "toning": (Toning, "channel=rgb, hsv or lab repeats the descriptor on each of three channels."),
+    "framing": (Resize, "crop is LEFTxTOPxWIDTHxHEIGHT; size is 32 or WIDTHxHEIGHT."),
+    "toning": (Preprocess, "channel=rgb, hsv or lab repeats the descriptor on each of three channels."),
     "pooling": (Pooling, "For descriptors that pool a map: equal cells, or sliding ones."),
-    "finishing": (Finishing, "pool and words are for sift, surf and hog."),
+    "finishing": (Postprocess, "pool and words are for sift, surf and hog."),
 }
 
 

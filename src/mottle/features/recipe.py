@@ -14,10 +14,10 @@ from mottle._core.tags import stored
 from mottle.errors import OptionError
 from mottle.features.depth import Depth
 from mottle.features.spec import Block, block_text, parse_spec
-from mottle.features.steps import Framing
-from mottle.imageops.checks import kernel_ready, to_grey
+from mottle.features.steps import Resize
+from mottle.imageops.checks import kernel_ready, to_gray
 
-View = tuple[Framing, bool]
+View = tuple[Resize, bool]
 """A working size, and whether in colour. Blocks with the same view share one resized picture."""
 
 _LEAST_DECODED_SIDE = 256
@@ -50,7 +50,7 @@ class Recipe:
         ):
             raise OptionError(f"features={features!r} is not a spec: give one text, such as 'lbp+hog'")
         blocks = parse_spec(features) if isinstance(features, str) else features
-        sides = [block.framing.needed_side for block in blocks]
+        sides = [block.resize.needed_side for block in blocks]
         side = None if None in sides else max(_LEAST_DECODED_SIDE, *filter(None, sides))
         return cls(_full_text(blocks), side).with_range(value_range)
 
@@ -93,13 +93,13 @@ class Recipe:
         """The indices of the blocks that use each view."""
         views: dict[View, list[int]] = {}
         for index, block in enumerate(self.blocks):
-            views.setdefault((block.framing, block.colour), []).append(index)
+            views.setdefault((block.resize, block.color), []).append(index)
         return views
 
     @cached_property
     def least_framed_bytes(self) -> int:
         """About what the views of even a tiny picture take, once it is enlarged."""
-        shapes = (framing.fixed_shape or (framing.min_side or 0,) * 2 for framing, _ in self.views)
+        shapes = (resize.fixed_shape or (resize.min_side or 0,) * 2 for resize, _ in self.views)
         return sum(3 * height * width for height, width in shapes)
 
     def __str__(self) -> str:
@@ -107,23 +107,23 @@ class Recipe:
 
     def framed(self, stack: Array) -> list[Array]:
         """A stack of scaled pictures as each view has it."""
-        grey = None
+        gray = None
         frames = []
-        for framing, colour in self.views:
-            if colour:
-                frame = framing.apply(stack)
+        for resize, color in self.views:
+            if color:
+                frame = resize.apply(stack)
                 frames.append(frame if frame.ndim == 4 else np.repeat(frame[..., None], 3, axis=3))
             else:
-                if grey is None:
-                    grey = stack if stack.ndim == 3 else to_grey(stack)
-                frames.append(framing.apply(grey))
+                if gray is None:
+                    gray = stack if stack.ndim == 3 else to_gray(stack)
+                frames.append(resize.apply(gray))
         return frames
 
     def toned(self, view: View, frames: Array) -> Iterator[tuple[int, Array]]:
         """The index of each block that uses a view, with the stack that its descriptor reads."""
         shared: dict[object, Array] = {}
         frames = kernel_ready(frames)
-        return ((index, self.blocks[index].toning.apply(frames, shared)) for index in self.views[view])
+        return ((index, self.blocks[index].preprocess.apply(frames, shared)) for index in self.views[view])
 
     def fill(self, view: View, frames: Array, rows: Floats, which: slice | list[int]) -> None:
         """Describe a stack of one view's frames into its columns of some rows."""

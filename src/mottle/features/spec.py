@@ -14,7 +14,7 @@ from mottle.descriptors.base import Descriptor, LayoutDescriptor, MapDescriptor
 from mottle.descriptors.registry import DESCRIPTORS
 from mottle.errors import OptionError, PictureError, unknown_name
 from mottle.features.presets import PRESETS
-from mottle.features.steps import CHANNELS, Finishing, Framing, Pooling, Toning
+from mottle.features.steps import CHANNELS, Pooling, Postprocess, Preprocess, Resize
 from mottle.learning.stages import Stage
 
 
@@ -23,32 +23,32 @@ class Block:
     """One part of a spec, between plus signs."""
 
     descriptor: MapDescriptor | LayoutDescriptor
-    framing: Framing
-    toning: Toning
-    finishing: Finishing
+    resize: Resize
+    preprocess: Preprocess
+    postprocess: Postprocess
     pooling: Pooling = Pooling()  # noqa: RUF009 - frozen
 
     def __post_init__(self) -> None:
-        descriptor, channel = self.descriptor, self.toning.channel
-        if descriptor.colour and channel != "color":
+        descriptor, channel = self.descriptor, self.preprocess.channel
+        if descriptor.color and channel != "color":
             raise OptionError(f"{descriptor.name} reads all three channels: leave out channel")
-        if channel == "color" and not (descriptor.colour or descriptor.takes_colour):
+        if channel == "color" and not (descriptor.color or descriptor.takes_color):
             raise OptionError(
                 f"{descriptor.name} reads one channel: channel=rgb runs it on each of the three"
             )
-        self.finishing.check(descriptor)
+        self.postprocess.check(descriptor)
 
     @property
-    def colour(self) -> bool:
+    def color(self) -> bool:
         """Whether it starts from the colour picture."""
-        return self.toning.channel != "gray"
+        return self.preprocess.channel != "gray"
 
     @cached_property
     def length(self) -> int:
         """Values a picture, before any fitted step. It is the same for every picture."""
         descriptor = self.descriptor
         try:
-            shape = self.framing.fixed_shape
+            shape = self.resize.fixed_shape
             if isinstance(descriptor, LayoutDescriptor):
                 length = descriptor.length(shape)
             else:
@@ -64,7 +64,7 @@ class Block:
 
     def names(self) -> list[str]:
         """A name for each value before any fitted step, such as ``r0c2_nonuniform``."""
-        shape = self.framing.fixed_shape
+        shape = self.resize.fixed_shape
         if isinstance(self.descriptor, LayoutDescriptor):
             return self.descriptor.names(shape)
         names = self.descriptor.names()
@@ -80,14 +80,14 @@ class Block:
         else:
             cells = self.pooling.cells((stack.shape[1], stack.shape[2]), self.descriptor.reach)
             values = self.descriptor.describe(stack, cells)
-        return self.finishing.fixed(values.reshape(len(stack), -1), self.descriptor)
+        return self.postprocess.fixed(values.reshape(len(stack), -1), self.descriptor)
 
     @property
     def learns(self) -> bool:
-        return self.finishing.learns(self.descriptor)
+        return self.postprocess.learns(self.descriptor)
 
     def fit(self, rows: Floats) -> tuple[Stage, ...]:
-        return self.finishing.fit(rows, self.descriptor)
+        return self.postprocess.fit(rows, self.descriptor)
 
 
 # MERGED Between the text of a spec and its blocks.
@@ -136,18 +136,18 @@ def _overridden(preset: dict[str, str], given: dict[str, str]) -> dict[str, str]
 
 
 def _usual_steps(descriptor: type[Descriptor]) -> dict[str, str]:
-    return {"channel": "color" if descriptor.colour else "gray"} | split_options(
-        f":{descriptor.usual_steps}"
-    )[1]
+    return {"channel": "color" if descriptor.color else "gray"} | split_options(f":{descriptor.usual_steps}")[
+        1
+    ]
 
 
 def holders_of(descriptor: type[Descriptor]) -> tuple[type, ...]:
     """The dataclasses that hold a block's options, in the order of the block's fields."""
     return (
         descriptor,
-        Framing,
-        Toning,
-        Finishing,
+        Resize,
+        Preprocess,
+        Postprocess,
         *([Pooling] if issubclass(descriptor, MapDescriptor) else []),
     )
 
@@ -169,7 +169,7 @@ def _block(descriptor: type[Descriptor], options: dict[str, str]) -> Block:
 
 def parts_of(block: Block) -> tuple[object, ...]:
     """A block's own instance of each of its descriptor's `holders_of`."""
-    parts = block.descriptor, block.framing, block.toning, block.finishing, block.pooling
+    parts = block.descriptor, block.resize, block.preprocess, block.postprocess, block.pooling
     return parts[: len(holders_of(type(block.descriptor)))]
 
 

@@ -29,7 +29,7 @@ _SLIVER_ASPECT, _SLIVER_FACTOR, _SLIVER_PIXELS = 256, 6, 2**22
 
 
 @dataclass(frozen=True)
-class Framing:
+class Resize:
     """The options of a block that change a picture's extent, in this order."""
 
     crop: Box | None = None
@@ -115,7 +115,7 @@ _LIGHTS: dict[str, Callable[[Array], Array]] = {
 
 
 @dataclass(frozen=True)
-class Toning:
+class Preprocess:
     """The options of a block that change a framed picture's values, in this order."""
 
     channel: Literal[
@@ -212,7 +212,7 @@ class Pooling:
 
 
 @dataclass(frozen=True)
-class Finishing:
+class Postprocess:
     """The options of a block that act on its values, in this order."""
 
     pool: Literal["bow", "fisher"] | None = None
@@ -241,7 +241,7 @@ class Finishing:
     def check(self, descriptor: Descriptor) -> None:
         """Refuse options that do not suit the descriptor."""
         if not self.pool:
-            if self.words != Finishing.words:
+            if self.words != Postprocess.words:
                 raise OptionError(
                     f"words={self.words} is the size of a codebook: add pool=bow or pool=fisher"
                 )

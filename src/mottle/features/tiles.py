@@ -17,7 +17,7 @@ from mottle.descriptors.pooling import Cells
 from mottle.errors import OptionError, PictureError
 from mottle.features.recipe import Recipe
 from mottle.features.spec import Block, parse_spec
-from mottle.features.steps import Framing, Pooling, Toning
+from mottle.features.steps import Pooling, Preprocess, Resize
 from mottle.imageops.checks import kernel_ready
 from mottle.imageops.color import as_floats
 from mottle.imageops.illumination import FIXED_LIGHTS, Step
@@ -92,16 +92,16 @@ def _spans(first: int, last: int, length: int, cell: int, stride: int, reach: in
 
 
 def margin_of(blocks: Sequence[Block]) -> int:
-    return max((_mapped(block).reach + _toning_reach(block.toning) for block in blocks), default=0)
+    return max((_mapped(block).reach + _preprocess_reach(block.preprocess) for block in blocks), default=0)
 
 
-def _toning_reach(toning: Toning) -> int:
-    return toning.reach + (FIXED_LIGHTS[toning.light].reach if toning.light else 0)
+def _preprocess_reach(preprocess: Preprocess) -> int:
+    return preprocess.reach + (FIXED_LIGHTS[preprocess.light].reach if preprocess.light else 0)
 
 
 def cell_recipe(features: str, value_range: Range | None = None) -> Recipe:
     """A spec's blocks without their own sizes and cells, since the lattice and the scale decide those."""
-    blocks = [replace(block, framing=Framing(), pooling=Pooling()) for block in parse_spec(features)]
+    blocks = [replace(block, resize=Resize(), pooling=Pooling()) for block in parse_spec(features)]
     require_pooled(blocks)
     return Recipe.of(blocks, value_range)
 
@@ -110,11 +110,11 @@ def require_pooled(blocks: Sequence[Block]) -> None:
     """Refuse blocks that cannot be computed a tile at a time."""
     for block in blocks:
         _mapped(block)
-        if block.framing != Framing() or block.pooling != Pooling():
+        if block.resize != Resize() or block.pooling != Pooling():
             raise OptionError("the blocks of a map have no size or cells of their own")
-        if block.toning.light not in (None, *FIXED_LIGHTS):
+        if block.preprocess.light not in (None, *FIXED_LIGHTS):
             raise OptionError(
-                f"light={block.toning.light} cannot work a tile at a time: "
+                f"light={block.preprocess.light} cannot work a tile at a time: "
                 f"choose {' or '.join(FIXED_LIGHTS)}, or use it in a --model"
             )
 
@@ -124,9 +124,9 @@ def measure_light(recipe: Recipe, sample: Sequence[tuple[Array, Mask]]) -> Light
     lighting: Lighting = {}
     masks = [mask for _, mask in sample]
     for block in recipe.blocks:
-        channel, light = block.toning.channel, block.toning.light
+        channel, light = block.preprocess.channel, block.preprocess.light
         if light and (channel, light) not in lighting:
-            unlit = recipe.only([replace(block, toning=Toning(channel))])
+            unlit = recipe.only([replace(block, preprocess=Preprocess(channel))])
             planes = [_planes(stack[0]) for pixels, _ in sample for _, stack in _toned(unlit, pixels, {})]
             lighting[channel, light] = [
                 FIXED_LIGHTS[light].measure(list(zip(each, masks, strict=True)))
@@ -157,7 +157,7 @@ def cell_features(
         block, descriptor = recipe.blocks[index], _mapped(recipe.blocks[index])
         rows, columns = lattice.spans(tile, descriptor.reach)
         values = descriptor.describe(stack, Cells(rows - read.top, columns - read.left))[0]
-        features[..., recipe.spans[index]] = block.finishing.fixed(values, descriptor)
+        features[..., recipe.spans[index]] = block.postprocess.fixed(values, descriptor)
     return features
 
 
@@ -166,17 +166,17 @@ def _toned(recipe: Recipe, pixels: Array, lighting: Lighting) -> Iterator[tuple[
     for indices, frames in zip(recipe.views.values(), recipe.framed(kernel_ready(pixels[None])), strict=True):
         shared: dict[object, Array] = {}
         for index in indices:
-            toning = recipe.blocks[index].toning
-            if toning.light:
+            preprocess = recipe.blocks[index].preprocess
+            if preprocess.light:
                 # Toning finds the lit stack under this key, and so does not measure the piece itself.
-                key = toning.channel, toning.light
+                key = preprocess.channel, preprocess.light
                 if key not in shared:
-                    chosen = Toning(toning.channel).apply(frames, shared)
+                    chosen = Preprocess(preprocess.channel).apply(frames, shared)
                     steps = zip(lighting[key], _planes(chosen[0]), strict=True)
                     shared[key] = np.stack([step(plane[None]) for step, plane in steps], -1).reshape(
                         chosen.shape
                     )
-            yield index, toning.apply(frames, shared)
+            yield index, preprocess.apply(frames, shared)
 
 
 def _planes(picture: Array) -> list[Array]:

@@ -47,7 +47,7 @@ def center_crop(pixels: Array, height: int, width: int) -> Array:
     return pixels[top : top + height, left : left + width]
 
 
-ALTERATIONS: tuple[Callable[[Array], Array], ...] = (
+AUGMENTATIONS: tuple[Callable[[Array], Array], ...] = (
     *(partial(move, factor) for move in (_farther, _closer) for factor in (2**0.5, 2, 8**0.5)),
     *(partial(_corner, low, right) for low in (False, True) for right in (False, True)),
     *(partial(_relit, gain=gain) for gain in (0.7, 1.4)),

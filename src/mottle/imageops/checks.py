@@ -63,10 +63,10 @@ def _without_alpha(pixels: Array) -> Array:
     return alpha.repeat(3, axis=2) if is_drawing else color
 
 
-def to_grey(stack: Array) -> Array:
+def to_gray(stack: Array) -> Array:
     """BT.601 grey of one RGB picture or a stack of them: (..., 3) becomes (...), in the same type.
 
-    >>> to_grey(np.array([[[255, 0, 0], [9, 9, 9]]], np.uint8)).tolist()
+    >>> to_gray(np.array([[[255, 0, 0], [9, 9, 9]]], np.uint8)).tolist()
     [[76, 9]]
     """
     if stack.dtype in (np.uint8, np.uint16):
@@ -74,14 +74,14 @@ def to_grey(stack: Array) -> Array:
         return cv2.cvtColor(rows, cv2.COLOR_RGB2GRAY).reshape(stack.shape[:-1])
     # OpenCV lacks the other integers, and its float32 rounding depends on a pixel's place in the row.
     green = stack[..., 1].astype(np.float64)
-    grey = green + _BT601[0] * (stack[..., 0] - green) + _BT601[2] * (stack[..., 2] - green)
-    return np.asarray(grey if stack.dtype.kind == "f" else np.rint(grey), dtype=stack.dtype)
+    gray = green + _BT601[0] * (stack[..., 0] - green) + _BT601[2] * (stack[..., 2] - green)
+    return np.asarray(gray if stack.dtype.kind == "f" else np.rint(gray), dtype=stack.dtype)
 
 
-def grey_image(image: ArrayLike) -> Array:
+def gray_image(image: ArrayLike) -> Array:
     """A user's picture, checked, as one channel of its own type."""
     pixels = checked_image(image)
-    return pixels if pixels.ndim == 2 else to_grey(pixels)
+    return pixels if pixels.ndim == 2 else to_gray(pixels)
 
 
 def kernel_mask(mask: Mask | None, shape: tuple[int, ...]) -> Mask:
@@ -110,14 +110,14 @@ def checked_mask(mask: ArrayLike | None, shape: tuple[int, ...]) -> Mask | None:
     return kernel_ready(values != 0)
 
 
-def unit_stack(image: ArrayLike, *, colour: bool | None, value_range: Range | None = None) -> Array:
+def unit_stack(image: ArrayLike, *, color: bool | None, value_range: Range | None = None) -> Array:
     """A user's picture as the stack of one that a `Descriptor` takes: RGB or grey by ``colour``; as it is if None.
 
     ``value_range`` gives black and white, and values beyond them are clipped. Without it the type decides,
     never the picture's content: uint8 stays as it is, uint16 spans 0..65535, floats span 0..1 and other
     integers 0..255. A picture that plainly leaves that span is refused.
 
-    >>> unit_stack(np.array([[0, 1000, 4000]], np.uint16), colour=False, value_range=(0, 4000)).tolist()
+    >>> unit_stack(np.array([[0, 1000, 4000]], np.uint16), color=False, value_range=(0, 4000)).tolist()
     [[[0.0, 0.25, 1.0]]]
     """
     pixels = checked_image(image)
@@ -132,10 +132,10 @@ def unit_stack(image: ArrayLike, *, colour: bool | None, value_range: Range | No
     elif char != "B":
         _require_within(pixels, 0, 255, overshoot=0)
         pixels = pixels.astype(np.uint8)
-    if colour and pixels.ndim == 2:
+    if color and pixels.ndim == 2:
         pixels = np.repeat(pixels[..., None], 3, axis=2)
-    elif colour is False and pixels.ndim == 3:
-        pixels = to_grey(pixels)
+    elif color is False and pixels.ndim == 3:
+        pixels = to_gray(pixels)
     return pixels[None]
 
 

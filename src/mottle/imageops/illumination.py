@@ -71,10 +71,10 @@ def stretched(stack: Array) -> Array:
     """
     values = stack.astype(np.float32)
     values -= stack.mean(axis=(1, 2), keepdims=True, dtype=np.float64).astype(np.float32)
-    return spread_about_grey(stack, values, np.sqrt(_divisor(np.square(values))))
+    return spread_about_gray(stack, values, np.sqrt(_divisor(np.square(values))))
 
 
-def spread_about_grey(stack: Array, values: Floats, deviation: Floats | np.float32) -> Array:
+def spread_about_gray(stack: Array, values: Floats, deviation: Floats | np.float32) -> Array:
     """The last step of `stretched`. ``values`` is the stack less its mean, and is overwritten."""
     values *= _DEVIATION / deviation
     values += _MEAN
@@ -167,22 +167,22 @@ def equalize(image: ArrayLike, *, value_range: tuple[float, float] | None = None
     >>> equalize([[7, 8, 9, 10]]).tolist()
     [[0, 85, 170, 255]]
     """
-    return np.asarray(equalized(unit_stack(image, colour=False, value_range=value_range))[0])
+    return np.asarray(equalized(unit_stack(image, color=False, value_range=value_range))[0])
 
 
 def equalize_locally(image: ArrayLike, *, value_range: tuple[float, float] | None = None) -> Array:
     """The image in grey after contrast-limited adaptive equalisation (CLAHE), typed as by `equalize`."""
-    return np.asarray(locally_equalized(unit_stack(image, colour=False, value_range=value_range))[0])
+    return np.asarray(locally_equalized(unit_stack(image, color=False, value_range=value_range))[0])
 
 
 def stretch(image: ArrayLike, *, value_range: tuple[float, float] | None = None) -> Array:
     """The image in grey with a mean of 1/2 and a deviation of 1/6 of white, clipped, typed as by `equalize`."""
-    return np.asarray(stretched(unit_stack(image, colour=False, value_range=value_range))[0])
+    return np.asarray(stretched(unit_stack(image, color=False, value_range=value_range))[0])
 
 
 def normalize_light(image: ArrayLike, *, value_range: tuple[float, float] | None = None) -> Array:
     """The image in grey with shading removed by Tan and Triggs' (2010) method, typed as by `equalize`."""
-    return np.asarray(tan_triggs(unit_stack(image, colour=False, value_range=value_range))[0])
+    return np.asarray(tan_triggs(unit_stack(image, color=False, value_range=value_range))[0])
 
 
 # MERGED The light steps with their statistics of the whole picture measured beforehand, so that tiles agree exactly.
@@ -219,7 +219,7 @@ def _stretching(sample: Sample) -> Step:
 
 
 def _stretched(mean: float, deviation: float, stack: Array) -> Array:
-    return spread_about_grey(stack, stack.astype(np.float32) - np.float32(mean), np.float32(deviation))
+    return spread_about_gray(stack, stack.astype(np.float32) - np.float32(mean), np.float32(deviation))
 
 
 def _tan_triggs(sample: Sample) -> Step:

@@ -135,14 +135,14 @@ def _cropped(pixels: Array, source: Source) -> Array:
 
 def _digest(pixels: Array) -> int:
     """XXH3 tells copies from chance, at a fraction of a cryptographic hash's cost."""
-    if pixels.ndim == 3 and _is_grey(pixels):
+    if pixels.ndim == 3 and _is_gray(pixels):
         pixels = np.ascontiguousarray(pixels[..., 0])
     return xxh3_64_intdigest(
         pixels.data.cast("B"), xxh3_64_intdigest(f"{pixels.dtype.str}{pixels.shape}".encode())
     )
 
 
-def _is_grey(pixels: Array) -> bool:
+def _is_gray(pixels: Array) -> bool:
     red, green, blue = pixels[len(pixels) // 2, pixels.shape[1] // 2].tolist()
     if not red == green == blue:
         return False

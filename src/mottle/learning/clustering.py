@@ -29,8 +29,8 @@ def kmeans(rows: Floats, k: int, *, starts: int) -> Floats:
     [1.0, 11.0]
     """
     mean = rows.mean(axis=0)
-    centred, random = np.ascontiguousarray(rows - mean, np.float32), np.random.default_rng(SEED)
-    runs = (_settled(centred, _spread_out(centred, k, random)) for _ in range(starts))
+    centered, random = np.ascontiguousarray(rows - mean, np.float32), np.random.default_rng(SEED)
+    runs = (_settled(centered, _spread_out(centered, k, random)) for _ in range(starts))
     return np.asarray(min(runs, key=lambda run: run[1])[0] + mean, np.float32)
 
 
@@ -48,18 +48,18 @@ def _spread_out(rows: Floats, k: int, random: np.random.Generator) -> Floats:
     return rows[chosen]
 
 
-def _settled(rows: Floats, centres: Floats) -> tuple[Floats, float]:
+def _settled(rows: Floats, centers: Floats) -> tuple[Floats, float]:
     """The centres once they stop gaining, and the squared distance left. One without rows stays where it is."""
     left = np.inf
     for _ in range(_MOST_STEPS):
-        index, squares = nearest(rows, centres)
+        index, squares = nearest(rows, centers)
         before, left = left, float(squares.sum(dtype=np.float64))
         if left >= before * (1 - _LEAST_GAIN):
             break
-        sums, counts = np.zeros(centres.shape), np.bincount(index, minlength=len(centres))[:, None]
+        sums, counts = np.zeros(centers.shape), np.bincount(index, minlength=len(centers))[:, None]
         _add_rows(rows, index, sums)
-        centres = np.where(counts > 0, sums / np.maximum(counts, 1), centres).astype(np.float32)
-    return centres, left
+        centers = np.where(counts > 0, sums / np.maximum(counts, 1), centers).astype(np.float32)
+    return centers, left
 
 
 @kernel
@@ -70,11 +70,11 @@ def _add_rows(rows: Floats, index: Integers, sums: Floats) -> None:
             total[column] += values[column]
 
 
-def nearest(rows: Floats, centres: Floats) -> tuple[Integers, Floats]:
+def nearest(rows: Floats, centers: Floats) -> tuple[Integers, Floats]:
     """Each row's nearest centre, and its squared distance from it."""
     index, squares = np.empty(len(rows), np.int64), np.empty(len(rows), np.float32)
-    for slab in slabs(len(rows), len(centres)):
-        distances = squared_euclidean(rows[slab], centres)
+    for slab in slabs(len(rows), len(centers)):
+        distances = squared_euclidean(rows[slab], centers)
         index[slab] = distances.argmin(axis=1)
         squares[slab] = distances[np.arange(len(distances)), index[slab]]
     return index, squares

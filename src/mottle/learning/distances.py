@@ -75,8 +75,8 @@ def squared_euclidean(queries: Floats, references: Floats) -> Floats:
 
 
 def _euclidean(queries: Floats, references: Floats) -> Floats:
-    centre = references.mean(axis=0)
-    squares = squared_euclidean(queries - centre, references - centre)
+    center = references.mean(axis=0)
+    squares = squared_euclidean(queries - center, references - center)
     return np.asarray(np.sqrt(squares, out=squares))
 
 

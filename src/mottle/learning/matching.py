@@ -9,21 +9,21 @@ import numpy as np
 from mottle._core.arrays import Floats, Integers, Mask
 from mottle._core.tags import stored
 from mottle.learning.distances import Distance, slabs
-from mottle.learning.metric import AdaptedLikeness, Copies, Likeness, PlainLikeness
+from mottle.learning.metric import AdaptedMetric, Copies, Metric, PlainMetric
 from mottle.learning.novelty import FALSE_ALARMS
-from mottle.learning.scoring import fit_sharpness, softmax
+from mottle.learning.scoring import fit_inverse_temperature, softmax
 from mottle.learning.stages import SEED
 
 Divergence: TypeAlias = Literal["adapted", Distance]
 
-_ADAPTED_SHARPNESS = 5.0
+_ADAPTED_INVERSE_TEMPERATURE = 5.0
 """The adapted divergence has no unit, so one value serves pictures of all kinds. Its copies are no test of it."""
 
 _LIMIT_IN_DRIFTS = 3.3
 _PRIOR_REFERENCES = 15
 """This many held-out references weigh as much as what is assumed without any."""
 
-_LEAST_SHARPNESS = 0.5
+_LEAST_INVERSE_TEMPERATURE = 0.5
 _FOLDS = 3
 _MOST_PROBES = 1000
 _TINY = 1e-9
@@ -40,21 +40,26 @@ class Verdict(NamedTuple):
     unfamiliar: Mask
 
 
-@stored("matcher", likeness="metric", sharpness="inverse_temperature")
+@stored("matcher")
 @dataclass(frozen=True, eq=False)
 class Matcher:
     """A label's probability is in proportion to its least divergence to the power of minus ``sharpness``."""
 
-    likeness: Likeness
+    metric: Metric
     counts: Annotated[Integers, "labels"]
     """References of each label. The references are sorted by label."""
 
-    sharpness: float
+    inverse_temperature: float
     limit: float
     """The remoteness beyond which a row is unfamiliar."""
 
     def __post_init__(self) -> None:
-        if self.counts.dtype.kind != "i" or self.counts.min() < 1 or self.sharpness <= 0 or self.limit < 0:
+        if (
+            self.counts.dtype.kind != "i"
+            or self.counts.min() < 1
+            or self.inverse_temperature <= 0
+            or self.limit < 0
+        ):
             raise ValueError("its counts or its calibration are impossible")
 
     @classmethod
@@ -65,7 +70,7 @@ class Matcher:
         scores, truth, remoteness = [], [], []
         for held in (folds == fold for fold in np.unique(folds[folds >= 0])):
             rest = copies.subset(~held)
-            trial = cls(_likeness(rest, divergence), np.bincount(rest.labels), 1.0, 0.0)
+            trial = cls(_metric(rest, divergence), np.bincount(rest.labels), 1.0, 0.0)
             divergences, _, remote = trial._nearest(copies.originals[held][:_MOST_PROBES])
             scores.append(_scores(divergences))
             truth.append(copies.labels[held][:_MOST_PROBES])
@@ -73,32 +78,45 @@ class Matcher:
         if not scores:
             return matcher
         trust = (count := sum(map(len, truth))) / (count + _PRIOR_REFERENCES)
-        sharpness = fit_sharpness(np.concatenate(scores), np.concatenate(truth))
+        inverse_temperature = fit_inverse_temperature(np.concatenate(scores), np.concatenate(truth))
         limit = float(np.quantile(np.concatenate(remoteness), 1 - FALSE_ALARMS, method="higher"))
         return replace(
             matcher,
-            sharpness=_blend(matcher.sharpness, max(sharpness, _LEAST_SHARPNESS), trust),
+            inverse_temperature=_blend(
+                matcher.inverse_temperature, max(inverse_temperature, _LEAST_INVERSE_TEMPERATURE), trust
+            ),
             limit=_blend(matcher.limit, max(limit, matcher.limit / 10), trust),
         )
 
     def judge(self, rows: Floats) -> Verdict:
         divergences, nearest, remoteness = self._nearest(rows)
         return Verdict(
-            softmax(_scores(divergences), self.sharpness), divergences, nearest, remoteness > self.limit
+            softmax(_scores(divergences), self.inverse_temperature),
+            divergences,
+            nearest,
+            remoteness > self.limit,
         )
 
     @classmethod
     def _assumed(cls, copies: Copies, divergence: Divergence) -> "Matcher":
         """Calibrated without a second picture of any label."""
         matcher = cls(
-            _likeness(copies, divergence), np.bincount(copies.labels), _ADAPTED_SHARPNESS, _LIMIT_IN_DRIFTS
+            _metric(copies, divergence),
+            np.bincount(copies.labels),
+            _ADAPTED_INVERSE_TEMPERATURE,
+            _LIMIT_IN_DRIFTS,
         )
         if divergence == "adapted":
             return matcher
         probes = np.random.default_rng(SEED).permutation(np.flatnonzero(copies.altered))[:_MOST_PROBES]
         scores = _scores(matcher._nearest(copies.rows[probes])[0])
-        sharpness = fit_sharpness(scores, copies.labels[copies.owners[probes]])
-        return replace(matcher, sharpness=max(sharpness / _optimism(len(matcher.counts)), _LEAST_SHARPNESS))
+        inverse_temperature = fit_inverse_temperature(scores, copies.labels[copies.owners[probes]])
+        return replace(
+            matcher,
+            inverse_temperature=max(
+                inverse_temperature / _optimism(len(matcher.counts)), _LEAST_INVERSE_TEMPERATURE
+            ),
+        )
 
     @cached_property
     def _starts(self) -> Integers:
@@ -108,7 +126,7 @@ class Matcher:
         """Each label's least divergence and the reference that has it, and each row's remoteness."""
         references, parts = int(self.counts.sum()), []
         for slab in slabs(len(rows), max(64 * references, 4 * rows.shape[1])):
-            divergences, remoteness = self.likeness.compare(rows[slab])
+            divergences, remoteness = self.metric.compare(rows[slab])
             least = np.minimum.reduceat(divergences, self._starts, axis=1)
             is_least = divergences == np.repeat(least, self.counts, axis=1)
             indices = np.where(is_least, np.arange(references, dtype=np.int32), references)
@@ -117,10 +135,10 @@ class Matcher:
         return least, nearest, remoteness
 
 
-def _likeness(copies: Copies, divergence: Divergence) -> Likeness:
+def _metric(copies: Copies, divergence: Divergence) -> Metric:
     if divergence == "adapted":
-        return AdaptedLikeness.fit(copies)
-    return PlainLikeness.fit(copies, divergence)
+        return AdaptedMetric.fit(copies)
+    return PlainMetric.fit(copies, divergence)
 
 
 def _scores(divergences: Floats) -> Floats:

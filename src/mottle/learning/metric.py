@@ -77,7 +77,7 @@ class Copies:
         return np.asarray((totals + _PRIOR_COPIES * usual) / (self.counts - 1 + _PRIOR_COPIES) + _LEAST_DRIFT)
 
 
-class Likeness(ABC):
+class Metric(ABC):
     """A frozen dataclass of arrays that compares rows with references."""
 
     @abstractmethod
@@ -91,7 +91,7 @@ class Likeness(ABC):
 
 @stored("plain-metric")
 @dataclass(frozen=True, eq=False)
-class PlainLikeness(Likeness):
+class PlainMetric(Metric):
     """A textbook divergence from each reference as it is."""
 
     references: Annotated[Floats, "references features"]
@@ -103,7 +103,7 @@ class PlainLikeness(Likeness):
             raise ValueError("its drifts are impossible")
 
     @classmethod
-    def fit(cls, copies: Copies, distance: Distance) -> "PlainLikeness":
+    def fit(cls, copies: Copies, distance: Distance) -> "PlainMetric":
         drifts = copies.drifts(lambda altered, own: _squared(pairwise(altered, own, distance), distance))
         return cls(copies.originals, distance, drifts)
 
@@ -115,7 +115,7 @@ class PlainLikeness(Likeness):
 
 @stored("adapted-metric")
 @dataclass(frozen=True, eq=False)
-class AdaptedLikeness(Likeness):
+class AdaptedMetric(Metric):
     """One minus the cosine to a reference's nearest copy, discounting the ways in which one label's copies differ.
 
     This is within-class covariance normalisation (Hatch, Kajarekar and Stolcke, 2006) along the leading axes.
@@ -147,7 +147,7 @@ class AdaptedLikeness(Likeness):
             raise ValueError("its copies do not match its references")
 
     @classmethod
-    def fit(cls, copies: Copies) -> "AdaptedLikeness":
+    def fit(cls, copies: Copies) -> "AdaptedMetric":
         center = copies.rows.mean(axis=0)
         exemplars = copies.rows - center
         within = exemplars - _run_means(exemplars, copies.labels[copies.owners])

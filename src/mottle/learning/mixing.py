@@ -53,9 +53,9 @@ class Distances:
         for name, blocks in families.items():
             squares[name] = np.empty((len(blocks), len(sample), len(sample)), np.float32)
             for index, block in enumerate(blocks):
-                centred = block[sample] - block[sample[0]]  # Exactly zero, if the block is constant.
-                centred -= centred.mean(axis=0)
-                squares[name][index] = squared_euclidean(centred, centred)
+                centered = block[sample] - block[sample[0]]  # Exactly zero, if the block is constant.
+                centered -= centered.mean(axis=0)
+                squares[name][index] = squared_euclidean(centered, centered)
         return cls(sample, labels, squares)
 
     def fit_and_score(self, mix: Mix, fitted: Integers, scored: Integers) -> Floats:

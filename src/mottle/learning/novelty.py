@@ -90,21 +90,21 @@ class Neighborhood:
 
 @stored("novelty")
 @dataclass(frozen=True, eq=False)
-class Familiarity:
+class NoveltyDetector:
     """Strangeness summed over the blocks, against a limit that few held-out pictures pass."""
 
     neighborhoods: tuple[Neighborhood, ...]
     limit: float
 
     @classmethod
-    def fit(cls, blocks: Sequence[Floats], unit: Integers, pool: Pool) -> tuple["Familiarity", Mask]:
+    def fit(cls, blocks: Sequence[Floats], unit: Integers, pool: Pool) -> tuple["NoveltyDetector", Mask]:
         """The fitted test, and its verdict on each training row when that row's own unit is left out."""
         neighborhoods, each = zip(*pool.map(lambda rows: Neighborhood.fit(rows, unit), blocks), strict=True)
         strangeness = np.sum(each, axis=0)
         limit = _limit(strangeness[np.isfinite(strangeness)])
         return cls(neighborhoods, limit), strangeness > limit
 
-    def novelty(self, blocks: Sequence[Floats]) -> Floats:
+    def score(self, blocks: Sequence[Floats]) -> Floats:
         """Each row's novelty score, to compare with `limit`."""
         pairs = zip(self.neighborhoods, blocks, strict=True)
         return np.asarray(sum(neighborhood.strangeness(rows) for neighborhood, rows in pairs))

@@ -112,9 +112,9 @@ def wilson_interval(share: float, count: float) -> tuple[float, float]:
     [0.404, 0.596]
     """
     pull = _Z_95**2 / count
-    centre = (share + pull / 2) / (1 + pull)
+    center = (share + pull / 2) / (1 + pull)
     half = (pull * share * (1 - share) + pull**2 / 4) ** 0.5 / (1 + pull)
-    return max(0.0, centre - half), min(1.0, centre + half)
+    return max(0.0, center - half), min(1.0, center + half)
 
 
 def calibration_error(confidence: Floats, right: Floats) -> float:
@@ -135,13 +135,13 @@ ABSENT = np.float32(-1e9)
 _MOST_ROWS = 10_000
 
 
-def softmax(scores: Floats, sharpness: float) -> Floats:
+def softmax(scores: Floats, inverse_temperature: float) -> Floats:
     """Probabilities in the scores' order, so that sharpness never changes which class wins."""
-    weights = np.exp((scores - scores.max(axis=1, keepdims=True)).astype(np.float64) * sharpness)
+    weights = np.exp((scores - scores.max(axis=1, keepdims=True)).astype(np.float64) * inverse_temperature)
     return np.asarray(weights / weights.sum(axis=1, keepdims=True))
 
 
-def fit_sharpness(scores: Floats, truth: Integers) -> float:
+def fit_inverse_temperature(scores: Floats, truth: Integers) -> float:
     """The sharpness at which held-out pictures are, on average, as sure as they are right.
 
     This is temperature scaling (Guo et al., 2017), fitted to the confidence in the winning class and not to

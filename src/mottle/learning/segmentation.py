@@ -74,15 +74,15 @@ class Segmenter:
         if k is not None:
             k = require_whole("k", k, 1, MAP_LABELS)
         rows = _usable_rows(patches)
-        neighbours = neighbours_in([usable for _, usable in patches])
-        slow = _slow_components(rows, neighbours, max(_COMPONENTS, (k or 0) + _SPARE_COMPONENTS))
+        neighbors = neighbors_in([usable for _, usable in patches])
+        slow = _slow_components(rows, neighbors, max(_COMPONENTS, (k or 0) + _SPARE_COMPONENTS))
         if k is None:
-            k, reason = _chosen_k(slow, neighbours)
+            k, reason = _chosen_k(slow, neighbors)
         else:
             reason = "that number was asked for"
-        tries = (_retrained(slow, labels, neighbours)[1] for labels in _first_labels(slow, neighbours, k))
-        best = min(tries, key=lambda labels: (-labels.max(), _cost(slow, labels, neighbours)))
-        head, labels = _retrained(rows, best, neighbours)
+        tries = (_retrained(slow, labels, neighbors)[1] for labels in _first_labels(slow, neighbors, k))
+        best = min(tries, key=lambda labels: (-labels.max(), _cost(slow, labels, neighbors)))
+        head, labels = _retrained(rows, best, neighbors)
         order = np.argsort(-np.bincount(labels), kind="stable")
         if len(order) < k:
             reason = f"the cells do not fall into as many as {k} kinds"
@@ -101,7 +101,7 @@ class Segmenter:
         origin = np.zeros(length, np.float32) if origin is None else np.ascontiguousarray(origin, np.float32)
         _project(rows, cells, origin, np.ascontiguousarray(self.weights, np.float32), scores)
         labels = np.zeros(usable.shape, np.uint8)
-        labels[usable] = agreed(scores + self.bias, neighbours_in([usable]), self.pull, self.reach)
+        labels[usable] = agreed(scores + self.bias, neighbors_in([usable]), self.pull, self.reach)
         return labels
 
 
@@ -124,17 +124,17 @@ def _usable_rows(patches: Sequence[tuple[Floats, Mask]]) -> Floats:
     return rows
 
 
-def _slow_components(rows: Floats, neighbours: Integers, count: int) -> Floats:
+def _slow_components(rows: Floats, neighbors: Integers, count: int) -> Floats:
     """The directions that vary most against the differences between neighbours, in units of those differences.
 
     These are the maximum autocorrelation factors of Switzer and Green (1984).
     """
-    centred = rows - rows[0]  # So that equal cells give exact zeros, which a rounded mean would not.
-    centred -= centred.mean(axis=0)
+    centered = rows - rows[0]  # So that equal cells give exact zeros, which a rounded mean would not.
+    centered -= centered.mean(axis=0)
     length = rows.shape[1]
-    total, noise = (centred.T @ centred).astype(np.float64) / len(rows), np.zeros((length, length))
+    total, noise = (centered.T @ centered).astype(np.float64) / len(rows), np.zeros((length, length))
     pairs = 0
-    for first, second in adjacent_pairs(neighbours):
+    for first, second in adjacent_pairs(neighbors):
         steps = rows[first] - rows[second]
         noise += steps.T @ steps / 2
         pairs += len(steps)
@@ -145,44 +145,44 @@ def _slow_components(rows: Floats, neighbours: Integers, count: int) -> Floats:
     variances, axes = np.linalg.eigh((1 - shrinkage) * noise + shrinkage * level * np.eye(length))
     whitening = axes / np.sqrt(variances)
     turn = np.linalg.eigh(whitening.T @ (total - noise) @ whitening)[1][:, ::-1][:, :count]
-    return np.asarray(centred @ (whitening @ turn).astype(np.float32))
+    return np.asarray(centered @ (whitening @ turn).astype(np.float32))
 
 
-def _windows(slow: Floats, neighbours: Integers) -> tuple[Floats, Mask]:
+def _windows(slow: Floats, neighbors: Integers) -> tuple[Floats, Mask]:
     """The mean of the 3×3 window round each cell, and which windows are even enough to hold one texture."""
-    means = widened(slow, neighbours)
-    spread = (widened(slow**2, neighbours) - means**2).sum(axis=1)
+    means = widened(slow, neighbors)
+    spread = (widened(slow**2, neighbors) - means**2).sum(axis=1)
     return means, spread <= np.quantile(spread, _EVEN_SHARE)
 
 
-def _chosen_k(slow: Floats, neighbours: Integers) -> tuple[int, str]:
+def _chosen_k(slow: Floats, neighbors: Integers) -> tuple[int, str]:
     if not slow.any():
         return choose_k([])
-    means, even = _windows(slow[:, :_CHOOSING_COMPONENTS], neighbours)
+    means, even = _windows(slow[:, :_CHOOSING_COMPONENTS], neighbors)
     return choose_k(try_counts(unit_rows(means[even])))
 
 
-def _first_labels(slow: Floats, neighbours: Integers, k: int) -> Iterator[Integers]:
+def _first_labels(slow: Floats, neighbors: Integers, k: int) -> Iterator[Integers]:
     """k-means on several views of the cells, since no one view suits all pictures.
 
     Even windows avoid the mixtures along boundaries, but may miss a coarse texture, which wide windows keep.
     Unit length stops one very distinct texture from taking several labels.
     """
-    near, even = _windows(slow[:, : k + _SPARE_COMPONENTS], neighbours)
+    near, even = _windows(slow[:, : k + _SPARE_COMPONENTS], neighbors)
     shuffled = np.random.default_rng(SEED).permutation(len(slow))
-    for means, cells in ((near, shuffled[even[shuffled]]), (widened(near, neighbours), shuffled)):
+    for means, cells in ((near, shuffled[even[shuffled]]), (widened(near, neighbors), shuffled)):
         for points in (means, unit_rows(means)):
             sample = points[cells[:_CLUSTERED_CELLS]]
             labels = nearest(points, kmeans(sample, min(k, len(sample)), starts=3))[0]
             yield np.unique(labels, return_inverse=True)[1]
 
 
-def _retrained(rows: Floats, labels: Integers, neighbours: Integers) -> tuple[LinearHead, Integers]:
+def _retrained(rows: Floats, labels: Integers, neighbors: Integers) -> tuple[LinearHead, Integers]:
     """A classifier of single cells, trained again and again on its own smoothed labels, and those labels."""
     result = None
     for _ in range(_RETRAININGS):
         head = _discriminant(rows, labels)
-        labels = agreed(head.scores(rows), neighbours, _PULL, _REACH)
+        labels = agreed(head.scores(rows), neighbors, _PULL, _REACH)
         kept, labels = np.unique(labels, return_inverse=True)
         if result and len(kept) < head.width:
             break
@@ -199,14 +199,12 @@ def _discriminant(rows: Floats, labels: Integers) -> LinearHead:
     return LinearHead(head.weights, head.bias - np.log(np.bincount(labels) / len(labels), dtype=np.float32))
 
 
-def _cost(slow: Floats, labels: Integers, neighbours: Integers) -> float:
+def _cost(slow: Floats, labels: Integers, neighbors: Integers) -> float:
     """Negative log-likelihood for each cell, of Gaussians with one covariance, plus the boundaries' length."""
-    centres = np.array([slow[labels == label].mean(axis=0) for label in range(labels.max() + 1)])
-    scatter = (slow - centres[labels]).astype(np.float64)
+    centers = np.array([slow[labels == label].mean(axis=0) for label in range(labels.max() + 1)])
+    scatter = (slow - centers[labels]).astype(np.float64)
     volume = np.linalg.slogdet(scatter.T @ scatter / len(slow) + 1e-3 * np.eye(slow.shape[1]))[1]
-    boundary = sum(
-        np.count_nonzero(labels[one] != labels[other]) for one, other in adjacent_pairs(neighbours)
-    )
+    boundary = sum(np.count_nonzero(labels[one] != labels[other]) for one, other in adjacent_pairs(neighbors))
     return float(volume / 2 + _BOUNDARY_COST * boundary / len(slow))
 
 
@@ -232,10 +230,10 @@ _SIDES = 4
 _CORNER_PULL = np.float32(0.7)
 
 
-def neighbours_in(masks: Sequence[Mask]) -> Integers:
+def neighbors_in(masks: Sequence[Mask]) -> Integers:
     """For each usable cell, the four beside it (east, south, west, north), then the four at its corners, or -1.
 
-    >>> neighbours_in([np.array([[True, True], [True, False]])])[0].tolist()
+    >>> neighbors_in([np.array([[True, True], [True, False]])])[0].tolist()
     [1, 2, -1, -1, -1, -1, -1, -1]
     """
     tables, first = [], 0
@@ -249,30 +247,30 @@ def neighbours_in(masks: Sequence[Mask]) -> Integers:
     return np.concatenate(tables)
 
 
-def adjacent_pairs(neighbours: Integers) -> Iterator[tuple[Integers, Integers]]:
+def adjacent_pairs(neighbors: Integers) -> Iterator[tuple[Integers, Integers]]:
     """The cells that have a neighbour to the east, with those neighbours; then the same for the south."""
-    for others in neighbours.T[:2]:
+    for others in neighbors.T[:2]:
         cells = np.flatnonzero(others >= 0)
         yield cells, others[cells]
 
 
-def widened(rows: Floats, neighbours: Integers) -> Floats:
+def widened(rows: Floats, neighbors: Integers) -> Floats:
     """The mean of each cell's row and its neighbours' rows.
 
-    >>> widened(np.array([[0.0], [6], [3]]), neighbours_in([np.ones((1, 3), bool)])).ravel().tolist()
+    >>> widened(np.array([[0.0], [6], [3]]), neighbors_in([np.ones((1, 3), bool)])).ravel().tolist()
     [3.0, 3.0, 4.5]
     """
     padded = np.concatenate([rows, np.zeros_like(rows[:1])])
-    total = sum((padded[column] for column in neighbours.T), rows)
-    return np.asarray(total / (1 + (neighbours >= 0).sum(axis=1, keepdims=True)), np.float32)
+    total = sum((padded[column] for column in neighbors.T), rows)
+    return np.asarray(total / (1 + (neighbors >= 0).sum(axis=1, keepdims=True)), np.float32)
 
 
-def agreed(scores: Floats, neighbours: Integers, pull: float, rounds: int) -> Integers:
+def agreed(scores: Floats, neighbors: Integers, pull: float, rounds: int) -> Integers:
     """Each cell's best label once neighbours have drawn it toward theirs: mean field in a Potts model.
 
     Scores are log-likelihoods. A neighbour that is sure of a label adds ``pull`` to that label's score.
 
-    >>> line = neighbours_in([np.ones((1, 3), bool)])
+    >>> line = neighbors_in([np.ones((1, 3), bool)])
     >>> agreed(np.array([[9, 0], [0, 1], [9, 0]]), line, pull=1, rounds=1).tolist()
     [0, 0, 0]
     """
@@ -280,7 +278,7 @@ def agreed(scores: Floats, neighbours: Integers, pull: float, rounds: int) -> In
     current, beliefs = scores.copy(), np.empty_like(scores)
     for _ in range(rounds):
         _believe(current, beliefs)
-        _draw(scores, beliefs, neighbours, np.float32(pull), current)
+        _draw(scores, beliefs, neighbors, np.float32(pull), current)
     return np.asarray(current.argmax(axis=1))
 
 
@@ -299,12 +297,12 @@ def _believe(scores: Floats, beliefs: Floats) -> None:
 
 
 @kernel
-def _draw(scores: Floats, beliefs: Floats, neighbours: Integers, pull: np.float32, drawn: Floats) -> None:
+def _draw(scores: Floats, beliefs: Floats, neighbors: Integers, pull: np.float32, drawn: Floats) -> None:
     for cell in range(len(scores)):
         for label in range(scores.shape[1]):
             drawn[cell, label] = scores[cell, label]
-        for step in range(neighbours.shape[1]):
-            other = neighbours[cell, step]
+        for step in range(neighbors.shape[1]):
+            other = neighbors[cell, step]
             if other >= 0:
                 strength = pull if step < _SIDES else pull * _CORNER_PULL
                 for label in range(scores.shape[1]):

@@ -115,7 +115,7 @@ class Projection(Stage):
         Wide rows go by randomised subspace iteration (Halko, Martinsson and Tropp, 2011).
         """
         mean, _ = moments(rows)
-        centred = rows - mean
+        centered = rows - mean
         components = min(components, *rows.shape)
         if rows.shape[1] <= _EXACT_COLUMNS:
             basis = np.eye(rows.shape[1], dtype=np.float32)
@@ -123,8 +123,8 @@ class Projection(Stage):
             shape = rows.shape[1], min(components + 16, *rows.shape)
             basis = np.random.default_rng(SEED).standard_normal(shape, np.float32)
             for _ in range(4):
-                basis = np.linalg.qr(centred.T @ (centred @ basis))[0]
-        projected = (centred @ basis).astype(np.float64)
+                basis = np.linalg.qr(centered.T @ (centered @ basis))[0]
+        projected = (centered @ basis).astype(np.float64)
         axes = basis @ np.linalg.eigh(projected.T @ projected)[1][:, ::-1][:, :components]
         axes *= np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(axes.shape[1])])
         return cls(mean, np.ascontiguousarray(axes, np.float32))

@@ -8,7 +8,7 @@ from typing import Generic, TypeAlias, TypeVar
 import numpy as np
 
 from mottle._core.arrays import Floats, Integers, Mask
-from mottle.learning.scoring import fit_sharpness, softmax
+from mottle.learning.scoring import fit_inverse_temperature, softmax
 from mottle.learning.splits import NEVER_HELD_OUT, Units
 from mottle.parallel import Pool
 
@@ -87,7 +87,7 @@ class Validation(Generic[C]):
     def losses(self, candidate: C) -> Floats:
         """Each row's Brier score once calibrated. Unlike accuracy, it can tell close candidates apart on few rows."""
         if candidate not in self._losses:
-            errors = softmax(self.scores(candidate), self.sharpness(candidate))
+            errors = softmax(self.scores(candidate), self.inverse_temperature(candidate))
             errors[np.arange(len(errors)), self.truth] -= 1
             self._losses[candidate] = np.sum(errors**2, axis=1)
         return self._losses[candidate]
@@ -110,12 +110,12 @@ class Validation(Generic[C]):
 
         return min(filter(clearly_better, rivals), key=lambda rival: self.losses(rival).mean(), default=usual)
 
-    def sharpness(self, candidate: C, ignoring: Mask | None = None) -> float:
+    def inverse_temperature(self, candidate: C, ignoring: Mask | None = None) -> float:
         """From as many folds as it takes to have enough rows, apart from the one to ignore."""
         fold = self.fold if ignoring is None else np.where(ignoring, NEVER_HELD_OUT, self.fold)
         enough = np.searchsorted(np.cumsum(np.bincount(fold[fold != NEVER_HELD_OUT])), _CALIBRATING_ROWS)
         used = replace(self, fold=np.where(fold <= enough, fold, NEVER_HELD_OUT))
-        return fit_sharpness(used.scores(candidate), used.truth)
+        return fit_inverse_temperature(used.scores(candidate), used.truth)
 
     def without(self, part: Mask) -> "Validation[C]":
         """Validation within the rest. Keeping the other folds lets two outer folds share each inner fit."""
@@ -145,7 +145,9 @@ def nested_probabilities(outer: Validation[C], search: Search[C]) -> Iterator[Fl
     for part in outer.parts:
         inner = outer.without(part)
         chosen = search(inner)
-        sharpness = (
-            outer.sharpness(chosen, ignoring=part) if len(outer.parts) > 1 else inner.sharpness(chosen)
+        inverse_temperature = (
+            outer.inverse_temperature(chosen, ignoring=part)
+            if len(outer.parts) > 1
+            else inner.inverse_temperature(chosen)
         )
-        yield softmax(outer.part_scores(chosen, part), sharpness)
+        yield softmax(outer.part_scores(chosen, part), inverse_temperature)

@@ -116,8 +116,8 @@ def _overview(counts: Integers) -> str:
     edges = np.arange(0, len(counts), -(-len(counts) // _OVERVIEW_SIDE))
     pooled = np.add.reduceat(np.add.reduceat(counts, edges, axis=0), edges, axis=1)
     shares = pooled / np.maximum(pooled.sum(axis=1, keepdims=True), 1)
-    colours = np.where(np.eye(len(pooled), dtype=bool)[..., None], _RIGHT, _WRONG)
-    return data_uri(np.dstack([colours, 255 * np.sqrt(shares)]).astype(np.uint8), lossless=True)
+    colors = np.where(np.eye(len(pooled), dtype=bool)[..., None], _RIGHT, _WRONG)
+    return data_uri(np.dstack([colors, 255 * np.sqrt(shares)]).astype(np.uint8), lossless=True)
 
 
 # MERGED The page of an `Evaluation`. Its sections are also the body of a training's page.

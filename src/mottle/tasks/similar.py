@@ -83,8 +83,8 @@ def similar(
     ``inputs`` may hold files from `save_features`, which bring their own features. Otherwise steps that learn
     are fitted to the pictures searched, never to the query.
 
-    >>> greys = [np.full((8, 8, 3), level, np.uint8) for level in (0, 200, 90)]
-    >>> [row.path for row in similar(greys[1], greys, features="mean-rgb")]
+    >>> grays = [np.full((8, 8, 3), level, np.uint8) for level in (0, 200, 90)]
+    >>> [row.path for row in similar(grays[1], grays, features="mean-rgb")]
     ['#1', '#2', '#0']
     """
     if top is not None:

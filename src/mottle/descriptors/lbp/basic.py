@@ -19,7 +19,7 @@ from mottle.descriptors.lbp.sampling import comparable, make_sampler, ring_bits
 from mottle.descriptors.lbp.uint8_signs import BLOCK, make_mirrors, unit_circle_bits
 from mottle.descriptors.pooling import Cells, chosen_cells, count_labels
 from mottle.errors import OptionError
-from mottle.imageops.checks import checked_mask, grey_image, kernel_ready
+from mottle.imageops.checks import checked_mask, gray_image, kernel_ready
 from mottle.imageops.color import shades
 
 _PIECE = 2**18
@@ -210,7 +210,7 @@ def lbp(
     15 4
     """
     scales, several = _scales(points, radius, mapping, neighborhood, bins)
-    pixels = grey_image(image)
+    pixels = gray_image(image)
     if several:
         return np.stack([reflected_labels(pixels, *scale) for scale in scales])
     return reflected_labels(pixels, *scales[0])
@@ -249,7 +249,7 @@ def lbp_histogram(
     >>> lbp_histogram(np.full((4, 5), 7), mapping="riu2", normalize=False).tolist()
     [0, 0, 0, 0, 0, 0, 0, 0, 6, 0]
     """
-    pixels = grey_image(image)
+    pixels = gray_image(image)
     region = checked_mask(mask, pixels.shape)
     cells = chosen_cells(pixels.shape, grid, cell, stride)
     scales = []

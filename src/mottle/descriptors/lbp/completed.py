@@ -64,8 +64,8 @@ class CLBP(family.PatternDescriptor):
     def pinned(self, sample: Array) -> Self:
         sample = kernel_ready(sample)
         magnitudes = self._mean_magnitudes(sample, levels.ring_differences(sample, self._ring), None)
-        greys = self._mean_levels(levels.as_steps(sample), None)
-        return replace(self, mean_magnitude=float(magnitudes.mean()), mean_level=float(greys.mean()))
+        grays = self._mean_levels(levels.as_steps(sample), None)
+        return replace(self, mean_magnitude=float(magnitudes.mean()), mean_level=float(grays.mean()))
 
     def picture(self, image: Array) -> Array:
         return shades(np.unravel_index(self._mirrored_maps(image)[0], self._counts), self._counts)

@@ -75,7 +75,7 @@ def make_ring(points: Any, radius: Any, neighborhood: Neighborhood = "circle") -
 
 
 @lru_cache(maxsize=16)
-def centre_ring(points: int) -> Ring:
+def center_ring(points: int) -> Ring:
     """A ring of radius 0, whose samples are all the centre itself."""
     return Ring(np.zeros((points, 4, 2), np.int64), np.tile([1.0, 0, 0, 0], (points, 1)), 0)
 

@@ -20,7 +20,7 @@ from mottle._numba.jit import kernel
 from mottle.descriptors.base import describe_image
 from mottle.descriptors.lbp import family, levels
 from mottle.descriptors.lbp.mappings import Mapping
-from mottle.descriptors.lbp.ring import Ring, centre_ring, make_ring
+from mottle.descriptors.lbp.ring import Ring, center_ring, make_ring
 from mottle.descriptors.lbp.sampling import differences, make_sampler
 from mottle.errors import OptionError
 from mottle.imageops.checks import kernel_ready
@@ -66,11 +66,11 @@ class MRELBP(family.PatternDescriptor):
     def _layers(self) -> list[tuple[Ring, int]]:
         """The outer ring, the inner one and the centre, each with the side of its medians' window."""
         inner = max(self.radius - 2, 0) if self.inner_radius is None else self.inner_radius
-        centre = centre_ring(self.points)
+        center = center_ring(self.points)
         return [
             (self._ring, self.window or _usual_window(self.radius)),
-            (make_ring(self.points, inner) if inner else centre, self.inner_window or _usual_window(inner)),
-            (centre, self.center_window),
+            (make_ring(self.points, inner) if inner else center, self.inner_window or _usual_window(inner)),
+            (center, self.center_window),
         ]
 
     @property
@@ -89,8 +89,8 @@ class MRELBP(family.PatternDescriptor):
         return family.joint_names([["ci0", "ci1"], self._label_names("ni"), self._label_names("rd")])
 
     def pinned(self, sample: Array) -> Self:
-        centres = levels.as_steps(inner_medians(_whole(kernel_ready(sample)), self.center_window))
-        return replace(self, mean_level=float(self._mean_levels(centres, None).mean()))
+        centers = levels.as_steps(inner_medians(_whole(kernel_ready(sample)), self.center_window))
+        return replace(self, mean_level=float(self._mean_levels(centers, None).mean()))
 
     def picture(self, image: Array) -> Array:
         return shades(np.unravel_index(self._mirrored_maps(image)[0], self._counts), self._counts)
@@ -116,14 +116,14 @@ class MRELBP(family.PatternDescriptor):
             _ring_bits(*outer, *inner, levels.units_of(pixels.dtype), span.start, scratch, planes)
             labelling.apply(planes[0], around.ravel()[span])
             labelling.apply(planes[1], radial.ravel()[span])
-        centres = levels.as_steps(medians[self.center_window])
-        maps = [levels.at_least(centres, self._mean_levels(centres, inside)), around, radial]
+        centers = levels.as_steps(medians[self.center_window])
+        maps = [levels.at_least(centers, self._mean_levels(centers, inside)), around, radial]
         return [family.joint_labels(list(zip(maps, self._counts, strict=True)), self.length)]
 
-    def _mean_levels(self, centres: Integers, inside: Mask | None) -> Floats:
+    def _mean_levels(self, centers: Integers, inside: Mask | None) -> Floats:
         if self.mean_level is not None:
-            return np.full(len(centres), float(self.mean_level))
-        return levels.mean_levels(centres, levels.counted_pixels(centres.shape[1:], self.reach, inside))
+            return np.full(len(centers), float(self.mean_level))
+        return levels.mean_levels(centers, levels.counted_pixels(centers.shape[1:], self.reach, inside))
 
 
 def mrelbp(
@@ -193,7 +193,7 @@ def _ring_bits(
     for first in range(0, planes.shape[2], _BLOCK):
         at, count = start + first, min(_BLOCK, planes.shape[2] - first)
         within, sums = scratch[points, :count], scratch[points + 1]
-        centres, inner_centres = outer[at:], inner[at:]
+        centers, inner_centers = outer[at:], inner[at:]
         for x in range(count):
             sums[x] = 0
         for sample in range(points):
@@ -203,7 +203,7 @@ def _ring_bits(
             differences(inner, at, inner_steps[sample], inner_weights[sample], within)
             for x in range(count):
                 sums[x] += values[x]
-                gap = (np.float32(centres[x]) - np.float32(inner_centres[x])) * pixel_unit
+                gap = (np.float32(centers[x]) - np.float32(inner_centers[x])) * pixel_unit
                 plane[x] |= bit if (values[x] - within[x]) * unit + gap >= _TIE else np.uint8(0)
         for sample in range(points):
             values, plane = scratch[sample, :count], planes[0, sample // 8, first:]

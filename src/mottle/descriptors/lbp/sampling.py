@@ -90,35 +90,35 @@ def _float_tolerance(dtype: np.dtype[Any]) -> float:
     return float(np.finfo(dtype).eps) * (1 if dtype.itemsize == 2 else 4)
 
 
-def _compare(centre: Any, taps: Any, weights: Any) -> tuple[Any, Any]:
+def _compare(center: Any, taps: Any, weights: Any) -> tuple[Any, Any]:
     """A sample minus its centre, and the slack. Exists only in kernels, where the pixel type picks a form."""
     raise TypeError("only kernels can call this")
 
 
 @overload(_compare)
-def _compare_for(centre: Any, taps: Any, weights: Any) -> Callable[..., Any]:
-    def in_fixed_point(centre: Any, taps: Any, weights: Any) -> Any:
+def _compare_for(center: Any, taps: Any, weights: Any) -> Callable[..., Any]:
+    def in_fixed_point(center: Any, taps: Any, weights: Any) -> Any:
         upper = add(multiply(weights[0], np.int32(taps[0])), multiply(weights[1], np.int32(taps[1])))
         lower = add(multiply(weights[2], np.int32(taps[2])), multiply(weights[3], np.int32(taps[3])))
-        return subtract(add(upper, lower), multiply(np.int32(centre), 1 << WEIGHT_BITS)), weights[4]
+        return subtract(add(upper, lower), multiply(np.int32(center), 1 << WEIGHT_BITS)), weights[4]
 
-    whole: Any = np.int32 if centre == types.uint16 else np.int64
+    whole: Any = np.int32 if center == types.uint16 else np.int64
 
-    def in_integers(centre: Any, taps: Any, weights: Any) -> Any:
-        near, across = whole(whole(taps[0]) - whole(centre)), whole(whole(taps[1]) - whole(centre))
-        down, far = whole(whole(taps[2]) - whole(centre)), whole(whole(taps[3]) - whole(centre))
+    def in_integers(center: Any, taps: Any, weights: Any) -> Any:
+        near, across = whole(whole(taps[0]) - whole(center)), whole(whole(taps[1]) - whole(center))
+        down, far = whole(whole(taps[2]) - whole(center)), whole(whole(taps[3]) - whole(center))
         # A mirror swaps the middle two terms, so they are added to each other first.
         difference = weights[0] * near + (weights[1] * across + weights[2] * down) + weights[3] * far
         return difference, weights[4] * max(abs(near), abs(across), abs(down), abs(far))
 
-    def in_floats(centre: Any, taps: Any, weights: Any) -> Any:
-        near, across, down, far = taps[0] - centre, taps[1] - centre, taps[2] - centre, taps[3] - centre
+    def in_floats(center: Any, taps: Any, weights: Any) -> Any:
+        near, across, down, far = taps[0] - center, taps[1] - center, taps[2] - center, taps[3] - center
         difference = weights[0] * near + (weights[1] * across + weights[2] * down) + weights[3] * far
         return difference, weights[4] * max(abs(taps[0]), abs(taps[1]), abs(taps[2]), abs(taps[3]))
 
-    if centre == types.uint8:
+    if center == types.uint8:
         return in_fixed_point
-    return in_integers if isinstance(centre, types.Integer) else in_floats
+    return in_integers if isinstance(center, types.Integer) else in_floats
 
 
 @kernel
@@ -137,11 +137,11 @@ def differences(pixels: Array, start: int, steps: Array, weights: Array, out: Ar
 
     ``steps`` and ``weights`` are that sample's rows of a `Sampler`.
     """
-    centres = pixels[start:]
+    centers = pixels[start:]
     near, across, down, far = _tap_runs(pixels, start, steps)
     shares = (weights[0], weights[1], weights[2], weights[3], weights[4])
     for x in range(len(out)):
-        difference, slack = _compare(centres[x], (near[x], across[x], down[x], far[x]), shares)
+        difference, slack = _compare(centers[x], (near[x], across[x], down[x], far[x]), shares)
         out[x] = difference if abs(difference) > slack else 0
 
 
@@ -149,7 +149,7 @@ def differences(pixels: Array, start: int, steps: Array, weights: Array, out: Ar
 def ring_bits(steps: Array, weights: Array, pixels: Array, start: int, planes: Array) -> None:
     """Fill the planes of bits for the centres from ``start`` on, one sample at a time."""
     for first in range(0, planes.shape[1], _BLOCK):
-        centres = pixels[start + first :]
+        centers = pixels[start + first :]
         for sample in range(len(steps)):
             plane = planes[sample // 8, first : first + _BLOCK]
             bit = np.uint8(1 << sample % 8)
@@ -162,10 +162,10 @@ def ring_bits(steps: Array, weights: Array, pixels: Array, start: int, planes: A
             if steps[sample, 0] == steps[sample, 3]:
                 # On a pixel itself, so there is nothing to interpolate.
                 for x in range(len(plane)):
-                    plane[x] |= bit if _at_least(near[x], centres[x], shares[4]) else np.uint8(0)
+                    plane[x] |= bit if _at_least(near[x], centers[x], shares[4]) else np.uint8(0)
             else:
                 for x in range(len(plane)):
-                    difference, slack = _compare(centres[x], (near[x], across[x], down[x], far[x]), shares)
+                    difference, slack = _compare(centers[x], (near[x], across[x], down[x], far[x]), shares)
                     plane[x] |= bit if difference >= -slack else np.uint8(0)
 
 
@@ -175,7 +175,7 @@ def signs_and_magnitudes(
 ) -> None:
     """`ring_bits` into zeroed planes, and each difference's size in `STEPS`. For uint8 and float32."""
     for first in range(0, planes.shape[1], _BLOCK):
-        centres = pixels[start + first :]
+        centers = pixels[start + first :]
         for sample in range(len(steps)):
             plane, sizes = planes[sample // 8, first : first + _BLOCK], magnitudes[sample, first:]
             bit = np.uint8(1 << sample % 8)
@@ -184,26 +184,26 @@ def signs_and_magnitudes(
             shares = (row[0], row[1], row[2], row[3], row[4])
             if steps[sample, 0] == steps[sample, 3]:
                 for x in range(len(plane)):
-                    pixel, centre = near[x], centres[x]
-                    plane[x] |= bit if _at_least(pixel, centre, shares[4]) else np.uint8(0)
-                    sizes[x] = in_steps(_distance(pixel, centre))
+                    pixel, center = near[x], centers[x]
+                    plane[x] |= bit if _at_least(pixel, center, shares[4]) else np.uint8(0)
+                    sizes[x] = in_steps(_distance(pixel, center))
             else:
                 for x in range(len(plane)):
-                    difference, slack = _compare(centres[x], (near[x], across[x], down[x], far[x]), shares)
+                    difference, slack = _compare(centers[x], (near[x], across[x], down[x], far[x]), shares)
                     plane[x] |= bit if difference >= -slack else np.uint8(0)
                     sizes[x] = in_steps(abs(difference))
 
 
-def _distance(pixel: Any, centre: Any) -> Any:
+def _distance(pixel: Any, center: Any) -> Any:
     """How far apart two pixels are, in their own type. Exists only in kernels."""
     raise TypeError("only kernels can call this")
 
 
 @overload(_distance, strict=False)
-def _distance_for(pixel: Any, centre: Any) -> Callable[..., Any]:
+def _distance_for(pixel: Any, center: Any) -> Callable[..., Any]:
     if isinstance(pixel, types.Integer):
-        return lambda pixel, centre: subtract(max(pixel, centre), min(pixel, centre))
-    return lambda pixel, centre: abs(pixel - centre)
+        return lambda pixel, center: subtract(max(pixel, center), min(pixel, center))
+    return lambda pixel, center: abs(pixel - center)
 
 
 def in_steps(size: Any) -> Any:
@@ -222,13 +222,13 @@ def _in_steps_for(size: Any) -> Callable[..., Any]:
     return lambda size: np.uint16(np.int32(min(size * white, white) + half))
 
 
-def _at_least(pixel: Any, centre: Any, slack: Any) -> bool:
+def _at_least(pixel: Any, center: Any, slack: Any) -> bool:
     """Whether a sample that lies on a pixel is at least the centre. Exists only in kernels."""
     raise TypeError("only kernels can call this")
 
 
 @overload(_at_least, strict=False)
-def _at_least_for(pixel: Any, centre: Any, slack: Any) -> Callable[..., Any]:
+def _at_least_for(pixel: Any, center: Any, slack: Any) -> Callable[..., Any]:
     if isinstance(pixel, types.Integer):
-        return lambda pixel, centre, slack: pixel >= centre
-    return lambda pixel, centre, slack: pixel - centre >= -slack * abs(pixel)
+        return lambda pixel, center, slack: pixel >= center
+    return lambda pixel, center, slack: pixel - center >= -slack * abs(pixel)

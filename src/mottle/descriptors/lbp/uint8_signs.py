@@ -99,7 +99,7 @@ def _mirrored_bits(
 ) -> None:
     for first in range(0, planes.shape[1], BLOCK):
         at, count = start + first, min(BLOCK, planes.shape[1] - first)
-        centres = pixels[at:]
+        centers = pixels[at:]
         for group in groups:
             least, greatest = group[2], group[3]
             if members[group[0], 1] != _ON_PIXEL:
@@ -110,7 +110,7 @@ def _mirrored_bits(
                 values = pixels[at + step :] if corner == _ON_PIXEL else squares[corner, step - least :]
                 plane, bit = planes[sample // 8, first:], np.uint8(1 << sample % 8)
                 for x in range(count):
-                    plane[x] |= bit if values[x] >= centres[x] else np.uint8(0)
+                    plane[x] |= bit if values[x] >= centers[x] else np.uint8(0)
 
 
 # MERGED Sign bits for 8 points at radius 1, all in one pass.
@@ -121,34 +121,34 @@ def _mirrored_bits(
 _SLOPE = math.sqrt(2) - 1
 
 
-def _bits(centre: Any, beside: Any, following: Any, corner: Any, slack: Any) -> tuple[bool, bool]:
+def _bits(center: Any, beside: Any, following: Any, corner: Any, slack: Any) -> tuple[bool, bool]:
     """The bits of a side sample and of the diagonal one after it. Exists only in kernels."""
     raise TypeError("only kernels can call this")
 
 
 @overload(_bits)
-def _bits_for(centre: Any, beside: Any, following: Any, corner: Any, slack: Any) -> Callable[..., Any]:
-    def of_bytes(centre: Any, beside: Any, following: Any, corner: Any, slack: Any) -> Any:
+def _bits_for(center: Any, beside: Any, following: Any, corner: Any, slack: Any) -> Callable[..., Any]:
+    def of_bytes(center: Any, beside: Any, following: Any, corner: Any, slack: Any) -> Any:
         # The other term is whole, so the product may be rounded down, and 27146 / 2¹⁶ rounds down as √2 - 1
         # does for all possible sides.
-        level = np.int16(centre)
+        level = np.int16(center)
         sides = add(subtract(np.int16(beside), level), subtract(np.int16(following), level))
-        return beside >= centre, multiply_high(sides, np.int16(27146)) >= subtract(level, np.int16(corner))
+        return beside >= center, multiply_high(sides, np.int16(27146)) >= subtract(level, np.int16(corner))
 
-    def of_words(centre: Any, beside: Any, following: Any, corner: Any, slack: Any) -> Any:
-        level = np.int32(centre)
+    def of_words(center: Any, beside: Any, following: Any, corner: Any, slack: Any) -> Any:
+        level = np.int32(center)
         sides = add(subtract(np.int32(beside), level), subtract(np.int32(following), level))
-        return beside >= centre, _SLOPE * sides >= subtract(level, np.int32(corner))
+        return beside >= center, _SLOPE * sides >= subtract(level, np.int32(corner))
 
-    real: Any = np.float32 if centre == types.float32 else np.float64
+    real: Any = np.float32 if center == types.float32 else np.float64
     slope, two = real(_SLOPE), real(2)
 
-    def of_floats(centre: Any, beside: Any, following: Any, corner: Any, slack: Any) -> Any:
-        twice = (corner - centre) + slope * ((beside - centre) + (following - centre))
-        largest = max(abs(centre), abs(beside), abs(following), abs(corner))
-        return beside - centre >= -slack * abs(beside), twice >= -two * slack * largest
+    def of_floats(center: Any, beside: Any, following: Any, corner: Any, slack: Any) -> Any:
+        twice = (corner - center) + slope * ((beside - center) + (following - center))
+        largest = max(abs(center), abs(beside), abs(following), abs(corner))
+        return beside - center >= -slack * abs(beside), twice >= -two * slack * largest
 
-    return {types.uint8: of_bytes, types.uint16: of_words}.get(centre, of_floats)
+    return {types.uint8: of_bytes, types.uint16: of_words}.get(center, of_floats)
 
 
 @kernel
@@ -157,11 +157,11 @@ def unit_circle_bits(width: int, weights: Array, pixels: Array, start: int, plan
     above, level, below = pixels[start - width - 1 :], pixels[start - 1 :], pixels[start + width - 1 :]
     slack = weights[0, 4]
     for x in range(planes.shape[1]):
-        centre, east, north, west, south = level[x + 1], level[x + 2], above[x + 1], level[x], below[x + 1]
-        bit0, bit1 = _bits(centre, east, north, above[x + 2], slack)
-        bit2, bit3 = _bits(centre, north, west, above[x], slack)
-        bit4, bit5 = _bits(centre, west, south, below[x], slack)
-        bit6, bit7 = _bits(centre, south, east, below[x + 2], slack)
+        center, east, north, west, south = level[x + 1], level[x + 2], above[x + 1], level[x], below[x + 1]
+        bit0, bit1 = _bits(center, east, north, above[x + 2], slack)
+        bit2, bit3 = _bits(center, north, west, above[x], slack)
+        bit4, bit5 = _bits(center, west, south, below[x], slack)
+        bit6, bit7 = _bits(center, south, east, below[x + 2], slack)
         planes[0, x] = (
             bit0 | bit1 << 1 | bit2 << 2 | bit3 << 3 | bit4 << 4 | bit5 << 5 | bit6 << 6 | bit7 << 7
         )

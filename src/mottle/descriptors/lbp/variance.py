@@ -111,7 +111,7 @@ def var(image: ArrayLike, points: int = 8, radius: float = 1, *, value_range: Ra
     4.0
     """
     ring = make_ring(points, radius)
-    pixels = unit_stack(image, colour=False, value_range=value_range)[0]
+    pixels = unit_stack(image, color=False, value_range=value_range)[0]
     padded = kernel_ready(np.pad(pixels, ring.reach, mode="reflect"))
     inner = slice(ring.reach, -ring.reach)
     return inner_variance(padded, ring)[inner, inner].copy()

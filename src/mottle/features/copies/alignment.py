@@ -19,7 +19,7 @@ BLOCKS = 4
 _BLUR = 0.8
 _TAPS = 5
 _PHASES = 256
-_CENTRE = (SIDE - 1) / 2
+_CENTER = (SIDE - 1) / 2
 _FARTHEST = SIDE / 2 - _TAPS // 2 - 0.01
 """Nearer to the centre than this, all the taps of a sample lie within the thumbnail."""
 
@@ -107,7 +107,7 @@ def _overlay(
             for axis in range(2):
                 moved = max(moved, abs(steps[_SHIFT + axis]), abs(steps[_STRETCH + axis]) / 2)
                 shifts[pair, axis] += steps[_SHIFT + axis]
-                stretches[pair, axis] += steps[_STRETCH + axis] / _CENTRE
+                stretches[pair, axis] += steps[_STRETCH + axis] / _CENTER
             # A wrong scale is pixels out at the edges, which the first step cannot wholly explain.
             lenience = 2 if turn == 0 and len(terms) > _TERMS else 1
             if not (unfitted <= lenience * _HOPELESS and moved < lenience * _LONGEST_STEP):
@@ -126,8 +126,8 @@ def _place(shift: float, stretch: float, one: Floats, other: Floats) -> int:
     start = floor(shift + 0.5) % 2 / 2
     for index in range(SIDE):
         middle = index + start
-        half = (shift + stretch * (middle - _CENTRE)) / 2
-        if abs(middle - _CENTRE) + abs(half) < _FARTHEST:
+        half = (shift + stretch * (middle - _CENTER)) / 2
+        if abs(middle - _CENTER) + abs(half) < _FARTHEST:
             one[count], other[count] = middle - half, middle + half
             count += 1
     return count
@@ -173,14 +173,14 @@ def _fill_terms(one: Floats, other: Floats, height: int, width: int, terms: Floa
     for at in range(SIDE * SIDE):
         one[at] += other[at]
     for at in range(span):
-        above, centre, below = one[at + SIDE], one[at + SIDE + 1], one[at + SIDE + 2]
+        above, center, below = one[at + SIDE], one[at + SIDE + 1], one[at + SIDE + 2]
         left, right = one[at + 1], one[at + 2 * SIDE + 1]
         down[at] = inside[at] * (below - above) * np.float32(0.25)
         across[at] = inside[at] * (right - left) * np.float32(0.25)
-        bend[at] = inside[at] * (above + below + left + right - np.float32(4) * centre)
+        bend[at] = inside[at] * (above + below + left + right - np.float32(4) * center)
     if len(terms) > _TERMS:
         taller, wider = terms[_STRETCH], terms[_STRETCH + 1]
-        top, scale = np.float32((height - 1) / 2), np.float32(1 / _CENTRE)
+        top, scale = np.float32((height - 1) / 2), np.float32(1 / _CENTER)
         for column in range(width):
             aside = np.float32(column - (width - 1) / 2) * scale
             for row in range(SIDE):

@@ -11,11 +11,11 @@ SIDE = 48
 CENTER = 23.85
 """Where a picture's centre falls in its thumbnail, to an eighth of a pixel: halving keeps the even pixels."""
 
-COLOUR_SIDE = 12
+COLOR_SIDE = 12
 FINGERPRINT = np.dtype(
     [
         ("grey", np.uint8, (SIDE, SIDE)),
-        ("colour", np.uint8, (COLOUR_SIDE, COLOUR_SIDE, 3)),
+        ("colour", np.uint8, (COLOR_SIDE, COLOR_SIDE, 3)),
         ("shape", "f4", 2),
     ]
 )
@@ -42,15 +42,15 @@ def fingerprint(pixels: Array) -> Array:
         pixels = _halved(pixels)
     # A square of about the picture's own size that halves evenly down to the thumbnail.
     side = min(SIDE << max(1, round(log2(max(pixels.shape[:2]) / SIDE))), _LONGEST_BASE)
-    grey = cv2.resize(pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), (side, side))
-    while len(grey) > SIDE:
-        grey = cv2.pyrDown(grey)  # Plain averages would alias, so that fine texture changed with a shift.
+    gray = cv2.resize(pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), (side, side))
+    while len(gray) > SIDE:
+        gray = cv2.pyrDown(gray)  # Plain averages would alias, so that fine texture changed with a shift.
     # Colour is compared coarsely, so it starts from a smaller square. Tiny pictures gain most by that.
     side //= 2 if max(pixels.shape[:2]) > SIDE else 4
-    colour = grey if pixels.ndim == 2 else cv2.resize(pixels, (side, side))
-    while len(colour) > COLOUR_SIDE:
-        colour = _halved(colour)
-    made["grey"], made["colour"] = grey, np.atleast_3d(colour)
+    color = gray if pixels.ndim == 2 else cv2.resize(pixels, (side, side))
+    while len(color) > COLOR_SIDE:
+        color = _halved(color)
+    made["grey"], made["colour"] = gray, np.atleast_3d(color)
     return made
 
 

@@ -166,7 +166,7 @@ def _register(
 
 @summing_kernel
 def _fill_terms(
-    samples: Floats, points: Floats, size: Floats, values: Array, grey: Array, pose: Floats, terms: Floats
+    samples: Floats, points: Floats, size: Floats, values: Array, gray: Array, pose: Floats, terms: Floats
 ) -> int:
     """A column for each point that falls within the other picture, with the sample last. Returns how many."""
     count, levels = 0, 0.0
@@ -177,7 +177,7 @@ def _fill_terms(
         if not max(abs(down), abs(right), abs(row), abs(column)) <= farthest:
             continue
         value, slope_down, slope_right, bend_down, bend_right, twist = spline(values, down, right)
-        level = grey[np.uint32(down + CENTER + 0.5), np.uint32(right + CENTER + 0.5)]
+        level = gray[np.uint32(down + CENTER + 0.5), np.uint32(right + CENTER + 0.5)]
         terms[_VALUE, count], terms[_TONE, count], terms[_TERMS, count] = value, level, samples[point]
         terms[_BLUR, count], terms[_BLUR + 1, count], terms[_BLUR + 2, count] = bend_down, bend_right, twist
         for start, slope in ((_POSE, slope_down), (_POSE + 3, slope_right)):

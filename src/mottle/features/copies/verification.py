@@ -8,7 +8,7 @@ import numpy as np
 from mottle._core.arrays import Array, Floats, Integers, Mask
 from mottle._numba.jit import summing_kernel
 from mottle.features.copies.alignment import Overlay, overlay
-from mottle.features.copies.fingerprints import COLOUR_SIDE, SIDE, coding_noise, reach
+from mottle.features.copies.fingerprints import COLOR_SIDE, SIDE, coding_noise, reach
 from mottle.features.copies.landmarks import LANDMARKS, SPELLINGS, landmark_keys
 from mottle.features.copies.poses import (
     BANDPASS,
@@ -113,18 +113,18 @@ _EDGE_SLACK = 0.3
 
 def are_copies(fingerprints: Array, pairs: Integers, shifts: Floats) -> Mask:
     """For each pair, whether it matches in shape, level, detail and colour near the suggested shift."""
-    grey, shapes = fingerprints["grey"], fingerprints["shape"][pairs]
+    gray, shapes = fingerprints["grey"], fingerprints["shape"][pairs]
     ratios = np.log(shapes[:, 0] / shapes[:, 1])
     alike = np.zeros(len(pairs), bool)
 
     tried = np.flatnonzero(np.abs(ratios[:, 0] - ratios[:, 1]) <= _ASPECT_SLACK)
-    laid = overlay(grey[pairs[tried, 0]], grey[pairs[tried, 1]], shifts[tried])
+    laid = overlay(gray[pairs[tried, 0]], gray[pairs[tried, 1]], shifts[tried])
     alike[tried] = _match(fingerprints, pairs[tried], laid, 1)
 
     # Trimming changes the thumbnail's scale. Only a scale and shift that it could have caused are accepted.
     limits = reach(shapes.max(axis=1)) / SIDE
     tried = np.flatnonzero(~alike & _are_trims(ratios, limits, 0))
-    laid = overlay(grey[pairs[tried, 0]], grey[pairs[tried, 1]], shifts[tried], ratios[tried])
+    laid = overlay(gray[pairs[tried, 0]], gray[pairs[tried, 1]], shifts[tried], ratios[tried])
     as_sizes_say = (np.abs(laid.stretches - ratios[tried]) <= _STRETCH_SLACK).all(axis=1)
     resized_back = ~ratios[tried].any(axis=1) & _are_trims(laid.stretches, limits[tried], _STRETCH_SLACK)
     within = (np.abs(laid.shifts) <= np.abs(laid.stretches) * SIDE / 2 + _EDGE_SLACK).all(axis=1)
@@ -142,7 +142,7 @@ def _are_trims(stretches: Floats, limits: Floats, slack: float) -> Mask:
 
 def _match(fingerprints: Array, pairs: Integers, laid: Overlay, share: float) -> Mask:
     """Whether each pair, as it is laid, matches in level, detail and colour, within a share of the usual residual."""
-    grey, shapes = fingerprints["grey"], fingerprints["shape"][pairs]
+    gray, shapes = fingerprints["grey"], fingerprints["shape"][pairs]
     sides = np.sqrt(shapes.prod(axis=2))
     noise = coding_noise(shapes).max(axis=1)
     residual, detail = laid.residual.mean(axis=1), laid.detail.mean(axis=1)
@@ -160,16 +160,16 @@ def _match(fingerprints: Array, pairs: Integers, laid: Overlay, share: float) ->
     alike[alike] = _same_tint(fingerprints["colour"][pairs[alike]], laid.shifts[alike], noise[alike])
     if alike.any():
         pictures, position = np.unique(pairs[alike, 0], return_inverse=True)
-        alike[alike] = residual[alike] < _SELF_SHARE**2 * _self_residual(grey[pictures])[position]
+        alike[alike] = residual[alike] < _SELF_SHARE**2 * _self_residual(gray[pictures])[position]
     return alike
 
 
-def _same_tint(colours: Array, shifts: Floats, noise: Floats) -> Mask:
+def _same_tint(colors: Array, shifts: Floats, noise: Floats) -> Mask:
     """Whether red and blue, less green, agree where each of some pairs of colour thumbnails overlaps."""
-    tints = np.moveaxis(colours[..., ::2].astype(np.float32) - colours[..., 1:2], -1, 2)
-    moves = shifts[:, None] * np.array([[-0.5], [0.5]]) * COLOUR_SIDE / SIDE
-    centres = np.arange(1.5, COLOUR_SIDE - 2) + moves[..., None]
-    weights = np.exp(-((centres[..., None] - np.arange(COLOUR_SIDE)) ** 2).astype(np.float32).clip(max=30))
+    tints = np.moveaxis(colors[..., ::2].astype(np.float32) - colors[..., 1:2], -1, 2)
+    moves = shifts[:, None] * np.array([[-0.5], [0.5]]) * COLOR_SIDE / SIDE
+    centers = np.arange(1.5, COLOR_SIDE - 2) + moves[..., None]
+    weights = np.exp(-((centers[..., None] - np.arange(COLOR_SIDE)) ** 2).astype(np.float32).clip(max=30))
     weights /= weights.sum(axis=-1, keepdims=True)
     tints = weights[:, :, :1] @ tints @ weights[:, :, 1:].swapaxes(-1, -2)
     gap = np.sqrt(((tints[:, 0] - tints[:, 1]) ** 2).mean(axis=(1, 2, 3)))

@@ -24,7 +24,7 @@ _SCAN, _RESTART_INTERVAL, _METADATA = 0xDA, 0xDD, 0xE1
 _RESTART = re.compile(rb"\xff([\xd0-\xd7])")
 _END_OF_SCAN = re.compile(rb"\xff\xff*+[^\x00\xd0-\xd7]")
 _FILLER = bytes(range(1, 255))
-_PADDING_GREY = 128
+_PADDING_GRAY = 128
 
 
 class _Header(NamedTuple):
@@ -55,7 +55,7 @@ def was_padded(data: bytes, pixels: Array, decode: Callable[[bytes], Array]) -> 
 
     The bindings drop libjpeg's warning of that. But only then does it read bytes that are added to the scan.
     """
-    if not _has_grey_corner(pixels) or (header := _header(data)) is None:
+    if not _has_gray_corner(pixels) or (header := _header(data)) is None:
         return False
     end = _end_of_scan(data, header)
     return not np.array_equal(pixels, decode(data[:end] + _FILLER + data[end:]))
@@ -96,10 +96,10 @@ def _decode(data: bytes, header: _Header | None, least_side: int | None) -> Deco
     return read_with_pillow(data, "jpeg", least_side)
 
 
-def _has_grey_corner(pixels: Array) -> bool:
+def _has_gray_corner(pixels: Array) -> bool:
     """Whether the last block, wherever turning has put it, may be padding."""
     first = pixels if pixels.ndim == 2 else pixels[..., 0]
-    return _PADDING_GREY in (first.item(0, 0), first.item(0, -1), first.item(-1, 0), first.item(-1, -1))
+    return _PADDING_GRAY in (first.item(0, 0), first.item(0, -1), first.item(-1, 0), first.item(-1, -1))
 
 
 def _end_of_scan(data: bytes, header: _Header) -> int:

@@ -26,7 +26,7 @@ from mottle.images.codecs.photometric import (
     white_of,
 )
 
-_COLOUR_CHANNELS: dict[int, int] = {
+_COLOR_CHANNELS: dict[int, int] = {
     PHOTOMETRIC.MINISWHITE: 1,
     PHOTOMETRIC.MINISBLACK: 1,
     PHOTOMETRIC.PALETTE: 1,
@@ -66,10 +66,10 @@ def correct_tags(page: TiffPage) -> None:
         page.subsampling = (1, 1)  # The codec undoes its own.
         if page.samplesperpixel == 3 and page.planarconfig == PLANARCONFIG.CONTIG:
             page.photometric = PHOTOMETRIC.YCBCR if _decodes_to_ycbcr(page) else PHOTOMETRIC.RGB
-            page.nodata = grey_samples(page, page.nodata)  # type: ignore[assignment]
+            page.nodata = gray_samples(page, page.nodata)  # type: ignore[assignment]
 
 
-def grey_samples(page: TiffPage, level: float) -> Array:
+def gray_samples(page: TiffPage, level: float) -> Array:
     """The samples of a grey pixel, to stand for a tile that the writer left out."""
     if page.photometric == PHOTOMETRIC.YCBCR and page.compression in _JPEG2000S:
         return np.array([level, *[2 ** (page.bitspersample - 1)] * 2])
@@ -150,10 +150,10 @@ def require_flat(tiff: TiffFile, page: TiffPage) -> None:
     """Refuse a page that is not one grey or colour picture."""
     if page.is_tiled:
         require_size(page.tilewidth, page.tilelength * page.tiledepth)
-    if page.photometric not in _COLOUR_CHANNELS:
+    if page.photometric not in _COLOR_CHANNELS:
         space = getattr(page.photometric, "name", page.photometric)
         raise PictureError(f"its colour space, {space}, is not supported; save it as RGB or grey")
-    extra = page.samplesperpixel - _COLOUR_CHANNELS[page.photometric]
+    extra = page.samplesperpixel - _COLOR_CHANNELS[page.photometric]
     if page.imagedepth > 1 or not 0 <= extra <= 1:
         raise not_flat(page.shape)
     if tiff.is_imagej or tiff.is_ome or tiff.is_shaped:
@@ -166,32 +166,32 @@ def shown(
     page: TiffPage, samples: Array, peak: int | None = None, *, whole: bool = False
 ) -> tuple[Array, tuple[float, float] | None]:
     """The colours and range of (h, w, samples) values. For a part of a page, ``peak`` is the page's highest."""
-    channels = _COLOUR_CHANNELS[page.photometric]
+    channels = _COLOR_CHANNELS[page.photometric]
     if page.photometric == PHOTOMETRIC.PALETTE:
-        colour, value_range = _palette(page)[samples[..., 0].astype(np.intp)], None
+        color, value_range = _palette(page)[samples[..., 0].astype(np.intp)], None
         alpha = to_eight_bits(samples[..., 1:].astype(np.intp), 2**page.bitspersample - 1)
     else:
         samples, value_range = _levels(page, samples, peak)
-        colour, alpha = samples[..., :channels], samples[..., channels:]
+        color, alpha = samples[..., :channels], samples[..., channels:]
     if page.photometric == PHOTOMETRIC.MINISWHITE:
-        unbounded = value_range is None and colour.dtype.kind != "f"
-        colour = ~colour if unbounded else colour.dtype.type(white_of(colour, value_range)) - colour
+        unbounded = value_range is None and color.dtype.kind != "f"
+        color = ~color if unbounded else color.dtype.type(white_of(color, value_range)) - color
     elif page.photometric == PHOTOMETRIC.SEPARATED:
-        colour = from_cmyk(colour, value_range)
+        color = from_cmyk(color, value_range)
     elif page.photometric == PHOTOMETRIC.YCBCR and page.compression not in _JPEGS:
-        colour = from_ycbcr(colour)
+        color = from_ycbcr(color)
     if alpha.size and has_alpha(page):
         premultiplied = page.extrasamples[0] == EXTRASAMPLE.ASSOCALPHA
-        colour = composited(colour, alpha, value_range, premultiplied=premultiplied, whole=whole)
-    return colour, value_range
+        color = composited(color, alpha, value_range, premultiplied=premultiplied, whole=whole)
+    return color, value_range
 
 
 def _palette(page: TiffPage) -> Array:
     if page.colormap is None:
         raise PictureError("its palette is missing; save it again")
-    colours = page.colormap.T
+    colors = page.colormap.T
     # The standard asks for 16-bit entries, but some programs write 8.
-    return (colours >> 8 if colours.max() > 255 else colours).astype(np.uint8)
+    return (colors >> 8 if colors.max() > 255 else colors).astype(np.uint8)
 
 
 def _levels(page: TiffPage, samples: Array, peak: int | None) -> tuple[Array, tuple[float, float] | None]:

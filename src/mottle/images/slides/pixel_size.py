@@ -64,5 +64,5 @@ def tiff_scale(tiff: "TiffFile") -> float | None:
 
 def is_scanned(microns_per_pixel: float | None, pixel: Array) -> bool:
     """Whether scale and pixels are those of a bright-field slide scanner."""
-    in_colour = pixel.ndim == 3 and pixel.dtype == "uint8"
-    return in_colour and _SCANNERS[0] <= (microns_per_pixel or 0) <= _SCANNERS[1]
+    in_color = pixel.ndim == 3 and pixel.dtype == "uint8"
+    return in_color and _SCANNERS[0] <= (microns_per_pixel or 0) <= _SCANNERS[1]

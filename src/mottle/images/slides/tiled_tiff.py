@@ -17,7 +17,7 @@ from mottle.images.codecs.jpeg import JPEG_END, was_padded
 from mottle.images.codecs.photometric import LOW_ALPHA, ORIENTATION_TAG, is_lighter, plain, white_of
 from mottle.images.codecs.tiff import (
     correct_tags,
-    grey_samples,
+    gray_samples,
     has_alpha,
     needs_libtiff,
     read_tiff,
@@ -191,7 +191,7 @@ class _Page:
     def _compressed(self, plane: int, row: int, column: int) -> Array:
         index = (plane * self._down + row) * self._across + column
         if not (self._offsets[index] and self._counts[index]):  # Writers may leave out empty tiles.
-            empty = grey_samples(self._page, 255) if self._on_glass else self._page.nodata
+            empty = gray_samples(self._page, 255) if self._on_glass else self._page.nodata
             return np.full((*self._segment, self._samples), empty, self._page.dtype)
         data = self._file.read(self._offsets[index], self._counts[index])
         if self._is_jpeg and data.rfind(JPEG_END) < 0:  # The codec would pad it with grey.

@@ -42,10 +42,10 @@ def find_tissue(slide: Slide) -> Mask:
         max(max(slide.full_shape) / _SIDE, _FINEST_MICRONS / full_microns, 1), _LEVEL_TOLERANCE
     )
     microns = full_microns * max(slide.full_shape) / max(small.shape)
-    colours, damaged = _overview(small)
-    border = _dark_border(colours, microns)
-    light = cv2.blur(colours, (3, 3))
-    glass = _glass_colour(colours).astype(np.int16)
+    colors, damaged = _overview(small)
+    border = _dark_border(colors, microns)
+    light = cv2.blur(colors, (3, 3))
+    glass = _glass_color(colors).astype(np.int16)
     shade = glass - light
     # Anything neutral and lighter than the glass is padding, however the glass is tinted.
     tinted = (_tint(shade) > _LEAST_TINT) & (_tint(light) > _LEAST_TINT / 2)
@@ -56,7 +56,7 @@ def find_tissue(slide: Slide) -> Mask:
     tissue = ~_large_parts(~tissue, (_HOLE / microns) ** 2, or_at_edge=True)
     # A fine mask grows only over pale edges that the blur wore away: more would add a rim of glass to the areas.
     tissue &= ~border
-    pale = _tint(glass - colours) > _LEAST_TINT / 2
+    pale = _tint(glass - colors) > _LEAST_TINT / 2
     edge = _grown(tissue, 1) if microns > _COARSE else _grown(tissue, 2) & pale
     # What would not decode may be tissue, and has to be met again to be reported.
     return np.asarray(tissue | edge | damaged)
@@ -71,39 +71,39 @@ def _overview(small: Slide) -> tuple[Array, Mask]:
     white = 255.0 if pixels.dtype == np.uint8 else white_of(pixels, small.value_range)
     if pixels.dtype != np.uint8 and small.value_range is None:  # Deep types are seldom filled.
         white = float(pixels[~damaged].max(initial=0)) or white
-    colours = (np.atleast_3d(pixels) * np.float32(255 / white)).clip(0, 255).astype(np.int16)
-    return colours if pixels.ndim == 3 else colours.repeat(3, axis=2), damaged
+    colors = (np.atleast_3d(pixels) * np.float32(255 / white)).clip(0, 255).astype(np.int16)
+    return colors if pixels.ndim == 3 else colors.repeat(3, axis=2), damaged
 
 
-def _glass_colour(colours: Array) -> Array:
+def _glass_color(colors: Array) -> Array:
     """The usual colour of what is light, neutral and smooth, or white if there is hardly any."""
     import cv2
 
-    grain = _highest(cv2.morphologyEx(colours, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)))
-    darkest = -_highest(-colours)
-    glass = (darkest > _GLASS_DARKEST) & (_tint(colours) <= _GLASS_TINT) & (grain <= _GLASS_GRAIN)
+    grain = _highest(cv2.morphologyEx(colors, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)))
+    darkest = -_highest(-colors)
+    glass = (darkest > _GLASS_DARKEST) & (_tint(colors) <= _GLASS_TINT) & (grain <= _GLASS_GRAIN)
     scanned = glass & (darkest < 255)
     if scanned.mean() < 0.002:
         return np.full(3, 255, np.int16)
-    samples = colours[scanned]
+    samples = colors[scanned]
     # Smooth, pale tissue can outnumber the glass, but is never the lighter of the two.
     lightness = samples[:, 1]
     return np.asarray(np.median(samples[lightness >= np.quantile(lightness, 0.9) - _LEAST_SHADE / 2], axis=0))
 
 
-def _dark_border(colours: Array, microns: float) -> Mask:
+def _dark_border(colors: Array, microns: float) -> Mask:
     """Black or dark grey areas that are vast or reach the picture's edge, with their blurred rims."""
-    dark = (_highest(colours) < _BORDER_LIGHTEST) & (_tint(colours) < _BORDER_TINT)
+    dark = (_highest(colors) < _BORDER_LIGHTEST) & (_tint(colors) < _BORDER_TINT)
     dark = _large_parts(dark, (_BORDER / microns) ** 2)
     return _grown(_large_parts(dark, dark.size / 100, or_at_edge=True), 3)
 
 
-def _highest(colours: Array) -> Array:
-    return np.asarray(np.maximum(np.maximum(colours[..., 0], colours[..., 1]), colours[..., 2]))
+def _highest(colors: Array) -> Array:
+    return np.asarray(np.maximum(np.maximum(colors[..., 0], colors[..., 1]), colors[..., 2]))
 
 
-def _tint(colours: Array) -> Array:
-    return np.asarray(_highest(colours) + _highest(-colours))
+def _tint(colors: Array) -> Array:
+    return np.asarray(_highest(colors) + _highest(-colors))
 
 
 def _grown(mask: Mask, radius: float) -> Mask:

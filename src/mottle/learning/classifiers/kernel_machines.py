@@ -40,8 +40,8 @@ class Gaussian:
     def among_landmarks(self) -> Floats:
         return self._of(self.landmarks)
 
-    def _of(self, centred: Floats) -> Floats:
-        values = squared_euclidean(centred, self.landmarks)
+    def _of(self, centered: Floats) -> Floats:
+        values = squared_euclidean(centered, self.landmarks)
         values *= np.float32(-self.rate)
         return np.asarray(np.exp(values, out=values))
 

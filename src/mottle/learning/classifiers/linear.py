@@ -45,11 +45,11 @@ def _cholesky(gram: Floats) -> Floats:
     return np.linalg.cholesky(gram)
 
 
-def ridge_weights(centred: Floats, targets: Floats, shift: float) -> Floats:
+def ridge_weights(centered: Floats, targets: Floats, shift: float) -> Floats:
     """The weights that minimise squared error plus ``shift`` times their own squares, by the smaller system."""
-    if centred.shape[1] <= len(centred):
-        return solve_shifted(centred.T @ centred, centred.T @ targets, shift)
-    return np.asarray(centred.T @ solve_shifted(centred @ centred.T, targets, shift))
+    if centered.shape[1] <= len(centered):
+        return solve_shifted(centered.T @ centered, centered.T @ targets, shift)
+    return np.asarray(centered.T @ solve_shifted(centered @ centered.T, targets, shift))
 
 
 # MERGED Linear support vector machines by dual coordinate descent (Hsieh, Chang, Lin, Keerthi and Sundararajan, 2008).
@@ -200,12 +200,12 @@ class LDA(Learner):
     def fit(self, rows: Floats, labels: Integers) -> LinearHead:
         mean, spread = center_and_spread(rows)
         counts = np.bincount(labels)
-        centres = np.array([rows[labels == each].mean(axis=0) for each in range(len(counts))])
-        scatter = rows - centres[labels]
+        centers = np.array([rows[labels == each].mean(axis=0) for each in range(len(counts))])
+        scatter = rows - centers[labels]
         scatter *= np.float32(np.sqrt((1 - self.shrinkage) / len(rows)))
         within = float(np.vdot(scatter, scatter)) / (1 - self.shrinkage)
         shift = self.shrinkage * max(within, 1e-6 * spread**2) / rows.shape[1]
-        offsets = (centres - mean).T
+        offsets = (centers - mean).T
         if rows.shape[1] <= len(rows):
             weights = solve_shifted(scatter.T @ scatter, offsets, shift)
         else:  # Woodbury's identity, for more features than rows.

@@ -39,7 +39,7 @@ class Predictor(Model, Generic[R]):
     def holdings(self, usual: str) -> str:
         """What the file keeps of the user's pictures, for `info`."""
         sizes = [
-            block.framing.fixed_shape or (0, 0)
+            block.resize.fixed_shape or (0, 0)
             for block in self.recipe.blocks
             if isinstance(block.descriptor, Pixels)
         ]

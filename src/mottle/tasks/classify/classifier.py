@@ -29,7 +29,7 @@ from mottle.images.inputs import Data, Groups, Labels, collect_labelled
 from mottle.images.sources import Collection
 from mottle.io.outputs import ModelKind
 from mottle.learning.classifiers import Scorer
-from mottle.learning.novelty import Familiarity
+from mottle.learning.novelty import NoveltyDetector
 from mottle.learning.scoring import softmax
 from mottle.learning.splits import merged, numbered
 from mottle.parallel import Pool
@@ -106,7 +106,7 @@ class Evaluation(Result):
 # MERGED A trained classifier.
 
 
-@stored("classifier", sharpness="inverse_temperature", familiarity="novelty")
+@stored("classifier")
 @dataclass(frozen=True, eq=False, repr=False)
 class Classifier(Predictor[Predictions]):
     """Names pictures. Made by `mottle.train`, and opened by `mottle.load`."""
@@ -116,11 +116,11 @@ class Classifier(Predictor[Predictions]):
     recipe: Recipe
     classes: tuple[str, ...]
     encoder: Encoder
-    """For the recipe's first blocks. Any others serve only `familiarity`."""
+    """For the recipe's first blocks. Any others serve only `novelty`."""
 
     scorer: Scorer
-    sharpness: float
-    familiarity: Familiarity
+    inverse_temperature: float
+    novelty: NoveltyDetector
     features: str
     classifier: str
     counts: Annotated[Integers, "classes"]
@@ -215,7 +215,7 @@ class Classifier(Predictor[Predictions]):
 
     def answer(self, rows: Floats) -> tuple[Floats, Mask]:
         probabilities, novelty = self._graded(rows)
-        return probabilities, novelty > self.familiarity.limit
+        return probabilities, novelty > self.novelty.limit
 
     def _graded(self, rows: Floats) -> tuple[Floats, Floats]:
         """Class probabilities and novelty scores."""
@@ -223,7 +223,7 @@ class Classifier(Predictor[Predictions]):
         scores = self.scorer.scores(encoded, len(self.classes))
         blocks = self.encoder.split(encoded)
         blocks += [rows[:, span] for span in self.recipe.spans[len(blocks) :]]
-        return softmax(scores, self.sharpness), self.familiarity.novelty(blocks)
+        return softmax(scores, self.inverse_temperature), self.novelty.score(blocks)
 
     def info(self) -> dict[str, Any]:
         signed = "" if self.signatures is None else ", signatures"
@@ -245,7 +245,7 @@ class Classifier(Predictor[Predictions]):
     def check(self) -> None:
         if len(set(self.classes)) != len(self.counts) or len(self.classes) != len(self.counts):
             raise ValueError("its classes do not match its arrays")
-        if self.sharpness <= 0 or self.scorer.present.tolist() != list(range(len(self.classes))):
+        if self.inverse_temperature <= 0 or self.scorer.present.tolist() != list(range(len(self.classes))):
             raise ValueError("its scores do not match its classes")
         if self.sides is not None:
             self.sides.check()
@@ -264,7 +264,7 @@ class Classifier(Predictor[Predictions]):
     ) -> tuple[Predictions, Answered]:
         answered = answer_all(collection, recipe, pool, self._graded, fingerprints=fingerprints, shapes=True)
         sources, (probabilities, novelty, shapes) = answered.sources, answered.answers
-        limit = self.familiarity.limit
+        limit = self.novelty.limit
 
         def look(which: Mask, transform: Transform) -> View:
             view, rows = View(np.full(len(sources), -1), np.full(len(sources), np.inf)), np.flatnonzero(which)

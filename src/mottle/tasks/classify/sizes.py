@@ -41,8 +41,8 @@ class Sides(NamedTuple):
     @classmethod
     def of(cls, shapes: Integers, blocks: Sequence[Block]) -> "Sides | None":
         """None if every block has a size of its own, or if any takes a box of the picture."""
-        limits = [block.framing.max_side for block in blocks if block.framing.size is None]
-        if not limits or any(block.framing.crop for block in blocks):
+        limits = [block.resize.max_side for block in blocks if block.resize.size is None]
+        if not limits or any(block.resize.crop for block in blocks):
             return None
         shrunk_to = None if None in limits else max(filter(None, limits))
         sides = np.sort(shapes.min(axis=1).clip(1, shrunk_to)).tolist()

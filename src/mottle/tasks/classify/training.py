@@ -29,7 +29,7 @@ from mottle.features.copies.verification import Prepared
 from mottle.features.extraction import Extracted
 from mottle.images.inputs import Data, Groups, Input, Labels, collect_labelled, natural_key
 from mottle.images.patterns import as_text, group_pattern
-from mottle.learning.novelty import Familiarity
+from mottle.learning.novelty import NoveltyDetector
 from mottle.learning.splits import Units, numbered
 from mottle.learning.validation import Validation, nested_probabilities
 from mottle.parallel import Pool, serial_blas
@@ -221,18 +221,18 @@ def _refitted(
 ) -> tuple[Classifier, Mask]:
     """The chosen model fitted to every picture, and which of those the others would find unfamiliar."""
     units = searcher.validation.units
-    sharpness = searcher.validation.sharpness(chosen)
+    inverse_temperature = searcher.validation.inverse_temperature(chosen)
     encoder, scorer, rows = searcher.fit(chosen)
     watched = [extracted.rows[:, extracted.recipe.span_of(block)] for block in plan.watching]
-    familiarity, unfamiliar = Familiarity.fit(encoder.split(rows) + watched, units.unit, searcher.pool)
+    novelty, unfamiliar = NoveltyDetector.fit(encoder.split(rows) + watched, units.unit, searcher.pool)
     recipe = extracted.recipe.only(chosen.blocks + plan.watching)
     model = Classifier(
         recipe=recipe,
         classes=classes,
         encoder=encoder.moved_to(recipe),
         scorer=scorer,
-        sharpness=sharpness,
-        familiarity=familiarity,
+        inverse_temperature=inverse_temperature,
+        novelty=novelty,
         features=chosen.features,
         classifier=str(chosen.learner),
         picture_shape=extracted.usual_shape,

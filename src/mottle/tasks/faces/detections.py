@@ -16,7 +16,7 @@ from mottle.faces.detection import find_faces
 from mottle.features.copies import fingerprint
 from mottle.features.depth import Depth, extremes, learn_ranges
 from mottle.features.extraction import chunked
-from mottle.imageops.checks import to_grey
+from mottle.imageops.checks import to_gray
 from mottle.imageops.color import as_bytes
 from mottle.images.decode import read_picture
 from mottle.images.sources import Collection, Skipped, Source
@@ -49,7 +49,7 @@ class Face(NamedTuple):
     """The same face framed for comparing with one that was cropped the other way."""
 
 
-class Sighting(NamedTuple):
+class Detection(NamedTuple):
     digest: int
     faces: list[Face]
     fingerprint: Array | None = None
@@ -82,15 +82,15 @@ class Looking:
 
     fingerprints: bool = False
 
-    def at(self, source: Source) -> Sighting:
+    def at(self, source: Source) -> Detection:
         picture = read_picture(source, least_side=_DECODED_SIDE)
         scaled = self.depth.scaled(picture)
         # Brightness does not identify a face, so a deep picture that would be read as flat gets its own range.
         if self.depth.is_doubtful(picture, scaled):
             scaled = Depth(learnt=learn_ranges([extremes(picture.pixels)], slides=True)).scaled(picture)
         pixels = as_bytes(scaled)
-        grey = pixels if pixels.ndim == 2 else to_grey(pixels)
-        height, width = grey.shape
+        gray = pixels if pixels.ndim == 2 else to_gray(pixels)
+        height, width = gray.shape
         if min(height, width) < LEAST_SIDE:
             raise PictureError(
                 f"too small for a face: it is {width}×{height} pixels, and needs {LEAST_SIDE} each way"
@@ -103,29 +103,29 @@ class Looking:
             return Box(*(edges[:2] + (source.box or (0, 0))[:2]).tolist(), *(edges[2:] - edges[:2]).tolist())
 
         thumbnails = fingerprint(pixels) if self.fingerprints else None
-        squares = find_faces(grey) if self.recrop or not self.cropped else np.empty((0, 3))
+        squares = find_faces(gray) if self.recrop or not self.cropped else np.empty((0, 3))
         if self.cropped:
-            inner = tuple(_cut(grey, square, _FACE) for square in squares[np.argsort(-squares[:, 2])[:1]])
-            return Sighting(picture.digest, [Face(box(0, 0, width, height), grey, True, inner)], thumbnails)
+            inner = tuple(_cut(gray, square, _FACE) for square in squares[np.argsort(-squares[:, 2])[:1]])
+            return Detection(picture.digest, [Face(box(0, 0, width, height), gray, True, inner)], thumbnails)
         faces = [
             Face(
                 box(*square[:2], *square[:2] + square[2]),
-                _cut(grey, square, _FACE),
+                _cut(gray, square, _FACE),
                 False,
-                tuple(_cut(grey, square, frame) for frame in _USUAL_CROPS),
+                tuple(_cut(gray, square, frame) for frame in _USUAL_CROPS),
             )
             for square in squares
         ]
-        return Sighting(picture.digest, faces, thumbnails)
+        return Detection(picture.digest, faces, thumbnails)
 
 
 def look_through(
-    collection: Collection, looking: Looking, pool: Pool, use: Callable[[Sighting], T]
+    collection: Collection, looking: Looking, pool: Pool, use: Callable[[Detection], T]
 ) -> tuple[list[Source], list[T], Intake]:
     """The usable pictures, with what ``use`` makes of each. It may refuse one with `PictureError`."""
 
-    def outcomes(sightings: list[Sighting | PictureError]) -> list[T | PictureError]:
-        return [each if isinstance(each, PictureError) else _attempt(use, each) for each in sightings]
+    def outcomes(detections: list[Detection | PictureError]) -> list[T | PictureError]:
+        return [each if isinstance(each, PictureError) else _attempt(use, each) for each in detections]
 
     def each_outcome() -> Iterator[T | PictureError]:
         progress = Progress("Reading faces", len(collection.sources))
@@ -149,7 +149,7 @@ def look_through(
     return sources, made, account(collection, skipped, len(sources))
 
 
-def _look(looking: Looking, sources: list[Source]) -> list[Sighting | PictureError]:
+def _look(looking: Looking, sources: list[Source]) -> list[Detection | PictureError]:
     return [_attempt(looking.at, source) for source in sources]
 
 
@@ -160,8 +160,8 @@ def _attempt(function: Callable[..., T], argument: object) -> T | PictureError:
         return PictureError(str(error))  # Without the traceback, which holds the pixels.
 
 
-def _cut(grey: Array, square: Floats, frame: tuple[float, ...]) -> Array:
+def _cut(gray: Array, square: Floats, frame: tuple[float, ...]) -> Array:
     """Past the picture's edge, its outermost pixels repeat."""
     left, top, width, height = np.multiply(frame, square[2])
-    centre = square[0] + left + (width - 1) / 2, square[1] + top + (height - 1) / 2
-    return cv2.getRectSubPix(grey, (round(width), round(height)), centre)
+    center = square[0] + left + (width - 1) / 2, square[1] + top + (height - 1) / 2
+    return cv2.getRectSubPix(gray, (round(width), round(height)), center)

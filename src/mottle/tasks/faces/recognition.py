@@ -27,7 +27,7 @@ from mottle.images.patterns import Pattern, offer_pattern
 from mottle.images.sources import Collection, Source
 from mottle.parallel import Pool
 from mottle.tasks.base.reading import Intake, noted, refuse_skipped
-from mottle.tasks.faces.detections import Face, Looking, Sighting, look_through
+from mottle.tasks.faces.detections import Detection, Face, Looking, look_through
 from mottle.tasks.faces.identifications import (
     STRANGER,
     FaceEvaluation,
@@ -90,9 +90,9 @@ class Faces:
         before, pool = self.gallery, Pool(workers, executor)
         method = before.method
 
-        def template(sighting: Sighting) -> tuple[Array, int, Array | None]:
-            face = sighting.only_visible_face()
-            return method.templates([face.pixels])[0], sighting.digest, sighting.fingerprint
+        def template(detection: Detection) -> tuple[Array, int, Array | None]:
+            face = detection.only_visible_face()
+            return method.templates([face.pixels])[0], detection.digest, detection.fingerprint
 
         looking = Looking(cropped, Depth(value_range).settled(), fingerprints=True)
         sources, made, intake = look_through(_named(data, names, labels, before), looking, pool, template)
@@ -146,8 +146,8 @@ class Faces:
         threshold, people = _threshold(gallery, false_accepts), [*gallery.people]
         looking, pool = _looking(gallery, **reading)
 
-        def nearest(sighting: Sighting) -> Iterable[tuple[Any, ...]]:
-            pairs = zip(sighting.faces, gallery.distances(sighting.faces), strict=True)
+        def nearest(detection: Detection) -> Iterable[tuple[Any, ...]]:
+            pairs = zip(detection.faces, gallery.distances(detection.faces), strict=True)
             return [
                 (face.box, people[row.argmin()], float(row.min()), bool(row.min() < threshold))
                 for face, row in pairs
@@ -169,7 +169,7 @@ class Faces:
         if len(pair.sources) != 2:
             raise DataError(f"that is {counted(len(pair.sources), 'picture')}: give two to compare")
         empty = self.gallery.only(np.zeros(0, int))
-        _, faces, intake = look_through(pair, *_looking(empty, **reading), Sighting.only_visible_face)
+        _, faces, intake = look_through(pair, *_looking(empty, **reading), Detection.only_visible_face)
         refuse_skipped(intake.skipped)
 
         def alone(face: Face) -> Gallery:
@@ -197,9 +197,9 @@ class Faces:
         gallery = self._populated()
         threshold, (looking, pool) = _threshold(gallery, false_accepts), _looking(gallery, **reading)
 
-        def measure(sighting: Sighting) -> tuple[Box, Floats, int, Array | None]:
-            face = sighting.only_face()
-            return face.box, gallery.distances([face])[0], sighting.digest, sighting.fingerprint
+        def measure(detection: Detection) -> tuple[Box, Floats, int, Array | None]:
+            face = detection.only_face()
+            return face.box, gallery.distances([face])[0], detection.digest, detection.fingerprint
 
         looking = replace(looking, fingerprints=True)
         collection = _labelled(data, names, labels, gallery)

@@ -258,7 +258,7 @@ def _fairly_weighted(features: str, value_range: Range | None) -> Recipe:
     """Every block gets equal variance, unless the spec gives it a weight."""
     blocks = parse_spec(features)
     return Recipe.of(
-        [replace(b, finishing=replace(b.finishing, weight=b.finishing.weight or 1.0)) for b in blocks],
+        [replace(b, postprocess=replace(b.postprocess, weight=b.postprocess.weight or 1.0)) for b in blocks],
         value_range,
     )
 

@@ -39,7 +39,7 @@ def key_of(*parts: object) -> str:
     return hashlib.sha256(repr((__version__, parts)).encode()).hexdigest()
 
 
-class Workbook:
+class Checkpoint:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
         self._committed = time.monotonic()
@@ -114,7 +114,7 @@ class Workbook:
 class StoredGrid:
     """One picture's labels or uncertainty, read a window at a time. Where no tile was needed it is 0."""
 
-    workbook: Workbook
+    checkpoint: Checkpoint
     key: str
     column: str
     shape: tuple[int, int]
@@ -125,7 +125,7 @@ class StoredGrid:
         )
         wanted = Tile(top, left, bottom, right)
         values = np.zeros(wanted.shape, np.uint8)
-        for tile, packed in self.workbook.stored(self.key, self.column, wanted):
+        for tile, packed in self.checkpoint.stored(self.key, self.column, wanted):
             plane = np.frombuffer(zlib.decompress(packed), np.uint8).reshape(tile.shape)
             if shared := tile.overlap(wanted):
                 values[shared.inside(wanted)] = plane[shared.inside(tile)]
@@ -133,14 +133,14 @@ class StoredGrid:
 
 
 @contextmanager
-def open_workbook(folder: Path | None) -> Iterator[Workbook]:
+def open_checkpoint(folder: Path | None) -> Iterator[Checkpoint]:
     """In a folder, or in memory. What was added is kept however the block ends."""
     place = ":memory:" if folder is None else folder / FILE_NAME
     try:
         with closing(sqlite3.connect(place)) as connection:
             connection.executescript(_SCHEMA)
             try:
-                yield Workbook(connection)
+                yield Checkpoint(connection)
             finally:
                 connection.commit()
     except sqlite3.OperationalError as error:

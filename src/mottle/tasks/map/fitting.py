@@ -19,9 +19,9 @@ from mottle.learning.segmentation import Segmenter
 from mottle.learning.stages import SEED
 from mottle.parallel import Pool
 from mottle.tasks.map.lighting import lightings_of
-from mottle.tasks.map.map_slides import Subject
+from mottle.tasks.map.map_slides import MapSlide
 from mottle.tasks.map.textures import Segmentation, encoded_grid
-from mottle.tasks.map.tile_jobs import Piece, describe_piece
+from mottle.tasks.map.tile_jobs import TileJob, describe_piece
 
 _CELLS = 60_000
 _VALUES = 2**23
@@ -34,7 +34,7 @@ _PINNING_SIDE = 384
 
 
 def fit_segmentation(
-    subjects: list[Subject],
+    subjects: list[MapSlide],
     recipe: Recipe,
     *,
     features: str,
@@ -85,7 +85,7 @@ def _inner(usable: Mask) -> Mask:
     return inner if 2 * inner.sum() > usable.sum() else usable
 
 
-def _sample(subjects: list[Subject], cell: int, stride: int, cells: int) -> list[Piece]:
+def _sample(subjects: list[MapSlide], cell: int, stride: int, cells: int) -> list[TileJob]:
     """Every cell if there are few. Otherwise seeded patches: some from each picture, and more from those with more."""
     lattices = [Lattice(subject.slide.shape, (cell, cell), stride) for subject in subjects]
     side = max(1, _PIECE_SIDE // stride)
@@ -112,8 +112,8 @@ def _sample(subjects: list[Subject], cell: int, stride: int, cells: int) -> list
 
 
 def _settled(
-    recipe: Recipe, subjects: list[Subject], pieces: list[Piece], pool: Pool
-) -> tuple[Recipe, list[Piece]]:
+    recipe: Recipe, subjects: list[MapSlide], pieces: list[TileJob], pool: Pool
+) -> tuple[Recipe, list[TileJob]]:
     """With what a first look at the pixels decides: the range of deep ones, each picture's light, and means."""
     some = pieces[:: -(-len(pieces) // _PINNING_PATCHES)]
     read = pool.map(partial(_corner, 2 * margin_of(recipe.blocks) + 1), some)
@@ -137,7 +137,7 @@ def _settled(
     return pinned(recipe, sample) if sample else recipe, pieces
 
 
-def _corner(least_side: int, piece: Piece) -> Array | None:
+def _corner(least_side: int, piece: TileJob) -> Array | None:
     """Some pixels of a piece; None if it is too small or cannot be read."""
     picture = piece.lattice.picture
     side = max(_PINNING_SIDE, 2 * least_side)

@@ -11,7 +11,7 @@ from mottle.features.tiles import Lattice, Lighting, measure_light
 from mottle.images.slides import Slide
 from mottle.learning.stages import SEED
 from mottle.parallel import Pool
-from mottle.tasks.map.map_slides import Subject
+from mottle.tasks.map.map_slides import MapSlide
 from mottle.tasks.map.tile_jobs import read_scaled, touched_by
 
 _SQUARE = 16
@@ -19,9 +19,11 @@ _PATCH_SQUARES = 16
 _PATCHES = 64
 
 
-def lightings_of(subjects: list[Subject], recipe: Recipe, pool: Pool) -> dict[Slide, Lighting | PictureError]:
+def lightings_of(
+    subjects: list[MapSlide], recipe: Recipe, pool: Pool
+) -> dict[Slide, Lighting | PictureError]:
     """Each picture's own light steps, whichever others are mapped with it."""
-    if not any(block.toning.light for block in recipe.blocks):
+    if not any(block.preprocess.light for block in recipe.blocks):
         return {subject.slide: {} for subject in subjects}
     progress, lightings = Progress("Measuring light", len(subjects)), {}
     for subject, lighting in zip(subjects, pool.map(partial(_lighting, recipe), subjects), strict=True):
@@ -30,7 +32,7 @@ def lightings_of(subjects: list[Subject], recipe: Recipe, pool: Pool) -> dict[Sl
     return lightings
 
 
-def _lighting(recipe: Recipe, subject: Subject) -> Lighting | PictureError:
+def _lighting(recipe: Recipe, subject: MapSlide) -> Lighting | PictureError:
     """From all of a small picture, or seeded patches of a large one, without glass and damage."""
     lattice = Lattice(subject.slide.shape, (_SQUARE, _SQUARE), _SQUARE)
     if np.prod(lattice.shape) <= _PATCHES * _PATCH_SQUARES**2:

@@ -19,8 +19,8 @@ from mottle.features.tiles import Lattice
 from mottle.images.slides import Slide, find_tissue, open_slide
 from mottle.images.sources import Skipped, Source
 from mottle.parallel import Pool
-from mottle.tasks.map.checkpoint import TISSUE, Workbook, key_of
-from mottle.tasks.map.tile_jobs import Piece
+from mottle.tasks.map.checkpoint import TISSUE, Checkpoint, key_of
+from mottle.tasks.map.tile_jobs import TileJob
 
 _WIDEST_SPREAD = 4.5
 """Scanners' 40× to 10×, with room for their makers' differences."""
@@ -75,7 +75,7 @@ _FINDERS = 2
 
 
 @dataclass(frozen=True, eq=False)
-class Subject:
+class MapSlide:
     name: str
     stem: str
     """How its output files begin."""
@@ -84,16 +84,16 @@ class Subject:
     packed_tissue: bytes | None
     """A low-resolution mask, compressed because there may be hundreds; None if nothing is background."""
 
-    def pieces(self, lattice: Lattice, shape: tuple[int, int], halo: int = 0) -> Iterator[Piece]:
+    def pieces(self, lattice: Lattice, shape: tuple[int, int], halo: int = 0) -> Iterator[TileJob]:
         """The tiles of a lattice that hold any tissue."""
         mask = self._tissue()
         for tile in lattice.tiles(shape):
             around = tile.grown(halo, lattice.shape)
             tissue = _at_cells(mask, lattice, around)
             if tissue[tile.inside(around)].any():
-                yield Piece(self.slide, lattice, tile, around, tissue)
+                yield TileJob(self.slide, lattice, tile, around, tissue)
 
-    def drawn(self, lattice: Lattice, side: int, count: int, random: np.random.Generator) -> list[Piece]:
+    def drawn(self, lattice: Lattice, side: int, count: int, random: np.random.Generator) -> list[TileJob]:
         """At most ``count`` distinct square tiles, each drawn as often as it holds tissue."""
         mask = self._tissue()
         places = np.argwhere(mask)
@@ -105,7 +105,7 @@ class Subject:
         corners = dict.fromkeys(map(tuple, ((points * lattice.shape).astype(int) // side * side).tolist()))
         tiles = [Tile(top, left, top + side, left + side).grown(0, lattice.shape) for top, left in corners]
         return [
-            Piece(self.slide, lattice, tile, tile, _at_cells(mask, lattice, tile))
+            TileJob(self.slide, lattice, tile, tile, _at_cells(mask, lattice, tile))
             for tile in sorted(tiles[:count])
         ]
 
@@ -123,11 +123,11 @@ def open_subjects(
     sources: list[Source],
     microns_per_pixel: float | None,
     background: Background,
-    workbook: Workbook,
+    checkpoint: Checkpoint,
     pool: Pool,
     *,
     scale_asked: bool,
-) -> tuple[list[Subject], list[Skipped]]:
+) -> tuple[list[MapSlide], list[Skipped]]:
     """The pictures that open, with their tissue found."""
     opened: list[tuple[Source, str, Slide]] = []
     skipped = []
@@ -141,7 +141,7 @@ def open_subjects(
     ]
     keys = {slide: TISSUE + key_of(slide.identity) for slide in on_glass}
     masks: dict[Slide, bytes | PictureError | None] = {
-        slide: workbook.recall(key) for slide, key in keys.items()
+        slide: checkpoint.recall(key) for slide, key in keys.items()
     }
     missing = [slide for slide, mask in masks.items() if mask is None]
     progress = Progress("Finding tissue", len(missing))
@@ -149,14 +149,14 @@ def open_subjects(
     for slide, mask in zip(missing, finders.map(_packed_tissue, missing), strict=True):
         masks[slide] = mask
         if isinstance(mask, bytes):
-            workbook.remember(keys[slide], mask)
+            checkpoint.remember(keys[slide], mask)
         progress.advance()
     subjects = []
     for source, stem, slide in opened:
         if isinstance(found := masks.get(slide), PictureError):
             skipped.append(Skipped(source.name, str(found)))
         else:
-            subjects.append(Subject(source.name, stem, slide, found))
+            subjects.append(MapSlide(source.name, stem, slide, found))
     return subjects, skipped
 
 

@@ -26,13 +26,13 @@ from mottle.io.outputs import check_output
 from mottle.parallel import Pool, cores, serial_blas
 from mottle.tasks.base.reading import Intake, account, noted
 from mottle.tasks.map.cell_store import check_store, features_path, remove_unfinished_stores
-from mottle.tasks.map.checkpoint import key_of, open_workbook
+from mottle.tasks.map.checkpoint import key_of, open_checkpoint
 from mottle.tasks.map.earlier_runs import EarlierRuns
 from mottle.tasks.map.export import MODEL_FILE, check_outputs
 from mottle.tasks.map.fitting import fit_segmentation
 from mottle.tasks.map.map_slides import (
     Background,
-    Subject,
+    MapSlide,
     common_scale,
     open_subjects,
     stated_scales,
@@ -111,10 +111,10 @@ def texture_map(
 
     with (
         _output_folder(folder, sources, mapper is None, save_features) as earlier,
-        open_workbook(folder) as workbook,
+        open_checkpoint(folder) as checkpoint,
     ):
         subjects, skipped = open_subjects(
-            sources, microns_per_pixel, background, workbook, pool, scale_asked=asked
+            sources, microns_per_pixel, background, checkpoint, pool, scale_asked=asked
         )
         if not subjects:
             account(collection, skipped, 0)
@@ -129,14 +129,14 @@ def texture_map(
                 microns_per_pixel=microns_per_pixel,
             )
             key = key_of([subject.slide.identity for subject in subjects], recipe, background, fit.keywords)
-            if (stored := workbook.recall(key)) is None:
+            if (stored := checkpoint.recall(key)) is None:
                 stored = fit(subjects, recipe, pool=pool).to_bytes()
-                workbook.remember(key, stored)
+                checkpoint.remember(key, stored)
             mapper = _mapper(read_model(io.BytesIO(stored), Path(MODEL_FILE)))
             recipe = mapper.recipe
             if earlier:
                 earlier.save_model(mapper)
-        pictures, unread = Run(mapper, recipe, shape, stride, folder, save_features, workbook).map(
+        pictures, unread = Run(mapper, recipe, shape, stride, folder, save_features, checkpoint).map(
             subjects, pool
         )
         intake = account(collection, skipped + unread, len(pictures)) + remarks + _glass_remark(pictures)
@@ -150,7 +150,7 @@ def texture_map(
                 "For labels that compare, map the pictures in one run, or give each run the same --model.",
             )
             remove_unfinished_stores(folder)
-            workbook.erase_pictures()
+            checkpoint.erase_pictures()
     return replace(result, intake=intake)
 
 
@@ -208,7 +208,7 @@ def _output_folder(
         yield earlier
 
 
-def _scale_remarks(subjects: list[Subject], microns_per_pixel: float | None) -> Intake:
+def _scale_remarks(subjects: list[MapSlide], microns_per_pixel: float | None) -> Intake:
     if microns_per_pixel is None:
         return Intake()
     scales = {subject.name: subject.slide.full_microns_per_pixel for subject in subjects}

@@ -20,17 +20,17 @@ from mottle.imageops.color import as_bytes
 from mottle.images.sources import Skipped
 from mottle.parallel import Pool
 from mottle.tasks.map.cell_store import CellStore, features_path
-from mottle.tasks.map.checkpoint import StoredGrid, Workbook, key_of
+from mottle.tasks.map.checkpoint import Checkpoint, StoredGrid, key_of
 from mottle.tasks.map.export import finish_picture, model_digest
 from mottle.tasks.map.lighting import lightings_of
-from mottle.tasks.map.map_slides import Subject
+from mottle.tasks.map.map_slides import MapSlide
 from mottle.tasks.map.maps import MappedPicture
 from mottle.tasks.map.textures import Segmentation
 from mottle.tasks.map.tile_jobs import (
     GLASS,
     Labelled,
     Mapper,
-    Piece,
+    TileJob,
     label_piece,
     overview_box,
     preview_piece,
@@ -46,7 +46,7 @@ _TILE_VALUES = 2**22
 class _Job:
     """One picture's part of a run."""
 
-    subject: Subject
+    subject: MapSlide
     lattice: Lattice
     tile: tuple[int, int]
     halo: int
@@ -57,7 +57,7 @@ class _Job:
     damaged: set[Tile] = field(default_factory=set)
     fault: str | None = None
 
-    def pieces(self) -> Iterator[Piece]:
+    def pieces(self) -> Iterator[TileJob]:
         every = self.subject.pieces(self.lattice, self.tile, self.halo)
         return (replace(piece, lighting=self.lighting) for piece in every if piece.tile not in self.finished)
 
@@ -70,9 +70,9 @@ class Run:
     stride: int
     folder: Path | None
     save_features: bool
-    workbook: Workbook
+    checkpoint: Checkpoint
 
-    def map(self, subjects: list[Subject], pool: Pool) -> tuple[list[MappedPicture], list[Skipped]]:
+    def map(self, subjects: list[MapSlide], pool: Pool) -> tuple[list[MappedPicture], list[Skipped]]:
         """The pictures that were mapped, and what could not be read."""
         model_key = model_digest(self.model)
         # Any other model evens out the light in each window.
@@ -83,7 +83,7 @@ class Run:
                 skipped.append(Skipped(subject.name, str(lighting)))
             else:
                 jobs.append(self._job(subject, lighting, model_key))
-        self.workbook.forget_the_rest()
+        self.checkpoint.forget_the_rest()
         if resumed := sum(len(job.finished) for job in jobs):
             log.info("Going on from %s that an earlier run finished.", counted(resumed, "tile"))
         self._restore_previews(jobs, pool)
@@ -103,7 +103,7 @@ class Run:
                     skipped.append(Skipped(job.subject.name, job.fault or _damage_in_words(job.damaged)))
         return pictures, skipped
 
-    def _job(self, subject: Subject, lighting: Lighting, model_key: str) -> _Job:
+    def _job(self, subject: MapSlide, lighting: Lighting, model_key: str) -> _Job:
         slide = subject.slide
         lattice = Lattice(slide.shape, self.cell, self.stride)
         halo = self.model.segmenter.reach if isinstance(self.model, Segmentation) else 0
@@ -112,17 +112,17 @@ class Run:
         key = key_of(
             model_key, slide.identity, subject.stem, self.save_features, pickle.dumps(lighting), *options
         )
-        store, finished = None, self.workbook.finished(key)
+        store, finished = None, self.checkpoint.finished(key)
         if self.folder and self.save_features:
             path = features_path(self.folder, subject.stem)
             store = CellStore(path, key, self.recipe, lattice, tile, begun=bool(finished))
-            finished = finished if store.resumed else self.workbook.restarted(key)
+            finished = finished if store.resumed else self.checkpoint.restarted(key)
         return _Job(subject, lattice, tile, halo, lighting, key, store, finished)
 
     def _restore_previews(self, jobs: list[_Job], pool: Pool) -> None:
         """A run that ended kept its labels and no pixels, so those tiles are read again for the report."""
         for job in jobs:
-            if not (bare := self.workbook.without_preview(job.key)):
+            if not (bare := self.checkpoint.without_preview(job.key)):
                 continue
             progress = Progress("Reading for the report", len(bare))
             every = job.subject.pieces(job.lattice, job.tile, job.halo)
@@ -133,7 +133,7 @@ class Run:
                 if isinstance(preview, PictureError):
                     job.fault = job.fault or str(preview)
                 else:
-                    self.workbook.add_preview(job.key, piece.tile, preview)
+                    self.checkpoint.add_preview(job.key, piece.tile, preview)
                 progress.advance()
 
     def _tile_shape(self, band_height: int | None, halo: int) -> tuple[int, int]:
@@ -155,7 +155,7 @@ class Run:
             return
         if job.store and outcome.features is not None:
             job.store.add(tile, outcome.features)
-        self.workbook.add(job.key, tile, outcome)
+        self.checkpoint.add(job.key, tile, outcome)
         job.damaged.update(outcome.damaged)
 
     def _finished(self, job: _Job, model_key: str) -> MappedPicture:
@@ -163,7 +163,8 @@ class Run:
         if job.store:
             job.store.finish()
         labels, uncertainty = (
-            StoredGrid(self.workbook, job.key, name, job.lattice.shape) for name in ("labels", "uncertainty")
+            StoredGrid(self.checkpoint, job.key, name, job.lattice.shape)
+            for name in ("labels", "uncertainty")
         )
         return finish_picture(
             subject.name,
@@ -184,7 +185,7 @@ class Run:
         lattice = job.lattice
         whole = overview_box(Tile(0, 0, *lattice.picture), lattice.picture)
         overview = np.full((whole.bottom + 1, whole.right + 1, 3), GLASS, np.uint8)
-        for tile, preview in self.workbook.stored(job.key, "preview", Tile(0, 0, *lattice.shape)):
+        for tile, preview in self.checkpoint.stored(job.key, "preview", Tile(0, 0, *lattice.shape)):
             box = overview_box(lattice.squares(tile), lattice.picture)
             overview[box.inside(whole)] = np.asarray(
                 cv2.imdecode(np.frombuffer(preview, np.uint8), cv2.IMREAD_COLOR)

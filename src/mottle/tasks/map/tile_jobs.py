@@ -30,7 +30,7 @@ _OVERVIEW_SIDE = 1500
 
 
 @dataclass(frozen=True, eq=False)
-class Piece:
+class TileJob:
     """Some cells of a slide."""
 
     slide: Slide
@@ -80,7 +80,7 @@ def touched_by(damaged: list[Tile], lattice: Lattice, tile: Tile) -> Mask:
     return touched
 
 
-def describe_piece(recipe: Recipe, piece: Piece) -> tuple[Floats, Mask] | PictureError:
+def describe_piece(recipe: Recipe, piece: TileJob) -> tuple[Floats, Mask] | PictureError:
     """The features of a piece's cells, and which of them are usable."""
     try:
         described = _described(recipe, piece, windows=False)
@@ -90,7 +90,9 @@ def describe_piece(recipe: Recipe, piece: Piece) -> tuple[Floats, Mask] | Pictur
 
 
 @serial_blas()
-def label_piece(model: Mapper, recipe: Recipe, keep_features: bool, piece: Piece) -> Labelled | PictureError:
+def label_piece(
+    model: Mapper, recipe: Recipe, keep_features: bool, piece: TileJob
+) -> Labelled | PictureError:
     """The labels of a piece's own tile. ``recipe`` is the model's, with the user's range."""
     try:
         features, usable, preview, damaged = _described(
@@ -112,7 +114,7 @@ def label_piece(model: Mapper, recipe: Recipe, keep_features: bool, piece: Piece
     return Labelled(labels[own].copy(), uncertainty[own].copy(), _jpeg(preview), marked, kept)
 
 
-def preview_piece(recipe: Recipe, piece: Piece) -> bytes | PictureError:
+def preview_piece(recipe: Recipe, piece: TileJob) -> bytes | PictureError:
     """Only the preview of a piece whose labels are known."""
     preview = _blank_preview(piece)
     try:
@@ -129,12 +131,12 @@ def _jpeg(preview: Array) -> bytes:
     return cv2.imencode(".jpg", preview)[1].tobytes()
 
 
-def _blank_preview(piece: Piece) -> Array:
+def _blank_preview(piece: TileJob) -> Array:
     shown = overview_box(piece.lattice.squares(piece.tile), piece.lattice.picture)
     return np.full((*shown.shape, 3), GLASS, np.uint8)
 
 
-def _draw(preview: Array, piece: Piece, cells: Tile, pixels: Array, read: Tile) -> None:
+def _draw(preview: Array, piece: TileJob, cells: Tile, pixels: Array, read: Tile) -> None:
     """Put some of a piece's own cells in its preview, given the pixels of a box around them."""
     lattice = piece.lattice
     shown = overview_box(lattice.squares(piece.tile), lattice.picture)
@@ -150,8 +152,8 @@ class _Described(NamedTuple):
     damaged: list[Tile]
 
 
-def _described(recipe: Recipe, piece: Piece, *, windows: bool) -> _Described:
-    """The cells of `Piece.around`, a part at a time: pooled from maps, or as ``windows`` cut out one by one."""
+def _described(recipe: Recipe, piece: TileJob, *, windows: bool) -> _Described:
+    """The cells of `TileJob.around`, a part at a time: pooled from maps, or as ``windows`` cut out one by one."""
     lattice, around = piece.lattice, piece.around
     features, usable = np.zeros((*around.shape, recipe.length), np.float32), piece.tissue.copy()
     preview, damaged = _blank_preview(piece), []
@@ -169,7 +171,7 @@ def _described(recipe: Recipe, piece: Piece, *, windows: bool) -> _Described:
     return _Described(features, usable, preview, damaged)
 
 
-def _parts_with_tissue(piece: Piece) -> Iterator[Tile]:
+def _parts_with_tissue(piece: TileJob) -> Iterator[Tile]:
     lattice = piece.lattice
     # Deep pixels become floats, of four times the bytes.
     most = PART_SIDE if piece.slide.dtype == np.uint8 else PART_SIDE // 2

@@ -21,11 +21,8 @@ from mottle.features.presets import is_auto
 from mottle.features.preview import display_pixels
 from mottle.features.recipe import Recipe
 from mottle.features.spec import parse_spec
-from mottle.features.steps import Framing
-from mottle.imageops.augmentation import (
-    ALTERATIONS,
-    center_crop,
-)
+from mottle.features.steps import Resize
+from mottle.imageops.augmentation import AUGMENTATIONS, center_crop
 from mottle.imageops.resize import resized
 from mottle.images.decode import read_picture
 from mottle.images.folders import natural_key
@@ -131,17 +128,17 @@ def prepare(
     labels = numbered(source.label for source in used)
     intake += sizing + _remarks(sources, extracted, classes)
 
-    runs = _altered_runs(extracted, labels, pool)
+    runs = _augmented_runs(extracted, labels, pool)
     encoder = Encoder.fit(recipe, rows := np.concatenate(runs))
     rows = encoder.apply(rows)
     if any(encoder.stages) and not rows.any():
         intake += noted(
             "The references are blank, so every picture matches them: give ones that show something."
         )
-    colour = np.repeat(
-        [block.colour for block in recipe.blocks], [part.shape[1] for part in encoder.split(rows)]
+    color = np.repeat(
+        [block.color for block in recipe.blocks], [part.shape[1] for part in encoder.split(rows)]
     )
-    copies = Copies(rows, np.array([len(run) for run in runs]), labels, colour)
+    copies = Copies(rows, np.array([len(run) for run in runs]), labels, color)
     if divergence == "auto":
         divergence = "kl" if _are_histograms(copies.rows) else "adapted"
     chosen = cast(Divergence, divergence)
@@ -166,7 +163,7 @@ def _recipe_for(
 ) -> tuple[Recipe, Intake]:
     """Sliding cells need pictures of one size. Where the spec gives none, it is the references' own."""
     blocks = parse_spec(features)
-    unsized = [block for block in blocks if block.pooling.cell and not block.framing.fixed_shape]
+    unsized = [block for block in blocks if block.pooling.cell and not block.resize.fixed_shape]
     if not unsized:
         return Recipe.of(blocks, value_range), Intake()
     survey = extract_all(sources, Recipe.of("mean-rgb", value_range), pool)
@@ -174,7 +171,7 @@ def _recipe_for(
     factor = min(1.0, _COMMON_SIDE / max(height, width))
     size = Size(max(1, round(width * factor)), max(1, round(height * factor)))
     sized = [
-        replace(block, framing=replace(block.framing, size=size, min_side=None, max_side=None))
+        replace(block, resize=replace(block.resize, size=size, min_side=None, max_side=None))
         if block in unsized
         else block
         for block in blocks
@@ -193,17 +190,17 @@ def _remarks(given: list[Source], extracted: Extracted, classes: tuple[str, ...]
     return conflicting_labels(extracted)
 
 
-def _altered_runs(extracted: Extracted, labels: Integers, pool: Pool) -> list[Floats]:
+def _augmented_runs(extracted: Extracted, labels: Integers, pool: Pool) -> list[Floats]:
     """A label with many references needs few copies of each, so they take the alterations in turn."""
     affordable = _COPIED_VALUES // extracted.rows.size
-    wanted = np.clip(np.minimum(_COPIES_PER_LABEL // np.bincount(labels), affordable), 1, len(ALTERATIONS))[
+    wanted = np.clip(np.minimum(_COPIES_PER_LABEL // np.bincount(labels), affordable), 1, len(AUGMENTATIONS))[
         labels
     ]
-    turns = np.split(np.arange(wanted.sum()) % len(ALTERATIONS), np.cumsum(wanted)[:-1])
+    turns = np.split(np.arange(wanted.sum()) % len(AUGMENTATIONS), np.cumsum(wanted)[:-1])
     jobs = zip(extracted.sources, extracted.rows, (turn.tolist() for turn in turns), strict=True)
     progress = Progress("Studying references", len(labels))
     runs = []
-    for run in pool.map(partial(altered_rows, extracted.recipe), jobs):
+    for run in pool.map(partial(augmented_rows, extracted.recipe), jobs):
         runs.append(run)
         progress.advance(1)
     return runs
@@ -227,19 +224,19 @@ def _thumbnail(recipe: Recipe, source: Source) -> Array:
 _LARGEST_SIDE = 1024
 
 
-def altered_rows(recipe: Recipe, job: tuple[Source, Floats, Sequence[int]]) -> Floats:
-    """Given a reference, its row and indices into `ALTERATIONS`: that row, then one for each altered copy.
+def augmented_rows(recipe: Recipe, job: tuple[Source, Floats, Sequence[int]]) -> Floats:
+    """Given a reference, its row and indices into `AUGMENTATIONS`: that row, then one for each altered copy.
 
     A copy that is too small for the recipe is left out.
     """
     source, row, chosen = job
     pixels = recipe.depth.scaled(read_picture(source, least_side=recipe.decoded_side))
     if recipe.decoded_side:
-        pixels = Framing(max_side=recipe.decoded_side).apply(pixels[None])[0]
-    elif not any(block.framing.crop for block in recipe.blocks):
+        pixels = Resize(max_side=recipe.decoded_side).apply(pixels[None])[0]
+    elif not any(block.resize.crop for block in recipe.blocks):
         pixels = center_crop(pixels, _LARGEST_SIDE, _LARGEST_SIDE)
     rows = [row]
     for index in chosen:
         with suppress(PictureError):
-            rows.append(recipe.describe(np.ascontiguousarray(ALTERATIONS[index](pixels))[None])[0])
+            rows.append(recipe.describe(np.ascontiguousarray(AUGMENTATIONS[index](pixels))[None])[0])
     return np.array(rows if len(rows) > 1 else [row, row])

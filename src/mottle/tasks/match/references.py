@@ -183,7 +183,7 @@ class References(Predictor[Matches]):
         if self.thumbnails.dtype != np.uint8 or not self.thumbnails.size or min(self.picture_shape) < 1:
             raise ValueError("its pictures are impossible")
         blank = np.zeros((1, self.recipe.length), np.float32)
-        divergences, _ = self.matcher.likeness.compare(self.encoder.apply(blank))
+        divergences, _ = self.matcher.metric.compare(self.encoder.apply(blank))
         if not sum(counts) == len(self.names) == len(self.thumbnails) == divergences.shape[1]:
             raise ValueError("its references do not match its arrays")
         if profiles(self.recipe, blank).shape[1] != self.profiles.shape[1]:
