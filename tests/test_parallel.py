@@ -14,10 +14,12 @@ from mottle import parallel
 from mottle._core import blas
 from mottle.errors import OptionError
 from mottle.features.spec import Block
+from mottle.images.slides import pyramid
 from tests.pictures import textures
 from tests.samples import MAKERS, STORED, answers
 
 LOCKS = {
+    "slide tiles": lambda: pyramid._tiles._lock,
     "blas": lambda: blas._lock,
     "compiler": lambda: global_compiler_lock,
     "cached property": lambda: getattr(Block.length, "lock", threading.Lock()),

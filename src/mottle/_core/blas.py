@@ -4,14 +4,13 @@ BLAS threads spin while they wait, which on a busy machine makes small products 
 also stops its threads at a fork, and a product that another thread had under way then waits for them for ever.
 """
 
-import os
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
-from mottle._core.forking import fork_safe
+from mottle._core.forking import after_fork, fork_safe
 
 _lock = fork_safe(threading.Lock())
 _callers: list[threading.Thread] = []
@@ -83,5 +82,4 @@ def _forget_other_threads() -> None:
         _restore(_process_settings)
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_other_threads)
+after_fork(_forget_other_threads)

@@ -2,28 +2,37 @@
 
 import os
 import sys
-import threading
-from functools import cached_property
-from typing import Any, TypeVar
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
 
 L = TypeVar("L", bound=Any)
 
+_register: Callable[..., None] = getattr(os, "register_at_fork", lambda **_: None)  # Windows has no fork.
+
 
 def fork_safe(lock: L) -> L:
-    """Make a fork wait for a module's lock."""
-    if hasattr(os, "register_at_fork"):
-        os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+    """Make a fork wait for a module's lock. Its holder must never wait for another such lock."""
+    _register(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
     return lock
 
 
-def _unlock_cached_properties() -> None:
-    """Python 3.11 computes each under a lock that the whole class shares."""
-    modules = [module for name, module in sys.modules.copy().items() if name.startswith("mottle.")]
-    classes = {value for module in modules for value in vars(module).values() if isinstance(value, type)}
-    for member in (member for each in classes for member in vars(each).values()):
-        if isinstance(member, cached_property):
-            vars(member)["lock"] = threading.RLock()
+def after_fork(reset: Callable[[], None]) -> None:
+    """Call ``reset`` in each forked child, to drop locks and work that belong to the parent's other threads."""
+    _register(after_in_child=reset)
 
 
-if hasattr(os, "register_at_fork") and sys.version_info < (3, 12):
-    os.register_at_fork(after_in_child=_unlock_cached_properties)
+if TYPE_CHECKING or sys.version_info >= (3, 12):
+    from functools import cached_property as cached_property
+else:
+
+    class cached_property:
+        """`functools.cached_property` without the lock that, in Python 3.11, all instances of a class share."""
+
+        def __init__(self, compute):
+            self.compute, self.__doc__ = compute, compute.__doc__
+
+        def __get__(self, instance, owner=None):
+            if instance is None:
+                return self
+            value = vars(instance)[self.compute.__name__] = self.compute(instance)
+            return value

@@ -7,7 +7,6 @@ et al., 2012), which says which directions occur side by side, wherever in the p
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
@@ -15,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from mottle._core.arguments import require_whole
 from mottle._core.arrays import Array, Floats, Mask, Range
+from mottle._core.forking import cached_property
 from mottle._numba.jit import summing_kernel
 from mottle.descriptors.base import LayoutDescriptor
 from mottle.descriptors.hog import HOG

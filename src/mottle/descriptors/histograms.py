@@ -6,7 +6,7 @@ shares, so a pixel costs one vector product and one vector sum. Corners go to th
 """
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from itertools import product
 from typing import Any, ClassVar
 
@@ -17,6 +17,7 @@ from numpy.typing import ArrayLike
 
 from mottle._core.arguments import require_whole
 from mottle._core.arrays import Array, Floats, Integers, Mask, Range
+from mottle._core.forking import cached_property
 from mottle._numba.jit import kernel
 from mottle._numba.vectors import vector_address
 from mottle.descriptors.base import MapDescriptor, describe_image

@@ -1,7 +1,6 @@
 """HOG as a descriptor that specs can name."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import product
 from typing import ClassVar, Literal
 
@@ -12,6 +11,7 @@ from numpy.typing import ArrayLike
 from mottle._core import limits
 from mottle._core.arguments import require_between
 from mottle._core.arrays import Array, Floats, Range
+from mottle._core.forking import cached_property
 from mottle.descriptors.base import LayoutDescriptor
 from mottle.descriptors.hog_blocks import Norm, normalize_as_opencv, normalize_as_skimage, weighted_blocks
 from mottle.descriptors.hog_cells import cell_histograms, grouped_blocks, unscaled_stack

@@ -1,13 +1,14 @@
 """The regions over which a per-pixel map is pooled."""
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from mottle._core.arguments import Sides, checked_sides
 from mottle._core.arrays import Array, Integers, Mask
+from mottle._core.forking import cached_property
 from mottle._numba.jit import kernel
 from mottle.errors import DataError, OptionError, PictureError
 from mottle.imageops.checks import kernel_mask, kernel_ready

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import cv2
 import numpy as np
 
 from mottle._core.arrays import Array, Floats, Integers
+from mottle._core.forking import cached_property
 from mottle._numba.jit import kernel
 from mottle.descriptors.lpq import LPQ
 from mottle.faces.elastic_search import GRID, REGIONS, Views

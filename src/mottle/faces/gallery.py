@@ -3,12 +3,12 @@
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 import numpy as np
 
 from mottle._core.arrays import Array, Floats, Integers, Mask
+from mottle._core.forking import cached_property
 from mottle._core.options import build, default_options, joined, spelled, split_options
 from mottle._core.tags import stored
 from mottle.errors import DataError, OptionError, unknown_name

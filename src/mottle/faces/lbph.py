@@ -11,7 +11,7 @@ centre less float32's epsilon. Rounding thus breaks some ties, and its stored mo
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from statistics import NormalDist
 from typing import ClassVar, Literal, TypeAlias, get_args
 
@@ -19,6 +19,7 @@ import numpy as np
 
 from mottle._core.arguments import require_whole
 from mottle._core.arrays import Array, Floats, Integers
+from mottle._core.forking import cached_property
 from mottle._core.geometry import Size
 from mottle._core.limits import MATRIX_BYTES, PICTURE_PIXELS, WORKING_SIDE
 from mottle._core.tags import stored

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import reduce
 from typing import Annotated
 
 import numpy as np
 
 from mottle._core.arguments import require_between
 from mottle._core.arrays import Floats, Integers
+from mottle._core.forking import cached_property
 from mottle._core.limits import FEATURE_LENGTH
 from mottle._core.tags import stored
 from mottle.features.recipe import Recipe

@@ -1,6 +1,5 @@
 """One worker's job: reading some pictures, and describing those of one size in one call."""
 
-import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -13,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mottle._core.arrays import Array, Floats, Integers, Mask
+from mottle._core.forking import after_fork
 from mottle._core.limits import MATRIX_BYTES
 from mottle._core.progress import Progress, log
 from mottle.errors import DataError, PictureError
@@ -39,8 +39,7 @@ def _new_lock() -> None:
     _reading_tiny = threading.Lock()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_new_lock)
+after_fork(_new_lock)
 
 
 class Described(NamedTuple):

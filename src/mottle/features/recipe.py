@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from itertools import accumulate, pairwise
 
 import numpy as np
 
 from mottle._core.arguments import checked_range, require_between
 from mottle._core.arrays import Array, Floats, Range
+from mottle._core.forking import cached_property
 from mottle._core.limits import FEATURE_LENGTH, WORKING_SIDE
 from mottle._core.tags import stored
 from mottle.errors import OptionError

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property, lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
 
 from mottle._core.arrays import Array, Floats
+from mottle._core.forking import cached_property
 from mottle._core.limits import BLOCKS
 from mottle._core.options import build, default_options, joined, spelled, split_options
 from mottle.descriptors.base import Descriptor, LayoutDescriptor, MapDescriptor

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from csv import Error as CsvError
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from typing import Any
 import numpy as np
 
 from mottle._core.arrays import Array, Floats
+from mottle._core.forking import cached_property
 from mottle.descriptors.registry import DESCRIPTORS
 from mottle.errors import ModelFileError, MottleError, OptionError, require_extra
 from mottle.features.encoder import Encoder

@@ -1,12 +1,12 @@
 """From divergences to labels, probabilities and a verdict on familiarity, with as little as one row a label."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Annotated, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from mottle._core.arrays import Floats, Integers, Mask
+from mottle._core.forking import cached_property
 from mottle._core.tags import stored
 from mottle.learning.distances import Distance, slabs
 from mottle.learning.metric import AdaptedMetric, Copies, Metric, PlainMetric

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Generic, TypeAlias, TypeVar
 
 import numpy as np
 
 from mottle._core.arrays import Floats, Integers, Mask
+from mottle._core.forking import cached_property
 from mottle.learning.scoring import fit_inverse_temperature, softmax
 from mottle.learning.splits import NEVER_HELD_OUT, Units
 from mottle.parallel import Pool

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
@@ -14,6 +14,7 @@ import numpy as np
 
 from mottle._core.arguments import require_whole
 from mottle._core.arrays import Array, Floats, Range
+from mottle._core.forking import cached_property
 from mottle.errors import DataError, ModelFileError, OptionError, unknown_name
 from mottle.features.depth import RangeNeededError
 from mottle.features.extraction import extract_all, extract_batches

@@ -7,7 +7,6 @@ c   one bit: the centre is at least the picture's mean grey level
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from math import prod
 from typing import ClassVar, Literal, Self
 
@@ -16,6 +15,7 @@ from numpy.typing import ArrayLike
 
 from mottle._core.arguments import Sides, require_between
 from mottle._core.arrays import Array, Floats, Integers, Mask, Range
+from mottle._core.forking import cached_property
 from mottle.descriptors.base import describe_image
 from mottle.descriptors.lbp import family, levels
 from mottle.descriptors.lbp.mappings import Mapping

@@ -3,13 +3,13 @@
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import product
 
 import numpy as np
 
 from mottle._core import limits
 from mottle._core.arrays import Array, Floats, Integers, Mask
+from mottle._core.forking import cached_property
 from mottle._numba.integers import add, multiply
 from mottle._numba.jit import kernel
 from mottle.descriptors.base import MapDescriptor

@@ -10,7 +10,6 @@ number of points. A pattern is uniform if its ones form a single run round the r
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from math import gcd
 from typing import Any, Literal, get_args
 
@@ -18,6 +17,7 @@ import numpy as np
 
 from mottle._core.arguments import remembered, require_choice, require_whole
 from mottle._core.arrays import Array, Integers
+from mottle._core.forking import cached_property
 from mottle._numba.integers import bit_count
 from mottle._numba.jit import kernel
 from mottle.errors import OptionError

@@ -6,7 +6,6 @@ rd   a sample is at least the one at the same angle on an inner ring
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import ClassVar, Self
 
 import cv2
@@ -15,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from mottle._core.arguments import Sides, require_between, require_whole
 from mottle._core.arrays import Array, Floats, Integers, Mask, Range
+from mottle._core.forking import cached_property
 from mottle._numba.integers import add
 from mottle._numba.jit import kernel
 from mottle.descriptors.base import describe_image

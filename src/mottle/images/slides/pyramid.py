@@ -12,6 +12,7 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from mottle._core.arrays import Array
+from mottle._core.forking import after_fork
 from mottle.errors import MottleError, PictureError
 from mottle.images.codecs.formats import unreadable
 from mottle.images.codecs.photometric import require_size, white_of
@@ -33,7 +34,12 @@ class Cache(Generic[Value]):
     """
 
     def __init__(self, budget: int, cost: Callable[[Value], int]) -> None:
-        self._budget, self._cost, self._spent = budget, cost, 0
+        self._budget, self._cost = budget, cost
+        self._start_empty()
+        after_fork(self._start_empty)
+
+    def _start_empty(self) -> None:
+        self._spent = 0
         self._values: dict[Hashable, Value] = {}
         self._coming: dict[Hashable, Future[Value]] = {}
         self._lock = threading.Lock()

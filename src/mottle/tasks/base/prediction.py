@@ -4,13 +4,13 @@ from abc import abstractmethod
 from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import compress
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from mottle._core.arrays import Array, Floats, Integers, Mask, Range
+from mottle._core.forking import cached_property
 from mottle.descriptors.pixel_values import Pixels
 from mottle.features.extraction import Transform, extract_batches
 from mottle.features.recipe import Recipe

@@ -1,12 +1,12 @@
 """What training, evaluating and predicting return."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mottle._core.arrays import Floats, Integers, Mask
+from mottle._core.forking import cached_property
 from mottle.features.recipe import Recipe
 from mottle.learning.scoring import Score
 from mottle.tasks.base.reading import Intake

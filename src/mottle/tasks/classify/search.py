@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mottle._core.arrays import Floats, Integers, Mask
+from mottle._core.forking import cached_property
 from mottle._core.limits import ALTERNATIVES
 from mottle._core.options import alternatives
 from mottle.errors import OptionError

@@ -1,7 +1,6 @@
 """What enrolling, identifying, verifying and evaluating faces return."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from mottle._core.arrays import Floats, Integers, Mask
+from mottle._core.forking import cached_property
 from mottle._core.geometry import Box
 from mottle._core.progress import counted
 from mottle.features.depth import Depth

@@ -2,7 +2,6 @@
 
 from concurrent.futures import Executor
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, NamedTuple
@@ -11,6 +10,7 @@ import numpy as np
 
 from mottle._core.arguments import require_whole
 from mottle._core.arrays import Array, Floats, Integers, Mask, Range
+from mottle._core.forking import cached_property
 from mottle._core.limits import GROUPS
 from mottle._core.progress import counted
 from mottle._core.tags import stored

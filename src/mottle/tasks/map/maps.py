@@ -3,12 +3,12 @@
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from mottle._core.arrays import Array
+from mottle._core.forking import cached_property
 from mottle._core.palette import color_of
 from mottle.io.model_file import Model
 from mottle.tasks.base.reading import Intake

@@ -1,13 +1,13 @@
 """Textures that were found without labels, with which further pictures can be mapped."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 
 from mottle._core.arguments import require_between
 from mottle._core.arrays import Array, Floats, Mask
+from mottle._core.forking import cached_property
 from mottle._core.limits import CELL_SIDE
 from mottle._core.tags import stored
 from mottle.errors import ModelFileError

@@ -1,13 +1,13 @@
 """What matching returns."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mottle._core.arrays import Floats, Integers, Mask
+from mottle._core.forking import cached_property
 from mottle.io.tables import save_csv
 from mottle.tasks.base.prediction import Predictions
 from mottle.tasks.base.reading import Intake, noted
