@@ -11,11 +11,11 @@ from PIL import Image
 
 import mottle
 from benchmarks.timing import Row, process
+from mottle.features.presets import DEFAULT_FEATURES
 from mottle.features.recipe import Recipe
-from mottle.images.sources import Source
-from mottle.io.feature_writer import Batches, writer_for
+from mottle.io.feature_files import write_features
 from mottle.parallel import Pool
-from mottle.tasks.base.extractor import DEFAULT_FEATURES, Extractor
+from mottle.tasks.base.extractor import Extractor
 
 _ROWS, _BATCH = 100_000, 1000
 
@@ -25,15 +25,16 @@ def write_store(file: Path, pictures: list[np.ndarray]) -> None:
     extractor, real = Extractor.fit(pictures, Recipe.of(DEFAULT_FEATURES), Pool())
     random = np.random.default_rng(0)
 
-    def batches() -> Batches:
+    def batches() -> Iterator[tuple]:
         for start in range(0, _ROWS, _BATCH):
             names = [f"photos/holiday/IMG_{number:06}.jpg" for number in range(start, start + _BATCH)]
             yield (
-                [Source(name, Path(name)) for name in names],
+                names,
+                [],
                 random.random((_BATCH, real.shape[1]), np.float32),
             )
 
-    writer_for(file)(file, file, extractor, batches())
+    write_features(file, extractor.to_bytes(), extractor.names(), batches(), [])
 
 
 def rows() -> Iterator[Row]:

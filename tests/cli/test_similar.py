@@ -55,7 +55,7 @@ def test_a_file_stands_in_for_the_folder(mottle, suffix, spec):
 
 def test_a_large_folder_is_fitted_on_a_sample_and_a_large_file_read_in_slabs(monkeypatch):
     monkeypatch.setattr(extractor, "_FITTED_PICTURES", 5)
-    monkeypatch.setattr("mottle.learning.distances._SLAB_VALUES", 50)
+    monkeypatch.setattr("mottle.io.feature_files._NPZ_VALUES", 50)
     save_features("data", "f.npz", "lbp:weight=1")
     expected = list(similar(QUERY, "data", features="lbp:weight=1"))
     assert len(expected) == 12

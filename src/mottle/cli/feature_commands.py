@@ -25,8 +25,8 @@ def features(
         features: A SPEC, as listed below. By default patterns+gradients+colors, as for similar.
     """
     import mottle
+    from mottle.features.presets import DEFAULT_FEATURES
     from mottle.io.outputs import refuse_inputs
-    from mottle.tasks.base.extractor import DEFAULT_FEATURES
 
     def show(saved: Any) -> None:
         say(f"Saved {counted(len(saved), 'row')} of {counted(len(saved.names), 'value')}: {output}")

@@ -10,6 +10,9 @@ class Preset(NamedTuple):
     spec: str
 
 
+DEFAULT_FEATURES = "patterns+gradients+colors"
+"""Texture and colour: what the tasks use when they have no labels to choose features by."""
+
 _WORKING_SIZE = "min-side=48,max-side=256"
 
 PRESETS = {

@@ -41,8 +41,8 @@ def descriptor_views(source: Source, recipe: Recipe, most: int | None = None) ->
     pixels = recipe.depth.settled().scaled(read_picture(source, least_side=recipe.decoded_side))
     views = {
         index: (block_text(recipe.blocks[index]), recipe.blocks[index].descriptor.picture(stack[0]))
-        for view, frames in zip(recipe.views, recipe.framed(pixels[None]), strict=True)
-        for index, stack in recipe.toned(view, frames)
+        for sizing, sized in zip(recipe.sizings, recipe.resize(pixels[None]), strict=True)
+        for index, stack in recipe.preprocess(sizing, sized)
         if most is None or index < most
     }
     return [views[index] for index in sorted(views)]

@@ -17,8 +17,8 @@ from mottle.features.spec import Block, block_text, parse_spec
 from mottle.features.steps import Resize
 from mottle.imageops.checks import kernel_ready, to_gray
 
-View = tuple[Resize, bool]
-"""A working size, and whether in colour. Blocks with the same view share one resized picture."""
+Sizing = tuple[Resize, bool]
+"""A working size, and whether in colour. Blocks with the same sizing share one resized picture."""
 
 _LEAST_DECODED_SIDE = 256
 
@@ -89,52 +89,61 @@ class Recipe:
         return self.spans[self.blocks.index(block)]
 
     @cached_property
-    def views(self) -> dict[View, list[int]]:
-        """The indices of the blocks that use each view."""
-        views: dict[View, list[int]] = {}
+    def sizings(self) -> dict[Sizing, list[int]]:
+        """The indices of the blocks that use each sizing."""
+        sizings: dict[Sizing, list[int]] = {}
         for index, block in enumerate(self.blocks):
-            views.setdefault((block.resize, block.color), []).append(index)
-        return views
+            sizings.setdefault((block.resize, block.color), []).append(index)
+        return sizings
 
     @cached_property
-    def least_framed_bytes(self) -> int:
-        """About what the views of even a tiny picture take, once it is enlarged."""
-        shapes = (resize.fixed_shape or (resize.min_side or 0,) * 2 for resize, _ in self.views)
+    def least_resized_bytes(self) -> int:
+        """About what even a tiny picture takes in all its sizings."""
+        shapes = (resize.fixed_shape or (resize.min_side or 0,) * 2 for resize, _ in self.sizings)
         return sum(3 * height * width for height, width in shapes)
 
     def __str__(self) -> str:
         return "+".join(map(block_text, self.blocks))
 
-    def framed(self, stack: Array) -> list[Array]:
-        """A stack of scaled pictures as each view has it."""
+    def resize(self, stack: Array) -> list[Array]:
+        """A stack of scaled pictures as each sizing has it."""
         gray = None
-        frames = []
-        for resize, color in self.views:
+        stacks = []
+        for resize, color in self.sizings:
             if color:
-                frame = resize.apply(stack)
-                frames.append(frame if frame.ndim == 4 else np.repeat(frame[..., None], 3, axis=3))
+                sized = resize.apply(stack)
+                stacks.append(sized if sized.ndim == 4 else np.repeat(sized[..., None], 3, axis=3))
             else:
                 if gray is None:
                     gray = stack if stack.ndim == 3 else to_gray(stack)
-                frames.append(resize.apply(gray))
-        return frames
+                stacks.append(resize.apply(gray))
+        return stacks
 
-    def toned(self, view: View, frames: Array) -> Iterator[tuple[int, Array]]:
-        """The index of each block that uses a view, with the stack that its descriptor reads."""
+    def preprocess(self, sizing: Sizing, resized: Array) -> Iterator[tuple[int, Array]]:
+        """The index of each block that uses a sizing, with the stack that its descriptor reads."""
         shared: dict[object, Array] = {}
-        frames = kernel_ready(frames)
-        return ((index, self.blocks[index].preprocess.apply(frames, shared)) for index in self.views[view])
+        resized = kernel_ready(resized)
+        return (
+            (index, self.blocks[index].preprocess.apply(resized, shared)) for index in self.sizings[sizing]
+        )
 
-    def fill(self, view: View, frames: Array, rows: Floats, which: slice | list[int]) -> None:
-        """Describe a stack of one view's frames into its columns of some rows."""
-        for index, stack in self.toned(view, frames):
+    # TEMPORARY
+    framed, toned = resize, preprocess
+
+    @property
+    def views(self) -> dict[Sizing, list[int]]:
+        return self.sizings
+
+    def fill(self, sizing: Sizing, resized: Array, rows: Floats, which: slice | list[int]) -> None:
+        """Describe a stack of pictures of one sizing into its columns of some rows."""
+        for index, stack in self.preprocess(sizing, resized):
             rows[which, self.spans[index]] = self.blocks[index].describe(stack)
 
     def describe(self, stack: Array) -> Floats:
         """A row for each of a stack of scaled pictures."""
         rows = np.empty((len(stack), self.length), np.float32)
-        for view, frames in zip(self.views, self.framed(stack), strict=True):
-            self.fill(view, frames, rows, slice(None))
+        for sizing, resized in zip(self.sizings, self.resize(stack), strict=True):
+            self.fill(sizing, resized, rows, slice(None))
         return rows
 
 

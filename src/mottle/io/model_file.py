@@ -6,7 +6,6 @@ import math
 import zipfile
 import zlib
 from abc import ABC, abstractmethod
-from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from pkgutil import resolve_name
@@ -96,13 +95,6 @@ def load(path: str | PathLike[str]) -> Any:
         raise ModelFileError(f"cannot open the model {file}: {error.strerror}") from None
     with stream:
         return read_model(stream, file)
-
-
-def is_model_file(path: Path) -> bool:
-    """Whether a file is an archive with a model's header, as a workbook or a zip of pictures is not."""
-    with suppress(*DAMAGE), zipfile.ZipFile(path) as archive:
-        return f"{_HEADER}.npy" in archive.namelist()
-    return False
 
 
 def read_model(stream: BinaryIO, file: Path) -> Model:

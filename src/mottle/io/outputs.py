@@ -58,7 +58,7 @@ def check_output(
             if blocker and not blocker.is_dir():
                 raise OutputError(f"cannot write {target}: {blocker} is not a folder. Choose another place")
         elif not target.is_file() or (target.stat().st_size and not _is_own(target, kind, columns)):
-            if kind in get_args(ModelKind) and target.is_file() and (held := _model_kind(target)):
+            if kind in get_args(ModelKind) and target.is_file() and (held := model_kind(target)):
                 raise OutputError(
                     f"{target} is a model of the kind {held!r}, which one of the kind {kind!r} may not replace: "
                     "choose another name, or delete it first"
@@ -150,7 +150,7 @@ def _is_own(path: Path, kind: Kind, columns: Sequence[str] | None) -> bool:
     if kind == "geojson":
         return head.startswith(GEOJSON_START)
     if kind in get_args(ModelKind):
-        return _model_kind(path) == kind
+        return model_kind(path) == kind
     if kind == "features" and head.startswith(b"PK"):
         return _member_head(path, "mottle-features.npy") is not None
     if kind == "features" and head.startswith(b"PAR1"):
@@ -158,7 +158,8 @@ def _is_own(path: Path, kind: Kind, columns: Sequence[str] | None) -> bool:
     return (kind == "table" or columns is not None) and _is_own_csv(path, columns)
 
 
-def _model_kind(path: Path) -> str | None:
+def model_kind(path: Path) -> str | None:
+    """The kind of model in a file, from the start of its header. None for any other file or a folder."""
     found = re.search(rb'"kind": ?"([\w-]+)"', _member_head(path, "mottle.npy") or b"")
     return found[1].decode() if found else None
 
@@ -166,7 +167,7 @@ def _model_kind(path: Path) -> str | None:
 def _member_head(path: Path, member: str) -> bytes | None:
     import zipfile
 
-    damage = zipfile.BadZipFile, zlib.error, KeyError, ValueError, RuntimeError, EOFError
+    damage = OSError, zipfile.BadZipFile, zlib.error, KeyError, ValueError, RuntimeError, EOFError
     with suppress(*damage), zipfile.ZipFile(path) as archive, archive.open(member) as stream:
         return stream.read(1024)
     return None

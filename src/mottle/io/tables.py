@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Generator, Iterable, Sequence
+from contextlib import closing, suppress
 from itertools import chain
 from pathlib import Path
 from typing import TextIO
@@ -57,6 +58,13 @@ def read_csv(path: Path) -> Generator[list[str], None, None]:
     """The rows of a table that mottle saved, header included and still escaped."""
     with path.open(encoding="utf-8", errors="surrogateescape", newline="") as stream:
         yield from filter(None, csv.reader(stream))
+
+
+def read_header(path: Path) -> list[str]:
+    """The first row of a table, or nothing if the file is no table."""
+    with suppress(OSError, ValueError, csv.Error), closing(read_csv(path)) as lines:
+        return next(lines, [])
+    return []
 
 
 def save_csv(

@@ -14,7 +14,6 @@ from mottle._core.geometry import Box, Size
 from mottle._core.options import joined, spell
 from mottle.descriptors.base import Descriptor
 from mottle.errors import DataError
-from mottle.features.encoder import Encoder
 from mottle.features.recipe import Recipe
 from mottle.features.spec import defaults_of, options_of, parse_spec, parts_of
 from mottle.parallel import Pool
@@ -89,8 +88,7 @@ class _Transformer(TakesPictures, TransformerMixin, BaseEstimator):  # type: ign
         check_is_fitted(self)
         if hasattr(self, "extractor_"):
             return self.extractor_
-        recipe = Recipe.of(self._spec(), self.value_range).settled()
-        return Extractor(recipe, Encoder.fit(recipe, np.empty((0, recipe.length), np.float32)))
+        return Extractor.unfitted(Recipe.of(self._spec(), self.value_range))
 
 
 class Features(_Transformer):

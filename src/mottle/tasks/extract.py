@@ -1,6 +1,8 @@
 """Streaming the features of many pictures to a file."""
 
+from collections.abc import Iterator
 from concurrent.futures import Executor
+from contextlib import suppress
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -9,14 +11,17 @@ from typing import Any
 import numpy as np
 
 from mottle._core.arrays import Floats, Range
+from mottle.errors import ModelFileError
+from mottle.features.extraction import Extraction
+from mottle.features.presets import DEFAULT_FEATURES
 from mottle.features.recipe import Recipe
 from mottle.images.inputs import Input, collect
-from mottle.io.feature_reader import saved_columns
-from mottle.io.feature_writer import Batches, writer_for
-from mottle.io.outputs import refuse_inputs, replacing
+from mottle.io.feature_files import FeatureFile, require_known_suffix, write_features
+from mottle.io.outputs import refuse_inputs
+from mottle.io.tables import read_header
 from mottle.parallel import Pool, serial_blas
-from mottle.tasks.base.extractor import DEFAULT_FEATURES, Encoded, Extractor, fit_and_use
-from mottle.tasks.base.reading import Intake
+from mottle.tasks.base.extractor import Extractor, fit_and_stream
+from mottle.tasks.base.reading import Intake, account
 from mottle.tasks.base.results import Result, Table
 
 
@@ -72,17 +77,31 @@ def save_features(
     """
     target = Path(path)
     refuse_inputs(target, images if isinstance(images, list | tuple) else [images])
-    recipe, pool, write = Recipe.of(features, value_range), Pool(workers, executor), writer_for(target)
+    recipe, pool = Recipe.of(features, value_range), Pool(workers, executor)
+    require_known_suffix(target)
+    collection = collect(images)
 
-    def save(encoded: Encoded) -> SavedFeatures:
-        def batches() -> Batches:
-            yield from encoded
-            intakes.append(encoded.intake())  # With nothing usable, this stops the writer before it finishes.
+    def save(extractor: Extractor, extraction: Extraction) -> SavedFeatures:
+        def batches() -> Iterator[tuple[list[str], list[Any], Floats]]:
+            for sources, rows in extraction:
+                yield [each.name for each in sources], [each.box for each in sources], extractor.encode(rows)
+            if not extraction.sources:  # This raises, so the file is not made.
+                account(collection, extraction.skipped, 0)
 
-        names = encoded.extractor.names()
-        intakes: list[Intake] = []
-        output = replacing(target, "features", columns=saved_columns(target) or ["path", *names])
-        write(output, target, encoded.extractor, batches())
-        return SavedFeatures([source.name for source in encoded.sources], names, intakes[0])
+        names = extractor.names()
+        write_features(
+            target, extractor.to_bytes(), names, batches(), _own_header(target) or ["path", *names]
+        )
+        intake = account(collection, extraction.skipped, len(extraction.sources))
+        return SavedFeatures([source.name for source in extraction.sources], names, intake)
 
-    return fit_and_use(collect(images), recipe, pool, save)
+    return fit_and_stream(collection, recipe, pool, save)
+
+
+def _own_header(path: Path) -> list[str] | None:
+    """The header that an earlier CSV of features has, according to its companion."""
+    with suppress(ModelFileError):
+        earlier = Extractor.of_file(FeatureFile.open(path)) if path.suffix.lower() == ".csv" else None
+        if earlier and read_header(path) == ["path", *earlier.names()]:
+            return read_header(path)
+    return None

@@ -6,32 +6,38 @@ from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import groupby
+from itertools import groupby, islice
 from pathlib import Path
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple, cast, get_args
 
 import numpy as np
 
-from mottle._core.arguments import require_whole
+from mottle._core.arguments import require_choice, require_whole
 from mottle._core.arrays import Array, Floats, Range
 from mottle._core.forking import cached_property
-from mottle.errors import DataError, ModelFileError, OptionError, unknown_name
+from mottle.descriptors.registry import DESCRIPTORS
+from mottle.errors import DataError, ModelFileError, MottleError, OptionError
 from mottle.features.depth import RangeNeededError
-from mottle.features.extraction import extract_all, extract_batches
+from mottle.features.extraction import Extraction, extract_all
+from mottle.features.presets import DEFAULT_FEATURES
 from mottle.features.recipe import Recipe
 from mottle.images.inputs import Input, collect
 from mottle.images.sources import Collection, Source
-from mottle.io.feature_reader import Store, is_feature_file, open_store
+from mottle.io.feature_files import FeatureFile
+from mottle.io.outputs import companion_of
 from mottle.io.packing import pack
+from mottle.io.tables import read_header
 from mottle.learning.distances import Distance
 from mottle.learning.neighbors import distances_to
 from mottle.parallel import Pool, serial_blas
-from mottle.tasks.base.extractor import DEFAULT_FEATURES, Encoded, Extractor, encode, fit_and_use
-from mottle.tasks.base.reading import Intake, noted, refuse_skipped
+from mottle.tasks.base.extractor import Extractor, fit_and_stream
+from mottle.tasks.base.reading import Intake, account, noted, refuse_skipped
 from mottle.tasks.base.results import Result, Table
 
 HISTOGRAM_FEATURES = "patterns:sqrt=false,weight=none+colors:sqrt=false,weight=none"
 """The default under every distance but the Euclidean, since those compare histograms."""
+
+_CHECKED_PICTURES = 5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -90,35 +96,39 @@ def similar(
     """
     if top is not None:
         top = require_whole("top", top, 1, 2**31)
-    if distance not in get_args(Distance):
-        raise unknown_name("distance", str(distance), get_args(Distance))
+    require_choice("distance", distance, get_args(Distance))
     pool = Pool(workers, executor)
     recipe = None if features is None else Recipe.of(features, value_range)
     query = _one_picture(image)
     parts = list(_parts(inputs, recipe))
 
-    def search(extractor: Extractor, pieces: list[Store | Encoded]) -> Neighbors:
-        return _search(query, extractor, pieces, distance, top)
+    def search(extractor: Extractor, first: Extraction | None = None) -> Neighbors:
+        row = extractor.encode(_query_row(query, extractor.recipe))[0]
+        measure = partial(distances_to, row, distance=distance)
+        runs: list[_Run] = []
+        intake = Intake()
+        for part in parts:
+            if isinstance(part, _Saved):
+                runs += _scan(part, measure)
+                intake = sum(map(noted, part.notes), intake)
+                continue
+            extraction = first or Extraction(part.sources, extractor.recipe, pool)
+            runs += [_Run(measure(extractor.encode(rows)), some.__getitem__) for some, rows in extraction]
+            intake += account(part, extraction.skipped, len(extraction.sources))
+        sources, distances, every = _nearest(runs, top)
+        median = float(np.median(every))
+        return Neighbors(query, sources, distances, distance, len(every), median, extractor.recipe, intake)
 
-    if stores := [part for part in parts if isinstance(part, Store)]:
-        shared = _shared_extractor(stores)
-        extractor = Extractor(shared.recipe.with_range(value_range), shared.encoder)
-        return search(
-            extractor,
-            [
-                part
-                if isinstance(part, Store)
-                else Encoded(part, extractor, extract_batches(part.sources, extractor.recipe, pool))
-                for part in parts
-            ],
-        )
+    if files := [part for part in parts if isinstance(part, _Saved)]:
+        shared = _shared_extractor(files)
+        return search(Extractor(shared.recipe.with_range(value_range), shared.encoder))
     recipe = recipe or Recipe.of(
         DEFAULT_FEATURES if distance == "euclidean" else HISTOGRAM_FEATURES, value_range
     )
     with suppress(RangeNeededError):  # A bad query should fail now, and not after the whole folder is read.
-        refuse_skipped(next(extract_batches([query], recipe, Pool(1))).skipped)
-    pictures = next(part for part in parts if isinstance(part, Collection))
-    return fit_and_use(pictures, recipe, pool, lambda encoded: search(encoded.extractor, [encoded]))
+        list(trial := Extraction([query], recipe, Pool(1)))
+        refuse_skipped(trial.skipped)
+    return fit_and_stream(cast(Collection, parts[0]), recipe, pool, search)
 
 
 def _one_picture(image: Input) -> Source:
@@ -128,32 +138,136 @@ def _one_picture(image: Input) -> Source:
     return sources[0]
 
 
-def _parts(inputs: Any, recipe: Recipe | None) -> Iterator[Store | Collection]:
+def _query_row(query: Source, recipe: Recipe) -> Floats:
+    extraction = extract_all([query], recipe.settled(), Pool(1))
+    refuse_skipped(extraction.skipped)
+    return extraction.rows
+
+
+class _Saved(NamedTuple):
+    """A feature file, with the extractor that made its rows."""
+
+    file: FeatureFile
+    extractor: Extractor
+    notes: tuple[str, ...] = ()
+
+
+class _Run(NamedTuple):
+    """The distances of a run of pictures, and how to get the picture at a place in that run."""
+
+    distances: Floats
+    source: Callable[[int], Source]
+
+
+def _nearest(runs: list[_Run], top: int | None) -> tuple[list[Source], Floats, Floats]:
+    """The nearest pictures, their distances, and all the distances."""
+    distances = np.concatenate([run.distances for run in runs])
+    starts = np.cumsum([0, *(len(run.distances) for run in runs)])
+    nearest = np.argsort(distances, kind="stable")[:top]
+    within = np.searchsorted(starts, nearest, side="right") - 1
+    sources = [runs[run].source(int(index - starts[run])) for run, index in zip(within, nearest, strict=True)]
+    return sources, distances[nearest], distances
+
+
+def _scan(saved: _Saved, measure: Callable[[Floats], Floats]) -> Iterator[_Run]:
+    def source(first: int, paths: Array | list[str], index: int) -> Source:
+        path, box = saved.file.picture(first + index, str(paths[index]))
+        return Source(path, Path(path), box=box)
+
+    first = 0
+    for paths, rows in saved.file.rows(saved.extractor.names()):
+        distances = measure(rows)
+        if not np.isfinite(distances).all():
+            raise ModelFileError(
+                f"{saved.file.path} holds values that are not finite: make it again with `mottle features`"
+            )
+        yield _Run(distances, partial(source, first, paths))
+        first += len(rows)
+
+
+def _parts(inputs: Any, recipe: Recipe | None) -> Iterator[_Saved | Collection]:
     """Each feature file, and each run of other inputs, in the order given."""
-
-    def stored(item: object) -> bool:
-        return isinstance(item, str | os.PathLike) and is_feature_file(Path(os.path.expanduser(item)))  # noqa: PTH111
-
     items = list(inputs) if isinstance(inputs, list | tuple | Iterator) else [inputs]
-    if not any(map(stored, items)):
+    if not any(map(_is_feature_file, items)):
         yield collect(items[0] if len(items) == 1 else items)
         return
-    for are_stores, run in groupby(items, stored):
-        if are_stores:
-            yield from (open_store(Path(os.path.expanduser(item)), recipe) for item in run)  # noqa: PTH111
+    for are_files, run in groupby(items, _is_feature_file):
+        if are_files:
+            yield from (_open(Path(os.path.expanduser(item)), recipe) for item in run)  # noqa: PTH111
         else:
             yield collect(list(run))
 
 
-def _shared_extractor(stores: list[Store]) -> Extractor:
+def _is_feature_file(item: object) -> bool:
+    """A manifest is a CSV too, so there a companion or the columns decide."""
+    if not isinstance(item, str | os.PathLike):
+        return False
+    path = Path(os.path.expanduser(item))  # noqa: PTH111 - like the calls below, it never raises
+    if path.suffix.lower() != ".csv":
+        return path.suffix.lower() in (".npz", ".parquet") and not os.path.isdir(path)  # noqa: PTH112
+    if os.path.isfile(companion_of(path)):  # noqa: PTH113
+        return True
+    first, *names = read_header(path) or [""]
+    return (
+        first == "path"
+        and bool(names)
+        and all("_" in n and n.partition("_")[0] in DESCRIPTORS for n in names)
+    )
+
+
+def _open(path: Path, recipe: Recipe | None) -> _Saved:
+    """A feature file, which must have been made by a recipe's spec if one is given."""
+    file = FeatureFile.open(path)
+    if extractor := Extractor.of_file(file):
+        if recipe and recipe.blocks != extractor.recipe.blocks:
+            raise OptionError(
+                f"{path} holds other features ({extractor.recipe}): leave out --features, or make the file "
+                "again with those"
+            )
+        return _Saved(file, extractor)
+    missing = f"{companion_of(path)}, which says how the rows of {path.name} were made, is missing"
+    if recipe is None:
+        raise OptionError(f"{missing}: put it back, or give the --features that the file was made with")
+    if recipe.learns:
+        raise OptionError(
+            f"{missing}, and with it the steps that were fitted to the pictures: put it back, or make the file "
+            "again with `mottle features`"
+        )
+    extractor = Extractor.unfitted(recipe)
+    if read_header(path)[1:] != extractor.names():
+        raise OptionError(
+            f"the columns of {path} are not those of {recipe}: give the --features it was made with"
+        )
+    return _Saved(file, extractor, _spot_check(file, extractor))
+
+
+def _spot_check(file: FeatureFile, extractor: Extractor) -> tuple[str, ...]:
+    """Column names do not show a radius or a size, so describe a few of the pictures again."""
+    recipe = extractor.recipe
+    saved: dict[Source, Floats] = {}
+    for path, row in islice(zip(*next(file.rows(extractor.names())), strict=True), _CHECKED_PICTURES):
+        with suppress(MottleError):  # Listing it finds any box that its folder gives.
+            saved |= dict.fromkeys(collect(Path(path)).sources[:1] if os.path.isfile(path) else (), row)  # noqa: PTH113
+    again = extract_all(list(saved), recipe, Pool(1))
+    if not again.sources:
+        return (f"Only the column names show that {file.path} holds {recipe}: its pictures were not found.",)
+    if not any(np.allclose(saved[each], row) for each, row in zip(again.sources, again.rows, strict=True)):
+        raise OptionError(
+            f"the values in {file.path} are not what {recipe} gives for its pictures: give the --features and "
+            "--range it was made with"
+        )
+    return ()
+
+
+def _shared_extractor(files: list[_Saved]) -> Extractor:
     """The extractor of some feature files, whose rows compare only if it is the same in all."""
 
-    def fitted(store: Store) -> object:
+    def fitted(saved: _Saved) -> object:
         arrays: dict[str, Array] = {}
-        return pack(store.extractor.encoder, arrays), [array.tobytes() for array in arrays.values()]
+        return pack(saved.extractor.encoder, arrays), [array.tobytes() for array in arrays.values()]
 
-    first = stores[0]
-    for other in stores[1:]:
+    first = files[0]
+    for other in files[1:]:
         if other.extractor.recipe != first.extractor.recipe:
             cause = "hold different features or ranges: make them with the same --features and --range"
         elif fitted(other) != fitted(first):
@@ -163,59 +277,5 @@ def _shared_extractor(stores: list[Store]) -> Extractor:
             )
         else:
             continue
-        raise DataError(f"{first.file} and {other.file} {cause}")
+        raise DataError(f"{first.file.path} and {other.file.path} {cause}")
     return first.extractor
-
-
-class _Scored(NamedTuple):
-    """The distances of a run of pictures, and how to get the picture at a place in that run."""
-
-    distances: Floats
-    source: Callable[[int], Source]
-
-
-def _search(
-    query: Source, extractor: Extractor, pieces: list[Store | Encoded], distance: Distance, top: int | None
-) -> Neighbors:
-    measure = partial(
-        distances_to, encode(extractor.encoder, _query_row(query, extractor.recipe))[0], distance=distance
-    )
-    runs: list[_Scored] = []
-    intake = Intake()
-    for piece in pieces:
-        if isinstance(piece, Store):
-            runs += _score_store(piece, measure)
-            intake = sum(map(noted, piece.notes), intake)
-        else:
-            runs += [_Scored(measure(rows), sources.__getitem__) for sources, rows in piece]
-            intake += piece.intake()
-    distances = np.concatenate([run.distances for run in runs])
-    starts = np.cumsum([0, *(len(run.distances) for run in runs)])
-    nearest = np.argsort(distances, kind="stable")[:top]
-    within = np.searchsorted(starts, nearest, side="right") - 1
-    sources = [runs[run].source(int(index - starts[run])) for run, index in zip(within, nearest, strict=True)]
-    median = float(np.median(distances))
-    return Neighbors(
-        query, sources, distances[nearest], distance, len(distances), median, extractor.recipe, intake
-    )
-
-
-def _query_row(query: Source, recipe: Recipe) -> Floats:
-    extracted = extract_all([query], recipe.settled(), Pool(1))
-    refuse_skipped(extracted.skipped)
-    return extracted.rows
-
-
-def _score_store(store: Store, measure: Callable[[Floats], Floats]) -> Iterator[_Scored]:
-    def source(first: int, paths: Array | list[str], index: int) -> Source:
-        return store.source(first + index, str(paths[index]))
-
-    first = 0
-    for paths, rows in store.slabs():
-        distances = measure(rows)
-        if not np.isfinite(distances).all():
-            raise ModelFileError(
-                f"{store.file} holds values that are not finite: make it again with `mottle features`"
-            )
-        yield _Scored(distances, partial(source, first, paths))
-        first += len(rows)

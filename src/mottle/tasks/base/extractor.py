@@ -1,6 +1,7 @@
-"""Features as a matrix, for use outside mottle."""
+"""A recipe with its fitted steps, and the rows that it gives for a collection."""
 
-from collections.abc import Callable, Iterable, Iterator
+import io
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, TypeVar
 
@@ -10,16 +11,21 @@ from mottle._core.arrays import Floats
 from mottle._core.tags import stored
 from mottle.features.depth import RangeNeededError
 from mottle.features.encoder import Encoder
-from mottle.features.extraction import Extracted, extract_alike, extract_all, extract_batches, surveyed
+from mottle.features.extraction import Extraction, extract_all, extract_stack, with_learnt_ranges
 from mottle.features.recipe import Recipe
 from mottle.images.gathering import refuse_banded
 from mottle.images.inputs import Input, collect
-from mottle.images.sources import Collection, Skipped, Source
-from mottle.io.model_file import Model
+from mottle.images.sources import Collection
+from mottle.io.feature_files import FeatureFile
+from mottle.io.model_file import Model, load_as, read_model
 from mottle.io.outputs import ModelKind
-from mottle.learning.stages import SEED, Scaling, SquareRoot, Stage
+from mottle.learning.stages import Scaling, SquareRoot, Stage
 from mottle.parallel import Pool, serial_blas
-from mottle.tasks.base.reading import Intake, account, refuse_skipped
+from mottle.tasks.base.reading import read_sample, refuse_skipped
+
+T = TypeVar("T")
+_FITTED_PICTURES = 10_000
+_FITTED_BYTES = 2**29
 
 
 @stored("extractor")
@@ -40,6 +46,23 @@ class Extractor(Model):
         encoder = Encoder.fit(recipe, rows)
         return cls(recipe, encoder), encoder.apply(rows)
 
+    @classmethod
+    def unfitted(cls, recipe: Recipe) -> "Extractor":
+        """The extractor of a recipe that learns nothing."""
+        return cls(recipe.settled(), Encoder.fit(recipe, np.empty((0, recipe.length), np.float32)))
+
+    @classmethod
+    def of_file(cls, file: FeatureFile) -> "Extractor | None":
+        """The extractor that made a feature file's rows, if the file says."""
+        return None if file.model is None else load_as(cls, read_model(io.BytesIO(file.model), file.path))
+
+    def encode(self, rows: Floats) -> Floats:
+        """Encoded rows, each the same to the last bit whichever others come with it."""
+        if all(isinstance(stage, Scaling | SquareRoot) for stages in self.encoder.stages for stage in stages):
+            return self.encoder.apply(rows)
+        with serial_blas():  # A matrix product rounds by its shape and by its number of threads.
+            return np.concatenate([self.encoder.apply(row[None]) for row in rows])
+
     @serial_blas()
     def transform(self, images: Input, pool: Pool) -> Floats:
         return self.encoder.apply(_every_row(images, self.recipe, pool)[0])
@@ -56,11 +79,11 @@ class Extractor(Model):
 
 def _every_row(images: Any, recipe: Recipe, pool: Pool) -> tuple[Floats, Recipe]:
     if pool.executor is None and _alike(images):
-        return extract_alike(images, recipe, pool), recipe.settled()
+        return extract_stack(images, recipe, pool), recipe.settled()
     collection = collect(images)
-    extracted = extract_all(collection.sources, recipe, pool)
-    refuse_skipped(collection.skipped + extracted.skipped)
-    return extracted.rows, extracted.recipe
+    extraction = extract_all(collection.sources, recipe, pool)
+    refuse_skipped(collection.skipped + extraction.skipped)
+    return extraction.rows, extraction.recipe
 
 
 def _alike(images: Any) -> bool:
@@ -78,71 +101,33 @@ def _alike(images: Any) -> bool:
     )
 
 
-# MERGED From pictures to the rows of a feature file, whether those are then saved or searched.
+def fit_and_stream(
+    collection: Collection, recipe: Recipe, pool: Pool, use: Callable[[Extractor, Extraction], T]
+) -> T:
+    """Fit a recipe to a sample of a collection, and let ``use`` read all of it.
 
-T = TypeVar("T")
-DEFAULT_FEATURES = "patterns+gradients+colors"
-_FITTED_PICTURES = 10_000
-_FITTED_BYTES = 2**29
+    If a deep picture turns up whose range is unknown, the ranges are learnt and ``use`` is called afresh.
+    """
 
-
-class Encoded:
-    """One pass over a collection: the usable pictures and their rows, a few at a time."""
-
-    def __init__(self, collection: Collection, extractor: Extractor, batches: Iterable[Extracted]) -> None:
-        self.extractor = extractor
-        self.sources: list[Source] = []
-        self._collection = collection
-        self._batches = batches
-        self._skipped: list[Skipped] = []
-
-    def __iter__(self) -> Iterator[tuple[list[Source], Floats]]:
-        for batch in self._batches:
-            self._skipped += batch.skipped
-            self.sources += batch.sources
-            if batch.sources:
-                yield batch.sources, encode(self.extractor.encoder, batch.rows)
-
-    def intake(self) -> Intake:
-        """After the pass: name what was skipped, and stop if that was everything."""
-        return account(self._collection, self._skipped, len(self.sources))
-
-
-def fit_and_use(collection: Collection, recipe: Recipe, pool: Pool, use: Callable[[Encoded], T]) -> T:
-    """Fit a recipe to a collection and hand over its rows; afresh if deep pictures turn out to need a survey."""
-    try:
-        return use(_fitted(collection, recipe, pool))
-    except RangeNeededError:
-        return use(_fitted(collection, surveyed(collection.sources, recipe, pool), pool))
-
-
-def encode(encoder: Encoder, rows: Floats) -> Floats:
-    """Encoded rows, each the same to the last bit whichever others come with it."""
-    if all(isinstance(stage, Scaling | SquareRoot) for stages in encoder.stages for stage in stages):
-        return encoder.apply(rows)
-    with serial_blas():  # A matrix product rounds by its shape and by its number of threads.
-        return np.concatenate([encoder.apply(row[None]) for row in rows])
-
-
-def _fitted(collection: Collection, recipe: Recipe, pool: Pool) -> Encoded:
-    sources = collection.sources
-    batches: Iterable[Extracted] = extract_batches(sources, recipe, pool)
-    rows = np.empty((0, recipe.length), np.float32)
-    if recipe.learns:
+    def attempt(recipe: Recipe) -> T:
+        extraction = Extraction(collection.sources, recipe, pool)
+        if not recipe.learns:
+            return use(Extractor.unfitted(recipe), extraction)
         count = min(_FITTED_PICTURES, _FITTED_BYTES // (4 * recipe.length))
-        picked = np.sort(np.random.default_rng(SEED).permutation(len(sources))[:count])
-        sample = extract_all([sources[index] for index in picked], recipe, pool)
-        if not sample.sources:
-            account(collection, sample.skipped, 0)
-        rows = sample.rows
-        if len(picked) == len(sources):
-            recipe, batches = sample.recipe, [sample]
-    encoder = Encoder.fit(recipe, rows)
-    stages = tuple(tuple(map(_never_blind, block)) for block in encoder.stages)
-    return Encoded(collection, Extractor(recipe.settled(), replace(encoder, stages=stages)), batches)
+        sample, whole = read_sample(collection, recipe, pool, count)
+        extraction = sample if whole else extraction
+        encoder = Encoder.fit(recipe, sample.rows)
+        del sample
+        stages = tuple(tuple(map(_without_zero_factor, block)) for block in encoder.stages)
+        return use(Extractor(extraction.recipe.settled(), replace(encoder, stages=stages)), extraction)
+
+    try:
+        return attempt(recipe)
+    except RangeNeededError:
+        return attempt(with_learnt_ranges(collection.sources, recipe, pool))
 
 
-def _never_blind(stage: Stage) -> Stage:
+def _without_zero_factor(stage: Stage) -> Stage:
     """A block that is the same in all pictures gets a factor of 0, which would put any query at distance 0."""
     if isinstance(stage, Scaling) and not stage.factor.any():
         return replace(stage, factor=np.ones_like(stage.factor))

@@ -5,17 +5,17 @@ from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from itertools import compress
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 
 from mottle._core.arrays import Array, Floats, Integers, Mask, Range
 from mottle._core.forking import cached_property
 from mottle.descriptors.pixel_values import Pixels
-from mottle.features.extraction import Transform, extract_batches
+from mottle.features.extraction import Extraction
 from mottle.features.recipe import Recipe
 from mottle.images.inputs import Input, collect
-from mottle.images.sources import Collection, Skipped, Source
+from mottle.images.sources import Collection, Source
 from mottle.io.model_file import Model
 from mottle.parallel import Pool, serial_blas
 from mottle.tasks.base.reading import Intake, account
@@ -35,6 +35,14 @@ class Predictor(Model, Generic[R]):
     """A model that gives each row of its recipe a probability for each of its classes."""
 
     recipe: Recipe
+    features: str
+    picture_shape: tuple[int, int]
+    """The median height and width of the pictures that it was made from."""
+
+    if TYPE_CHECKING:  # A field in some subclasses, and a property in others.
+
+        @property
+        def classes(self) -> tuple[str, ...]: ...
 
     def holdings(self, usual: str) -> str:
         """What the file keeps of the user's pictures, for `info`."""
@@ -57,7 +65,9 @@ class Predictor(Model, Generic[R]):
         executor: Executor | None = None,
     ) -> R:
         """A label, its probability and whether the picture is unfamiliar, for each picture that can be read."""
-        return self._predict(collect(images), self.recipe.with_range(value_range), Pool(workers, executor))
+        return self._predict(
+            collect(images), self.recipe.with_range(value_range).settled(), Pool(workers, executor)
+        )
 
     @abstractmethod
     def answer(self, rows: Floats) -> tuple[Floats, Mask]:
@@ -68,62 +78,28 @@ class Predictor(Model, Generic[R]):
         """``recipe`` is the model's, with the caller's range."""
 
 
-class Answered(NamedTuple):
-    """The usable pictures, and arrays with a place for each."""
-
-    sources: list[Source]
-    answers: list[Array]
-    digests: Array
-    fingerprints: Array | None
-    intake: Intake
-
-
 @serial_blas()
 def answer_all(
-    collection: Collection,
-    recipe: Recipe,
-    pool: Pool,
-    answer: Callable[[Floats], tuple[Array, ...]],
-    *,
-    fingerprints: bool = False,
-    shapes: bool = False,
-    transform: Transform | None = None,
-) -> Answered:
-    """What ``answer`` gives for every picture's row, without ever holding all the rows.
+    collection: Collection, extraction: Extraction, answer: Callable[[Floats], tuple[Array, ...]]
+) -> tuple[list[Array], Intake]:
+    """What ``answer`` gives for the row of every usable picture, without ever holding all the rows.
 
     It always gets the same number of rows. A matrix product rounds by its shape, so otherwise the last digits
     of a picture's answer would depend on how the workers happened to divide the pictures.
-
-    With ``shapes``, the pictures' heights and widths follow as one more answer.
     """
-    size = min(_RUN_ROWS, _RUN_VALUES // recipe.length + 1)
-    waiting = np.empty((0, recipe.length), np.float32)
+    length = extraction.recipe.length
+    size = min(_RUN_ROWS, _RUN_VALUES // length + 1)
+    waiting = np.empty((0, length), np.float32)
     answers: list[tuple[Array, ...]] = []
-    sources: list[Source] = []
-    skipped: list[Skipped] = []
-    digests: list[Array] = []
-    sizes: list[Array] = []
-    prints: list[Array] = []
-    for batch in extract_batches(
-        collection.sources, recipe.settled(), pool, fingerprints=fingerprints, transform=transform
-    ):
-        sources += batch.sources
-        skipped += batch.skipped
-        digests.append(batch.digests)
-        sizes.append(batch.shapes)
-        if batch.fingerprints is not None:
-            prints.append(batch.fingerprints)
-        rows = np.concatenate([waiting, batch.rows])
+    for _, some in extraction:
+        rows = np.concatenate([waiting, some])
         answers.extend(answer(rows[end - size : end]) for end in range(size, len(rows) + 1, size))
         waiting = rows[len(rows) // size * size :]
-    intake = account(collection, skipped, len(sources))
+    used = len(extraction.sources)
+    intake = account(collection, extraction.skipped, used)
     if len(waiting):
-        answers.append(answer(np.resize(waiting, (size, recipe.length))))
-    joined = [np.concatenate(parts)[: len(sources)] for parts in zip(*answers, strict=True)]
-    joined += [np.concatenate(sizes)] if shapes else []
-    return Answered(
-        sources, joined, np.concatenate(digests), np.concatenate(prints) if fingerprints else None, intake
-    )
+        answers.append(answer(np.resize(waiting, (size, length))))
+    return [np.concatenate(parts)[:used] for parts in zip(*answers, strict=True)], intake
 
 
 @dataclass(frozen=True, eq=False, repr=False)

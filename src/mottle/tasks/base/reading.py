@@ -1,14 +1,17 @@
-"""Sums up the pictures that were skipped, by cause."""
+"""Reading a collection's pictures, with an account of every file that could not be used."""
 
 import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
+
 from mottle._core.progress import counted, log
 from mottle.errors import DataError, PictureError
-from mottle.features.extraction import Extracted, extract_all
+from mottle.features.extraction import Extraction, extract_all
 from mottle.features.recipe import Recipe
 from mottle.images.sources import Collection, Skipped, Source
+from mottle.learning.stages import SEED
 from mottle.parallel import Pool
 
 _NAMED = 10
@@ -22,49 +25,15 @@ class Cause(NamedTuple):
     example: Skipped
 
 
-def by_cause(skipped: list[Skipped]) -> list[Cause]:
-    """Commonest first.
-
-    >>> skipped = [Skipped("a", "it is empty"), Skipped("b", "it is 1×2"), Skipped("c", "it is 3×10")]
-    >>> [(cause.pictures, cause.example.name) for cause in by_cause(skipped)]
-    [(2, 'b'), (1, 'a')]
-    """
-    alike: dict[str, list[Skipped]] = {}
-    for each in skipped:
-        alike.setdefault(_PARTICULARS.sub("", each.reason), []).append(each)
-    return sorted((Cause(len(some), some[0]) for some in alike.values()), key=lambda cause: -cause.pictures)
-
-
-def in_lines(skipped: list[Skipped], used: int) -> list[str]:
-    """Each picture if there are few. Otherwise the commonest causes, with the share of each and an example."""
-    total = len(skipped) + used
-    if len(skipped) <= _NAMED:
-        return [f"Skipped {each.name}: {each.reason}" for each in skipped]
-    causes = by_cause(skipped)
-    lines = [
-        f"Skipped {len(skipped):,} of {total:,} pictures ({share(len(skipped), total)}); --json lists them all."
-    ]
-    for pictures, example in causes[:_CAUSES_SHOWN]:
-        lines.append(f"  {pictures:,} ({share(pictures, total)}), such as {example.name}: {example.reason}")
-    if rest := causes[_CAUSES_SHOWN:]:
-        pictures = sum(cause.pictures for cause in rest)
-        lines.append(f"  {pictures:,} ({share(pictures, total)}) for {counted(len(rest), 'other cause')}")
-    return lines
-
-
-def share(part: int, whole: int) -> str:
-    return (
-        "under 1%"
-        if 100 * part < whole
-        else "over 99%"
-        if 99 * whole < 100 * part < 100 * whole
-        else f"{part / whole:.0%}"
-    )
-
-
 @dataclass(frozen=True)
 class Intake:
-    """What became of the files that were not used."""
+    """What became of the files that were not used. Every result has one, as `intake`.
+
+    Attributes:
+        skipped: The `name` and `reason` of each picture that could not be used.
+        ignored: How many files were no pictures.
+        notes: Sentences on anything done that you may not expect.
+    """
 
     skipped: list[Skipped] = field(default_factory=list)
     ignored: int = 0
@@ -72,31 +41,41 @@ class Intake:
 
     @property
     def causes(self) -> list[Cause]:
-        """How many were skipped for each cause, commonest first."""
+        """How many `pictures` were skipped for each cause, with an `example`, commonest first."""
         return by_cause(self.skipped)
 
     def __add__(self, other: "Intake") -> "Intake":
         return Intake(self.skipped + other.skipped, self.ignored + other.ignored, self.notes + other.notes)
 
 
-# MERGED From a user's input to rows of features, with an account of every file that gave none.
-
-
 def read_rows(
     collection: Collection, recipe: Recipe, pool: Pool, *, fingerprints: bool = False
-) -> tuple[Extracted, Intake]:
+) -> tuple[Extraction, Intake]:
     """The rows of the usable pictures."""
-    extracted = extract_all(collection.sources, recipe, pool, fingerprints=fingerprints)
-    return extracted, account(collection, extracted.skipped, len(extracted.sources))
+    extraction = extract_all(collection.sources, recipe, pool, fingerprints=fingerprints)
+    return extraction, account(collection, extraction.skipped, len(extraction.sources))
+
+
+def read_sample(
+    collection: Collection, recipe: Recipe, pool: Pool, count: int, *, fingerprints: bool = False
+) -> tuple[Extraction, bool]:
+    """The rows of a seeded sample to fit a model to, and whether it is the whole, which then need not be read again."""
+    whole = len(collection.sources) <= count
+    picked = np.sort(np.random.default_rng(SEED).permutation(len(collection.sources))[:count])
+    sources = [collection.sources[index] for index in picked]
+    sample = extract_all(sources, recipe, pool, fingerprints=fingerprints and whole)
+    if not sample.sources:
+        account(collection, sample.skipped, 0)
+    return sample, whole
 
 
 def account(collection: Collection, skipped: list[Skipped], used: int) -> Intake:
-    """Name what was skipped, and stop if that was everything."""
+    """Log what was skipped, and stop if that was everything."""
     notes = [*filter(None, [collection.layout]), *collection.notes]
     intake = Intake(collection.skipped + skipped, collection.ignored, notes)
     for note in notes:
         log.info("%s", note)
-    for line in in_lines(intake.skipped, used):
+    for line in _skipped_lines(intake.skipped, used):
         log.warning("%s", line)
     if intake.ignored:
         log.info(
@@ -122,18 +101,56 @@ def noted(note: str) -> Intake:
     return Intake(notes=[note])
 
 
-# MERGED Noticing one picture under two labels.
-
-
-def conflicting_labels(extracted: Extracted) -> Intake:
-    """A note that names the first such pair, and counts the others."""
+def conflicting_labels(extraction: Extraction) -> Intake:
+    """A note on identical pictures under different labels, which names the first pair and counts the others."""
     first: dict[int, Source] = {}
     pairs = [
         (twin, source)
-        for source, digest in zip(extracted.sources, extracted.digests.tolist(), strict=True)
+        for source, digest in zip(extraction.sources, extraction.digests.tolist(), strict=True)
         if (twin := first.setdefault(digest, source)).label != source.label
     ]
     if not pairs:
         return Intake()
     (one, other), more = pairs[0], f" (one of {len(pairs):,} such pairs)" if len(pairs) > 1 else ""
     return noted(f"{one.name} and {other.name} are the same picture under different labels{more}.")
+
+
+def by_cause(skipped: list[Skipped]) -> list[Cause]:
+    """Skipped pictures counted by cause, commonest first.
+
+    >>> skipped = [Skipped("a", "it is empty"), Skipped("b", "it is 1×2"), Skipped("c", "it is 3×10")]
+    >>> [(cause.pictures, cause.example.name) for cause in by_cause(skipped)]
+    [(2, 'b'), (1, 'a')]
+    """
+    alike: dict[str, list[Skipped]] = {}
+    for each in skipped:
+        alike.setdefault(_PARTICULARS.sub("", each.reason), []).append(each)
+    return sorted((Cause(len(some), some[0]) for some in alike.values()), key=lambda cause: -cause.pictures)
+
+
+def _skipped_lines(skipped: list[Skipped], used: int) -> list[str]:
+    """Each picture if there are few. Otherwise the commonest causes, with the share of each and an example."""
+    total = len(skipped) + used
+    if len(skipped) <= _NAMED:
+        return [f"Skipped {each.name}: {each.reason}" for each in skipped]
+    causes = by_cause(skipped)
+    lines = [
+        f"Skipped {len(skipped):,} of {total:,} pictures ({percentage(len(skipped), total)}); --json lists them all."
+    ]
+    for pictures, example in causes[:_CAUSES_SHOWN]:
+        lines.append(
+            f"  {pictures:,} ({percentage(pictures, total)}), such as {example.name}: {example.reason}"
+        )
+    if rest := causes[_CAUSES_SHOWN:]:
+        pictures = sum(cause.pictures for cause in rest)
+        lines.append(
+            f"  {pictures:,} ({percentage(pictures, total)}) for {counted(len(rest), 'other cause')}"
+        )
+    return lines
+
+
+def percentage(part: int, whole: int) -> str:
+    """A share in words, which rounds to neither none nor all unless it is all."""
+    if 100 * part < whole:
+        return "under 1%"
+    return "over 99%" if 99 * whole < 100 * part < 100 * whole else f"{part / whole:.0%}"

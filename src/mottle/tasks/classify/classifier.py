@@ -24,7 +24,8 @@ from mottle._core.tags import stored
 from mottle.errors import DataError, OptionError
 from mottle.features import copies
 from mottle.features.encoder import Encoder
-from mottle.features.extraction import Transform
+from mottle.features.extraction import Extraction
+from mottle.features.worker import Transform
 from mottle.images.inputs import Data, Groups, Labels, collect_labelled
 from mottle.images.sources import Collection
 from mottle.io.outputs import ModelKind
@@ -33,7 +34,7 @@ from mottle.learning.novelty import NoveltyDetector
 from mottle.learning.scoring import softmax
 from mottle.learning.splits import merged, numbered
 from mottle.parallel import Pool
-from mottle.tasks.base.prediction import Answered, Predictions, Predictor, answer_all
+from mottle.tasks.base.prediction import Predictions, Predictor, answer_all
 from mottle.tasks.classify.holdout import (
     Trained,
     describe_test,
@@ -192,9 +193,10 @@ class Classifier(Predictor[Predictions]):
 
         ``trained`` has the training pictures' thumbnails, which tell copies more surely than signatures do.
         """
-        predictions, answered = self._answered(collection, self.recipe.with_range(value_range), pool, True)
-        assert answered.fingerprints is not None
-        pictures, digests = copies.Prepared.of(answered.fingerprints, pool), answered.digests
+        recipe = self.recipe.with_range(value_range).settled()
+        extraction = Extraction(collection.sources, recipe, pool, fingerprints=True)
+        predictions = self._predictions(collection, extraction, pool)
+        pictures, digests = copies.Prepared.of(extraction.fingerprints, pool), extraction.digests
         identical = np.isin(digests, self.digests)
         if trained is None:
             sets, seen = copies.sets_among(pictures, digests, pool), identical
@@ -257,24 +259,21 @@ class Classifier(Predictor[Predictions]):
             raise ValueError("its probabilities are not numbers")
 
     def _predict(self, collection: Collection, recipe: Recipe, pool: Pool) -> Predictions:
-        return self._answered(collection, recipe, pool, False)[0]
+        return self._predictions(collection, Extraction(collection.sources, recipe, pool), pool)
 
-    def _answered(
-        self, collection: Collection, recipe: Recipe, pool: Pool, fingerprints: bool
-    ) -> tuple[Predictions, Answered]:
-        answered = answer_all(collection, recipe, pool, self._graded, fingerprints=fingerprints, shapes=True)
-        sources, (probabilities, novelty, shapes) = answered.sources, answered.answers
+    def _predictions(self, collection: Collection, extraction: Extraction, pool: Pool) -> Predictions:
+        (probabilities, novelty), intake = answer_all(collection, extraction, self._graded)
+        sources, shapes, recipe = extraction.sources, extraction.shapes, extraction.recipe
         limit = self.novelty.limit
 
         def look(which: Mask, transform: Transform) -> View:
             view, rows = View(np.full(len(sources), -1), np.full(len(sources), np.inf)), np.flatnonzero(which)
             if len(rows):
                 position = {sources[row]: row for row in rows}
-                again = answer_all(
-                    Collection(list(position)), recipe, pool, self._graded, transform=transform
-                )
+                again = Extraction(list(position), recipe, pool, transform=transform)
+                (graded, scores), _ = answer_all(Collection(list(position)), again, self._graded)
                 read = [position[source] for source in again.sources]
-                view.predicted[read], view.novelty[read] = again.answers[0].argmax(axis=1), again.answers[1]
+                view.predicted[read], view.novelty[read] = graded.argmax(axis=1), scores
             return view
 
         if self.sides is None:
@@ -283,6 +282,4 @@ class Classifier(Predictor[Predictions]):
             unfamiliar = self.sides.unfamiliar(
                 shapes, View(probabilities.argmax(axis=1), novelty), limit, look
             )
-        return Predictions(
-            sources, self.classes, probabilities, unfamiliar, recipe, answered.intake
-        ), answered
+        return Predictions(sources, self.classes, probabilities, unfamiliar, recipe, intake)

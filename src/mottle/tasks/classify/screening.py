@@ -9,7 +9,7 @@ from mottle.images.layouts import GROUPED_BY
 from mottle.images.nesting import some_of
 from mottle.images.patterns import LAST_FOLDER
 from mottle.images.sources import Collection, Skipped, Source
-from mottle.tasks.base.reading import by_cause, share
+from mottle.tasks.base.reading import by_cause, percentage
 
 _NUMBER = re.compile(r"([-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?)\s?(?:%|°?[a-zµμ]{0,3})", re.IGNORECASE)
 _FEWEST_MEASUREMENTS = 5
@@ -30,7 +30,7 @@ def refuse_remnant(skipped: Sequence[Skipped], used: int) -> None:
     if len(failed) > max(used, _FEW_SKIPPED):
         example, total = by_cause(failed)[0].example, len(failed) + used
         raise DataError(
-            f"only {used:,} of {total:,} pictures ({share(used, total)}) can be used, so no model is made. Mend or "
+            f"only {used:,} of {total:,} pictures ({percentage(used, total)}) can be used, so no model is made. Mend or "
             f"remove the others. The commonest cause is that of {example.name}: {example.reason}"
         )
 

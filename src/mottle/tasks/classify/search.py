@@ -11,7 +11,7 @@ from mottle._core.forking import cached_property
 from mottle._core.limits import ALTERNATIVES
 from mottle._core.options import alternatives
 from mottle.errors import OptionError
-from mottle.features.presets import is_auto
+from mottle.features.presets import DEFAULT_FEATURES, is_auto
 from mottle.features.spec import Block, parse_spec
 from mottle.learning.classifiers import parse_classifier
 from mottle.learning.classifiers.base import Learner
@@ -24,7 +24,8 @@ from time import perf_counter
 
 from mottle._core.progress import Progress
 from mottle.features.encoder import Encoder
-from mottle.features.extraction import Extracted, describe_sources
+from mottle.features.extraction import Extraction
+from mottle.features.worker import describe_sources
 from mottle.io.packing import array_bytes
 from mottle.learning.classifiers import Scorer
 from mottle.learning.mixing import Distances, Mix, choose_mix
@@ -37,7 +38,7 @@ AUTO_GROUPS = [("patterns", "gradients"), ("colors",), ("shape",)]
 """The presets that ``auto`` chooses among. Those in one group are tried together first."""
 
 AUTO_FAMILIES = sum(AUTO_GROUPS, ())
-AUTO_FALLBACK = ("patterns", "gradients", "colors")
+AUTO_FALLBACK = tuple(DEFAULT_FEATURES.split("+"))
 _GLANCE = "gray:size=8"
 """Not for classifying: it lets a model of textures notice that a picture is a scene, with light and dark parts."""
 
@@ -146,9 +147,9 @@ _TIMED_PICTURES = 4
 class Searcher:
     """Fits candidates on the folds of one set of pictures."""
 
-    def __init__(self, plan: Plan, extracted: Extracted, units: Units, pool: Pool) -> None:
+    def __init__(self, plan: Plan, extraction: Extraction, units: Units, pool: Pool) -> None:
         self.pool = pool
-        self._plan, self._extracted, self._labels = plan, extracted, units.labels
+        self._plan, self._extraction, self._labels = plan, extraction, units.labels
         self._classes = int(units.labels.max()) + 1
         self._progress = Progress("Fitting models", None)
         self._trials: dict[Candidate, Trial] = {}
@@ -171,8 +172,8 @@ class Searcher:
 
     def fit(self, candidate: Candidate, using: Integers | None = None) -> tuple[Encoder, Scorer, Floats]:
         """The fitted steps, the classifier, and the rows it learnt from."""
-        encoder = Encoder.fit(self._extracted.recipe, self._extracted.rows, candidate.blocks, using)
-        rows = encoder.apply(self._extracted.rows, using)
+        encoder = Encoder.fit(self._extraction.recipe, self._extraction.rows, candidate.blocks, using)
+        rows = encoder.apply(self._extraction.rows, using)
         labels = self._labels if using is None else self._labels[using]
         return encoder, Scorer.fit(candidate.learner, rows, labels), rows
 
@@ -230,7 +231,7 @@ class Searcher:
 
     @cached_property
     def _mixing(self) -> Bench[Mix]:
-        recipe, rows = self._extracted.recipe, self._extracted.rows
+        recipe, rows = self._extraction.recipe, self._extraction.rows
         count = min(max(_MIXING_ROWS, _MIXING_ROWS_PER_CLASS * self._classes), _MOST_MIXING_ROWS)
         sample = balanced_sample(self._labels, count)
         families = {
@@ -255,7 +256,7 @@ class Searcher:
         encoder, scorer = self.fit(candidate, fitted)[:2]
         probe = _probe(fitted)
         scores = scorer.scores(
-            encoder.apply(self._extracted.rows, np.concatenate([scored, probe])), self._classes
+            encoder.apply(self._extraction.rows, np.concatenate([scored, probe])), self._classes
         )
         trial = self._trial(candidate, scores[len(scored) :], probe, perf_counter() - start)
         # Keep the largest fit's size, and the quickest time, since the first may include importing a library.
@@ -275,7 +276,7 @@ class Searcher:
         )
 
     def _picture_seconds(self, blocks: tuple[Block, ...]) -> float:
-        recipe, sources = self._extracted.recipe.only(blocks), self._extracted.sources[:_TIMED_PICTURES]
+        recipe, sources = self._extraction.recipe.only(blocks), self._extraction.sources[:_TIMED_PICTURES]
         describe_sources(recipe, sources[:1])
         start = perf_counter()
         describe_sources(recipe, sources)

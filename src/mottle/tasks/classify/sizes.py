@@ -12,8 +12,8 @@ import numpy as np
 
 from mottle._core.arrays import Array, Floats, Integers, Mask
 from mottle._core.limits import PICTURE_PIXELS
-from mottle.features.extraction import Transform
 from mottle.features.spec import Block
+from mottle.features.worker import Transform
 from mottle.imageops.resize import resized
 
 _USUAL_RATIO = 1.35

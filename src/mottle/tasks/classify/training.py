@@ -26,7 +26,7 @@ from mottle.errors import DataError, OptionError
 from mottle.features.copies.sets import sets_among
 from mottle.features.copies.signing import signatures_of
 from mottle.features.copies.verification import Prepared
-from mottle.features.extraction import Extracted
+from mottle.features.extraction import Extraction
 from mottle.images.inputs import Data, Groups, Input, Labels, collect_labelled, natural_key
 from mottle.images.patterns import as_text, group_pattern
 from mottle.learning.novelty import NoveltyDetector
@@ -147,14 +147,14 @@ def train(
     if held_out and test_size:
         raise OptionError("there is a test set already: leave out the test size")
 
-    extracted, read = read_rows(collection, recipe, pool, fingerprints=True)
-    refuse_remnant(read.skipped, len(extracted.sources))
-    intake = read + intake + conflicting_labels(extracted)
-    classes, units, trained = _units(extracted, pool)
-    with _fitting_pool(extracted, pool) as fitting:
-        searcher = Searcher(plan, extracted, units, fitting)
+    extraction, read = read_rows(collection, recipe, pool, fingerprints=True)
+    refuse_remnant(read.skipped, len(extraction.sources))
+    intake = read + intake + conflicting_labels(extraction)
+    classes, units, trained = _units(extraction, pool)
+    with _fitting_pool(extraction, pool) as fitting:
+        searcher = Searcher(plan, extraction, units, fitting)
         chosen = searcher.choose(searcher.validation)
-        model, unfamiliar = _refitted(searcher, chosen, plan, extracted, classes, trained)
+        model, unfamiliar = _refitted(searcher, chosen, plan, extraction, classes, trained)
         trials = searcher.trials(chosen)
         intake += searcher.remarks
         evaluation = None
@@ -165,19 +165,19 @@ def train(
             outer = searcher.validation
             outer = replace(outer, fold=units.single_split(test_size)) if test_size else outer
             evaluation = _cross_validated(
-                outer, searcher, model, extracted, unfamiliar, collection.grouped_by
+                outer, searcher, model, extraction, unfamiliar, collection.grouped_by
             )
     if pattern := group_pattern(groups):
         model = replace(model, group_pattern=as_text(pattern))
     if evaluation is not None:
         model = replace(model, accuracy=evaluation.accuracy, split=evaluation.split)
-    return Training(model, evaluation, trials, extracted.sources, intake, units.copy_count)
+    return Training(model, evaluation, trials, extraction.sources, intake, units.copy_count)
 
 
 @contextmanager
-def _fitting_pool(extracted: Extracted, pool: Pool) -> Iterator[Pool]:
+def _fitting_pool(extraction: Extraction, pool: Pool) -> Iterator[Pool]:
     """Small folds are fitted side by side. Large ones go one at a time, to bound memory, on BLAS's threads."""
-    if len(extracted.rows) > _SIDE_BY_SIDE_ROWS or extracted.rows.nbytes > _SIDE_BY_SIDE_BYTES:
+    if len(extraction.rows) > _SIDE_BY_SIDE_ROWS or extraction.rows.nbytes > _SIDE_BY_SIDE_BYTES:
         yield Pool(1)
         return
     # Threads that each filter warnings undo one another's filters, unless all start from the same.
@@ -186,22 +186,21 @@ def _fitting_pool(extracted: Extracted, pool: Pool) -> Iterator[Pool]:
         yield pool.local
 
 
-def _units(extracted: Extracted, pool: Pool) -> tuple[tuple[str, ...], Units, Trained]:
-    names = [str(source.label) for source in extracted.sources]
+def _units(extraction: Extraction, pool: Pool) -> tuple[tuple[str, ...], Units, Trained]:
+    names = [str(source.label) for source in extraction.sources]
     classes = tuple(sorted(set(names), key=lambda name: (natural_key(name), name)))
     if len(classes) < 2:
         raise DataError(
             f"every usable picture is of the class {classes[0]!r}: training needs two classes or more"
         )
     labels: Integers = numbered([*classes, *names])[len(classes) :]
-    groups = numbered(source.group for source in extracted.sources)
-    assert extracted.fingerprints is not None
-    pictures = Prepared.of(extracted.fingerprints, pool)
-    copies = sets_among(pictures, extracted.digests, pool)
+    groups = numbered(source.group for source in extraction.sources)
+    pictures = Prepared.of(extraction.fingerprints, pool)
+    copies = sets_among(pictures, extraction.digests, pool)
     augmented = not _span_classes(labels, copies)
     if not augmented:
-        copies = sets_among(pictures, extracted.digests, pool, augmented=False)
-    return classes, Units.of(labels, groups, copies), Trained(pictures, extracted.digests, augmented)
+        copies = sets_among(pictures, extraction.digests, pool, augmented=False)
+    return classes, Units.of(labels, groups, copies), Trained(pictures, extraction.digests, augmented)
 
 
 def _span_classes(labels: Integers, copies: Integers) -> bool:
@@ -215,7 +214,7 @@ def _refitted(
     searcher: Searcher,
     chosen: Candidate,
     plan: Plan,
-    extracted: Extracted,
+    extraction: Extraction,
     classes: tuple[str, ...],
     trained: Trained,
 ) -> tuple[Classifier, Mask]:
@@ -223,9 +222,9 @@ def _refitted(
     units = searcher.validation.units
     inverse_temperature = searcher.validation.inverse_temperature(chosen)
     encoder, scorer, rows = searcher.fit(chosen)
-    watched = [extracted.rows[:, extracted.recipe.span_of(block)] for block in plan.watching]
+    watched = [extraction.rows[:, extraction.recipe.span_of(block)] for block in plan.watching]
     novelty, unfamiliar = NoveltyDetector.fit(encoder.split(rows) + watched, units.unit, searcher.pool)
-    recipe = extracted.recipe.only(chosen.blocks + plan.watching)
+    recipe = extraction.recipe.only(chosen.blocks + plan.watching)
     model = Classifier(
         recipe=recipe,
         classes=classes,
@@ -235,12 +234,12 @@ def _refitted(
         novelty=novelty,
         features=chosen.features,
         classifier=str(chosen.learner),
-        picture_shape=extracted.usual_shape,
+        picture_shape=extraction.median_shape,
         counts=np.bincount(units.labels),
-        digests=np.unique(extracted.digests),
-        groups=tuple(sorted({source.group for source in extracted.sources if source.group is not None})),
+        digests=np.unique(extraction.digests),
+        groups=tuple(sorted({source.group for source in extraction.sources if source.group is not None})),
         signatures=signatures_of(trained.pictures),
-        sides=Sides.of(extracted.shapes, chosen.blocks),
+        sides=Sides.of(extraction.shapes, chosen.blocks),
     )
     return model, unfamiliar
 
@@ -249,7 +248,7 @@ def _cross_validated(
     outer: Validation[Candidate],
     searcher: Searcher,
     model: Classifier,
-    extracted: Extracted,
+    extraction: Extraction,
     unfamiliar: Mask,
     grouped_by: str | None,
 ) -> Evaluation | None:
@@ -258,7 +257,7 @@ def _cross_validated(
     probabilities = np.concatenate(list(nested_probabilities(outer, searcher.choose)))
     order = np.argsort(outer.rows)
     rows = outer.rows[order]
-    sources = [extracted.sources[row] for row in rows]
+    sources = [extraction.sources[row] for row in rows]
     predictions = Predictions(
         sources, model.classes, probabilities[order], unfamiliar[rows], model.recipe, Intake()
     )

@@ -17,8 +17,8 @@ from mottle._core.tags import stored
 from mottle.errors import DataError
 from mottle.features.copies import copy_sets
 from mottle.features.encoder import Encoder
-from mottle.features.extraction import Extracted, extract_all
-from mottle.features.presets import is_auto
+from mottle.features.extraction import Extraction
+from mottle.features.presets import DEFAULT_FEATURES, is_auto
 from mottle.features.recipe import Recipe
 from mottle.features.spec import parse_spec
 from mottle.images.inputs import Input, collect
@@ -28,10 +28,9 @@ from mottle.learning.clustering import Attempt, Manifold, choose_k, kmeans, near
 from mottle.learning.distances import squared_euclidean
 from mottle.learning.scoring import softmax
 from mottle.learning.splits import numbered
-from mottle.learning.stages import SEED
 from mottle.parallel import Pool, serial_blas
-from mottle.tasks.base.prediction import Answered, Predictions, Predictor, answer_all
-from mottle.tasks.base.reading import Intake, account
+from mottle.tasks.base.prediction import Predictions, Predictor, answer_all
+from mottle.tasks.base.reading import Intake, read_sample
 from mottle.tasks.base.results import Result, Table
 from mottle.tasks.group.sorting import sort_into
 
@@ -114,8 +113,9 @@ class Groups(Predictor[Assignments]):
             raise ValueError("its probabilities are not numbers")
 
     def _predict(self, collection: Collection, recipe: Recipe, pool: Pool) -> Assignments:
-        sources, (probabilities, unfamiliar), *_, intake = answer_all(collection, recipe, pool, self.answer)
-        return Assignments(sources, self.classes, probabilities, unfamiliar, recipe, intake)
+        extraction = Extraction(collection.sources, recipe, pool)
+        (probabilities, unfamiliar), intake = answer_all(collection, extraction, self.answer)
+        return Assignments(extraction.sources, self.classes, probabilities, unfamiliar, recipe, intake)
 
 
 # MERGED What grouping returns.
@@ -201,7 +201,6 @@ class Grouping(Result):
 
 # MERGED Finding groups: fit to a sample of the pictures, then place them all.
 
-_AUTO = "patterns+gradients+colors"
 _FITTED_PICTURES = 5000
 _FITTED_BYTES = 2**28
 _MAPPED_COORDINATES = 64
@@ -226,32 +225,22 @@ def group(
     if k is not None:
         k = require_whole("k", k, 1, GROUPS)
     auto = is_auto(features)
-    features = _AUTO if auto else features
+    features = DEFAULT_FEATURES if auto else features
     recipe, pool = _fairly_weighted(features, value_range), Pool(workers, executor)
     collection = collect(images)
     count = max(k or 1, min(_FITTED_PICTURES, _FITTED_BYTES // (4 * recipe.length)))
-    whole = len(collection.sources) <= count
-    picked = np.sort(np.random.default_rng(SEED).permutation(len(collection.sources))[:count])
-    sample = extract_all([collection.sources[index] for index in picked], recipe, pool, fingerprints=whole)
-    if whole or not sample.sources:
-        intake = account(collection, sample.skipped, len(sample.sources))
+    sample, whole = read_sample(collection, recipe, pool, count, fingerprints=True)
     model, attempts, reason = _fit(sample, k, features, auto)
 
     def place(rows: Floats) -> tuple[Array, ...]:
         points, index, distance = model.place(rows)
         return points[:, :_MAPPED_COORDINATES].copy(), index, distance
 
-    if whole:
-        answered = Answered(
-            sample.sources, list(place(sample.rows)), sample.digests, sample.fingerprints, intake
-        )
-    else:
-        answered = answer_all(collection, model.recipe, pool, place, fingerprints=True)
-    sources, (points, index, distance), digests, fingerprints, intake = answered
-    assert fingerprints is not None
+    extraction = sample if whole else Extraction(collection.sources, model.recipe, pool, fingerprints=True)
     del sample
-    copies = copy_sets(fingerprints, digests, pool.local)
-    return Grouping(model, sources, index + 1, distance, copies, points, attempts, reason, intake)
+    (points, index, distance), intake = answer_all(collection, extraction, place)
+    copies = copy_sets(extraction.fingerprints, extraction.digests, pool.local)
+    return Grouping(model, extraction.sources, index + 1, distance, copies, points, attempts, reason, intake)
 
 
 def _fairly_weighted(features: str, value_range: Range | None) -> Recipe:
@@ -263,7 +252,9 @@ def _fairly_weighted(features: str, value_range: Range | None) -> Recipe:
     )
 
 
-def _fit(sample: Extracted, k: int | None, features: str, diffuse: bool) -> tuple[Groups, list[Attempt], str]:
+def _fit(
+    sample: Extraction, k: int | None, features: str, diffuse: bool
+) -> tuple[Groups, list[Attempt], str]:
     # Copies would be one another's only neighbours, and would weigh more than their share.
     distinct = np.unique(numbered(hash(row.tobytes()) for row in sample.rows), return_index=True)[1]
     if k and k > len(distinct):
@@ -289,7 +280,16 @@ def _fit(sample: Extracted, k: int | None, features: str, diffuse: bool) -> tupl
     variance = float(squares.mean()) + 1e-6
     fence = _fence(distances / radii[index])
     model = Groups(
-        sample.recipe, features, encoder, manifold, centers, variance, means, radii, fence, sample.usual_shape
+        sample.recipe,
+        features,
+        encoder,
+        manifold,
+        centers,
+        variance,
+        means,
+        radii,
+        fence,
+        sample.median_shape,
     )
     return model, attempts, reason
 

@@ -16,8 +16,8 @@ from mottle._core.geometry import Size
 from mottle._core.progress import Progress
 from mottle.errors import DataError, OptionError, PictureError, unknown_name
 from mottle.features.encoder import Encoder
-from mottle.features.extraction import Extracted, extract_all
-from mottle.features.presets import is_auto
+from mottle.features.extraction import Extraction, extract_all
+from mottle.features.presets import DEFAULT_FEATURES, is_auto
 from mottle.features.preview import display_pixels
 from mottle.features.recipe import Recipe
 from mottle.features.spec import parse_spec
@@ -28,7 +28,8 @@ from mottle.images.decode import read_picture
 from mottle.images.folders import natural_key
 from mottle.images.inputs import Data, Input, collect, collect_labelled
 from mottle.images.sources import Collection, Source
-from mottle.io.model_file import Model, is_model_file, load_as
+from mottle.io.model_file import Model, load_as
+from mottle.io.outputs import model_kind
 from mottle.learning.matching import Divergence, Matcher
 from mottle.learning.metric import Copies
 from mottle.learning.splits import merged, numbered
@@ -96,12 +97,14 @@ def _is_saved(references: object) -> bool:
     if not isinstance(references, str | PathLike):
         return False
     path = Path(references)
-    return is_model_file(path) or (path.suffix == ".mottle" and not path.is_dir())
+    return bool(model_kind(path)) or (path.suffix == ".mottle" and not path.is_dir())
 
 
 # MERGED From labelled pictures to a `References` model.
 
-AUTO_FEATURES = "patterns+gradients+colors:weight=0.5"
+AUTO_FEATURES = f"{DEFAULT_FEATURES}:weight=0.5"
+"""The weight is that of the last block, the colours."""
+
 AUTO_HISTOGRAMS = "patterns:sqrt=false,weight=none"
 """In place of `AUTO_FEATURES`, under a divergence that needs histograms."""
 
@@ -122,13 +125,13 @@ def prepare(
         features = AUTO_FEATURES if divergence in ("auto", "adapted", "euclidean") else AUTO_HISTOGRAMS
     sources = sorted(collection.sources, key=lambda source: (natural_key(str(source.label)), source.label))
     recipe, sizing = _recipe_for(sources, features, value_range, pool)
-    extracted, intake = read_rows(replace(collection, sources=sources), recipe, pool)
-    recipe, used = extracted.recipe, extracted.sources
+    extraction, intake = read_rows(replace(collection, sources=sources), recipe, pool)
+    recipe, used = extraction.recipe, extraction.sources
     classes = tuple(dict.fromkeys(str(source.label) for source in used))
     labels = numbered(source.label for source in used)
-    intake += sizing + _remarks(sources, extracted, classes)
+    intake += sizing + _remarks(sources, extraction, classes)
 
-    runs = _augmented_runs(extracted, labels, pool)
+    runs = _augmented_runs(extraction, labels, pool)
     encoder = Encoder.fit(recipe, rows := np.concatenate(runs))
     rows = encoder.apply(rows)
     if any(encoder.stages) and not rows.any():
@@ -142,7 +145,7 @@ def prepare(
     if divergence == "auto":
         divergence = "kl" if _are_histograms(copies.rows) else "adapted"
     chosen = cast(Divergence, divergence)
-    units = merged(numbered(source.group for source in used), numbered(extracted.digests.tolist()))
+    units = merged(numbered(source.group for source in used), numbered(extraction.digests.tolist()))
     model = References(
         recipe=recipe,
         classes=classes,
@@ -150,10 +153,10 @@ def prepare(
         matcher=Matcher.fit(copies, chosen, units),
         features=features,
         divergence=chosen,
-        picture_shape=extracted.usual_shape,
+        picture_shape=extraction.median_shape,
         names=tuple(source.name for source in used),
         thumbnails=np.array(list(pool.map(partial(_thumbnail, recipe), used))),
-        profiles=profiles(recipe, extracted.rows),
+        profiles=profiles(recipe, extraction.rows),
     )
     return Preparation(model, intake)
 
@@ -167,7 +170,7 @@ def _recipe_for(
     if not unsized:
         return Recipe.of(blocks, value_range), Intake()
     survey = extract_all(sources, Recipe.of("mean-rgb", value_range), pool)
-    height, width = survey.usual_shape if survey.sources else (_COMMON_SIDE, _COMMON_SIDE)
+    height, width = survey.median_shape if survey.sources else (_COMMON_SIDE, _COMMON_SIDE)
     factor = min(1.0, _COMMON_SIDE / max(height, width))
     size = Size(max(1, round(width * factor)), max(1, round(height * factor)))
     sized = [
@@ -180,27 +183,27 @@ def _recipe_for(
     return Recipe.of(sized, value_range), noted(note)
 
 
-def _remarks(given: list[Source], extracted: Extracted, classes: tuple[str, ...]) -> Intake:
+def _remarks(given: list[Source], extraction: Extraction, classes: tuple[str, ...]) -> Intake:
     """Stop if a label has lost all its references, and note what makes the answers mean less."""
     if lost := sorted({str(source.label) for source in given} - set(classes)):
         raise DataError(
             f"no reference for {lost[0]!r} could be used, so its pictures would get other labels: "
             "replace or remove that reference"
         )
-    return conflicting_labels(extracted)
+    return conflicting_labels(extraction)
 
 
-def _augmented_runs(extracted: Extracted, labels: Integers, pool: Pool) -> list[Floats]:
+def _augmented_runs(extraction: Extraction, labels: Integers, pool: Pool) -> list[Floats]:
     """A label with many references needs few copies of each, so they take the alterations in turn."""
-    affordable = _COPIED_VALUES // extracted.rows.size
+    affordable = _COPIED_VALUES // extraction.rows.size
     wanted = np.clip(np.minimum(_COPIES_PER_LABEL // np.bincount(labels), affordable), 1, len(AUGMENTATIONS))[
         labels
     ]
     turns = np.split(np.arange(wanted.sum()) % len(AUGMENTATIONS), np.cumsum(wanted)[:-1])
-    jobs = zip(extracted.sources, extracted.rows, (turn.tolist() for turn in turns), strict=True)
+    jobs = zip(extraction.sources, extraction.rows, (turn.tolist() for turn in turns), strict=True)
     progress = Progress("Studying references", len(labels))
     runs = []
-    for run in pool.map(partial(augmented_rows, extracted.recipe), jobs):
+    for run in pool.map(partial(augmented_rows, extraction.recipe), jobs):
         runs.append(run)
         progress.advance(1)
     return runs

@@ -27,6 +27,7 @@ from mottle._core.arrays import Array
 from mottle._core.tags import stored
 from mottle.descriptors.base import MapDescriptor
 from mottle.features.encoder import Encoder
+from mottle.features.extraction import Extraction
 from mottle.features.recipe import Recipe
 from mottle.images.sources import Collection
 from mottle.io.outputs import ModelKind
@@ -193,10 +194,11 @@ class References(Predictor[Matches]):
         def answer(rows: Floats) -> tuple[Array, ...]:
             return *self._judge(rows), profiles(recipe, rows)
 
-        sources, answers, *_, intake = answer_all(collection, recipe, pool, answer)
+        extraction = Extraction(collection.sources, recipe, pool)
+        answers, intake = answer_all(collection, extraction, answer)
         probabilities, divergences, nearest, unfamiliar, curves = answers
         return Matches(
-            sources,
+            extraction.sources,
             self.classes,
             probabilities,
             unfamiliar,
