@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 from mottle._core.arguments import require_whole
 from mottle._core.arrays import Array, Floats, Integers
 from mottle.errors import DataError, OptionError, PictureError
-from mottle.faces.lbph import Layout, cell_counts, opencv_distances, opencv_shares
-from mottle.faces.opencv_files import NO_THRESHOLD, ROOT, OpenCVModel, read_file, write_file
+from mottle.faces.lbph import HistogramLayout, cell_counts, opencv_distances, opencv_shares
+from mottle.faces.opencv_files import NO_THRESHOLD, ROOT_KEY, OpenCVModel, read_file, write_file
 from mottle.imageops.checks import checked_image
 from mottle.io.atomic import AnyPath
 
@@ -39,7 +39,7 @@ class LBPHFaceRecognizer:
         grid_y: int = 8,
         threshold: float = NO_THRESHOLD,
     ) -> None:
-        self._layout = Layout(radius, neighbors, grid_x, grid_y)
+        self._layout = HistogramLayout(radius, neighbors, grid_x, grid_y)
         self._label_info: dict[int, str] = {}
         self.setThreshold(threshold)
         self.clear()
@@ -129,7 +129,7 @@ class LBPHFaceRecognizer:
         return None if self.empty() else self._labels[:, None].copy()
 
     def getDefaultName(self) -> str:
-        return ROOT
+        return ROOT_KEY
 
     def getRadius(self) -> int:
         return self._layout.radius

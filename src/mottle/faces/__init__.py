@@ -1,1 +1,1 @@
-"""Finds faces, and compares them with a gallery."""
+"""Face detection, the two face recipes, the gallery of enrolled faces, and OpenCV's model files."""

@@ -1,8 +1,8 @@
 """Elastic matching of one grid of cells against many.
 
-The query offers each cell in several views, such as a little to the left, or mirrored. Squared distances
-between cells are averaged over soft, overlapping regions, and each region keeps its best view. Neighbouring
-cells so move together, which separates far better than letting each cell choose alone.
+The query is laid over a grid in several ways, called shifts: a little to the left, say, or mirrored. Squared
+distances between cells are averaged over soft, overlapping regions, and each region keeps its best shift.
+Neighbouring cells thus move together, which separates people far better than letting each cell choose alone.
 
 Cells hold bytes, so their squared distances are whole numbers that float32 holds exactly. Each enrolled grid
 has a vector lane to itself, so its result depends on no other.
@@ -21,26 +21,26 @@ GRID, REGIONS = 8, 4
 """Cells and regions along a grid's side. They are fixed, so that loops over them unroll."""
 CELLS = GRID**2
 
-_TOGETHER = 8
-"""Views compared at once, which is how many running sums keep a processor's multipliers busy."""
+_BATCH = 8
+"""Shifts compared at once, which is how many running sums keep a processor's multipliers busy."""
 
 
 @dataclass(frozen=True, eq=False)
-class Views:
-    """The ways in which a query may be laid over a square grid. Make one with `Views.of`."""
+class Shifts:
+    """The ways in which a query may be laid over a square grid. Make one with `Shifts.of`."""
 
     places: Integers
-    """(batches, cells, views in a batch): which of the query's cells meets each cell of the grid."""
+    """(batches, cells, shifts in a batch): which of the query's cells meets each cell of the grid."""
     costs: Floats
-    """(batches, views in a batch): what is added to a region's distance for taking the view."""
+    """(batches, shifts in a batch): what is added to a region's distance for taking the shift."""
     regions: Floats
     """(regions along a side, cells along a side): weights, the same down and across."""
 
     @classmethod
-    def of(cls, places: Integers, costs: Floats, regions: Floats) -> "Views":
-        """From places of shape (views, cells) and a cost for each view."""
-        # Repeating a view fills the last batch and changes no minimum.
-        batches = np.resize(np.arange(len(places)), (-(-len(places) // _TOGETHER), _TOGETHER))
+    def of(cls, places: Integers, costs: Floats, regions: Floats) -> "Shifts":
+        """From places of shape (shifts, cells) and a cost for each shift."""
+        # Repeating a shift fills the last batch and changes no minimum.
+        batches = np.resize(np.arange(len(places)), (-(-len(places) // _BATCH), _BATCH))
         return cls(
             np.ascontiguousarray(places[batches].transpose(0, 2, 1), np.int64),
             costs[batches].astype(np.float32),
@@ -48,15 +48,15 @@ class Views:
         )
 
 
-class Grids:
+class CellGrids:
     """Grids of bytes, of shape (grids, cells, values), laid out for matching. Safe in threads.
 
-    Here the query offers a 5 to every cell, or at a cost of 1 a 10:
+    Here one shift lays a 5 over every cell, and another, which costs 1, lays a 10:
 
     >>> regions = np.full((REGIONS, GRID), 1 / GRID)
-    >>> views = Views.of(np.array([[0] * CELLS, [1] * CELLS]), np.array([0, 1]), regions)
-    >>> grids = Grids(np.array([[[3]] * CELLS, [[10]] * CELLS], np.uint8))
-    >>> grids.distances(np.array([[5], [10]], np.uint8), views).tolist()
+    >>> shifts = Shifts.of(np.array([[0] * CELLS, [1] * CELLS]), np.array([0, 1]), regions)
+    >>> grids = CellGrids(np.array([[[3]] * CELLS, [[10]] * CELLS], np.uint8))
+    >>> grids.distances(np.array([[5], [10]], np.uint8), shifts).tolist()
     [4.0, 1.0]
     """
 
@@ -68,16 +68,16 @@ class Grids:
         self._blocks = np.ascontiguousarray(blocks.transpose(0, 2, 3, 1))
         self._squares = np.einsum("bcvl,bcvl->bcl", self._blocks, self._blocks, dtype=np.float32, order="C")
 
-    def distances(self, query: Array, views: Views) -> Floats:
+    def distances(self, query: Array, shifts: Shifts) -> Floats:
         """Each grid's mean distance over the regions, from a query of shape (its cells, values)."""
         cells, values = self._blocks.shape[1:3]
         fits = (
             query.shape[1] == values
-            and views.places.shape[1] == cells == CELLS
-            and views.regions.shape == (REGIONS, GRID)
+            and shifts.places.shape[1] == cells == CELLS
+            and shifts.regions.shape == (REGIONS, GRID)
         )
-        if not fits or views.places.min() < 0 or views.places.max() >= len(query):
-            raise ValueError(f"a query of shape {query.shape} and its views do not suit these grids")
+        if not fits or shifts.places.min() < 0 or shifts.places.max() >= len(query):
+            raise ValueError(f"a query of shape {query.shape} and its shifts do not suit these grids")
         floats = query.astype(np.float32, order="C")
         best = np.full((len(self._blocks), REGIONS**2, LANES), np.finfo(np.float32).max, np.float32)
         _match(
@@ -85,11 +85,11 @@ class Grids:
             self._squares,
             -2 * floats,
             np.einsum("cv,cv->c", floats, floats),
-            views.places,
-            views.costs,
-            views.regions,
-            _scratch(GRID * _TOGETHER),
-            _scratch(GRID * REGIONS * _TOGETHER),
+            shifts.places,
+            shifts.costs,
+            shifts.regions,
+            _aligned_buffer(GRID * _BATCH),
+            _aligned_buffer(GRID * REGIONS * _BATCH),
             best,
         )
         return np.asarray(best.mean(axis=1).ravel()[: self._count])
@@ -104,12 +104,12 @@ def _match(
     places: Array,
     costs: Array,
     regions: Array,
-    gaps: Array,
+    cell_distances: Array,
     across: Array,
     best: Array,
 ) -> None:
     """Lower ``best`` to each region's least distance. The query comes multiplied by -2."""
-    values, run = query.shape[1], _TOGETHER * LANES
+    values, run = query.shape[1], _BATCH * LANES
     for block in range(len(blocks)):
         for batch in range(len(places)):
             for row in range(GRID):
@@ -138,43 +138,43 @@ def _match(
                         s5 = multiply_add(enrolled, repeat(query[p5, value]), s5)
                         s6 = multiply_add(enrolled, repeat(query[p6, value]), s6)
                         s7 = multiply_add(enrolled, repeat(query[p7, value]), s7)
-                    store(gaps, column * run, s0 + repeat(query_squares[p0]))
-                    store(gaps, column * run + LANES, s1 + repeat(query_squares[p1]))
-                    store(gaps, column * run + 2 * LANES, s2 + repeat(query_squares[p2]))
-                    store(gaps, column * run + 3 * LANES, s3 + repeat(query_squares[p3]))
-                    store(gaps, column * run + 4 * LANES, s4 + repeat(query_squares[p4]))
-                    store(gaps, column * run + 5 * LANES, s5 + repeat(query_squares[p5]))
-                    store(gaps, column * run + 6 * LANES, s6 + repeat(query_squares[p6]))
-                    store(gaps, column * run + 7 * LANES, s7 + repeat(query_squares[p7]))
-                for view in range(_TOGETHER):
-                    sums = _over_regions(gaps, view * LANES, run, regions)
+                    store(cell_distances, column * run, s0 + repeat(query_squares[p0]))
+                    store(cell_distances, column * run + LANES, s1 + repeat(query_squares[p1]))
+                    store(cell_distances, column * run + 2 * LANES, s2 + repeat(query_squares[p2]))
+                    store(cell_distances, column * run + 3 * LANES, s3 + repeat(query_squares[p3]))
+                    store(cell_distances, column * run + 4 * LANES, s4 + repeat(query_squares[p4]))
+                    store(cell_distances, column * run + 5 * LANES, s5 + repeat(query_squares[p5]))
+                    store(cell_distances, column * run + 6 * LANES, s6 + repeat(query_squares[p6]))
+                    store(cell_distances, column * run + 7 * LANES, s7 + repeat(query_squares[p7]))
+                for shift in range(_BATCH):
+                    sums = _region_sums(cell_distances, shift * LANES, run, regions)
                     for column in range(REGIONS):
-                        store(across, (row * REGIONS + column) * run + view * LANES, sums[column])
-            for view in range(_TOGETHER):
+                        store(across, (row * REGIONS + column) * run + shift * LANES, sums[column])
+            for shift in range(_BATCH):
                 for column in range(REGIONS):
-                    sums = _over_regions(across, column * run + view * LANES, REGIONS * run, regions)
+                    sums = _region_sums(across, column * run + shift * LANES, REGIONS * run, regions)
                     for row in range(REGIONS):
                         at = ((block * REGIONS + row) * REGIONS + column) * LANES
-                        least, total = load(best, at), sums[row] + repeat(costs[batch, view])
+                        least, total = load(best, at), sums[row] + repeat(costs[batch, shift])
                         worse = at_least(total, least)
                         store(best, at, multiply_add(worse, least, (repeat(1) - worse) * total))
 
 
 @kernel
-def _over_regions(line: Array, start: Any, step: Any, regions: Array) -> tuple[Any, Any, Any, Any]:
+def _region_sums(line: Array, start: Any, step: Any, regions: Array) -> tuple[Any, Any, Any, Any]:
     """The four weighted sums of a row or column of cells."""
     first = second = third = fourth = repeat(0)
     for cell in range(GRID):
-        gap = load(line, start + cell * step)
-        first = multiply_add(gap, repeat(regions[0, cell]), first)
-        second = multiply_add(gap, repeat(regions[1, cell]), second)
-        third = multiply_add(gap, repeat(regions[2, cell]), third)
-        fourth = multiply_add(gap, repeat(regions[3, cell]), fourth)
+        distance = load(line, start + cell * step)
+        first = multiply_add(distance, repeat(regions[0, cell]), first)
+        second = multiply_add(distance, repeat(regions[1, cell]), second)
+        third = multiply_add(distance, repeat(regions[2, cell]), third)
+        fourth = multiply_add(distance, repeat(regions[3, cell]), fourth)
     return first, second, third, fourth
 
 
-def _scratch(vectors: int) -> Floats:
-    """Room for vectors that each fill one cache line. Straddling two would halve the rate of loads."""
+def _aligned_buffer(vectors: int) -> Floats:
+    """A buffer of vectors that each fill one cache line. Straddling two would halve the rate of loads."""
     room = np.empty((vectors + 1) * LANES, np.float32)
     start = -(room.ctypes.data // room.itemsize) % LANES
     return room[start : start + vectors * LANES]

@@ -14,7 +14,7 @@ from mottle._core.tags import stored
 from mottle.errors import DataError, OptionError, unknown_name
 from mottle.faces.elastic import Elastic
 from mottle.faces.lbph import LBPH
-from mottle.faces.method import Method, Search
+from mottle.faces.method import Method, FaceSearch
 from mottle.features import copies
 from mottle.features.copies.fingerprints import SIGNATURE_BYTES, check_signatures
 from mottle.io.model_file import Model
@@ -212,7 +212,7 @@ class Gallery(Model):
         return order, np.unique(self.person[order], return_index=True)[1]
 
     @cached_property
-    def _search(self) -> Search:
+    def _search(self) -> FaceSearch:
         return self.method.searcher(self.templates)
 
     @cached_property

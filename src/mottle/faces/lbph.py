@@ -1,11 +1,13 @@
-"""The histograms of LBPH face recognition, laid out as OpenCV's, in its arithmetic or in mottle's.
+"""The classic face recipe, LBPH: histograms of local binary patterns on a grid, compared by chi-square.
+
+It is Ahonen, Hadid and Pietikäinen's "Face description with local binary patterns" (2006), as OpenCV has it.
 
 The radius is cropped from each side of a picture. Cells are the floor of what is left over the grid, and the
 remainder is dropped, so all cells of a face have one *area*. A face's row holds each cell's counts of raw
 codes, in reading order. Whole counts lose nothing and take a quarter of the room of OpenCV's float shares.
 
 OpenCV sums four float32 products for a sample, in reading order, and sets the bit if the sum is above the
-centre less float32's epsilon. Rounding thus breaks some ties, and its stored models bear the marks of that.
+centre less float32's epsilon. Rounding thus breaks some ties, which ``arithmetic=opencv`` repeats.
 """
 
 import math
@@ -28,21 +30,129 @@ from mottle.descriptors.lbp.basic import inner_labels
 from mottle.descriptors.lbp.mappings import make_labelling
 from mottle.descriptors.lbp.ring import LARGEST_RADIUS, make_ring
 from mottle.errors import OptionError, PictureError, unknown_name
-from mottle.faces.method import Method, Search
+from mottle.faces.method import Method, FaceSearch
 from mottle.imageops.checks import kernel_ready
 from mottle.imageops.resize import resized
-from mottle.learning.sparse_search import SparseSearch
+from mottle.faces.sparse_search import SparseSearch
 
 Arithmetic: TypeAlias = Literal["exact", "opencv"]
 
-LONGEST_ROW = 2**24
+_LONGEST_ROW = 2**24
 """Bins in a face's row. OpenCV's users go to 16 neighbours on an 8×8 grid, which is a quarter of this."""
 
 _EPSILON = np.finfo(np.float32).eps
 
+# `python -m benchmarks.face_thresholds` estimates these four.
+_CENTER = (-1.5, 0.368, 0.534, 0.914, -0.287, 0.225)
+_LOG_SPREAD = (-0.658, -0.32, 0.07, 0.366, -0.308, -0.153)
+"""Coefficients of `_regressors`, for a stranger's distance from one face, in log odds."""
+_DROP = (0.15, 0.8, 0.43)
+_NARROWING = (0.75, 0.45)
+"""Coefficients of `_size_regressors`: how many spreads lower the nearest of many faces lies, and its spread."""
+
+_FEWEST_PEOPLE = 5
+"""Fewer people than this may be far apart by chance, which must not loosen the threshold."""
+_PRIOR_PEOPLE = 8
+"""The number of people whose evidence counts as much as the regression does."""
+_SPREAD_MARGIN = 1.15
+"""Widens a spread that was seen in a few people, and so is itself uncertain."""
+_MOST_PROBES = 128
+
+
+@stored("lbph")
+@dataclass(frozen=True)
+class LBPH(Method):
+    """OpenCV's LBPH recogniser, with distances on its scale: from 0 to four times the number of cells.
+
+    >>> face = np.random.default_rng(0).integers(0, 256, (112, 92), np.uint8)
+    >>> LBPH().searcher(LBPH().templates([face]))([face]).tolist()
+    [[0.0]]
+    """
+
+    name: ClassVar[str] = "lbph"
+
+    radius: int = 1
+    neighbors: int = 8
+    grid_x: int = 8
+    grid_y: int = 8
+    size: Size | None = Size(92, 112)  # noqa: RUF009 - a tuple
+    """The working size. An imported model may have none, as OpenCV's files tell only the area of a cell."""
+
+    arithmetic: Arithmetic = "exact"
+    """``opencv`` repeats its rounding faults, which the histograms of an imported model hold."""
+
+    least_area: int | None = None
+    most_area: int | None = None
+    """Without a size, faces whose cells have this many pixels stay as they are, and others are scaled to it."""
+
+    def __post_init__(self) -> None:
+        if self.arithmetic not in get_args(Arithmetic):
+            raise unknown_name("arithmetic", str(self.arithmetic), get_args(Arithmetic))
+        layout = self.layout
+        if (self.size is None) == (self.least_area is None and self.most_area is None):
+            raise OptionError("lbph needs one working size: give size, or else least-area and most-area")
+        if self.size is None:
+            least = require_whole("least-area", self.least_area, 1, PICTURE_PIXELS // layout.cells)
+            require_whole("most-area", self.most_area, least, PICTURE_PIXELS // layout.cells)
+            return
+        size = Size(*(require_whole("size", side, 1, WORKING_SIDE) for side in self.size))
+        object.__setattr__(self, "size", size)
+        try:
+            layout.area(size.shape)
+        except PictureError as error:
+            raise OptionError(f"size={size} cannot serve, as {error}") from None
+
+    @cached_property
+    def layout(self) -> "HistogramLayout":
+        return HistogramLayout(self.radius, self.neighbors, self.grid_x, self.grid_y)
+
+    def templates(self, faces: Sequence[Array]) -> Array:
+        working = [resized(face, self._working_shape(face.shape)) for face in faces]
+        return cell_counts(working, self.layout, self.arithmetic)
+
+    def check(self, templates: Array) -> None:
+        layout = self.layout
+        if templates.dtype not in (np.uint8, np.uint16, np.uint32) or templates.shape[1:] != (layout.length,):
+            raise ValueError(f"its templates are not rows of {layout.length} counts")
+        areas = templates.reshape(-1, layout.cells, 1 << layout.neighbors).sum(axis=2, dtype=np.int64)
+        if (areas != areas[:, :1]).any() or not areas.all() or (areas * layout.cells > PICTURE_PIXELS).any():
+            raise ValueError("the counts in its templates do not add up")
+
+    def searcher(self, templates: Array) -> FaceSearch:
+        distances = opencv_distances(templates, self.layout)
+        return lambda faces: distances(self.templates(faces))
+
+    def threshold(self, templates: Array, person: Integers, false_accepts: float) -> float:
+        """A stranger's distance to the nearest template is taken as normal, in log odds of the largest possible.
+
+        Its centre and spread are predicted from the options. Each enrolled person is also a stranger to the
+        rest, and the more people there are, the more those distances count.
+        """
+        people = len(np.unique(person))
+        center, spread = _expected_strangers(templates, self.layout, people)
+        if people >= _FEWEST_PEOPLE and len(seen := _nearest_others(templates, person, self.layout)):
+            # Only the lower side matters, and odd pictures stretch the upper one.
+            low, middle = np.quantile(seen, [NormalDist().cdf(-1), 0.5])
+            weight = people / (people + _PRIOR_PEOPLE)
+            center += weight * (middle - center)
+            spread = math.sqrt((1 - weight) * spread**2 + weight * (_SPREAD_MARGIN * (middle - low)) ** 2)
+        odds = math.exp(NormalDist(center, spread).inv_cdf(false_accepts))
+        return 4 * self.layout.cells * odds / (1 + odds)
+
+    def _working_shape(self, shape: tuple[int, ...]) -> tuple[int, int]:
+        if self.size is not None:
+            return self.size.shape
+        area = math.prod(self.layout.cell_shape(shape))
+        wanted = min(max(area, self.least_area or 1), self.most_area or 1)
+        if wanted == area:
+            return shape[0], shape[1]
+        aspect_ratio = (shape[0] / self.grid_y) / (shape[1] / self.grid_x)
+        width = min(max(round(math.sqrt(wanted / aspect_ratio)), 1), wanted)
+        return round(wanted / width) * self.grid_y + 2 * self.radius, width * self.grid_x + 2 * self.radius
+
 
 @dataclass(frozen=True)
-class Layout:
+class HistogramLayout:
     """OpenCV's four settings, which fix what each bin of a row counts."""
 
     radius: int = 1
@@ -54,10 +164,10 @@ class Layout:
         highest = {"radius": LARGEST_RADIUS, "neighbors": 24, "grid_x": WORKING_SIDE, "grid_y": WORKING_SIDE}
         for option, high in highest.items():
             object.__setattr__(self, option, require_whole(option, getattr(self, option), 1, high))
-        if self.length > LONGEST_ROW:
+        if self.length > _LONGEST_ROW:
             raise OptionError(
                 f"neighbors={self.neighbors} on a {self.grid_x}×{self.grid_y} grid gives {self.length:,} bins, "
-                f"and the limit is {LONGEST_ROW:,}: use fewer neighbors or cells"
+                f"and the limit is {_LONGEST_ROW:,}: use fewer neighbors or cells"
             )
 
     @property
@@ -71,7 +181,7 @@ class Layout:
     def cell_shape(self, shape: tuple[int, ...]) -> tuple[int, int]:
         """A cell's height and width in a picture of this shape; zero where it is too small.
 
-        >>> Layout().cell_shape((112, 92))
+        >>> HistogramLayout().cell_shape((112, 92))
         (13, 11)
         """
         rim = 2 * self.radius
@@ -91,11 +201,11 @@ class Layout:
         return np.asarray(rows[:, : 1 << self.neighbors].sum(axis=1, dtype=np.int64))
 
 
-def cell_counts(faces: Sequence[Array], layout: Layout, arithmetic: Arithmetic) -> Array:
+def cell_counts(faces: Sequence[Array], layout: HistogramLayout, arithmetic: Arithmetic) -> Array:
     """A row for each checked grey picture, of any size, in the narrowest unsigned type that holds a cell.
 
     >>> flat = [np.full((4, 4), 2, np.uint8)]
-    >>> [int(cell_counts(flat, Layout(1, 8, 1, 1), each).argmax()) for each in ("exact", "opencv")]
+    >>> [int(cell_counts(flat, HistogramLayout(1, 8, 1, 1), each).argmax()) for each in ("exact", "opencv")]
     [255, 223]
     """
     cell_shapes = {shape: layout.cell_shape(shape) for shape in {face.shape for face in faces}}
@@ -110,13 +220,19 @@ def cell_counts(faces: Sequence[Array], layout: Layout, arithmetic: Arithmetic) 
     codes = _exact_codes if arithmetic == "exact" else _opencv_codes
     radius, neighbors = layout.radius, layout.neighbors
     for face, grid in zip(faces, grids, strict=True):
-        _count(codes(kernel_ready(face), radius, neighbors), radius, *cell_shapes[face.shape], grid)
+        _count_codes(codes(kernel_ready(face), radius, neighbors), radius, *cell_shapes[face.shape], grid)
     return rows
 
 
-def opencv_shares(rows: Array, layout: Layout) -> Floats:
+def opencv_shares(rows: Array, layout: HistogramLayout) -> Floats:
     """Rows as OpenCV keeps them, to the last bit: each cell sums to 1."""
     return np.asarray(rows.astype(np.float32) * (1 / layout.areas(rows)).astype(np.float32)[:, None])
+
+
+def opencv_distances(rows: Array, layout: HistogramLayout) -> Callable[[Array], Floats]:
+    """From rows of counts to their distances from these ones: 2·Σ (a - b)² / (a + b), each cell summing to 1."""
+    search = SparseSearch(rows)
+    return lambda queries: search(queries) * (2 * layout.cells)
 
 
 def _exact_codes(face: Array, radius: int, neighbors: int) -> Integers:
@@ -168,7 +284,7 @@ def _opencv_bits(pixels: Array, border: int, steps: Array, weights: Array, codes
 
 
 @kernel
-def _count(codes: Array, margin: int, height: int, width: int, grid: Array) -> None:
+def _count_codes(codes: Array, margin: int, height: int, width: int, grid: Array) -> None:
     """Count into zeroed (rows, columns, bins) cells. `count_labels` would also pass over every bin, thrice."""
     for row in range(grid.shape[0]):
         for y in range(margin + row * height, margin + (row + 1) * height):
@@ -179,145 +295,36 @@ def _count(codes: Array, margin: int, height: int, width: int, grid: Array) -> N
                     cells[column, line[x]] += 1
 
 
-# MERGED The classic recipe: histograms of local binary patterns on a grid, compared by chi-square.
-# MERGED
-# MERGED Ahonen, Hadid and Pietikäinen, "Face description with local binary patterns", 2006, as OpenCV has it.
-
-_CENTER = (-1.5, 0.368, 0.534, 0.914, -0.287, 0.225)
-_LOG_SPREAD = (-0.658, -0.32, 0.07, 0.366, -0.308, -0.153)
-"""Coefficients of 1, the log odds of filled bins, and the logs of radius, neighbors, cell area and cells."""
-
-_FEWEST_WITNESSES = 5
-"""Fewer people than this may be far apart by chance, which must not loosen the threshold."""
-
-_EXPECTATION_WEIGHT = 8
-"""The number of people whose evidence counts as much as the regression does."""
-
-_CAUTION = 1.15
-"""Widens a spread that was seen in a few people, and so is itself uncertain."""
-
-_MOST_PROBES = 128
-
-
-def opencv_distances(rows: Array, layout: Layout) -> Callable[[Array], Floats]:
-    """From rows of counts to their distances from these ones: 2·Σ (a - b)² / (a + b), each cell summing to 1."""
-    search = SparseSearch(rows)
-    return lambda queries: search(queries) * (2 * layout.cells)
-
-
-@stored("lbph")
-@dataclass(frozen=True)
-class LBPH(Method):
-    """OpenCV's LBPH recogniser, with distances on its scale: from 0 to four times the number of cells.
-
-    >>> face = np.random.default_rng(0).integers(0, 256, (112, 92), np.uint8)
-    >>> LBPH().searcher(LBPH().templates([face]))([face]).tolist()
-    [[0.0]]
-    """
-
-    name: ClassVar[str] = "lbph"
-
-    radius: int = 1
-    neighbors: int = 8
-    grid_x: int = 8
-    grid_y: int = 8
-    size: Size | None = Size(92, 112)  # noqa: RUF009 - a tuple
-    """The working size. An imported model may have none, as OpenCV's files tell only the area of a cell."""
-
-    arithmetic: Arithmetic = "exact"
-    """``opencv`` repeats its rounding faults, which the histograms of an imported model hold."""
-
-    least_area: int | None = None
-    most_area: int | None = None
-    """Without a size, faces whose cells have this many pixels stay as they are, and others are scaled to it."""
-
-    def __post_init__(self) -> None:
-        if self.arithmetic not in get_args(Arithmetic):
-            raise unknown_name("arithmetic", str(self.arithmetic), get_args(Arithmetic))
-        layout = self.layout
-        if (self.size is None) == (self.least_area is None and self.most_area is None):
-            raise OptionError("lbph needs one working size: give size, or else least-area and most-area")
-        if self.size is None:
-            least = require_whole("least-area", self.least_area, 1, PICTURE_PIXELS // layout.cells)
-            require_whole("most-area", self.most_area, least, PICTURE_PIXELS // layout.cells)
-            return
-        size = Size(*(require_whole("size", side, 1, WORKING_SIDE) for side in self.size))
-        object.__setattr__(self, "size", size)
-        try:
-            layout.area(size.shape)
-        except PictureError as error:
-            raise OptionError(f"size={size} cannot serve, as {error}") from None
-
-    @cached_property
-    def layout(self) -> Layout:
-        return Layout(self.radius, self.neighbors, self.grid_x, self.grid_y)
-
-    def templates(self, faces: Sequence[Array]) -> Array:
-        working = [resized(face, self._working_shape(face.shape)) for face in faces]
-        return cell_counts(working, self.layout, self.arithmetic)
-
-    def check(self, templates: Array) -> None:
-        layout = self.layout
-        if templates.dtype not in (np.uint8, np.uint16, np.uint32) or templates.shape[1:] != (layout.length,):
-            raise ValueError(f"its templates are not rows of {layout.length} counts")
-        areas = templates.reshape(-1, layout.cells, 1 << layout.neighbors).sum(axis=2, dtype=np.int64)
-        if (areas != areas[:, :1]).any() or not areas.all() or (areas * layout.cells > PICTURE_PIXELS).any():
-            raise ValueError("the counts in its templates do not add up")
-
-    def searcher(self, templates: Array) -> Search:
-        distances = opencv_distances(templates, self.layout)
-        return lambda faces: distances(self.templates(faces))
-
-    def threshold(self, templates: Array, person: Integers, false_accepts: float) -> float:
-        """A stranger's distance to the nearest template is taken as normal, in log odds of the largest possible.
-
-        Its centre and spread are predicted from the options. In a gallery of several people, each can play the
-        stranger to the rest, and the more there are, the more that evidence counts.
-        """
-        people = len(np.unique(person))
-        center, spread = _expected_strangers(templates, self.layout, people)
-        if people >= _FEWEST_WITNESSES and len(seen := _nearest_others(templates, person, self.layout)):
-            # Only the lower side matters, and odd pictures stretch the upper one.
-            low, middle = np.quantile(seen, [NormalDist().cdf(-1), 0.5])
-            weight = people / (people + _EXPECTATION_WEIGHT)
-            center += weight * (middle - center)
-            spread = math.sqrt((1 - weight) * spread**2 + weight * (_CAUTION * (middle - low)) ** 2)
-        odds = math.exp(NormalDist(center, spread).inv_cdf(false_accepts))
-        return 4 * self.layout.cells * odds / (1 + odds)
-
-    def _working_shape(self, shape: tuple[int, ...]) -> tuple[int, int]:
-        if self.size is not None:
-            return self.size.shape
-        area = math.prod(self.layout.cell_shape(shape))
-        wanted = min(max(area, self.least_area or 1), self.most_area or 1)
-        if wanted == area:
-            return shape[0], shape[1]
-        tallness = (shape[0] / self.grid_y) / (shape[1] / self.grid_x)
-        width = min(max(round(math.sqrt(wanted / tallness)), 1), wanted)
-        return round(wanted / width) * self.grid_y + 2 * self.radius, width * self.grid_x + 2 * self.radius
-
-
-def _expected_strangers(templates: Array, layout: Layout, people: int) -> tuple[float, float]:
+def _expected_strangers(templates: Array, layout: HistogramLayout, people: int) -> tuple[float, float]:
     """The centre and spread of strangers' nearest log odds, by a regression on faces in even light.
 
     It was fitted to ORL and to Yale B's near-frontal lights, over 21 sets of options and galleries of 1 to 30
-    people. Uneven light only moves strangers farther off. Much of a distance is counting noise, which shows in
-    how many bins a face fills for each pixel.
+    people. Uneven light only moves strangers farther off.
+    """
+    terms = _regressors(templates, layout)
+    spread = float(np.clip(np.exp(terms @ _LOG_SPREAD), 0.13, 0.5))
+    drop, narrowing = _size_regressors(people, len(templates))
+    return float(terms @ _CENTER - drop @ _DROP * spread), float(narrowing @ _NARROWING * spread)
+
+
+def _regressors(templates: Array, layout: HistogramLayout) -> Floats:
+    """1, the log odds of filled bins for each pixel, and the logs of radius, neighbors, cell area and cells.
+
+    Much of a distance is counting noise, which shows in how many bins a face fills.
     """
     areas = layout.areas(templates)
     filled = np.median(np.count_nonzero(templates, axis=1) / (areas * layout.cells))
     sizes = np.log([layout.radius, layout.neighbors, np.median(areas), layout.cells])
-    terms = np.array([1, _log_odds(np.clip(filled, 0.002, 0.9)), *sizes])
-    spread = float(np.clip(np.exp(terms @ _LOG_SPREAD), 0.13, 0.5))
-    # The least of many distances lies lower than one does, and varies less.
-    extreme = NormalDist().inv_cdf(
-        (people - 0.375) / (people + 0.25)
-    )  # Blom's estimate of a sample's largest.
-    drop = 0.15 + 0.8 * extreme + 0.43 * math.sqrt(math.log(len(templates) / people))
-    return float(terms @ _CENTER) - drop * spread, spread * (0.75 + 0.45 / math.sqrt(people))
+    return np.array([1, _log_odds(np.clip(filled, 0.002, 0.9)), *sizes])
 
 
-def _nearest_others(templates: Array, person: Integers, layout: Layout) -> Floats:
+def _size_regressors(people: int, faces: int) -> tuple[Floats, Floats]:
+    """The minimum of many distances lies lower than one does, and varies less. These terms model each effect."""
+    largest = NormalDist().inv_cdf((people - 0.375) / (people + 0.25))  # Blom's estimate, for a normal sample.
+    return np.array([1, largest, math.sqrt(math.log(faces / people))]), np.array([1, 1 / math.sqrt(people)])
+
+
+def _nearest_others(templates: Array, person: Integers, layout: HistogramLayout) -> Floats:
     """The log odds of some templates' distances to anyone else, except where a face has two names."""
     chosen = np.linspace(0, len(templates) - 1, min(len(templates), _MOST_PROBES)).astype(np.int64)
     distances = opencv_distances(templates, layout)(templates[chosen])

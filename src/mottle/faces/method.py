@@ -1,4 +1,4 @@
-"""What a way of comparing faces offers to a gallery."""
+"""The interface of a face recipe: it makes templates, measures distances to them, and sets a threshold."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -7,7 +7,7 @@ from typing import ClassVar, Literal, TypeAlias
 
 from mottle._core.arrays import Array, Floats, Integers
 
-Search: TypeAlias = Callable[[Sequence[Array]], Floats]
+FaceSearch: TypeAlias = Callable[[Sequence[Array]], Floats]
 """From some faces to their distances from each enrolled one, of shape (faces, enrolled). Safe in threads."""
 
 
@@ -22,7 +22,7 @@ class Method(ABC):
     name: ClassVar[str]
 
     version: Literal[1] = field(default=1, kw_only=True)
-    """Of all that no option states: how a face is found, cut and described. A gallery keeps its own for ever."""
+    """Covers what no option states: how a face is found, cropped and described. A gallery keeps its version."""
 
     @abstractmethod
     def templates(self, faces: Sequence[Array]) -> Array:
@@ -33,12 +33,12 @@ class Method(ABC):
         """Raise ValueError unless these rows, perhaps from a damaged file and perhaps none, are safe to search."""
 
     @abstractmethod
-    def searcher(self, templates: Array) -> Search:
+    def searcher(self, templates: Array) -> FaceSearch:
         """Lay one or more templates out for searching. A gallery does this once after each change."""
 
     @abstractmethod
     def threshold(self, templates: Array, person: Integers, false_accepts: float) -> float:
-        """The distance below which at most about that share of strangers comes to anyone in this gallery.
+        """The distance at which this gallery accepts at most about a share ``false_accepts`` of strangers.
 
-        ``person`` numbers each template's owner from 0. It must hold for one template as for thousands.
+        ``person`` numbers each template's owner from 0. The rate must hold for one template as for thousands.
         """

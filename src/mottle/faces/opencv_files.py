@@ -14,11 +14,11 @@ from mottle._core.arrays import Array, Integers
 from mottle._core.geometry import Size
 from mottle._core.limits import PICTURE_PIXELS
 from mottle.errors import ModelFileError, OptionError, OutputError
-from mottle.faces.lbph import LBPH, Layout, opencv_shares
+from mottle.faces.lbph import LBPH, HistogramLayout, opencv_shares
 from mottle.io.atomic import AnyPath, atomically, explained
 from mottle.io.model_file import DAMAGE
 
-ROOT = "opencv_lbphfaces"
+ROOT_KEY = "opencv_lbphfaces"
 NO_THRESHOLD = sys.float_info.max
 
 _LONGEST_TEXT = 2**31 - 1
@@ -27,18 +27,18 @@ _LONGEST_TEXT = 2**31 - 1
 _HEAD_BYTES = 1024
 _START = re.compile(rb"\s*(%YAML|<\?xml|\{|---|opencv_)")
 _LBPH_KEYS = re.compile(rb"radius.*neighbors.*grid_x.*grid_y.*histograms", re.DOTALL)
-_OTHER_RECOGNISER = re.compile(rb"opencv_(eigen|fisher)faces|num_components")
+_OTHER_RECOGNIZER = re.compile(rb"opencv_(eigen|fisher)faces|num_components")
 _EXACT_TEXT = "utf8"
 """A key that OpenCV passes over, for the bytes of label text that its parser would alter."""
 
-_FAULTS = (cv2.error, SystemError, *DAMAGE)  # An error in a constructor of OpenCV's becomes a SystemError.
+_PARSE_ERRORS = (cv2.error, SystemError, *DAMAGE)  # An error in a constructor of OpenCV's becomes a SystemError.
 
 
 @dataclass(frozen=True, eq=False)
 class OpenCVModel:
-    """All that a file holds."""
+    """The contents of an LBPH model file."""
 
-    layout: Layout
+    layout: HistogramLayout
     threshold: float
     rows: Array
     """Each face's counts, as from `cell_counts`."""
@@ -76,18 +76,18 @@ def read_file(path: AnyPath) -> OpenCVModel:
     """The checked contents of a model file."""
     file = Path(path)
     try:
-        head = _content(file, _HEAD_BYTES)
-        if _OTHER_RECOGNISER.search(head) and not _is_lbph(head):
+        head = _read_bytes(file, _HEAD_BYTES)
+        if _OTHER_RECOGNIZER.search(head) and not _is_lbph(head):
             raise ModelFileError(f"{file} is an Eigenface or Fisherface model: only LBPH models can be read")
         if not _is_lbph(head):
             raise ModelFileError(f"{file} is not an OpenCV LBPH model: give a file that its recogniser wrote")
-        content = _content(file, _LONGEST_TEXT)
+        content = _read_bytes(file, _LONGEST_TEXT)
         if len(content) == _LONGEST_TEXT:
             raise ModelFileError(f"{file} holds 2 GB of text or more: split the faces among several models")
-        storage = _parsed(content.decode(errors="replace"))
+        storage = _parse(content.decode(errors="replace"))
         # Early versions of OpenCV wrote the keys at the top.
-        return _model(storage.root() if storage.getNode(ROOT).empty() else storage.getNode(ROOT))
-    except _FAULTS as error:
+        return _read_model(storage.root() if storage.getNode(ROOT_KEY).empty() else storage.getNode(ROOT_KEY))
+    except _PARSE_ERRORS as error:
         if isinstance(error, OSError) and error.strerror:
             raise ModelFileError(f"cannot open the model {file}: {error.strerror}") from None
         cause = "OpenCV cannot parse it" if isinstance(error, cv2.error | SystemError) else error
@@ -104,12 +104,12 @@ def write_file(path: AnyPath, model: OpenCVModel) -> None:
             )
         name = file.name.lower()
         suffix = Path(name.removesuffix(".gz")).suffix
-        content = _text(model, suffix if suffix in (".xml", ".json") else ".yml").encode()
+        content = _serialize(model, suffix if suffix in (".xml", ".json") else ".yml").encode()
         with atomically(file) as temporary:
             temporary.write_bytes(gzip.compress(content, 3) if name.endswith(".gz") else content)
 
 
-def _content(file: Path, most: int) -> bytes:
+def _read_bytes(file: Path, most: int) -> bytes:
     with gzip.open(file) if file.suffix.lower() == ".gz" else file.open("rb") as stream:
         return stream.read(most)
 
@@ -120,46 +120,46 @@ def _is_lbph(head: bytes) -> bool:
 
 def _is_replaceable(file: Path) -> bool:
     with suppress(*DAMAGE):
-        return file.is_file() and (not file.stat().st_size or _is_lbph(_content(file, _HEAD_BYTES)))
+        return file.is_file() and (not file.stat().st_size or _is_lbph(_read_bytes(file, _HEAD_BYTES)))
     return False
 
 
-def _parsed(text: str) -> cv2.FileStorage:
+def _parse(text: str) -> cv2.FileStorage:
     # OpenCV's parsers expect a last line to end, and version 4.10 crashes on XML that ends in "name=".
     return cv2.FileStorage(text.rstrip("= \t\r\n") + "\n", cv2.FILE_STORAGE_READ | cv2.FILE_STORAGE_MEMORY)
 
 
-def _model(root: cv2.FileNode) -> OpenCVModel:
-    layout = Layout(*(_whole(root, field.name) for field in fields(Layout)))
-    rows = [_counts(node.mat(), layout, face) for face, node in enumerate(_items(root, "histograms"), 1)]
+def _read_model(root: cv2.FileNode) -> OpenCVModel:
+    layout = HistogramLayout(*(_read_int(root, field.name) for field in fields(HistogramLayout)))
+    rows = [_recover_counts(node.mat(), layout, face) for face, node in enumerate(_read_list(root, "histograms"), 1)]
     labels: Array | None = root.getNode("labels").mat() if rows else np.empty(0, np.int32)
     if labels is None or labels.dtype != np.int32 or labels.size != len(rows):
         raise ValueError(f"it lacks a label for each of its {len(rows)} faces")
-    label_info = {_whole(item, "label"): _label_text(item) for item in _items(root, "labelsInfo")}
+    label_info = {_read_int(item, "label"): _read_label_text(item) for item in _read_list(root, "labelsInfo")}
     stored = root.getNode("threshold")
     threshold = stored.real() if stored.isReal() or stored.isInt() else 0  # To OpenCV, 0 here means none.
     stacked = np.stack(rows) if rows else np.empty((0, layout.length), np.uint8)
     return OpenCVModel(layout, threshold or NO_THRESHOLD, stacked, labels.ravel(), label_info)
 
 
-def _whole(parent: cv2.FileNode, key: str) -> int:
+def _read_int(parent: cv2.FileNode, key: str) -> int:
     if not (node := parent.getNode(key)).isInt():
         raise ValueError(f"its {key} is not a whole number")
     return int(node.real())
 
 
-def _items(parent: cv2.FileNode, key: str) -> list[cv2.FileNode]:
+def _read_list(parent: cv2.FileNode, key: str) -> list[cv2.FileNode]:
     node = parent.getNode(key)
     return [node.at(index) for index in range(node.size())] if node.isSeq() else []
 
 
-def _label_text(item: cv2.FileNode) -> str:
+def _read_label_text(item: cv2.FileNode) -> str:
     if (exact := item.getNode(_EXACT_TEXT)).empty():
         return item.getNode("value").string()
     return exact.mat().tobytes().decode(errors="surrogatepass")
 
 
-def _counts(histogram: Array | None, layout: Layout, face: int) -> Array:
+def _recover_counts(histogram: Array | None, layout: HistogramLayout, face: int) -> Array:
     """The whole counts behind a face's shares, for the smallest cell area that explains them all."""
     if histogram is None or histogram.size != layout.length:
         raise ValueError(f"face {face} does not have {layout.length} bins")
@@ -184,9 +184,9 @@ def _writer(suffix: str) -> cv2.FileStorage:
     return cv2.FileStorage(suffix, cv2.FILE_STORAGE_WRITE | cv2.FILE_STORAGE_MEMORY)
 
 
-def _text(model: OpenCVModel, suffix: str) -> str:
+def _serialize(model: OpenCVModel, suffix: str) -> str:
     storage = _writer(suffix)
-    storage.startWriteStruct(ROOT, cv2.FILE_NODE_MAP)
+    storage.startWriteStruct(ROOT_KEY, cv2.FILE_NODE_MAP)
     for key, value in {"threshold": model.threshold, **asdict(model.layout)}.items():
         storage.write(key, value)
     storage.startWriteStruct("histograms", cv2.FILE_NODE_SEQ)
@@ -198,7 +198,7 @@ def _text(model: OpenCVModel, suffix: str) -> str:
     for label, text in sorted(model.label_info.items()):
         storage.startWriteStruct("", cv2.FILE_NODE_MAP)
         storage.write("label", label)
-        spelling, is_exact = _spelling(text, suffix)
+        spelling, is_exact = _writable_text(text, suffix)
         storage.write("value", spelling)
         if not is_exact:
             storage.write(_EXACT_TEXT, np.frombuffer(text.encode(errors="surrogatepass"), np.uint8)[None])
@@ -208,15 +208,15 @@ def _text(model: OpenCVModel, suffix: str) -> str:
     return storage.releaseAndGetString()
 
 
-def _spelling(text: str, suffix: str) -> tuple[str, bool]:
+def _writable_text(text: str, suffix: str) -> tuple[str, bool]:
     """What to hand OpenCV's writer for a label's text, and whether its reader then gives that text back."""
     encodable = text.encode(errors="replace").decode()
     # The writer leaves text in quotation marks as it is, which keeps "true" or "12" from changing type.
     for spelling in (encodable, '"' + encodable.replace('"', '\\"') + '"'):
-        with suppress(*_FAULTS):
+        with suppress(*_PARSE_ERRORS):
             writer = _writer(suffix)
             writer.write("value", spelling)
-            reader = _parsed(writer.releaseAndGetString())
+            reader = _parse(writer.releaseAndGetString())
             if reader.getNode("value").string() == text:
                 return spelling, True
     return '"' + re.sub(r"[^\w .,-]", "_", encodable[:500]) + '"', False

@@ -19,9 +19,7 @@ from mottle.errors import DataError
 _LANES = 16
 """Stored rows are padded to a multiple of this, so that none is left to a scalar loop."""
 
-_TOGETHER = 8
-"""Bins in one pass."""
-
+_BINS_PER_PASS = 8
 _RUN = 256
 """Bins summed in float32 before the sum moves to float64."""
 
@@ -42,7 +40,7 @@ class SparseSearch:
     def __init__(self, rows: Array) -> None:
         self._by_bin = np.zeros((rows.shape[1], -(-len(rows) // _LANES) * _LANES), rows.dtype)
         self._totals = np.zeros(len(rows))
-        _lay_out(np.require(rows, requirements=["C", "A", "W"]), self._by_bin, self._totals)
+        _transpose_and_sum(np.require(rows, requirements=["C", "A", "W"]), self._by_bin, self._totals)
         self._scales = np.zeros(self._by_bin.shape[1], np.float32)
         self._scales[: len(rows)] = 1 / self._totals
 
@@ -57,13 +55,13 @@ class SparseSearch:
             counts = query[bins].astype(np.float64)
             shares = counts / counts.sum()
             _add_terms(self._by_bin, self._scales, bins, shares.astype(np.float32), sums, out)
-            _redo_small(self._by_bin, self._totals, bins, shares, out)
+            _recompute_small(self._by_bin, self._totals, bins, shares, out)
         return distances
 
 
 @kernel
-def _lay_out(rows: Array, by_bin: Array, totals: Array) -> None:
-    """Transpose and sum, a run of bins at a time so that the lines being written stay in the nearest cache."""
+def _transpose_and_sum(rows: Array, by_bin: Array, totals: Array) -> None:
+    """A run of bins at a time, so that the lines being written stay in the nearest cache."""
     for start in range(0, rows.shape[1], _RUN):
         lines = by_bin[start : start + _RUN]
         for row in range(len(rows)):
@@ -86,10 +84,10 @@ def _add_terms(by_bin: Array, scales: Array, bins: Array, shares: Array, sums: A
     """Add 4 Σ a² / (a + b) to ``out``. ``sums`` starts and ends at zero."""
     for start in range(0, len(bins), _RUN):
         stop = min(start + _RUN, len(bins))
-        whole = stop - (stop - start) % _TOGETHER
-        for at in range(start, whole, _TOGETHER):
-            a0, a1, a2, a3, a4, a5, a6, a7 = shares[at : at + _TOGETHER]
-            b0, b1, b2, b3, b4, b5, b6, b7 = bins[at : at + _TOGETHER]
+        whole = stop - (stop - start) % _BINS_PER_PASS
+        for at in range(start, whole, _BINS_PER_PASS):
+            a0, a1, a2, a3, a4, a5, a6, a7 = shares[at : at + _BINS_PER_PASS]
+            b0, b1, b2, b3, b4, b5, b6, b7 = bins[at : at + _BINS_PER_PASS]
             for row in range(len(sums)):
                 sums[row] += (
                     _two_terms(a0, by_bin[b0, row], a1, by_bin[b1, row], scales[row])
@@ -107,8 +105,8 @@ def _add_terms(by_bin: Array, scales: Array, bins: Array, shares: Array, sums: A
 
 
 @kernel
-def _redo_small(by_bin: Array, totals: Array, bins: Array, shares: Array, out: Array) -> None:
-    """Where the query's bin is empty a term is just b, so those bins add whatever the others leave of a row."""
+def _recompute_small(by_bin: Array, totals: Array, bins: Array, shares: Array, out: Array) -> None:
+    """Sum small distances directly. Where a is 0 a term is b, so those bins add the rest of the row's total."""
     for row in range(len(out)):
         if out[row] < _SMALL:
             gaps, left = 0.0, totals[row]

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mottle.errors import DataError
-from mottle.learning.sparse_search import SparseSearch
+from mottle.faces.sparse_search import SparseSearch
 
 
 def naive(queries, rows):

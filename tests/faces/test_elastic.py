@@ -5,8 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from skimage import data
 
-from mottle.faces.channels import edge_votes
-from mottle.faces.elastic import Elastic
+from mottle.faces.elastic import Elastic, edge_votes
 
 METHOD = Elastic()
 
