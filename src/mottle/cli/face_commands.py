@@ -1,24 +1,25 @@
-"""The commands for faces."""
+"""The `mottle faces` commands, each a shell round one method of `mottle.Faces`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import App, Parameter
 
+import mottle
 from mottle._core.progress import counted
 from mottle.cli.common import DONE, READING, RESULTS, Labels, Reading, Results
 from mottle.cli.console import print_aligned, say
 
 if TYPE_CHECKING:
-    from mottle.tasks.faces.identifications import FaceEvaluation, Roster
+    from mottle.tasks.faces.identifications import FaceEvaluation, Enrollment
 
 
 app = App(name="faces", help="Enrol people and recognise their faces, or say unknown.")
-Cropped = Annotated[bool, Parameter(help="Take each picture as the face, in place of finding faces in it.")]
-FalseAccepts = Annotated[
+_CroppedOption = Annotated[bool, Parameter(help="Take each picture as the face, in place of finding faces in it.")]
+_FalseAcceptsOption = Annotated[
     float | None, Parameter(help="The share of strangers that may get a name. By default 0.02.")
 ]
-Features = Annotated[
+_RecipeOption = Annotated[
     str | None,
     Parameter(
         help="auto (the default), or lbph with options as in lbph:radius=2,neighbors=8,grid-x=8,grid-y=8."
@@ -35,8 +36,8 @@ def enroll(
     *,
     name: str | None = None,
     labels: Labels = None,
-    cropped: Cropped = False,
-    features: Features = None,
+    cropped: _CroppedOption = False,
+    features: _RecipeOption = None,
     reading: Reading = READING,
     results: Results = RESULTS,
 ) -> int:
@@ -47,13 +48,11 @@ def enroll(
         data: A folder with a folder or a file for each person, or a CSV manifest. With --name, any pictures.
         name: The one person in all these pictures.
     """
-    import mottle
-
     results = results.prepared(gallery, *data)
-    roster = mottle.Faces(gallery, features).enroll(
+    enrollment = mottle.Faces(gallery, features).enroll(
         data, name, labels=labels, cropped=cropped, **reading.keywords()
     )
-    return results.deliver(roster, _show_added)
+    return results.deliver(enrollment, _show_added)
 
 
 @app.command(sort_key=1)
@@ -62,8 +61,8 @@ def identify(
     inputs: list[Path],
     /,
     *,
-    cropped: Cropped = False,
-    false_accepts: FalseAccepts = None,
+    cropped: _CroppedOption = False,
+    false_accepts: _FalseAcceptsOption = None,
     annotate: Path | None = None,
     reading: Reading = READING,
     results: Results = RESULTS,
@@ -75,8 +74,6 @@ def identify(
         inputs: Pictures, folders or CSV manifests.
         annotate: Save a copy of each picture in this folder, with its faces boxed and named.
     """
-    import mottle
-
     results = results.prepared(gallery, *inputs)
     found = mottle.Faces(gallery).identify(
         inputs, cropped=cropped, false_accepts=false_accepts, **reading.keywords()
@@ -92,9 +89,9 @@ def verify(
     second: Path,
     /,
     *,
-    cropped: Cropped = False,
-    false_accepts: FalseAccepts = None,
-    features: Features = None,
+    cropped: _CroppedOption = False,
+    false_accepts: _FalseAcceptsOption = None,
+    features: _RecipeOption = None,
     reading: Reading = READING,
     results: Results = RESULTS,
 ) -> int:
@@ -104,8 +101,6 @@ def verify(
         first: A picture with one face.
         second: Another.
     """
-    import mottle
-
     results = results.prepared(first, second)
     faces = mottle.Faces(features=features)
     return results.deliver(
@@ -120,8 +115,6 @@ def list_people(gallery: Path, /, *, results: Results = RESULTS) -> int:
     Args:
         gallery: The gallery's file.
     """
-    import mottle
-
     return results.prepared(gallery).deliver(mottle.Faces(gallery).list())
 
 
@@ -135,8 +128,6 @@ def rename(gallery: Path, name: str, new: str, /, *, merge: bool = False) -> int
         new: The new name.
         merge: Allow the name of someone who is enrolled, and make the two one person.
     """
-    import mottle
-
     mottle.Faces(gallery).rename(name, new, merge=merge)
     say(f"Renamed {name} to {new}.")
     return DONE
@@ -150,8 +141,6 @@ def remove(gallery: Path, names: list[str], /) -> int:
         gallery: The gallery's file.
         names: Whom to forget.
     """
-    import mottle
-
     mottle.Faces(gallery).remove(*names)
     say(f"Removed {', '.join(names)}.")
     return DONE
@@ -164,8 +153,8 @@ def evaluate(
     /,
     *,
     labels: Labels = None,
-    cropped: Cropped = False,
-    false_accepts: FalseAccepts = None,
+    cropped: _CroppedOption = False,
+    false_accepts: _FalseAcceptsOption = None,
     reading: Reading = READING,
     results: Results = RESULTS,
 ) -> int:
@@ -175,8 +164,6 @@ def evaluate(
         gallery: The gallery's file.
         data: A folder for each person, or a CSV manifest. People who are not enrolled count as strangers.
     """
-    import mottle
-
     results = results.prepared(gallery, data)
     evaluation = mottle.Faces(gallery).evaluate(
         data, labels=labels, cropped=cropped, false_accepts=false_accepts, **reading.keywords()
@@ -199,24 +186,21 @@ def import_opencv(
         gallery: The gallery's file. By default, the model's name ending in .mottle.
         size: The width and height of the pictures it was trained on, if known.
     """
-    import mottle
-
     gallery = gallery or model.with_suffix(".mottle")
     results = results.prepared(gallery, model)
-    roster = mottle.Faces(gallery).import_opencv(model, size)
+    enrollment = mottle.Faces(gallery).import_opencv(model, size)
     say(f"Saved: {gallery}")
-    return results.deliver(roster, _show_added)
+    return results.deliver(enrollment, _show_added)
 
 
-def _show_added(roster: "Roster") -> None:
-    people, faces = (
-        counted(len(roster.people), "person", "people"),
-        counted(sum(roster.people.values()), "face"),
-    )
-    print(f"Enrolled {counted(roster.added, 'face')}. The gallery holds {faces} of {people}.")
+def _show_added(enrollment: "Enrollment") -> None:
+    people = counted(len(enrollment.people), "person", "people")
+    faces = counted(sum(enrollment.people.values()), "face")
+    print(f"Enrolled {counted(enrollment.added, 'face')}. The gallery holds {faces} of {people}.")
 
 
 def _show_score(evaluation: "FaceEvaluation") -> None:
+    # The last column, `correct`, is false in all of these.
     mistakes = [row[:-1] for row in evaluation.table if not row.correct]
     if mistakes:
         print(f"{counted(len(mistakes), 'mistake')}, counting enrolled people who were left unknown:")

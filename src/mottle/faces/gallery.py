@@ -1,55 +1,49 @@
-"""The faces that are enrolled: a value that is replaced, never changed."""
+"""The gallery of enrolled faces, and the store that keeps the current one in memory or in a file."""
 
+import threading
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 
 from mottle._core.arrays import Array, Floats, Integers, Mask
 from mottle._core.forking import cached_property
 from mottle._core.options import build, default_options, joined, spelled, split_options
-from mottle._core.tags import stored
 from mottle.errors import DataError, OptionError, unknown_name
+from mottle.faces.detection import Face
 from mottle.faces.elastic import Elastic
 from mottle.faces.lbph import LBPH
-from mottle.faces.method import Method, FaceSearch
+from mottle.faces.method import FaceSearch, Method
 from mottle.features import copies
 from mottle.features.copies.fingerprints import SIGNATURE_BYTES, check_signatures
+from mottle.io.atomic import explained
 from mottle.io.model_file import Model
-from mottle.io.outputs import ModelKind
+from mottle.io.outputs import ModelKind, check_output
 from mottle.learning.splits import numbered
 from mottle.parallel import Pool
-from mottle.tasks.faces.detections import Face
 
-if TYPE_CHECKING:
-    from mottle.images.inputs import Input
-    from mottle.tasks.faces.identifications import Identifications
-
-import threading
-from collections.abc import Callable
-from contextlib import suppress
-from pathlib import Path
-
-from mottle.io.atomic import explained
-from mottle.io.model_file import load_as
-from mottle.io.outputs import check_output
-
+G = TypeVar("G", bound="BaseGallery")
 _METHODS: dict[str, type[Method]] = {"auto": Elastic, Elastic.name: Elastic, LBPH.name: LBPH}
 
 
 def parse_method(spec: str) -> Method:
+    """The recipe that a spec such as ``lbph:radius=2`` names."""
     name, options = split_options(spec)
     if name not in _METHODS:
         raise unknown_name("face recipe", name, _METHODS)
     return build(_METHODS[name], options)
 
 
-@stored("faces")
 @dataclass(frozen=True, eq=False, repr=False)
-class Gallery(Model):
-    """Templates and their owners' names. It holds no pictures and no paths."""
+class BaseGallery(Model):
+    """Templates and their owners' names. It never changes: each edit returns a new gallery.
+
+    `mottle.Gallery` is the stored model. It adds `predict`, which belongs to the task.
+    """
 
     kind: ClassVar[ModelKind] = "faces"
     compressed: ClassVar[bool] = True
@@ -57,17 +51,16 @@ class Gallery(Model):
     method: Method
     owners: tuple[str, ...]
     """A name for each template."""
-
     templates: Annotated[Integers, "faces length"]
     cropped: Annotated[Mask, "faces"]
+    """Whether the user cropped each face, and not the detector."""
     digests: Annotated[Integers, "faces"]
     """Of the pictures, so that none is enrolled twice or scored. An imported face has its template's."""
-
     signatures: Annotated[Integers, "faces bytes"] | None = None
     """Of the pictures, so that their copies are not scored. None in format 1, and zeros for a face without one."""
 
     @classmethod
-    def empty(cls, method: Method) -> "Gallery":
+    def empty(cls, method: Method) -> Self:
         no_templates = method.templates([np.zeros((64, 64), np.uint8)])[:0]
         return cls(method, (), no_templates, np.zeros(0, bool), np.zeros(0, np.uint64))
 
@@ -76,35 +69,38 @@ class Gallery(Model):
         """How many faces each person has, in order of enrolment."""
         return dict(zip(dict.fromkeys(self.owners), np.bincount(self.person).tolist(), strict=True))
 
+    @cached_property
+    def person(self) -> Integers:
+        """Each template's index into `people`."""
+        return numbered(self.owners)
+
     @property
     def features(self) -> str:
+        """The recipe's spec, without the options that are at their defaults."""
         return joined(self.method.name, spelled(self.method), default_options(type(self.method)))
 
-    def joined_with(self, other: "Gallery") -> "Gallery":
-        """With another's faces added, except for pictures that their owner already has here."""
+    def require_method(self, other: Self) -> None:
+        """Refuse a gallery of another recipe."""
         if other.method != self.method:
             raise OptionError(
                 f"the gallery uses {self.features}, not {other.features}: "
                 "a gallery keeps one recipe, so start a new one for that"
             )
+
+    def joined_with(self, other: Self) -> Self:
+        """With another's faces added, except for pictures that their owner already has here."""
+        self.require_method(other)
         owners = self.owners + tuple(map(self.spelling, other.owners))
-        digests = np.concatenate([self.digests, other.digests])
-        keys = zip(owners, digests.tolist(), strict=True)
-        templates, cropped = (
-            np.concatenate([self.templates, other.templates]),
-            np.concatenate([self.cropped, other.cropped]),
-        )
-        signatures = np.concatenate([self._signatures, other._signatures])
-        return Gallery(self.method, owners, templates, cropped, digests, signatures).only(
-            np.unique(numbered(keys), return_index=True)[1]
-        )
+        both = type(self)(self.method, owners, *map(np.concatenate, zip(self._arrays, other._arrays, strict=True)))
+        keys = numbered(zip(owners, both.digests.tolist(), strict=True))
+        return both.subset(np.unique(keys, return_index=True)[1])
 
-    def without(self, name: str) -> "Gallery":
-        name = self._enrolled(name)
-        return self.only(np.flatnonzero([owner != name for owner in self.owners]))
+    def without(self, name: str) -> Self:
+        name = self._require_enrolled(name)
+        return self.subset(np.flatnonzero([owner != name for owner in self.owners]))
 
-    def renamed(self, name: str, new: str, *, merge: bool) -> "Gallery":
-        name, taken = self._enrolled(name), self.spelling(new)
+    def renamed(self, name: str, new: str, *, merge: bool) -> Self:
+        name, taken = self._require_enrolled(name), self.spelling(new)
         if taken in self.people and taken != name:
             if not merge:
                 raise DataError(
@@ -113,10 +109,12 @@ class Gallery(Model):
             new = taken
         return replace(self, owners=tuple(new if owner == name else owner for owner in self.owners))
 
-    def only(self, kept: Integers) -> "Gallery":
+    def subset(self, kept: Integers) -> Self:
         owners = tuple(self.owners[index] for index in kept)
-        arrays: list[Array] = [self.templates, self.cropped, self.digests, self._signatures]
-        return Gallery(self.method, owners, *(each[kept] for each in arrays))
+        return type(self)(self.method, owners, *(each[kept] for each in self._arrays))
+
+    def emptied(self) -> Self:
+        return self.subset(np.zeros(0, int))
 
     def has_seen(self, person: Integers, digests: Integers, fingerprints: Array, pool: Pool) -> Mask:
         """Which pictures are enrolled, or are copies of one that is enrolled for their own ``person``."""
@@ -130,7 +128,7 @@ class Gallery(Model):
         """A name as it is enrolled. An accent typed at a keyboard and one in a folder's name may differ in bytes."""
         return self._spellings.get(unicodedata.normalize("NFC", name), name)
 
-    def present_names(self, names: Sequence[str], digests: Sequence[int]) -> tuple[str, ...]:
+    def current_names(self, names: Sequence[str], digests: Sequence[int]) -> tuple[str, ...]:
         """The names of imported faces, with those of anyone renamed since an earlier import brought up to date."""
         listed = set(names)
         here = zip(self.digests.tolist(), self.owners, strict=True)
@@ -143,7 +141,10 @@ class Gallery(Model):
         return tuple(now.get(name, name) for name in names)
 
     def distances(self, faces: Sequence[Face]) -> Floats:
-        """From each face to each person's nearest template, of shape (faces, people)."""
+        """From each face to each person's nearest template, of shape (faces, people).
+
+        Against a template that was cropped the other way, a face also tries its other crops.
+        """
         distances = np.empty((len(faces), len(self.owners)), np.float32)
         for row, face in zip(distances, faces, strict=True):
             alike = self.cropped == face.cropped
@@ -154,26 +155,23 @@ class Gallery(Model):
         return np.minimum.reduceat(distances[:, order], starts, axis=1)
 
     def threshold(self, false_accepts: float) -> float:
+        """The distance below which a face is named, for a share of strangers that may be."""
         if false_accepts not in self._thresholds:
-            self._thresholds[false_accepts] = float(
-                self.method.threshold(self.templates, self.person, false_accepts)
-            )
+            self._thresholds[false_accepts] = self.method.threshold(self.templates, self.person, false_accepts)
         return self._thresholds[false_accepts]
 
-    def predict(self, images: "Input", **options: Any) -> "Identifications":
-        """As `mottle.Faces.identify`."""
-        from mottle.tasks.faces.recognition import Faces  # It is built on this class.
-
-        return Faces(self).identify(images, **options)
-
     def info(self) -> dict[str, Any]:
-        recipe = joined(self.method.name, spelled(self.method))
+        """Say what the gallery holds, as `mottle info` does.
+
+        Returns:
+            `kind`, `features`, `people`, the number of `faces`, and the `recipe` with every option spelled out.
+        """
         return {
             "kind": self.kind,
             "features": self.features,
             "people": self.people,
             "faces": len(self.owners),
-            "recipe": recipe,
+            "recipe": joined(self.method.name, spelled(self.method)),
         }
 
     def check(self) -> None:
@@ -184,12 +182,17 @@ class Gallery(Model):
 
     def __reduce__(self) -> tuple[object, ...]:
         """Without the cached search, which is quick to lay out again."""
-        return Gallery, tuple(getattr(self, each.name) for each in fields(self))
+        return type(self), tuple(getattr(self, each.name) for each in fields(self))
 
-    def _enrolled(self, name: str) -> str:
+    def _require_enrolled(self, name: str) -> str:
         if self.spelling(name) not in self.people:
             raise DataError(f"nobody named {name!r} is enrolled: mottle faces list gives the names")
         return self.spelling(name)
+
+    @property
+    def _arrays(self) -> tuple[Array, ...]:
+        """The fields that have a row for each face."""
+        return self.templates, self.cropped, self.digests, self._signatures
 
     @property
     def _signatures(self) -> Integers:
@@ -200,11 +203,6 @@ class Gallery(Model):
     @cached_property
     def _spellings(self) -> dict[str, str]:
         return {unicodedata.normalize("NFC", name): name for name in self.people}
-
-    @cached_property
-    def person(self) -> Integers:
-        """Each template's index into `people`."""
-        return numbered(self.owners)
 
     @cached_property
     def _by_person(self) -> tuple[Integers, Integers]:
@@ -220,33 +218,30 @@ class Gallery(Model):
         return {}
 
 
-# MERGED Keeping a gallery in a file that several processes may change.
+class GalleryStore(Generic[G]):
+    """Holds the current gallery: in memory, or in a file that other processes may change too."""
 
-
-class Keeper:
-    """Holds the current gallery, in memory or in a file."""
-
-    def __init__(self, path: Path | None, gallery: Gallery | None = None) -> None:
-        self.path, self._gallery = path, gallery
+    def __init__(self, path: Path | None, load: Callable[[Path], G], gallery: G | None = None) -> None:
+        self.path, self._load, self._gallery = path, load, gallery
         self._stamp: tuple[int, ...] | None = None
         self._lock = threading.RLock()
 
     def __reduce__(self) -> tuple[object, ...]:
         """A copy, as for another process, has its own lock and reads the file for itself."""
-        return Keeper, (self.path, self._gallery if self.path is None else None)
+        return GalleryStore, (self.path, self._load, self._gallery if self.path is None else None)
 
-    def current(self) -> Gallery | None:
+    def current(self) -> G | None:
         """Read again whenever the file has changed, so that a running program forgets whoever is removed."""
         with self._lock:
-            if self.path is not None and (stamp := _stamp(self.path)) != self._stamp:
-                self._gallery, self._stamp = load_as(Gallery, self.path) if stamp else None, stamp
+            if self.path is not None and (stamp := _file_stamp(self.path)) != self._stamp:
+                self._gallery, self._stamp = self._load(self.path) if stamp else None, stamp
             return self._gallery
 
-    def change(self, changed: Callable[[Gallery | None], Gallery]) -> Gallery:
+    def update(self, change: Callable[[G | None], G]) -> G:
         """Apply a change to the latest gallery while nobody else can, and replace the file in one step."""
         with self._lock:
             if self.path is None:
-                self._gallery = changed(self._gallery)
+                self._gallery = change(self._gallery)
                 return self._gallery
             from filelock import FileLock
 
@@ -254,13 +249,14 @@ class Keeper:
             target = self.path.resolve()
             with explained(self.path), FileLock(target.with_name(f".{target.name}.lock")):
                 self._gallery, self._stamp = None, None
-                gallery = changed(self.current())
+                gallery = change(self.current())
                 gallery.save(target)  # This also clears leftovers, which may hold someone who is removed.
-                self._gallery, self._stamp = gallery, _stamp(target)
+                self._gallery, self._stamp = gallery, _file_stamp(target)
             return gallery
 
 
-def _stamp(path: Path) -> tuple[int, ...] | None:
+def _file_stamp(path: Path) -> tuple[int, ...] | None:
+    """A value that changes whenever the file does, or None if it is missing or empty."""
     with suppress(FileNotFoundError, NotADirectoryError):
         status = path.stat()
         if status.st_size:

@@ -28,7 +28,7 @@ _KINDS = {
     "classifier": "mottle.tasks.classify.classifier:Classifier",
     "references": "mottle.tasks.match.references:References",
     "groups": "mottle.tasks.group.grouping:Groups",
-    "faces": "mottle.faces.gallery:Gallery",
+    "faces": "mottle.tasks.faces.recognition:Gallery",
     "segmentation": "mottle.tasks.map.textures:Segmentation",
     "extractor": "mottle.tasks.base.extractor:Extractor",
 }

@@ -18,9 +18,9 @@ from mottle.images.sources import Source
 from mottle.io.atomic import remove_leftovers
 from mottle.io.outputs import check_output, is_own_picture, save_picture
 from mottle.parallel import Pool
-from mottle.tasks.faces.identifications import UNKNOWN, Found, Identifications
+from mottle.tasks.faces.identifications import UNKNOWN, FaceMatch, Identifications
 
-_KNOWN, _STRANGER = (13, 143, 132), (216, 65, 47)
+_KNOWN_COLOR, _STRANGER_COLOR = (13, 143, 132), (216, 65, 47)
 _WHITE = (255, 255, 255)
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
 """Pillow's own font lacks even accents. In OpenCV 5 this one has them, and Cyrillic."""
@@ -28,7 +28,7 @@ _FONT = cv2.FONT_HERSHEY_SIMPLEX
 
 def annotate(result: Identifications, folder: str | PathLike[str]) -> list[Path]:
     """Save a JPEG of each picture in ``folder``. It replaces only an earlier copy of the same picture."""
-    jobs: dict[str, tuple[Path, Origin, list[Found]]] = {}
+    jobs: dict[str, tuple[Path, Origin, list[FaceMatch]]] = {}
     for source, group in groupby(result.found, key=lambda each: each.source):
         faces = list(group)
         stem = source.content.stem if isinstance(source.content, Path) else source.name.lstrip("#")
@@ -39,12 +39,12 @@ def annotate(result: Identifications, folder: str | PathLike[str]) -> list[Path]
                 jobs[path.name.casefold()] = path, origin, faces
                 break
 
-    def save(job: tuple[Path, Origin, list[Found]]) -> Path:
+    def save(job: tuple[Path, Origin, list[FaceMatch]]) -> Path:
         path, origin, faces = job
         pixels = np.atleast_3d(as_bytes(result.depth.scaled(read_picture(faces[0].source))))
         image = np.broadcast_to(pixels, (*pixels.shape[:2], 3)).copy()
         for face in faces:
-            _draw(image, face)
+            _draw_box_and_name(image, face)
         save_picture(path, image, json.dumps(origin._asdict()))
         return path
 
@@ -62,11 +62,11 @@ def _is_free(path: Path, source: Source, origin: Origin) -> bool:
     return False
 
 
-def _draw(image: Array, face: Found) -> None:
+def _draw_box_and_name(image: Array, face: FaceMatch) -> None:
     if face.box is None:
         return
     left, top = np.subtract(face.box[:2], (face.source.box or (0, 0))[:2]).tolist()
-    color, size = _KNOWN if face.known else _STRANGER, max(11, face.box.width // 7)
+    color, size = _KNOWN_COLOR if face.known else _STRANGER_COLOR, max(11, face.box.width // 7)
     cv2.rectangle(image, (left, top, face.box.width, face.box.height), color, max(2, size // 8))
     text = "".join(each if each.isprintable() else " " for each in face.name or UNKNOWN)
     scale = cv2.getFontScaleFromHeight(_FONT, size)

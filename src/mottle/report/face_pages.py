@@ -11,31 +11,29 @@ from mottle.features.recipe import Recipe
 from mottle.images.sources import Source
 from mottle.report.page import SHEET_PICTURES, Page, Sheet
 from mottle.report.thumbnails import Card, Thumbnails, allot
-from mottle.tasks.faces.identifications import STRANGER, UNKNOWN, FaceEvaluation, Found, Identifications
+from mottle.tasks.faces.identifications import STRANGER, UNKNOWN, FaceEvaluation, FaceMatch, Identifications
 
 _PICTURES = 300
 
 
-def _card(
+def _face_card(
     thumbnails: Thumbnails, source: Source, box: Box | None, depth: Depth, caption: str, detail: str
 ) -> Card:
-    face = (
-        replace(source, box=(box.left, box.top, box.left + box.width, box.top + box.height))
-        if box
-        else source
-    )
-    return Card(thumbnails.of(face, replace(Recipe.of("gray"), depth=depth)), source.name, caption, detail)
+    if box:
+        source = replace(source, box=(box.left, box.top, box.left + box.width, box.top + box.height))
+    return Card(thumbnails.of(source, replace(Recipe.of("gray"), depth=depth)), source.name, caption, detail)
 
 
 def identifications_page(result: Identifications, thumbnails: Thumbnails) -> Page:
-    kinds: dict[tuple[int, str], list[Found]] = {}
+    """A contact sheet for each person, then one of strangers, and one of pictures without a face."""
+    kinds: dict[tuple[int, str], list[FaceMatch]] = {}
     for each in sorted(result.found, key=lambda each: each.distance or 0):
         kind = (0, each.name) if each.name else (1, "Unknown") if each.box else (2, "No face found")
         kinds.setdefault(kind, []).append(each)
 
-    def card(each: Found) -> Card:
+    def card(each: FaceMatch) -> Card:
         detail = "" if each.distance is None else f"{each.distance:.3g} from {each.nearest}"
-        return _card(thumbnails, each.source, each.box, result.depth, "", detail)
+        return _face_card(thumbnails, each.source, each.box, result.depth, "", detail)
 
     ordered = sorted(kinds)
     shares = allot([len(kinds[kind]) for kind in ordered], _PICTURES, SHEET_PICTURES)
@@ -47,17 +45,13 @@ def identifications_page(result: Identifications, thumbnails: Thumbnails) -> Pag
 
 
 def face_evaluation_page(result: FaceEvaluation, thumbnails: Thumbnails) -> Page:
+    """The ROC curve, and a contact sheet for each kind of mistake."""
+
     def card(index: int) -> Card:
         source, nearest = result.sources[index], result.people[result.nearest[index]]
         caption = f"{source.label} → {nearest if result.known[index] else UNKNOWN}"
-        return _card(
-            thumbnails,
-            source,
-            result.boxes[index],
-            result.depth,
-            caption,
-            f"{result.distance[index]:.3g} from {nearest}",
-        )
+        detail = f"{result.distance[index]:.3g} from {nearest}"
+        return _face_card(thumbnails, source, result.boxes[index], result.depth, caption, detail)
 
     stranger, right = result.truth == STRANGER, result.nearest == result.truth
     kinds = {

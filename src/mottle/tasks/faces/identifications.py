@@ -1,4 +1,4 @@
-"""What enrolling, identifying, verifying and evaluating faces return."""
+"""The results of enrolling, identifying, verifying and evaluating faces."""
 
 from dataclasses import dataclass
 from os import PathLike
@@ -19,11 +19,18 @@ from mottle.tasks.base.results import Result, Table, reporting
 UNKNOWN = "unknown"
 STRANGER = -1
 _ROC_POINTS = 200
+_ROC_KEYS = ("threshold", "false_accepts", "true_accepts")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Roster(Result):
-    """Who is enrolled."""
+class Enrollment(Result):
+    """Who is in a gallery. Its table has a row for each person, with the columns `name` and `faces`.
+
+    Attributes:
+        people: Each person's number of faces, in order of enrolment.
+        added: How many faces this call added.
+        intake: The files that were skipped or ignored, and any notes.
+    """
 
     people: dict[str, int]
     added: int
@@ -43,8 +50,16 @@ class Roster(Result):
 
 
 @dataclass(frozen=True)
-class Found:
-    """One face, or with only ``source`` set, a picture in which there is none."""
+class FaceMatch:
+    """One face and the enrolled person nearest to it. A picture without any face has only `source`.
+
+    Attributes:
+        source: The picture.
+        box: The face's left, top, width and height in pixels, in the picture as a viewer shows it.
+        nearest: The nearest person, however far.
+        distance: The distance to that person's nearest face.
+        known: Whether the distance is below the threshold.
+    """
 
     source: Source
     box: Box | None = None
@@ -54,14 +69,25 @@ class Found:
 
     @property
     def name(self) -> str | None:
+        """The nearest person if they are near enough, or else None."""
         return self.nearest if self.known else None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Identifications(Result):
-    """A row for each face, and one for each picture without any. A stranger's ``name`` is None."""
+    """Who is in some pictures. Its table has a row for each face, and one for each picture without any.
 
-    found: list[Found]
+    The columns are `path`, `name` (None for a stranger), `known`, `nearest`, `distance`, the face's box as `x`,
+    `y`, `width` and `height`, and `note`, which is "no face found" or None.
+
+    Attributes:
+        found: The same rows as `FaceMatch` objects. A picture's faces go from left to right.
+        threshold: The distance below which a face got a name.
+        depth: How the pictures' values were scaled, so that a report reads them alike.
+        intake: The files that were skipped or ignored, and any notes.
+    """
+
+    found: list[FaceMatch]
     threshold: float
     depth: Depth
     intake: Intake
@@ -82,12 +108,19 @@ class Identifications(Result):
 
     @cached_property
     def printable(self) -> Table:
-        return Table(
-            **self.table.columns | {"name": [each.name if each.known else UNKNOWN for each in self.found]}
-        )
+        names = [each.name if each.known else UNKNOWN for each in self.found]
+        return Table(**self.table.columns | {"name": names})
 
     def annotate(self, folder: str | PathLike[str]) -> list[Path]:
-        """Save a copy of each picture in ``folder``, with its faces boxed and named."""
+        """Save a copy of each picture, with its faces boxed and named.
+
+        Args:
+            folder: Where to save the copies, as `STEM.faces.jpg`. One replaces only an earlier copy of the
+                same picture.
+
+        Returns:
+            The copies' paths, in the pictures' order.
+        """
         return list(reporting().annotate(self, folder))
 
     def summary(self) -> dict[str, Any]:
@@ -101,8 +134,16 @@ class Identifications(Result):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Verdict(Result):
-    """Whether two pictures show one person. As a condition, it is `same`."""
+class Verification(Result):
+    """Whether two pictures show one person. As a condition, it is `same`.
+
+    Its table has one row, with the columns `same`, `distance` and `threshold`.
+
+    Attributes:
+        distance: The mean of the distances from each face to the other.
+        threshold: The distance below which they count as one person.
+        intake: Any notes on reading the pictures.
+    """
 
     distance: float
     threshold: float
@@ -110,6 +151,7 @@ class Verdict(Result):
 
     @property
     def same(self) -> bool:
+        """Whether the distance is below the threshold."""
         return self.distance < self.threshold
 
     def __bool__(self) -> bool:
@@ -125,17 +167,28 @@ class Verdict(Result):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FaceEvaluation(Result):
-    """How a gallery does on labelled pictures that it has not enrolled. Other people's count as strangers."""
+    """A gallery's score on labelled pictures that it has not enrolled. Anyone else counts as a stranger.
+
+    Its table has a row for each picture, with the columns `path`, `label`, `nearest`, `distance`, `known` and
+    `correct`.
+
+    Attributes:
+        sources: The pictures that were scored.
+        boxes: The face's left, top, width and height in each.
+        people: The names of the enrolled people.
+        truth: Each picture's index into `people`, or -1 for a stranger; int64 of shape (pictures,).
+        distances: From each picture to each person's nearest face; float32 of shape (pictures, people).
+        threshold: The distance below which a face got a name.
+        depth: How the pictures' values were scaled, so that a report reads them alike.
+        seen: How many pictures were left out because they are enrolled, or are copies of enrolled ones.
+        intake: The files that were skipped or ignored, and any notes.
+    """
 
     sources: list[Source]
     boxes: list[Box]
     people: list[str]
     truth: Integers
-    """Each picture's index into `people`, or `STRANGER`."""
-
     distances: Floats
-    """Shape (pictures, people)."""
-
     threshold: float
     depth: Depth
     seen: int
@@ -143,43 +196,49 @@ class FaceEvaluation(Result):
 
     @cached_property
     def nearest(self) -> Integers:
+        """Each picture's nearest person, as an index into `people`; int64 of shape (pictures,)."""
         return np.asarray(self.distances.argmin(axis=1))
 
     @cached_property
     def distance(self) -> Floats:
+        """The distance to that person; float32 of shape (pictures,)."""
         return np.asarray(self.distances.min(axis=1))
 
     @property
     def known(self) -> Mask:
+        """Which pictures got a name; bool of shape (pictures,)."""
         return self.distance < self.threshold
 
     @property
     def correct(self) -> Mask:
-        """Named right or, for a stranger, not named."""
+        """Which pictures got the right name or, for a stranger, none; bool of shape (pictures,)."""
         return np.equal(np.where(self.known, self.nearest, STRANGER), self.truth)
 
     @property
     def accuracy(self) -> float | None:
-        """Rank 1: the share of enrolled people's pictures whose nearest person is right."""
+        """Rank 1: the share of enrolled people's pictures whose nearest person is right; None without any."""
         return _share((self.nearest == self.truth)[self.truth != STRANGER])
 
     @property
     def named_right(self) -> float | None:
+        """The share of enrolled people's pictures that got the right name; None without any."""
         return _share(self.correct[self.truth != STRANGER])
 
     @property
     def strangers_named(self) -> float | None:
+        """The false-accept rate: the share of strangers' pictures that got a name; None without any."""
         return _share(self.known[self.truth == STRANGER])
 
     @property
     def split(self) -> str:
+        """What was scored, in words."""
         strangers = int(np.sum(self.truth == STRANGER))
         enrolled = len(self.truth) - strangers
         return f"{counted(enrolled, 'picture')} of enrolled people and {strangers:,} of strangers, all new to the gallery"
 
     @cached_property
     def roc(self) -> list[tuple[float, float, float]]:
-        """Threshold, false-accept rate and true-accept rate, over every pair of a picture and a person."""
+        """Points of (threshold, false-accept rate, true-accept rate), over every pair of a picture and a person."""
         own = self.truth[:, None] == np.arange(len(self.people))
         genuine, impostor = np.sort(self.distances[own]), np.sort(self.distances[~own])
         if not (len(genuine) and len(impostor)):
@@ -209,10 +268,7 @@ class FaceEvaluation(Result):
             "threshold": self.threshold,
             "seen_in_gallery": self.seen,
             "mistakes": [row._asdict() for row in self.table if not row.correct],
-            "roc": [
-                dict(zip(("threshold", "false_accepts", "true_accepts"), point, strict=True))
-                for point in self.roc
-            ],
+            "roc": [dict(zip(_ROC_KEYS, point, strict=True)) for point in self.roc],
             **super().summary(),
         }
 

@@ -1,15 +1,13 @@
-"""A gallery of faces that people are added to, recognised from and removed from."""
+"""`Faces`, which enrols, recognises and forgets people, and `Gallery`, the model that it saves."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
-from dataclasses import replace
-from functools import reduce
+from dataclasses import dataclass, replace
+from functools import partial, reduce
 from hashlib import blake2b
-from itertools import chain, zip_longest
-from numbers import Integral
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -17,59 +15,101 @@ from mottle._core.arguments import require_between
 from mottle._core.arrays import Array, Floats, Range
 from mottle._core.geometry import Box, Size
 from mottle._core.progress import counted
-from mottle.errors import DataError, ModelFileError, OptionError
-from mottle.faces.gallery import Gallery, Keeper, parse_method
+from mottle._core.tags import stored
+from mottle.errors import DataError, ModelFileError, OptionError, PictureError
+from mottle.faces.detection import Detections, Face, FaceReader
+from mottle.faces.gallery import BaseGallery, GalleryStore, parse_method
 from mottle.faces.opencv_files import read_opencv_model
 from mottle.features import copies
 from mottle.features.depth import Depth
-from mottle.images.inputs import Data, Input, collect, collect_labelled
-from mottle.images.patterns import Pattern, offer_pattern
-from mottle.images.sources import Collection, Source
+from mottle.features.extraction import read_chunks
+from mottle.images.inputs import Data, Input, collect
+from mottle.images.patterns import Pattern
+from mottle.images.sources import Collection, Skipped, Source
+from mottle.io.model_file import load_as
 from mottle.parallel import Pool
-from mottle.tasks.base.reading import Intake, noted, refuse_skipped
-from mottle.tasks.faces.detections import Detection, Face, Looking, look_through
-from mottle.tasks.faces.identifications import (
-    STRANGER,
-    FaceEvaluation,
-    Found,
-    Identifications,
-    Roster,
-    Verdict,
-)
+from mottle.tasks.base.reading import Intake, account, noted, refuse_skipped
+from mottle.tasks.faces.enrollment import check_aliases, checked_name, collect_people, collect_to_enroll
+from mottle.tasks.faces.identifications import STRANGER, Enrollment, FaceEvaluation, FaceMatch, Identifications, Verification
 
-FALSE_ACCEPTS = 0.02
+T = TypeVar("T")
+_FALSE_ACCEPTS = 0.02
+_CHUNK_PICTURES = 32
+
+
+@stored("faces")
+@dataclass(frozen=True, eq=False, repr=False)
+class Gallery(BaseGallery):
+    """Enrolled faces, as `mottle.load` and `Faces.gallery` give them. To change one, use `Faces`.
+
+    It holds no pictures and no paths, but its templates identify people, so it is personal data.
+
+    Attributes:
+        people: Each person's number of faces, in order of enrolment.
+        features: The recipe, such as `"elastic"` or `"lbph:radius=2"`.
+        owners: The person's name for each face.
+        templates: What the recipe keeps of each face; unsigned integers of shape (faces, length).
+    """
+
+    def predict(self, images: Input, **options: Any) -> Identifications:
+        """Name the faces in some pictures.
+
+        Args:
+            images: Paths, folders, CSV manifests or arrays (grey or RGB).
+            **options: Those of `Faces.identify`.
+
+        Returns:
+            A row for each face, and one for each picture without any.
+        """
+        return Faces(self).identify(images, **options)
 
 
 class Faces:
-    """Enrols and recognises people. With a ``path``, every change is saved there at once.
+    """Enrols people in a gallery, and recognises their faces. Threads may share one, and it pickles.
 
     Args:
-        path: The gallery's file, which the first enrolment makes. Without one the gallery lives in memory.
-        features: The recipe of a new gallery: ``"auto"``, or ``"lbph"`` with any options.
+        path: The gallery's file, which the first enrolment makes and every change rewrites at once. With None
+            the gallery lives in memory, and with a `Gallery` it starts there from that one.
+        features: The recipe of a new gallery: `"auto"`, or `"lbph"` with any options, as in `"lbph:radius=2"`.
 
-    Methods that read pictures take paths or arrays (grey or RGB), and these options: ``cropped`` takes each
-    picture as the face, in place of finding faces in it; ``false_accepts`` is the share of strangers that may
-    be given a name, by default 0.02; ``value_range``, ``workers`` and ``executor`` are as in `mottle.train`.
+    Raises:
+        OptionError: The gallery exists, and has another recipe than `features`.
+
+    Examples:
+        >>> from skimage import data
+        >>> faces = Faces()
+        >>> faces.enroll(data.astronaut(), "Eileen").added
+        1
+        >>> faces.identify(data.astronaut()[40:, 60:])[0].name
+        'Eileen'
+        >>> faces
+        <mottle.Faces: 1 face of 1 person, elastic, in memory>
     """
 
     def __init__(
         self, path: str | PathLike[str] | Gallery | None = None, features: str | None = None
     ) -> None:
-        self._keeper = (
-            Keeper(None, path) if isinstance(path, Gallery) else Keeper(None if path is None else Path(path))
-        )
-        self._asked = None if features is None else Gallery.empty(parse_method(features))
-        if self._asked and (present := self._keeper.current()):
-            present.joined_with(self._asked)  # Refuses another recipe than the gallery's.
+        load = partial(load_as, Gallery)
+        if path is None or isinstance(path, Gallery):
+            self._store = GalleryStore(None, load, path)
+        else:
+            self._store = GalleryStore(Path(path), load)
+        self._initial = None if features is None else Gallery.empty(parse_method(features))
+        if self._initial and (present := self._store.current()):
+            present.require_method(self._initial)
 
     @property
     def gallery(self) -> Gallery:
-        """The gallery as it is now."""
-        return self._keeper.current() or self._asked or Gallery.empty(parse_method("auto"))
+        """The gallery as it is now. Later changes do not alter the value returned."""
+        return self._store.current() or self._initial or Gallery.empty(parse_method("auto"))
 
-    def list(self) -> Roster:
-        """Each person's name and number of faces."""
-        return Roster(self._existing(self._keeper.current()).people, 0, Intake())
+    def list(self) -> Enrollment:
+        """List who is enrolled.
+
+        Returns:
+            Each person's name and number of faces.
+        """
+        return Enrollment(self._existing(self._store.current()).people, 0, Intake())
 
     def enroll(
         self,
@@ -81,108 +121,187 @@ class Faces:
         value_range: Range | None = None,
         workers: int | None = None,
         executor: Executor | None = None,
-    ) -> Roster:
-        """Add the face in each picture. One with no face or several is skipped and named.
+    ) -> Enrollment:
+        """Add the face in each picture. A picture with no face or several is skipped and named.
 
-        ``data`` is a folder or a file for each person, a manifest or a dict by name; or pictures, with one name
-        for all or a name for each. ``labels`` is a regular expression that finds the name in each path.
+        Args:
+            data: A folder with a folder or a file for each person, a CSV manifest, or a dict of pictures by
+                name. With `names` or `labels`, any paths or arrays (grey or RGB).
+            names: One name for all the pictures, or a name for each. A name is text or a whole number.
+            labels: A regular expression that finds the name in each path, in place of `names`.
+            cropped: Take each picture as the face, in place of finding faces in it.
+            value_range: Black and white in pictures of more than 8 bits, as in `(0, 4095)`.
+            workers: How many threads to use. By default, one for each core.
+            executor: A `concurrent.futures` executor that reads the pictures, in place of those threads.
+
+        Returns:
+            Who is enrolled now, and how many faces were added. A person's picture is never added twice.
+
+        Raises:
+            DataError: No picture is usable, or each file would be a person though most show the same face.
         """
         before, pool = self.gallery, Pool(workers, executor)
-        method = before.method
 
-        def template(detection: Detection) -> tuple[Array, int, Array | None]:
-            face = detection.only_visible_face()
-            return method.templates([face.pixels])[0], detection.digest, detection.fingerprint
+        def describe(detections: Detections) -> tuple[Array, int, Array | None]:
+            template = before.method.templates([detections.single_face().pixels])[0]
+            return template, detections.digest, detections.fingerprint
 
-        looking = Looking(cropped, Depth(value_range).settled(), fingerprints=True)
-        sources, made, intake = look_through(_named(data, names, labels, before), looking, pool, template)
-        templates, digests, fingerprints = zip(*made, strict=True)
-        owners = tuple(str(source.label) for source in sources)
+        reader = FaceReader(cropped, Depth(value_range).settled(), fingerprints=True)
+        sources, rows, intake = _read_faces(collect_to_enroll(data, names, labels, before), reader, pool, describe)
+        templates, digests, fingerprints = zip(*rows, strict=True)
         new = Gallery(
-            method,
-            owners,
+            before.method,
+            tuple(str(source.label) for source in sources),
             np.array(templates),
-            np.full(len(made), cropped),
+            np.full(len(sources), cropped),
             np.array(digests, np.uint64),
             copies.signatures(np.stack(fingerprints), pool),
         )
-        intake += second_names(
-            before, new, sources, looking, pool, may_refuse=names is None and labels is None
-        )
-        return self._add(new, intake)
+        may_refuse = names is None and labels is None
+        return self._add(new, intake + check_aliases(before, new, sources, reader, pool, may_refuse=may_refuse))
 
-    def import_opencv(self, path: str | PathLike[str], size: tuple[int, int] | None = None) -> Roster:
-        """Add the faces of an LBPH model that OpenCV saved. ``size`` is the width and height they had, if known."""
+    def import_opencv(self, path: str | PathLike[str], size: tuple[int, int] | None = None) -> Enrollment:
+        """Add the faces of an LBPH model that OpenCV saved. Importing it again adds only its new faces.
+
+        Args:
+            path: OpenCV's YAML, XML or JSON file, perhaps gzipped.
+            size: The width and height of the pictures that it was trained on, if they all had one.
+
+        Returns:
+            Who is enrolled now. A name is the text of the model's label, or else its number.
+
+        Raises:
+            ModelFileError: The file is not an LBPH model, or is damaged.
+            OptionError: The gallery has another recipe, or `size` does not fit the model.
+        """
         if size is not None and np.shape(size) != (2,):
             raise OptionError(f"size={size!r} is not a width and a height: give both, as in (92, 112)")
         method, templates, names = read_opencv_model(path, None if size is None else Size(*size))
         digests = np.frombuffer(
             b"".join(blake2b(row.astype("<u4"), digest_size=8).digest() for row in templates), "<u8"
         )
-        owners = self.gallery.present_names(names, digests.tolist())
+        owners = self.gallery.current_names(names, digests.tolist())
         return self._add(Gallery(method, owners, templates, np.ones(len(names), bool), digests), Intake())
 
     def rename(self, name: str | int, new: str | int, *, merge: bool = False) -> None:
-        """Give a person another name. With ``merge``, it may be that of someone enrolled, and the two become one."""
-        self._keeper.change(
-            lambda gallery: self._existing(gallery).renamed(_text(name), _text(new), merge=merge)
-        )
+        """Give a person another name.
+
+        Args:
+            name: The name now.
+            new: The new name.
+            merge: Allow the name of someone who is enrolled, and make the two one person.
+
+        Raises:
+            DataError: Nobody has the name, or the new one is taken and `merge` is false.
+        """
+        name, new = checked_name(name), checked_name(new)
+        self._store.update(lambda gallery: self._existing(gallery).renamed(name, new, merge=merge))
 
     def remove(self, *names: str | int) -> None:
-        """Forget people: the file is written anew without their names and faces."""
-        self._keeper.change(
-            lambda gallery: reduce(Gallery.without, dict.fromkeys(map(_text, names)), self._existing(gallery))
-        )
+        """Forget people. The file is written anew, as if they had never been enrolled.
+
+        Args:
+            *names: Whom to forget.
+
+        Raises:
+            DataError: Nobody has one of the names. Then no one is removed.
+        """
+        distinct = dict.fromkeys(map(checked_name, names))
+        self._store.update(lambda gallery: reduce(Gallery.without, distinct, self._existing(gallery)))
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write a copy of the gallery."""
+        """Write a copy of the gallery. Later changes do not reach the copy.
+
+        Args:
+            path: The copy's file. It replaces only another gallery.
+        """
         self.gallery.save(path)
 
     def identify(
-        self, images: Input, *, false_accepts: float | None = None, **reading: Any
+        self,
+        images: Input,
+        *,
+        false_accepts: float | None = None,
+        cropped: bool = False,
+        value_range: Range | None = None,
+        workers: int | None = None,
+        executor: Executor | None = None,
     ) -> Identifications:
-        """For each face, the nearest person, and their name if they are near enough."""
+        """Find each face's nearest enrolled person, and give their name if they are near enough.
+
+        Args:
+            images: Paths, folders, CSV manifests or arrays (grey or RGB).
+            false_accepts: The share of strangers that may get a name, from 1e-6 to 0.99. By default 0.02.
+            cropped: Take each picture as the face, in place of finding faces in it.
+            value_range: Black and white in pictures of more than 8 bits, as in `(0, 4095)`.
+            workers: How many threads to use. By default, one for each core.
+            executor: A `concurrent.futures` executor that reads the pictures, in place of those threads.
+
+        Returns:
+            A row for each face, and one for each picture without any.
+
+        Raises:
+            DataError: Nobody is enrolled, or no picture is usable.
+        """
         gallery = self._populated()
         threshold, people = _threshold(gallery, false_accepts), [*gallery.people]
-        looking, pool = _looking(gallery, **reading)
+        reader, pool = _query_reader(gallery, cropped, value_range), Pool(workers, executor)
 
-        def nearest(detection: Detection) -> Iterable[tuple[Any, ...]]:
-            pairs = zip(detection.faces, gallery.distances(detection.faces), strict=True)
-            return [
-                (face.box, people[row.argmin()], float(row.min()), bool(row.min() < threshold))
-                for face, row in pairs
-            ]
+        def measure(detections: Detections) -> tuple[list[Box], Floats]:
+            return [face.box for face in detections.faces], gallery.distances(detections.faces)
 
-        sources, answers, intake = look_through(collect(images), looking, pool, nearest)
-        found = [
-            Found(source, *face)
-            for source, faces in zip(sources, answers, strict=True)
-            for face in faces or [()]
-        ]
-        return Identifications(found, threshold, looking.depth, intake)
+        sources, measured, intake = _read_faces(collect(images), reader, pool, measure)
+        found = []
+        for source, (boxes, distances) in zip(sources, measured, strict=True):
+            found += [
+                FaceMatch(source, box, people[row.argmin()], float(row.min()), bool(row.min() < threshold))
+                for box, row in zip(boxes, distances, strict=True)
+            ] or [FaceMatch(source)]
+        return Identifications(found, threshold, reader.depth, intake)
 
     def verify(
-        self, first: Input, second: Input, *, false_accepts: float | None = None, **reading: Any
-    ) -> Verdict:
-        """Whether two pictures show the same person, by this gallery's recipe. Nobody need be enrolled."""
+        self,
+        first: Input,
+        second: Input,
+        *,
+        false_accepts: float | None = None,
+        cropped: bool = False,
+        value_range: Range | None = None,
+        workers: int | None = None,
+        executor: Executor | None = None,
+    ) -> Verification:
+        """Say whether two pictures show the same person, by this gallery's recipe. Nobody need be enrolled.
+
+        Args:
+            first: A path or an array (grey or RGB) with one face.
+            second: Another.
+            false_accepts: The share of pairs of different people that may pass as one. By default 0.02.
+            cropped: Take each picture as the face, in place of finding faces in it.
+            value_range: Black and white in pictures of more than 8 bits, as in `(0, 4095)`.
+            workers: How many threads to use. By default, one for each core.
+            executor: A `concurrent.futures` executor that reads the pictures, in place of those threads.
+
+        Returns:
+            The distance and the threshold. As a condition, it is true for the same person.
+
+        Raises:
+            DataError: A picture cannot be read, is blank, or has no face or several.
+        """
         pair = collect([first, second])
         if len(pair.sources) != 2:
             raise DataError(f"that is {counted(len(pair.sources), 'picture')}: give two to compare")
-        empty = self.gallery.only(np.zeros(0, int))
-        _, faces, intake = look_through(pair, *_looking(empty, **reading), Detection.only_visible_face)
+        method, reader = self.gallery.method, FaceReader(cropped, Depth(value_range).settled())
+        _, faces, intake = _read_faces(pair, reader, Pool(workers, executor), Detections.single_face)
         refuse_skipped(intake.skipped)
 
-        def alone(face: Face) -> Gallery:
-            templates = empty.method.templates([face.pixels])
-            return Gallery(empty.method, ("",), templates, np.array([face.cropped]), np.zeros(1, np.uint64))
+        def gallery_of(face: Face) -> Gallery:
+            templates = method.templates([face.pixels])
+            return Gallery(method, ("",), templates, np.array([face.cropped]), np.zeros(1, np.uint64))
 
-        galleries = [alone(face) for face in faces]
-        distance = np.mean(
-            [gallery.distances([face]) for gallery, face in zip(galleries, faces[::-1], strict=True)]
-        )
-        return Verdict(
-            float(distance), min(_threshold(gallery, false_accepts) for gallery in galleries), intake
-        )
+        # A distance need not be symmetric, so each face takes a turn as the gallery.
+        one, other = map(gallery_of, faces)
+        distance = float(np.mean([one.distances(faces[1:]), other.distances(faces[:1])]))
+        return Verification(distance, min(_threshold(each, false_accepts) for each in (one, other)), intake)
 
     def evaluate(
         self,
@@ -191,164 +310,97 @@ class Faces:
         *,
         labels: str | Pattern | None = None,
         false_accepts: float | None = None,
-        **reading: Any,
+        cropped: bool = False,
+        value_range: Range | None = None,
+        workers: int | None = None,
+        executor: Executor | None = None,
     ) -> FaceEvaluation:
-        """Score the gallery on labelled pictures, given as to `enroll`, leaving out enrolled ones and their copies."""
+        """Score the gallery on labelled pictures, leaving out enrolled ones and their copies.
+
+        Args:
+            data: Pictures of one face each, as for `enroll`. People who are not enrolled count as strangers.
+                If the folder has `train/` and `test/`, only `test/` is scored.
+            names: A name for each picture.
+            labels: A regular expression that finds the name in each path, in place of `names`.
+            false_accepts: The share of strangers that may get a name, from 1e-6 to 0.99. By default 0.02.
+            cropped: Take each picture as the face, in place of finding faces in it.
+            value_range: Black and white in pictures of more than 8 bits, as in `(0, 4095)`.
+            workers: How many threads to use. By default, one for each core.
+            executor: A `concurrent.futures` executor that reads the pictures, in place of those threads.
+
+        Returns:
+            Rank-1 accuracy, the shares named at the threshold, the ROC curve and a row for each picture.
+
+        Raises:
+            DataError: Nobody is enrolled, or no picture is both usable and new to the gallery.
+        """
         gallery = self._populated()
-        threshold, (looking, pool) = _threshold(gallery, false_accepts), _looking(gallery, **reading)
+        threshold, pool = _threshold(gallery, false_accepts), Pool(workers, executor)
+        reader = replace(_query_reader(gallery, cropped, value_range), fingerprints=True)
 
-        def measure(detection: Detection) -> tuple[Box, Floats, int, Array | None]:
-            face = detection.only_face()
-            return face.box, gallery.distances([face])[0], detection.digest, detection.fingerprint
+        def measure(detections: Detections) -> tuple[Box, Floats, int, Array | None]:
+            face = detections.single_face(allow_blank=True)
+            return face.box, gallery.distances([face])[0], detections.digest, detections.fingerprint
 
-        looking = replace(looking, fingerprints=True)
-        collection = _labelled(data, names, labels, gallery)
-        sources, made, intake = look_through(collection.test or collection, looking, pool, measure)
-        boxes, distances, digests, fingerprints = zip(*made, strict=True)
+        collection = collect_people(data, names, labels, gallery)
+        sources, measured, intake = _read_faces(collection.test or collection, reader, pool, measure)
+        boxes, distances, digests, fingerprints = zip(*measured, strict=True)
         numbers = {name: number for number, name in enumerate(gallery.people)}
         truth = np.array([numbers.get(gallery.spelling(str(source.label)), STRANGER) for source in sources])
-        new = np.flatnonzero(
-            ~gallery.has_seen(truth, np.array(digests, np.uint64), np.stack(fingerprints), pool)
-        )
+        is_seen = gallery.has_seen(truth, np.array(digests, np.uint64), np.stack(fingerprints), pool)
+        new, seen = np.flatnonzero(~is_seen), int(is_seen.sum())
         if not len(new):
             raise DataError(
-                f"all {len(made):,} of these pictures are enrolled, or copies of enrolled ones: give new ones to score"
+                f"all {seen:,} of these pictures are enrolled, or copies of enrolled ones: give new ones to score"
             )
-        if seen := len(made) - len(new):
-            intake += noted(
-                f"Left out {counted(seen, 'enrolled picture or copy', 'enrolled pictures or copies')}."
-            )
+        if seen:
+            left_out = counted(seen, "enrolled picture or copy", "enrolled pictures or copies")
+            intake += noted(f"Left out {left_out}.")
         kept = [sources[index] for index in new], [boxes[index] for index in new]
         return FaceEvaluation(
-            *kept, [*numbers], truth[new], np.array(distances)[new], threshold, looking.depth, seen, intake
+            *kept, [*numbers], truth[new], np.array(distances)[new], threshold, reader.depth, seen, intake
         )
 
     def __repr__(self) -> str:
-        return f"<mottle.Faces: {counted(len(self.gallery.people), 'person', 'people')}>"
+        gallery, path = self.gallery, self._store.path
+        holds = f"{counted(len(gallery.owners), 'face')} of {counted(len(gallery.people), 'person', 'people')}"
+        return f"<mottle.Faces: {holds}, {gallery.features}, in {path or 'memory'}>"
 
-    def _add(self, new: Gallery, intake: Intake) -> Roster:
-        before = 0
+    def _add(self, new: Gallery, intake: Intake) -> Enrollment:
+        before = 0  # Counted under the store's lock, since another process may be enrolling too.
 
         def joined(gallery: Gallery | None) -> Gallery:
             nonlocal before
             before = len(gallery.owners) if gallery else 0
-            return (gallery or new.only(np.zeros(0, int))).joined_with(new)
+            return (gallery or new.emptied()).joined_with(new)
 
-        gallery = self._keeper.change(joined)
+        gallery = self._store.update(joined)
         added = len(gallery.owners) - before
         if added < len(new.owners):
             intake += noted(f"Passed over {counted(len(new.owners) - added, 'face')} enrolled before.")
-        return Roster(gallery.people, added, intake)
+        return Enrollment(gallery.people, added, intake)
 
     def _existing(self, gallery: Gallery | None) -> Gallery:
-        if gallery is None and self._keeper.path is not None:
+        """What the store holds. Only enrolling makes a missing file, so that a mistyped path is noticed."""
+        if gallery is None and self._store.path is not None:
             raise ModelFileError(
-                f"there is no gallery at {self._keeper.path}: check the name, or enroll someone first"
+                f"there is no gallery at {self._store.path}: check the name, or enroll someone first"
             )
         return gallery or self.gallery
 
     def _populated(self) -> Gallery:
-        gallery = self._existing(self._keeper.current())
+        gallery = self._existing(self._store.current())
         if not gallery.owners:
             raise DataError("nobody is enrolled in this gallery: enroll someone first")
         return gallery
 
 
-def _labelled(data: Data, names: Any, labels: str | Pattern | None, gallery: Gallery) -> Collection:
-    if names is not None and labels is not None:
-        raise OptionError("names and labels both say who is in the pictures: give one")
-    given = names if labels is None else labels
-    return collect_labelled(data, given, flat=True, classes=list(gallery.people), one_class=True)
-
-
-def _named(
-    data: Data, names: str | int | Iterable[object] | None, labels: str | Pattern | None, gallery: Gallery
-) -> Collection:
-    if labels is not None or not isinstance(names, str | int | Integral):
-        collection = _labelled(data, names, labels, gallery)
-        unused = ["The test/ folder was not enrolled."] if collection.test else []
-        return replace(collection, notes=collection.notes + unused)
-    name, collection = _text(names), collect(data)
-    return replace(collection, sources=[replace(source, label=name) for source in collection.sources])
-
-
-def _text(name: object) -> str:
-    """People may be numbered, as in OpenCV."""
-    if not isinstance(name, str | Integral) or name == "":
-        raise OptionError(f"{name!r} is no name: give some text, or a whole number")
-    return str(name)
-
-
 def _threshold(gallery: Gallery, false_accepts: float | None) -> float:
-    false_accepts = FALSE_ACCEPTS if false_accepts is None else false_accepts
+    false_accepts = _FALSE_ACCEPTS if false_accepts is None else false_accepts
     require_between("false_accepts", false_accepts, 1e-6, 0.99)
     return gallery.threshold(false_accepts)
 
 
-def _looking(
-    gallery: Gallery,
-    cropped: bool = False,
-    value_range: Range | None = None,
-    workers: int | None = None,
-    executor: Executor | None = None,
-) -> tuple[Looking, Pool]:
-    looking = Looking(cropped, Depth(value_range).settled(), recrop=not gallery.cropped.all())
-    return looking, Pool(workers, executor)
-
-
-# MERGED Notices a face that is being enrolled under a second name.
-
-_PROBES_EACH, _MOST_PROBES = 3, 100
-"""Faces of the new people that are compared with everyone else's. Each is read a second time."""
-
-_FALSE_ACCEPTS = 0.01
-_FEWEST_TO_REFUSE = 4
-
-
-def second_names(
-    before: Gallery, new: Gallery, sources: list[Source], looking: Looking, pool: Pool, *, may_refuse: bool
-) -> Intake:
-    """A note on the new people who have someone else's face.
-
-    If that is most of them and each is named after a file, the names are wrong, and it is an error.
-    """
-    gallery = before.joined_with(new)
-    newcomers: dict[str, list[Source]] = {}
-    for source in sources:
-        if (name := gallery.spelling(str(source.label))) not in before.people:
-            newcomers.setdefault(name, []).append(source)
-    twins = _twins(gallery, newcomers, looking, pool) if newcomers and len(gallery.people) > 1 else {}
-    if not twins:
-        return Intake()
-    found = "{!r} seems to have the face of {!r}".format(*next(iter(twins.items())))
-    if more := len(set(map(frozenset, twins.items()))) - 1:
-        found += f" (one of {more + 1:,} such pairs)"
-    offer = offer_pattern([Path(source.name).name for source in sources])
-    named_by_file = may_refuse and all(source.label == Path(source.name).stem for source in sources)
-    if named_by_file and len(twins) >= max(_FEWEST_TO_REFUSE, min(len(newcomers), _MOST_PROBES) / 2):
-        raise DataError(
-            f"each file would be a person, but {found}, so nobody was enrolled. For one person give --name; to find "
-            f"the names in the paths, give {offer}"
-        )
-    return noted(f"{found}. If they are one person, use mottle faces rename --merge, or enroll with {offer}.")
-
-
-def _twins(
-    gallery: Gallery, newcomers: dict[str, list[Source]], looking: Looking, pool: Pool
-) -> dict[str, str]:
-    """For each new person who is within a strict threshold of another, that one's name."""
-    people, looking = list(gallery.people), replace(looking, fingerprints=False)
-    in_turn = chain.from_iterable(zip_longest(*(own[:_PROBES_EACH] for own in newcomers.values())))
-    probes = list(filter(None, in_turn))[:_MOST_PROBES]
-    # A threshold from the whole gallery would shrink to keep one person's two names apart.
-    threshold = gallery.method.threshold(
-        gallery.templates[:1], gallery.person[:1], _FALSE_ACCEPTS / len(people)
-    )
-    rows = pool.local.map(lambda source: gallery.distances([looking.at(source).only_face()])[0], probes)
-    twins: dict[str, str] = {}
-    for source, row in zip(probes, rows, strict=True):
-        name = gallery.spelling(str(source.label))
-        row[people.index(name)] = threshold
-        if row.min() < threshold:
-            twins.setdefault(name, people[row.argmin()])
-    return twins
+def _query_reader(gallery: Gallery, cropped: bool, value_range: Range | None) -> FaceReader:
+    """If the detector cropped any enrolled face, it also crops the queries that the user has cropped."""
+    return FaceReader(cropped, Depth(value_range).settled(), recrop=not gallery.cropped.all())
