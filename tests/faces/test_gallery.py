@@ -40,7 +40,10 @@ def test_a_whole_photo_gets_a_row_for_each_face_and_an_empty_one_says_so():
 def test_enrolling_does_not_guess_among_faces():
     enrollment = mottle.Faces().enroll([PHOTO, np.hstack([PHOTO, PHOTO]), data.brick()], "Eileen")
     assert enrollment.people == {"Eileen": 1}
-    assert [each.reason[:16] for each in enrollment.intake.skipped] == ["it shows 2 faces", "no face was foun"]
+    assert [each.reason[:16] for each in enrollment.intake.skipped] == [
+        "it shows 2 faces",
+        "no face was foun",
+    ]
 
 
 def test_black_is_unknown_twice_the_size_is_not_and_a_tiny_crop_is_refused(features):

@@ -11,11 +11,13 @@ from mottle.cli.common import DONE, READING, RESULTS, Labels, Reading, Results
 from mottle.cli.console import print_aligned, say
 
 if TYPE_CHECKING:
-    from mottle.tasks.faces.identifications import FaceEvaluation, Enrollment
+    from mottle.tasks.faces.identifications import Enrollment, FaceEvaluation
 
 
 app = App(name="faces", help="Enrol people and recognise their faces, or say unknown.")
-_CroppedOption = Annotated[bool, Parameter(help="Take each picture as the face, in place of finding faces in it.")]
+_CroppedOption = Annotated[
+    bool, Parameter(help="Take each picture as the face, in place of finding faces in it.")
+]
 _FalseAcceptsOption = Annotated[
     float | None, Parameter(help="The share of strangers that may get a name. By default 0.02.")
 ]

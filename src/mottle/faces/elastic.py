@@ -39,17 +39,17 @@ _FLAT = 1e-4
 _INVERSE_TEMPERATURE = 14.0
 """How closely the soft minimum follows the smaller distance."""
 
-# `python -m benchmarks.face_thresholds` estimates the constants from here to `_TYPICAL_FROM_GAP`.
-_EDGE_WEIGHT, _PHASE_WEIGHT, _SHAPE_WEIGHT = 1.7, 0.85, 4.2
+# `python -m benchmarks.face_thresholds` estimates the constants from here to `TYPICAL_FROM_GAP`.
+EDGE_WEIGHT, PHASE_WEIGHT, SHAPE_WEIGHT = 1.7, 0.85, 4.2
 """These put strangers at about 1 by either distance, with like spreads."""
-_LOG_SPREAD, _TEMPLATE_LOG_SPREAD = 0.119, 0.183
+LOG_SPREAD, TEMPLATE_LOG_SPREAD = 0.119, 0.183
 """The standard deviation of the log of a near stranger's distance, from a face and from a template."""
-_REPEAT_EXPONENT = 0.54
+REPEAT_EXPONENT = 0.54
 """A person's n faces are alike, so they count as only n to this power independent chances for a stranger."""
-_TYPICAL_ALONE, _LEAST_TYPICAL, _MOST_RAISE = 0.935, 0.85, 0.19
+TYPICAL_ALONE, _LEAST_TYPICAL, MOST_RAISE = 0.935, 0.85, 0.19
 """A stranger's median distance from one face: with nobody to compare, at least, and at most above the first."""
-_TYPICAL_FROM_GAP = np.polynomial.Polynomial([0.136, 0.708])
-"""That median, predicted from `_gap_between_people`."""
+TYPICAL_FROM_GAP = np.polynomial.Polynomial([0.136, 0.708])
+"""That median, predicted from `gap_between_people`."""
 
 _CROWDED_QUANTILE = 0.1
 _MOST_COMPARED = 64
@@ -80,18 +80,11 @@ class Elastic(Method):
 
     def searcher(self, templates: Array) -> FaceSearch:
         self.check(templates)
-        enrolled = [CellGrids(cells) for cells in _split_channels(templates)]
-
-        def search(faces: Sequence[Array]) -> Floats:
-            out = np.empty((len(faces), len(templates)), np.float32)
-            for face, row in zip(faces, out, strict=True):
-                row[:] = _soft_minimum(
-                    grids.distances(channel.query(picture), channel.shifts)
-                    for grids, (channel, picture) in zip(enrolled, _channel_pictures(face), strict=True)
-                )
-            return out
-
-        return search
+        search = channel_search(templates)
+        shape = (-1, len(templates))
+        return lambda faces: np.array([_soft_minimum(search(face)) for face in faces], np.float32).reshape(
+            shape
+        )
 
     def threshold(self, templates: Array, person: Integers, false_accepts: float) -> float:
         """A quantile of a stranger's distance to the nearest template, taking each distance as log-normal.
@@ -100,18 +93,30 @@ class Elastic(Method):
         other. A gallery too small to show this is taken to be of that kind.
         """
         faces_each = np.unique(person, return_counts=True)[1]
-        typical = _TYPICAL_ALONE
+        typical = TYPICAL_ALONE
         if others := len(faces_each) - 1:
             # A few people may differ by luck or by camera, and one person may be enrolled under two names.
-            most = _TYPICAL_ALONE + _MOST_RAISE * others / (others + 2)
-            typical = np.clip(_TYPICAL_FROM_GAP(_gap_between_people(templates, person)), _LEAST_TYPICAL, most)
-        return float(typical * np.exp(_LOG_SPREAD * _quantile_of_minimum(np.sum(faces_each**_REPEAT_EXPONENT), false_accepts)))
+            most = TYPICAL_ALONE + MOST_RAISE * others / (others + 2)
+            typical = np.clip(TYPICAL_FROM_GAP(gap_between_people(templates, person)), _LEAST_TYPICAL, most)
+        return float(
+            typical
+            * np.exp(LOG_SPREAD * quantile_of_minimum(np.sum(faces_each**REPEAT_EXPONENT), false_accepts))
+        )
 
 
-def _quantile_of_minimum(chances: float, share: float) -> float:
+def channel_search(templates: Array) -> Callable[[Array], list[Floats]]:
+    """A function from one face to its distances from each template, in each of the three channels."""
+    enrolled = [CellGrids(cells) for cells in _split_channels(templates)]
+    return lambda face: [
+        grids.distances(channel.query(picture), channel.shifts)
+        for grids, (channel, picture) in zip(enrolled, _channel_pictures(face), strict=True)
+    ]
+
+
+def quantile_of_minimum(chances: float, share: float) -> float:
     """The quantile ``share`` of the minimum of ``chances`` independent standard normal values.
 
-    >>> round(_quantile_of_minimum(1, 0.025), 2), round(_quantile_of_minimum(100, 0.025), 2)
+    >>> round(quantile_of_minimum(1, 0.025), 2), round(quantile_of_minimum(100, 0.025), 2)
     (-1.96, -3.48)
     """
     return NormalDist().inv_cdf(float(np.clip(1 - (1 - share) ** (1 / chances), 1e-300, 1 - 1e-9)))
@@ -132,12 +137,12 @@ def _split_channels(templates: Array) -> list[Array]:
 def _soft_minimum(distances: Iterable[Floats]) -> Floats:
     """One distance from those of the three channels. It is exactly 0 when they all are."""
     edges, phase, shape = (each.astype(np.float64) for each in distances)
-    light, pose = _EDGE_WEIGHT * edges, _PHASE_WEIGHT * phase + _SHAPE_WEIGHT * shape
+    light, pose = EDGE_WEIGHT * edges, PHASE_WEIGHT * phase + SHAPE_WEIGHT * shape
     softening = np.log(2 / (1 + np.exp(-_INVERSE_TEMPERATURE * np.abs(light - pose)))) / _INVERSE_TEMPERATURE
     return np.asarray(np.minimum(light, pose) + softening, np.float32)
 
 
-def _gap_between_people(templates: Array, person: Integers) -> float:
+def gap_between_people(templates: Array, person: Integers) -> float:
     """A low quantile of the distance to the nearest other person, corrected to a gallery of two faces.
 
     It needs two people or more.
@@ -145,19 +150,24 @@ def _gap_between_people(templates: Array, person: Integers) -> float:
     order = np.argsort(person, kind="stable")
     sample = order[np.linspace(0, len(order) - 1, min(len(order), _MOST_COMPARED)).astype(np.int64)]
     others = person[sample, None] != person[sample]
-    nearest = np.where(others, _template_distances(templates[sample]), np.inf).min(axis=1)
+    nearest = np.where(others, template_distances(templates[sample]), np.inf).min(axis=1)
     people = len(np.unique(person[sample]))
-    chances = (people - 1) * (len(sample) / people) ** _REPEAT_EXPONENT
-    return float(np.quantile(nearest, _CROWDED_QUANTILE) * np.exp(-_TEMPLATE_LOG_SPREAD * _quantile_of_minimum(chances, 0.5)))
+    chances = (people - 1) * (len(sample) / people) ** REPEAT_EXPONENT
+    return float(
+        np.quantile(nearest, _CROWDED_QUANTILE)
+        * np.exp(-TEMPLATE_LOG_SPREAD * quantile_of_minimum(chances, 0.5))
+    )
 
 
-def _template_distances(templates: Array) -> Floats:
+def template_distances(templates: Array) -> Floats:
     """Between every two templates. These move by whole cells only, so they lie further apart than faces do."""
     parts = [
         (channel.whole_cell_shifts, cells, CellGrids(cells))
         for channel, cells in zip(_CHANNELS, _split_channels(templates), strict=True)
     ]
-    return _soft_minimum(np.array([grids.distances(each, shifts) for each in cells]) for shifts, cells, grids in parts)
+    return _soft_minimum(
+        np.array([grids.distances(each, shifts) for each in cells]) for shifts, cells, grids in parts
+    )
 
 
 def edge_votes(picture: Array, bins: int) -> tuple[Array, Floats]:
@@ -316,7 +326,17 @@ def _to_bytes(cells: Array, centered: bool, out: Array) -> None:
 
 
 _CHANNELS = (
-    _Channel(edge_votes, 6, tan_triggs=True, spread=0.17, steps=3, reach=1.1, parts=2, mirrored=False, stiffness=0.08),
+    _Channel(
+        edge_votes,
+        6,
+        tan_triggs=True,
+        spread=0.17,
+        steps=3,
+        reach=1.1,
+        parts=2,
+        mirrored=False,
+        stiffness=0.08,
+    ),
     _Channel(_phase_votes, 32, tan_triggs=True, spread=0.33, steps=2, reach=1.2),
     _Channel(edge_votes, 16, tan_triggs=False, spread=0.35, steps=2, reach=1.5, region=0.8),
 )

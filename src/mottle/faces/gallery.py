@@ -91,7 +91,9 @@ class BaseGallery(Model):
         """With another's faces added, except for pictures that their owner already has here."""
         self.require_method(other)
         owners = self.owners + tuple(map(self.spelling, other.owners))
-        both = type(self)(self.method, owners, *map(np.concatenate, zip(self._arrays, other._arrays, strict=True)))
+        both = type(self)(
+            self.method, owners, *map(np.concatenate, zip(self._arrays, other._arrays, strict=True))
+        )
         keys = numbered(zip(owners, both.digests.tolist(), strict=True))
         return both.subset(np.unique(keys, return_index=True)[1])
 
@@ -157,7 +159,9 @@ class BaseGallery(Model):
     def threshold(self, false_accepts: float) -> float:
         """The distance below which a face is named, for a share of strangers that may be."""
         if false_accepts not in self._thresholds:
-            self._thresholds[false_accepts] = self.method.threshold(self.templates, self.person, false_accepts)
+            self._thresholds[false_accepts] = self.method.threshold(
+                self.templates, self.person, false_accepts
+            )
         return self._thresholds[false_accepts]
 
     def info(self) -> dict[str, Any]:

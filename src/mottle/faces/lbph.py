@@ -30,10 +30,10 @@ from mottle.descriptors.lbp.basic import inner_labels
 from mottle.descriptors.lbp.mappings import make_labelling
 from mottle.descriptors.lbp.ring import LARGEST_RADIUS, make_ring
 from mottle.errors import OptionError, PictureError, unknown_name
-from mottle.faces.method import Method, FaceSearch
+from mottle.faces.method import FaceSearch, Method
+from mottle.faces.sparse_search import SparseSearch
 from mottle.imageops.checks import kernel_ready
 from mottle.imageops.resize import resized
-from mottle.faces.sparse_search import SparseSearch
 
 Arithmetic: TypeAlias = Literal["exact", "opencv"]
 
@@ -43,12 +43,12 @@ _LONGEST_ROW = 2**24
 _EPSILON = np.finfo(np.float32).eps
 
 # `python -m benchmarks.face_thresholds` estimates these four.
-_CENTER = (-1.5, 0.368, 0.534, 0.914, -0.287, 0.225)
-_LOG_SPREAD = (-0.658, -0.32, 0.07, 0.366, -0.308, -0.153)
-"""Coefficients of `_regressors`, for a stranger's distance from one face, in log odds."""
-_DROP = (0.15, 0.8, 0.43)
-_NARROWING = (0.75, 0.45)
-"""Coefficients of `_size_regressors`: how many spreads lower the nearest of many faces lies, and its spread."""
+CENTER = (-1.5, 0.368, 0.534, 0.914, -0.287, 0.225)
+LOG_SPREAD = (-0.658, -0.32, 0.07, 0.366, -0.308, -0.153)
+"""Coefficients of `regressors`, for a stranger's distance from one face, in log odds."""
+DROP = (0.15, 0.8, 0.43)
+NARROWING = (0.75, 0.45)
+"""Coefficients of `size_regressors`: how many spreads lower the nearest of many faces lies, and its spread."""
 
 _FEWEST_PEOPLE = 5
 """Fewer people than this may be far apart by chance, which must not loosen the threshold."""
@@ -301,13 +301,13 @@ def _expected_strangers(templates: Array, layout: HistogramLayout, people: int) 
     It was fitted to ORL and to Yale B's near-frontal lights, over 21 sets of options and galleries of 1 to 30
     people. Uneven light only moves strangers farther off.
     """
-    terms = _regressors(templates, layout)
-    spread = float(np.clip(np.exp(terms @ _LOG_SPREAD), 0.13, 0.5))
-    drop, narrowing = _size_regressors(people, len(templates))
-    return float(terms @ _CENTER - drop @ _DROP * spread), float(narrowing @ _NARROWING * spread)
+    terms = regressors(templates, layout)
+    spread = float(np.clip(np.exp(terms @ LOG_SPREAD), 0.13, 0.5))
+    drop, narrowing = size_regressors(people, len(templates))
+    return float(terms @ CENTER - drop @ DROP * spread), float(narrowing @ NARROWING * spread)
 
 
-def _regressors(templates: Array, layout: HistogramLayout) -> Floats:
+def regressors(templates: Array, layout: HistogramLayout) -> Floats:
     """1, the log odds of filled bins for each pixel, and the logs of radius, neighbors, cell area and cells.
 
     Much of a distance is counting noise, which shows in how many bins a face fills.
@@ -315,12 +315,14 @@ def _regressors(templates: Array, layout: HistogramLayout) -> Floats:
     areas = layout.areas(templates)
     filled = np.median(np.count_nonzero(templates, axis=1) / (areas * layout.cells))
     sizes = np.log([layout.radius, layout.neighbors, np.median(areas), layout.cells])
-    return np.array([1, _log_odds(np.clip(filled, 0.002, 0.9)), *sizes])
+    return np.array([1, log_odds(np.clip(filled, 0.002, 0.9)), *sizes])
 
 
-def _size_regressors(people: int, faces: int) -> tuple[Floats, Floats]:
+def size_regressors(people: int, faces: int) -> tuple[Floats, Floats]:
     """The minimum of many distances lies lower than one does, and varies less. These terms model each effect."""
-    largest = NormalDist().inv_cdf((people - 0.375) / (people + 0.25))  # Blom's estimate, for a normal sample.
+    largest = NormalDist().inv_cdf(
+        (people - 0.375) / (people + 0.25)
+    )  # Blom's estimate, for a normal sample.
     return np.array([1, largest, math.sqrt(math.log(faces / people))]), np.array([1, 1 / math.sqrt(people)])
 
 
@@ -330,8 +332,8 @@ def _nearest_others(templates: Array, person: Integers, layout: HistogramLayout)
     distances = opencv_distances(templates, layout)(templates[chosen])
     distances[person[chosen, None] == person] = np.inf
     nearest = distances.min(axis=1)
-    return _log_odds(np.minimum(nearest[nearest > 0] / (4 * layout.cells), 0.999))
+    return log_odds(np.minimum(nearest[nearest > 0] / (4 * layout.cells), 0.999))
 
 
-def _log_odds(share: Floats) -> Floats:
+def log_odds(share: Floats) -> Floats:
     return np.asarray(np.log(share / (1 - share)))

@@ -31,7 +31,11 @@ _OTHER_RECOGNIZER = re.compile(rb"opencv_(eigen|fisher)faces|num_components")
 _EXACT_TEXT = "utf8"
 """A key that OpenCV passes over, for the bytes of label text that its parser would alter."""
 
-_PARSE_ERRORS = (cv2.error, SystemError, *DAMAGE)  # An error in a constructor of OpenCV's becomes a SystemError.
+_PARSE_ERRORS = (
+    cv2.error,
+    SystemError,
+    *DAMAGE,
+)  # An error in a constructor of OpenCV's becomes a SystemError.
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,7 +135,10 @@ def _parse(text: str) -> cv2.FileStorage:
 
 def _read_model(root: cv2.FileNode) -> OpenCVModel:
     layout = HistogramLayout(*(_read_int(root, field.name) for field in fields(HistogramLayout)))
-    rows = [_recover_counts(node.mat(), layout, face) for face, node in enumerate(_read_list(root, "histograms"), 1)]
+    rows = [
+        _recover_counts(node.mat(), layout, face)
+        for face, node in enumerate(_read_list(root, "histograms"), 1)
+    ]
     labels: Array | None = root.getNode("labels").mat() if rows else np.empty(0, np.int32)
     if labels is None or labels.dtype != np.int32 or labels.size != len(rows):
         raise ValueError(f"it lacks a label for each of its {len(rows)} faces")

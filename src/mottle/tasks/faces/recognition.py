@@ -1,13 +1,13 @@
 """`Faces`, which enrols, recognises and forgets people, and `Gallery`, the model that it saves."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from hashlib import blake2b
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -16,25 +16,34 @@ from mottle._core.arrays import Array, Floats, Range
 from mottle._core.geometry import Box, Size
 from mottle._core.progress import counted
 from mottle._core.tags import stored
-from mottle.errors import DataError, ModelFileError, OptionError, PictureError
+from mottle.errors import DataError, ModelFileError, OptionError
 from mottle.faces.detection import Detections, Face, FaceReader
 from mottle.faces.gallery import BaseGallery, GalleryStore, parse_method
 from mottle.faces.opencv_files import read_opencv_model
 from mottle.features import copies
 from mottle.features.depth import Depth
-from mottle.features.extraction import read_chunks
 from mottle.images.inputs import Data, Input, collect
 from mottle.images.patterns import Pattern
-from mottle.images.sources import Collection, Skipped, Source
 from mottle.io.model_file import load_as
 from mottle.parallel import Pool
-from mottle.tasks.base.reading import Intake, account, noted, refuse_skipped
-from mottle.tasks.faces.enrollment import check_aliases, checked_name, collect_people, collect_to_enroll
-from mottle.tasks.faces.identifications import STRANGER, Enrollment, FaceEvaluation, FaceMatch, Identifications, Verification
+from mottle.tasks.base.reading import Intake, noted, refuse_skipped
+from mottle.tasks.faces.identifications import (
+    STRANGER,
+    Enrollment,
+    FaceEvaluation,
+    FaceMatch,
+    Identifications,
+    Verification,
+)
+from mottle.tasks.faces.people import (
+    check_aliases,
+    checked_name,
+    collect_people,
+    collect_to_enroll,
+    read_faces,
+)
 
-T = TypeVar("T")
 _FALSE_ACCEPTS = 0.02
-_CHUNK_PICTURES = 32
 
 
 @stored("faces")
@@ -131,8 +140,8 @@ class Faces:
             labels: A regular expression that finds the name in each path, in place of `names`.
             cropped: Take each picture as the face, in place of finding faces in it.
             value_range: Black and white in pictures of more than 8 bits, as in `(0, 4095)`.
-            workers: How many threads to use. By default, one for each core.
-            executor: A `concurrent.futures` executor that reads the pictures, in place of those threads.
+            workers: How many threads read pictures; by default one for each core.
+            executor: Where to read pictures instead, such as a Dask client's `get_executor()`.
 
         Returns:
             Who is enrolled now, and how many faces were added. A person's picture is never added twice.
@@ -147,7 +156,9 @@ class Faces:
             return template, detections.digest, detections.fingerprint
 
         reader = FaceReader(cropped, Depth(value_range).settled(), fingerprints=True)
-        sources, rows, intake = _read_faces(collect_to_enroll(data, names, labels, before), reader, pool, describe)
+        sources, rows, intake = read_faces(
+            collect_to_enroll(data, names, labels, before), reader, pool, describe
+        )
         templates, digests, fingerprints = zip(*rows, strict=True)
         new = Gallery(
             before.method,
@@ -158,7 +169,9 @@ class Faces:
             copies.signatures(np.stack(fingerprints), pool),
         )
         may_refuse = names is None and labels is None
-        return self._add(new, intake + check_aliases(before, new, sources, reader, pool, may_refuse=may_refuse))
+        return self._add(
+            new, intake + check_aliases(before, new, sources, reader, pool, may_refuse=may_refuse)
+        )
 
     def import_opencv(self, path: str | PathLike[str], size: tuple[int, int] | None = None) -> Enrollment:
         """Add the faces of an LBPH model that OpenCV saved. Importing it again adds only its new faces.
@@ -234,8 +247,8 @@ class Faces:
             false_accepts: The share of strangers that may get a name, from 1e-6 to 0.99. By default 0.02.
             cropped: Take each picture as the face, in place of finding faces in it.
             value_range: Black and white in pictures of more than 8 bits, as in `(0, 4095)`.
-            workers: How many threads to use. By default, one for each core.
-            executor: A `concurrent.futures` executor that reads the pictures, in place of those threads.
+            workers: How many threads read pictures; by default one for each core.
+            executor: Where to read pictures instead, such as a Dask client's `get_executor()`.
 
         Returns:
             A row for each face, and one for each picture without any.
@@ -250,7 +263,7 @@ class Faces:
         def measure(detections: Detections) -> tuple[list[Box], Floats]:
             return [face.box for face in detections.faces], gallery.distances(detections.faces)
 
-        sources, measured, intake = _read_faces(collect(images), reader, pool, measure)
+        sources, measured, intake = read_faces(collect(images), reader, pool, measure)
         found = []
         for source, (boxes, distances) in zip(sources, measured, strict=True):
             found += [
@@ -278,8 +291,8 @@ class Faces:
             false_accepts: The share of pairs of different people that may pass as one. By default 0.02.
             cropped: Take each picture as the face, in place of finding faces in it.
             value_range: Black and white in pictures of more than 8 bits, as in `(0, 4095)`.
-            workers: How many threads to use. By default, one for each core.
-            executor: A `concurrent.futures` executor that reads the pictures, in place of those threads.
+            workers: How many threads read pictures; by default one for each core.
+            executor: Where to read pictures instead, such as a Dask client's `get_executor()`.
 
         Returns:
             The distance and the threshold. As a condition, it is true for the same person.
@@ -291,7 +304,7 @@ class Faces:
         if len(pair.sources) != 2:
             raise DataError(f"that is {counted(len(pair.sources), 'picture')}: give two to compare")
         method, reader = self.gallery.method, FaceReader(cropped, Depth(value_range).settled())
-        _, faces, intake = _read_faces(pair, reader, Pool(workers, executor), Detections.single_face)
+        _, faces, intake = read_faces(pair, reader, Pool(workers, executor), Detections.single_face)
         refuse_skipped(intake.skipped)
 
         def gallery_of(face: Face) -> Gallery:
@@ -325,8 +338,8 @@ class Faces:
             false_accepts: The share of strangers that may get a name, from 1e-6 to 0.99. By default 0.02.
             cropped: Take each picture as the face, in place of finding faces in it.
             value_range: Black and white in pictures of more than 8 bits, as in `(0, 4095)`.
-            workers: How many threads to use. By default, one for each core.
-            executor: A `concurrent.futures` executor that reads the pictures, in place of those threads.
+            workers: How many threads read pictures; by default one for each core.
+            executor: Where to read pictures instead, such as a Dask client's `get_executor()`.
 
         Returns:
             Rank-1 accuracy, the shares named at the threshold, the ROC curve and a row for each picture.
@@ -343,7 +356,7 @@ class Faces:
             return face.box, gallery.distances([face])[0], detections.digest, detections.fingerprint
 
         collection = collect_people(data, names, labels, gallery)
-        sources, measured, intake = _read_faces(collection.test or collection, reader, pool, measure)
+        sources, measured, intake = read_faces(collection.test or collection, reader, pool, measure)
         boxes, distances, digests, fingerprints = zip(*measured, strict=True)
         numbers = {name: number for number, name in enumerate(gallery.people)}
         truth = np.array([numbers.get(gallery.spelling(str(source.label)), STRANGER) for source in sources])
@@ -363,7 +376,9 @@ class Faces:
 
     def __repr__(self) -> str:
         gallery, path = self.gallery, self._store.path
-        holds = f"{counted(len(gallery.owners), 'face')} of {counted(len(gallery.people), 'person', 'people')}"
+        holds = (
+            f"{counted(len(gallery.owners), 'face')} of {counted(len(gallery.people), 'person', 'people')}"
+        )
         return f"<mottle.Faces: {holds}, {gallery.features}, in {path or 'memory'}>"
 
     def _add(self, new: Gallery, intake: Intake) -> Enrollment:

@@ -1,24 +1,30 @@
-"""Who is in each picture that is enrolled, and a check that no face is enrolled under two names."""
+"""The input of `Faces`: who is in each picture, its faces, and a check that nobody has two names."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 from itertools import chain, zip_longest
 from numbers import Integral
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from mottle.errors import DataError, OptionError
-from mottle.faces.detection import FaceReader
+from mottle.errors import DataError, OptionError, PictureError
+from mottle.faces.detection import Detections, FaceReader
 from mottle.faces.gallery import BaseGallery
+from mottle.features.extraction import read_chunks
+from mottle.features.worker import Faults
 from mottle.images.inputs import Data, collect, collect_labelled
 from mottle.images.patterns import Pattern, offer_pattern
 from mottle.images.sources import Collection, Source
 from mottle.parallel import Pool
-from mottle.tasks.base.reading import Intake, noted
+from mottle.tasks.base.reading import Intake, account, noted
 
-_PROBES_EACH, _MOST_PROBES = 3, 100
+T = TypeVar("T")
+_CHUNK_PICTURES = 32
+
+PROBES_EACH, _MOST_PROBES = 3, 100
 """Faces of the new people that are compared with everyone else's. Each is read a second time."""
-_ALIAS_FALSE_ACCEPTS = 0.01
+ALIAS_FALSE_ACCEPTS = 0.01
 """The share of new people who may be mistaken for another. `python -m benchmarks.face_thresholds` measures it."""
 _FEWEST_TO_REFUSE = 4
 
@@ -50,8 +56,55 @@ def collect_to_enroll(
     return replace(collection, notes=collection.notes + unused)
 
 
+def read_faces(
+    collection: Collection, reader: FaceReader, pool: Pool, use: Callable[[Detections], T]
+) -> tuple[list[Source], list[T], Intake]:
+    """The usable pictures, and what ``use`` makes of each. It runs here, and may refuse one with `PictureError`."""
+
+    def use_chunk(read: tuple[dict[int, Detections], Faults]) -> tuple[list[T], Faults]:
+        values, refused = _apply(use, read[0].items())
+        return list(values.values()), read[1] | refused
+
+    if len(collection.sources) == 1:
+        pool = Pool(1)  # Starting threads would slow a camera's loop.
+    sources, skipped, values = [], [], []
+    for usable, refused, some in read_chunks(
+        collection.sources,
+        partial(_read_chunk, reader),
+        pool,
+        then=use_chunk,
+        most=_CHUNK_PICTURES,
+        title="Reading faces",
+    ):
+        sources += usable
+        skipped += refused
+        values += some
+    return sources, values, account(collection, skipped, len(sources))
+
+
+def _read_chunk(reader: FaceReader, sources: list[Source]) -> tuple[dict[int, Detections], Faults]:
+    return _apply(reader.read, enumerate(sources))
+
+
+def _apply(function: Callable[[Any], T], items: Iterable[tuple[int, Any]]) -> tuple[dict[int, T], Faults]:
+    """By index, the result for each item that a function accepts, and the reason for each that it refuses."""
+    values, faults = {}, {}
+    for index, item in items:
+        try:
+            values[index] = function(item)
+        except PictureError as error:
+            faults[index] = str(error)
+    return values, faults
+
+
 def check_aliases(
-    before: BaseGallery, new: BaseGallery, sources: list[Source], reader: FaceReader, pool: Pool, *, may_refuse: bool
+    before: BaseGallery,
+    new: BaseGallery,
+    sources: list[Source],
+    reader: FaceReader,
+    pool: Pool,
+    *,
+    may_refuse: bool,
 ) -> Intake:
     """A note on the new people who seem to have someone else's face.
 
@@ -83,10 +136,10 @@ def _find_aliases(
 ) -> dict[str, str]:
     """For each new person who is within a strict threshold of another, that one's name."""
     people, reader = list(gallery.people), replace(reader, fingerprints=False)
-    in_turn = chain.from_iterable(zip_longest(*(own[:_PROBES_EACH] for own in newcomers.values())))
+    in_turn = chain.from_iterable(zip_longest(*(own[:PROBES_EACH] for own in newcomers.values())))
     probes = list(filter(None, in_turn))[:_MOST_PROBES]
     # A threshold from the whole gallery would shrink to keep one person's two names apart.
-    false_accepts = _ALIAS_FALSE_ACCEPTS / len(people)
+    false_accepts = ALIAS_FALSE_ACCEPTS / len(people)
     threshold = gallery.method.threshold(gallery.templates[:1], gallery.person[:1], false_accepts)
     rows = pool.local.map(lambda source: gallery.distances([reader.read(source).single_face()])[0], probes)
     aliases: dict[str, str] = {}
