@@ -12,7 +12,6 @@ from PIL import Image
 import mottle
 from benchmarks.timing import Row, process
 from mottle.features.presets import DEFAULT_FEATURES
-from mottle.features.recipe import Recipe
 from mottle.io.feature_files import write_features
 from mottle.parallel import Pool
 from mottle.tasks.base.extractor import Extractor
@@ -22,7 +21,7 @@ _ROWS, _BATCH = 100_000, 1000
 
 def write_store(file: Path, pictures: list[np.ndarray]) -> None:
     """Random rows under a real extractor: their values do not affect the time of an exact search."""
-    extractor, real = Extractor.fit(pictures, Recipe.of(DEFAULT_FEATURES), Pool())
+    extractor, real = Extractor.fit(pictures, DEFAULT_FEATURES, None, Pool())
     random = np.random.default_rng(0)
 
     def batches() -> Iterator[tuple]:

@@ -2,6 +2,7 @@ from . import compat as compat
 from . import errors as errors
 from . import sklearn as sklearn
 from .descriptors.covariance import covariance as covariance
+from .descriptors.custom import CustomDescriptor as CustomDescriptor
 from .descriptors.gabor import gabor as gabor
 from .descriptors.glcm import cooccurrence as cooccurrence
 from .descriptors.glcm import glcm as glcm
@@ -21,6 +22,7 @@ from .descriptors.pixel_values import pixel_values as pixel_values
 from .descriptors.sift import sift as sift
 from .descriptors.surf import surf as surf
 from .errors import MottleError as MottleError
+from .features.functions import FeatureFunction as FeatureFunction
 from .imageops.illumination import equalize as equalize
 from .imageops.illumination import equalize_locally as equalize_locally
 from .imageops.illumination import normalize_light as normalize_light

@@ -13,6 +13,17 @@ class OptionError(MottleError, ValueError):
     """The call is wrong, whatever the data: an unknown name, or an option out of range."""
 
 
+class DescriptorError(OptionError):
+    """A descriptor from another package cannot be used."""
+
+
+class UnknownDescriptorError(DescriptorError):
+    """No descriptor has this name. The second of its `args` is the name."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
 class DataError(MottleError, ValueError):
     """The data cannot serve: a bad array or manifest, or too few pictures."""
 

@@ -13,7 +13,7 @@ from mottle._core.options import joined, option_types, spell, without_none
 from mottle.descriptors.registry import DESCRIPTORS
 from mottle.errors import DataError, OptionError
 from mottle.features.recipe import Recipe
-from mottle.features.spec import holders_of
+from mottle.features.spec import parse_spec
 from mottle.parallel import Pool
 from mottle.tasks.base.extractor import Extractor
 
@@ -37,7 +37,7 @@ def values_of(kind):
 
 @st.composite
 def specs(draw, name):
-    own, *steps = map(option_types, holders_of(DESCRIPTORS[name]))
+    own, *steps = (option_types(type(part)) for part in parse_spec(name)[0].parts)
     options = {}
     for types in (own, {key: kind for step in steps for key, kind in step.items()}):
         for key in draw(st.lists(st.sampled_from(list(types)), max_size=3)) if types else ():
@@ -61,7 +61,7 @@ def awkward_shapes(recipe):
 
 
 def assert_described(recipe, picture):
-    extractor, rows = Extractor.fit([picture, picture[::-1]], recipe, Pool(1))
+    extractor, rows = Extractor.fit([picture, picture[::-1]], recipe.spec, None, Pool(1))
     assert np.isfinite(rows).all()
     assert len(rows) == 2
     if rows.shape[1] < 10_000:
@@ -108,7 +108,6 @@ def test_default_options_describe_any_type_and_layout(name, picture):
         ("glcm:size=8192,cell=8000,stride=1", "longer stride"),
         (f"lbp:crop=0x0x{10**12}x1,cell=1", "too large"),
         ("lbp:size=8,cell=4,radius=4", "too small"),
-        (["lbp", "hog"], "not a spec"),
     ],
 )
 def test_absurd_specs_are_refused_before_any_work(spec, message):

@@ -171,5 +171,5 @@ def test_a_test_size_must_be_a_share(share):
 
 @pytest.mark.parametrize("options", [{"classifier": None}, {"classifier": object()}, {"features": [3]}])
 def test_options_that_are_not_text_are_refused(options):
-    with pytest.raises(OptionError, match="is not text"):
+    with pytest.raises(OptionError, match=r"is not (text|a spec)"):
         mottle.train(*textures(2), **options)

@@ -110,6 +110,12 @@ def without_none(kind: Any) -> tuple[Any, bool]:
     return Union[tuple(each for each in get_args(kind) if each is not NoneType)], True  # noqa: UP007
 
 
+def is_option_type(kind: Any) -> bool:
+    """Whether a spec can give a value of this type."""
+    kind = without_none(kind)[0]
+    return get_origin(kind) is Literal or kind in _READERS
+
+
 def _parse(key: str, text: str, kind: Any) -> Any:
     kind, optional = without_none(kind)
     if optional and text == "none":

@@ -3,8 +3,9 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from mottle._core.text import visible
 from mottle.cli.common import READING, RESULTS, Labels, Output, Reading, Results
-from mottle.cli.console import print_aligned, say, visible
+from mottle.cli.console import print_aligned, say
 
 if TYPE_CHECKING:
     from mottle.tasks.classify.classifier import Evaluation

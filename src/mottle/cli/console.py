@@ -10,17 +10,12 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 from mottle._core.progress import Progress, log
+from mottle._core.text import aligned, visible
 
 if TYPE_CHECKING:
     from mottle.tasks.base.results import Table
 
-# Control characters in a file's or class's name must not reach the terminal as commands.
-_VISIBLE = {code: f"\\x{code:02x}" for code in [*range(32), *range(127, 160)]}
 _LINE_SECONDS = 10
-
-
-def visible(text: object) -> str:
-    return str(text).translate(_VISIBLE)
 
 
 def say(message: str) -> None:
@@ -39,22 +34,7 @@ def print_table(table: "Table") -> None:
 
 
 def print_aligned(rows: list[Any]) -> None:
-    from rich.cells import cell_len
-
-    cells = [[_readable(value) for value in row] for row in rows]
-    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        print(
-            "  ".join(
-                text + " " * (width - cell_len(text)) for text, width in zip(row, widths, strict=True)
-            ).rstrip()
-        )
-
-
-def _readable(value: object) -> str:
-    if isinstance(value, bool):
-        return str(value).lower()
-    return f"{value:.3f}" if isinstance(value, float) else "" if value is None else visible(value)
+    print(*aligned(rows), sep="\n", end="\n" * bool(rows))
 
 
 class _Messages(logging.Handler):

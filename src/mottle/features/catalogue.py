@@ -6,24 +6,28 @@ from typing import Any, Literal, get_args, get_origin
 
 from mottle._core.options import default_options, option_types, spell
 from mottle.descriptors.registry import DESCRIPTORS
+from mottle.errors import DescriptorError
 from mottle.features.presets import PRESETS
 from mottle.features.steps import Pooling, Postprocess, Preprocess, Resize
 
 _STEPS = {
-    "framing": (Resize, "crop is LEFTxTOPxWIDTHxHEIGHT; size is 32 or WIDTHxHEIGHT."),
-    "toning": (Preprocess, "channel=rgb, hsv or lab repeats the descriptor on each of three channels."),
+    "resize": (Resize, "crop is LEFTxTOPxWIDTHxHEIGHT; size is 32 or WIDTHxHEIGHT."),
+    "preprocess": (Preprocess, "channel=rgb, hsv or lab repeats the descriptor on each of three channels."),
     "pooling": (Pooling, "For descriptors that pool a map: equal cells, or sliding ones."),
-    "finishing": (Postprocess, "pool and words are for sift, surf and hog."),
+    "postprocess": (Postprocess, "pool and words are for sift, surf and hog."),
 }
 
 
 def catalogue() -> str:
     """Each option with its default first."""
     lines = ["A SPEC is NAME:OPTION=VALUE,OPTION=VALUE, and + joins several.", "", "Descriptors"]
-    for name, descriptor in DESCRIPTORS.items():
-        lines += _entry(
-            name, (getdoc(descriptor) or "").partition("\n")[0], _options(descriptor), descriptor.usual_steps
-        )
+    for name in DESCRIPTORS:
+        try:
+            descriptor = DESCRIPTORS[name]
+            summary = (getdoc(descriptor) or "").partition("\n")[0]
+            lines += _entry(name, summary, _options(descriptor), descriptor.usual_steps)
+        except DescriptorError as error:
+            lines += _entry(name, f"Unusable: {error}")
     lines += ["", "Presets"]
     for name, preset in PRESETS.items():
         lines += _entry(name, preset.summary)

@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-from mottle.errors import OptionError
-
 
 class Preset(NamedTuple):
     summary: str
@@ -58,12 +56,10 @@ PRESETS = {
 }
 
 
-def is_auto(text: object, option: str = "features") -> bool:
+def is_auto(value: object) -> bool:
     """Whether an option's value leaves the choice to the task.
 
     >>> is_auto(" Auto"), is_auto("lbp")
     (True, False)
     """
-    if not isinstance(text, str):
-        raise OptionError(f"{option}={text!r:.60} is not text: give a name with its options, or 'auto'")
-    return text.strip().lower() == "auto"
+    return isinstance(value, str) and value.strip().lower() == "auto"

@@ -4,7 +4,6 @@ from weakref import WeakKeyDictionary
 
 from mottle._core.arrays import Array
 from mottle.features.recipe import Recipe
-from mottle.features.spec import block_text
 from mottle.imageops.color import as_bytes
 from mottle.imageops.resize import resized
 from mottle.images.decode import read_picture
@@ -40,7 +39,7 @@ def descriptor_views(source: Source, recipe: Recipe, most: int | None = None) ->
     """The spec and the picture of each block, or of the first ``most``."""
     pixels = recipe.depth.settled().scaled(read_picture(source, least_side=recipe.decoded_side))
     views = {
-        index: (block_text(recipe.blocks[index]), recipe.blocks[index].descriptor.picture(stack[0]))
+        index: (recipe.blocks[index].text(), recipe.blocks[index].descriptor.picture(stack[0]))
         for sizing, sized in zip(recipe.sizings, recipe.resize(pixels[None]), strict=True)
         for index, stack in recipe.preprocess(sizing, sized)
         if most is None or index < most

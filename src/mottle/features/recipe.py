@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, pairwise
+from typing import Any
 
 import numpy as np
 
@@ -11,9 +12,10 @@ from mottle._core.arrays import Array, Floats, Range
 from mottle._core.forking import cached_property
 from mottle._core.limits import FEATURE_LENGTH, WORKING_SIDE
 from mottle._core.tags import stored
+from mottle.descriptors.registry import DESCRIPTORS
 from mottle.errors import OptionError
 from mottle.features.depth import Depth
-from mottle.features.spec import Block, block_text, parse_spec
+from mottle.features.spec import Block, parse_spec
 from mottle.features.steps import Resize
 from mottle.imageops.checks import kernel_ready, to_gray
 
@@ -33,6 +35,8 @@ class Recipe:
     """A large JPEG is decoded at reduced size, down to this shorter side; None decodes every pixel."""
 
     depth: Depth = field(default_factory=Depth)
+    unregistered: tuple[Block, ...] = field(default=(), metadata={"stored": False})
+    """All the blocks, if `spec` cannot give them back, because one is a user's function or unregistered descriptor."""
 
     def __post_init__(self) -> None:
         if self.length > FEATURE_LENGTH:
@@ -45,14 +49,11 @@ class Recipe:
 
     @classmethod
     def of(cls, features: str | Sequence[Block], value_range: Range | None = None) -> "Recipe":
-        if not isinstance(features, str) and not (
-            isinstance(features, Sequence) and features and all(isinstance(each, Block) for each in features)
-        ):
-            raise OptionError(f"features={features!r} is not a spec: give one text, such as 'lbp+hog'")
+        """The recipe of a spec's text or of some blocks, with black and white at ``value_range`` in deep pictures."""
         blocks = parse_spec(features) if isinstance(features, str) else features
         sides = [block.resize.needed_side for block in blocks]
         side = None if None in sides else max(_LEAST_DECODED_SIDE, *filter(None, sides))
-        return cls(_full_text(blocks), side).with_range(value_range)
+        return cls(decoded_side=side, **_spelled_out(blocks)).with_range(value_range)
 
     def with_range(self, value_range: Range | None) -> "Recipe":
         if value_range is None:
@@ -65,11 +66,21 @@ class Recipe:
 
     def only(self, blocks: Sequence[Block]) -> "Recipe":
         """A recipe for some of these blocks that reads pictures the same way, and so gives the same values."""
-        return replace(self, spec=_full_text(blocks))
+        return replace(self, **_spelled_out(blocks))
 
     @cached_property
     def blocks(self) -> tuple[Block, ...]:
-        return parse_spec(self.spec)
+        return self.unregistered or parse_spec(self.spec)
+
+    @property
+    def why_not_storable(self) -> str | None:
+        names = [block.descriptor.name for block in self.unregistered if not _is_registered(block)]
+        return (
+            f"cannot save features that come from {names[0]}: a file holds no code, so that opening it is safe. "
+            "Make it a mottle.CustomDescriptor and register that by entry point"
+            if names
+            else None
+        )
 
     @cached_property
     def length(self) -> int:
@@ -103,7 +114,7 @@ class Recipe:
         return sum(3 * height * width for height, width in shapes)
 
     def __str__(self) -> str:
-        return "+".join(map(block_text, self.blocks))
+        return "+".join(block.text() for block in self.blocks)
 
     def resize(self, stack: Array) -> list[Array]:
         """A stack of scaled pictures as each sizing has it."""
@@ -147,5 +158,14 @@ class Recipe:
         return rows
 
 
-def _full_text(blocks: Sequence[Block]) -> str:
-    return "+".join(block_text(block, full=True) for block in blocks)
+def _spelled_out(blocks: Sequence[Block]) -> dict[str, Any]:
+    """The fields of a recipe that stand for some blocks."""
+    return {
+        "spec": "+".join(block.text(full=True) for block in blocks),
+        "unregistered": () if all(map(_is_registered, blocks)) else tuple(blocks),
+    }
+
+
+def _is_registered(block: Block) -> bool:
+    name = getattr(type(block.descriptor), "name", None)  # A function's is the instance's.
+    return name is not None and DESCRIPTORS.get(name) is type(block.descriptor)

@@ -1,19 +1,27 @@
-"""One descriptor with the steps before and after it."""
+"""The text of a spec, and the blocks that it stands for."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import MISSING, dataclass, fields, replace
 from functools import cache, lru_cache
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from mottle._core.arrays import Array, Floats
 from mottle._core.forking import cached_property
 from mottle._core.limits import BLOCKS
-from mottle._core.options import build, default_options, joined, spelled, split_options
+from mottle._core.options import (
+    build,
+    default_options,
+    is_option_type,
+    joined,
+    option_types,
+    spelled,
+    split_options,
+)
 from mottle.descriptors.base import Descriptor, LayoutDescriptor, MapDescriptor
 from mottle.descriptors.registry import DESCRIPTORS
-from mottle.errors import OptionError, PictureError, unknown_name
+from mottle.errors import DescriptorError, OptionError, PictureError, UnknownDescriptorError, unknown_name
 from mottle.features.presets import PRESETS
 from mottle.features.steps import CHANNELS, Pooling, Postprocess, Preprocess, Resize
 from mottle.learning.stages import Stage
@@ -21,7 +29,7 @@ from mottle.learning.stages import Stage
 
 @dataclass(frozen=True)
 class Block:
-    """One part of a spec, between plus signs."""
+    """One descriptor with the steps before and after it: a part of a spec, between plus signs."""
 
     descriptor: MapDescriptor | LayoutDescriptor
     resize: Resize
@@ -75,7 +83,7 @@ class Block:
         return [f"r{row}c{column}_{name}" for row, column in np.ndindex(layout) for name in names]
 
     def describe(self, stack: Array) -> Floats:
-        """A row for each picture of a framed and toned stack."""
+        """A row for each picture of a resized and preprocessed stack."""
         if isinstance(self.descriptor, LayoutDescriptor):
             values = self.descriptor.describe(stack)
         else:
@@ -90,8 +98,26 @@ class Block:
     def fit(self, rows: Floats) -> tuple[Stage, ...]:
         return self.postprocess.fit(rows, self.descriptor)
 
+    def with_postprocess(self, **options: Any) -> "Block":
+        return replace(self, postprocess=replace(self.postprocess, **options))
 
-# MERGED Between the text of a spec and its blocks.
+    @property
+    def parts(self) -> tuple[object, ...]:
+        """The dataclasses that hold its options."""
+        pooling = [self.pooling] if isinstance(self.descriptor, MapDescriptor) else []
+        return self.descriptor, self.resize, self.preprocess, self.postprocess, *pooling
+
+    @cached_property
+    def options(self) -> dict[str, str]:
+        """The text of each of its options."""
+        return {key: text for part in self.parts for key, text in spelled(part).items()}
+
+    def text(self, *, full: bool = False) -> str:
+        """As a spec: with every value spelled out if ``full``, else only those that are not the default."""
+        return joined(
+            self.descriptor.name, self.options, None if full else defaults_of(type(self.descriptor))
+        )
+
 
 _RIVALS = {
     "size": ("min-side", "max-side"),
@@ -100,6 +126,7 @@ _RIVALS = {
     "grid": ("cell", "stride"),
     "cell": ("grid",),
 }
+"""The options that cannot stand beside each one."""
 
 
 @lru_cache(maxsize=256)
@@ -120,14 +147,36 @@ def _expand(name: str, options: dict[str, str]) -> list[Block]:
         parts = map(split_options, PRESETS[name].spec.split("+"))
         return [block for inner, preset in parts for block in _expand(inner, _overridden(preset, options))]
     if name not in DESCRIPTORS:
-        raise unknown_name("descriptor or preset", name, [*DESCRIPTORS, *PRESETS])
-    descriptor = DESCRIPTORS[name]
-    defaults = defaults_of(descriptor)
-    for key in sorted(options.keys() - defaults.keys()):
-        raise unknown_name(f"option of {name}", key, defaults)
-    options = _overridden(_usual_steps(descriptor), options)
+        unknown = unknown_name("descriptor or preset", name, [*DESCRIPTORS, *PRESETS])
+        raise UnknownDescriptorError(str(unknown), name)
+    kind = DESCRIPTORS[name]
+    _require_known(options, name, defaults_of(kind))
+    own = {key: text for key, text in options.items() if key in option_types(kind)}
+    return blocks_around(build(kind, own), {key: text for key, text in options.items() if key not in own})
+
+
+def blocks_around(descriptor: Descriptor, options: dict[str, str]) -> list[Block]:
+    """A descriptor with the steps that some options ask for: one block, or one for each of three channels."""
+    kind: type = type(descriptor)
+    _require_known(
+        options, descriptor.name, [key for key in defaults_of(kind) if key not in option_types(kind)]
+    )
+    options = _overridden(_usual_steps(kind), options)
+
+    def steps(channel: str) -> Iterator[Any]:
+        for step in _steps_of(kind):
+            given = options | {"channel": channel}
+            yield build(step, {key: text for key, text in given.items() if key in option_types(step)})
+
     channels = CHANNELS.get(options["channel"], [options["channel"]])
-    return [_block(descriptor, options | {"channel": channel}) for channel in channels]
+    return [
+        Block(cast(MapDescriptor | LayoutDescriptor, descriptor), *steps(channel)) for channel in channels
+    ]
+
+
+def _require_known(options: dict[str, str], name: str, known: Collection[str]) -> None:
+    for key in sorted(options.keys() - set(known)):
+        raise unknown_name(f"option of {name}", key, known)
 
 
 def _overridden(preset: dict[str, str], given: dict[str, str]) -> dict[str, str]:
@@ -142,49 +191,21 @@ def _usual_steps(descriptor: type[Descriptor]) -> dict[str, str]:
     ]
 
 
-def holders_of(descriptor: type[Descriptor]) -> tuple[type, ...]:
-    """The dataclasses that hold a block's options, in the order of the block's fields."""
-    return (
-        descriptor,
-        Resize,
-        Preprocess,
-        Postprocess,
-        *([Pooling] if issubclass(descriptor, MapDescriptor) else []),
-    )
+def _steps_of(descriptor: type[Descriptor]) -> tuple[type, ...]:
+    return Resize, Preprocess, Postprocess, *([Pooling] if issubclass(descriptor, MapDescriptor) else [])
 
 
 @cache
 def defaults_of(descriptor: type[Descriptor]) -> dict[str, str]:
     """Every option that a descriptor takes in a spec, with its default."""
-    plain = {key: text for holder in holders_of(descriptor) for key, text in default_options(holder).items()}
-    return plain | _usual_steps(descriptor)
-
-
-def _block(descriptor: type[Descriptor], options: dict[str, str]) -> Block:
-    parts: list[Any] = [
-        build(holder, {key: options[key] for key in default_options(holder) if key in options})
-        for holder in holders_of(descriptor)
-    ]
-    return Block(*parts)
-
-
-def parts_of(block: Block) -> tuple[object, ...]:
-    """A block's own instance of each of its descriptor's `holders_of`."""
-    parts = block.descriptor, block.resize, block.preprocess, block.postprocess, block.pooling
-    return parts[: len(holders_of(type(block.descriptor)))]
-
-
-@lru_cache(maxsize=1024)
-def options_of(block: Block) -> dict[str, str]:
-    """The text of each of a block's options."""
-    return {key: text for part in parts_of(block) for key, text in spelled(part).items()}
-
-
-def block_text(block: Block, *, full: bool = False) -> str:
-    """A block as a spec: with every value spelled out if ``full``, else only those that are not the default."""
-    return joined(
-        block.descriptor.name, options_of(block), None if full else defaults_of(type(block.descriptor))
-    )
+    steps = {key: text for step in _steps_of(descriptor) for key, text in default_options(step).items()}
+    for (key, kind), field in zip(option_types(descriptor).items(), fields(descriptor), strict=True):
+        if key in steps or field.default is MISSING or not is_option_type(kind):
+            raise DescriptorError(
+                f"the option {key} of {descriptor.__name__} needs a default, a name that no step has (such as size "
+                "or grid), and one of the types bool, int, float or Literal"
+            )
+    return default_options(descriptor) | steps | _usual_steps(descriptor)
 
 
 def column_prefixes(blocks: Sequence[Block]) -> list[str]:
@@ -195,9 +216,9 @@ def column_prefixes(blocks: Sequence[Block]) -> list[str]:
     """
     prefixes: list[str] = []
     for block in blocks:
-        namesakes = [options_of(other) for other in blocks if other.descriptor.name == block.descriptor.name]
+        namesakes = [other.options for other in blocks if other.descriptor.name == block.descriptor.name]
         telling = [
-            key + text for key, text in options_of(block).items() if any(o[key] != text for o in namesakes)
+            key + text for key, text in block.options.items() if any(o.get(key) != text for o in namesakes)
         ]
         prefix = "_".join([block.descriptor.name, *telling])
         prefixes.append(f"{prefix}_{len(prefixes) + 1}" if prefix in prefixes else prefix)

@@ -17,7 +17,7 @@ import numpy as np
 from mottle import __version__
 from mottle._core.arrays import Array
 from mottle._core.limits import MODEL_BYTES, MODEL_EXPANSION, SMALL_MODEL_BYTES
-from mottle.errors import ModelFileError
+from mottle.errors import DescriptorError, ModelFileError, UnknownDescriptorError
 from mottle.io.migrations import FORMAT_VERSION, migrated
 from mottle.io.outputs import ModelKind, replacing
 from mottle.io.packing import UnknownPartError, pack, unpack
@@ -54,7 +54,14 @@ class Model(ABC):
         """Raise if the parts of a model that was just read do not fit together."""
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the model file. It replaces only another model of its kind."""
+        """Write the model file, which `mottle.load` opens.
+
+        Args:
+            path: Where to write. An existing file is replaced only if it is a model of the same kind.
+
+        Raises:
+            OutputError: The path is taken, or the model holds a function or classifier that would need pickle.
+        """
         with replacing(path, self.kind) as temporary, temporary.open("wb") as stream:
             self.write(stream)
 
@@ -107,6 +114,13 @@ def read_model(stream: BinaryIO, file: Path) -> Model:
             return _read(file, archive)
     except UnknownPartError as error:
         raise unknown_part(file, error) from None
+    except UnknownDescriptorError as error:
+        raise ModelFileError(
+            f"{file} needs the descriptor {error.args[1]!r:.60}, which is not installed: install the package that "
+            "provides it, or upgrade mottle"
+        ) from None
+    except DescriptorError as error:
+        raise ModelFileError(f"{file} cannot be opened: {error}") from error
     except MemoryError:
         raise ModelFileError(f"{file} needs more memory than is free: it is damaged, or too large") from None
     except DAMAGE as error:

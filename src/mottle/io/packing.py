@@ -15,6 +15,7 @@ import numpy as np
 
 from mottle._core.arrays import Array, Floats, Integers, Mask
 from mottle._core.tags import TAGS
+from mottle.errors import OutputError
 
 _WHOLE = np.typecodes["AllInteger"]
 _TYPE_CODES = {Floats: "fd", Integers: _WHOLE, Mask: "?", Array: f"fd?{_WHOLE}"}
@@ -31,10 +32,12 @@ class StoredField(NamedTuple):
 
 
 def pack(value: Any, arrays: dict[str, Array], path: str = "model") -> Any:
-    """JSON for a value. Its arrays go into ``arrays`` under their paths."""
+    """JSON for a value, unless it has a ``why_not_storable``. Its arrays go into ``arrays`` under their paths."""
     if isinstance(value, np.ndarray):
         arrays[path] = value
         return {"array": path}
+    if reason := getattr(value, "why_not_storable", None):
+        raise OutputError(reason)
     if is_dataclass(value):
         kind: type = type(value)
         held = schema(kind).items()
@@ -94,6 +97,7 @@ def schema(kind: type) -> dict[str, StoredField]:
             field.name, hints[field.name], field.default is MISSING and field.default_factory is MISSING
         )
         for field in fields(kind)
+        if field.metadata.get("stored", True)
     }
 
 

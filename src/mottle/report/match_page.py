@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from mottle._core.arrays import Floats, Integers
-from mottle.features.spec import block_text
 from mottle.images.sources import Source
 from mottle.report.page import Page, figure, percent
 from mottle.report.thumbnails import Card, Thumbnails, allot
@@ -66,7 +65,7 @@ def matches_page(result: Matches, thumbnails: Thumbnails) -> Page:
         "counts": [
             (result.classes[each], int(model.matcher.counts[each]), int(counts[each])) for each in order
         ],
-        "plotted": block_text(result.recipe.blocks[0]),
+        "plotted": result.recipe.blocks[0].text(),
         "unfamiliar": comparisons("Unfamiliar", np.flatnonzero(result.unfamiliar)),
         "unsure": comparisons("Least sure", surest[::-1]),
         "by_label": [

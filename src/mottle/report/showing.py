@@ -8,6 +8,10 @@ from PIL import Image, ImageDraw, ImageFont
 
 from mottle._core.arrays import Array, Floats, Range
 from mottle.errors import DataError, PictureError
+from mottle.features.functions import (
+    FeatureSpec,
+    blocks_of,
+)
 from mottle.features.preview import descriptor_views, display_pixels
 from mottle.features.recipe import Recipe
 from mottle.images.decode import read_picture
@@ -21,7 +25,7 @@ _INK, _BARS = "#1c2426", "#0d8f84"
 
 def show(
     image: Input,
-    features: str = "lbp",
+    features: FeatureSpec = "lbp",
     path: str | PathLike[str] | None = None,
     *,
     value_range: Range | None = None,
@@ -31,10 +35,10 @@ def show(
     >>> show(np.zeros((40, 40), np.uint8), "lbp+hog").size
     (1232, 544)
     """
-    recipe = Recipe.of(features, value_range).settled()
     source, *others = collect(image).sources
     if others:
         raise DataError(f"that is {len(others) + 1:,} pictures: give one to show")
+    recipe = Recipe.of(blocks_of(features, [source]), value_range).settled()
     try:
         row = recipe.describe(
             recipe.depth.scaled(read_picture(source, least_side=recipe.decoded_side))[None]

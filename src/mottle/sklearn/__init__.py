@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from mottle.descriptors.registry import DESCRIPTORS
+from mottle.descriptors.registry import BUILT_IN, DESCRIPTORS
 from mottle.sklearn.image_classifier import ImageClassifier
 from mottle.sklearn.transformers import Features, transformer_for
 
-_TRANSFORMERS = {each.__name__: transformer_for(each) for each in DESCRIPTORS.values()}
+_TRANSFORMERS = {DESCRIPTORS[name].__name__: transformer_for(DESCRIPTORS[name]) for name in BUILT_IN}
 __all__ = ["Features", "ImageClassifier", *_TRANSFORMERS]
 
 

@@ -14,8 +14,9 @@ from mottle._core.geometry import Box, Size
 from mottle._core.options import joined, spell
 from mottle.descriptors.base import Descriptor
 from mottle.errors import DataError
+from mottle.features.functions import FeatureSpec
 from mottle.features.recipe import Recipe
-from mottle.features.spec import defaults_of, options_of, parse_spec, parts_of
+from mottle.features.spec import defaults_of, parse_spec
 from mottle.parallel import Pool
 from mottle.tasks.base.extractor import Extractor
 
@@ -60,7 +61,7 @@ class _Transformer(TakesPictures, TransformerMixin, BaseEstimator):  # type: ign
     value_range: Range | None
     workers: int | None
 
-    def _spec(self) -> str:
+    def _spec(self) -> Any:
         raise NotImplementedError
 
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -69,8 +70,9 @@ class _Transformer(TakesPictures, TransformerMixin, BaseEstimator):  # type: ign
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Floats:
-        recipe = Recipe.of(self._spec(), self.value_range)
-        self.extractor_, rows = Extractor.fit(pictures_in(X), recipe, Pool(self.workers))
+        self.extractor_, rows = Extractor.fit(
+            pictures_in(X), self._spec(), self.value_range, Pool(self.workers)
+        )
         return rows
 
     def transform(self, X: Any) -> Floats:
@@ -82,7 +84,8 @@ class _Transformer(TakesPictures, TransformerMixin, BaseEstimator):  # type: ign
 
     def __sklearn_is_fitted__(self) -> bool:
         """A transformer with nothing to learn counts as fitted, which is what a pipeline asks of its steps."""
-        return hasattr(self, "extractor_") or not Recipe.of(self._spec()).learns
+        spec = self._spec()
+        return hasattr(self, "extractor_") or (isinstance(spec, str) and not Recipe.of(spec).learns)
 
     def _extractor(self) -> Extractor:
         check_is_fitted(self)
@@ -99,21 +102,25 @@ class Features(_Transformer):
     """
 
     def __init__(
-        self, spec: str = "multiscale-lbp", *, value_range: Range | None = None, workers: int | None = None
+        self,
+        spec: FeatureSpec = "multiscale-lbp",
+        *,
+        value_range: Range | None = None,
+        workers: int | None = None,
     ):
         self.spec = spec
         self.value_range = value_range
         self.workers = workers
 
-    def _spec(self) -> str:
+    def _spec(self) -> FeatureSpec:
         return self.spec
 
 
 def transformer_for(descriptor: type[Descriptor]) -> type:
     """A transformer whose parameters are the descriptor's options in a spec."""
     (block,) = parse_spec(descriptor.name)
-    defaults = {name: value for part in parts_of(block) for name, value in vars(part).items()}
-    parameters = {key: defaults[key.replace("-", "_")] for key in options_of(block)}
+    defaults = {name: value for part in block.parts for name, value in vars(part).items()}
+    parameters = {key: defaults[key.replace("-", "_")] for key in block.options}
 
     def _spec(self: Any) -> str:
         options = {key: _spelled(getattr(self, key.replace("-", "_"))) for key in parameters}

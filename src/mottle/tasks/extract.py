@@ -11,8 +11,13 @@ from typing import Any
 import numpy as np
 
 from mottle._core.arrays import Floats, Range
-from mottle.errors import ModelFileError
+from mottle._core.progress import counted
+from mottle.errors import ModelFileError, OutputError
 from mottle.features.extraction import Extraction
+from mottle.features.functions import (
+    FeatureSpec,
+    blocks_of,
+)
 from mottle.features.presets import DEFAULT_FEATURES
 from mottle.features.recipe import Recipe
 from mottle.images.inputs import Input, collect
@@ -27,7 +32,7 @@ from mottle.tasks.base.results import Result, Table
 
 def extract(
     images: Input,
-    features: str = "multiscale-lbp",
+    features: FeatureSpec = "multiscale-lbp",
     *,
     value_range: Range | None = None,
     workers: int | None = None,
@@ -41,7 +46,7 @@ def extract(
     >>> extract([np.zeros((20, 30), np.uint8)] * 2, "lbp:points=4").tolist()
     [[0.0, 0.0, 0.0, 0.0, 1.0, 0.0], [0.0, 0.0, 0.0, 0.0, 1.0, 0.0]]
     """
-    return Extractor.fit(images, Recipe.of(features, value_range), Pool(workers, executor))[1]
+    return Extractor.fit(images, features, value_range, Pool(workers, executor))[1]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -56,6 +61,10 @@ class SavedFeatures(Result):
     def table(self) -> Table:
         return Table(path=self.paths, row=np.arange(len(self.paths)))
 
+    @property
+    def _headline(self) -> str:
+        return f"{counted(len(self), 'row')} of {counted(len(self.names), 'value')}"
+
     def summary(self) -> dict[str, Any]:
         return {"pictures": len(self.paths), "length": len(self.names), **super().summary()}
 
@@ -64,7 +73,7 @@ class SavedFeatures(Result):
 def save_features(
     images: Input,
     path: str | PathLike[str],
-    features: str = DEFAULT_FEATURES,
+    features: FeatureSpec = DEFAULT_FEATURES,
     *,
     value_range: Range | None = None,
     workers: int | None = None,
@@ -77,9 +86,11 @@ def save_features(
     """
     target = Path(path)
     refuse_inputs(target, images if isinstance(images, list | tuple) else [images])
-    recipe, pool = Recipe.of(features, value_range), Pool(workers, executor)
     require_known_suffix(target)
-    collection = collect(images)
+    pool, collection = Pool(workers, executor), collect(images)
+    recipe = Recipe.of(blocks_of(features, collection.sources), value_range)
+    if recipe.why_not_storable:
+        raise OutputError(f"{recipe.why_not_storable}. For the rows alone, use mottle.extract")
 
     def save(extractor: Extractor, extraction: Extraction) -> SavedFeatures:
         def batches() -> Iterator[tuple[list[str], list[Any], Floats]]:

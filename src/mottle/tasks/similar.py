@@ -19,10 +19,15 @@ from mottle.descriptors.registry import DESCRIPTORS
 from mottle.errors import DataError, ModelFileError, MottleError, OptionError
 from mottle.features.depth import RangeNeededError
 from mottle.features.extraction import Extraction, extract_all
+from mottle.features.functions import (
+    FeatureSpec,
+    balanced,
+    blocks_of,
+)
 from mottle.features.presets import DEFAULT_FEATURES
 from mottle.features.recipe import Recipe
 from mottle.images.inputs import Input, collect
-from mottle.images.sources import Collection, Source
+from mottle.images.sources import Collection, Source, joined
 from mottle.io.feature_files import FeatureFile
 from mottle.io.outputs import companion_of
 from mottle.io.packing import pack
@@ -61,6 +66,10 @@ class Neighbors(Result):
     def table(self) -> Table:
         return Table(path=[source.name for source in self.sources], distance=self.distances)
 
+    @property
+    def _headline(self) -> str:
+        return f"the {len(self):,} of {self.searched:,} pictures nearest to {self.query.name}"
+
     def summary(self) -> dict[str, Any]:
         return {
             "query": self.query.name,
@@ -79,7 +88,7 @@ def similar(
     inputs: Input,
     *,
     top: int | None = 20,
-    features: str | None = None,
+    features: FeatureSpec | None = None,
     distance: Distance = "euclidean",
     value_range: Range | None = None,
     workers: int | None = None,
@@ -98,9 +107,14 @@ def similar(
         top = require_whole("top", top, 1, 2**31)
     require_choice("distance", distance, get_args(Distance))
     pool = Pool(workers, executor)
-    recipe = None if features is None else Recipe.of(features, value_range)
-    query = _one_picture(image)
-    parts = list(_parts(inputs, recipe))
+    query, listed = _one_picture(image), list(_listed(inputs))
+    recipe = None
+    if features is not None:
+        blocks = blocks_of(
+            features, [*joined(each for each in listed if isinstance(each, Collection)).sources, query]
+        )
+        recipe = Recipe.of(balanced(blocks) if distance == "euclidean" else blocks, value_range)
+    parts = [_open(each, recipe) if isinstance(each, Path) else each for each in listed]
 
     def search(extractor: Extractor, first: Extraction | None = None) -> Neighbors:
         row = extractor.encode(_query_row(query, extractor.recipe))[0]
@@ -185,7 +199,7 @@ def _scan(saved: _Saved, measure: Callable[[Floats], Floats]) -> Iterator[_Run]:
         first += len(rows)
 
 
-def _parts(inputs: Any, recipe: Recipe | None) -> Iterator[_Saved | Collection]:
+def _listed(inputs: Any) -> Iterator[Path | Collection]:
     """Each feature file, and each run of other inputs, in the order given."""
     items = list(inputs) if isinstance(inputs, list | tuple | Iterator) else [inputs]
     if not any(map(_is_feature_file, items)):
@@ -193,7 +207,7 @@ def _parts(inputs: Any, recipe: Recipe | None) -> Iterator[_Saved | Collection]:
         return
     for are_files, run in groupby(items, _is_feature_file):
         if are_files:
-            yield from (_open(Path(os.path.expanduser(item)), recipe) for item in run)  # noqa: PTH111
+            yield from (Path(os.path.expanduser(item)) for item in run)  # noqa: PTH111
         else:
             yield collect(list(run))
 

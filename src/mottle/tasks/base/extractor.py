@@ -7,11 +7,15 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
-from mottle._core.arrays import Floats
+from mottle._core.arrays import Floats, Range
 from mottle._core.tags import stored
 from mottle.features.depth import RangeNeededError
 from mottle.features.encoder import Encoder
 from mottle.features.extraction import Extraction, extract_all, extract_stack, with_learnt_ranges
+from mottle.features.functions import (
+    FeatureSpec,
+    blocks_of,
+)
 from mottle.features.recipe import Recipe
 from mottle.images.gathering import refuse_banded
 from mottle.images.inputs import Input, collect
@@ -40,8 +44,15 @@ class Extractor(Model):
 
     @classmethod
     @serial_blas()
-    def fit(cls, images: Input, recipe: Recipe, pool: Pool) -> tuple["Extractor", Floats]:
+    def fit(
+        cls, images: Input, features: FeatureSpec, value_range: Range | None, pool: Pool
+    ) -> tuple["Extractor", Floats]:
         """The extractor fitted to some pictures, and their features."""
+        if isinstance(features, str):
+            recipe = Recipe.of(features, value_range)
+        else:
+            images = collect(images)
+            recipe = Recipe.of(blocks_of(features, images.sources), value_range)
         rows, recipe = _every_row(images, recipe, pool)
         encoder = Encoder.fit(recipe, rows)
         return cls(recipe, encoder), encoder.apply(rows)

@@ -11,6 +11,7 @@ import numpy as np
 
 from mottle._core.arrays import Array, Floats, Integers, Mask, Range
 from mottle._core.forking import cached_property
+from mottle._core.progress import counted
 from mottle.descriptors.pixel_values import Pixels
 from mottle.features.extraction import Extraction
 from mottle.features.recipe import Recipe
@@ -136,6 +137,10 @@ class Predictions(Result):
             probability=self.probability,
             unfamiliar=self.unfamiliar,
         )
+
+    @property
+    def _headline(self) -> str:
+        return f"{counted(len(self), 'picture')}, {int(self.unfamiliar.sum()):,} unfamiliar"
 
     def subset(self, keep: Mask) -> "Predictions":
         sources = list(compress(self.sources, keep))

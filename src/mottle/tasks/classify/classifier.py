@@ -7,6 +7,7 @@ import numpy as np
 
 from mottle._core.arrays import Floats, Integers, Mask
 from mottle._core.forking import cached_property
+from mottle._core.progress import counted
 from mottle.features.recipe import Recipe
 from mottle.learning.scoring import Score
 from mottle.tasks.base.reading import Intake
@@ -87,6 +88,10 @@ class Evaluation(Result):
             group=[source.group for source in sources],
             fold=self.fold + 1,
         )
+
+    @property
+    def _headline(self) -> str:
+        return f"{self.accuracy:.1%} right on {counted(len(self), 'picture')} ({self.split})"
 
     def summary(self) -> dict[str, Any]:
         score = self.score

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,8 +11,16 @@ from mottle._core.forking import cached_property
 from mottle._core.limits import ALTERNATIVES
 from mottle._core.options import alternatives
 from mottle.errors import OptionError
+from mottle.features.functions import (
+    balanced,
+    blocks_of,
+    is_function,
+    standardized,
+    title_of,
+)
 from mottle.features.presets import DEFAULT_FEATURES, is_auto
 from mottle.features.spec import Block, parse_spec
+from mottle.images.sources import Source
 from mottle.learning.classifiers import parse_classifier
 from mottle.learning.classifiers.base import Learner
 from mottle.tasks.base.reading import Intake
@@ -65,19 +73,25 @@ class Plan:
     """The classifiers to try on the features that ``auto`` chooses. None is the one it chooses with them."""
 
     @classmethod
-    def of(cls, features: str | Sequence[str], classifier: str | Sequence[str]) -> "Plan":
-        specs = _listed(features, "features")
+    def of(cls, features: Any, classifier: str | Sequence[str], sources: Sequence[Source]) -> "Plan":
+        """``sources`` are the training pictures, on one of which any function is tried."""
         learners = [
-            None if name is None else parse_classifier(name) for name in _listed(classifier, "classifier")
+            None if is_auto(name) else parse_classifier(name) for name in _listed(classifier, "classifier")
         ]
+        specs = _listed(features, "features")
         if not 0 < len(specs) * len(learners) <= ALTERNATIVES:
             raise OptionError(
                 f"that is {len(specs) * len(learners):,} models to compare: ask for 1 to {ALTERNATIVES:,}"
             )
         usual = [parse_classifier(name) for name in _AUTO_CLASSIFIERS]
-        named = [each for learner in learners for each in (usual if learner is None else [learner])]
-        candidates = (Candidate.of(spec, learner) for spec in specs if spec is not None for learner in named)
-        return cls(list(dict.fromkeys(candidates)), learners if None in specs else [])
+        candidates = []
+        for title, blocks in _named_features(specs, sources):
+            for learner in learners:
+                candidates += [Candidate(title, blocks, each) for each in ([learner] if learner else usual)]
+                if learner is None and any(map(is_function, blocks)):  # Its values may be of unequal sizes.
+                    scaled = tuple(map(standardized, blocks))
+                    candidates += [Candidate(f"{title}, standardised", scaled, each) for each in usual]
+        return cls(list(dict.fromkeys(candidates)), learners if any(map(is_auto, specs)) else [])
 
     @property
     def watching(self) -> tuple[Block, ...]:
@@ -95,13 +109,37 @@ class Plan:
         )
 
 
-def _listed(texts: str | Sequence[str], option: str) -> list[str | None]:
-    """Each alternative once, with None for ``auto``."""
-    given = texts if isinstance(texts, Iterable) and not isinstance(texts, str) else [texts]
-    listed: list[str | None] = []
-    for text in given:
-        listed += [None] if is_auto(text, option) else alternatives(text)
-    return list(dict.fromkeys(listed))
+def _listed(option: Any, name: str) -> list[Any]:
+    """The alternatives that an option lists, with those that a text lists by slashes spelled out."""
+    is_list = isinstance(option, Iterable) and not isinstance(option, str) and not callable(option)
+    listed: list[Any] = []
+    for each in option if is_list else [option]:
+        if name == "classifier" and not isinstance(each, str):
+            raise OptionError(f"classifier={each!r:.60} is not text: give a name with its options, or 'auto'")
+        listed += alternatives(each) if isinstance(each, str) else [each]
+    return listed
+
+
+def _named_features(specs: list[Any], sources: Sequence[Source]) -> list[tuple[str, tuple[Block, ...]]]:
+    """The title and blocks of each alternative but ``auto``. A flat list that holds a function is also tried joined."""
+    if (
+        len(specs) > 1
+        and not any(isinstance(spec, list | tuple) for spec in specs)
+        and not all(isinstance(spec, str) for spec in specs)
+    ):
+        specs = [specs, *specs]
+    known: dict[int, tuple[Block, ...]] = {}  # A function is computed once, however many alternatives use it.
+
+    def blocks(part: Any) -> tuple[Block, ...]:
+        if id(part) not in known:
+            known[id(part)] = blocks_of(DEFAULT_FEATURES if is_auto(part) else part, sources)
+        return known[id(part)]
+
+    return [
+        (title_of(spec), balanced(sum(map(blocks, spec if isinstance(spec, list | tuple) else [spec]), ())))
+        for spec in specs
+        if not is_auto(spec)
+    ]
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mottle._core.arrays import Integers, Mask
+from mottle.features.functions import (
+    FeatureSpec,
+)
 from mottle.features.recipe import Recipe
 from mottle.images.sources import Source
 from mottle.tasks.base.reading import Intake
@@ -86,6 +89,11 @@ class Training(Result):
     def save(self, path: str | PathLike[str]) -> None:
         self.model.save(path)
 
+    @property
+    def _headline(self) -> str:
+        model, score = self.model, "" if self.accuracy is None else f"{self.accuracy:.1%} right "
+        return f"{len(model.classes):,} classes by {model.features} and {model.classifier}; {score}({self.split})"
+
     def summary(self) -> dict[str, Any]:
         scored = (
             {"accuracy": None, "split": self.split} if self.evaluation is None else self.evaluation.summary()
@@ -112,7 +120,7 @@ def train(
     data: Data,
     labels: Labels = None,
     *,
-    features: str | Sequence[str] = "auto",
+    features: FeatureSpec | Sequence[FeatureSpec] = "auto",
     classifier: str | Sequence[str] = "auto",
     groups: Groups = None,
     test: "Input | None" = None,
@@ -139,9 +147,9 @@ def train(
     """
     if test_size is not None and not (isinstance(test_size, Real) and 0 < test_size < 1):
         raise OptionError(f"the test size {test_size} is no share: give one between 0 and 1, such as 0.3")
-    plan, pool = Plan.of(features, classifier), Pool(workers, executor)
+    pool, collection = Pool(workers, executor), collect_labelled(data, labels, groups=groups)
+    plan = Plan.of(features, classifier, collection.sources)
     recipe = Recipe.of(plan.blocks, value_range)
-    collection = collect_labelled(data, labels, groups=groups)
     screen_listing(collection)
     held_out, intake = given_test_set(collection, test, labels, groups)
     if held_out and test_size:

@@ -1,7 +1,7 @@
 """Groups that were found among some pictures, to which new pictures can be assigned."""
 
 from concurrent.futures import Executor
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, NamedTuple
@@ -18,9 +18,14 @@ from mottle.errors import DataError
 from mottle.features.copies import copy_sets
 from mottle.features.encoder import Encoder
 from mottle.features.extraction import Extraction
+from mottle.features.functions import (
+    FeatureSpec,
+    balanced,
+    blocks_of,
+    title_of,
+)
 from mottle.features.presets import DEFAULT_FEATURES, is_auto
 from mottle.features.recipe import Recipe
-from mottle.features.spec import parse_spec
 from mottle.images.inputs import Input, collect
 from mottle.images.sources import Collection, Source
 from mottle.io.outputs import ModelKind
@@ -185,6 +190,10 @@ class Grouping(Result):
         """Like `copy_to`, with symbolic links."""
         return sort_into(Path(folder), self.sources, self.groups, link=True)
 
+    @property
+    def _headline(self) -> str:
+        return f"{counted(len(self), 'picture')} in {counted(self.k, 'group')}"
+
     def summary(self) -> dict[str, Any]:
         return {
             "k": self.k,
@@ -211,7 +220,7 @@ def group(
     images: Input,
     k: int | None = None,
     *,
-    features: str = "auto",
+    features: FeatureSpec = "auto",
     value_range: Range | None = None,
     workers: int | None = None,
     executor: Executor | None = None,
@@ -226,11 +235,14 @@ def group(
         k = require_whole("k", k, 1, GROUPS)
     auto = is_auto(features)
     features = DEFAULT_FEATURES if auto else features
-    recipe, pool = _fairly_weighted(features, value_range), Pool(workers, executor)
-    collection = collect(images)
+    pool, collection = Pool(workers, executor), collect(images)
+    blocks = balanced(blocks_of(features, collection.sources))
+    recipe = Recipe.of(
+        [block.with_postprocess(weight=block.postprocess.weight or 1.0) for block in blocks], value_range
+    )
     count = max(k or 1, min(_FITTED_PICTURES, _FITTED_BYTES // (4 * recipe.length)))
     sample, whole = read_sample(collection, recipe, pool, count, fingerprints=True)
-    model, attempts, reason = _fit(sample, k, features, auto)
+    model, attempts, reason = _fit(sample, k, title_of(features), auto)
 
     def place(rows: Floats) -> tuple[Array, ...]:
         points, index, distance = model.place(rows)
@@ -241,15 +253,6 @@ def group(
     (points, index, distance), intake = answer_all(collection, extraction, place)
     copies = copy_sets(extraction.fingerprints, extraction.digests, pool.local)
     return Grouping(model, extraction.sources, index + 1, distance, copies, points, attempts, reason, intake)
-
-
-def _fairly_weighted(features: str, value_range: Range | None) -> Recipe:
-    """Every block gets equal variance, unless the spec gives it a weight."""
-    blocks = parse_spec(features)
-    return Recipe.of(
-        [replace(b, postprocess=replace(b.postprocess, weight=b.postprocess.weight or 1.0)) for b in blocks],
-        value_range,
-    )
 
 
 def _fit(

@@ -17,10 +17,16 @@ from mottle._core.progress import Progress
 from mottle.errors import DataError, OptionError, PictureError, unknown_name
 from mottle.features.encoder import Encoder
 from mottle.features.extraction import Extraction, extract_all
+from mottle.features.functions import (
+    FeatureSpec,
+    balanced,
+    blocks_of,
+    title_of,
+)
 from mottle.features.presets import DEFAULT_FEATURES, is_auto
 from mottle.features.preview import display_pixels
 from mottle.features.recipe import Recipe
-from mottle.features.spec import parse_spec
+from mottle.features.spec import Block
 from mottle.features.steps import Resize
 from mottle.imageops.augmentation import AUGMENTATIONS, center_crop
 from mottle.imageops.resize import resized
@@ -49,7 +55,7 @@ def match(  # type: ignore[misc]
     images: "Input | None" = None,
     *,
     labels: Any = None,
-    features: str = "auto",
+    features: FeatureSpec = "auto",
     divergence: str = "auto",
     value_range: Range | None = None,
     workers: int | None = None,
@@ -116,15 +122,17 @@ _THUMBNAIL_SIDE = 80
 
 @serial_blas()
 def prepare(
-    collection: Collection, features: str, divergence: str, value_range: Range | None, pool: Pool
+    collection: Collection, features: FeatureSpec, divergence: str, value_range: Range | None, pool: Pool
 ) -> Preparation:
     """Read the references, describe altered copies of each, and calibrate on those."""
     if divergence not in (known := ("auto", *get_args(Divergence))):
         raise unknown_name("divergence", divergence, known)
+    needs_histograms = divergence not in ("auto", "adapted", "euclidean")
     if is_auto(features):
-        features = AUTO_FEATURES if divergence in ("auto", "adapted", "euclidean") else AUTO_HISTOGRAMS
+        features = AUTO_HISTOGRAMS if needs_histograms else AUTO_FEATURES
     sources = sorted(collection.sources, key=lambda source: (natural_key(str(source.label)), source.label))
-    recipe, sizing = _recipe_for(sources, features, value_range, pool)
+    blocks = blocks_of(features, sources)
+    recipe, sizing = _recipe_for(sources, blocks if needs_histograms else balanced(blocks), value_range, pool)
     extraction, intake = read_rows(replace(collection, sources=sources), recipe, pool)
     recipe, used = extraction.recipe, extraction.sources
     classes = tuple(dict.fromkeys(str(source.label) for source in used))
@@ -151,7 +159,7 @@ def prepare(
         classes=classes,
         encoder=encoder,
         matcher=Matcher.fit(copies, chosen, units),
-        features=features,
+        features=title_of(features),
         divergence=chosen,
         picture_shape=extraction.median_shape,
         names=tuple(source.name for source in used),
@@ -162,10 +170,9 @@ def prepare(
 
 
 def _recipe_for(
-    sources: list[Source], features: str, value_range: Range | None, pool: Pool
+    sources: list[Source], blocks: Sequence[Block], value_range: Range | None, pool: Pool
 ) -> tuple[Recipe, Intake]:
     """Sliding cells need pictures of one size. Where the spec gives none, it is the references' own."""
-    blocks = parse_spec(features)
     unsized = [block for block in blocks if block.pooling.cell and not block.resize.fixed_shape]
     if not unsized:
         return Recipe.of(blocks, value_range), Intake()
