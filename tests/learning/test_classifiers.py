@@ -39,7 +39,7 @@ def test_constant_rows_and_an_absent_class_give_finite_scores(name):
 @pytest.mark.parametrize("classes", [2, 5])
 @pytest.mark.parametrize("most_rows", [280, 1000])
 def test_stored_svm_arrays_give_libsvm_margins(classes, most_rows, monkeypatch):
-    monkeypatch.setattr(kernel_machines, "_MOST_ROWS", most_rows)
+    monkeypatch.setattr(kernel_machines, "_MAX_SVM_ROWS", most_rows)
     (rows, labels), (queries, _) = blobs(classes), blobs(classes, seed=1)
     peer = SVC(C=10, gamma=0.5 / rows.var(axis=0).sum(), decision_function_shape="ovo").fit(rows, labels)
     margins = peer.decision_function(queries)
@@ -120,7 +120,7 @@ def test_the_linear_svm_agrees_with_liblinear(classes, c):
 def test_an_svm_with_too_many_support_vectors_keeps_to_its_limit(monkeypatch):
     (rows, labels), (queries, truth) = blobs(3, 900, noise=2), blobs(3, seed=1, noise=2)
     exact = np.mean(scores("svm", rows, labels, queries).argmax(axis=1) == truth)
-    monkeypatch.setattr(kernel_machines, "_MOST_ROWS", 300)
+    monkeypatch.setattr(kernel_machines, "_MAX_SVM_ROWS", 300)
     scorer = Scorer.fit(parse_classifier("svm"), rows, labels)
-    assert scorer.head.counts.sum() <= 300
+    assert scorer.fitted.counts.sum() <= 300
     assert np.mean(scorer.scores(queries, 3).argmax(axis=1) == truth) > exact - 0.06

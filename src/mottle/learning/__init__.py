@@ -1,1 +1,1 @@
-"""Turns matrices into fitted arrays."""
+"""Machine learning on matrices with a row for each sample. Nothing here knows of pixels or files."""

@@ -1,4 +1,4 @@
-"""k-means, and choosing k."""
+"""k-means and the choice of k, the embedding in which pictures are clustered, and the layout that shows them."""
 
 from dataclasses import dataclass
 from typing import Annotated
@@ -9,15 +9,23 @@ from mottle._core.arguments import require_between
 from mottle._core.arrays import Floats, Integers
 from mottle._core.tags import stored
 from mottle._numba.jit import kernel
-from mottle.learning.distances import pairwise, slabs, squared_euclidean
+from mottle.learning.distances import pairwise, squared_euclidean
+from mottle.learning.neighbors import nearest_neighbors
 from mottle.learning.stages import SEED, Projection, unit_rows
 
-_MOST_STEPS = 100
-_LEAST_GAIN = 1e-5
-_TRIED = (*range(1, 13), 14, 16, 18, 20, 25, 30)
+_MAX_ITERATIONS = 100
+_TOLERANCE = 1e-5
+_K_VALUES = (*range(1, 13), 14, 16, 18, 20, 25, 30)
 _NEARLY_BEST = 0.95
 _WEAK_SILHOUETTE = 0.25
-_CHOOSING_ROWS = 2000
+_SILHOUETTE_ROWS = 2000
+_CELLS_PER_POINT = 1.6
+_MIN_TSNE_POINTS = 8
+_EMBEDDING_COMPONENTS = 64
+_MAX_NEIGHBORS = 10
+_DIFFUSION_STEPS = 40
+_RESTART_SHARE = 0.04
+"""The share of its first position that a row gets back at each step of diffusion."""
 
 
 def kmeans(rows: Floats, k: int, *, starts: int) -> Floats:
@@ -30,17 +38,23 @@ def kmeans(rows: Floats, k: int, *, starts: int) -> Floats:
     """
     mean = rows.mean(axis=0)
     centered, random = np.ascontiguousarray(rows - mean, np.float32), np.random.default_rng(SEED)
-    runs = (_settled(centered, _spread_out(centered, k, random)) for _ in range(starts))
+    runs = (_lloyd(centered, _kmeans_plus_plus(centered, k, random)) for _ in range(starts))
     return np.asarray(min(runs, key=lambda run: run[1])[0] + mean, np.float32)
 
 
-def _spread_out(rows: Floats, k: int, random: np.random.Generator) -> Floats:
+def nearest(rows: Floats, centers: Floats) -> tuple[Integers, Floats]:
+    """Each row's nearest centre, and its squared distance from it."""
+    indices, squares = nearest_neighbors(rows, centers)
+    return indices[:, 0], squares[:, 0]
+
+
+def _kmeans_plus_plus(rows: Floats, k: int, random: np.random.Generator) -> Floats:
     """Greedy k-means++ (Arthur and Vassilvitskii, 2007): each centre is the best of a few far-off rows."""
     chosen = [int(random.integers(len(rows)))]
     squares = squared_euclidean(rows[chosen], rows)[0]
     for _ in range(k - 1):
-        shares = np.cumsum(squares, dtype=np.float64)
-        drawn = np.searchsorted(shares, random.random(2 + int(np.log(k))) * shares[-1])
+        cumulative = np.cumsum(squares, dtype=np.float64)
+        drawn = np.searchsorted(cumulative, random.random(2 + int(np.log(k))) * cumulative[-1])
         after = np.minimum(squares, squared_euclidean(rows[drawn], rows))
         best = after.sum(axis=1).argmin()
         chosen.append(drawn[best])
@@ -48,18 +62,18 @@ def _spread_out(rows: Floats, k: int, random: np.random.Generator) -> Floats:
     return rows[chosen]
 
 
-def _settled(rows: Floats, centers: Floats) -> tuple[Floats, float]:
-    """The centres once they stop gaining, and the squared distance left. One without rows stays where it is."""
-    left = np.inf
-    for _ in range(_MOST_STEPS):
+def _lloyd(rows: Floats, centers: Floats) -> tuple[Floats, float]:
+    """Lloyd's algorithm: the centres and their inertia. A centre without rows stays where it is."""
+    inertia = np.inf
+    for _ in range(_MAX_ITERATIONS):
         index, squares = nearest(rows, centers)
-        before, left = left, float(squares.sum(dtype=np.float64))
-        if left >= before * (1 - _LEAST_GAIN):
+        before, inertia = inertia, float(squares.sum(dtype=np.float64))
+        if inertia >= before * (1 - _TOLERANCE):
             break
         sums, counts = np.zeros(centers.shape), np.bincount(index, minlength=len(centers))[:, None]
         _add_rows(rows, index, sums)
         centers = np.where(counts > 0, sums / np.maximum(counts, 1), centers).astype(np.float32)
-    return centers, left
+    return centers, inertia
 
 
 @kernel
@@ -70,19 +84,9 @@ def _add_rows(rows: Floats, index: Integers, sums: Floats) -> None:
             total[column] += values[column]
 
 
-def nearest(rows: Floats, centers: Floats) -> tuple[Integers, Floats]:
-    """Each row's nearest centre, and its squared distance from it."""
-    index, squares = np.empty(len(rows), np.int64), np.empty(len(rows), np.float32)
-    for slab in slabs(len(rows), len(centers)):
-        distances = squared_euclidean(rows[slab], centers)
-        index[slab] = distances.argmin(axis=1)
-        squares[slab] = distances[np.arange(len(distances)), index[slab]]
-    return index, squares
-
-
 @dataclass(frozen=True)
 class Attempt:
-    """How well one number of groups fits."""
+    """How well k-means fits with one value of k."""
 
     k: int
     unexplained: float
@@ -92,45 +96,44 @@ class Attempt:
 
 
 def try_counts(points: Floats, given: int | None = None, least_size: int = 2) -> list[Attempt]:
-    """k-means on a sample of some distinct points, for the usual values of k and the given one."""
-    sample = points[np.random.default_rng(SEED).permutation(len(points))[:_CHOOSING_ROWS]]
+    """Score k-means on a sample of distinct points, for the given k and each usual one that leaves
+    ``least_size`` points for a group.
+    """
+    sample = points[np.random.default_rng(SEED).permutation(len(points))[:_SILHOUETTE_ROWS]]
     sample = sample - sample.mean(axis=0)
     distances = pairwise(sample, sample, "euclidean")
     most = min(len(sample), max(2, len(sample) // least_size))
-    attempts = []
-    for k in sorted({k for k in _TRIED if k <= most} | {min(given or 1, len(sample))}):
+    tried = []
+    for k in sorted({k for k in _K_VALUES if k <= most} | {min(given or 1, len(sample))}):
         labels, squares = nearest(sample, kmeans(sample, k, starts=3))
         unexplained = float(squares.sum() / (np.vdot(sample, sample) or 1))
-        attempts.append(Attempt(k, min(unexplained, 1.0), silhouette(distances, labels) if k > 1 else None))
-    return attempts
+        tried.append(Attempt(k, min(unexplained, 1.0), silhouette(distances, labels) if k > 1 else None))
+    return tried
 
 
-def choose_k(attempts: list[Attempt]) -> tuple[int, str]:
+def choose_k(tried: list[Attempt]) -> tuple[int, str]:
     """The fewest groups whose silhouette is nearly the best, and the reason in words."""
-    scores = {each.k: each.silhouette for each in attempts if each.silhouette is not None}
+    scores = {each.k: each.silhouette for each in tried if each.silhouette is not None}
     if not scores:
         return 1, "there is nothing to tell apart"
     if len(scores) == 1:
         return min(scores), "there are too few pictures to try any other number"
     best = max(scores, key=scores.__getitem__)
-    k = min(
-        each
-        for each, score in scores.items()
-        if score >= scores[best] - (1 - _NEARLY_BEST) * abs(scores[best])
-    )
-    tried = f"of those tried, 2 to {max(scores)}"
+    enough = scores[best] - (1 - _NEARLY_BEST) * abs(scores[best])
+    k = min(each for each, score in scores.items() if score >= enough)
+    span = f"of those tried, 2 to {max(scores)}"
     if k == best:
-        reason = f"that number has the highest silhouette ({scores[k]:.2f}) {tried}"
+        reason = f"that number has the highest silhouette ({scores[k]:.2f}) {span}"
     else:
-        highest = f"{scores[best]:.2f} at {best} groups, {tried}"
+        highest = f"{scores[best]:.2f} at {best} groups, {span}"
         reason = f"the fewest whose silhouette ({scores[k]:.2f}) is near the highest ({highest})"
-    return k, reason + (
-        "; the groups are weak, and shade into one another" if scores[k] < _WEAK_SILHOUETTE else ""
-    )
+    if scores[k] < _WEAK_SILHOUETTE:
+        reason += "; the groups are weak, and shade into one another"
+    return k, reason
 
 
 def silhouette(distances: Floats, labels: Integers) -> float:
-    """The mean, over points, of how much nearer their own group is than the next (Rousseeuw, 1987): -1 to 1.
+    """The mean silhouette (Rousseeuw, 1987), from -1 to 1. scikit-learn's would cost a second to import.
 
     >>> line = np.array([[0.0], [1], [5], [6]])
     >>> round(silhouette(np.abs(line - line.T), np.array([0, 0, 1, 1])), 3)
@@ -144,56 +147,19 @@ def silhouette(distances: Floats, labels: Integers) -> float:
     within = sums[own] / np.maximum(sizes[labels] - 1, 1)
     sums[own] = np.inf
     between = (sums / sizes).min(axis=1)
-    return float(
-        np.mean((between - within) / np.maximum(np.maximum(between, within), 1e-20) * (sizes[labels] > 1))
-    )
-
-
-# MERGED Laying points out on a grid, so that near ones are neighbours.
-
-_CELLS_PER_POINT = 1.6
-_LEAST_FOR_TSNE = 8
-
-
-def grid_layout(points: Floats, columns: int) -> Integers:
-    """A distinct (row, column) for each of at most a few hundred points: the free cell nearest its place on a map."""
-    from scipy.optimize import linear_sum_assignment
-
-    flat = _flattened(points)
-    shape = int(np.ceil(_CELLS_PER_POINT * len(points) / columns)), columns
-    wanted = (flat - flat.min(axis=0)) / (np.ptp(flat, axis=0) + 1e-9) * (np.array(shape) - 1)
-    cells = np.argwhere(np.ones(shape))
-    return np.asarray(cells[linear_sum_assignment(((wanted[:, None] - cells) ** 2).sum(axis=2))[1]])
-
-
-def _flattened(points: Floats) -> Floats:
-    """Principal components where two of them can show the points fairly, and otherwise t-SNE."""
-    if points.shape[1] <= 3 or len(np.unique(points, axis=0)) < _LEAST_FOR_TSNE:
-        flat = Projection.principal(points, 2).apply(points)
-        return np.pad(flat, ((0, 0), (0, 2 - flat.shape[1])))
-    from sklearn.manifold import TSNE
-
-    tsne = TSNE(
-        perplexity=min(30, len(points) // 4), method="exact", init="random", max_iter=400, random_state=SEED
-    )
-    return np.asarray(tsne.fit_transform(points))
-
-
-# MERGED A space in which rows that are linked by a chain of near neighbours lie close together.
-# MERGED
-# MERGED Views of one material at many scales form a long, thin cloud, which k-means would cut up. Letting each row's
-# MERGED position diffuse among its neighbours draws such a cloud together, and leaves separate clouds apart.
-
-_COMPONENTS = 64
-_MOST_NEIGHBORS = 10
-_STEPS = 40
-_KEPT = 0.04
-"""The share of its own position that a row gets back at each step."""
+    each = (between - within) / np.maximum(np.maximum(between, within), 1e-20)
+    return float(np.mean(each * (sizes[labels] > 1)))
 
 
 @stored("manifold")
 @dataclass(frozen=True, eq=False)
 class Manifold:
+    """An embedding by diffusion on the graph of nearest neighbours.
+
+    Views of one material at many scales form a long, thin cloud, which k-means would cut up. Letting each row's
+    position diffuse among its neighbours draws such a cloud together, and leaves separate clouds apart.
+    """
+
     projection: Projection
     """Half-whitened, so that a few strong components do not decide everything."""
 
@@ -210,36 +176,52 @@ class Manifold:
         from scipy import sparse
 
         # Of few rows, most components are noise, which whitening would raise above the groups.
-        principal = Projection.principal(rows, min(_COMPONENTS, max(6, 2 * groups, len(rows) // 5)))
+        principal = Projection.principal(rows, min(_EMBEDDING_COMPONENTS, max(6, 2 * groups, len(rows) // 5)))
         spreads = principal.apply(rows).std(axis=0)
         projection = Projection(
             principal.mean, principal.axes / np.sqrt(spreads + 0.01 * spreads.max() + np.float32(1e-12))
         )
         exemplars = unit_rows(projection.apply(rows))
         count = len(rows)
-        neighbors = 1 + min(_MOST_NEIGHBORS, int(count**0.5 / 2), count // (4 * groups))
-        nearest = _nearest(exemplars, exemplars, neighbors)[0]
+        neighbors = 1 + min(_MAX_NEIGHBORS, int(count**0.5 / 2), count // (4 * groups))
+        indices = nearest_neighbors(exemplars, exemplars, neighbors)[0]
+        row_starts = np.arange(count + 1) * neighbors
         links = sparse.csr_array(
-            (np.ones(nearest.size, np.float32), nearest.ravel(), np.arange(count + 1) * neighbors),
-            (count, count),
+            (np.ones(indices.size, np.float32), indices.ravel(), row_starts), (count, count)
         )
         links = links + links.T
-        shares = np.float32(1 - _KEPT) / links.sum(axis=1)[:, None]
+        weights = np.float32(1 - _RESTART_SHARE) / links.sum(axis=1)[:, None]
         diffused = exemplars
-        for _ in range(_STEPS):
-            diffused = shares * (links @ diffused) + np.float32(_KEPT) * exemplars
+        for _ in range(_DIFFUSION_STEPS):
+            diffused = weights * (links @ diffused) + np.float32(_RESTART_SHARE) * exemplars
         return cls(projection, exemplars, unit_rows(diffused), neighbors)
 
     def apply(self, rows: Floats) -> Floats:
-        """Each row goes where its nearest exemplars went; an exemplar goes to its own place."""
-        nearest, squares = _nearest(unit_rows(self.projection.apply(rows)), self.exemplars, self.neighbors)
-        return unit_rows(np.einsum("rn,rnc->rc", (squares + np.float32(1e-4)) ** -2, self.diffused[nearest]))
+        """Interpolate among the nearest exemplars by inverse distance, so that an exemplar keeps its place."""
+        points = unit_rows(self.projection.apply(rows))
+        indices, squares = nearest_neighbors(points, self.exemplars, self.neighbors)
+        return unit_rows(np.einsum("rn,rnc->rc", (squares + np.float32(1e-4)) ** -2, self.diffused[indices]))
 
 
-def _nearest(points: Floats, exemplars: Floats, count: int) -> tuple[Integers, Floats]:
-    indices, squares = np.empty((len(points), count), np.int64), np.empty((len(points), count), np.float32)
-    for slab in slabs(len(points), 4 * len(exemplars)):
-        distances = squared_euclidean(points[slab], exemplars)
-        indices[slab] = np.argpartition(distances, count - 1)[:, :count]
-        squares[slab] = np.take_along_axis(distances, indices[slab], axis=1)
-    return indices, squares
+def grid_layout(points: Floats, columns: int) -> Integers:
+    """A distinct (row, column) for each of at most a few hundred points, with similar points close together."""
+    from scipy.optimize import linear_sum_assignment
+
+    flat = _embed_in_plane(points)
+    shape = int(np.ceil(_CELLS_PER_POINT * len(points) / columns)), columns
+    wanted = (flat - flat.min(axis=0)) / (np.ptp(flat, axis=0) + 1e-9) * (np.array(shape) - 1)
+    cells = np.argwhere(np.ones(shape))
+    return np.asarray(cells[linear_sum_assignment(((wanted[:, None] - cells) ** 2).sum(axis=2))[1]])
+
+
+def _embed_in_plane(points: Floats) -> Floats:
+    """Principal components where two of them can show the points fairly, and otherwise t-SNE."""
+    if points.shape[1] <= 3 or len(np.unique(points, axis=0)) < _MIN_TSNE_POINTS:
+        flat = Projection.principal(points, 2).apply(points)
+        return np.pad(flat, ((0, 0), (0, 2 - flat.shape[1])))
+    from sklearn.manifold import TSNE
+
+    tsne = TSNE(
+        perplexity=min(30, len(points) // 4), method="exact", init="random", max_iter=400, random_state=SEED
+    )
+    return np.asarray(tsne.fit_transform(points))

@@ -1,4 +1,7 @@
-"""Pooling a picture's local descriptors against a vocabulary learnt from training pictures."""
+"""Bags of words and Fisher vectors, which pool local descriptors against a vocabulary learnt in training.
+
+A row holds all of one picture's local descriptors, end to end, with ``length`` values each.
+"""
 
 import warnings
 from dataclasses import dataclass
@@ -12,15 +15,8 @@ from mottle.learning.clustering import kmeans, nearest
 from mottle.learning.distances import slabs
 from mottle.learning.stages import SEED, Projection, SquareRoot, Stage, unit_rows
 
-_SAMPLE = 30_000
+_SAMPLED_DESCRIPTORS = 30_000
 _FISHER_COMPONENTS = 64
-
-
-def _sample(rows: Floats, length: int) -> Floats:
-    local = rows.reshape(len(rows), -1, length)
-    count = local.shape[0] * local.shape[1]
-    picked = np.random.default_rng(SEED).choice(count, min(count, _SAMPLE), replace=False)
-    return np.asarray(local[np.divmod(picked, local.shape[1])])
 
 
 @stored("bag-of-words")
@@ -32,22 +28,21 @@ class BagOfWords(Stage):
 
     @classmethod
     def fit(cls, rows: Floats, length: int, words: int) -> "BagOfWords":
-        sample = _sample(rows, length)
+        sample = _sample_descriptors(rows, length)
         return cls(kmeans(sample, min(words, len(sample)), starts=1))
 
     def apply(self, rows: Floats) -> Floats:
         words, length = self.centers.shape
         found = nearest(rows.reshape(-1, length), self.centers)[0].reshape(len(rows), -1)
-        counts = np.bincount(
-            (found + words * np.arange(len(rows))[:, None]).ravel(), minlength=len(rows) * words
-        )
+        bins = found + words * np.arange(len(rows))[:, None]
+        counts = np.bincount(bins.ravel(), minlength=len(rows) * words)
         return np.asarray(counts.reshape(len(rows), words) / found.shape[1], np.float32)
 
     def names(self, before: list[str]) -> list[str]:
         return [f"word{word}" for word in range(len(self.centers))]
 
 
-@stored("fisher-vector")
+@stored("fisher-vector", priors="shares")
 @dataclass(frozen=True, eq=False)
 class FisherVector(Stage):
     """The improved Fisher vector (Perronnin, Sánchez and Mensink, 2010).
@@ -57,7 +52,7 @@ class FisherVector(Stage):
     """
 
     projection: Projection
-    shares: Annotated[Floats, "words"]
+    priors: Annotated[Floats, "words"]
     means: Annotated[Floats, "words components"]
     spreads: Annotated[Floats, "words components"]
 
@@ -66,7 +61,7 @@ class FisherVector(Stage):
         from sklearn.exceptions import ConvergenceWarning
         from sklearn.mixture import GaussianMixture
 
-        sample = _sample(rows, length)
+        sample = _sample_descriptors(rows, length)
         projection = Projection.principal(sample, _FISHER_COMPONENTS)
         points = np.tile(projection.apply(sample), (2 if len(sample) == 1 else 1, 1))
         mixture = GaussianMixture(
@@ -85,28 +80,32 @@ class FisherVector(Stage):
 
     def apply(self, rows: Floats) -> Floats:
         width = rows.shape[1] // len(self.projection.mean) * max(*self.means.shape, len(self.projection.mean))
-        return np.concatenate([self._encoded(rows[slab]) for slab in slabs(len(rows), 4 * width)])
+        return np.concatenate([self._encode(rows[slab]) for slab in slabs(len(rows), 4 * width)])
 
     def names(self, before: list[str]) -> list[str]:
-        return [
-            f"{part}{word}_{axis}"
-            for part in ("mean", "spread")
-            for word, axis in np.ndindex(self.means.shape)
-        ]
+        places = list(np.ndindex(self.means.shape))
+        return [f"{part}{word}_{axis}" for part in ("mean", "spread") for word, axis in places]
 
-    def _encoded(self, rows: Floats) -> Floats:
+    def _encode(self, rows: Floats) -> Floats:
         means, precisions = self.means, self.spreads**-2
         points = self.projection.apply(rows.reshape(-1, len(self.projection.mean)))
         powers = np.concatenate([points, points**2], axis=1)
-        belief = powers @ np.concatenate([means * precisions, -0.5 * precisions], axis=1).T
-        belief += np.log(self.shares) - (np.log(self.spreads) + 0.5 * means**2 * precisions).sum(axis=1)
+        posteriors = powers @ np.concatenate([means * precisions, -0.5 * precisions], axis=1).T
+        posteriors += np.log(self.priors) - (np.log(self.spreads) + 0.5 * means**2 * precisions).sum(axis=1)
         # The floor keeps denormal numbers, which are very slow, out of the products below.
-        belief = np.exp(np.maximum(belief - belief.max(axis=1, keepdims=True), -30))
-        belief /= belief.sum(axis=1, keepdims=True)
-        belief = belief.reshape(len(rows), -1, len(means)).transpose(0, 2, 1)
-        mass = belief.sum(axis=2, keepdims=True)
-        first, second = np.split(belief @ powers.reshape(len(rows), -1, powers.shape[1]), 2, axis=2)
-        pulls = (first - mass * means) / self.spreads
-        stretches = ((second - 2 * first * means + mass * means**2) * precisions - mass) / np.float32(2**0.5)
-        vectors = np.stack([pulls, stretches], axis=1) / np.sqrt(self.shares)[:, None]
+        posteriors = np.exp(np.maximum(posteriors - posteriors.max(axis=1, keepdims=True), -30))
+        posteriors /= posteriors.sum(axis=1, keepdims=True)
+        posteriors = posteriors.reshape(len(rows), -1, len(means)).transpose(0, 2, 1)
+        mass = posteriors.sum(axis=2, keepdims=True)
+        first, second = np.split(posteriors @ powers.reshape(len(rows), -1, powers.shape[1]), 2, axis=2)
+        by_means = (first - mass * means) / self.spreads
+        by_spreads = ((second - 2 * first * means + mass * means**2) * precisions - mass) / np.float32(2**0.5)
+        vectors = np.stack([by_means, by_spreads], axis=1) / np.sqrt(self.priors)[:, None]
         return unit_rows(SquareRoot().apply(vectors.reshape(len(rows), -1)))
+
+
+def _sample_descriptors(rows: Floats, length: int) -> Floats:
+    local = rows.reshape(len(rows), -1, length)
+    count = local.shape[0] * local.shape[1]
+    picked = np.random.default_rng(SEED).choice(count, min(count, _SAMPLED_DESCRIPTORS), replace=False)
+    return np.asarray(local[np.divmod(picked, local.shape[1])])

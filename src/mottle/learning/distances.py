@@ -13,6 +13,7 @@ over those histograms (for ``hellinger``, the root mean square), and an empty ro
 """
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -49,29 +50,34 @@ def pairwise(queries: Floats, references: Floats, distance: Distance) -> Floats:
     return _DISTANCES[distance](queries, references)
 
 
-def shares(rows: Floats) -> Floats:
-    """Each histogram scaled to sum to 1. An empty one becomes uniform.
-
-    >>> shares(np.array([[3.0, 1.0], [0.0, 0.0]])).tolist()
-    [[0.75, 0.25], [0.5, 0.5]]
-    """
-    totals = rows.sum(axis=1, keepdims=True)
-    return np.asarray(np.divide(rows, totals, out=np.full_like(rows, 1 / rows.shape[1]), where=totals > 0))
-
-
 def slabs(count: int, width: int) -> Iterator[slice]:
-    """Runs of rows short enough that ``width`` values for each take little memory."""
+    """Slices that cover ``count`` rows in batches, so that ``width`` values for each row take little memory."""
     step = max(1, _SLAB_VALUES // max(width, 1))
     return (slice(start, start + step) for start in range(0, max(count, 1), step))
 
 
 def squared_euclidean(queries: Floats, references: Floats) -> Floats:
-    """By one matrix product. Centre the rows first, or float32 loses the small distances."""
+    """Squared distances by one matrix product. Centre the rows first, or float32 loses the small ones."""
     squares = queries @ references.T
     squares *= -2
     squares += np.einsum("ij,ij->i", queries, queries)[:, None]
     squares += np.einsum("ij,ij->i", references, references)
     return np.asarray(np.maximum(squares, 0, out=squares))
+
+
+def hellinger_map(histograms: Floats) -> Floats:
+    """Rows whose Euclidean distances are the histograms' Hellinger distances."""
+    return np.sqrt(_normalized(histograms) / 2)
+
+
+def _normalized(rows: Floats) -> Floats:
+    """Each histogram scaled to sum to 1. An empty one becomes uniform.
+
+    >>> _normalized(np.array([[3.0, 1.0], [0.0, 0.0]])).tolist()
+    [[0.75, 0.25], [0.5, 0.5]]
+    """
+    totals = rows.sum(axis=1, keepdims=True)
+    return np.asarray(np.divide(rows, totals, out=np.full_like(rows, 1 / rows.shape[1]), where=totals > 0))
 
 
 def _euclidean(queries: Floats, references: Floats) -> Floats:
@@ -81,58 +87,57 @@ def _euclidean(queries: Floats, references: Floats) -> Floats:
 
 
 def _hellinger(queries: Floats, references: Floats) -> Floats:
-    return _euclidean(np.sqrt(shares(queries) / 2), np.sqrt(shares(references) / 2))
+    return _euclidean(hellinger_map(queries), hellinger_map(references))
 
 
 def _kl(queries: Floats, references: Floats) -> Floats:
     # The two sums nearly cancel for similar histograms, which float32 would not survive.
-    ours, theirs = (
-        (1 - SMOOTHING) * shares(rows.astype(np.float64)) + SMOOTHING / rows.shape[1]
+    a, b = (
+        (1 - SMOOTHING) * _normalized(rows.astype(np.float64)) + SMOOTHING / rows.shape[1]
         for rows in (queries, references)
     )
-    divergences = _negative_entropy(ours)[:, None] - ours @ np.log(theirs).T
+    divergences = _negative_entropy(a)[:, None] - a @ np.log(b).T
     return np.asarray(np.maximum(divergences, 0), np.float32)
 
 
 def _jensen_shannon(queries: Floats, references: Floats) -> Floats:
     """In NumPy, whose logarithm is vectorised where Numba's is not, a cache-sized band at a time."""
-    ours, theirs = (shares(rows) / 2 + _TINY for rows in (queries, references))
-    mixed = np.empty((len(ours), len(theirs)), np.float32)
-    band = _band(theirs)
-    run = max(1, band // max(len(theirs), 1))
-    for start in range(0, len(theirs), band):
-        for first in range(0, len(ours), run):
-            averages = ours[first : first + run, None] + theirs[start : start + band]
-            mixed[first : first + run, start : start + band] = _negative_entropy(averages)
-    apart = (_negative_entropy(2 * ours)[:, None] + _negative_entropy(2 * theirs)) / 2
-    return np.asarray(np.maximum(apart - mixed, 0))
+    a, b = (_normalized(rows) / 2 + _TINY for rows in (queries, references))
+    of_averages = np.empty((len(a), len(b)), np.float32)
+    band = _cached_rows(b)
+    run = max(1, band // max(len(b), 1))
+    for start in range(0, len(b), band):
+        for first in range(0, len(a), run):
+            averages = a[first : first + run, None] + b[start : start + band]
+            of_averages[first : first + run, start : start + band] = _negative_entropy(averages)
+    separate = (_negative_entropy(2 * a)[:, None] + _negative_entropy(2 * b)) / 2
+    return np.asarray(np.maximum(separate - of_averages, 0))
 
 
 def _negative_entropy(histograms: Floats) -> Floats:
     return np.asarray(np.einsum("...k,...k->...", histograms, np.log(histograms)))
 
 
-def _chi_square(queries: Floats, references: Floats) -> Floats:
-    return _summed(queries, references, squared=True)
-
-
 def _intersection(queries: Floats, references: Floats) -> Floats:
     """As half the sum of the gaps, which is exactly zero for equal histograms."""
-    return _summed(shares(queries), shares(references), squared=False) / 2
+    return _sum_gaps(_normalized(queries), _normalized(references), squared=False) / 2
 
 
-def _band(references: Floats) -> int:
+def _cached_rows(references: Floats) -> int:
+    """How many references fit in the processor's cache."""
     return int(max(1, _CACHED_VALUES // references.shape[1]))
 
 
-def _summed(queries: Floats, references: Floats, *, squared: bool) -> Floats:
+def _sum_gaps(queries: Floats, references: Floats, *, squared: bool) -> Floats:
     distances = np.empty((len(queries), len(references)), np.float32)
-    _sum_gaps(queries, references, _band(references), squared, distances)
+    _sum_gaps_kernel(queries, references, _cached_rows(references), squared, distances)
     return distances
 
 
 @summing_kernel
-def _sum_gaps(queries: Floats, references: Floats, band: int, squared: bool, distances: Floats) -> None:
+def _sum_gaps_kernel(
+    queries: Floats, references: Floats, band: int, squared: bool, distances: Floats
+) -> None:
     """Σ (a - b)² / (a + b) if ``squared``, else Σ |a - b|."""
     for start in range(0, len(references), band):
         for i in range(len(queries)):
@@ -154,7 +159,7 @@ _DISTANCES: dict[str, Callable[[Floats, Floats], Floats]] = {
     "euclidean": _euclidean,
     "kl": _kl,
     "jensen-shannon": _jensen_shannon,
-    "chi-square": _chi_square,
+    "chi-square": partial(_sum_gaps, squared=True),
     "intersection": _intersection,
     "hellinger": _hellinger,
 }

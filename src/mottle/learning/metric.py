@@ -1,4 +1,4 @@
-"""How far rows lie from a few references, judged with the help of altered copies of each."""
+"""Metrics that compare rows with a few references, fitted to augmented copies of those."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -14,9 +14,9 @@ from mottle.learning.distances import Distance, pairwise
 from mottle.learning.stages import SEED, Projection
 
 _DISCOUNTED_AXES = 48
-_FITTED_ROWS = 2000
+_PCA_ROWS = 2000
 _HALVED_SHARE = 0.03
-"""An axis that holds this share of the variance within labels counts half."""
+"""An axis that holds this share of the variance within labels is discounted by half."""
 
 _PULL = 0.3
 """How far a copy moves towards the mean of its reference's copies, where those of other labels are less alike."""
@@ -25,16 +25,16 @@ _COLOR_SLACK = 2
 """Copies understate how much colours vary, by about this factor more than they do for texture."""
 
 _PRIOR_COPIES = 2
-"""A reference's drift is averaged with this many of the drift of all, since it may have few copies."""
+"""A reference may have few copies, so its drift is shrunk towards the overall mean, as by this many more."""
 
-_LEAST_COLOR_SHARE = 0.6
-_LEAST_DRIFT = 1e-7
-_TINY = 1e-12
+_MIN_COLOR_SHARE = 0.6
+_MIN_DRIFT = 1e-7
+_MIN_VARIANCE = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
 class Copies:
-    """Rows in a run for each reference: first its own, then those of its altered copies."""
+    """The references' rows, in a run for each: first its own, then those of its augmented copies."""
 
     rows: Floats
     counts: Integers
@@ -56,7 +56,7 @@ class Copies:
         return np.repeat(np.arange(len(self.counts)), self.counts)
 
     @cached_property
-    def altered(self) -> Mask:
+    def augmented(self) -> Mask:
         return np.asarray(np.arange(len(self.rows)) != self.starts[self.owners])
 
     @property
@@ -71,10 +71,10 @@ class Copies:
         return Copies(rows, self.counts[references], self.labels[references], self.color)
 
     def drifts(self, measure: Callable[[Floats, Floats], Floats]) -> Floats:
-        """For each reference, the mean of ``measure(its altered rows, its own row)``."""
+        """Each reference's *drift*: the mean of ``measure(an augmented copy, the reference)``."""
         totals = np.array([measure(run[1:], run[:1]).sum() for run in self.runs()])
-        usual = totals.sum() / self.altered.sum()
-        return np.asarray((totals + _PRIOR_COPIES * usual) / (self.counts - 1 + _PRIOR_COPIES) + _LEAST_DRIFT)
+        overall = totals.sum() / self.augmented.sum()
+        return np.asarray((totals + _PRIOR_COPIES * overall) / (self.counts - 1 + _PRIOR_COPIES) + _MIN_DRIFT)
 
 
 class Metric(ABC):
@@ -82,10 +82,9 @@ class Metric(ABC):
 
     @abstractmethod
     def compare(self, rows: Floats) -> tuple[Floats, Floats]:
-        """Divergences of shape (rows, references), and each row's remoteness.
+        """Divergences of shape (rows, references), and each row's novelty score.
 
-        Remoteness is the squared distance from the nearest reference, in units of that reference's *drift*:
-        the mean for its own altered copies.
+        That score is the squared distance from the nearest reference, over that reference's drift.
         """
 
 
@@ -104,7 +103,7 @@ class PlainMetric(Metric):
 
     @classmethod
     def fit(cls, copies: Copies, distance: Distance) -> "PlainMetric":
-        drifts = copies.drifts(lambda altered, own: _squared(pairwise(altered, own, distance), distance))
+        drifts = copies.drifts(lambda augmented, own: _squared(pairwise(augmented, own, distance), distance))
         return cls(copies.originals, distance, drifts)
 
     def compare(self, rows: Floats) -> tuple[Floats, Floats]:
@@ -119,8 +118,8 @@ class AdaptedMetric(Metric):
     """One minus the cosine to a reference's nearest copy, discounting the ways in which one label's copies differ.
 
     This is within-class covariance normalisation (Hatch, Kajarekar and Stolcke, 2006) along the leading axes.
-    Remoteness takes no discount, so that it keeps its scale however many labels there are. It is the geometric
-    mean of that in all columns and that in colour alone, which tells strangers better than either.
+    The novelty score takes no discount, so that it keeps its scale however many labels there are. It is the
+    geometric mean of the scores in all columns and in colour alone, which finds strangers better than either.
     """
 
     center: Annotated[Floats, "features"]
@@ -151,47 +150,50 @@ class AdaptedMetric(Metric):
         center = copies.rows.mean(axis=0)
         exemplars = copies.rows - center
         within = exemplars - _run_means(exemplars, copies.labels[copies.owners])
-        sample = within[np.random.default_rng(SEED).permutation(len(within))[:_FITTED_ROWS]]
+        sample = within[np.random.default_rng(SEED).permutation(len(within))[:_PCA_ROWS]]
         axes = Projection.principal(sample, _DISCOUNTED_AXES).axes
         variances = np.sum((sample @ axes) ** 2, axis=0)
-        discounts = axes * np.sqrt(variances / (variances + _HALVED_SHARE * np.sum(sample**2) + _TINY))
+        discounts = axes * np.sqrt(
+            variances / (variances + _HALVED_SHARE * np.sum(sample**2) + _MIN_VARIANCE)
+        )
         pulls = _PULL * (_run_means(exemplars, copies.owners) - exemplars)
-        exemplars[copies.altered] += pulls[copies.altered]
+        exemplars[copies.augmented] += pulls[copies.augmented]
         squares = np.sum(exemplars**2, axis=1) - np.sum((exemplars @ discounts) ** 2, axis=1)
         # A lone label surrounds the centre, so directions say nothing. From high above, angles are distances.
         height = 0.1 if copies.labels[0] != copies.labels[-1] else 30
-        lift = height * max(float(squares.mean()), _TINY)
+        lift = height * max(float(squares.mean()), _MIN_VARIANCE)
         color, slack = (copies.color, _COLOR_SLACK) if copies.color.any() else (~copies.color, 1)
-        drifts = copies.drifts(lambda altered, own: (altered - own) ** 2)
-        color_drifts = slack * copies.drifts(lambda altered, own: (altered - own)[:, color] ** 2)
+        drifts = copies.drifts(lambda augmented, own: (augmented - own) ** 2)
+        color_drifts = slack * copies.drifts(lambda augmented, own: (augmented - own)[:, color] ** 2)
         return cls(center, exemplars, copies.counts, discounts, lift, color, drifts, color_drifts)
 
     def compare(self, rows: Floats) -> tuple[Floats, Floats]:
-        exemplars, squares, projections, lengths = self._prepared
-        ours, _, our_projections, our_lengths = self._measured(rows - self.center)
-        products = ours @ exemplars.T
+        exemplars, squares, projections, lengths = self._exemplar_terms
+        queries, _, query_projections, query_lengths = self._terms(rows - self.center)
+        products = queries @ exemplars.T
         closest = np.argmin(squares - 2 * products, axis=1)
-        remoteness = self._remoteness(ours - exemplars[closest], closest)
-        products += self.lift - our_projections @ projections.T
+        novelty = self._novelty(queries - exemplars[closest], closest)
+        products += self.lift - query_projections @ projections.T
         nearest = np.maximum.reduceat(products / lengths, np.cumsum(self.counts) - self.counts, axis=1)
-        divergences = np.maximum(1 - nearest / our_lengths[:, None], 0).round(12)
-        return divergences.astype(np.float32), remoteness.astype(np.float32)
+        divergences = np.maximum(1 - nearest / query_lengths[:, None], 0).round(12)
+        return divergences.astype(np.float32), novelty.astype(np.float32)
 
-    def _remoteness(self, gaps: Floats, closest: Integers) -> Floats:
+    def _novelty(self, gaps: Floats, closest: Integers) -> Floats:
         references = np.searchsorted(np.cumsum(self.counts), closest, side="right")
         overall = np.sum(gaps**2, axis=1) / self.drifts[references]
         in_color = np.sum(gaps[:, self.color] ** 2, axis=1) / self.color_drifts[references]
-        # The same colours excuse another texture only so far.
-        return np.asarray(np.sqrt(overall * np.maximum(in_color, _LEAST_COLOR_SHARE * overall)))
+        # Colour similarity lowers the novelty score by at most this much.
+        return np.asarray(np.sqrt(overall * np.maximum(in_color, _MIN_COLOR_SHARE * overall)))
 
     @cached_property
-    def _prepared(self) -> tuple[Floats, Floats, Floats, Floats]:
-        return self._measured(self.exemplars)
+    def _exemplar_terms(self) -> tuple[Floats, Floats, Floats, Floats]:
+        return self._terms(self.exemplars)
 
-    def _measured(self, centered: Floats) -> tuple[Floats, Floats, Floats, Floats]:
-        """Rows, their squares, projections and discounted lengths.
+    def _terms(self, centered: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+        """The rows, their squared lengths, their projections on the discounts, and their discounted lengths.
 
-        They are float64 since BLAS rounds a row differently in different company, which float32 would show.
+        One minus a cosine cancels nearly all its digits for similar rows. In float32, a reference's divergence from
+        itself would not be 0, and would show BLAS's rounding.
         """
         rows = centered.astype(np.float64)
         squares, projections = np.einsum("ij,ij->i", rows, rows), rows @ self.discounts

@@ -1,7 +1,7 @@
-"""Quickly choosing which families of features to join, and under which ridge classifier.
+"""Fast feature selection: which families of features to join, and under which ridge classifier.
 
 Squared distances add up over blocks of features. So once each block's distances are known for a sample of
-rows, any mix of blocks costs one small linear system, however many features it has.
+rows, any subset of blocks costs one small linear system, however many features it has.
 """
 
 from dataclasses import dataclass, field, replace
@@ -11,23 +11,25 @@ import numpy as np
 
 from mottle._core.arrays import Floats, Integers
 from mottle.learning.classifiers.kernel_machines import Ridge
-from mottle.learning.classifiers.linear import indicator_targets, solve_shifted
+from mottle.learning.classifiers.linear import indicator_targets, solve_regularized
 from mottle.learning.distances import squared_euclidean
 from mottle.learning.scoring import ABSENT
 from mottle.learning.validation import Validation
 
-_TOO_FEW_ROWS = 16
-_ENOUGH = 0.99
+_MIN_ROWS = 16
+_ENOUGH_ACCURACY = 0.99
 """A group this accurate is used alone: more features could gain little, and might not hold on new material."""
 
-_HOPELESS = 0.65
+_MIN_RELATIVE_SKILL = 0.65
 """A group whose accuracy above chance is less than this share of the best group's is at first left out."""
 
-_LEARNERS = (Ridge(gamma=1.0), Ridge(alpha=0.3), Ridge(kernel="linear", alpha=0.3))
+_RIDGE_VARIANTS = (Ridge(gamma=1.0), Ridge(alpha=0.3), Ridge(kernel="linear", alpha=0.3))
 
 
 @dataclass(frozen=True)
 class Mix:
+    """A candidate of the selection."""
+
     families: tuple[str, ...]
     learner: Ridge = field(default_factory=Ridge)
 
@@ -59,67 +61,76 @@ class Distances:
         return cls(sample, labels, squares)
 
     def fit_and_score(self, mix: Mix, fitted: Integers, scored: Integers) -> Floats:
-        """What ``mix.learner`` scores when each family has equal variance, shared equally among its blocks."""
+        """Ridge's scores for some rows, when each family has equal variance, shared equally among its blocks."""
         present, labels = np.unique(self.labels[fitted], return_inverse=True)
-        targets, shares = indicator_targets(labels, len(present))
-        own, others = np.searchsorted(self.sample, fitted), np.searchsorted(self.sample, scored)
-        kernel = self._mixed(mix.families, own)
-        if mix.learner.kernel == "linear":
+        targets, priors = indicator_targets(labels)
+        training, others = np.searchsorted(self.sample, fitted), np.searchsorted(self.sample, scored)
+        kernel = self._combined(mix.families, training)
+        if mix.learner.kernel == "linear":  # Double centring turns squared distances into inner products.
             kernel -= kernel.mean(axis=1, keepdims=True)
-            kernel -= kernel[own].mean(axis=0)
+            kernel -= kernel[training].mean(axis=0)
             kernel *= -0.5
         else:
             np.exp(kernel * np.float32(-mix.learner.gamma), out=kernel)
         scores = np.full((len(scored), self.labels.max() + 1), ABSENT)
-        scores[:, present] = kernel[others] @ solve_shifted(kernel[own], targets, mix.learner.alpha) + shares
+        scores[:, present] = (
+            kernel[others] @ solve_regularized(kernel[training], targets, mix.learner.alpha) + priors
+        )
         return scores
 
-    def _mixed(self, families: tuple[str, ...], own: Integers) -> Floats:
-        """From every row to the fitted ones, in units of the fitted rows' total variance."""
-        weights = [self._block_weights(name, own) for name in families]
+    def _combined(self, families: tuple[str, ...], training: Integers) -> Floats:
+        """Squared distances from every row to the training rows, in units of those rows' total variance."""
+        weights = [self._block_weights(name, training) for name in families]
         total = sum(np.count_nonzero(each) / len(each) for each in weights) or 1
         parts = (
             np.tensordot(each / np.float32(total), self.squares[name], 1)
             for name, each in zip(families, weights, strict=True)
         )
-        mixed = next(parts)
+        combined = next(parts)
         for part in parts:
-            mixed += part
-        return np.asarray(mixed.take(own, axis=1))
+            combined += part
+        return np.asarray(combined.take(training, axis=1))
 
-    def _block_weights(self, family: str, own: Integers) -> Floats:
-        key = family, own.tobytes()
+    def _block_weights(self, family: str, training: Integers) -> Floats:
+        key = family, training.tobytes()
         if key not in self._weights:
-            share = np.bincount(own, minlength=len(self.sample)).astype(np.float32) / np.float32(len(own))
+            share = np.bincount(training, minlength=len(self.sample)).astype(np.float32) / np.float32(
+                len(training)
+            )
             variances = self.squares[family] @ share @ share / 2
             self._weights[key] = (variances > 1e-10) / (np.maximum(variances, 1e-10) * len(variances))
         return self._weights[key]
 
 
 def choose_mix(validation: Validation[Mix], groups: list[tuple[str, ...]], fallback: tuple[str, ...]) -> Mix:
-    """Join the groups that do well alone; then drop groups, add the others, drop a family and change the classifier.
+    """Stepwise selection among ``groups`` of families, or ``fallback`` if there are too few rows to choose by.
 
-    Each change must help clearly. Taking the best of many near-equal mixes would only fit the folds' noise.
+    It joins the groups that do well alone, then tries dropping groups, adding the others, dropping a family and
+    changing the classifier. Each change must help significantly, since taking the best of many near-equal
+    candidates would only fit the folds' noise.
     """
-    if len(validation.rows) < _TOO_FEW_ROWS:
+    if len(validation.rows) < _MIN_ROWS:
         return Mix(fallback)
     for group in groups:
-        if validation.accuracy(Mix(group)) >= _ENOUGH:
+        if validation.accuracy(Mix(group)) >= _ENOUGH_ACCURACY:
             return Mix(group)
     chance = 1 / len(np.unique(validation.truth))
     skill = {group: validation.accuracy(Mix(group)) - chance for group in groups}
-    hopeful = [group for group in groups if skill[group] >= _HOPELESS * max(skill.values())] or groups
+    promising = [
+        group for group in groups if skill[group] >= _MIN_RELATIVE_SKILL * max(skill.values())
+    ] or groups
     joined = [
-        Mix(sum(some, ())) for size in range(len(hopeful), 0, -1) for some in combinations(hopeful, size)
+        Mix(sum(some, ())) for size in range(len(promising), 0, -1) for some in combinations(promising, size)
     ]
-    best = validation.improved(joined[0], joined[1:])
+    best = validation.best_if_significant(joined[0], joined[1:])
     # A group that is weak alone may hold just what the others lack, as when classes are textures in several colours.
     for group in groups:
-        if group not in hopeful and skill[group] > 0:
+        if group not in promising and skill[group] > 0:
             wider = tuple(name for each in groups for name in each if name in best.families or each == group)
-            best = validation.improved(best, [Mix(wider)])
+            best = validation.best_if_significant(best, [Mix(wider)])
     spare = [name for group in groups if len(group) > 1 for name in group if name in best.families]
-    best = validation.improved(
-        best, (Mix(tuple(each for each in best.families if each != name)) for name in spare)
+    narrower = (Mix(tuple(each for each in best.families if each != name)) for name in spare)
+    best = validation.best_if_significant(best, narrower)
+    return validation.best_if_significant(
+        best, (replace(best, learner=learner) for learner in _RIDGE_VARIANTS)
     )
-    return validation.improved(best, (replace(best, learner=learner) for learner in _LEARNERS))

@@ -1,4 +1,4 @@
-"""How good some predictions are."""
+"""Accuracy with its confidence interval, and the calibration of probabilities."""
 
 from dataclasses import dataclass
 
@@ -6,6 +6,10 @@ import numpy as np
 
 from mottle._core.arrays import Floats, Integers, Mask
 
+ABSENT = np.float32(-1e9)
+"""The score of a class that a model had no training picture of."""
+
+_MAX_CALIBRATION_ROWS = 10_000
 _CALIBRATION_BINS = 15
 _Z_95 = 1.96
 
@@ -26,18 +30,18 @@ class Score:
 
     @classmethod
     def of(
-        cls, truth: Integers, probabilities: Floats, fold: Integers, unit: Integers | None = None
+        cls, truth: Integers, probabilities: Floats, fold: Integers, groups: Integers | None = None
     ) -> "Score":
-        """``unit`` is equal for pictures of one group and for copies. By default each picture stands alone."""
+        """``groups`` is equal for pictures of one group and for copies. By default each picture is independent."""
         classes = probabilities.shape[1]
         predicted = probabilities.argmax(axis=1)
         right = predicted == truth
         pairs = np.bincount(truth * classes + predicted, minlength=classes**2)
+        accuracy = float(right.mean())
+        count = len(right) if groups is None else effective_count(right, groups, truth)
         return cls(
-            accuracy=float(right.mean()),
-            interval=wilson_interval(
-                float(right.mean()), len(right) if unit is None else effective_count(right, unit, truth)
-            ),
+            accuracy=accuracy,
+            interval=wilson_interval(accuracy, count),
             fold_accuracies=np.array([right[fold == each].mean() for each in np.unique(fold)]),
             confusion=pairs.reshape(classes, classes),
             calibration_error=calibration_error(probabilities.max(axis=1), right.astype(float)),
@@ -66,7 +70,7 @@ class Score:
         return np.asarray(np.diag(self.confusion) / np.where(totals > 0, totals, np.nan))
 
 
-def effective_count(right: Mask, unit: Integers, truth: Integers) -> float:
+def effective_count(right: Mask, groups: Integers, truth: Integers) -> float:
     """How many independent trials would say as much about the accuracy as these clustered ones.
 
     This is Korn and Graubard's effective sample size: the count over the design effect, which comes from the
@@ -74,11 +78,11 @@ def effective_count(right: Mask, unit: Integers, truth: Integers) -> float:
     how mistakes cluster, so the design effect is averaged with that of one more mistake which takes its whole
     cluster along. With no mistake at all, each cluster thus counts once. One lone cluster is split by class.
 
-    >>> unit = np.repeat(np.arange(4), 100)
-    >>> effective_count(np.ones(400, bool), unit, unit), effective_count(np.ones(400, bool), np.arange(400), unit)
+    >>> right, groups = np.ones(400, bool), np.repeat(np.arange(4), 100)
+    >>> effective_count(right, groups, groups), effective_count(right, np.arange(400), groups)
     (4.0, 400.0)
     """
-    cluster = np.unique(unit if np.ptp(unit) else truth, return_inverse=True)[1]
+    cluster = np.unique(groups if np.ptp(groups) else truth, return_inverse=True)[1]
     sizes, hits = np.bincount(cluster), np.bincount(cluster, right)
     count, share = len(right), float(right.mean())
     greatest = float(sizes @ sizes) / count
@@ -111,9 +115,9 @@ def wilson_interval(share: float, count: float) -> tuple[float, float]:
     >>> [round(end, 3) for end in wilson_interval(0.5, 100)]
     [0.404, 0.596]
     """
-    pull = _Z_95**2 / count
-    center = (share + pull / 2) / (1 + pull)
-    half = (pull * share * (1 - share) + pull**2 / 4) ** 0.5 / (1 + pull)
+    shrinkage = _Z_95**2 / count
+    center = (share + shrinkage / 2) / (1 + shrinkage)
+    half = (shrinkage * share * (1 - share) + shrinkage**2 / 4) ** 0.5 / (1 + shrinkage)
     return max(0.0, center - half), min(1.0, center + half)
 
 
@@ -127,22 +131,14 @@ def calibration_error(confidence: Floats, right: Floats) -> float:
     return float(np.abs(np.bincount(bins, confidence - right)).sum() / len(right))
 
 
-# MERGED Turning scores into probabilities that mean what they say.
-
-ABSENT = np.float32(-1e9)
-"""The score of a class that a model had no training picture of."""
-
-_MOST_ROWS = 10_000
-
-
 def softmax(scores: Floats, inverse_temperature: float) -> Floats:
-    """Probabilities in the scores' order, so that sharpness never changes which class wins."""
+    """Probabilities as float64. The inverse temperature never changes which class wins."""
     weights = np.exp((scores - scores.max(axis=1, keepdims=True)).astype(np.float64) * inverse_temperature)
     return np.asarray(weights / weights.sum(axis=1, keepdims=True))
 
 
 def fit_inverse_temperature(scores: Floats, truth: Integers) -> float:
-    """The sharpness at which held-out pictures are, on average, as sure as they are right.
+    """The inverse temperature at which the mean confidence on held-out rows equals their accuracy.
 
     This is temperature scaling (Guo et al., 2017), fitted to the confidence in the winning class and not to
     the likelihood, which a few mislabelled pictures would dominate. As in Laplace's rule of succession, a
@@ -150,7 +146,7 @@ def fit_inverse_temperature(scores: Floats, truth: Integers) -> float:
     """
     if not len(truth):
         return 1.0
-    step = -(-len(truth) // _MOST_ROWS)
+    step = -(-len(truth) // _MAX_CALIBRATION_ROWS)
     scores, truth = scores[::step], truth[::step]
     right = (np.sum(scores.argmax(axis=1) == truth) + 0.5) / (len(truth) + 1)
     gaps = scores - scores.max(axis=1, keepdims=True)

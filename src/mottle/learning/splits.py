@@ -1,4 +1,4 @@
-"""Holding pictures out without splitting a group."""
+"""Stratified splits that keep groups whole, and stratified samples."""
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ import numpy as np
 from mottle._core.arrays import Floats, Integers, Mask
 from mottle.learning.stages import SEED
 
-FOLDS = 5
+_MAX_FOLDS = 5
 NEVER_HELD_OUT = -1
 
 
@@ -25,7 +25,7 @@ def numbered(keys: Iterable[Hashable]) -> Integers:
 
 
 def merged(first: Integers, second: Integers) -> Integers:
-    """The finest partition that keeps together whatever either partition does.
+    """Group numbers that keep together whatever either grouping does, and nothing else.
 
     >>> merged(np.array([0, 0, 1, 2]), np.array([0, 1, 1, 2])).tolist()
     [0, 0, 0, 1]
@@ -36,7 +36,7 @@ def merged(first: Integers, second: Integers) -> Integers:
 
 
 def connected(count: int, pairs: Integers) -> Integers:
-    """A number for each of ``count`` items, from 0 in order, shared by those that a chain of pairs links.
+    """The connected component of each of ``count`` nodes, numbered in order of first appearance.
 
     >>> connected(5, np.array([[4, 2], [2, 0]])).tolist()
     [0, 1, 0, 2, 0]
@@ -52,10 +52,12 @@ def connected(count: int, pairs: Integers) -> Integers:
 
 @dataclass(frozen=True, eq=False)
 class Units:
-    """The sets of pictures that stay on one side of any split."""
+    """The sets of pictures that stay on one side of any split: the user's groups, joined where they share copies."""
 
     labels: Integers
     unit: Integers
+    """The number of each picture's set."""
+
     copies: Integers
     """Equal for pictures that are copies of one another."""
 
@@ -68,11 +70,11 @@ class Units:
     @classmethod
     def of(cls, labels: Integers, groups: Integers, copies: Integers) -> "Units":
         unit = merged(groups, copies)
-        ungrouped = _units_per_class(labels, unit) == 1
+        ungrouped = _groups_per_class(labels, unit) == 1
         if ungrouped.any():
             alone = groups.max() + 1 + np.arange(len(groups))
             unit = merged(np.where(ungrouped[labels], alone, groups), copies)
-        had_groups = (_units_per_class(labels, groups) > 1) & (_units_per_class(labels, copies) > 1)
+        had_groups = (_groups_per_class(labels, groups) > 1) & (_groups_per_class(labels, copies) > 1)
         return cls(labels, unit, copies, ungrouped, bool(np.any(ungrouped & had_groups)))
 
     def subset(self, rows: Integers) -> "Units":
@@ -85,43 +87,45 @@ class Units:
 
     @property
     def unscorable(self) -> Mask:
-        """For each class, whether all its pictures are one unit, which training cannot spare."""
-        return np.asarray(_units_per_class(self.labels, self.unit) == 1)
+        """For each class, whether all its pictures are in one set, which training cannot spare."""
+        return np.asarray(_groups_per_class(self.labels, self.unit) == 1)
 
     def folds(self) -> Integers:
-        """A fold for each picture: as many folds as the classes have units for, at most five."""
-        units = _units_per_class(self.labels, self.unit)
+        """A fold for each picture: as many folds as the classes have sets for, at most five."""
+        counts = _groups_per_class(self.labels, self.unit)
         # A class that is split by picture must not add folds that hold no other class.
-        count = int(min(FOLDS, (units if self.ungrouped.all() else units[~self.ungrouped]).max()))
-        return self._dealt(np.full(count, 1 / count))
+        count = int(min(_MAX_FOLDS, (counts if self.ungrouped.all() else counts[~self.ungrouped]).max()))
+        return self._assign(np.full(count, 1 / count))
 
     def single_split(self, test_size: float) -> Integers:
         """Fold 0 for about ``test_size`` of each class."""
-        return np.where(self._dealt(np.array([test_size, 1 - test_size])) == 0, 0, NEVER_HELD_OUT)
+        return np.where(self._assign(np.array([test_size, 1 - test_size])) == 0, 0, NEVER_HELD_OUT)
 
-    def _dealt(self, shares: Floats) -> Integers:
-        """Deal units, largest first, each to the part that most lacks its classes."""
+    def _assign(self, shares: Floats) -> Integers:
+        """Split into parts of these shares: each set, largest first, goes to the part that most lacks its classes."""
         order = np.argsort(self.unit, kind="stable")
         members = np.split(self.labels[order], np.flatnonzero(np.diff(self.unit[order])) + 1)
         weights = 1 / np.bincount(self.labels)
         held = np.zeros((len(weights), len(shares)))
         overall = np.zeros(len(shares))
         part = np.full(len(members), NEVER_HELD_OUT)
-        kept_in = np.bincount(self.unit, self.unscorable[self.labels])[np.unique(self.unit)] > 0
+        always_trained = np.bincount(self.unit, self.unscorable[self.labels])[np.unique(self.unit)] > 0
         shuffled = np.random.default_rng(SEED).permutation(len(members))
-        for unit in sorted(shuffled[~kept_in[shuffled]].tolist(), key=lambda each: -len(members[each])):
-            labels = members[unit]
+        for index in sorted(
+            shuffled[~always_trained[shuffled]].tolist(), key=lambda each: -len(members[each])
+        ):
+            labels = members[index]
             fullness = (held.take(labels, axis=0).sum(axis=0) + 1e-9 * overall) / shares
-            part[unit] = best = fullness.argmin()
+            part[index] = best = fullness.argmin()
             for label in labels.tolist():
                 held[label, best] += weights[label]
             overall[best] += len(labels) / len(self.labels)
         return part[self.unit]
 
 
-def _units_per_class(labels: Integers, unit: Integers) -> Integers:
-    count = int(unit.max()) + 1
-    return np.bincount(np.unique(labels * count + unit) // count)
+def _groups_per_class(labels: Integers, groups: Integers) -> Integers:
+    count = int(groups.max()) + 1
+    return np.bincount(np.unique(labels * count + groups) // count)
 
 
 def balanced_sample(labels: Integers, count: int) -> Integers:
@@ -135,6 +139,5 @@ def balanced_sample(labels: Integers, count: int) -> Integers:
     by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
     sizes = np.bincount(labels)
     rank = np.arange(len(labels)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-    return np.sort(
-        by_class[np.argsort((rank + 0.5) / np.sqrt(np.repeat(sizes, sizes)), kind="stable")[:count]]
-    )
+    priority = (rank + 0.5) / np.sqrt(np.repeat(sizes, sizes))
+    return np.sort(by_class[np.argsort(priority, kind="stable")[:count]])

@@ -1,4 +1,4 @@
-"""Fitted maps from rows to rows."""
+"""Fitted transformations of rows: square roots, merged bins, scaling and PCA."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ _EXACT_COLUMNS = 512
 
 
 class Stage(ABC):
-    """A frozen dataclass of arrays that maps float32 rows to float32 rows."""
+    """A fitted transformation: a frozen dataclass of arrays that maps float32 rows to float32 rows."""
 
     @abstractmethod
     def apply(self, rows: Floats) -> Floats:
@@ -29,7 +29,7 @@ class Stage(ABC):
 @stored("square-root")
 @dataclass(frozen=True, eq=False)
 class SquareRoot(Stage):
-    """Keeps each value's sign."""
+    """The signed square root of each value."""
 
     def apply(self, rows: Floats) -> Floats:
         roots = np.abs(rows)
@@ -39,7 +39,7 @@ class SquareRoot(Stage):
 @stored("merged-bins")
 @dataclass(frozen=True, eq=False)
 class MergedBins(Stage):
-    """Joins the fine bins of each of a row's histograms into bins that training pictures fill about equally."""
+    """Quantile binning: joins each histogram's fine bins into bins that training pictures fill about equally."""
 
     bin_of: Annotated[Integers, "fine"]
     bins: int
@@ -50,7 +50,8 @@ class MergedBins(Stage):
 
     @classmethod
     def fit(cls, rows: Floats, fine: int, bins: int) -> "MergedBins":
-        """
+        """Fit to rows of one or more histograms with ``fine`` bins each.
+
         >>> MergedBins.fit(np.array([[0.5, 0.1, 0.1, 0.3]]), fine=4, bins=2).bin_of.tolist()
         [0, 1, 1, 1]
         """
@@ -103,16 +104,17 @@ class Scaling(Stage):
 @stored("projection")
 @dataclass(frozen=True, eq=False)
 class Projection(Stage):
-    """Onto principal components."""
+    """A projection onto principal components."""
 
     mean: Annotated[Floats, "columns"]
     axes: Annotated[Floats, "columns components"]
 
     @classmethod
     def principal(cls, rows: Floats, components: int) -> "Projection":
-        """The leading components, at most one for each row or column.
+        """PCA, with at most one component for each row or column.
 
-        Wide rows go by randomised subspace iteration (Halko, Martinsson and Tropp, 2011).
+        Wide rows go by randomised subspace iteration (Halko, Martinsson and Tropp, 2011). scikit-learn's would cost
+        a second to import.
         """
         mean, _ = moments(rows)
         centered = rows - mean

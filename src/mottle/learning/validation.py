@@ -1,9 +1,12 @@
-"""Choosing among models by cross-validation, and scoring the choice on rows that took no part in it."""
+"""Model selection by cross-validation, and nested cross-validation to score the selection.
+
+A candidate is any hashable value. Only the ``fit_and_score`` function of a `Bench` knows what it stands for.
+"""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Generic, TypeAlias, TypeVar
+from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -17,15 +20,15 @@ C = TypeVar("C", bound=Hashable)
 D = TypeVar("D", bound=Hashable)
 _CALIBRATING_ROWS = 5000
 _STANDARD_ERRORS = 1.5
-_LEAST_GAIN = 0.002
+_MIN_GAIN = 0.002
 
 
 @dataclass(eq=False)
 class Bench(Generic[C]):
-    """Fits each candidate to each set of rows at most once."""
+    """A cache of scores, so that each candidate is fitted to each training set at most once."""
 
     fit_and_score: Callable[[C, Integers, Integers], Floats]
-    """Given a candidate, the rows to fit and the rows to score."""
+    """From a candidate and the indices of the training and test rows, to scores of shape (test rows, classes)."""
 
     scope: Mask
     """The rows that it can use."""
@@ -47,7 +50,7 @@ class Bench(Generic[C]):
 
 @dataclass(frozen=True, eq=False)
 class Validation(Generic[C]):
-    """Cross-validation within some of the rows. It shows a search nothing of the others."""
+    """Cross-validation within some of the rows. A search that is given one sees nothing of the other rows."""
 
     bench: Bench[C]
     units: Units
@@ -55,10 +58,11 @@ class Validation(Generic[C]):
     fold: Integers
     """For every row; `NEVER_HELD_OUT` outside `within`."""
 
-    _losses: dict[C, Floats] = field(default_factory=dict, init=False)
+    _brier_cache: dict[C, Floats] = field(default_factory=dict, init=False)
 
     @cached_property
     def parts(self) -> list[Mask]:
+        """The test rows of each fold that leaves any to train on."""
         parts = [self.fold == each for each in np.unique(self.fold[self.fold != NEVER_HELD_OUT])]
         return [part for part in parts if (self.within & ~part).any()]
 
@@ -72,6 +76,7 @@ class Validation(Generic[C]):
         return self.units.labels[self.rows]
 
     def scores(self, candidate: C) -> Floats:
+        """The out-of-fold scores, of shape (held-out rows, classes)."""
         none = np.empty((0, self.units.labels.max() + 1), np.float32)
         each = map if self.has_scored(candidate) else self.bench.pool.map
         return np.concatenate([none, *each(partial(self.part_scores, candidate), self.parts)])
@@ -85,41 +90,31 @@ class Validation(Generic[C]):
     def accuracy(self, candidate: C) -> float:
         return float(np.mean(self.scores(candidate).argmax(axis=1) == self.truth)) if self.parts else 0.0
 
-    def losses(self, candidate: C) -> Floats:
-        """Each row's Brier score once calibrated. Unlike accuracy, it can tell close candidates apart on few rows."""
-        if candidate not in self._losses:
-            errors = softmax(self.scores(candidate), self.inverse_temperature(candidate))
-            errors[np.arange(len(errors)), self.truth] -= 1
-            self._losses[candidate] = np.sum(errors**2, axis=1)
-        return self._losses[candidate]
+    def best_if_significant(self, default: C, rivals: Iterable[C]) -> C:
+        """The rival with the least Brier score among those that beat the default significantly, or else the default.
 
-    def improved(self, usual: C, rivals: Iterable[C]) -> C:
-        """The rival with the least loss among those that clearly beat the usual choice, or else that choice.
-
-        Rows of one group and class rise and fall together, so they count as one observation.
+        Rows of one group and class are correlated, so they count as one observation.
         """
-        cluster = np.unique(
-            self.units.unit[self.rows] * (self.truth.max() + 1) + self.truth, return_inverse=True
-        )[1]
+        group_and_class = self.units.unit[self.rows] * (self.truth.max() + 1) + self.truth
+        cluster = np.unique(group_and_class, return_inverse=True)[1]
 
-        def clearly_better(rival: C) -> bool:
-            gains = np.bincount(cluster, self.losses(usual) - self.losses(rival))
-            return bool(
-                gains.sum()
-                > max(_STANDARD_ERRORS * gains.std() * len(gains) ** 0.5, _LEAST_GAIN * len(cluster))
-            )
+        def is_significant(rival: C) -> bool:
+            gains = np.bincount(cluster, self._brier_scores(default) - self._brier_scores(rival))
+            standard_error = gains.std() * len(gains) ** 0.5
+            return bool(gains.sum() > max(_STANDARD_ERRORS * standard_error, _MIN_GAIN * len(cluster)))
 
-        return min(filter(clearly_better, rivals), key=lambda rival: self.losses(rival).mean(), default=usual)
+        better = filter(is_significant, rivals)
+        return min(better, key=lambda rival: self._brier_scores(rival).mean(), default=default)
 
     def inverse_temperature(self, candidate: C, ignoring: Mask | None = None) -> float:
-        """From as many folds as it takes to have enough rows, apart from the one to ignore."""
+        """Calibrate on as many folds as it takes to have enough rows, without the rows in ``ignoring``."""
         fold = self.fold if ignoring is None else np.where(ignoring, NEVER_HELD_OUT, self.fold)
         enough = np.searchsorted(np.cumsum(np.bincount(fold[fold != NEVER_HELD_OUT])), _CALIBRATING_ROWS)
         used = replace(self, fold=np.where(fold <= enough, fold, NEVER_HELD_OUT))
         return fit_inverse_temperature(used.scores(candidate), used.truth)
 
     def without(self, part: Mask) -> "Validation[C]":
-        """Validation within the rest. Keeping the other folds lets two outer folds share each inner fit."""
+        """The inner validation for one outer fold. Keeping the other folds lets two outer folds share each fit."""
         within = self.within & ~part
         fold = np.where(within, self.fold, NEVER_HELD_OUT)
         if len(self.parts) < 3:
@@ -127,28 +122,31 @@ class Validation(Generic[C]):
         return Validation(self.bench, self.units, within, fold)
 
     def on(self, bench: Bench[D]) -> "Validation[D]":
-        """The same folds, among the rows that another bench can use."""
-        return Validation(
-            bench, self.units, self.within & bench.scope, np.where(bench.scope, self.fold, NEVER_HELD_OUT)
-        )
+        """The same folds, among the rows that another cache can use."""
+        fold = np.where(bench.scope, self.fold, NEVER_HELD_OUT)
+        return Validation(bench, self.units, self.within & bench.scope, fold)
 
-
-Search: TypeAlias = Callable[[Validation[C]], C]
+    def _brier_scores(self, candidate: C) -> Floats:
+        """Each row's Brier score once calibrated. Unlike accuracy, it can tell close candidates apart on few rows."""
+        if candidate not in self._brier_cache:
+            errors = softmax(self.scores(candidate), self.inverse_temperature(candidate))
+            errors[np.arange(len(errors)), self.truth] -= 1
+            self._brier_cache[candidate] = np.sum(errors**2, axis=1)
+        return self._brier_cache[candidate]
 
 
 def most_accurate(candidates: Sequence[C], validation: Validation[C]) -> C:
-    """The first among equals. A lone candidate is not fitted."""
+    """The candidate with the highest accuracy, and the first among equals. A lone candidate is not fitted."""
     return candidates[0] if len(candidates) == 1 else max(candidates, key=validation.accuracy)
 
 
-def nested_probabilities(outer: Validation[C], search: Search[C]) -> Iterator[Floats]:
-    """For each outer fold, what the model that was chosen and calibrated without that fold says of it."""
+def nested_probabilities(outer: Validation[C], search: Callable[[Validation[C]], C]) -> Iterator[Floats]:
+    """For each outer fold, its probabilities under the model that was chosen and calibrated without it."""
     for part in outer.parts:
         inner = outer.without(part)
         chosen = search(inner)
-        inverse_temperature = (
-            outer.inverse_temperature(chosen, ignoring=part)
-            if len(outer.parts) > 1
-            else inner.inverse_temperature(chosen)
-        )
+        if len(outer.parts) > 1:
+            inverse_temperature = outer.inverse_temperature(chosen, ignoring=part)
+        else:
+            inverse_temperature = inner.inverse_temperature(chosen)
         yield softmax(outer.part_scores(chosen, part), inverse_temperature)

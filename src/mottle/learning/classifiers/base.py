@@ -1,4 +1,4 @@
-"""What every classifier offers."""
+"""The interface of a classifier."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -13,25 +13,26 @@ from mottle.learning.stages import moments
 
 @dataclass(frozen=True)
 class Learner(ABC):
-    """A classifier's options. The first line of a subclass's docstring is its line in the help."""
+    """A classifier's hyperparameters. The first line of a subclass's docstring is its line in the help."""
 
     name: ClassVar[str]
 
     @abstractmethod
     def fit(self, rows: Floats, labels: Integers) -> Any:
-        """A head for labels 0, 1, ..., each of which occurs.
+        """Fit to labels 0, 1, ..., each of which occurs, and return a stored dataclass of arrays.
 
-        A head has ``scores(rows)``, of shape (rows, classes), and ``width``, the values it works on for a row.
+        That has ``scores(rows)``, the decision function, of shape (rows, classes), and ``values_per_row``, the size
+        of its largest temporary array for one row, from which callers size their batches.
         """
 
     def __str__(self) -> str:
         return joined(self.name, spelled(self), default_options(type(self)))
 
 
-def center_and_spread(rows: Floats) -> tuple[Floats, float]:
+def mean_and_spread(rows: Floats) -> tuple[Floats, float]:
     """The mean row, and the root mean square distance from it.
 
-    Learners work in these units, so that one default suits histograms and pixels alike.
+    Classifiers work in these units, so that one default suits histograms and pixels alike.
     """
     mean, variance = moments(rows)
     return mean, float(np.sqrt(variance.sum())) or 1.0

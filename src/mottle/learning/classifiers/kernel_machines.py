@@ -1,22 +1,35 @@
-"""The Gaussian kernel, shared by the classifiers that use one."""
+"""Instance-based classifiers, which compare a row with training rows: kernel ridge, the SVM and k-NN."""
 
 from dataclasses import dataclass, replace
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
 
 from mottle._core.arguments import require_between
 from mottle._core.arrays import Floats, Integers
 from mottle._core.tags import stored
-from mottle.learning.classifiers.base import Learner, center_and_spread
-from mottle.learning.classifiers.linear import LinearHead, indicator_targets, linear_ridge, solve_shifted
-from mottle.learning.distances import slabs, squared_euclidean
+from mottle.learning.classifiers.base import Learner, mean_and_spread
+from mottle.learning.classifiers.linear import (
+    FittedLinear,
+    indicator_targets,
+    linear_ridge,
+    solve_regularized,
+)
+from mottle.learning.distances import Distance, pairwise, slabs, squared_euclidean
+from mottle.learning.neighbors import k_smallest
 from mottle.learning.splits import balanced_sample
+
+_MAX_SVM_ROWS = 12_000
+"""One fit holds its whole kernel matrix, since a matrix product is far faster than LIBSVM's own kernel."""
+
+_MAX_REFITS = 4
+_MARGIN = 0.998
+"""Just under 1, to allow for LIBSVM's tolerance."""
 
 
 @stored("gaussian-kernel")
 @dataclass(frozen=True, eq=False)
-class Gaussian:
+class _GaussianKernel:
     """exp(-rate · squared distance) from a row to each landmark."""
 
     mean: Annotated[Floats, "features"]
@@ -26,37 +39,31 @@ class Gaussian:
     rate: float
 
     @classmethod
-    def around(cls, rows: Floats, gamma: float, landmarks: Integers | slice = slice(None)) -> "Gaussian":
+    def fit(cls, rows: Floats, gamma: float, landmarks: Integers | slice = slice(None)) -> Self:
         """With some rows, or all, as landmarks. ``gamma=1`` is scikit-learn's ``"scale"`` on centred rows."""
-        mean, spread = center_and_spread(rows)
+        mean, spread = mean_and_spread(rows)
         return cls(mean, rows[landmarks] - mean, gamma / spread**2)
 
-    def keeping(self, landmarks: Integers) -> "Gaussian":
-        return replace(self, landmarks=self.landmarks[landmarks])
-
     def apply(self, rows: Floats) -> Floats:
-        return self._of(rows - self.mean)
+        return self._of_centered(rows - self.mean)
 
-    def among_landmarks(self) -> Floats:
-        return self._of(self.landmarks)
+    def gram(self) -> Floats:
+        return self._of_centered(self.landmarks)
 
-    def _of(self, centered: Floats) -> Floats:
+    def _of_centered(self, centered: Floats) -> Floats:
         values = squared_euclidean(centered, self.landmarks)
         values *= np.float32(-self.rate)
         return np.asarray(np.exp(values, out=values))
 
 
-# MERGED Ridge regression onto class indicators, linear or with a Gaussian kernel.
-
-
 @stored("kernel-ridge")
 @dataclass(frozen=True, eq=False)
-class KernelHead:
-    kernel: Gaussian
-    linear: LinearHead
+class FittedKernelRidge:
+    kernel: _GaussianKernel
+    linear: FittedLinear
 
     @property
-    def width(self) -> int:
+    def values_per_row(self) -> int:
         return int(max(self.kernel.landmarks.shape))
 
     def scores(self, rows: Floats) -> Floats:
@@ -78,52 +85,42 @@ class Ridge(Learner):
         require_between("gamma", self.gamma, 1e-6, 1e3)
         require_between("landmarks", self.landmarks, 2, 20_000)
 
-    def fit(self, rows: Floats, labels: Integers) -> KernelHead | LinearHead:
+    def fit(self, rows: Floats, labels: Integers) -> FittedKernelRidge | FittedLinear:
         if self.kernel == "linear":
             return linear_ridge(rows, labels, self.alpha)
-        targets, shares = indicator_targets(labels, int(labels.max()) + 1)
+        targets, priors = indicator_targets(labels)
         if len(rows) <= self.landmarks:
-            kernel = Gaussian.around(rows, self.gamma)
-            weights = solve_shifted(kernel.among_landmarks(), targets, self.alpha)
+            kernel = _GaussianKernel.fit(rows, self.gamma)
+            weights = solve_regularized(kernel.gram(), targets, self.alpha)
         else:
-            kernel = Gaussian.around(rows, self.gamma, balanced_sample(labels, self.landmarks))
-            weights = self._through_landmarks(kernel, rows, targets)
-        return KernelHead(kernel, LinearHead(weights, shares))
+            kernel = _GaussianKernel.fit(rows, self.gamma, balanced_sample(labels, self.landmarks))
+            weights = self._nystrom_weights(kernel, rows, targets)
+        return FittedKernelRidge(kernel, FittedLinear(weights, priors))
 
-    def _through_landmarks(self, kernel: Gaussian, rows: Floats, targets: Floats) -> Floats:
+    def _nystrom_weights(self, kernel: _GaussianKernel, rows: Floats, targets: Floats) -> Floats:
         """Nyström's approximation: every row is fitted, but only the landmarks carry weights."""
         from scipy.linalg.blas import dsyrk
 
         # These equations square the kernel's condition number, which float32 cannot bear.
-        gram = self.alpha * kernel.among_landmarks().astype(np.float64)
+        gram = self.alpha * kernel.gram().astype(np.float64)
         moments = np.zeros((len(gram), targets.shape[1]))
         for slab in slabs(len(rows), len(gram)):
             similarity = kernel.apply(rows[slab]).astype(np.float64)
             moments += similarity.T @ targets[slab]
-            for part in np.split(
-                similarity, range(512, len(similarity), 512)
-            ):  # dsyrk holds the GIL, and so delays Ctrl-C.
+            # In short calls, since dsyrk holds the GIL and so delays Ctrl-C.
+            for part in np.split(similarity, range(512, len(similarity), 512)):
                 dsyrk(1.0, part.T, beta=1.0, c=gram.T, lower=True, overwrite_c=True)
         gram = np.triu(gram)
         gram += np.triu(gram, 1).T
-        return solve_shifted(gram, moments, 1e-4 * self.alpha)
-
-
-# MERGED The support vector machine with a Gaussian kernel.
-
-_MOST_ROWS = 12_000
-"""In one fit, whose kernel matrix is held whole: a matrix product is far faster than LIBSVM's own kernel."""
-
-_MOST_REFITS = 4
-_SETTLED_MARGIN = 0.998
+        return solve_regularized(gram, moments, 1e-4 * self.alpha)
 
 
 @stored("one-vs-one-svm")
 @dataclass(frozen=True, eq=False)
-class PairwiseHead:
-    """One machine for each pair of classes, laid out as LIBSVM does."""
+class FittedSVM:
+    """One-against-one SVMs, laid out as in LIBSVM."""
 
-    kernel: Gaussian
+    kernel: _GaussianKernel
     """Its landmarks are the support vectors, sorted by class."""
 
     counts: Annotated[Integers, "classes"]
@@ -137,20 +134,20 @@ class PairwiseHead:
             raise ValueError("its support vectors do not match its classes")
 
     @property
-    def width(self) -> int:
+    def values_per_row(self) -> int:
         return max(len(self.kernel.landmarks), self.bias.size)
 
     def scores(self, rows: Floats) -> Floats:
         """Each class's worst margin against a rival. A class that wins all its pairs wins, as by vote."""
         similarity = self.kernel.apply(rows)
         classes = len(self.counts)
-        pull = np.zeros((len(rows), classes, classes), np.float32)
+        sums = np.zeros((len(rows), classes, classes), np.float32)
         ends = np.cumsum(self.counts)
         for own, (start, stop) in enumerate(zip(ends - self.counts, ends, strict=True)):
-            pull[:, own, np.arange(classes) != own] = (
+            sums[:, own, np.arange(classes) != own] = (
                 similarity[:, start:stop] @ self.coefficients[:, start:stop].T
             )
-        margins = pull - pull.transpose(0, 2, 1) + self.bias
+        margins = sums - sums.transpose(0, 2, 1) + self.bias
         return np.asarray(margins.min(axis=2, where=~np.eye(classes, dtype=bool), initial=np.inf))
 
 
@@ -166,39 +163,84 @@ class SVM(Learner):
         require_between("c", self.c, 1e-6, 1e6)
         require_between("gamma", self.gamma, 1e-6, 1e3)
 
-    def fit(self, rows: Floats, labels: Integers) -> PairwiseHead:
-        """Only rows within a margin matter. So a large set is fitted by a sample, then by that sample's support
-        vectors and the rows that it got within a margin, and so on. That is exact if they all find room."""
-        if len(rows) <= _MOST_ROWS:
-            return self._fit_some(rows, labels, np.arange(len(rows)))[0]
-        head, support = self._fit_some(rows, labels, _first_sample(labels))
-        for _ in range(_MOST_REFITS):
-            scores = np.concatenate([head.scores(rows[slab]) for slab in slabs(len(rows), head.width)])
-            within = np.flatnonzero(scores[np.arange(len(rows)), labels] < _SETTLED_MARGIN)
-            wanting, room = np.setdiff1d(within, support), _MOST_ROWS - len(support)
-            if not len(wanting) or room <= 0:
+    def fit(self, rows: Floats, labels: Integers) -> FittedSVM:
+        """Fit a large set by chunking: first a sample, then its support vectors with the rows that violate its
+        margin, and so on. Only those rows matter, so the result is exact if they all fit in `_MAX_SVM_ROWS`.
+        """
+        if len(rows) <= _MAX_SVM_ROWS:
+            return self._fit_subset(rows, labels, np.arange(len(rows)))[0]
+        one_of_each_class = np.unique(labels, return_index=True)[1]
+        sample = np.union1d(balanced_sample(labels, _MAX_SVM_ROWS // 2), one_of_each_class)
+        fitted, support = self._fit_subset(rows, labels, sample)
+        for _ in range(_MAX_REFITS):
+            scores = np.concatenate(
+                [fitted.scores(rows[slab]) for slab in slabs(len(rows), fitted.values_per_row)]
+            )
+            within = np.flatnonzero(scores[np.arange(len(rows)), labels] < _MARGIN)
+            violators, room = np.setdiff1d(within, support), _MAX_SVM_ROWS - len(support)
+            if not len(violators) or room <= 0:
                 break
-            added = wanting[balanced_sample(labels[wanting], room)]
-            head, support = self._fit_some(rows, labels, np.union1d(support, added))
-            if len(wanting) > room:
+            added = violators[balanced_sample(labels[violators], room)]
+            fitted, support = self._fit_subset(rows, labels, np.union1d(support, added))
+            if len(violators) > room:
                 break
-        return head
+        return fitted
 
-    def _fit_some(self, rows: Floats, labels: Integers, some: Integers) -> tuple[PairwiseHead, Integers]:
-        """The machines, and which rows are their support vectors."""
+    def _fit_subset(self, rows: Floats, labels: Integers, subset: Integers) -> tuple[FittedSVM, Integers]:
+        """The SVM of some rows, and the indices of its support vectors."""
         from sklearn.svm import SVC
 
-        kernel = Gaussian.around(rows, self.gamma, some)
-        machine = SVC(C=self.c, kernel="precomputed").fit(kernel.among_landmarks(), labels[some])
+        kernel = _GaussianKernel.fit(rows, self.gamma, subset)
+        machine = SVC(C=self.c, kernel="precomputed").fit(kernel.gram(), labels[subset])
         classes = len(machine.classes_)
         bias = np.zeros((classes, classes), np.float32)
         # scikit-learn flips the signs when there are two classes.
         bias[np.triu_indices(classes, 1)] = machine.intercept_ * (-1 if classes == 2 else 1)
         coefficients = np.ascontiguousarray(np.abs(machine.dual_coef_), np.float32)
-        head = PairwiseHead(kernel.keeping(machine.support_), machine.n_support_, coefficients, bias - bias.T)
-        return head, some[machine.support_]
+        kernel = replace(kernel, landmarks=kernel.landmarks[machine.support_])
+        return FittedSVM(kernel, machine.n_support_, coefficients, bias - bias.T), subset[machine.support_]
 
 
-def _first_sample(labels: Integers) -> Integers:
-    """Half as many rows as a fit can take, with every class among them."""
-    return np.union1d(balanced_sample(labels, _MOST_ROWS // 2), np.unique(labels, return_index=True)[1])
+@stored("nearest-neighbors")
+@dataclass(frozen=True, eq=False)
+class FittedKNN:
+    references: Annotated[Floats, "references features"]
+    """Sorted by class."""
+
+    starts: Annotated[Integers, "classes"]
+    """The first reference of each class."""
+
+    neighbors: int
+    distance: Distance
+
+    @property
+    def values_per_row(self) -> int:
+        return len(self.references)
+
+    def scores(self, rows: Floats) -> Floats:
+        """Each class's votes, plus the ratio of the least distance to the class's own, which breaks ties."""
+        distances = pairwise(rows, self.references, self.distance)
+        nearest = np.minimum.reduceat(distances, self.starts, axis=1) + np.float32(1e-12)
+        distance_ratio = nearest.min(axis=1, keepdims=True) / nearest
+        if self.neighbors == 1:
+            return np.asarray(distance_ratio)
+        voters = np.zeros(distances.shape, np.float32)
+        np.put_along_axis(voters, k_smallest(distances, self.neighbors), 1, axis=1)
+        return np.asarray(np.add.reduceat(voters, self.starts, axis=1) + 0.99 * distance_ratio)
+
+
+@dataclass(frozen=True)
+class KNN(Learner):
+    """A vote among the nearest training pictures."""
+
+    name: ClassVar[str] = "knn"
+    neighbors: int = 1
+    distance: Distance = "euclidean"
+
+    def __post_init__(self) -> None:
+        require_between("neighbors", self.neighbors, 1, 10_000)
+
+    def fit(self, rows: Floats, labels: Integers) -> FittedKNN:
+        order = np.argsort(labels, kind="stable")
+        starts = np.unique(labels[order], return_index=True)[1]
+        return FittedKNN(rows[order], starts, min(self.neighbors, len(rows)), self.distance)

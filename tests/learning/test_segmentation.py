@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from mottle.errors import DataError, OptionError
 from mottle.io.packing import pack, unpack
-from mottle.learning.segmentation import Segmenter, agreed, neighbors_in
+from mottle.learning.segmentation import Segmenter, grid_neighbors, smooth_labels
 
 BANDS = np.tile(np.repeat([1, 0, 2], [8, 12, 5]), (20, 1))
 EVERYWHERE = np.ones(BANDS.shape, bool)
@@ -112,15 +112,15 @@ def test_a_tile_with_its_margin_equals_the_whole(seed, k, reach, top, left):
     assert np.array_equal(placed[inner], segmenter.label(features, usable)[inner])
 
 
-def test_agreeing_equals_the_formula():
+def test_mean_field_smoothing_equals_the_formula():
     _, features, usable = random_case(0, (9, 11), 1, 0)
     scores = current = features[..., :4].astype(np.float64)
-    pulls = np.array([[0.7, 1, 0.7], [1, 0, 1], [0.7, 1, 0.7]])
+    couplings = np.array([[0.7, 1, 0.7], [1, 0, 1], [0.7, 1, 0.7]])
     for _ in range(3):
         beliefs = np.exp(current) / np.exp(current).sum(axis=2, keepdims=True) * usable[..., None]
         padded = np.pad(beliefs, ((1, 1), (1, 1), (0, 0)))
-        current = scores + sum(pulls[y, x] * padded[y : y + 9, x : x + 11] for y, x in np.ndindex(3, 3))
-    labels = agreed(scores[usable], neighbors_in([usable]), pull=1, rounds=3)
+        current = scores + sum(couplings[y, x] * padded[y : y + 9, x : x + 11] for y, x in np.ndindex(3, 3))
+    labels = smooth_labels(scores[usable], grid_neighbors([usable]), coupling=1, rounds=3)
     assert np.array_equal(labels, current.argmax(axis=2)[usable])
 
 
