@@ -22,7 +22,7 @@ SETS = ("kth-tips", "leaves.csv", "kth-tips2b-6", "weather")
 _SAME_MATERIALS = {"kth-tips", "kth-tips2b-6"}
 _STRANGERS_PER_CLASS = 8
 
-_by_class = cache(by_class)
+classes_of = cache(by_class)
 
 
 def reference_runs(classes: Sequence[list[Source]], each: int = 1) -> Iterator[list[Source]]:
@@ -36,8 +36,8 @@ def reference_runs(classes: Sequence[list[Source]], each: int = 1) -> Iterator[l
 
 
 @cache
-def _rows(name: str, spec: str, decoded_side: int | None, most: int | None) -> tuple[list[Source], Floats]:
-    sources = [source for each in _by_class(name) for source in each[:: len(each) // most if most else 1]]
+def rows_of(name: str, spec: str, decoded_side: int | None, most: int | None) -> tuple[list[Source], Floats]:
+    sources = [source for each in classes_of(name) for source in each[:: len(each) // most if most else 1]]
     extracted = extract_all(sources, Recipe(spec, decoded_side), Pool())
     return extracted.sources, extracted.rows
 
@@ -47,11 +47,11 @@ def measure(name: str, features: str, divergence: str, each: int, labels: int | 
     """Shares from 0 to 1. The strangers are pictures of the sets that show other things."""
     others = [other for other in SETS if other != name and {name, other} != _SAME_MATERIALS]
     right, confidence, flagged, strangers = [], [], [], []
-    for run, references in enumerate(reference_runs(_by_class(name), each)):
+    for run, references in enumerate(reference_runs(classes_of(name), each)):
         references = (references[run * each :] + references[: run * each])[: labels and labels * each]
         model = mottle.match(references, features=features, divergence=divergence).model
         recipe = model.recipe.spec, model.recipe.decoded_side
-        sources, rows = _rows(name, *recipe, None)
+        sources, rows = rows_of(name, *recipe, None)
         scored = [source.label in model.classes and source not in references for source in sources]
         probabilities, unfamiliar = model.answer(rows[scored])
         truth = np.array([source.label for source in sources])[scored]
@@ -59,7 +59,7 @@ def measure(name: str, features: str, divergence: str, each: int, labels: int | 
         confidence.append(probabilities.max(axis=1))
         flagged.append(unfamiliar)
         strangers += [
-            model.answer(_rows(other, *recipe, _STRANGERS_PER_CLASS)[1])[1].mean() for other in others
+            model.answer(rows_of(other, *recipe, _STRANGERS_PER_CLASS)[1])[1].mean() for other in others
         ]
     return {
         "right": np.concatenate(right).mean(),
