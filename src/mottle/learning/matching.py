@@ -17,9 +17,11 @@ from mottle.learning.stages import SEED
 Divergence: TypeAlias = Literal["adapted", Distance]
 
 _PRIOR_INVERSE_TEMPERATURE = 5.0
-"""For the adapted divergence, which has no unit. It is fitted to the copies, so they cannot calibrate it."""
+"""For the adapted divergence, which has no unit. That metric is fitted to the copies, so they cannot calibrate it."""
 
 _PRIOR_LIMIT = 3.3
+"""A novelty score, and so in units of a reference's drift."""
+
 _PRIOR_REFERENCES = 15
 """This many held-out references weigh as much as the prior calibration."""
 

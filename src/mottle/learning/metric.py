@@ -153,9 +153,8 @@ class AdaptedMetric(Metric):
         sample = within[np.random.default_rng(SEED).permutation(len(within))[:_PCA_ROWS]]
         axes = Projection.principal(sample, _DISCOUNTED_AXES).axes
         variances = np.sum((sample @ axes) ** 2, axis=0)
-        discounts = axes * np.sqrt(
-            variances / (variances + _HALVED_SHARE * np.sum(sample**2) + _MIN_VARIANCE)
-        )
+        halved = _HALVED_SHARE * np.sum(sample**2)
+        discounts = axes * np.sqrt(variances / (variances + halved + _MIN_VARIANCE))
         pulls = _PULL * (_run_means(exemplars, copies.owners) - exemplars)
         exemplars[copies.augmented] += pulls[copies.augmented]
         squares = np.sum(exemplars**2, axis=1) - np.sum((exemplars @ discounts) ** 2, axis=1)

@@ -38,6 +38,8 @@ def merged(first: Integers, second: Integers) -> Integers:
 def connected(count: int, pairs: Integers) -> Integers:
     """The connected component of each of ``count`` nodes, numbered in order of first appearance.
 
+    This is union-find. Importing scipy.sparse.csgraph for it would add 2% to a short `train` or `match`.
+
     >>> connected(5, np.array([[4, 2], [2, 0]])).tolist()
     [0, 1, 0, 2, 0]
     """
