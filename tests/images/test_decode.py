@@ -199,3 +199,17 @@ def test_an_animation_gives_its_first_frame(tmp_path, format_name):
     later = [Image.fromarray(255 - GRAY)]
     path = saved(tmp_path, GRAY, format_name, save_all=True, append_images=later, lossless=True)
     assert read(path).digest == read(GRAY).digest
+
+
+@pytest.mark.parametrize("shifts", [(16, 8, 0), (24, 4, 16), (0, 16, 8)])
+@pytest.mark.parametrize("top_down", [False, True])
+def test_a_bmp_has_its_channels_where_its_masks_say(tmp_path, shifts, top_down):
+    pixels = np.random.default_rng(0).integers(0, 256, (3, 5, 3), np.uint8)
+    words = (pixels.astype("<u4") << np.array(shifts, "<u4")).sum(axis=2, dtype="<u4")
+    header = struct.pack("<2sI4xIIiiHHI20x", b"BM", 126, 66, 40, 5, -3 if top_down else 3, 1, 32, 3)
+    masks = struct.pack("<3I", *(255 << shift for shift in shifts))
+    (path := tmp_path / "a.bmp").write_bytes(header + masks + words[:: 1 if top_down else -1].tobytes())
+    np.testing.assert_array_equal(read_picture(Source("a", path)).pixels, pixels)
+    path.write_bytes(path.read_bytes()[:-8])
+    with pytest.raises(PictureError, match="cut short"):
+        read_picture(Source("a", path))

@@ -502,3 +502,25 @@ def test_any_tree_is_read_without_mixing_its_parts_or_is_explained(tmp_path_fact
     assert not {source.name for source in data.sources} & {
         each.name for each in (data.test or data).sources if data.test
     }
+
+
+def test_a_tried_pattern_is_used_only_if_it_matches(make):
+    root = make("wool/a/cat_p1.png", "silk/b/dog_p2.png")
+
+    def read(**options):
+        return [(each.label, each.group) for each in collect_labelled(root, **options).sources]
+
+    assert read(try_labels="(cat|dog)", try_groups=r"p(\d)") == [("dog", "2"), ("cat", "1")]
+    assert read(try_labels="(cow)", try_groups=r"q(\d)") == [("silk", "b"), ("wool", "a")]
+    assert read(try_groups=r"q(\d)", groups="none") == [("silk", None), ("wool", None)]
+
+
+def test_pictures_that_a_manifest_labels_keep_their_masks(make):
+    root = make("1.png", "2.png")
+    for number in (1, 2):
+        Image.new("L", (20, 10)).save(root / f"{number}_mask.png")
+    (root / "metadata.csv").write_text("path,label\n1.png,wool\n2.png,silk\n")
+    assert [each.mask for each in collect_labelled(root).sources] == [
+        root / "1_mask.png",
+        root / "2_mask.png",
+    ]

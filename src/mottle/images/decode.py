@@ -10,11 +10,11 @@ from xxhash import xxh3_64_intdigest
 
 from mottle._core.arrays import Array
 from mottle.errors import PictureError
-from mottle.images.codecs.formats import FORMAT_NAMES, identify, unreadable
+from mottle.images.codecs.direct import read_bmp, read_deep_jpeg2000, read_netpbm, read_png
+from mottle.images.codecs.formats import FORMAT_NAMES, identify, quiet_decoders, unreadable
 from mottle.images.codecs.jpeg import read_jpeg
-from mottle.images.codecs.jpeg2000 import read_deep_jpeg2000
 from mottle.images.codecs.photometric import Decoded, plain
-from mottle.images.codecs.png_netpbm import read_bmp, read_netpbm, read_png
+from mottle.images.codecs.pillow import read_with_pillow
 from mottle.images.sources import Source
 
 _FIRST_READ = 2**16
@@ -68,7 +68,8 @@ def _read_file(path: Path, least_side: int | None) -> Decoded:
     if format_name is None:
         raise PictureError(f"it is not a {FORMAT_NAMES} picture" if data else "the file is empty")
     try:
-        return _decode(path, data, format_name, least_side)
+        with quiet_decoders():
+            return _decode(path, data, format_name, least_side)
     except PictureError:
         raise
     except MemoryError as error:  # A damaged header may ask for it, and the other pictures need not suffer.
@@ -105,11 +106,9 @@ def _decode(path: Path, data: bytes, format_name: str, least_side: int | None) -
     if format_name == "jpeg2000" and (decoded := read_deep_jpeg2000(data)):
         return decoded
     if format_name == "tiff":
-        from mottle.images.codecs.tiff import read_tiff
+        from mottle.images.codecs.tiff import read_tiff  # tifffile is slow to import.
 
         return read_tiff(path)
-    from mottle.images.codecs.pillow import read_with_pillow
-
     return read_with_pillow(data, format_name, least_side)
 
 
@@ -134,7 +133,7 @@ def _cropped(pixels: Array, source: Source) -> Array:
 
 
 def _digest(pixels: Array) -> int:
-    """XXH3 tells copies from chance, at a fraction of a cryptographic hash's cost."""
+    """An XXH3 hash, the same for grey in one channel or three. It is ample for finding copies, and fast."""
     if pixels.ndim == 3 and _is_gray(pixels):
         pixels = np.ascontiguousarray(pixels[..., 0])
     return xxh3_64_intdigest(

@@ -1,8 +1,7 @@
-"""Knows which files and folders belong to a slide, and are no pictures of their own."""
+"""Searches a folder for pictures, passing over hidden files, parts of slides and mottle's own output."""
 
 import json
 import os
-import re
 from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -11,66 +10,23 @@ from pathlib import Path
 from mottle.errors import DataError
 from mottle.images.codecs.formats import (
     MARKABLE_SUFFIXES,
+    MULTI_FILE_SLIDES,
     PICTURE_SUFFIXES,
     RAW_SUFFIXES,
     SIGNATURE_BYTES,
     SLIDE_SUFFIXES,
     ZARR_MARKS,
     identify,
+    quiet_decoders,
 )
-from mottle.images.provenance import leave_out_copies
+from mottle.images.names import natural_key as natural_key  # HANDOFF
+from mottle.images.provenance import GROUP_FOLDER, Record
 from mottle.images.sources import Skipped
 from mottle.io.outputs import FOLDER_MARK, MARK, is_own_picture
 
-
-def is_companion(slide: Path, name: str) -> bool:
-    """Whether something beside a slide holds a part of it.
-
-    >>> is_companion(Path("a.mrxs"), "a"), is_companion(Path("a.vms"), "a(1,0).jpg")
-    (True, True)
-    >>> is_companion(Path("a.vms"), "a2.jpg")
-    False
-    """
-    suffix = slide.suffix.lower()
-    if suffix == ".mrxs":
-        return name == slide.stem
-    if suffix in (".vms", ".vmu") and name.lower().endswith((".jpg", ".ngr", ".opt")):
-        return name.startswith(tuple(slide.stem + joint for joint in (".", "(", "_map", "_macro", "_x")))
-    return False
-
-
-def without_companions(entries: list[os.DirEntry[str]]) -> list[os.DirEntry[str]]:
-    """A folder's entries, less the parts of its slides."""
-    slides = [Path(each.name) for each in entries if each.name.lower().endswith((".mrxs", ".vms", ".vmu"))]
-    return [each for each in entries if not any(is_companion(slide, each.name) for slide in slides)]
-
-
-def is_own_store(store: Path) -> bool:
-    """Whether a Zarr store holds mottle's mark, as a file or among its attributes."""
-    with suppress(OSError, ValueError, LookupError, TypeError):
-        return (store / FOLDER_MARK).exists() or MARK in json.loads((store / "zarr.json").read_bytes())[
-            "attributes"
-        ]
-    return False
-
-
-# MERGED Finds the pictures below a folder.
-
-_DIGITS = re.compile(r"([0-9]{1,100})")
 _SYSTEM_FOLDERS = frozenset(
     ["__macosx", "__pycache__", "@eadir", "$recycle.bin", "system volume information"]
 )
-
-
-def natural_key(text: str) -> tuple[list[str | int], str]:
-    """A sort key that orders numbers by value and ignores letter case.
-
-    >>> sorted(["s10", "S2", "s1"], key=natural_key)
-    ['s1', 'S2', 's10']
-    """
-    parts: list[str | int] = list(_DIGITS.split(text.casefold()))
-    parts[1::2] = map(int, parts[1::2])
-    return parts, text
 
 
 @dataclass(frozen=True)
@@ -79,10 +35,10 @@ class Folder:
 
     path: Path
     parts: tuple[str, ...]
-    """The names that lead here from the folder that was searched, less any that were found to mean nothing."""
+    """The names that lead here from the folder that was searched, less packaging such as ``images``."""
 
     listed: tuple[str, ...]
-    """All of those names."""
+    """All the names that lead here, as on disk."""
 
     pictures: list[str] = field(default_factory=list)
     tables: list[str] = field(default_factory=list)
@@ -98,6 +54,7 @@ class Listing:
     notes: list[str] = field(default_factory=list)
 
 
+@quiet_decoders()  # Looking for mottle's mark opens TIFF files.
 def list_folder(root: Path, *, slides: bool = False, depth: int | None = None) -> Listing:
     """Search a folder, passing over hidden files, system folders and mottle's own pictures.
 
@@ -134,13 +91,13 @@ def list_folder(root: Path, *, slides: bool = False, depth: int | None = None) -
         if is_store(folder.path):
             listing.notes.append(f"{folder.path} is a Zarr store, which only map reads.")
             continue
-        for entry in without_companions(entries) if slides else entries:
+        for entry in _without_companions(entries) if slides else entries:
             if not _is_folder(entry):
-                _file_entry(entry, folder, listing, slides)
+                _list_file(entry, folder, listing, slides)
             elif entry.name.startswith(".") or entry.name.lower() in _SYSTEM_FOLDERS:
                 continue
             elif is_store(entry.path):
-                if slides and not is_own_store(Path(entry.path)):
+                if slides and not _is_own_store(Path(entry.path)):
                     folder.pictures.append(entry.name)
                 else:
                     listing.ignored += 1
@@ -150,7 +107,7 @@ def list_folder(root: Path, *, slides: bool = False, depth: int | None = None) -
                 parts = (*folder.parts, entry.name)
                 enqueue(Folder(folder.path / entry.name, parts, parts))
     listing.folders.sort(key=lambda each: [natural_key(part) for part in each.parts])
-    leave_out_copies(listing)
+    _leave_out_copies(listing)
     return listing
 
 
@@ -175,7 +132,7 @@ def _is_folder(entry: os.DirEntry[str]) -> bool:
         return False
 
 
-def _file_entry(entry: os.DirEntry[str], folder: Folder, listing: Listing, slides: bool) -> None:
+def _list_file(entry: os.DirEntry[str], folder: Folder, listing: Listing, slides: bool) -> None:
     suffix = entry.name.rpartition(".")[2].lower()
     is_slide = slides and suffix in SLIDE_SUFFIXES
     if entry.name.startswith(".") or suffix in RAW_SUFFIXES:
@@ -194,3 +151,67 @@ def _file_entry(entry: os.DirEntry[str], folder: Folder, listing: Listing, slide
         folder.pictures.append(entry.name)
     else:
         listing.ignored += 1
+
+
+def is_companion(slide: Path, name: str) -> bool:
+    """Whether something beside a slide holds a part of it.
+
+    >>> is_companion(Path("a.mrxs"), "a"), is_companion(Path("a.vms"), "a(1,0).jpg")
+    (True, True)
+    >>> is_companion(Path("a.vms"), "a2.jpg")
+    False
+    """
+    suffix = slide.suffix.lower()
+    if suffix == ".mrxs":
+        return name == slide.stem
+    if suffix in (".vms", ".vmu") and name.lower().endswith((".jpg", ".ngr", ".opt")):
+        return name.startswith(tuple(slide.stem + joint for joint in (".", "(", "_map", "_macro", "_x")))
+    return False
+
+
+def _without_companions(entries: list[os.DirEntry[str]]) -> list[os.DirEntry[str]]:
+    """A folder's entries, less the parts of its slides."""
+    slides = [Path(each.name) for each in entries if each.name.lower().endswith(MULTI_FILE_SLIDES)]
+    return [each for each in entries if not any(is_companion(slide, each.name) for slide in slides)]
+
+
+def _is_own_store(store: Path) -> bool:
+    """Whether a Zarr store holds mottle's mark, as a file or among its attributes."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        if (store / FOLDER_MARK).exists():
+            return True
+        return MARK in json.loads((store / "zarr.json").read_bytes())["attributes"]
+    return False
+
+
+def _leave_out_copies(listing: Listing) -> None:
+    """Drop from a search the pictures that ``group`` copied or linked, and output folders that hold no others.
+
+    The folder that was searched keeps its own groups, unless their originals lie beside them.
+    """
+    dropped: set[tuple[str, ...]] = set()
+    for top in listing.folders:
+        record = Record.read(top.path)
+        if record is None or not (top.parts or record.in_place):
+            continue
+        depth, copies = len(top.parts), 0
+        below = _folders_below(top, listing)
+        for folder in below:
+            parts = folder.parts[depth:]
+            own = [name for name in folder.pictures if not record.is_copy(top.path, (*parts, name))]
+            copies += len(folder.pictures) - len(own)
+            folder.pictures[:] = own
+        filled = {each.parts[:end] for each in below if each.pictures for end in range(len(each.parts) + 1)}
+        dropped |= {each.parts for each in below if each.parts and each.parts not in filled}
+        if copies:
+            remedy = "Name that folder" if top.parts else "Rename their folders"
+            listing.notes.append(
+                f"The copies that mottle sorted into {top.path} are left out ({copies:,}). {remedy} to use them."
+            )
+    listing.folders[:] = [each for each in listing.folders if each.parts not in dropped]
+
+
+def _folders_below(top: Folder, listing: Listing) -> list[Folder]:
+    if top.parts:
+        return [each for each in listing.folders if each.parts[: len(top.parts)] == top.parts]
+    return [each for each in listing.folders if each.parts and GROUP_FOLDER.fullmatch(each.parts[0])]

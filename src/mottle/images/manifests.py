@@ -1,303 +1,255 @@
-"""Reads the rows of a CSV manifest, as spreadsheets save them and people type them."""
+"""Turns a manifest into sources: finds each row's file, and counts repeated rows once.
 
-import csv
+It also finds a sidecar: a manifest such as ``metadata.csv`` that lies in a folder of pictures and labels them.
+"""
+
+import os
 import re
-from collections.abc import Iterator
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Hashable
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import lru_cache
-from io import StringIO
-from itertools import islice
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from mottle.errors import DataError
-from mottle.images.codecs.formats import PICTURE_SUFFIXES
-from mottle.io.tables import unescape
+from mottle.images import gtsrb
+from mottle.images.folders import Folder, head_of, list_folder
+from mottle.images.manifest_rows import Manifest, Row, read_manifest
+from mottle.images.masks import find_masks
+from mottle.images.names import some_of, split_role
+from mottle.images.patterns import LAST_FOLDER
+from mottle.images.sources import Collection, Skipped, Source
+from mottle.images.swaps import undo_swaps
+from mottle.io.outputs import companion_of, is_own_header
 
-_IDENTIFIERS = ("imgpath", "imagefile", "imgname", "fname", "imageid", "imgid", "img", "idcode", "id")
-# Headings for each field, best first, in lower case and without punctuation.
-_HEADINGS = {
-    "path": (
-        "path",
-        "filepath",
-        "imagepath",
-        "filename",
-        "file",
-        "imagename",
-        "image",
-        "picture",
-        "photo",
-        *_IDENTIFIERS,
-    ),
-    "label": (
-        *("label", "labels", "class", "classname", "classid", "category"),
-        *(
-            "labelname",
-            "classlabel",
-            "labelid",
-            "categoryid",
-            "target",
-            "species",
-            "breed",
-            "diagnosis",
-            "dx",
-        ),
-    ),
-    "group": (
-        *("group", "groups", "groupid", "groupname"),
-        *(unit + end for unit in ("patient", "subject", "specimen", "slide") for end in ("id", "")),
-        "lesionid",
-    ),
-    "left": ("left", "roix1", "x1", "xmin", "x"),
-    "top": ("top", "roiy1", "y1", "ymin", "y"),
-    "right": ("right", "roix2", "x2", "xmax"),
-    "bottom": ("bottom", "roiy2", "y2", "ymax"),
-    "width": ("width", "w"),
-    "height": ("height", "h"),
-}
-_CORNERS = ("left", "top", "right", "bottom")
-_SIZE = ("width", "height")
-_DELIMITERS = ",;\t|"
-_TITLE_ROWS = 50
-_PATH_WORD = re.compile("path|file|image|picture|photo|img|fname|id")
-_SLIP_SHARE = 0.2
-_SINGLE_SHARE = 0.75
-_PUNCTUATION = re.compile(r"[\W_]")
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_AGREEING_SHARE = 0.9
+_PROBED_ROWS = 200
+_SEARCHED_DEPTH = 3
+_TEST_TABLE_NAME = re.compile("solution|answer|submi|sample", re.IGNORECASE)
 
 
-@dataclass(slots=True)
-class Row:
-    """What a manifest says of one picture."""
+def from_manifest(path: Path, *, labelled: bool, folder: Path | None = None) -> Collection:
+    """The pictures that a manifest file lists. Relative paths start at ``folder``, or else at the manifest's."""
+    is_own = _is_own_table(path)
+    manifest = read_manifest(path, exact=is_own)
+    if labelled:
+        _require_labels(manifest)
+    base = folder or (_saved_from(path, manifest.rows) if is_own else path.parent)
+    notes = []
+    if not folder and base != path.parent:
+        notes.append(f"The paths in {path} start at {base.resolve()}, where mottle was run to save it.")
+    elsewhere = {} if is_own else _found_below(base, path, manifest.rows)
+    if elsewhere:
+        homes = some_of(str(file.parent) for file in elsewhere.values())
+        notes.append(f"The pictures that {path} names are those in {homes}.")
 
-    path: str
-    origin: str
-    label: str | None = None
-    group: str | None = None
-    box: tuple[int, int, int, int] | None = None
-    stated_size: tuple[int, int] | None = None
-    fault: str | None = None
-    """Why the row cannot be used."""
+    def locate(row: Row) -> tuple[Path, bool]:
+        return (elsewhere[row.path], True) if row.path in elsewhere else _locate(base, row.path)
 
-    label_fault: str | None = None
-    """Why it has no label, if it is not simply blank."""
-
-    def absorb(self, repeat: "Row") -> None:
-        """Take in a later row for the same picture: it may fill blanks, but must not disagree."""
-        for field in ("label", "group", "box", "stated_size"):
-            mine, theirs = getattr(self, field), getattr(repeat, field)
-            if mine is None:
-                setattr(self, field, theirs)
-            elif theirs not in (None, mine):
-                self.fault = self.fault or (
-                    f"{self.origin} gives the {field.replace('_', ' ')} {mine!r}, "
-                    f"but {repeat.origin} gives {theirs!r} for the same picture: keep one"
-                )
-        self.fault = self.fault or repeat.fault
+    listed = _from_rows(manifest, locate, f"{base}{os.sep}", labelled=labelled, is_own=is_own)
+    return replace(listed, notes=notes + listed.notes)
 
 
-@dataclass(frozen=True)
-class Manifest:
-    """A manifest's rows, repeats included."""
+def from_frame(manifest: Manifest, *, labelled: bool) -> Collection:
+    """The pictures of a parsed DataFrame, whose relative paths start at the working folder.
 
-    rows: list[Row]
-    header: list[str]
-    columns: dict[str, int]
-    """The place of each known field."""
-
-    class_columns: list[int]
-    """In place of a label column: those that hold a 1 for the pictures of their class."""
-
-    @property
-    def unused(self) -> list[str]:
-        """The headings that stand for no field."""
-        used = {*self.columns.values(), *self.class_columns}
-        return [name.strip() for index, name in enumerate(self.header) if index not in used and name.strip()]
-
-    @property
-    def is_gtsrb(self) -> bool:
-        return "roix1" in map(_simplified, self.header)
-
-
-def read_manifest(path: Path, *, exact: bool = False) -> Manifest:
-    """Parse a manifest. A fault in one row is kept with that row; one in the whole file is raised.
-
-    A table that mottle saved is read ``exact``ly: its blanks, line ends and stray bytes are those of file names.
+    Nothing is searched for below that folder, which may be a whole home folder and hold namesakes.
     """
-    try:
-        errors, newline = ("surrogateescape", "") if exact else ("strict", None)
-        with path.open(encoding="utf-8-sig", errors=errors, newline=newline) as stream:
-            text = stream.read()
-    except OSError as error:
-        raise DataError(f"cannot open {path}: {error.strerror}") from error
-    except UnicodeDecodeError as error:
-        raise DataError(f"{path} is not UTF-8 text: save it as 'CSV UTF-8'") from error
-    delimiter, titles, header = _find_header(text, path)
-    columns = _columns(header, path)
-    box_fields = _box_fields(columns, path)
-    size_fields = _SIZE if "width" not in box_fields and columns.keys() >= set(_SIZE) else ()
-    box_columns, size_columns = ([columns[name] for name in names] for names in (box_fields, size_fields))
-    records = [
-        (line, cells + [""] * (len(header) - len(cells)))
-        for line, cells in islice(_records(text, delimiter, path), titles + 1, None)
-        if cells != header and "".join(cells).strip()
+    if labelled:
+        _require_labels(manifest)
+    return _from_rows(
+        manifest,
+        lambda row: _locate(Path(), row.path),
+        f"the working folder, {Path.cwd()}",
+        labelled=labelled,
+        is_own=is_own_header(manifest.header),
+    )
+
+
+def from_sidecar(found: Collection, homes: list[Folder], searched: list[Folder]) -> Collection | None:
+    """The pictures found in ``homes``, labelled by a manifest at or above them. None if their folders label them.
+
+    ``searched`` is every folder of the search, from its root.
+    """
+    filled = [each.listed for each in homes if each.pictures]
+    tables = [
+        each.path / name
+        for each in searched
+        for name in each.tables
+        if "submission" not in name.lower()
+        and all(home[: len(each.listed)] == each.listed for home in filled)
     ]
-    if _simplified(header[columns["path"]]) == "id" and records:  # Often a mere row number.
-        named = (
-            n
-            for n, cell in enumerate(records[0][1])
-            if cell.strip().rpartition(".")[2].lower() in PICTURE_SUFFIXES
-        )
-        columns["path"] = next((column for column in named if column < len(header)), columns["path"])
-    class_columns = _class_columns([cells for _, cells in records], header, columns)
-    rows = []
-    for line, cells in records:
-        name = cells[columns["path"]]
-        row = Row(unescape(name if exact else name.strip()), f"{path} row {line}")
-        row.label, row.group = _text(cells, columns.get("label")), _text(cells, columns.get("group"))
-        try:
-            _require_shape(row, cells[len(header) :])
-            if box := _numbers(cells, box_columns, header):
-                left, top, right, bottom = box
-                is_extent = "width" in box_fields
-                row.box = (left, top, left + right, top + bottom) if is_extent else (left, top, right, bottom)
-            if size := _numbers(cells, size_columns, header):
-                row.stated_size = (size[0], size[1])
-        except DataError as error:
-            row.fault = f"{row.origin} {error}"
-        if class_columns:
-            _label_by_columns(row, {header[column].strip(): cells[column] for column in class_columns})
-        rows.append(row)
-    return Manifest(rows, header, columns, class_columns)
-
-
-def _class_columns(records: list[list[str]], header: list[str], columns: dict[str, int]) -> list[int]:
-    """Without a label column, the two or more unknown columns that hold 0 and 1, but for a few slips."""
-    if "label" in columns:
-        return []
-    found = []
-    for column, heading in enumerate(header):
-        if heading.strip() and column not in columns.values():
-            flags = [_flag(cells[column]) for cells in records if cells[column].strip()]
-            if flags and flags.count(None) <= _SLIP_SHARE * len(flags):
-                found.append(column)
-    marks = [sum(_flag(cells[column]) is True for column in found) for cells in records]
-    # Flags such as sex and age group are set independently, so many rows have two or none.
-    return found if len(found) > 1 and marks.count(1) >= _SINGLE_SHARE * len(marks) else []
-
-
-def _label_by_columns(row: Row, cells: dict[str, str]) -> None:
-    marked = [name for name, text in cells.items() if _flag(text)]
-    if odd := [name for name, text in cells.items() if _flag(text) is None]:
-        row.label_fault = f"{row.origin} has {cells[odd[0]]!r} for the class {odd[0]!r}: give 0 or 1"
-    elif len(marked) > 1:
-        row.label_fault = f"{row.origin} marks several classes ({', '.join(marked)}): mark one"
-    elif marked:
-        row.label = marked[0]
-
-
-@lru_cache(maxsize=64)
-def _flag(text: str) -> bool | None:
-    """None for anything but 0, 1, false, true or a blank."""
-    with suppress(ValueError):
-        return {0.0: False, 1.0: True}.get(float(text.replace(",", ".")))
-    return {"": False, "false": False, "true": True}.get(text.strip().lower())
-
-
-def _reader(text: str, delimiter: str, *, strict: bool = False) -> Iterator[list[str]]:
-    return csv.reader(StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=strict)
-
-
-def _records(text: str, delimiter: str, path: Path) -> Iterator[tuple[int, list[str]]]:
-    """Rows numbered as a spreadsheet shows them."""
-    number, checked = 0, False
-    try:
-        for number, cells in enumerate(_reader(text, delimiter), 1):
-            if not checked and "\n" in "".join(cells):
-                # Either a note of several lines, or an open quote that swallowed the rows after it.
-                list(_reader(text, delimiter, strict=True))
-                checked = True
-            yield number, cells
-    except csv.Error as error:
-        raise DataError(f"{path} is not valid CSV near row {number} ({error}): check its quotes") from error
-
-
-def _simplified(heading: str) -> str:
-    return _PUNCTUATION.sub("", heading.casefold())
-
-
-def _find_header(text: str, path: Path) -> tuple[str, int, list[str]]:
-    """The delimiter, the number of title rows, and the header: the row with most known headings."""
-    # Only the lines up to the last that may name a path column are worth splitting four ways.
-    lines = text.split("\n", _TITLE_ROWS)[:_TITLE_ROWS]
-    while lines and not _PATH_WORD.search(lines[-1].lower()):
-        lines.pop()
-    candidates = []
-    for delimiter in _DELIMITERS:
-        with suppress(csv.Error):
-            for index, cells in enumerate(_reader("\n".join(lines), delimiter)):
-                headings = set(map(_simplified, cells))
-                if not headings.isdisjoint(_HEADINGS["path"]):
-                    known = sum(not headings.isdisjoint(names) for names in _HEADINGS.values())
-                    candidates.append(((known, -index, len(cells)), (delimiter, index, cells)))
-    if not candidates:
-        first = text.strip().partition("\n")[0][:60]
-        found = f"it starts with {first!r}" if first else "it is empty"
-        raise DataError(f"{path} has no 'path' column ({found}): start it with a row such as path,label")
-    return max(candidates, key=lambda candidate: candidate[0])[1]
-
-
-def _columns(header: list[str], path: Path) -> dict[str, int]:
-    headings = [_simplified(heading) for heading in header]
-    columns = {}
-    for name, choices in _HEADINGS.items():
-        if heading := next((choice for choice in choices if choice in headings), None):
-            if headings.count(heading) > 1:
-                raise DataError(f"{path} has more than one {heading!r} column: rename all but one")
-            columns[name] = headings.index(heading)
-    # A lone x and y are a position on a slide or a target value, and no part of a box.
-    if columns.keys().isdisjoint(["right", "bottom", *_SIZE]):
-        columns = {name: index for name, index in columns.items() if headings[index] not in ("x", "y")}
-    return columns
-
-
-def _box_fields(columns: dict[str, int], path: Path) -> tuple[str, ...]:
-    for fields in (_CORNERS, ("left", "top", *_SIZE)):
-        if columns.keys() >= set(fields):
-            return fields
-    if present := [name for name in _CORNERS if name in columns]:
+    by_folder = {source.name: source.label for source in found.sources} if tables else {}
+    usable = {table: listed for table in tables if (listed := _sidecar_rows(table, by_folder))}
+    if not usable:
+        return None
+    if len(found.labels) > 1:
+        for table, listed in usable.items():
+            _require_agreement(table, listed, by_folder)
+        return None
+    if len(usable) > 1:
         raise DataError(
-            f"{path} gives only part of a box ({', '.join(present)}): "
-            "use the columns left,top,right,bottom or x,y,width,height"
+            f"several manifests label these pictures ({some_of(map(str, usable))}): give one of them"
         )
-    return ()
+    table, listed = usable.popitem()
+    skipped = [each for each in listed.skipped if each.name in by_folder or not Path(each.name).exists()]
+    named = {source.name for source in listed.sources} | {each.name for each in skipped}
+    notes = listed.notes
+    if unlisted := [name for name in by_folder if name not in named]:
+        notes = [
+            *notes,
+            f"Pictures with no row in {table} are left out ({len(unlisted):,}), such as {unlisted[0]}.",
+        ]
+    layout = f"the labels are those in {table.relative_to(searched[0].path)}"
+    return replace(listed, skipped=skipped, notes=notes, layout=layout)
 
 
-def _text(cells: list[str], column: int | None) -> str | None:
-    return None if column is None else unescape(cells[column].strip()) or None
+def _require_labels(manifest: Manifest) -> None:
+    if "label" not in manifest.columns and not manifest.class_columns:
+        raise DataError(
+            f"{manifest.name} has no label column: add one, rename the column that holds the classes, give each row "
+            "a 1 in just one class's column, or find the classes in the paths with --labels"
+        )
 
 
-def _require_shape(row: Row, surplus: list[str]) -> None:
-    if surplus and "".join(surplus).strip():
-        raise DataError("has more cells than the header: quote text that holds the delimiter")
-    if not row.path:
-        raise DataError("has no path: fill it in or delete the row")
+def _from_rows(
+    manifest: Manifest,
+    locate: Callable[[Row], tuple[Path, bool]],
+    start: str,
+    *,
+    labelled: bool,
+    is_own: bool,
+) -> Collection:
+    """``locate`` gives a row's file and whether it exists, and ``start`` tells the user where paths start."""
+    skipped, notes, repeats = [], [], 0
+    if labelled and manifest.class_columns:
+        classes = some_of(manifest.header[column].strip() for column in manifest.class_columns)
+        notes.append(f"The classes in {manifest.name} are its columns of 0 and 1 ({classes}).")
+    notes += undo_swaps([([row for row in manifest.rows if row.pixels is None], lambda row: locate(row)[0])])
+    is_gtsrb, adapter_for = gtsrb.is_manifest(manifest), cache(gtsrb.Adapter.beside)
+    first_rows: dict[Hashable, tuple[Path, Row]] = {}
+    for row in manifest.rows:
+        file, found = locate(row) if row.pixels is None else (Path(row.path), True)
+        if is_own and found and row.box is None:  # mottle's tables do not repeat the boxes that were used.
+            row.box = adapter_for(file.parent).box_of(file)
+        if not row.fault and not found:
+            row.fault = f"{row.origin} names a file that is not there; relative paths start at {start}"
+        if row.fault:
+            skipped.append(Skipped(str(file) if row.path else row.origin, row.fault))
+            continue
+        if is_gtsrb:
+            gtsrb.complete_row(row, file)
+        first = first_rows.setdefault((os.path.normpath(file), row.box), (file, row))[1]
+        if first is not row:
+            repeats += 1
+            first.absorb(row)
+    sources = []
+    for file, row in first_rows.values():
+        if labelled and (row.fault or row.label is None):
+            reason = row.fault or row.label_fault or f"{row.origin} has no label: fill it in"
+            skipped.append(Skipped(str(file), reason))
+            continue
+        if row.fault:
+            notes.append(f"{row.fault}.")
+        content, label = file if row.pixels is None else row.pixels, None if row.fault else row.label
+        sources.append(Source(str(file), content, label, row.group, row.box, row.stated_size, row.origin))
+    if repeats:
+        notes.append(f"Rows of {manifest.name} that repeat an earlier one count once ({repeats:,}).")
+    grouped_by = None
+    if any(source.group for source in sources):
+        heading = manifest.header[manifest.columns["group"]].strip() if "group" in manifest.columns else ""
+        column = "group" if heading.lower().startswith("group") else heading
+        grouped_by = gtsrb.GROUPED_BY if is_gtsrb else f"the manifest's {column} column"
+        if labelled and heading and (blank := [source for source in sources if source.group is None]):
+            notes.append(
+                f"Rows with a blank group are each a group of their own ({len(blank):,}), such as {blank[0].origin}. "
+                "Fill in those that show the same thing as another row."
+            )
+    elif labelled and manifest.unused and not is_own:
+        notes.append(
+            f"Some columns of {manifest.name} are not used ({', '.join(manifest.unused[:5])}). If one tells which "
+            "pictures show the same patient or sample, name it 'group'."
+        )
+    return Collection(sources, skipped=skipped, notes=notes, grouped_by=grouped_by)
 
 
-def _numbers(cells: list[str], columns: list[int], header: list[str]) -> list[int]:
-    """Whole numbers from all of these columns, or none if all are blank."""
-    texts = [cells[column].strip() for column in columns]
-    with suppress(ValueError):
-        return list(map(int, texts))
-    if not any(texts):
-        return []
-    return [_whole_number(text, header[column]) for column, text in zip(columns, texts, strict=True)]
+def _is_own_table(path: Path) -> bool:
+    """Whether mottle saved a table, as a result or as features."""
+    header = head_of(path, 4096).partition(b"\n")[0].decode("utf-8-sig", "replace").rstrip().split(",")
+    return is_own_header(header) or os.path.isfile(companion_of(path))  # noqa: PTH113
 
 
-def _whole_number(text: str, heading: str) -> int:
-    """Accepts 12.0, 12,0 and 1.2e1, but not 1.000, which is a thousand to some."""
-    with suppress(ValueError):
-        value = float(text.replace(",", "."))
-        if value.is_integer() and not _THOUSANDS.fullmatch(text):
-            return int(value)
-    raise DataError(f"has {text!r} for {heading.strip()}: give a whole number of pixels, in plain digits")
+def _found_below(base: Path, table: Path, rows: list[Row]) -> dict[str, Path]:
+    """The files that bare names or identifiers stand for, if the rows are not paths from ``base``.
+
+    Where training and test pictures share a name, the table's own name says which are meant.
+    """
+    if any(_locate(base, row.path)[1] for row in rows[:: 1 + len(rows) // _PROBED_ROWS]):
+        return {}
+    folders = list_folder(base, depth=_SEARCHED_DEPTH).folders
+    masks = find_masks(folders)
+    wanted = split_role(table.stem)[0] or ("test" if _TEST_TABLE_NAME.search(table.stem) else "train")
+    by_name: dict[str, list[tuple[bool, Path]]] = {}
+    for folder in folders:
+        preferred = any(split_role(part)[0] == wanted for part in folder.parts)
+        for file in (folder.path / name for name in folder.pictures):
+            for name in {file.name, file.stem} if file not in masks else ():
+                by_name.setdefault(name, []).append((preferred, file))
+    found = {}
+    for row in rows:
+        *above, name = row.path.replace("\\", "/").removeprefix("./").split("/")
+        fitting = [
+            each for each in by_name.get(name, ()) if list(each[1].parts[-len(above) - 1 : -1]) == above
+        ]
+        files = [file for preferred, file in fitting if preferred] or [file for _, file in fitting]
+        if len(files) > 1:
+            row.fault = row.fault or f"{row.origin} may mean {files[0]} or {files[1]}: give the whole path"
+        elif files:
+            found[row.path] = files[0]
+    return found
+
+
+def _saved_from(table: Path, rows: list[Row]) -> Path:
+    """Where the paths in a table of mottle's start: at the working folder of the command that saved it."""
+    relative = [row.path for row in rows if not os.path.isabs(row.path)]  # noqa: PTH117
+    for base in (table.parent, Path(), *table.resolve().parents):
+        if any(_locate(base, text)[1] for text in relative[:: 1 + len(relative) // _PROBED_ROWS]):
+            return base
+    return table.parent
+
+
+def _locate(base: Path, text: str) -> tuple[Path, bool]:
+    """The file that a cell means, and whether it exists. Windows and macOS each spell paths their own way."""
+    if os.path.isfile(file := base / text):  # noqa: PTH113 - Path.is_file raises on overlong names
+        return file, True
+    forward = text.replace("\\", "/")
+    for spelling in (forward, *(unicodedata.normalize(form, forward) for form in ("NFC", "NFD"))):
+        if os.path.isfile(file := base / spelling):  # noqa: PTH113
+            return file, True
+    return base / forward, False
+
+
+def _sidecar_rows(table: Path, by_folder: dict[str, str | None]) -> Collection | None:
+    """The rows of a table for these pictures, if it is a manifest with labels and is mostly about them."""
+    with suppress(DataError):
+        if not _is_own_table(table):
+            listed = from_manifest(table, labelled=True)
+            own = [source for source in listed.sources if source.name in by_folder]
+            is_template = len(listed.labels) < 2 < len(own)  # As a sample of a submission is.
+            if not is_template and 2 * len(own) > min(len(by_folder), len(listed.sources)):
+                return replace(listed, sources=own)
+    return None
+
+
+def _require_agreement(table: Path, listed: Collection, by_folder: dict[str, str | None]) -> None:
+    """Refuse class folders that a manifest contradicts, such as folders that merely hold a thousand pictures each."""
+    pairs = Counter((by_folder[source.name], source.label) for source in listed.sources)
+    commonest = {folder: number for (folder, _), number in reversed(pairs.most_common())}
+    if sum(commonest.values()) < _AGREEING_SHARE * pairs.total():
+        raise DataError(
+            f"{table} gives other labels ({some_of(listed.labels)}) than the folders do "
+            f"({some_of(map(str, commonest))}): give that manifest itself, or take the folders with "
+            f"--labels '{LAST_FOLDER}'"
+        )

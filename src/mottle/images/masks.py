@@ -1,7 +1,7 @@
 """Tells segmentation masks from the pictures that they lie among.
 
-Names put files forward, and the pixels of a few of them decide. So a photo of someone in a mask stays a picture, and
-so does a set of drawings. In a folder with no such names, nothing is decoded.
+Names select the candidates, and the pixels of a sample of them decide. So a photo of someone in a mask stays a
+picture, and so does a set of drawings. In a folder with no such names, nothing is decoded.
 """
 
 import re
@@ -26,12 +26,12 @@ _MASK_WORD = re.compile(
     r"|segmaps?|targets?|manual|scribbles|strokes"
 )
 _MASK_HINT = re.compile("mask|msk|label|lbl|ann|gt|truth|seg|trimap|target|manual|scribbles|strokes")
-_EVERYDAY = re.compile("(?:label|target|truth)s?|manual|strokes|scribbles|ann")
+_AMBIGUOUS_WORD = re.compile("(?:label|target|truth)s?|manual|strokes|scribbles|ann")
 _FILLER = IMAGE_WORDS | {"ground"}
 _SEPARATOR = re.compile(r"[-_. ]")
-_SAMPLED = 7
+_SAMPLED_FILES = 7
 _LARGEST_FILE = 2**25
-_LOOKED_AT_SIDE = 256
+_SAMPLED_SIDE = 256
 _MOST_VALUES = 16
 _FLAT_SHARE = 0.8
 _BILEVEL_SHARE = 0.9
@@ -56,7 +56,7 @@ _Pair: TypeAlias = tuple[_File, _File | None]
 def find_masks(folders: list[Folder]) -> dict[Path, Path | None]:
     """Each mask among the folders' pictures, with the picture that it belongs to if that can be told."""
     masks: dict[_File, _File | None] = {}
-    named, others = _by_name(folders)
+    named, others = _candidates_by_name(folders)
     for (_, evidence), pairs in named.items():
         pictures = [picture for _, picture in pairs if picture]
         paired = 2 * len(pictures) >= len(pairs)
@@ -64,16 +64,18 @@ def find_masks(folders: list[Folder]) -> dict[Path, Path | None]:
             continue
         if (evidence == "sure" and paired) or not _look_like_masks(pictures if paired else others):
             masks |= pairs
-    for pairs in _by_stem(folders, masks):
+    for pairs in _candidates_by_stem(folders, masks):
         if len(pairs) > 1 and _look_like_masks([mask for mask, _ in pairs]):
             shown = [(_pixels(mask), picture and _pixels(picture)) for mask, picture in _sample(pairs)]
-            if all(_covers(mask, picture) for mask, picture in shown):
+            if all(_could_mask(mask, picture) for mask, picture in shown):
                 masks |= pairs
     return {mask.path: picture and picture.path for mask, picture in masks.items()}
 
 
-def _by_name(folders: list[Folder]) -> tuple[dict[tuple[str, _Evidence], list[_Pair]], list[_File]]:
-    """Files whose own name or folder says mask, by that name and what it is worth; and the other files."""
+def _candidates_by_name(
+    folders: list[Folder],
+) -> tuple[dict[tuple[str, _Evidence], list[_Pair]], list[_File]]:
+    """Files whose own name or folder says mask, keyed by that word and its evidence; and the other files."""
     filled = [each for each in folders if each.pictures]
     if not any(_MASK_HINT.search("/".join([*each.parts, *each.pictures]).lower()) for each in filled):
         return {}, []
@@ -90,15 +92,10 @@ def _by_name(folders: list[Folder]) -> tuple[dict[tuple[str, _Evidence], list[_P
         for file in (_File(folder.path, name) for name in folder.pictures):
             if level is not None:
                 name = folder.parts[level]
-                marked.append(
-                    (
-                        file,
-                        f"{name}/",
-                        "sure" if folder.parts[:level] in beside_images else _evidence_of(name),
-                    )
-                )
+                evidence = "sure" if folder.parts[:level] in beside_images else _evidence_of(name)
+                marked.append((file, f"{name}/", evidence))
             elif word := _mask_word(_stem(file.name)):
-                marked.append((file, word, "weak" if _EVERYDAY.fullmatch(word) else "sure"))
+                marked.append((file, word, "weak" if _AMBIGUOUS_WORD.fullmatch(word) else "sure"))
             else:
                 others.append(file)
     return (_paired(marked, others), others) if marked and others else ({}, [])
@@ -106,7 +103,7 @@ def _by_name(folders: list[Folder]) -> tuple[dict[tuple[str, _Evidence], list[_P
 
 def _evidence_of(folder_name: str) -> _Evidence:
     name = "".join(word for word in words(folder_name) if not split_role(word)[0])
-    if not _MASK_WORD.fullmatch(name) or _EVERYDAY.fullmatch(name):
+    if not _MASK_WORD.fullmatch(name) or _AMBIGUOUS_WORD.fullmatch(name):
         return "weak"
     return "likely" if name in ("mask", "masks") else "sure"
 
@@ -130,7 +127,7 @@ def _paired(
     return named
 
 
-def _by_stem(folders: list[Folder], known: dict[_File, _File | None]) -> Iterator[list[_Pair]]:
+def _candidates_by_stem(folders: list[Folder], known: dict[_File, _File | None]) -> Iterator[list[_Pair]]:
     """Files named as a picture beside them is, but for the suffix or one more word, in sets that are named alike."""
     sets: dict[tuple[str, str], list[_Pair]] = {}
     for folder in folders:
@@ -168,12 +165,12 @@ def _key(name: str) -> tuple[str, ...]:
 
 @lru_cache(maxsize=64)
 def _places(folder: Path) -> list[tuple[str, ...]]:
-    """What a mask's folder may have in common with its picture's, from most to nothing."""
+    """Keys that a mask's folder may share with its picture's, the most specific first."""
     return [_key(str(folder)), tuple(word for word in _key(str(folder)) if not split_role(word)[0]), ()]
 
 
 def _sample(items: Sequence[T]) -> Sequence[T]:
-    return items[:: -(-len(items) // _SAMPLED)]
+    return items[:: -(-len(items) // _SAMPLED_FILES)]
 
 
 def _pixels(file: _File) -> Array | None:
@@ -190,7 +187,7 @@ def _look_like_masks(files: Sequence[_File]) -> bool:
     return 2 * sum(_is_flat(_pixels(file)) for file in sample) > len(sample)
 
 
-def _covers(mask: Array | None, picture: Array | None) -> bool:
+def _could_mask(mask: Array | None, picture: Array | None) -> bool:
     return mask is None or picture is None or (mask.shape[:2] == picture.shape[:2] and not _is_flat(picture))
 
 
@@ -198,7 +195,7 @@ def _is_flat(pixels: Array | None) -> bool:
     """Whether a picture is made of a few even regions, perhaps with the soft edges that JPEG or resizing leaves."""
     if pixels is None:
         return False
-    steps = [1 + side // _LOOKED_AT_SIDE for side in pixels.shape[:2]]
+    steps = [1 + side // _SAMPLED_SIDE for side in pixels.shape[:2]]
     values = np.atleast_3d(pixels[:: steps[0], :: steps[1]]).sum(axis=2, dtype=np.float64)
     if len(np.unique(values)) <= _MOST_VALUES:
         return True

@@ -1,4 +1,4 @@
-"""What the names of a data set's folders and files say about their purpose."""
+"""Names of files, folders, labels and groups: their order, what their words mean, and their spellings."""
 
 import re
 import unicodedata
@@ -34,8 +34,32 @@ _ROLES: dict[Role, str] = {  # In this order, so that trainval is for training.
     "test": "test(?:ing|e)?|tst|eval(?:uation)?|holdout|heldout|prueba|测试集?",
     "val": "val(?:id(?:ation|ate|acion|acao)?)?|dev|验证集?",
 }
-_GLUED = "(?:sets?|data(?:set)?|images?|imgs?|pics)?"
+_ROLE_ENDING = "(?:sets?|data(?:set)?|images?|imgs?|pics)?"
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W\d_]+|\d+")
+_DIGITS = re.compile(r"([0-9]{1,100})")
+_TOKEN = re.compile(r"[^\s0-9_.-]+|[0-9]+")
+_WHOLE_FLOAT = re.compile(r"^(-?\d+)\.0$")
+_TYPO_SHARE = 0.25
+"""A label this much rarer than its twin in another letter case is a typo. Others may be meant, as A and a are."""
+
+
+def natural_key(text: str) -> tuple[list[str | int], str]:
+    """A sort key that orders numbers by value and ignores letter case.
+
+    >>> sorted(["s10", "S2", "s1"], key=natural_key)
+    ['s1', 'S2', 's10']
+    """
+    parts: list[str | int] = list(_DIGITS.split(text.casefold()))
+    parts[1::2] = map(int, parts[1::2])
+    return parts, text
+
+
+def some_of(names: Iterable[str]) -> str:
+    """The first few names, for a message."""
+    ordered = sorted(set(names), key=natural_key)
+    return (
+        ", ".join(ordered) if len(ordered) <= 4 else f"{', '.join(ordered[:3])} and {len(ordered) - 3:,} more"
+    )
 
 
 def words(name: str) -> list[str]:
@@ -59,7 +83,7 @@ def split_role(name: str) -> tuple[Role | None, tuple[str, ...]]:
     """
     rest = [word for word in words(name) if word not in _PACKAGING and not word.isdigit()]
     for role, spellings in _ROLES.items():
-        others = tuple(word for word in rest if not re.fullmatch(f"(?:{spellings}){_GLUED}", word))
+        others = tuple(word for word in rest if not re.fullmatch(f"(?:{spellings}){_ROLE_ENDING}", word))
         if len(others) < len(rest):
             return role, others
     return None, tuple(rest)
@@ -87,7 +111,7 @@ def is_nameless(stem: str) -> bool:
 
 
 def all_numbered(names: Iterable[str], vocabulary: Container[str]) -> bool:
-    """Whether every name has one of some words, and a number or letter.
+    """Whether every name has a word of the vocabulary, and a number or letter.
 
     >>> all_numbered(["sample_a", "Sample 2"], SAMPLE_WORDS), all_numbered(["sample_a", "slide"], SAMPLE_WORDS)
     (True, False)
@@ -101,18 +125,10 @@ def is_identifier(name: str) -> bool:
     return any(map(str.isdigit, found)) or (bool(found) and len(found[-1]) == 1 and found[-1].isascii())
 
 
-# MERGED Makes one name of labels and groups that differ only in how they were typed.
-
-_TOKEN = re.compile(r"[^\s0-9_.-]+|[0-9]+")
-_WHOLE = re.compile(r"^(-?\d+)\.0$")
-_SLIP_SHARE = 0.25
-"""A label that is this much rarer than its twin in another letter case is a slip. Others may be meant, as A and a are."""
-
-
-def loosely(name: str) -> str:
+def fold_case(name: str) -> str:
     """A name without its letter case, the composition of its accents, and any dots or blanks around it.
 
-    >>> loosely(" Cafe\\u0301.") == loosely("café")
+    >>> fold_case(" Cafe\\u0301.") == fold_case("café")
     True
     """
     return unicodedata.normalize("NFKC", name).casefold().strip(". ")
@@ -125,21 +141,25 @@ def spelled_as(known: Iterable[str]) -> Callable[[str], str]:
     ['Wool', 'a', 'cork']
     """
     exact = {unicodedata.normalize("NFC", name): name for name in known}
-    twins = Counter(map(loosely, exact))
-    loose = {loosely(name): name for name in exact.values() if twins[loosely(name)] == 1 and len(name) > 1}
-    return lambda name: exact.get(unicodedata.normalize("NFC", name)) or loose.get(loosely(name), name)
+    twins = Counter(map(fold_case, exact))
+    loose = {
+        fold_case(name): name for name in exact.values() if twins[fold_case(name)] == 1 and len(name) > 1
+    }
+    return lambda name: exact.get(unicodedata.normalize("NFC", name)) or loose.get(fold_case(name), name)
 
 
-def with_one_spelling(collection: Collection) -> Collection:
+def unify_spellings(collection: Collection) -> Collection:
     """The collection with each label and group in its commonest spelling, and a note of what that changed."""
     labels = Counter(source.label for source in collection.sources if source.label is not None)
     groups = Counter(source.group for source in collection.sources if source.group is not None)
-    new_labels = _commonest(labels, lambda label: _WHOLE.sub(r"\1", unicodedata.normalize("NFC", label)))
+    new_labels = _respellings(
+        labels, lambda label: _WHOLE_FLOAT.sub(r"\1", unicodedata.normalize("NFC", label))
+    )
     notes = []
-    for label, usual in _commonest(labels, loosely).items():
+    for label, usual in _respellings(labels, fold_case).items():
         if new_labels.get(label) == usual:
             continue
-        if len(label) > 2 and labels[label] <= _SLIP_SHARE * labels[usual]:
+        if len(label) > 2 and labels[label] <= _TYPO_SHARE * labels[usual]:
             new_labels[label] = usual
             notes.append(
                 f"The label {label!r} ({labels[label]:,}) is taken for {usual!r} ({labels[usual]:,})."
@@ -148,8 +168,8 @@ def with_one_spelling(collection: Collection) -> Collection:
             notes.append(
                 f"The labels {usual!r} and {label!r} are spelled almost alike, but count as two classes."
             )
-    # Joining two groups can only make a score more cautious, so any likeness will do.
-    new_groups = _commonest(groups, group_key)
+    # Joining two groups can only make a score more cautious, so any similar spelling will do.
+    new_groups = _respellings(groups, group_key)
     if new_groups:
         group, usual = next(iter(new_groups.items()))
         more = f", and so are {len(new_groups) - 1:,} more such pairs" if len(new_groups) > 1 else ""
@@ -167,8 +187,8 @@ def with_one_spelling(collection: Collection) -> Collection:
     return replace(collection, sources=sources, notes=list(dict.fromkeys(collection.notes + notes)))
 
 
-def _commonest(counts: Counter[str], key: Callable[[str], Hashable]) -> dict[str, str]:
-    """For each name that shares its key with a commoner one, that one."""
+def _respellings(counts: Counter[str], key: Callable[[str], Hashable]) -> dict[str, str]:
+    """Map each name to the commonest name with the same key, if that is another."""
     first: dict[Hashable, str] = {}
     return {
         name: usual
@@ -179,5 +199,5 @@ def _commonest(counts: Counter[str], key: Callable[[str], Hashable]) -> dict[str
 
 def group_key(name: str) -> Hashable:
     """Equal for ``p1``, ``P01`` and ``p_1``, and for 1 and 1.0."""
-    tokens = _TOKEN.findall(_WHOLE.sub(r"\1", loosely(name)))
+    tokens = _TOKEN.findall(_WHOLE_FLOAT.sub(r"\1", fold_case(name)))
     return tuple(token.lstrip("0") for token in tokens) or name

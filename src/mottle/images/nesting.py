@@ -1,6 +1,6 @@
 """Works out what each level of a tree of folders stands for: packaging, a split, classes or groups.
 
-It looks at names alone. Where two readings are about as likely, it asks and does not guess.
+It looks at names alone. Where two readings are about as likely, it raises an error that offers both.
 """
 
 from collections import Counter
@@ -10,18 +10,19 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mottle.errors import DataError
-from mottle.images.folders import Folder, natural_key
+from mottle.images.folders import Folder
 from mottle.images.names import (
     CLASS_WORDS,
     FOLD_WORDS,
     SAMPLE_WORDS,
     Role,
     all_numbered,
+    fold_case,
     is_identifier,
     is_packaging,
-    loosely,
     split_role,
 )
+from mottle.images.names import some_of as some_of  # HANDOFF
 
 _STRAY_SHARE = 0.1
 """Of the pictures, how many may lie beside a lone folder, as previews do, without making it a class."""
@@ -31,7 +32,7 @@ _SHARED_SHARE = 0.75
 """Of the pictures, how many must be in subfolders whose names recur, for those names to be possible classes."""
 
 
-class Split(NamedTuple):
+class FolderSplit(NamedTuple):
     """The folders of each part, with the names that lead to the part taken out of their ``parts``."""
 
     parts: dict[Role | None, list[Folder]]
@@ -40,30 +41,23 @@ class Split(NamedTuple):
     names: dict[Role, str]
 
 
-class Levels(NamedTuple):
-    """Indices into a folder's ``parts``."""
+class FolderLevels(NamedTuple):
+    """Which of a folder's ``parts`` names its label, and which its group."""
 
     label: int
     group: int
 
     def of(self, folder: Folder) -> tuple[str | None, str | None]:
+        """The label and group of a folder's pictures."""
         label, group = (folder.parts[level] if level < len(folder.parts) else None for level in self)
         return label, label and group
 
 
-def count(folders: Iterable[Folder]) -> int:
+def count_pictures(folders: Iterable[Folder]) -> int:
     return sum(len(folder.pictures) for folder in folders)
 
 
-def some_of(names: Iterable[str]) -> str:
-    """The first few names, for a message."""
-    ordered = sorted(set(names), key=natural_key)
-    return (
-        ", ".join(ordered) if len(ordered) <= 4 else f"{', '.join(ordered[:3])} and {len(ordered) - 3:,} more"
-    )
-
-
-def find_split(folders: list[Folder]) -> Split | None:
+def find_split(folders: list[Folder]) -> FolderSplit | None:
     """Training and test folders, either above the classes or within each."""
     filled = [folder for folder in folders if folder.pictures]
     lone = lone_depth(filled)
@@ -71,22 +65,22 @@ def find_split(folders: list[Folder]) -> Split | None:
         above = next((each.parts[:depth] for each in filled if len(each.parts) > depth), None)
         here = [each for each in folders if len(each.parts) > depth and each.parts[:depth] == above]
         nested = any(each.pictures and len(each.parts) > depth + 1 for each in here)
-        roles = _roles({each.parts[depth] for each in here}, nested=nested)
+        roles = _split_roles({each.parts[depth] for each in here}, nested=nested)
         has_training = any(each.pictures and roles.get(each.parts[depth]) == "train" for each in here)
         # Alone, or among cars and buses, "train" is a class, unless it is all there is and holds classes.
         if has_training and (_is_split(roles) or (depth < lone and nested)):
-            return _divided(folders, depth, roles, keep_above=False)
+            return _split_at(folders, depth, roles, keep_above=False)
     deep = [each for each in filled if len(each.parts) > lone + 1]
-    roles = _roles({each.parts[lone + 1] for each in deep}, nested=False)
+    roles = _split_roles({each.parts[lone + 1] for each in deep}, nested=False)
     split = [each for each in deep if each.parts[lone + 1] in roles]
     holds_pictures = all(all(map(is_packaging, each.parts[lone + 2 :])) for each in split)
-    if _is_split(roles) and holds_pictures and 2 * count(split) >= count(filled):
-        return _divided(folders, lone + 1, roles, keep_above=True)
+    if _is_split(roles) and holds_pictures and 2 * count_pictures(split) >= count_pictures(filled):
+        return _split_at(folders, lone + 1, roles, keep_above=True)
     return None
 
 
 def without_packaging(folders: list[Folder], classes: Collection[str] = ()) -> list[Folder]:
-    """The folders, less each level that is an only child and is named ``images`` or the like, or as one above it.
+    """Drop from ``parts`` each wrapping folder: an only child named ``images`` or the like, or after its parent.
 
     A few pictures beside such a folder at the top, like the figures of a read-me, lose their folders and so their labels.
     """
@@ -95,7 +89,7 @@ def without_packaging(folders: list[Folder], classes: Collection[str] = ()) -> l
         tops.update(dict.fromkeys(folder.parts[:1], len(folder.pictures)))
     for top, pictures in tops.most_common(1):
         holds_classes = len(_children(folders).get((top,), ())) > 1
-        if is_packaging(top) and holds_classes and pictures >= (1 - _STRAY_SHARE) * count(folders):
+        if is_packaging(top) and holds_classes and pictures >= (1 - _STRAY_SHARE) * count_pictures(folders):
             folders = [each if each.parts[:1] == (top,) else replace(each, parts=()) for each in folders]
     children = _children(folders)
 
@@ -113,7 +107,7 @@ def without_packaging(folders: list[Folder], classes: Collection[str] = ()) -> l
 
 def find_levels(
     folders: list[Folder], classes: Collection[str], groups: set[str | None], *, flat: bool, one_class: bool
-) -> Levels:
+) -> FolderLevels:
     """Where the labels and groups are.
 
     Args:
@@ -125,38 +119,38 @@ def find_levels(
     """
     filled = [folder for folder in folders if folder.pictures]
     lone = lone_depth(filled, 0 if flat else _STRAY_SHARE)
-    if (level := _level_of(classes, filled, lone)) is not None:
-        return Levels(level, lone if level > lone else level + 1)
+    if (level := _class_level(classes, filled, lone)) is not None:
+        return FolderLevels(level, lone if level > lone else level + 1)
     inside = [each for each in filled if len(each.parts) > lone]
     if not inside:
-        return Levels(0, 1)
+        return FolderLevels(0, 1)
     _refuse_several_sets(inside, lone)
     upper = {each.parts[lone] for each in inside}
     nested = [each for each in inside if len(each.parts) > lone + 1]
     if not nested and all_numbered(upper, {"fold", "kfold", "images", "imgs"}):
-        return Levels(lone + 1, lone)  # There are no labels, but a manifest may have them.
+        return FolderLevels(lone + 1, lone)  # There are no labels, but a manifest may have them.
     if lone and not nested and all_numbered(upper, SAMPLE_WORDS):
-        return Levels(lone - 1, lone)
+        return FolderLevels(lone - 1, lone)
     if lone and (one_class or (flat and not nested and all(map(is_identifier, upper)))):
         raise DataError(
-            f"{_above(inside[0], lone)} may be one label, or hold several ({some_of(upper)}): for several, give that "
+            f"{_parent_at(inside[0], lone)} may be one label, or hold several ({some_of(upper)}): for several, give that "
             f"folder itself; for one, give --labels '{_level_pattern(inside[0], lone - 1)}'"
         )
     lower = {each.parts[lone + 1] for each in nested}
     if not nested or groups == lower or all_numbered(lower, SAMPLE_WORDS | FOLD_WORDS):
-        return Levels(lone, lone + 1)
-    recur = _share_names(nested, lone, count(inside))
+        return FolderLevels(lone, lone + 1)
+    recur = _subfolders_recur(nested, lone, count_pictures(inside))
     are_folds = all_numbered(upper, FOLD_WORDS) and recur and not _are_identifiers(lower)
     if are_folds or groups == upper or all_numbered(upper, {"fold", "kfold", "cv"}):
-        return Levels(lone + 1, lone)
-    if (recur and not _lower_are_groups(upper, lower)) or _names_a_part(nested, lone):
+        return FolderLevels(lone + 1, lone)
+    if (recur and not _lower_are_groups(upper, lower)) or _is_named_like_split(nested, lone):
         raise DataError(
             f"of the folders ({some_of(upper)}) and their subfolders ({some_of(lower)}), either may be the classes. "
             f"For the subfolders, give --labels '{_level_pattern(nested[0], lone + 1)}'; for the folders, "
             f"--labels '{_level_pattern(nested[0], lone)}'. The other level then gives the groups. If it is a split, "
             "name its folders train and test"
         )
-    return Levels(lone, lone + 1)
+    return FolderLevels(lone, lone + 1)
 
 
 def _children(folders: list[Folder]) -> dict[tuple[str, ...], set[str]]:
@@ -168,7 +162,7 @@ def _children(folders: list[Folder]) -> dict[tuple[str, ...], set[str]]:
     return children
 
 
-def _above(folder: Folder, level: int) -> Path:
+def _parent_at(folder: Folder, level: int) -> Path:
     """The folder that holds one of a folder's ``parts``."""
     return folder.path.parents[len(folder.listed) - folder.listed.index(folder.parts[level], level) - 1]
 
@@ -181,7 +175,7 @@ def _refuse_several_sets(filled: list[Folder], lone: int) -> None:
     for parent, names in sorted(children.items(), key=lambda item: len(item[0])):
         if len(names) < 2 or all_numbered(names, SAMPLE_WORDS):
             continue
-        is_split = len(parent) > lone and _is_split(_roles(names, nested=False))
+        is_split = len(parent) > lone and _is_split(_split_roles(names, nested=False))
         repeats_top = (
             len(parent) > lone and parent[lone] not in names and names == children[top] - {parent[lone]}
         )
@@ -191,12 +185,12 @@ def _refuse_several_sets(filled: list[Folder], lone: int) -> None:
         if is_split or repeats_top or repeats:
             inner = next(each for each in filled if each.parts[: len(parent)] == parent != each.parts)
             raise DataError(
-                f"{_above(filled[0], lone)} seems to hold several data sets, or one twice: give one of them, such as "
-                f"{_above(inner, len(parent))}, or say where the labels are with --labels"
+                f"{_parent_at(filled[0], lone)} seems to hold several data sets, or one twice: give one of them, such as "
+                f"{_parent_at(inner, len(parent))}, or say where the labels are with --labels"
             )
 
 
-def _names_a_part(nested: list[Folder], level: int) -> bool:
+def _is_named_like_split(nested: list[Folder], level: int) -> bool:
     """Whether one of two or three would-be classes is named like a part of a split, and holds several folders."""
     children = _children(nested)
     tops = {each.parts[: level + 1] for each in nested}
@@ -215,16 +209,19 @@ def _level_pattern(folder: Folder, level: int) -> str:
 
 def lone_depth(filled: list[Folder], stray_share: float = _STRAY_SHARE) -> int:
     """How many levels from the top have one folder only, given the folders that hold pictures."""
-    depth, total = 0, count(filled)
+    depth, total = 0, count_pictures(filled)
     while True:
         deeper = [each for each in filled if len(each.parts) > depth]
-        if len({each.parts[depth] for each in deeper}) != 1 or count(deeper) < (1 - stray_share) * total:
+        if (
+            len({each.parts[depth] for each in deeper}) != 1
+            or count_pictures(deeper) < (1 - stray_share) * total
+        ):
             return depth
         depth += 1
 
 
-def _roles(names: set[str], *, nested: bool) -> dict[str, Role]:
-    """The sibling folders that are parts of a split. Less is asked of their names if they hold folders.
+def _split_roles(names: set[str], *, nested: bool) -> dict[str, Role]:
+    """The sibling folders that are parts of a split. Looser names count if they hold folders.
 
     Among other classes, ``bullet_train``, ``test_tube`` and ``dev`` are classes too.
     """
@@ -242,7 +239,7 @@ def _is_split(roles: dict[str, Role]) -> bool:
     return "train" in roles.values() and len(set(roles.values())) > 1
 
 
-def _divided(folders: list[Folder], depth: int, roles: dict[str, Role], *, keep_above: bool) -> Split:
+def _split_at(folders: list[Folder], depth: int, roles: dict[str, Role], *, keep_above: bool) -> FolderSplit:
     parts: dict[Role | None, list[Folder]] = {"train": [], "val": [], "test": [], None: []}
     for folder in folders:
         role = roles.get(folder.parts[depth]) if len(folder.parts) > depth else None
@@ -250,31 +247,31 @@ def _divided(folders: list[Folder], depth: int, roles: dict[str, Role], *, keep_
             replace(folder, parts=folder.parts[: depth * keep_above] + folder.parts[depth + 1 :])
         )
     names = {role: some_of(name for name in roles if roles[name] == role) for role in roles.values()}
-    return Split(parts, names)
+    return FolderSplit(parts, names)
 
 
-def _level_of(classes: Collection[str], filled: list[Folder], lone: int) -> int | None:
-    """The level whose folders are named after these classes. Below the first that could be, most of them must."""
-    known, found = set(map(loosely, classes)), Counter[int]()
+def _class_level(classes: Collection[str], filled: list[Folder], lone: int) -> int | None:
+    """The level named after these classes. One match will do down to level ``lone``; below it, most must match."""
+    known, found = set(map(fold_case, classes)), Counter[int]()
     for folder in filled:
         for level, name in enumerate(folder.parts):
-            found[level] += len(folder.pictures) * (loosely(name) in known)
-    levels = [level for level in sorted(found) if found[level] > (level > lone) * count(filled) / 2]
+            found[level] += len(folder.pictures) * (fold_case(name) in known)
+    levels = [level for level in sorted(found) if found[level] > (level > lone) * count_pictures(filled) / 2]
     return max(levels, key=found.__getitem__, default=None)
 
 
-def _share_names(nested: list[Folder], level: int, total: int) -> bool:
+def _subfolders_recur(nested: list[Folder], level: int, total: int) -> bool:
     """Whether the folders at a level hold mostly the same two or more subfolders."""
     homes = Counter(
-        name for _, name in {(each.parts[level], loosely(each.parts[level + 1])) for each in nested}
+        name for _, name in {(each.parts[level], fold_case(each.parts[level + 1])) for each in nested}
     )
     shared = {name for name, number in homes.items() if number > 1}
-    recurring = count(each for each in nested if loosely(each.parts[level + 1]) in shared)
+    recurring = count_pictures(each for each in nested if fold_case(each.parts[level + 1]) in shared)
     return len(shared) > 1 and recurring >= _SHARED_SHARE * total
 
 
 def _lower_are_groups(upper: set[str], lower: set[str]) -> bool:
-    """Whether the names settle it, as in ``tumor/p17``."""
+    """Whether the names show that the subfolders are groups and not classes, as in ``tumor/p17``."""
     if all_numbered(upper, CLASS_WORDS):
         return True
     hints_otherwise = (

@@ -1,4 +1,7 @@
-"""Finds labels and groups in paths with regular expressions, and suggests one where file names seem to hold labels."""
+"""The ``labels`` and ``groups`` options: regular expressions that search paths, or a value for each picture.
+
+It also suggests a pattern where file names seem to hold labels.
+"""
 
 import os
 import re
@@ -11,10 +14,13 @@ from typing import TypeAlias
 import numpy as np
 
 from mottle.errors import DataError, OptionError
-from mottle.images.nesting import some_of
+from mottle.images.manifest_rows import cell_text, is_missing, is_pandas
+from mottle.images.names import some_of
 from mottle.images.sources import Collection
 
 Pattern: TypeAlias = re.Pattern[str]
+LabelsLike: TypeAlias = Iterable[object] | str | Pattern | os.PathLike[str] | None
+GroupsLike: TypeAlias = Iterable[object] | str | Pattern | None
 
 LAST_FOLDER = "([^/]+)/[^/]+$"
 _WHOLE_STEM = r"([^/]+)\.\w+$"
@@ -24,7 +30,7 @@ _SUGGESTED = (
 )
 
 
-def compiled(pattern: str | Pattern, what: str) -> Pattern:
+def compile_pattern(pattern: str | Pattern, what: str) -> Pattern:
     try:
         return re.compile(pattern)
     except (re.error, OverflowError) as error:
@@ -44,7 +50,7 @@ def as_text(pattern: Pattern) -> str:
     return f"(?{flags}){pattern.pattern}" if flags else pattern.pattern
 
 
-def relative(name: str, root: Path | None) -> str:
+def relative_path(name: str, root: Path | None) -> str:
     """The path that a pattern searches."""
     return name.removeprefix(f"{root}{os.sep}" if root else "").replace(os.sep, "/")
 
@@ -62,7 +68,7 @@ def search(pattern: Pattern, path: str) -> tuple[str | None, int]:
 
 
 def offer_pattern(names: Sequence[str]) -> str:
-    """Words that offer --labels, with a pattern that sorts these file names into a few labels if there is one."""
+    """The end of a message that offers --labels, with a pattern for these file names if one fits."""
     for text in _SUGGESTED:
         labels = Counter(search(re.compile(text), name)[0] for name in names)
         if None not in labels and 1 < len(labels) < len(names):
@@ -71,7 +77,7 @@ def offer_pattern(names: Sequence[str]) -> str:
 
 
 def refuse_series(names: Sequence[str]) -> None:
-    """Refuse to give each file a label of its own where the names count the pictures of fewer things.
+    """Refuse to label each file with its own name where the names number several pictures of each thing.
 
     ``ann_1`` and ``ann_2`` alone may be two things. Beside ``bob_1``, or as ``User.1.1`` and ``User.1.2``, they are not.
     """
@@ -99,12 +105,7 @@ def refuse_series(names: Sequence[str]) -> None:
             )
 
 
-# MERGED Replaces a collection's own groups with those that the caller asks for.
-
-Groups: TypeAlias = str | re.Pattern[str] | Iterable[object] | None
-
-
-def regrouped(collection: Collection, groups: Groups, root: Path | None) -> Collection:
+def regrouped(collection: Collection, groups: GroupsLike, root: Path | None) -> Collection:
     """Apply ``groups``: None, "none", a pattern for paths relative to ``root``, or a value each."""
     if groups is None:
         return collection
@@ -112,19 +113,20 @@ def regrouped(collection: Collection, groups: Groups, root: Path | None) -> Coll
         names = one_each(groups, len(collection.sources), "groups")
         return _with_groups(collection, names, "the values given")
     pattern = group_pattern(groups)
-    result = _matched(collection, pattern, root)
+    result = _grouped_by_pattern(collection, pattern, root)
     if pattern and result.grouped_by is None:
         raise OptionError(
             f"the groups pattern '{pattern.pattern}' matches no picture's path, "
-            f"such as '{relative(collection.sources[0].name, root)}': change it, or use 'none'"
+            f"such as '{relative_path(collection.sources[0].name, root)}': change it, or use 'none'"
         )
-    return replace(result, test=collection.test and _matched(collection.test, pattern, root))
+    return replace(result, test=collection.test and _grouped_by_pattern(collection.test, pattern, root))
 
 
-def group_pattern(groups: Groups) -> Pattern | None:
+def group_pattern(groups: GroupsLike) -> Pattern | None:
+    """The pattern that ``groups`` gives, if it is one."""
     if not isinstance(groups, str | re.Pattern) or (isinstance(groups, str) and groups.lower() == "none"):
         return None
-    return compiled(groups, "groups")
+    return compile_pattern(groups, "groups")
 
 
 def one_each(values: Iterable[object], count: int, what: str) -> list[str | None]:
@@ -133,26 +135,28 @@ def one_each(values: Iterable[object], count: int, what: str) -> list[str | None
     >>> one_each([1, "b", float("nan")], 3, "labels")
     ['1', 'b', None]
     """
-    if isinstance(values, str | bytes | dict | set) or not np.iterable(values):
+    if isinstance(values, str | bytes | dict | set) or is_pandas(values) or not np.iterable(values):
         raise OptionError(f"{what} must be a sequence with a value for each picture, not {values!r:.60}")
-    texts = [_text(value, what) for value in values]
+    if is_pandas(values, "Series"):  # Spelled as the same column of a DataFrame is.
+        values = [cell_text(value) or value for value in values]
+    texts = [_value_text(value, what) for value in values]
     if len(texts) != count:
         raise DataError(f"there are {count:,} pictures but {len(texts):,} {what}: give one for each picture")
     return texts
 
 
-def _text(value: object, what: str) -> str | None:
+def _value_text(value: object, what: str) -> str | None:
     if isinstance(value, list | np.ndarray) and np.ndim(value):
         raise DataError(f"{what} must be single values, not {value!r:.60}: give a flat sequence")
-    if value is None or (isinstance(value, float | np.floating) and np.isnan(value)):
+    if is_missing(value):
         return None
     return (os.fsdecode(value) if isinstance(value, bytes) else str(value)) or None
 
 
-def _matched(collection: Collection, pattern: re.Pattern[str] | None, root: Path | None) -> Collection:
+def _grouped_by_pattern(collection: Collection, pattern: Pattern | None, root: Path | None) -> Collection:
     if pattern is None:
         return _with_groups(collection, [None] * len(collection.sources), None)
-    names = [search(pattern, relative(source.name, root))[0] for source in collection.sources]
+    names = [search(pattern, relative_path(source.name, root))[0] for source in collection.sources]
     result = _with_groups(collection, names, f"the matches of '{pattern.pattern}' in each path")
     missed = [source for source in result.sources if source.group is None]
     if not missed:

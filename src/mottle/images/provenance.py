@@ -1,22 +1,19 @@
-"""Records which pictures an output folder's files came from, by digests that give away no path."""
+"""Records which pictures an output folder's files came from, as digests that reveal no path."""
 
 import json
 import os
 import re
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from hashlib import blake2b
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from mottle.images.codecs.formats import MULTI_FILE_SLIDES
 from mottle.images.sources import Source
 from mottle.io.atomic import atomically
-
-if TYPE_CHECKING:
-    from mottle.images.folders import Folder, Listing
 
 RECORD_FILE = ".mottle-record.json"
 GROUP_FOLDER = re.compile(r"group-[0-9]+")
@@ -60,22 +57,22 @@ class Origin(NamedTuple):
         if isinstance(content, np.ndarray):
             pixels = blake2b(np.ascontiguousarray(content).data).hexdigest()
             return cls(None, text_digest(f"{content.shape} {source.box} {pixels}"))
-        way = os.path.realpath(content)
+        place = os.path.realpath(content)
         with suppress(ValueError):  # On another drive.
-            way = os.path.relpath(way, os.path.realpath(folder))
+            place = os.path.relpath(place, os.path.realpath(folder))
         # A Zarr store has no digest of its content, and neither has the index of a slide of several files.
         digest = (
-            None
-            if content.suffix.lower() in (".mrxs", ".vms", ".vmu")
-            else file_digest(content, _ORIGIN_SAMPLES)
+            None if content.suffix.lower() in MULTI_FILE_SLIDES else file_digest(content, _ORIGIN_SAMPLES)
         )
-        return cls(text_digest(f"{way} {source.box}"), digest and text_digest(f"{digest} {source.box}"))
+        return cls(text_digest(f"{place} {source.box}"), digest and text_digest(f"{digest} {source.box}"))
 
     def is_same_picture(self, other: "Origin") -> bool:
         return any(mine is not None and mine == theirs for mine, theirs in zip(self, other, strict=True))
 
 
 class MapEntry(NamedTuple):
+    """The picture from which one texture map was made."""
+
     origin: Origin
     names: list[str]
     """Digests of the paths under which ``areas.csv`` may list the picture."""
@@ -121,36 +118,3 @@ class Record:
         return (
             bool(GROUP_FOLDER.fullmatch(parts[0]) and path.is_symlink()) or file_digest(path) in self.copies
         )
-
-
-def leave_out_copies(listing: "Listing") -> None:
-    """Drop from a search the pictures that ``group`` copied or linked, and output folders that hold no others.
-
-    The folder that was searched keeps its own groups, unless their originals lie beside them.
-    """
-    dropped: set[tuple[str, ...]] = set()
-    for top in listing.folders:
-        record = Record.read(top.path)
-        if record is None or not (top.parts or record.in_place):
-            continue
-        depth, copies = len(top.parts), 0
-        below = list(_folders_below(top, listing))
-        for folder in below:
-            parts = folder.parts[depth:]
-            own = [name for name in folder.pictures if not record.is_copy(top.path, (*parts, name))]
-            copies += len(folder.pictures) - len(own)
-            folder.pictures[:] = own
-        filled = {each.parts[:end] for each in below if each.pictures for end in range(len(each.parts) + 1)}
-        dropped |= {each.parts for each in below if each.parts and each.parts not in filled}
-        if copies:
-            remedy = "Name that folder" if top.parts else "Rename their folders"
-            listing.notes.append(
-                f"The copies that mottle sorted into {top.path} are left out ({copies:,}). {remedy} to use them."
-            )
-    listing.folders[:] = [each for each in listing.folders if each.parts not in dropped]
-
-
-def _folders_below(top: "Folder", listing: "Listing") -> Iterator["Folder"]:
-    if top.parts:
-        return (each for each in listing.folders if each.parts[: len(top.parts)] == top.parts)
-    return (each for each in listing.folders if each.parts and GROUP_FOLDER.fullmatch(each.parts[0]))

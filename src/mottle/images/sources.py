@@ -1,10 +1,16 @@
-"""Where pictures come from, before any is decoded."""
+"""Where pictures come from, before any is decoded: a file, or an array that may be one of a batch."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import numpy as np
+
 from mottle._core.arrays import Array
+from mottle.errors import DataError
+
+_CHANNELS = (1, 3, 4)
+_MOST_BANDS = 16
 
 
 @dataclass(frozen=True, eq=False, slots=True, weakref_slot=True)
@@ -12,10 +18,14 @@ class Source:
     """One picture: a file or an array, and what its folder or manifest says of it."""
 
     name: str
-    """What tables call it: a path that opens from the working folder, or ``#3`` for the fourth array."""
+    """What tables call it: a path that opens from the working folder, or `#3` for the fourth array."""
 
     content: Path | Array
+    """The file, or the pixels themselves."""
+
     label: str | None = None
+    """Its class, if known."""
+
     group: str | None = None
     """Pictures of one group show the same physical thing, and never lie on both sides of a split."""
 
@@ -37,7 +47,10 @@ class Skipped:
     """A picture that could not be read or used."""
 
     name: str
+    """As in `Source.name`."""
+
     reason: str
+    """The cause, and the remedy if there is one."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +58,8 @@ class Collection:
     """The pictures that some input stands for, in a repeatable order."""
 
     sources: list[Source]
+    """One for each picture."""
+
     ignored: int = 0
     """How many files were no pictures: videos, sidecars and the like."""
 
@@ -58,17 +73,18 @@ class Collection:
     """Where the groups came from, to follow "groups are": "the folders below each class"."""
 
     test: "Collection | None" = None
-    """The pictures under ``test/``, when the data is split into ``train/`` and ``test/``."""
+    """The pictures under `test/`, when the data is split into `train/` and `test/`."""
 
     layout: str | None = None
     """How a folder was read, if not as a folder for each class."""
 
     @property
     def labels(self) -> set[str]:
+        """The classes that occur."""
         return {source.label for source in self.sources if source.label is not None}
 
     def only_labelled(self, why: str) -> "Collection":
-        """With the pictures that have no label as skipped."""
+        """Move the pictures that have no label to `skipped`, with `why` as the reason."""
         loose = [Skipped(each.name, f"it has no label: {why}") for each in self.sources if each.label is None]
         sources = [source for source in self.sources if source.label is not None]
         return replace(self, sources=sources, skipped=self.skipped + loose)
@@ -92,3 +108,40 @@ def joined(parts: Iterable[Collection | Source | Skipped]) -> Collection:
     if grouped_by is None and any(source.group for source in whole.sources):
         grouped_by = "those that came with the pictures"
     return replace(whole, ignored=ignored, grouped_by=grouped_by, layout=next(filter(None, layouts), None))
+
+
+def pictures_in(array: Array) -> Iterable[Array]:
+    """The pictures of an array.
+
+    >>> len(pictures_in(np.zeros((8, 9, 3)))), len(pictures_in(np.zeros((5, 8, 9))))
+    (1, 5)
+    """
+    if array.ndim == 2 or (array.ndim == 3 and array.shape[2] in _CHANNELS):
+        return [array]
+    if array.ndim == 3 or (array.ndim == 4 and array.shape[3] in _CHANNELS):
+        return array
+    raise DataError(
+        f"an array of shape {array.shape} is neither a picture nor a batch of them: "
+        "give (h, w), (h, w, 3), (n, h, w) or (n, h, w, 3), with the channels last"
+    )
+
+
+def refuse_banded(items: Sequence[object]) -> None:
+    """Refuse an array, or a list of like ones, that is more probably pictures of several bands than batches."""
+    shapes = [each.shape for each in items if isinstance(each, np.ndarray) and each.ndim == 3]
+    if not shapes or len(shapes) < len(items) or any(shape[2] in _CHANNELS for shape in shapes):
+        return
+    (first, second, last), several = shapes[0], len(shapes) > 1
+    is_square = first == second != last and first > _MOST_BANDS
+    is_thin = 2 * last <= min(first, second) and (several or last <= _MOST_BANDS)
+    if (is_square or is_thin) and all(shape[2] == last for shape in shapes):
+        raise _bands_error(shapes[0], last)
+    if several and 1 < first <= _MOST_BANDS and all(shape[0] == first for shape in shapes):
+        raise _bands_error(shapes[0], first)
+
+
+def _bands_error(shape: tuple[int, ...], bands: int) -> DataError:
+    return DataError(
+        f"an array of shape {shape} may be one picture of {bands} bands, or {shape[0]} grey pictures: "
+        "give one band or three, with the channels last; or, if they are pictures, one flat list of them"
+    )

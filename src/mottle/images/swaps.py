@@ -3,32 +3,27 @@
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 from mottle.errors import PictureError
 from mottle.images.codecs.photometric import ORIENTATION_TAG
 from mottle.images.decode import read_picture
-from mottle.images.manifests import Row
+from mottle.images.manifest_rows import Row
 from mottle.images.sources import Source
 
-_PROBED = 12
+_PROBED_PICTURES = 12
 
 
-class Table(NamedTuple):
-    rows: list[Row]
-    file_of: Callable[[Row], Path]
+def undo_swaps(manifests: Iterable[tuple[list[Row], Callable[[Row], Path]]]) -> list[str]:
+    """Correct the rows of the manifests whose pictures show the swap, and return a note if there are any.
 
-
-def undo_swaps(tables: Iterable[Table]) -> list[str]:
-    """Correct the rows of the tables whose pictures show the swap, and return a note if there are any.
-
-    A table of square pictures cannot show it, and follows the others if they agree. Reading still checks every row.
+    Each comes as its rows, and a function that gives a row's file. One of square pictures cannot show the swap, and
+    follows the others if they agree. Reading still checks every row.
     """
-    verdicts = [(table, _is_swapped(table)) for table in tables]
+    verdicts = [(rows, _is_swapped(rows, file_of)) for rows, file_of in manifests]
     if not any(swapped for _, swapped in verdicts):
         return []
-    agreed = all(swapped is not False for _, swapped in verdicts)
-    rows = [row for table, swapped in verdicts if swapped or agreed for row in table.rows if row.stated_size]
+    unanimous = all(swapped is not False for _, swapped in verdicts)
+    rows = [row for own, swapped in verdicts if swapped or unanimous for row in own if row.stated_size]
     ends = [(row.box[2:], row.stated_size) for row in rows if row.box and row.stated_size]
     fit_stated = sum(right <= width and bottom <= height for (right, bottom), (width, height) in ends)
     fit_true = sum(right <= height and bottom <= width for (right, bottom), (width, height) in ends)
@@ -48,12 +43,12 @@ def _transposed(box: tuple[int, int, int, int]) -> tuple[int, int, int, int]:
     return box[1], box[0], box[3], box[2]
 
 
-def _is_swapped(table: Table) -> bool | None:
-    """None if no picture can tell. A sound table costs one decoding."""
-    oblong = [row for row in table.rows if row.stated_size and row.stated_size[0] != row.stated_size[1]]
+def _is_swapped(rows: list[Row], file_of: Callable[[Row], Path]) -> bool | None:
+    """None if no picture can tell. A sound manifest costs one decoding."""
+    oblong = [row for row in rows if row.stated_size and row.stated_size[0] != row.stated_size[1]]
     verdict = None
-    for row in oblong[:: 1 + len(oblong) // _PROBED]:
-        file = table.file_of(row)
+    for row in oblong[:: 1 + len(oblong) // _PROBED_PICTURES]:
+        file = file_of(row)
         with suppress(PictureError):
             if read_picture(Source(str(file), file)).pixels.shape[:2] != row.stated_size or _is_turned(file):
                 return False

@@ -1,8 +1,10 @@
-"""Tells picture formats by their first bytes, and picture files by their names."""
+"""Tells picture formats by their first bytes and files by their suffixes, and words the decoders' failures."""
 
 import logging
 import re
-import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 from mottle.errors import PictureError
 
@@ -37,11 +39,20 @@ VENDOR_SUFFIXES = frozenset("avs bif czi dcm mrxs ndpi scn svslide vms vmu".spli
 
 SLIDE_SUFFIXES = VENDOR_SUFFIXES | frozenset(["svs", "btf", "tf8", "qptiff"])
 
+MULTI_FILE_SLIDES = (".mrxs", ".vms", ".vmu")
+"""The endings of slides whose file is only an index to others beside it."""
+
 ZARR_MARKS = frozenset(["zarr.json", ".zarray", ".zgroup"])
 """A folder that holds one of these is a Zarr store."""
 
 RAW_SUFFIXES = frozenset("3fr arw cr2 dng erf iiq nef nrw pef sr2 srw thm".split())  # noqa: SIM905
 """Camera files that start like a picture, but would yield only a preview."""
+
+CUT_SHORT = "the file is cut short; copy or download it again"
+
+_may_log = ContextVar("decoders_may_log", default=True)
+for _library in ("imagecodecs", "tifffile"):
+    logging.getLogger(_library).addFilter(lambda _: _may_log.get())
 
 
 def identify(head: bytes) -> str | None:
@@ -52,11 +63,6 @@ def identify(head: bytes) -> str | None:
     """
     match = _SIGNATURES.match(head)
     return match.lastgroup if match else None
-
-
-# MERGED Turns what decoders raise and log into one message of mottle's.
-
-CUT_SHORT = "the file is cut short; copy or download it again"
 
 
 def unreadable(kind: str, error: Exception) -> PictureError:
@@ -79,11 +85,11 @@ def unreadable(kind: str, error: Exception) -> PictureError:
     )
 
 
-def _is_for_another_caller(_: logging.LogRecord) -> bool:
-    """Decoders log flaws that they overcome, and those that they then raise. Only mottle's calls are hushed."""
-    callers = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(None))
-    return not any(name.startswith("mottle.") and name != __name__ for name in callers)
-
-
-for _library in ("imagecodecs", "tifffile"):
-    logging.getLogger(_library).addFilter(_is_for_another_caller)
+@contextmanager
+def quiet_decoders() -> Iterator[None]:
+    """Drop the decoders' log records in this thread. They log flaws that they overcome, and those that they raise."""
+    token = _may_log.set(False)
+    try:
+        yield
+    finally:
+        _may_log.reset(token)

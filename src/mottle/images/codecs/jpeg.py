@@ -1,4 +1,8 @@
-"""Reads JPEG, and notices the lost data that libjpeg would replace with grey."""
+"""Reads JPEG, and notices the lost data that libjpeg would replace with grey.
+
+A strict decoder is no substitute for these checks: it lets a progressive file that lacks whole scans pass, and
+refuses sound files for stray bytes between their segments.
+"""
 
 import re
 from collections.abc import Callable
@@ -13,6 +17,7 @@ from mottle._core.arrays import Array
 from mottle.errors import PictureError
 from mottle.images.codecs.formats import CUT_SHORT
 from mottle.images.codecs.photometric import Decoded, require_size
+from mottle.images.codecs.pillow import read_with_pillow
 
 JPEG_END = b"\xff\xd9"
 
@@ -82,7 +87,7 @@ def _header(data: bytes) -> _Header | None:
 
 
 def _decode(data: bytes, header: _Header | None, least_side: int | None) -> Decoded:
-    """Directly if nothing needs turning or reducing, since opening through Pillow costs as much as a small file."""
+    """Use imagecodecs unless turning or reducing: opening through Pillow costs as much as decoding a small file."""
     # The direct decoder would pad a file that lacks its end, where Pillow refuses it.
     if header and header.channels in (1, 3) and data.endswith(JPEG_END):
         if header.precision != 8:
@@ -91,8 +96,6 @@ def _decode(data: bytes, header: _Header | None, least_side: int | None) -> Deco
         reducible = least_side and min(header.width, header.height) >= 2 * least_side
         if not reducible and _METADATA not in header.markers:
             return Decoded(jpeg8_decode(data))
-    from mottle.images.codecs.pillow import read_with_pillow
-
     return read_with_pillow(data, "jpeg", least_side)
 
 

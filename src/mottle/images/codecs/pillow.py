@@ -2,12 +2,15 @@
 
 from importlib import import_module
 from io import BytesIO
+from typing import TYPE_CHECKING
 
 import numpy as np
-from PIL import Image
 
 from mottle._core.arrays import Array
 from mottle.images.codecs.photometric import ORIENTATION_TAG, Decoded, require_size, upright
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 # Image.open would apply Pillow's own pixel limit, which is below a phone's largest photos and can be
 # lifted only for the whole process.
@@ -42,7 +45,7 @@ def read_with_pillow(data: bytes, format_name: str, least_side: int | None) -> D
         return Decoded(pixels_of(image), scale=scale)
 
 
-def pixels_of(image: Image.Image) -> Array:
+def pixels_of(image: "Image") -> Array:
     """Upright grey or RGB pixels, with alpha last if there is any."""
     require_size(*image.size)
     image.load()

@@ -10,8 +10,8 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TIFF, 
 
 from mottle._core.arrays import Array
 from mottle.errors import PictureError
+from mottle.images.codecs.direct import CODESTREAM, jpeg2000_header
 from mottle.images.codecs.formats import CUT_SHORT, identify
-from mottle.images.codecs.jpeg2000 import CODESTREAM, header_of
 from mottle.images.codecs.photometric import (
     ORIENTATION_TAG,
     Decoded,
@@ -25,6 +25,7 @@ from mottle.images.codecs.photometric import (
     upright,
     white_of,
 )
+from mottle.images.codecs.pillow import read_with_pillow
 
 _COLOR_CHANNELS: dict[int, int] = {
     PHOTOMETRIC.MINISWHITE: 1,
@@ -84,15 +85,15 @@ def _decodes_to_ycbcr(page: TiffPage) -> bool:
     """
     if not (page.compression in _YCBCR_JPEG2000S or page.photometric == PHOTOMETRIC.YCBCR):
         return False
-    for head in _heads(page):
+    for head in _segment_heads(page):
         if head.startswith(CODESTREAM) and len(head) == _HEAD_BYTES:
-            return not header_of(head).subsampled
+            return not jpeg2000_header(head).subsampled
         if identify(head) == "jpeg2000":
             break
     return page.photometric == PHOTOMETRIC.YCBCR
 
 
-def _heads(page: TiffPage) -> Iterator[bytes]:
+def _segment_heads(page: TiffPage) -> Iterator[bytes]:
     """The first bytes of each tile or strip that is present, from the last one back."""
     for offset, count in zip(page.dataoffsets[::-1], page.databytecounts[::-1], strict=False):
         if offset and count:
@@ -108,7 +109,7 @@ def has_alpha(page: TiffPage) -> bool:
 def needs_libtiff(page: TiffPage) -> bool:
     """Whether tifffile cannot decode a page: Lab, subsampled YCbCr, or old-style JPEG with its tables apart."""
     if page.compression == COMPRESSION.OJPEG:
-        return identify(next(_heads(page), b"")) != "jpeg"
+        return identify(next(_segment_heads(page), b"")) != "jpeg"
     is_upsampled = page.compression in _JPEGS and page.planarconfig == PLANARCONFIG.CONTIG
     is_subsampled = page.photometric == PHOTOMETRIC.YCBCR and page.is_subsampled
     return page.photometric == PHOTOMETRIC.CIELAB or (is_subsampled and not is_upsampled)
@@ -117,8 +118,6 @@ def needs_libtiff(page: TiffPage) -> bool:
 def _read_with_libtiff(page: TiffPage, data: bytes) -> Decoded:
     """Only Pillow's libtiff has old-style JPEG, but Pillow bypasses it for uncompressed YCbCr."""
     if page.compression == COMPRESSION.OJPEG or page.photometric == PHOTOMETRIC.CIELAB:
-        from mottle.images.codecs.pillow import read_with_pillow
-
         return read_with_pillow(data, "tiff", None)
     if page.compression not in _JPEGS:
         # libtiff would carry on past a strip that does not decompress, where these raise.
@@ -171,7 +170,7 @@ def shown(
         color, value_range = _palette(page)[samples[..., 0].astype(np.intp)], None
         alpha = to_eight_bits(samples[..., 1:].astype(np.intp), 2**page.bitspersample - 1)
     else:
-        samples, value_range = _levels(page, samples, peak)
+        samples, value_range = _standard_samples(page, samples, peak)
         color, alpha = samples[..., :channels], samples[..., channels:]
     if page.photometric == PHOTOMETRIC.MINISWHITE:
         unbounded = value_range is None and color.dtype.kind != "f"
@@ -194,7 +193,9 @@ def _palette(page: TiffPage) -> Array:
     return (colors >> 8 if colors.max() > 255 else colors).astype(np.uint8)
 
 
-def _levels(page: TiffPage, samples: Array, peak: int | None) -> tuple[Array, tuple[float, float] | None]:
+def _standard_samples(
+    page: TiffPage, samples: Array, peak: int | None
+) -> tuple[Array, tuple[float, float] | None]:
     """Samples of a standard type, and their range if the file says that they do not fill it."""
     bits = page.bitspersample
     if samples.dtype.kind != "u" or not isinstance(bits, int):

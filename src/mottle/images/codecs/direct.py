@@ -1,11 +1,12 @@
-"""Reads PNG, PNM and 32-bit BMP with as little Python as possible around the decoder.
+"""Reads without Pillow what it would cut to 8 bits or refuse: PNG, PNM, deep JPEG 2000, and BMP with bit masks.
 
-These are the small files of large data sets, where opening one through Pillow costs about as much as
+PNG and PNM are also the small files of large data sets, where opening one through Pillow costs about as much as
 decoding it, and holds the GIL meanwhile. A reader that returns None leaves the file to Pillow.
 """
 
 import re
 from struct import calcsize, unpack_from
+from typing import NamedTuple
 
 import numpy as np
 from imagecodecs import png_decode
@@ -21,6 +22,11 @@ _NETPBM_HEADER = re.compile(rb"P([2356])" + rb"(?:\s|#[^\r\n]*+)++(\d{1,10})" * 
 
 _BMP_HEADER = "<10xIIii2xHI20x4I"
 _BMP_BIT_FIELDS = 3
+
+CODESTREAM = b"\xff\x4f\xff\x51"
+"""The markers SOC and SIZ, with which a codestream starts. In a JP2 file, boxes come before it."""
+
+_SIGNED = 0x80
 
 
 def read_png(data: bytes) -> Decoded:
@@ -43,6 +49,17 @@ def read_png(data: bytes) -> Decoded:
         position = end
     pixels = png_decode(b"".join(kept))
     return Decoded(upright(pixels, orientation) if orientation else pixels)
+
+
+def _orientation(block: bytes) -> object:
+    from PIL import Image
+
+    exif = Image.Exif()
+    try:
+        exif.load(block)
+        return exif.get(ORIENTATION_TAG)
+    except Exception:  # A viewer shows the picture in spite of damaged metadata.
+        return None
 
 
 def read_netpbm(data: bytes) -> Decoded | None:
@@ -79,7 +96,10 @@ def read_netpbm(data: bytes) -> Decoded | None:
 
 
 def read_bmp(data: bytes) -> Decoded | None:
-    """A 32-bit BMP whose masks place the channels, of which Pillow knows only the usual layouts."""
+    """A 32-bit BMP whose bit masks place the channels.
+
+    Pillow refuses all but the usual masks. OpenCV and imagecodecs give wrong pixels for some of the others.
+    """
     if len(data) < calcsize(_BMP_HEADER):
         return None
     start, header_size, width, height, bits, compression, *masks = unpack_from(_BMP_HEADER, data)
@@ -97,12 +117,33 @@ def read_bmp(data: bytes) -> Decoded | None:
     return Decoded(np.dstack(channels)[:: -1 if height > 0 else 1])
 
 
-def _orientation(block: bytes) -> object:
-    from PIL import Image
+class Jpeg2000Header(NamedTuple):
+    width: int
+    height: int
+    components: int
+    bits: int
+    signed: bool
+    subsampled: bool
 
-    exif = Image.Exif()
-    try:
-        exif.load(block)
-        return exif.get(ORIENTATION_TAG)
-    except Exception:  # A viewer shows the picture in spite of damaged metadata.
+
+def jpeg2000_header(data: bytes, start: int = 0) -> Jpeg2000Header:
+    """The SIZ segment of the codestream at ``start``."""
+    right, bottom, left, top, count = unpack_from(">4I16xH", data, start + 8)
+    depth, *others = unpack_from(f"{3 * min(count, 3)}B", data, start + 42)
+    subsampled = count >= 3 and others[3:5] != [1, 1]
+    return Jpeg2000Header(
+        right - left, bottom - top, count, depth % _SIGNED + 1, depth >= _SIGNED, subsampled
+    )
+
+
+def read_deep_jpeg2000(data: bytes) -> Decoded | None:
+    """An RGB picture of 9 to 16 bits at its own depth; None for any other, which is left to Pillow."""
+    if (start := data.find(CODESTREAM)) < 0:
         return None
+    header = jpeg2000_header(data, start)
+    if header.components != 3 or header.signed or not 8 < header.bits <= 16:
+        return None
+    require_size(header.width, header.height)
+    from imagecodecs import jpeg2k_decode
+
+    return Decoded(jpeg2k_decode(data), None if header.bits == 16 else (0.0, 2.0**header.bits - 1))
