@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mottle.tasks.map.export import finish_picture
+from mottle.tasks.map.export import export_map
 
 
 @dataclass
@@ -30,6 +30,6 @@ def finished(
     shape = shape or (labels.shape[0] * stride, labels.shape[1] * stride)
     slide = PaintedSlide(labels, stride, shape, full_shape or shape, microns)
     defaults = {"uncertainty": None, "overview": labels, "names": ["fat", "stroma", "tumour"]}
-    return finish_picture(
+    return export_map(
         name, "a", folder, slide=slide, display=np.asarray, labels=labels, stride=stride, **defaults | given
     )

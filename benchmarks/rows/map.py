@@ -12,13 +12,13 @@ from skimage.feature import local_binary_pattern
 
 from benchmarks.slides import write_slide
 from benchmarks.timing import Row
-from mottle.features.tiles import Lattice, cell_recipe
+from mottle.features.tiles import CellGrid, cell_recipe
 from mottle.images.slides import open_slide
 from mottle.images.sources import Source
 from mottle.parallel import Pool
-from mottle.tasks.map.map_slides import MapSlide
+from mottle.tasks.map.masked_slides import MaskedSlide
 from mottle.tasks.map.streaming import TILE_SIDE
-from mottle.tasks.map.tile_jobs import describe_piece
+from mottle.tasks.map.tile_jobs import describe_tile
 
 _SCALES = ((8, 1), (16, 2), (24, 3))
 _CELL = 16
@@ -31,10 +31,9 @@ _PEER_SHARE = 50
 def _with_mottle(path: Path, workers: int) -> None:
     slide = open_slide(Source(path.name, path))
     recipe = cell_recipe("+".join(f"lbp:points={points},radius={radius}" for points, radius in _SCALES))
-    pieces = MapSlide("", "", slide, None).pieces(
-        Lattice(slide.shape, (_CELL, _CELL), _CELL), (TILE_SIDE // _CELL,) * 2
-    )
-    for _ in Pool(workers).map(partial(describe_piece, recipe), pieces):
+    grid = CellGrid(slide.shape, (_CELL, _CELL), _CELL)
+    jobs = MaskedSlide("", "", slide, None).jobs(grid, (TILE_SIDE // _CELL,) * 2)
+    for _ in Pool(workers).map(partial(describe_tile, recipe), jobs):
         pass
 
 

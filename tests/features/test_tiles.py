@@ -4,12 +4,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mottle
-from mottle._core.geometry import Tile
+from mottle._core.geometry import Box
 from mottle.descriptors.base import MapDescriptor
 from mottle.descriptors.registry import DESCRIPTORS
 from mottle.errors import OptionError
 from mottle.features.recipe import Recipe
-from mottle.features.tiles import Lattice, cell_features, cell_recipe, measure_light, pinned
+from mottle.features.tiles import CellGrid, cell_features, cell_recipe, fix_statistics, measure_light
 from tests.pictures import KINDS, texture
 
 PICTURE = np.dstack([texture(kind, 0, (101, 150)) for kind in KINDS])
@@ -18,17 +18,13 @@ POOLED = [name for name, descriptor in DESCRIPTORS.items() if issubclass(descrip
 
 def by_tiles(spec, picture, cell, stride, tile):
     lighting = measure_light(cell_recipe(spec), [(picture, np.ones(picture.shape[:2], bool))])
-    recipe, lattice = (
-        pinned(cell_recipe(spec), [(picture, lighting)]),
-        Lattice(picture.shape[:2], (cell, cell), stride),
-    )
-    features = np.empty((*lattice.shape, recipe.length), np.float32)
-    for each in lattice.tiles(tile):
-        read = lattice.needed(each, recipe.blocks)
-        pixels = picture[read.top : read.bottom, read.left : read.right].copy()
-        features[each.inside(Tile(0, 0, *lattice.shape))] = cell_features(
-            recipe, lattice, each, pixels, read, lighting
-        )
+    recipe = fix_statistics(cell_recipe(spec), [(picture, lighting)])
+    grid = CellGrid(picture.shape[:2], (cell, cell), stride)
+    features = np.empty((*grid.shape, recipe.length), np.float32)
+    for each in Box.from_shape(grid.shape).tiles(tile):
+        region = grid.region(each, recipe.blocks)
+        pixels = picture[region.slices()].copy()
+        features[each.slices()] = cell_features(recipe, grid, each, pixels, region, lighting)
     return features
 
 

@@ -14,7 +14,7 @@ import zarr
 import mottle
 from mottle.errors import OutputError
 from mottle.images.provenance import RECORD_FILE
-from mottle.tasks.map import cell_store, streaming
+from mottle.tasks.map import checkpoint, streaming
 from tests.mapping.mosaics import mosaic
 from tests.pictures import save
 from tests.slides import on_glass, stained, write_svs
@@ -147,14 +147,14 @@ def test_runs_that_start_together_keep_each_others_areas():
 def test_a_finished_run_leaves_no_pixels_and_its_repeat_shows_the_same(monkeypatch):
     slide = write_svs(Path("a.svs"), on_glass(stained(320, 320), 160))
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(streaming, "finish_picture", lambda *_, **__: 1 / 0)
+        patch.setattr(streaming, "export_map", lambda *_, **__: 1 / 0)
         run(slide)
     assert all(mark in files()[Path("out/.mottle-work.sqlite")] for mark in (JPEG, b"mask.npy"))
     previews = []
     for _ in range(2):
         previews.append(run(slide).pictures[0].preview)
         assert not any(JPEG in content or b"mask.npy" in content for content in files(".*").values())
-        monkeypatch.setattr(streaming, "label_piece", lambda *_: pytest.fail("a tile was labelled again"))
+        monkeypatch.setattr(streaming, "_label_tile", lambda *_: pytest.fail("a tile was labelled again"))
     assert previews[0] == previews[1]
 
 
@@ -162,7 +162,7 @@ def test_a_store_of_features_gets_its_name_only_when_whole(monkeypatch):
     monkeypatch.setattr(streaming, "TILE_SIDE", 64)
     monkeypatch.setattr(streaming, "_MOST_GROWN", 1)
     run(picture("x.png"), save_features=True)
-    old, add, added = zarr.open_array("out/x.features.zarr")[:], cell_store.CellStore.add, []
+    old, add, added = zarr.open_array("out/x.features.zarr")[:], checkpoint.CellStore.add, []
 
     def failing(*arguments):
         added.append(arguments[1])
@@ -170,7 +170,7 @@ def test_a_store_of_features_gets_its_name_only_when_whole(monkeypatch):
             raise KeyboardInterrupt
         add(*arguments)
 
-    monkeypatch.setattr(cell_store.CellStore, "add", failing)
+    monkeypatch.setattr(checkpoint.CellStore, "add", failing)
     with pytest.raises(KeyboardInterrupt):
         run("x.png", features="lbp:radius=2", save_features=True)
     np.testing.assert_array_equal(zarr.open_array("out/x.features.zarr")[:], old)

@@ -8,7 +8,7 @@ import zarr
 import mottle
 from mottle.errors import OptionError, OutputError
 from mottle.tasks.map import checkpoint, streaming, tile_jobs
-from mottle.tasks.map.textures import encoded_grid
+from mottle.tasks.map.textures import _encode_cells
 from tests.mapping.mosaics import mosaic, tiled
 from tests.pictures import KINDS, texture, textures
 from tests.slides import GLASS, on_glass, stained, write_svs
@@ -27,15 +27,15 @@ def labelled(monkeypatch):
     class Tiles(list):
         stop_after = None
 
-    tiles, label_piece = Tiles(), streaming.label_piece
+    tiles, label_tile = Tiles(), streaming._label_tile
 
     def counting(*arguments):
         if len(tiles) == tiles.stop_after:
             raise KeyboardInterrupt
         tiles.append(arguments[-1].tile)
-        return label_piece(*arguments)
+        return label_tile(*arguments)
 
-    monkeypatch.setattr(streaming, "label_piece", counting)
+    monkeypatch.setattr(streaming, "_label_tile", counting)
     return tiles
 
 
@@ -63,7 +63,7 @@ def test_k_is_chosen():
 def test_tiles_and_workers_change_nothing(tmp_path, monkeypatch):
     whole = mottle.texture_map(mosaic(), k=5, stride=8, workers=1).pictures[0].labels
     monkeypatch.setattr(streaming, "TILE_SIDE", 80)
-    monkeypatch.setattr(tile_jobs, "PART_SIDE", 56)
+    monkeypatch.setattr(tile_jobs, "_PART_SIDE", 56)
     streamed = mottle.texture_map(tiled(tmp_path / "a.tiff", mosaic()), k=5, stride=8, workers=3)
     np.testing.assert_array_equal(streamed.pictures[0].labels, whole)
 
@@ -179,7 +179,7 @@ def test_each_picture_supplies_its_own_light(light, monkeypatch):
     first, second = (picture.labels for picture in mapped.pictures)
     assert len(set(bands(first))) == 3
     assert np.mean(first == second) > 0.99
-    monkeypatch.setattr(tile_jobs, "PART_SIDE", 100)
+    monkeypatch.setattr(tile_jobs, "_PART_SIDE", 100)
     np.testing.assert_array_equal(mottle.texture_map(bright, model=mapped).pictures[0].labels, first)
 
 
@@ -207,7 +207,7 @@ def test_large_cells_are_read_a_few_at_a_time(monkeypatch):
     sides, read = [], tile_jobs.read_scaled
     monkeypatch.setattr(tile_jobs, "read_scaled", lambda *given: sides.extend(given[2].shape) or read(*given))
     mottle.texture_map(np.tile(mosaic(), (5, 4, 1)[: mosaic().ndim]), k=2, cell=256, features="lbp")
-    assert max(sides) <= tile_jobs.PART_SIDE + 2
+    assert max(sides) <= tile_jobs._PART_SIDE + 2
 
 
 def test_features_too_long_to_cluster_are_refused():
@@ -220,7 +220,7 @@ def test_folding_the_scalings_into_the_weights_changes_no_label(features):
     model = mottle.texture_map(mosaic(), k=3, features=features).model
     grid = np.random.default_rng(0).random((20, 20, model.recipe.length), np.float32)
     usable = np.ones((20, 20), bool)
-    expected = model.segmenter.label(encoded_grid(model.encoder, grid), usable)
+    expected = model.segmenter.label(_encode_cells(model.encoder, grid), usable)
     np.testing.assert_array_equal(model.label(grid, usable), expected)
 
 

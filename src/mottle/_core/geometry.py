@@ -1,20 +1,25 @@
-"""MERGED: write a docstring."""
+"""Sizes and rectangles.
+
+A `Size` or a `Box` has x first, as users write them. A shape has rows first, as in NumPy.
+"""
 
 from collections.abc import Iterator
 from itertools import pairwise, product
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
-import numpy as np
+Shape: TypeAlias = tuple[int, int]
+"""Height and width."""
 
 
 class Size(NamedTuple):
-    """Written ``32`` or, width first, ``92x112``."""
+    """A width and a height, written `92x112`, or `32` for a square."""
 
     width: int
     height: int
 
     @property
-    def shape(self) -> tuple[int, int]:
+    def shape(self) -> Shape:
+        """Height and width."""
         return self.height, self.width
 
     def __str__(self) -> str:
@@ -22,53 +27,90 @@ class Size(NamedTuple):
 
 
 class Box(NamedTuple):
-    """Written ``10x20x100x80``."""
+    """A rectangle of pixels or of cells, written `10x20x100x80`.
+
+    Attributes:
+        left: Its first column.
+        top: Its first row.
+        width: The number of its columns.
+        height: The number of its rows.
+    """
 
     left: int
     top: int
     width: int
     height: int
 
-    def __str__(self) -> str:
-        return "x".join(map(str, self))
+    @classmethod
+    def from_edges(cls, top: int, left: int, bottom: int, right: int) -> "Box":
+        """The box of `array[top:bottom, left:right]`."""
+        return cls(left, top, right - left, bottom - top)
 
-
-class Tile(NamedTuple):
-    """A rectangle, of cells or of pixels. The bottom and right are excluded."""
-
-    top: int
-    left: int
-    bottom: int
-    right: int
+    @classmethod
+    def from_shape(cls, shape: tuple[int, ...]) -> "Box":
+        """The box of a whole array of this shape."""
+        return cls(0, 0, shape[1], shape[0])
 
     @property
-    def shape(self) -> tuple[int, int]:
-        return self.bottom - self.top, self.right - self.left
+    def right(self) -> int:
+        """The column after its last."""
+        return self.left + self.width
 
-    def grown(self, margin: int, within: tuple[int, int]) -> "Tile":
-        top, left = max(self.top - margin, 0), max(self.left - margin, 0)
-        return Tile(top, left, min(self.bottom + margin, within[0]), min(self.right + margin, within[1]))
+    @property
+    def bottom(self) -> int:
+        """The row after its last."""
+        return self.top + self.height
 
-    def overlap(self, other: "Tile") -> "Tile | None":
-        shared = Tile(*map(max, self[:2], other[:2]), *map(min, self[2:], other[2:]))
-        return shared if min(shared.shape) > 0 else None
+    @property
+    def shape(self) -> Shape:
+        """Height and width."""
+        return self.height, self.width
 
-    def parts(self, most: tuple[int, int]) -> Iterator["Tile"]:
-        """As few parts of like size as keep within a shape, in reading order.
+    @property
+    def edges(self) -> tuple[int, int, int, int]:
+        """Top, left, bottom and right. As a key, these sort boxes in reading order."""
+        return self.top, self.left, self.top + self.height, self.left + self.width
 
-        >>> [part.shape for part in Tile(0, 0, 2, 9).parts((4, 8))]
-        [(2, 4), (2, 5)]
+    def slices(self, outer: "Box | None" = None) -> tuple[slice, slice]:
+        """The rows and columns of this box in a whole array, or in one that holds only the box `outer`."""
+        top, left = (self.top - outer.top, self.left - outer.left) if outer else (self.top, self.left)
+        return slice(top, top + self.height), slice(left, left + self.width)
+
+    def padded(self, margin: int) -> "Box":
+        """This box with `margin` more on every side."""
+        return Box(self.left - margin, self.top - margin, self.width + 2 * margin, self.height + 2 * margin)
+
+    def clipped(self, bounds: "Box | Shape") -> "Box":
+        """The part of this box within `bounds`, which is a box or an array's shape. It may be `empty`."""
+        top, left, bottom, right = bounds.edges if isinstance(bounds, Box) else (0, 0, *bounds)
+        top, left = max(self.top, top), max(self.left, left)
+        return Box(left, top, max(min(self.right, right) - left, 0), max(min(self.bottom, bottom) - top, 0))
+
+    @property
+    def empty(self) -> bool:
+        """Whether it has no area."""
+        return self.width <= 0 or self.height <= 0
+
+    def tiles(self, shape: Shape, *, even: bool = False) -> Iterator["Box"]:
+        """Cut this box into tiles, in reading order.
+
+        Args:
+            shape: The height and width of a tile. Those of the last row and column may be cut short.
+            even: Give the same number of tiles, but of nearly equal size.
+
+        >>> [[tile.width for tile in Box(0, 0, 9, 2).tiles((4, 8), even=even)] for even in (False, True)]
+        [[8, 1], [4, 5]]
         """
-        rows, columns = (
-            np.linspace(first, last, -((first - last) // side) + 1).astype(int).tolist()
-            for first, last, side in zip(self[:2], self[2:], most, strict=True)
-        )
-        for (top, bottom), (left, right) in product(pairwise(rows), pairwise(columns)):
-            yield Tile(top, left, bottom, right)
 
-    def inside(self, outer: "Tile") -> tuple[slice, slice]:
-        """Where it lies in an array that covers ``outer``."""
-        return (
-            slice(self.top - outer.top, self.bottom - outer.top),
-            slice(self.left - outer.left, self.right - outer.left),
-        )
+        def cuts(start: int, length: int, side: int) -> list[int]:
+            count = -(-length // side)
+            return [start + (n * length // count if even else n * side) for n in range(count)] + [
+                start + length
+            ]
+
+        rows, columns = cuts(self.top, self.height, shape[0]), cuts(self.left, self.width, shape[1])
+        for (top, bottom), (left, right) in product(pairwise(rows), pairwise(columns)):
+            yield Box(left, top, right - left, bottom - top)
+
+    def __str__(self) -> str:
+        return "x".join(map(str, self))

@@ -1,6 +1,6 @@
-"""Features for a lattice of cells over a large picture, a tile at a time.
+"""Features for a grid of cells over a large picture, a tile at a time.
 
-A tile is read with a margin as wide as its blocks reach, so its cells get exactly the whole picture's values.
+A tile is read with a margin as wide as the recipe's blocks reach, so its cells get exactly the whole picture's values.
 """
 
 from collections.abc import Iterator, Sequence
@@ -11,7 +11,7 @@ from typing import TypeAlias
 import numpy as np
 
 from mottle._core.arrays import Array, Floats, Integers, Mask, Range
-from mottle._core.geometry import Tile
+from mottle._core.geometry import Box, Shape
 from mottle.descriptors.base import MapDescriptor
 from mottle.descriptors.pooling import Cells
 from mottle.errors import OptionError, PictureError
@@ -26,58 +26,56 @@ Lighting: TypeAlias = dict[tuple[str, str], list[Step]]
 """One picture's light steps by channel and light, with a step for each plane of that channel."""
 
 _WINDOW_BYTES = 2**21
+"""Windows are described in stacks of about this size."""
 
 
 @dataclass(frozen=True)
-class Lattice:
-    """A cell centred on each ``stride``-sized square of a picture. Cells at the border move inward to fit."""
+class CellGrid:
+    """A picture cut into squares of ``stride`` pixels, with a cell centred on each.
 
-    picture: tuple[int, int]
-    cell: tuple[int, int]
+    A cell is what is described, and its square is what gets the label. Cells overlap if they are larger than the
+    stride, and those at the border move inward to fit. A tile is a `Box` of cells.
+    """
+
+    picture_shape: Shape
+    cell: Shape
     stride: int
 
     @property
-    def shape(self) -> tuple[int, int]:
-        return -(-self.picture[0] // self.stride), -(-self.picture[1] // self.stride)
+    def shape(self) -> Shape:
+        """The rows and columns of cells."""
+        return -(-self.picture_shape[0] // self.stride), -(-self.picture_shape[1] // self.stride)
 
-    def tiles(self, shape: tuple[int, int]) -> Iterator[Tile]:
-        """The lattice cut into tiles, in reading order."""
-        rows, columns = self.shape
-        for top in range(0, rows, shape[0]):
-            for left in range(0, columns, shape[1]):
-                yield Tile(top, left, min(top + shape[0], rows), min(left + shape[1], columns))
-
-    def squares(self, tile: Tile) -> Tile:
+    def squares(self, tile: Box) -> Box:
         """The pixels that a tile's cells stand for."""
-        return Tile(*(edge * self.stride for edge in tile)).grown(0, self.picture)
+        return Box(*(length * self.stride for length in tile)).clipped(self.picture_shape)
 
-    def spans(self, tile: Tile, reach: int = 0) -> tuple[Integers, Integers]:
-        """The first and last pixel of each row and column of cells. Half of each lies beyond ``reach`` of the border.
+    def spans(self, tile: Box, reach: int = 0) -> tuple[Integers, Integers]:
+        """The start and stop, in pixels, of each row and each column of a tile's cells.
 
-        >>> Lattice((20, 8), (8, 8), 8).spans(Tile(0, 0, 3, 1))[0].tolist()
+        A descriptor has no values within its ``reach`` of the border, so at least half of each cell lies beyond that.
+
+        >>> CellGrid((20, 8), (8, 8), 8).spans(Box(0, 0, 1, 3))[0].tolist()
         [[0, 8], [8, 16], [12, 20]]
         """
-        if min(self.picture) <= 2 * reach:
-            height, width = self.picture
+        height, width = self.picture_shape
+        if min(height, width) <= 2 * reach:
             raise PictureError(
                 f"too small: it is {width}×{height} pixels, and these features need {2 * reach + 1} each way"
             )
-        rows, columns = (
-            _spans(first, last, length, cell, self.stride, reach)
-            for first, last, length, cell in zip(tile[:2], tile[2:], self.picture, self.cell, strict=True)
+        return (
+            _spans(tile.top, tile.bottom, height, self.cell[0], self.stride, reach),
+            _spans(tile.left, tile.right, width, self.cell[1], self.stride, reach),
         )
-        return rows, columns
 
-    def needed(self, tile: Tile, blocks: Sequence[Block] = ()) -> Tile:
+    def region(self, tile: Box, blocks: Sequence[Block] = ()) -> Box:
         """The pixels to read for a tile: its squares, its cells, and as far beyond as the blocks reach."""
-        reaches = sorted({_mapped(block).reach for block in blocks} | {0}, reverse=True)
-        rows, columns = (
-            np.concatenate(axis) for axis in zip(*(self.spans(tile, reach) for reach in reaches), strict=True)
-        )
-        squares = self.squares(tile)
-        top, left = min(int(rows.min()), squares.top), min(int(columns.min()), squares.left)
-        cells = Tile(top, left, max(int(rows.max()), squares.bottom), max(int(columns.max()), squares.right))
-        return cells.grown(margin_of(blocks), self.picture)
+        top, left, bottom, right = self.squares(tile).edges
+        for reach in sorted({_map_descriptor(block).reach for block in blocks} | {0}, reverse=True):
+            rows, columns = self.spans(tile, reach)
+            top, bottom = min(top, int(rows.min())), max(bottom, int(rows.max()))
+            left, right = min(left, int(columns.min())), max(right, int(columns.max()))
+        return Box.from_edges(top, left, bottom, right).padded(margin_of(blocks)).clipped(self.picture_shape)
 
 
 @lru_cache(maxsize=1024)
@@ -92,7 +90,10 @@ def _spans(first: int, last: int, length: int, cell: int, stride: int, reach: in
 
 
 def margin_of(blocks: Sequence[Block]) -> int:
-    return max((_mapped(block).reach + _preprocess_reach(block.preprocess) for block in blocks), default=0)
+    """How many pixels beyond a cell can affect its features."""
+    return max(
+        (_map_descriptor(block).reach + _preprocess_reach(block.preprocess) for block in blocks), default=0
+    )
 
 
 def _preprocess_reach(preprocess: Preprocess) -> int:
@@ -100,7 +101,7 @@ def _preprocess_reach(preprocess: Preprocess) -> int:
 
 
 def cell_recipe(features: str, value_range: Range | None = None) -> Recipe:
-    """A spec's blocks without their own sizes and cells, since the lattice and the scale decide those."""
+    """A spec's blocks without their own sizes and cells, since the grid and the scale decide those."""
     blocks = [replace(block, resize=Resize(), pooling=Pooling()) for block in parse_spec(features)]
     require_pooled(blocks)
     return Recipe.of(blocks, value_range)
@@ -109,7 +110,7 @@ def cell_recipe(features: str, value_range: Range | None = None) -> Recipe:
 def require_pooled(blocks: Sequence[Block]) -> None:
     """Refuse blocks that cannot be computed a tile at a time."""
     for block in blocks:
-        _mapped(block)
+        _map_descriptor(block)
         if block.resize != Resize() or block.pooling != Pooling():
             raise OptionError("the blocks of a map have no size or cells of their own")
         if block.preprocess.light not in (None, *FIXED_LIGHTS):
@@ -120,14 +121,16 @@ def require_pooled(blocks: Sequence[Block]) -> None:
 
 
 def measure_light(recipe: Recipe, sample: Sequence[tuple[Array, Mask]]) -> Lighting:
-    """From some scaled pieces of one picture, each with a mask of the pixels that count."""
+    """Measure the light steps on scaled patches of one picture, each with a mask of the pixels that count."""
     lighting: Lighting = {}
     masks = [mask for _, mask in sample]
     for block in recipe.blocks:
         channel, light = block.preprocess.channel, block.preprocess.light
         if light and (channel, light) not in lighting:
             unlit = recipe.only([replace(block, preprocess=Preprocess(channel))])
-            planes = [_planes(stack[0]) for pixels, _ in sample for _, stack in _toned(unlit, pixels, {})]
+            planes = [
+                _planes(stack[0]) for pixels, _ in sample for _, stack in _preprocessed(unlit, pixels, {})
+            ]
             lighting[channel, light] = [
                 FIXED_LIGHTS[light].measure(list(zip(each, masks, strict=True)))
                 for each in zip(*planes, strict=True)
@@ -135,63 +138,43 @@ def measure_light(recipe: Recipe, sample: Sequence[tuple[Array, Mask]]) -> Light
     return lighting
 
 
-def pinned(recipe: Recipe, sample: Sequence[tuple[Array, Lighting]]) -> Recipe:
-    """The recipe with its descriptors' statistics of the whole picture fixed, from some scaled pieces of pictures."""
+def fix_statistics(recipe: Recipe, sample: Sequence[tuple[Array, Lighting]]) -> Recipe:
+    """Fix what descriptors would measure on each whole picture, such as CLBP's means, from scaled patches."""
     height, width = np.min([pixels.shape[:2] for pixels, _ in sample], axis=0)
-    toned = [dict(_toned(recipe, pixels[:height, :width].copy(), lighting)) for pixels, lighting in sample]
+    prepared = [
+        dict(_preprocessed(recipe, pixels[:height, :width].copy(), lighting)) for pixels, lighting in sample
+    ]
     blocks = []
     for index, block in enumerate(recipe.blocks):
-        stacks = [each[index] for each in toned]
+        stacks = [each[index] for each in prepared]
         mixed = len({stack.dtype for stack in stacks}) > 1
         joined = np.concatenate([as_floats(stack) if mixed else stack for stack in stacks])
-        blocks.append(replace(block, descriptor=_mapped(block).pinned(joined)))
+        blocks.append(replace(block, descriptor=_map_descriptor(block).pinned(joined)))
     return recipe.only(blocks)
 
 
 def cell_features(
-    recipe: Recipe, lattice: Lattice, tile: Tile, pixels: Array, read: Tile, lighting: Lighting
+    recipe: Recipe, grid: CellGrid, tile: Box, pixels: Array, region: Box, lighting: Lighting
 ) -> Floats:
-    """Shape (rows, columns, values), from the scaled ``pixels`` that cover ``read``: maps first, then cells."""
+    """Pool per-pixel maps into shape (rows, columns, values). ``pixels`` are scaled, and cover ``region``."""
     features = np.empty((*tile.shape, recipe.length), np.float32)
-    for index, stack in _toned(recipe, pixels, lighting):
-        block, descriptor = recipe.blocks[index], _mapped(recipe.blocks[index])
-        rows, columns = lattice.spans(tile, descriptor.reach)
-        values = descriptor.describe(stack, Cells(rows - read.top, columns - read.left))[0]
+    for index, stack in _preprocessed(recipe, pixels, lighting):
+        block, descriptor = recipe.blocks[index], _map_descriptor(recipe.blocks[index])
+        rows, columns = grid.spans(tile, descriptor.reach)
+        values = descriptor.describe(stack, Cells(rows - region.top, columns - region.left))[0]
         features[..., recipe.spans[index]] = block.postprocess.fixed(values, descriptor)
     return features
 
 
-def _toned(recipe: Recipe, pixels: Array, lighting: Lighting) -> Iterator[tuple[int, Array]]:
-    """As `Recipe.toned` for every view of one piece, but with the light measured beforehand."""
-    for indices, frames in zip(recipe.views.values(), recipe.framed(kernel_ready(pixels[None])), strict=True):
-        shared: dict[object, Array] = {}
-        for index in indices:
-            preprocess = recipe.blocks[index].preprocess
-            if preprocess.light:
-                # Toning finds the lit stack under this key, and so does not measure the piece itself.
-                key = preprocess.channel, preprocess.light
-                if key not in shared:
-                    chosen = Preprocess(preprocess.channel).apply(frames, shared)
-                    steps = zip(lighting[key], _planes(chosen[0]), strict=True)
-                    shared[key] = np.stack([step(plane[None]) for step, plane in steps], -1).reshape(
-                        chosen.shape
-                    )
-            yield index, preprocess.apply(frames, shared)
-
-
-def _planes(picture: Array) -> list[Array]:
-    return [np.ascontiguousarray(plane) for plane in np.moveaxis(np.atleast_3d(picture), 2, 0)]
-
-
 def window_features(
-    recipe: Recipe, lattice: Lattice, tile: Tile, pixels: Array, read: Tile, wanted: Array
+    recipe: Recipe, grid: CellGrid, tile: Box, pixels: Array, region: Box, wanted: Mask
 ) -> Floats:
     """Like `cell_features`, but each ``wanted`` cell is cut out and described as a picture of its own."""
-    rows, columns = lattice.spans(tile)
-    rows, columns = rows - read.top, columns - read.left
+    rows, columns = grid.spans(tile)
+    rows, columns = rows - region.top, columns - region.left
     features = np.zeros((*tile.shape, recipe.length), np.float32)
     places = np.argwhere(wanted)
-    step = max(1, _WINDOW_BYTES // (3 * lattice.cell[0] * lattice.cell[1]))
+    step = max(1, _WINDOW_BYTES // (3 * grid.cell[0] * grid.cell[1]))
     for start in range(0, len(places), step):
         some = places[start : start + step]
         stack = np.array([pixels[slice(*rows[row]), slice(*columns[column])] for row, column in some])
@@ -199,7 +182,28 @@ def window_features(
     return features
 
 
-def _mapped(block: Block) -> MapDescriptor:
+def _preprocessed(recipe: Recipe, pixels: Array, lighting: Lighting) -> Iterator[tuple[int, Array]]:
+    """Each block's index, and the stack of one that its descriptor reads, with the light measured beforehand."""
+    for indices, frames in zip(recipe.views.values(), recipe.framed(kernel_ready(pixels[None])), strict=True):
+        shared: dict[object, Array] = {}
+        for index in indices:
+            preprocess = recipe.blocks[index].preprocess
+            if preprocess.light:
+                # `Preprocess.apply` finds the lit stack under this key, and so does not measure the tile itself.
+                key = preprocess.channel, preprocess.light
+                if key not in shared:
+                    chosen = Preprocess(preprocess.channel).apply(frames, shared)
+                    steps = zip(lighting[key], _planes(chosen[0]), strict=True)
+                    lit = [step(plane[None]) for step, plane in steps]
+                    shared[key] = np.stack(lit, -1).reshape(chosen.shape)
+            yield index, preprocess.apply(frames, shared)
+
+
+def _planes(picture: Array) -> list[Array]:
+    return [np.ascontiguousarray(plane) for plane in np.moveaxis(np.atleast_3d(picture), 2, 0)]
+
+
+def _map_descriptor(block: Block) -> MapDescriptor:
     if not isinstance(block.descriptor, MapDescriptor):
         raise OptionError(
             f"{block.descriptor.name} does not pool by cell: choose another descriptor, or use it in a --model"

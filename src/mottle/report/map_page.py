@@ -1,4 +1,4 @@
-"""The page of a `TextureMap`."""
+"""The report of a `TextureMap`: each picture under its labels, a legend of areas, and example tiles."""
 
 import base64
 import io
@@ -23,10 +23,11 @@ _PAGE_EXAMPLES = 600
 _LABEL_EXAMPLES = 8
 _SHADES = 16
 _RAMP = ((255, 250, 220), (250, 160, 60), (190, 40, 90), (40, 10, 80))
+"""The colours of uncertainty from 0 to 1, which is shown in `_SHADES` steps."""
 
 
 @dataclass(frozen=True)
-class Area:
+class _LegendLine:
     """A line of a legend."""
 
     label: int
@@ -38,7 +39,7 @@ class Area:
 
 
 @dataclass(frozen=True)
-class View:
+class _Panel:
     """One picture as the page shows it. ``overview``, ``overlay`` and ``uncertainty`` are images' ``src``."""
 
     picture: MappedPicture
@@ -46,7 +47,7 @@ class View:
     overlay: str
     uncertainty: str | None
     bar: tuple[float, str]
-    areas: list[Area]
+    areas: list[_LegendLine]
 
 
 def mapping_page(result: TextureMap, thumbnails: Thumbnails) -> Page:
@@ -56,16 +57,16 @@ def mapping_page(result: TextureMap, thumbnails: Thumbnails) -> Page:
     values = {
         "totals": totals,
         "sheets": list(zip(totals, _examples(result), strict=False)),
-        "views": [_view(each, legend, _PAGE_PIXELS // count, _PAGE_AREAS // count) for each in shown],
+        "panels": [_panel(each, legend, _PAGE_PIXELS // count, _PAGE_AREAS // count) for each in shown],
         "ramp": ", ".join(map(_css, _RAMP)),
     }
-    return Page("mapping.html", values)
+    return Page("map.html", values)
 
 
-def scale_bar(width: int, microns_per_pixel: float | None) -> tuple[float, str]:
+def _scale_bar(width: int, microns_per_pixel: float | None) -> tuple[float, str]:
     """A round length of up to a quarter of a picture's width: its share of that width, and its caption.
 
-    >>> scale_bar(2000, 0.5), scale_bar(100_000, 0.25), scale_bar(1000, None)
+    >>> _scale_bar(2000, 0.5), _scale_bar(100_000, 0.25), _scale_bar(1000, None)
     ((0.2, '200 µm'), (0.2, '5 mm'), (0.2, '200 px'))
     """
     whole = width * (microns_per_pixel or 1)
@@ -85,7 +86,7 @@ def _swatch(label: int) -> str:
     return "transparent" if label == BACKGROUND else _css(label_color(label))
 
 
-def _totals(result: TextureMap, legend: dict[int, str]) -> list[Area]:
+def _totals(result: TextureMap, legend: dict[int, str]) -> list[_LegendLine]:
     """Each label over all pictures, in square millimetres only if every picture has a scale."""
     scaled = all(each.full_microns_per_pixel for each in result.pictures)
     mapped = max(sum(each.mapped_pixels for each in result.pictures), 1)
@@ -95,7 +96,7 @@ def _totals(result: TextureMap, legend: dict[int, str]) -> list[Area]:
         square_mm = sum(each.square_mm(label) or 0.0 for each in result.pictures) if scaled else None
         if textured or pixels:
             share = pixels / mapped if textured else None
-            totals.append(Area(label, name, _swatch(label), pixels, square_mm, share))
+            totals.append(_LegendLine(label, name, _swatch(label), pixels, square_mm, share))
     return totals
 
 
@@ -117,11 +118,11 @@ def _examples(result: TextureMap) -> list[list[Card]]:
 def _card(picture: MappedPicture, number: int, index: int) -> Card:
     example, microns = picture.examples[index], picture.full_microns_per_pixel
     width = f"{example.width * microns:.3g} µm" if microns else f"{example.width} px"
-    thumbnail = Thumbnail(f"example-{number}-{index}", _uri(example.jpeg, "jpeg"))
+    thumbnail = Thumbnail(f"example-{number}-{index}", _file_uri(example.jpeg, "jpeg"))
     return Card(thumbnail, picture.name, detail=f"{width} at {example.x}, {example.y}")
 
 
-def _view(picture: MappedPicture, legend: dict[int, str], most_pixels: int, most_areas: int) -> View:
+def _panel(picture: MappedPicture, legend: dict[int, str], most_pixels: int, most_areas: int) -> _Panel:
     overview = Image.open(io.BytesIO(picture.preview.picture))
     shrink = min(1, math.sqrt(most_pixels / (overview.width * overview.height)))
     size = (max(1, round(overview.width * shrink)), max(1, round(overview.height * shrink)))
@@ -131,34 +132,34 @@ def _view(picture: MappedPicture, legend: dict[int, str], most_pixels: int, most
 
     labels, uncertainty = cells(picture.preview.labels), None
     colors = [(0, 0, 0), *(label_color(label) for label in range(1, int(labels.max()) + 1))]
-    overlay = _painted(labels, np.array(colors))
+    overlay = _palette_png(labels, np.array(colors))
     if picture.preview.uncertainty is not None:
         shades = cells(picture.preview.uncertainty) // (256 // _SHADES) + 1
         shades[np.isin(labels, (BACKGROUND, DAMAGED))] = 0
         stops = np.linspace(1, _SHADES, len(_RAMP))
         ramp = [np.interp(np.arange(_SHADES + 1), stops, channel) for channel in zip(*_RAMP, strict=True)]
-        uncertainty = _painted(shades, np.transpose(ramp))
+        uncertainty = _palette_png(shades, np.transpose(ramp))
     # Damage comes first, so that no cut can hide it.
     largest = sorted(picture.areas.keys() - {BACKGROUND}, key=lambda n: (n != DAMAGED, -picture.areas[n]))
     areas = [
-        Area(n, legend[n], _swatch(n), picture.areas[n], picture.square_mm(n), picture.share(n))
+        _LegendLine(n, legend[n], _swatch(n), picture.areas[n], picture.square_mm(n), picture.share(n))
         for n in largest[: min(most_areas, _LISTED_AREAS)]
     ]
     if shrink == 1:
-        source = _uri(picture.preview.picture, "jpeg")
+        source = _file_uri(picture.preview.picture, "jpeg")
     else:
         source = data_uri(np.asarray(overview.resize(size, Image.Resampling.BOX)))
-    bar = scale_bar(picture.full_shape[1], picture.full_microns_per_pixel)
-    return View(picture, source, overlay, uncertainty, bar, areas)
+    bar = _scale_bar(picture.full_shape[1], picture.full_microns_per_pixel)
+    return _Panel(picture, source, overlay, uncertainty, bar, areas)
 
 
-def _painted(indices: Array, colors: Array) -> str:
+def _palette_png(indices: Array, colors: Array) -> str:
     """A picture of each index in its colour, and transparent at 0."""
     image, stream = Image.fromarray(indices), io.BytesIO()
     image.putpalette(colors.astype(np.uint8).tobytes())
     image.save(stream, "png", transparency=0)
-    return _uri(stream.getvalue(), "png")
+    return _file_uri(stream.getvalue(), "png")
 
 
-def _uri(content: bytes, kind: str) -> str:
+def _file_uri(content: bytes, kind: str) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"

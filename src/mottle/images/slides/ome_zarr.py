@@ -9,13 +9,12 @@ import zarr
 from mottle._core.arrays import Array
 from mottle.errors import PictureError
 from mottle.images.codecs.photometric import not_flat, plain
-from mottle.images.slides.pixel_size import is_scanned, microns
-from mottle.images.slides.pyramid import Level, Pyramid
+from mottle.images.slides.pyramid import Level, Pyramid, is_scanned, pixel_microns
 
 _LEAST_TILE = 512  # Each request to zarr has a fixed cost, so small chunks are fetched together.
 
 
-def open_store(path: Path) -> Pyramid:
+def zarr_pyramid(path: Path) -> Pyramid:
     """An array, the first multiscale picture of a group, or a group's only array."""
     arrays, names, scale = _contents(zarr.open(path, mode="r"))
     planes = [_Plane(array, names) for array in arrays]
@@ -33,7 +32,7 @@ def _contents(node: Any) -> tuple[list[Any], list[str], float | None]:
         picture = multiscales[0]
         axes = [axis if isinstance(axis, dict) else {"name": axis} for axis in picture.get("axes", [])]
         arrays = [node[dataset["path"]] for dataset in picture["datasets"]]
-        return arrays, [axis["name"].lower() for axis in axes], _scale(picture, axes)
+        return arrays, [axis["name"].lower() for axis in axes], _stated_microns(picture, axes)
     members = dict(node.members())
     if "0" in members:  # As bioformats2raw lays out the pictures of one file.
         return _contents(members["0"])
@@ -44,7 +43,7 @@ def _contents(node: Any) -> tuple[list[Any], list[str], float | None]:
     )
 
 
-def _scale(picture: dict[str, Any], axes: list[dict[str, str]]) -> float | None:
+def _stated_microns(picture: dict[str, Any], axes: list[dict[str, str]]) -> float | None:
     steps = [
         step
         for part in (picture["datasets"][0], picture)
@@ -55,7 +54,7 @@ def _scale(picture: dict[str, Any], axes: list[dict[str, str]]) -> float | None:
     if not factors or not {"x", "y"} <= position.keys():
         return None
     sides = np.prod(factors, axis=0)
-    return microns(sides[position["x"]], sides[position["y"]], axes[position["x"]].get("unit", ""))
+    return pixel_microns(sides[position["x"]], sides[position["y"]], axes[position["x"]].get("unit", ""))
 
 
 class _Plane:

@@ -1,27 +1,48 @@
-"""A bounded cache that threads share."""
+"""What every slide format comes down to: a pyramid of levels, each a grid of tiles that decode one by one.
+
+Also what the formats' readers share: the cache of decoded tiles, and the rules for a stated pixel size.
+"""
 
 import threading
 from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import product
+from math import isclose
 from typing import Generic, TypeVar
 
 import numpy as np
 
-from mottle._core.arrays import Array
+from mottle._core.arrays import Array, Range
 from mottle._core.forking import after_fork
+from mottle._core.geometry import Box, Shape
 from mottle.errors import MottleError, PictureError
 from mottle.images.codecs.formats import unreadable
 from mottle.images.codecs.photometric import require_size, white_of
 
-Value = TypeVar("Value")
+_Value = TypeVar("_Value")
+
+SCALE_TOLERANCE = 0.02
+"""Scales that differ by no more than this share are taken as equal."""
+
+_MICRONS = {
+    **dict.fromkeys(["nm", "nanometer"], 1e-3),
+    **dict.fromkeys(["µm", "μm", "um", r"\u00b5m", "micron", "microns", "micrometer"], 1.0),
+    **dict.fromkeys(["mm", "millimeter"], 1e3),
+    **dict.fromkeys(["cm", "centimeter"], 1e4),
+    **dict.fromkeys(["m", "meter"], 1e6),
+}
+_SCANNER_MICRONS = (0.05, 4.0)
+_CACHE_BYTES = 144 * 2**20
+_BAND_BYTES = _CACHE_BYTES // 3  # Threads straddle two bands, and strips overhang them.
+_WINDOW_OVERLAP = 48
+"""Pixels along a window's edge that the next window is likely to read too."""
+_TILE_OVERHEAD_BYTES = 512
 
 
-class Cache(Generic[Value]):
-    """Keeps the newest values within a budget, and always the very newest.
+class Cache(Generic[_Value]):
+    """A first-in, first-out cache that threads share. It keeps within a budget, but always holds the newest value.
 
     Threads that want the same value wait for one of them to make it. Using a value does not renew it: in a
     pass over a slide, a tile that has just served its second window is the one least likely to serve again.
@@ -33,25 +54,25 @@ class Cache(Generic[Value]):
     ('y', 'again')
     """
 
-    def __init__(self, budget: int, cost: Callable[[Value], int]) -> None:
+    def __init__(self, budget: int, cost: Callable[[_Value], int]) -> None:
         self._budget, self._cost = budget, cost
         self._start_empty()
         after_fork(self._start_empty)
 
     def _start_empty(self) -> None:
         self._spent = 0
-        self._values: dict[Hashable, Value] = {}
-        self._coming: dict[Hashable, Future[Value]] = {}
+        self._values: dict[Hashable, _Value] = {}
+        self._pending: dict[Hashable, Future[_Value]] = {}
         self._lock = threading.Lock()
 
-    def get(self, key: Hashable, make: Callable[[], Value], *, keep: bool = True) -> Value:
-        """The value for a key, made if need be. Failures are not remembered."""
+    def get(self, key: Hashable, make: Callable[[], _Value], *, keep: bool = True) -> _Value:
+        """The value for a key, made if need be and then cached if ``keep``. Failures are not cached."""
         with self._lock:
             if key in self._values:
                 return self._values[key]
-            awaited = self._coming.get(key)
+            awaited = self._pending.get(key)
             if awaited is None and keep:
-                promise = self._coming[key] = Future()
+                promise = self._pending[key] = Future()
         if awaited is not None:
             return awaited.result()
         if not keep:
@@ -65,10 +86,10 @@ class Cache(Generic[Value]):
             raise
         finally:
             with self._lock:
-                del self._coming[key]
+                del self._pending[key]
         return value
 
-    def _add(self, key: Hashable, value: Value) -> None:
+    def _add(self, key: Hashable, value: _Value) -> None:
         with self._lock:
             self._values[key] = value
             self._spent += self._cost(value)
@@ -76,20 +97,9 @@ class Cache(Generic[Value]):
                 self._spent -= self._cost(self._values.pop(next(iter(self._values))))
 
 
-# MERGED What every format comes down to: a pyramid of levels, each a grid of tiles that decode one by one.
-
-Shape = tuple[int, int]
-Box = tuple[int, int, int, int]
-"""Top, left, bottom and right, the last two excluded."""
-
-_CACHE_BYTES = 144 * 2**20
-_BAND_BYTES = _CACHE_BYTES // 3  # Threads straddle two bands, and strips overhang them.
-_OVERLAP = 48
-_TILE_OVERHEAD = 512
-
-_tiles: Cache[Array] = Cache(_CACHE_BYTES, lambda tile: tile.nbytes + _TILE_OVERHEAD)
+_tiles: Cache[Array] = Cache(_CACHE_BYTES, lambda tile: tile.nbytes + _TILE_OVERHEAD_BYTES)
 # A file's one huge strip is kept apart, so that other files' tiles cannot push it out between two windows.
-_giants: Cache[Array] = Cache(_CACHE_BYTES, lambda tile: tile.nbytes)
+_huge_tiles: Cache[Array] = Cache(_CACHE_BYTES, lambda tile: tile.nbytes)
 
 
 @dataclass(frozen=True)
@@ -106,6 +116,14 @@ class Level:
         if min(self.shape) < 1:
             raise PictureError("it has no pixels")
 
+    def tiles_under(self, window: Box) -> Iterator[Box]:
+        """The tiles that a window touches, without their padding."""
+        (height, width), (top, left, bottom, right) = self.tile_shape, window.edges
+        whole = Box.from_edges(
+            top - top % height, left - left % width, bottom + -bottom % height, right + -right % width
+        )
+        return whole.clipped(self.shape).tiles(self.tile_shape)
+
 
 @dataclass(frozen=True)
 class Pyramid:
@@ -117,18 +135,18 @@ class Pyramid:
     pixel: Array
     """Any 1×1 picture of the type and channels that tiles have."""
 
-    value_range: tuple[float, float] | None = None
+    value_range: Range | None = None
     microns_per_pixel: float | None = None
     is_slide: bool = False
     in_memory: bool = False
 
     @classmethod
-    def holding(cls, pixels: Array, value_range: tuple[float, float] | None = None) -> "Pyramid":
+    def from_array(cls, pixels: Array, value_range: Range | None = None) -> "Pyramid":
         """A picture that is already decoded, as one level of one tile."""
         shape = (pixels.shape[0], pixels.shape[1])
         return cls([Level(shape, shape, lambda *_: pixels)], pixels[:1, :1], value_range, in_memory=True)
 
-    def is_giant(self, level: Level) -> bool:
+    def has_huge_tiles(self, level: Level) -> bool:
         """Whether a level's tiles are too large to be streamed."""
         return level.tile_shape[0] * level.tile_shape[1] * self.pixel.nbytes > _BAND_BYTES
 
@@ -138,35 +156,37 @@ class Pyramid:
             return None
         return max(1, _BAND_BYTES // (level.shape[1] * self.pixel.nbytes))
 
-    def read(self, owner: Hashable, index: int, box: Box) -> tuple[Array, list[Box]]:
-        """A part of a level, and the tiles in it that are white because they would not decode."""
+    def read(self, file_key: Hashable, index: int, window: Box) -> tuple[Array, list[Box]]:
+        """A window of level ``index``, and the tiles in it that are white because they would not decode.
+
+        ``file_key`` tells this file's tiles from others' in the cache.
+        """
         level = self.levels[index]
-        top, left, bottom, right = box
-        tile_height, tile_width = level.tile_shape
-        cache = _giants if self.is_giant(level) else _tiles
-        pixels = np.empty((bottom - top, right - left, *self.pixel.shape[2:]), self.pixel.dtype)
+        height, width = level.tile_shape
+        cache = _huge_tiles if self.has_huge_tiles(level) else _tiles
+        pixels = np.empty((*window.shape, *self.pixel.shape[2:]), self.pixel.dtype)
+        # Only tiles along the window's edge are wanted again, so a whole row of those fits the cache.
+        interior = window.padded(-_WINDOW_OVERLAP)
         damaged = []
-        rows = range(top // tile_height, (bottom - 1) // tile_height + 1)
-        for row, column in product(rows, range(left // tile_width, (right - 1) // tile_width + 1)):
-            y, x = row * tile_height, column * tile_width
-            y_end, x_end = min(y + tile_height, level.shape[0]), min(x + tile_width, level.shape[1])
-            part = pixels[max(y - top, 0) : y_end - top, max(x - left, 0) : x_end - left]
-            # Only tiles along the window's edge are wanted again, so a whole row of those fits the cache.
-            keep = not self.in_memory and min(y - top, x - left, bottom - y_end, right - x_end) < _OVERLAP
+        for tile in level.tiles_under(window):
+            row, column = tile.top // height, tile.left // width
+            keep = not self.in_memory and tile.clipped(interior) != tile
+            shared = tile.clipped(window)
+            target = pixels[shared.slices(window)]
             try:
-                tile = cache.get((owner, index, row, column), partial(level.decode, row, column), keep=keep)
-                within = tile[
-                    max(top - y, 0) : min(bottom, y_end) - y, max(left - x, 0) : min(right, x_end) - x
-                ]
+                decoded = cache.get(
+                    (file_key, index, row, column), partial(level.decode, row, column), keep=keep
+                )
+                part = decoded[shared.slices(tile)]
             except (MemoryError, MottleError):
                 raise
             except Exception:  # On damaged input, decoders raise nearly every kind of exception.
-                within = None
-            if within is None or within.shape != part.shape:
-                part[...] = self._white()
-                damaged.append((y, x, y_end, x_end))
+                part = None
+            if part is None or part.shape != target.shape:
+                target[...] = self._white()
+                damaged.append(tile)
             else:
-                part[...] = within
+                target[...] = part
         return pixels, damaged
 
     def _white(self) -> float:
@@ -174,7 +194,7 @@ class Pyramid:
 
 
 @contextmanager
-def explaining(kind: str) -> Iterator[None]:
+def picture_errors(kind: str) -> Iterator[None]:
     """Turn whatever a library raises while opening a file into a `PictureError`."""
     try:
         yield
@@ -182,3 +202,25 @@ def explaining(kind: str) -> Iterator[None]:
         raise
     except Exception as error:
         raise unreadable(kind, error) from error
+
+
+def pixel_microns(width: object, height: object, unit: str = "µm") -> float | None:
+    """The side of a square pixel in microns, or None if it is not stated, not square or absurd.
+
+    >>> pixel_microns("250", 250, "nm")
+    0.25
+    >>> pixel_microns(1, 2), pixel_microns(0, 0), pixel_microns(1, 1, "pixel")
+    (None, None, None)
+    """
+    with suppress(ValueError, KeyError):
+        across, down = float(str(width)), float(str(height))
+        side = (across + down) / 2 * _MICRONS[unit.lower()]
+        if 1e-6 < side < 1e12 and isclose(across, down, rel_tol=SCALE_TOLERANCE):
+            return side
+    return None
+
+
+def is_scanned(microns_per_pixel: float | None, pixel: Array) -> bool:
+    """Whether scale and pixels are those of a bright-field slide scanner."""
+    in_color = pixel.ndim == 3 and pixel.dtype == "uint8"
+    return in_color and _SCANNER_MICRONS[0] <= (microns_per_pixel or 0) <= _SCANNER_MICRONS[1]

@@ -1,16 +1,18 @@
 """Opens the TIFF family. tifffile parses the headers; tiles go straight from the file to their codec."""
 
 import os
+import re
 import threading
 import weakref
 from functools import partial
-from itertools import product
+from html import unescape
 from pathlib import Path
 
 import numpy as np
 from tifffile import COMPRESSION, PHOTOMETRIC, PLANARCONFIG, TIFF, TiffFile, TiffPage
 
-from mottle._core.arrays import Array
+from mottle._core.arrays import Array, Range
+from mottle._core.geometry import Box
 from mottle.errors import PictureError
 from mottle.images.codecs.formats import CUT_SHORT
 from mottle.images.codecs.jpeg import JPEG_END, was_padded
@@ -25,43 +27,65 @@ from mottle.images.codecs.tiff import (
     require_segments,
     shown,
 )
-from mottle.images.slides.pixel_size import is_scanned, tiff_scale
-from mottle.images.slides.pyramid import Level, Pyramid
-from mottle.images.slides.vendors import open_vendor
+from mottle.images.slides.pyramid import Level, Pyramid, is_scanned, pixel_microns
 
+_UNIT_MICRONS = {2: 25400.0, 3: 1e4, 4: 1e3, 5: 1.0}
+"""The length of each value of the ResolutionUnit tag."""
+_FINEST_PRINT = 10.0  # 2,540 dpi. Coarser resolution tags are about paper, or are some program's default.
 _RAW_TILE = (64, 2048)
-_PROBES = 16
+_PROBED_TILES = 16
 _DRAWING_PIXELS = 2**26
+"""A larger picture with transparency is taken for a scan, and is not checked for being a faint drawing."""
 
 
-def open_tiff(path: Path) -> Pyramid | None:
-    """The first picture and its smaller levels, or None if it can be shown rightly only when read whole."""
-    with TiffFile(path) as tiff:
-        if tiff.is_ndpi or tiff.is_scn or tiff.is_bif or tiff.is_philips:
-            return open_vendor(path)
-        first = tiff.pages.first
-        correct_tags(first)
-        require_flat(tiff, first)
-        if first.tags.valueof(ORIENTATION_TAG) in range(2, 9):
-            return None
-        scale = tiff_scale(tiff)
-        if needs_libtiff(first):
-            return _undivided(path, first, scale)
-        file = _File(path)
-        pages = [_Page(file, page, tiff.is_svs) for page in [first, *_reductions(tiff)]]
-        peak = pages[0].peak() if "MaxSampleValue" in first.tags and first.bitspersample > 8 else 0
-        for page in pages:
-            page.highest = peak
-        pixel, value_range = pages[0].show(np.zeros((1, 1, first.samplesperpixel), first.dtype))
-        if has_alpha(first) and not tiff.is_svs and pages[0].is_faint():
-            return None
-        # A microscope's camera writes strips, and what it shows need not lie on glass.
-        is_slide = tiff.is_svs or (is_scanned(scale, pixel) and (first.is_tiled or len(pages) > 1))
-        levels = [Level(page.shape, page.tile_shape, page.decode) for page in pages]
-        return Pyramid(levels, pixel, value_range, scale, is_slide)
+def tiff_pyramid(path: Path, tiff: TiffFile) -> Pyramid | None:
+    """The first picture and its smaller levels, or None if it can be shown rightly only when read whole.
+
+    The pyramid has its own handle, so ``tiff`` may then be closed.
+    """
+    first = tiff.pages.first
+    correct_tags(first)
+    require_flat(tiff, first)
+    if first.tags.valueof(ORIENTATION_TAG) in range(2, 9):
+        return None
+    scale = _stated_microns(tiff)
+    if needs_libtiff(first):
+        return _libtiff_pyramid(path, first, scale)
+    file = _SharedFile(path)
+    pages = [_Page(file, page, tiff.is_svs) for page in [first, *_smaller_levels(tiff)]]
+    peak = pages[0].peak() if "MaxSampleValue" in first.tags and first.bitspersample > 8 else 0
+    for page in pages:
+        page.highest = peak
+    pixel, value_range = pages[0].to_pixels(np.zeros((1, 1, first.samplesperpixel), first.dtype))
+    if has_alpha(first) and not tiff.is_svs and pages[0].is_faint():
+        return None
+    # A microscope's camera writes strips, and what it shows need not lie on glass.
+    is_slide = tiff.is_svs or (is_scanned(scale, pixel) and (first.is_tiled or len(pages) > 1))
+    levels = [Level(page.shape, page.tile_shape, page.decode) for page in pages]
+    return Pyramid(levels, pixel, value_range, scale, is_slide)
 
 
-def _undivided(path: Path, page: TiffPage, scale: float | None) -> Pyramid:
+def _stated_microns(tiff: TiffFile) -> float | None:
+    """Microns per pixel from Aperio's, OME's or ImageJ's description, or else from the resolution tags."""
+    page = tiff.pages.first
+    if tiff.is_svs and (stated := re.search(r"\|\s*MPP\s*=\s*([^|]+)", page.description)):
+        side = stated[1].replace(",", ".")  # Scanners write it in their computer's locale.
+        return pixel_microns(side, side)
+    if tiff.is_ome and (pixels := re.search(r"<(?:\w+:)?Pixels\b[^>]*>", page.description)):
+        sizes = dict(re.findall(r"""PhysicalSize(\w+)=["']([^"']*)""", unescape(pixels[0])))
+        if "X" in sizes:
+            return pixel_microns(sizes["X"], sizes.get("Y", sizes["X"]), sizes.get("XUnit", "µm"))
+    if "XResolution" not in page.tags or min(page.resolution) <= 0:
+        return None
+    width, height = (1 / density for density in page.resolution)
+    if unit := (tiff.imagej_metadata or {}).get("unit"):
+        return pixel_microns(width, height, str(unit))
+    length = _UNIT_MICRONS.get(page.resolutionunit, 0)
+    scale = pixel_microns(width * length, height * length)
+    return scale if scale and scale < _FINEST_PRINT else None
+
+
+def _libtiff_pyramid(path: Path, page: TiffPage, scale: float | None) -> Pyramid:
     """A page that only libtiff decodes, as one tile."""
     shape = (page.imagelength, page.imagewidth)
     pixel = np.zeros((1, 1, 3) if page.samplesperpixel >= 3 else (1, 1), np.uint8)
@@ -69,7 +93,7 @@ def _undivided(path: Path, page: TiffPage, scale: float | None) -> Pyramid:
     return Pyramid([level], pixel, None, scale, is_scanned(scale, pixel) and page.is_tiled)
 
 
-def _reductions(tiff: TiffFile) -> list[TiffPage]:
+def _smaller_levels(tiff: TiffFile) -> list[TiffPage]:
     first = tiff.pages.first
     if (first.compression, first.photometric) == (COMPRESSION.JPEG_2000_LOSSY, PHOTOMETRIC.YCBCR):
         return []  # libvips converts to YCbCr once more for each level, which spoils their colours.
@@ -83,7 +107,7 @@ def _reductions(tiff: TiffFile) -> list[TiffPage]:
     return [page for page in pages if (page.samplesperpixel, page.bitspersample, page.dtype) == kind]
 
 
-class _File:
+class _SharedFile:
     """A file that many threads read at once."""
 
     def __init__(self, path: Path) -> None:
@@ -105,7 +129,7 @@ class _File:
 class _Page:
     """One level's tiles or strips. Uncompressed strips, however large, are cut into tiles of our own."""
 
-    def __init__(self, file: _File, page: TiffPage, on_glass: bool) -> None:
+    def __init__(self, file: _SharedFile, page: TiffPage, on_glass: bool) -> None:
         if page.dtype is None or page.compression not in TIFF.DECOMPRESSORS:
             compression = getattr(page.compression, "name", page.compression)
             raise PictureError(
@@ -116,7 +140,7 @@ class _Page:
         self._codec, self._tables = page.decode, page.jpegtables
         self._stored_type = page.dtype.newbyteorder(page.parent.byteorder)
         self._planes = page.samplesperpixel if page.planarconfig == PLANARCONFIG.SEPARATE else 1
-        self._samples = page.samplesperpixel // self._planes
+        self._plane_samples = page.samplesperpixel // self._planes
         self.shape = (page.imagelength, page.imagewidth)
         strip = (min(page.rowsperstrip, page.imagelength), page.imagewidth)
         self._segment = (page.tilelength, page.tilewidth) if page.is_tiled else strip
@@ -138,20 +162,19 @@ class _Page:
         is_rgb = page.photometric == PHOTOMETRIC.RGB or (
             self._is_jpeg and page.photometric == PHOTOMETRIC.YCBCR
         )
-        self._is_plain = is_rgb and (page.samplesperpixel, page.bitspersample, page.dtype) == (
-            3,
-            8,
-            np.dtype(np.uint8),
+        self._is_rgb8 = (
+            is_rgb and (page.samplesperpixel, page.bitspersample) == (3, 8) and page.dtype == np.uint8
         )
         self.highest = 0
-        # Showing a pixel now loads the tags that tifffile would otherwise seek after closing the file.
-        self.show(np.zeros((1, 1, page.samplesperpixel), page.dtype))
+        # Converting a pixel now loads the tags that tifffile would otherwise seek after closing the file.
+        self.to_pixels(np.zeros((1, 1, page.samplesperpixel), page.dtype))
 
     def decode(self, row: int, column: int) -> Array:
-        return self.show(self._stored(row, column))[0]
+        return self.to_pixels(self._samples_of(row, column))[0]
 
-    def show(self, samples: Array) -> tuple[Array, tuple[float, float] | None]:
-        if self._is_plain:
+    def to_pixels(self, samples: Array) -> tuple[Array, Range | None]:
+        """Stored samples as grey or RGB pixels, and their black and white if the file states them."""
+        if self._is_rgb8:
             return samples, None
         pixels, value_range = shown(self._page, samples, self.highest)
         return plain(pixels, value_range), value_range
@@ -160,9 +183,9 @@ class _Page:
         """The highest value in tiles along the diagonal, which stands for that of the page."""
         last = (np.array(self.shape) - 1) // self.tile_shape
         highest = 0
-        for row, column in np.unique(np.linspace(0, last, _PROBES).astype(int), axis=0).tolist():
+        for row, column in np.unique(np.linspace(0, last, _PROBED_TILES).astype(int), axis=0).tolist():
             try:
-                highest = max(highest, int(self._stored(row, column).max()))
+                highest = max(highest, int(self._samples_of(row, column).max()))
             except Exception:  # Reading the tile will report it.
                 continue
         return highest
@@ -171,28 +194,27 @@ class _Page:
         """Whether a page that is small enough to be a drawing shows little over white."""
         if self.shape[0] * self.shape[1] > _DRAWING_PIXELS:
             return False
-        (height, width), (down, across) = self.shape, self.tile_shape
-        for y, x in product(range(0, height, down), range(0, width, across)):
+        height, width = self.tile_shape
+        for tile in Box.from_shape(self.shape).tiles(self.tile_shape):
             try:
-                pixels, value_range = self.show(
-                    self._stored(y // down, x // across)[: height - y, : width - x]
-                )
+                samples = self._samples_of(tile.top // height, tile.left // width)
+                pixels, value_range = self.to_pixels(samples[: tile.height, : tile.width])
             except Exception:  # Reading the tile will report it.
                 return False
             if not is_lighter(pixels, (1 - 2 * LOW_ALPHA) * white_of(pixels, value_range)):
                 return False
         return True
 
-    def _stored(self, row: int, column: int) -> Array:
-        read = self._raw if self._is_raw else self._compressed
+    def _samples_of(self, row: int, column: int) -> Array:
+        read = self._read_raw if self._is_raw else self._read_compressed
         planes = [read(plane, row, column) for plane in range(self._planes)]
         return planes[0] if len(planes) == 1 else np.concatenate(planes, axis=2)
 
-    def _compressed(self, plane: int, row: int, column: int) -> Array:
+    def _read_compressed(self, plane: int, row: int, column: int) -> Array:
         index = (plane * self._down + row) * self._across + column
         if not (self._offsets[index] and self._counts[index]):  # Writers may leave out empty tiles.
             empty = gray_samples(self._page, 255) if self._on_glass else self._page.nodata
-            return np.full((*self._segment, self._samples), empty, self._page.dtype)
+            return np.full((*self._segment, self._plane_samples), empty, self._page.dtype)
         data = self._file.read(self._offsets[index], self._counts[index])
         if self._is_jpeg and data.rfind(JPEG_END) < 0:  # The codec would pad it with grey.
             raise EOFError
@@ -208,13 +230,15 @@ class _Page:
             raise EOFError
         return np.asarray(samples[0])
 
-    def _raw(self, plane: int, row: int, column: int) -> Array:
+    def _read_raw(self, plane: int, row: int, column: int) -> Array:
         top, left = row * _RAW_TILE[0], column * _RAW_TILE[1]
         width = min(_RAW_TILE[1], self.shape[1] - left)
-        size = self._samples * self._stored_type.itemsize
+        size = self._plane_samples * self._stored_type.itemsize
         lines = []
         for y in range(top, min(top + _RAW_TILE[0], self.shape[0])):
             strip, line = divmod(y, self._segment[0])
             start = self._offsets[plane * self._down + strip] + (line * self.shape[1] + left) * size
             lines.append(self._file.read(start, width * size))
-        return np.frombuffer(b"".join(lines), self._stored_type).reshape(len(lines), width, self._samples)
+        return np.frombuffer(b"".join(lines), self._stored_type).reshape(
+            len(lines), width, self._plane_samples
+        )

@@ -25,7 +25,14 @@ _SPECK, _GAP, _HOLE, _COARSE, _BORDER = 30, 40, 400, 8, 80
 
 
 def find_tissue(slide: Slide) -> Mask:
-    """A mask of at most 2,000 pixels a side that spans the whole picture, and errs towards tissue.
+    """Find the tissue on a bright-field slide, erring towards tissue.
+
+    Args:
+        slide: The slide, at any working scale.
+
+    Returns:
+        A 2-D bool mask of at most 2,000 pixels a side that spans the whole picture. It is true on tissue, on pen
+        marks and on damaged tiles.
 
     >>> from mottle.images.slides import open_slide
     >>> from mottle.images.sources import Source
@@ -49,15 +56,15 @@ def find_tissue(slide: Slide) -> Mask:
     shade = glass - light
     # Anything neutral and lighter than the glass is padding, however the glass is tinted.
     tinted = (_tint(shade) > _LEAST_TINT) & (_tint(light) > _LEAST_TINT / 2)
-    tissue = (tinted | (_highest(shade) > _LEAST_SHADE)) & ~border
-    tissue = _large_parts(tissue, min((_SPECK / microns) ** 2, tissue.size))
-    # Fat is a mesh of thin walls around empty cells.
-    tissue = ~_grown(~_grown(tissue, _GAP / microns), _GAP / microns)
-    tissue = ~_large_parts(~tissue, (_HOLE / microns) ** 2, or_at_edge=True)
+    tissue = (tinted | (_channel_max(shade) > _LEAST_SHADE)) & ~border
+    tissue = _large_components(tissue, min((_SPECK / microns) ** 2, tissue.size))
+    # Close gaps and fill holes, since fat is a mesh of thin walls around empty cells.
+    tissue = ~_dilated(~_dilated(tissue, _GAP / microns), _GAP / microns)
+    tissue = ~_large_components(~tissue, (_HOLE / microns) ** 2, or_at_edge=True)
     # A fine mask grows only over pale edges that the blur wore away: more would add a rim of glass to the areas.
     tissue &= ~border
     pale = _tint(glass - colors) > _LEAST_TINT / 2
-    edge = _grown(tissue, 1) if microns > _COARSE else _grown(tissue, 2) & pale
+    edge = _dilated(tissue, 1) if microns > _COARSE else _dilated(tissue, 2) & pale
     # What would not decode may be tissue, and has to be met again to be reported.
     return np.asarray(tissue | edge | damaged)
 
@@ -79,8 +86,8 @@ def _glass_color(colors: Array) -> Array:
     """The usual colour of what is light, neutral and smooth, or white if there is hardly any."""
     import cv2
 
-    grain = _highest(cv2.morphologyEx(colors, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)))
-    darkest = -_highest(-colors)
+    grain = _channel_max(cv2.morphologyEx(colors, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)))
+    darkest = -_channel_max(-colors)
     glass = (darkest > _GLASS_DARKEST) & (_tint(colors) <= _GLASS_TINT) & (grain <= _GLASS_GRAIN)
     scanned = glass & (darkest < 255)
     if scanned.mean() < 0.002:
@@ -93,20 +100,21 @@ def _glass_color(colors: Array) -> Array:
 
 def _dark_border(colors: Array, microns: float) -> Mask:
     """Black or dark grey areas that are vast or reach the picture's edge, with their blurred rims."""
-    dark = (_highest(colors) < _BORDER_LIGHTEST) & (_tint(colors) < _BORDER_TINT)
-    dark = _large_parts(dark, (_BORDER / microns) ** 2)
-    return _grown(_large_parts(dark, dark.size / 100, or_at_edge=True), 3)
+    dark = (_channel_max(colors) < _BORDER_LIGHTEST) & (_tint(colors) < _BORDER_TINT)
+    dark = _large_components(dark, (_BORDER / microns) ** 2)
+    return _dilated(_large_components(dark, dark.size / 100, or_at_edge=True), 3)
 
 
-def _highest(colors: Array) -> Array:
+def _channel_max(colors: Array) -> Array:
     return np.asarray(np.maximum(np.maximum(colors[..., 0], colors[..., 1]), colors[..., 2]))
 
 
 def _tint(colors: Array) -> Array:
-    return np.asarray(_highest(colors) + _highest(-colors))
+    """Chroma: the highest channel less the lowest."""
+    return np.asarray(_channel_max(colors) + _channel_max(-colors))
 
 
-def _grown(mask: Mask, radius: float) -> Mask:
+def _dilated(mask: Mask, radius: float) -> Mask:
     import cv2
 
     side = 2 * min(max(1, round(radius)), 20) + 1
@@ -115,11 +123,16 @@ def _grown(mask: Mask, radius: float) -> Mask:
     )
 
 
-def _large_parts(mask: Mask, least_area: float, *, or_at_edge: bool = False) -> Mask:
+def _large_components(mask: Mask, least_area: float, *, or_at_edge: bool = False) -> Mask:
+    """An area opening, which ``or_at_edge`` also keeps the components that reach the picture's edge."""
     import cv2
 
-    count, parts = cv2.connectedComponents(mask.astype(np.uint8))
-    kept = np.bincount(parts.ravel(), minlength=count) >= least_area
+    count, components = cv2.connectedComponents(mask.astype(np.uint8))
+    kept = np.bincount(components.ravel(), minlength=count) >= least_area
     if or_at_edge:
-        kept[np.concatenate([parts[0], parts[-1], parts[:, 0], parts[:, -1]]).astype(np.intp)] = True
-    return np.asarray(kept[parts.astype(np.intp)] & mask)
+        kept[
+            np.concatenate([components[0], components[-1], components[:, 0], components[:, -1]]).astype(
+                np.intp
+            )
+        ] = True
+    return np.asarray(kept[components.astype(np.intp)] & mask)

@@ -1,4 +1,4 @@
-"""Finished work, kept so that a run that stops can go on.
+"""The checkpoint from which a stopped run resumes, and the Zarr store of cell features that resumes with it.
 
 Everything is stored under a key that hashes all it depends on, so changed input never finds old work.
 SQLite makes each tile all there or absent, whatever stops the process. When a run ends, its labels stay, so
@@ -6,25 +6,34 @@ that a later run need not work them out again, and everything that shows a pictu
 """
 
 import hashlib
+import shutil
 import sqlite3
 import time
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mottle import __version__
-from mottle._core.arrays import Array
-from mottle._core.geometry import Tile
+from mottle._core.arrays import Array, Floats
+from mottle._core.geometry import Box, Shape
 from mottle.errors import OutputError
-from mottle.tasks.map.tile_jobs import Labelled
+from mottle.features.recipe import Recipe
+from mottle.features.spec import column_prefixes
+from mottle.features.tiles import CellGrid
+from mottle.io.atomic import explained
+from mottle.io.outputs import MARK
 
-FILE_NAME = ".mottle-work.sqlite"
-TISSUE = "tissue-"
+_FILE_NAME = ".mottle-work.sqlite"
+TISSUE_PREFIX = "tissue-"
 """How the key of a mask of tissue begins."""
+_UNFINISHED = ".mottle-unfinished"
+"""The hidden folder in which stores of features are filled."""
+_STORE_FORMAT = 1
 _COMMIT_SECONDS = 0.5
 _SCHEMA = """
     CREATE TABLE IF NOT EXISTS notes (key TEXT PRIMARY KEY, value BLOB);
@@ -35,72 +44,86 @@ _SCHEMA = """
 """
 
 
+class LabelledTile(NamedTuple):
+    """What a worker gives for a tile, without its halo."""
+
+    labels: Array
+    uncertainty: Array
+    preview: bytes
+    """The tile's part of the overview, as a JPEG."""
+
+    damaged: list[Box]
+    features: Floats | None
+
+
 def key_of(*parts: object) -> str:
+    """A hash of this release, and of all that some work depends on."""
     return hashlib.sha256(repr((__version__, parts)).encode()).hexdigest()
 
 
 class Checkpoint:
+    """Single values by key, such as masks and the fitted model, and the labelled tiles of each picture's key."""
+
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
         self._committed = time.monotonic()
         self._used: set[str] = set()
 
-    def recall(self, key: str) -> bytes | None:
+    def get(self, key: str) -> bytes | None:
         self._used.add(key)
         row = self._connection.execute("SELECT value FROM notes WHERE key = ?", [key]).fetchone()
         return None if row is None else bytes(row[0])
 
-    def remember(self, key: str, value: bytes) -> None:
+    def put(self, key: str, value: bytes) -> None:
         self._connection.execute("REPLACE INTO notes VALUES (?, ?)", [key, value])
         self._connection.commit()
 
-    def finished(self, key: str) -> set[Tile]:
+    def finished_tiles(self, key: str) -> set[Box]:
         """The tiles that need no more work. One with damage is tried again, in case the fault has passed."""
         self._used.add(key)
-        rows = self._connection.execute(
-            "SELECT top, left, bottom, right FROM tiles WHERE key = ? AND sound", [key]
-        )
-        return set(map(Tile._make, rows))
+        query = "SELECT top, left, bottom, right FROM tiles WHERE key = ? AND sound"
+        return {Box.from_edges(*edges) for edges in self._connection.execute(query, [key])}
 
-    def restarted(self, key: str) -> set[Tile]:
-        """Forget a picture's tiles, and return those that are now finished: none."""
+    def delete_tiles(self, key: str) -> None:
         self._connection.execute("DELETE FROM tiles WHERE key = ?", [key])
         self._connection.commit()
-        return set()
 
-    def add(self, key: str, tile: Tile, done: Labelled) -> None:
+    def add_tile(self, key: str, tile: Box, done: LabelledTile) -> None:
         planes = (zlib.compress(plane.tobytes(), 1) for plane in (done.labels, done.uncertainty))
-        row = [key, *tile, *planes, done.preview, not done.damaged]
+        row = [key, *tile.edges, *planes, done.preview, not done.damaged]
         self._connection.execute("REPLACE INTO tiles VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
         if time.monotonic() > self._committed + _COMMIT_SECONDS:
             self._connection.commit()
             self._committed = time.monotonic()
 
-    def without_preview(self, key: str) -> set[Tile]:
-        """The finished tiles of a run that ended."""
+    def tiles_without_preview(self, key: str) -> set[Box]:
+        """The finished tiles whose previews were erased when a run ended."""
         query = "SELECT top, left, bottom, right FROM tiles WHERE key = ? AND sound AND preview IS NULL"
-        return set(map(Tile._make, self._connection.execute(query, [key])))
+        return {Box.from_edges(*edges) for edges in self._connection.execute(query, [key])}
 
-    def add_preview(self, key: str, tile: Tile, preview: bytes) -> None:
+    def add_preview(self, key: str, tile: Box, preview: bytes) -> None:
         query = "UPDATE tiles SET preview = ? WHERE key = ? AND top = ? AND left = ?"
         self._connection.execute(query, [preview, key, tile.top, tile.left])
 
     def erase_pictures(self) -> None:
         """Drop the previews and the masks of tissue, and rewrite the file so that its free pages keep none."""
         self._connection.execute("UPDATE tiles SET preview = NULL")
-        self._connection.execute("DELETE FROM notes WHERE key LIKE ?", [f"{TISSUE}%"])
+        self._connection.execute("DELETE FROM notes WHERE key LIKE ?", [f"{TISSUE_PREFIX}%"])
         self._connection.commit()
         self._connection.execute("VACUUM")
 
-    def stored(self, key: str, column: str, within: Tile) -> Iterable[tuple[Tile, bytes]]:
+    def read_tiles(self, key: str, column: str, within: Box) -> Iterable[tuple[Box, bytes]]:
         """One column of each tile that overlaps some cells."""
         query = (
             f"SELECT top, left, bottom, right, {column} FROM tiles "
             "WHERE key = ? AND bottom > ? AND right > ? AND top < ? AND left < ?"
         )
-        return ((Tile(*row[:4]), row[4]) for row in self._connection.execute(query, [key, *within]))
+        return (
+            (Box.from_edges(*row[:4]), row[4])
+            for row in self._connection.execute(query, [key, *within.edges])
+        )
 
-    def forget_the_rest(self) -> None:
+    def delete_unused(self) -> None:
         """Drop what this run has not asked for, so that the file does not grow from run to run."""
         for table in ("notes", "tiles"):
             keys = self._connection.execute(f"SELECT DISTINCT key FROM {table}").fetchall()
@@ -111,31 +134,29 @@ class Checkpoint:
 
 
 @dataclass(frozen=True)
-class StoredGrid:
+class StoredRaster:
     """One picture's labels or uncertainty, read a window at a time. Where no tile was needed it is 0."""
 
     checkpoint: Checkpoint
     key: str
     column: str
-    shape: tuple[int, int]
+    shape: Shape
 
     def __getitem__(self, window: tuple[slice, slice]) -> Array:
-        (top, bottom, _), (left, right, _) = (
-            part.indices(side) for part, side in zip(window, self.shape, strict=True)
-        )
-        wanted = Tile(top, left, bottom, right)
+        rows, columns = window
+        wanted = Box.from_edges(rows.start, columns.start, rows.stop, columns.stop)
         values = np.zeros(wanted.shape, np.uint8)
-        for tile, packed in self.checkpoint.stored(self.key, self.column, wanted):
+        for tile, packed in self.checkpoint.read_tiles(self.key, self.column, wanted):
             plane = np.frombuffer(zlib.decompress(packed), np.uint8).reshape(tile.shape)
-            if shared := tile.overlap(wanted):
-                values[shared.inside(wanted)] = plane[shared.inside(tile)]
+            shared = tile.clipped(wanted)
+            values[shared.slices(wanted)] = plane[shared.slices(tile)]
         return values
 
 
 @contextmanager
 def open_checkpoint(folder: Path | None) -> Iterator[Checkpoint]:
-    """In a folder, or in memory. What was added is kept however the block ends."""
-    place = ":memory:" if folder is None else folder / FILE_NAME
+    """Open a folder's checkpoint, or one in memory. What was added is kept however the block ends."""
+    place = ":memory:" if folder is None else folder / _FILE_NAME
     try:
         with closing(sqlite3.connect(place)) as connection:
             connection.executescript(_SCHEMA)
@@ -149,3 +170,85 @@ def open_checkpoint(folder: Path | None) -> Iterator[Checkpoint]:
         ) from None
     except (sqlite3.DatabaseError, zlib.error) as error:
         raise OutputError(f"{place} is damaged ({error}): delete it to start again") from None
+
+
+class CellStore:
+    """A Zarr array of shape (rows, columns, features), with a chunk for each tile.
+
+    Background and damaged cells are NaN. It is filled in a hidden folder and gets its name when whole, since
+    missing tiles would pass for background.
+    """
+
+    def __init__(
+        self, path: Path, key: str, recipe: Recipe, grid: CellGrid, tile_shape: Shape, *, begun: bool
+    ) -> None:
+        """``begun`` says that an earlier run finished some tiles under this key."""
+        import zarr
+
+        self._target, hidden = path, path.parent / _UNFINISHED / path.name
+        earlier = [each for each in (hidden, path) if begun and _header(each).get("key") == key]
+        self.resumed = bool(earlier)
+        self._path = earlier[0] if earlier else hidden
+        with explained(path):
+            if self.resumed:
+                self._array: Any = zarr.open_array(self._path, mode="r+")
+                return
+            blocks = zip(column_prefixes(recipe.blocks), recipe.blocks, strict=True)
+            names = [f"{prefix}_{name}" for prefix, block in blocks for name in block.names()]
+            header = {
+                "format": _STORE_FORMAT,
+                "key": key,
+                "recipe": recipe.spec,
+                "cell": grid.cell,
+                "stride": grid.stride,
+            }
+            shutil.rmtree(hidden, ignore_errors=True)
+            self._array = zarr.create_array(
+                hidden,
+                shape=(*grid.shape, recipe.length),
+                chunks=(*tile_shape, recipe.length),
+                dtype="float32",
+                fill_value=np.nan,
+                attributes={MARK: header, "names": names},  # type: ignore[dict-item, unused-ignore]
+                overwrite=True,
+            )
+
+    def add(self, tile: Box, features: Floats) -> None:
+        with explained(self._path):
+            self._array[tile.slices()] = features
+
+    def finish(self) -> None:
+        """Give the store its name, in place of an earlier one."""
+        if self._path == self._target:
+            return
+        check_store(self._target)
+        with explained(self._target):
+            for chunk in self._path.rglob("*.partial"):  # Zarr was writing it when a run was killed.
+                chunk.unlink()
+            if self._target.exists():
+                shutil.rmtree(former := self._path.with_suffix(".former"), ignore_errors=True)
+                self._target.rename(former)
+            self._path.rename(self._target)
+
+
+def features_path(folder: Path, stem: str) -> Path:
+    return folder / f"{stem}.features.zarr"
+
+
+def remove_unfinished_stores(folder: Path) -> None:
+    """Delete the stores that were replaced, and those of runs that were given up."""
+    shutil.rmtree(folder / _UNFINISHED, ignore_errors=True)
+
+
+def check_store(path: Path) -> None:
+    """Refuse a path that holds anything but a store of mottle's."""
+    if path.exists() and not (path.is_dir() and not any(path.iterdir())) and not _header(path):
+        raise OutputError(f"{path} exists and is not mottle's: choose another folder, or delete it first")
+
+
+def _header(path: Path) -> dict[str, Any]:
+    import zarr
+
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        return dict(zarr.open_array(path, mode="r").attrs[MARK])  # type: ignore[arg-type]
+    return {}

@@ -17,10 +17,10 @@ from mottle.io.atomic import explained
 from mottle.io.model_file import Model, load
 from mottle.io.outputs import check_output, is_own_picture, replacing
 from mottle.io.tables import read_csv, save_csv, unescape
-from mottle.tasks.map.cell_store import features_path
+from mottle.tasks.map.checkpoint import features_path
 from mottle.tasks.map.export import AREAS_FILE, MODEL_FILE, MapFiles, model_digest
-from mottle.tasks.map.map_slides import stems_of
 from mottle.tasks.map.maps import AREA_COLUMNS, TextureMap
+from mottle.tasks.map.masked_slides import stems_of
 
 _LABELS_ENDING = MapFiles.of(Path(), "").labels.name
 
@@ -36,13 +36,16 @@ class EarlierRuns:
         with explained(folder):
             names = sorted(path.name for path in folder.iterdir()) if folder.is_dir() else []
             rows = list(read_csv(folder / AREAS_FILE))[1:] if (folder / AREAS_FILE).is_file() else []
+        # The rows of areas.csv, the paths that they list by real path, and the stems that have label files.
         self._areas = [[unescape(cell) for cell in row] for row in rows]
         self._listed = {os.path.realpath(path): path for path in {row[0] for row in self._areas}}
-        self._mapped = [name.removesuffix(_LABELS_ENDING) for name in names if name.endswith(_LABELS_ENDING)]
+        self._mapped_stems = [
+            name.removesuffix(_LABELS_ENDING) for name in names if name.endswith(_LABELS_ENDING)
+        ]
         self._displaced: dict[str, Source] = {}
         self._claimed: dict[str, MapEntry] = {}
         # Letter case is ignored even where the file system heeds it, since the folder may be copied to another.
-        spellings = {stem.casefold(): stem for stem in [*self._record.maps, *self._mapped]}
+        spellings = {stem.casefold(): stem for stem in [*self._record.maps, *self._mapped_stems]}
         for (stem, source), origin in zip(self._sources.items(), origins, strict=True):
             earlier = stem if stem in self._record.maps else spellings.get(stem.casefold(), stem)
             listed_as = self._claim(earlier, source, origin)
@@ -60,8 +63,8 @@ class EarlierRuns:
     def save_model(self, model: Model) -> None:
         """Save the folder's model. Each map that its former model made first gets a copy of that."""
         path = self._folder / MODEL_FILE
-        if self._mapped and (digests := _digests_of(path)) and model_digest(model) not in digests:
-            for stem in self._mapped:
+        if self._mapped_stems and (digests := _model_digests(path)) and model_digest(model) not in digests:
+            for stem in self._mapped_stems:
                 if self._was_made_by(stem, digests):
                     with replacing(self._own_model(stem), "segmentation") as temporary:
                         temporary.write_bytes(path.read_bytes())
@@ -79,24 +82,27 @@ class EarlierRuns:
         for stem in stems:
             self._record.maps[stem].names[:] = [text_digest(self._sources[stem].name)]
             with explained(own := self._own_model(stem)):
-                if (digests := _digests_of(own)) and digest not in digests:
+                if (digests := _model_digests(own)) and digest not in digests:
                     own.unlink()
         self._record.save(self._folder)
-        others = (MapFiles.of(self._folder, stem).labels for stem in self._mapped if stem not in stems)
+        others = (MapFiles.of(self._folder, stem).labels for stem in self._mapped_stems if stem not in stems)
         return [
-            path.name for path in others if is_own_picture(path) and _description(path).get("model") != digest
+            path.name
+            for path in others
+            if is_own_picture(path) and _tiff_description(path).get("model") != digest
         ]
 
     def _files(self, stem: str) -> list[Path]:
-        """The labels, and all else that a map may have."""
+        """Every file that a map may have: its labels first, and its own copy of a model last."""
         return [*MapFiles.of(self._folder, stem), features_path(self._folder, stem), self._own_model(stem)]
 
     def _own_model(self, stem: str) -> Path:
         return self._folder / f"{stem}.{MODEL_FILE}"
 
     def _was_made_by(self, stem: str, digests: set[str]) -> bool:
+        """Whether a map was made by the model that has these digests."""
         files = MapFiles.of(self._folder, stem)
-        if "model" in (description := _description(files.labels)):
+        if "model" in (description := _tiff_description(files.labels)):
             return description["model"] in digests
         # Older maps do not name their model. Only one that found its own textures has no uncertainty.
         return bool(description) and not files.uncertainty.exists() and not self._own_model(stem).exists()
@@ -104,13 +110,13 @@ class EarlierRuns:
     def _claim(self, stem: str, source: Source, origin: Origin) -> list[str]:
         """Take a stem for a picture. Returns the digests of the paths under which the areas list it.
 
-        Another file's map is refused. One of another array, which has no name to change, or of an unknown picture
-        is displaced.
+        If another file's map has the stem, the run is refused. If it is the map of another array, which has no name
+        that the user could change, or of an unknown picture, it is marked to be set aside.
         """
         files, entry = self._files(stem), self._record.maps.get(stem)
         taken = next((path for path in files[:-1] if path.exists()), None)
         if entry:
-            # Numbered stems shift as pictures are added. One that this run maps again loses nothing by that.
+            # Numbered stems shift as pictures are added. A map may be replaced if this run maps its picture again.
             if any(map(entry.origin.is_same_picture, chain([origin], self._origins if taken else ()))):
                 return entry.names
             if taken and (origin.place or entry.origin.place):
@@ -132,13 +138,13 @@ class EarlierRuns:
         for old, new in zip(self._files(stem), self._files(aside), strict=True):
             with explained(new), suppress(FileNotFoundError):
                 old.rename(new)
-        self._mapped = [aside if each == stem else each for each in self._mapped]
+        self._mapped_stems = [aside if each == stem else each for each in self._mapped_stems]
         self._areas = [[aside if path == name else path, *rest] for path, *rest in self._areas]
         self._record.maps.pop(stem, None)
         log.info("The earlier map %s is kept as %s.", self._folder / stem, aside)
 
 
-def _digests_of(file: Path) -> set[str]:
+def _model_digests(file: Path) -> set[str]:
     """A segmentation model's SHA-256, of its file and as this release would save it. Empty for any other file."""
     digests = set()
     with suppress(MottleError, OSError):
@@ -148,7 +154,7 @@ def _digests_of(file: Path) -> set[str]:
     return digests
 
 
-def _description(labels: Path) -> dict[str, Any]:
+def _tiff_description(labels: Path) -> dict[str, Any]:
     import tifffile
 
     if is_own_picture(labels):
@@ -160,6 +166,6 @@ def _description(labels: Path) -> dict[str, Any]:
 def _has_size_of(labels: Path, source: Source) -> bool:
     """Whether a label file was made from a picture of this size. True if either cannot be read."""
     with suppress(PictureError, KeyError):
-        description = _description(labels)
+        description = _tiff_description(labels)
         return (description["full_height"], description["full_width"]) == open_slide(source).full_shape
     return True

@@ -1,49 +1,55 @@
-"""From large pictures to maps of their textures."""
+"""`texture_map`: from large pictures to maps of their textures."""
 
 import io
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 from mottle._core.arguments import require_between, require_whole
 from mottle._core.arrays import Range
+from mottle._core.geometry import Shape
 from mottle._core.limits import CELL_SIDE, MAP_LABELS
 from mottle.errors import ModelFileError, OptionError, unknown_name
+from mottle.features.recipe import Recipe
 from mottle.features.tiles import cell_recipe
 from mottle.images.inputs import Input
 from mottle.images.provenance import Origin
 from mottle.images.slides import collect_slides
-from mottle.images.slides.pixel_size import SAME_SCALE
+from mottle.images.slides.pyramid import SCALE_TOLERANCE
 from mottle.images.sources import Source
 from mottle.io.atomic import locked, remove_leftovers
 from mottle.io.model_file import Model, load, read_model
 from mottle.io.outputs import check_output
 from mottle.parallel import Pool, cores, serial_blas
+from mottle.tasks.base.prediction import Predictor
 from mottle.tasks.base.reading import Intake, account, noted
-from mottle.tasks.map.cell_store import check_store, features_path, remove_unfinished_stores
-from mottle.tasks.map.checkpoint import key_of, open_checkpoint
+from mottle.tasks.map.checkpoint import (
+    Checkpoint,
+    check_store,
+    features_path,
+    key_of,
+    open_checkpoint,
+    remove_unfinished_stores,
+)
 from mottle.tasks.map.earlier_runs import EarlierRuns
 from mottle.tasks.map.export import MODEL_FILE, check_outputs
-from mottle.tasks.map.fitting import fit_segmentation
-from mottle.tasks.map.map_slides import (
+from mottle.tasks.map.maps import BACKGROUND, MappedPicture, TextureMap
+from mottle.tasks.map.masked_slides import (
     Background,
-    MapSlide,
+    MaskedSlide,
     common_scale,
-    open_subjects,
+    open_slides,
     stated_scales,
     stems_of,
 )
-from mottle.tasks.map.maps import BACKGROUND, MappedPicture, TextureMap
-from mottle.tasks.map.streaming import Run
-from mottle.tasks.map.textures import Segmentation
-from mottle.tasks.map.tile_jobs import Mapper
+from mottle.tasks.map.streaming import MapModel, MapRun
+from mottle.tasks.map.textures import Segmentation, fit_segmentation
 
-_CELL = 16
+_DEFAULT_CELL = 16
 _MOST_DEFAULT_WORKERS = 8
 """Each holds a tile and its features, and this many stay within 1 GB."""
 _CELL_PIXELS_AT_ONCE = 2**24
@@ -73,21 +79,31 @@ def texture_map(
         images: Slides, pictures, folders of them, or arrays.
         output: The folder for the labels, outlines, areas and model. The same call resumes a run that stopped.
             Other pictures' maps there are kept: a file with the same stem is refused, and an array's map is renamed.
-        k: How many textures to find; by default it is chosen.
+        k: How many textures to find, up to 254; by default it is chosen.
         model: In place of finding textures: one from an earlier map, a classifier, references or groups.
-        features: A spec of descriptors that pool by cell; by default ``regions``.
+        features: A spec of descriptors that pool by cell; by default `regions`.
         cell: The side of a cell in pixels; by default 16, or the size of a model's pictures.
         stride: Pixels from cell to cell; by default a cell, or half of one of a model's pictures.
         microns_per_pixel: The scale to work at; by default the coarsest of the slides' own, unless far from the rest.
-        background: ``"glass"`` skips bare glass, ``"none"`` maps everything, ``"auto"`` skips it on slides only.
-        save_features: Keep each cell's features in a Zarr array.
+        background: `"glass"` skips bare glass, `"none"` maps everything, `"auto"` skips it on slides only.
+        save_features: Keep each cell's features in a Zarr array in `output`.
         value_range: Black and white in pictures deeper than 8 bits.
-        workers: How many tiles to work on at once.
-        executor: Where to work on them, such as a Dask client's ``get_executor()``.
+        workers: How many tiles to work on at once; by default one for each core, up to 8.
+        executor: Where to work on them, such as a Dask client's `get_executor()`.
+
+    Returns:
+        A `TextureMap`. Each of its `pictures` has `labels`, a uint8 array with a value for each cell: 0 for
+        background, 1 to k for the textures, and 255 where the pixels could not be read.
+
+    Raises:
+        OptionError: If an option is out of range, or is one that `model` fixes.
+        DataError: If no picture can be read, or none has any tissue.
+        ModelFileError: If `model` cannot be opened or cannot label regions.
+        OutputError: If a file in `output` cannot be written, or would replace one that is not this map's.
     """
     folder = None if output is None else Path(output)
-    mapper = None if model is None else _mapper(model, k=k, features=features)
-    shape, stride = _lattice(mapper, cell, stride)
+    labeller = None if model is None else _map_model(model, k=k, features=features)
+    shape, stride = _cell_and_stride(labeller, cell, stride)
     k = None if k is None else require_whole("k", k, 1, MAP_LABELS)
     if microns_per_pixel is not None:
         require_between("microns_per_pixel", microns_per_pixel, 1e-4, 1e9)
@@ -96,54 +112,50 @@ def texture_map(
     if save_features and folder is None:
         raise OptionError("features need somewhere to be kept: give an output folder")
     features = "regions" if features in (None, "auto") else str(features)
-    recipe = mapper.recipe.with_range(value_range) if mapper else cell_recipe(features, value_range)
+    recipe = labeller.recipe.with_range(value_range) if labeller else cell_recipe(features, value_range)
     if workers is None:
         workers = min(cores(), _MOST_DEFAULT_WORKERS, _CELL_PIXELS_AT_ONCE // (shape[0] * shape[1]))
     pool = Pool(workers, executor)
 
     collection = collect_slides(images)
     sources = collection.sources
-    if microns_per_pixel is None and isinstance(mapper, Segmentation):
-        microns_per_pixel = mapper.microns_per_pixel
-    asked = microns_per_pixel is not None or isinstance(mapper, Segmentation)
+    if microns_per_pixel is None and isinstance(labeller, Segmentation):
+        microns_per_pixel = labeller.microns_per_pixel
+    asked = microns_per_pixel is not None or isinstance(labeller, Segmentation)
     if not asked:
         microns_per_pixel = common_scale(stated_scales(sources))
 
     with (
-        _output_folder(folder, sources, mapper is None, save_features) as earlier,
+        _output_folder(folder, sources, labeller is None, save_features) as earlier,
         open_checkpoint(folder) as checkpoint,
     ):
-        subjects, skipped = open_subjects(
+        slides, skipped = open_slides(
             sources, microns_per_pixel, background, checkpoint, pool, scale_asked=asked
         )
-        if not subjects:
-            account(collection, skipped, 0)
-        remarks = _scale_remarks(subjects, microns_per_pixel)
-        if mapper is None:
-            fit = partial(
-                fit_segmentation,
-                features=features,
-                k=k,
-                cell=shape[0],
-                stride=stride,
-                microns_per_pixel=microns_per_pixel,
-            )
-            key = key_of([subject.slide.identity for subject in subjects], recipe, background, fit.keywords)
-            if (stored := checkpoint.recall(key)) is None:
-                stored = fit(subjects, recipe, pool=pool).to_bytes()
-                checkpoint.remember(key, stored)
-            mapper = _mapper(read_model(io.BytesIO(stored), Path(MODEL_FILE)))
-            recipe = mapper.recipe
+        if not slides:
+            account(collection, skipped, 0)  # Raises, with the causes.
+        notes = _scale_notes(slides, microns_per_pixel)
+        if labeller is None:
+            options = {
+                "features": features,
+                "k": k,
+                "cell": shape[0],
+                "stride": stride,
+                "microns_per_pixel": microns_per_pixel,
+            }
+            labeller = _fit_or_resume(slides, recipe, background, options, checkpoint, pool)
+            recipe = labeller.recipe
             if earlier:
-                earlier.save_model(mapper)
-        pictures, unread = Run(mapper, recipe, shape, stride, folder, save_features, checkpoint).map(
-            subjects, pool
-        )
-        intake = account(collection, skipped + unread, len(pictures)) + remarks + _glass_remark(pictures)
-        reason = mapper.reason if model is None and isinstance(mapper, Segmentation) else "those of the model"
-        result = TextureMap(pictures, mapper.classes, reason, mapper, intake)
+                earlier.save_model(labeller)
+        run = MapRun(labeller, recipe, shape, stride, folder, save_features, checkpoint)
+        pictures, unread = run.map(slides, pool)
+        intake = account(collection, skipped + unread, len(pictures)) + notes + _glass_note(pictures)
+        reason = "those of the model"
+        if model is None and isinstance(labeller, Segmentation):
+            reason = labeller.reason
+        result = TextureMap(pictures, labeller.classes, reason, labeller, intake)
         if folder and earlier:
-            intake += _remark(
+            intake += _note(
                 f"{folder} still holds",
                 earlier.finish(result),
                 " from an earlier run with another model, whose labels mean other things, in areas.csv too. "
@@ -154,13 +166,14 @@ def texture_map(
     return replace(result, intake=intake)
 
 
-def _mapper(model: Model | str | PathLike[str], **fixed: object) -> Mapper:
+def _map_model(model: Model | str | PathLike[str], **fixed: object) -> MapModel:
+    """The model that a path, a result or a model stands for. The ``fixed`` options must not be given with it."""
     if given := [name for name, value in fixed.items() if value is not None]:
         raise OptionError(
             f"a model has its own {' and '.join(given)}: leave that out, or leave out the model"
         )
     loaded = load(model) if isinstance(model, str | PathLike) else getattr(model, "model", model)
-    if not isinstance(loaded, Mapper):
+    if not isinstance(loaded, Segmentation | Predictor):
         raise ModelFileError(
             f"{model} cannot label regions: give a model from mottle map, train, match or group"
         )
@@ -171,18 +184,41 @@ def _mapper(model: Model | str | PathLike[str], **fixed: object) -> Mapper:
     return loaded
 
 
-def _lattice(mapper: Mapper | None, cell: int | None, stride: int | None) -> tuple[tuple[int, int], int]:
+def _cell_and_stride(labeller: MapModel | None, cell: int | None, stride: int | None) -> tuple[Shape, int]:
     """A cell's shape, and the stride."""
-    if isinstance(mapper, Segmentation):
-        if cell not in (None, mapper.cell) or stride not in (None, mapper.stride):
+    if isinstance(labeller, Segmentation):
+        if cell not in (None, labeller.cell) or stride not in (None, labeller.stride):
             raise OptionError(
-                f"the model was made with cell {mapper.cell} and stride {mapper.stride}: leave them out"
+                f"the model was made with cell {labeller.cell} and stride {labeller.stride}: leave them out"
             )
-        return (mapper.cell, mapper.cell), mapper.stride
-    shape = (cell, cell) if cell is not None else mapper.picture_shape if mapper else (_CELL, _CELL)
+        return (labeller.cell, labeller.cell), labeller.stride
+    shape = (
+        (cell, cell)
+        if cell is not None
+        else labeller.picture_shape
+        if labeller
+        else (_DEFAULT_CELL, _DEFAULT_CELL)
+    )
     shape = require_whole("cell", shape[0], 1, CELL_SIDE), require_whole("cell", shape[1], 1, CELL_SIDE)
-    usual = max(1, min(shape) // 2) if mapper else shape[0]
+    usual = max(1, min(shape) // 2) if labeller else shape[0]
     return shape, usual if stride is None else require_whole("stride", stride, 1, min(shape))
+
+
+def _fit_or_resume(
+    slides: list[MaskedSlide],
+    recipe: Recipe,
+    background: Background,
+    options: dict[str, Any],
+    checkpoint: Checkpoint,
+    pool: Pool,
+) -> MapModel:
+    """The segmentation that an earlier run fitted to the same slides with the same ``options``, or a new one."""
+    key = key_of([slide.reader.identity for slide in slides], recipe, background, options)
+    if (stored := checkpoint.get(key)) is None:
+        stored = fit_segmentation(slides, recipe, pool, **options).to_bytes()
+        checkpoint.put(key, stored)
+    # A fresh run also reads the stored bytes, so that it labels exactly as a resumed one does.
+    return _map_model(read_model(io.BytesIO(stored), Path(MODEL_FILE)))
 
 
 @contextmanager
@@ -208,23 +244,26 @@ def _output_folder(
         yield earlier
 
 
-def _scale_remarks(subjects: list[MapSlide], microns_per_pixel: float | None) -> Intake:
+def _scale_notes(slides: list[MaskedSlide], microns_per_pixel: float | None) -> Intake:
     if microns_per_pixel is None:
         return Intake()
-    scales = {subject.name: subject.slide.full_microns_per_pixel for subject in subjects}
+    scales = {slide.name: slide.reader.full_microns_per_pixel for slide in slides}
     unscaled = [name for name, scale in scales.items() if scale is None]
-    coarser = [name for name, scale in scales.items() if (scale or 0) > microns_per_pixel * (1 + SAME_SCALE)]
+    coarser = [
+        name for name, scale in scales.items() if (scale or 0) > microns_per_pixel * (1 + SCALE_TOLERANCE)
+    ]
     working = f"{microns_per_pixel:g} µm a pixel"
-    return _remark(
+    return _note(
         "No scale is stated in", unscaled, f", so that is read as it is and not at {working}."
-    ) + _remark("Enlarged", coarser, f" to {working}, which makes texture look smoother than it is.")
+    ) + _note("Enlarged", coarser, f" to {working}, which makes texture look smoother than it is.")
 
 
-def _glass_remark(pictures: list[MappedPicture]) -> Intake:
+def _glass_note(pictures: list[MappedPicture]) -> Intake:
     bare = [picture.name for picture in pictures if picture.areas.keys() == {BACKGROUND}]
-    return _remark("Found only glass in", bare, ": if that is wrong, use --background none.")
+    return _note("Found only glass in", bare, ": if that is wrong, use --background none.")
 
 
-def _remark(before: str, names: list[str], after: str) -> Intake:
+def _note(before: str, names: list[str], after: str) -> Intake:
+    """A note that names the first of some pictures, or no note if there are none."""
     more = f" and {len(names) - 1:,} more" if len(names) > 1 else ""
     return noted(f"{before} {names[0]}{more}{after}") if names else Intake()

@@ -9,6 +9,7 @@ from typing import Any
 
 from mottle._core.arrays import Array
 from mottle._core.forking import cached_property
+from mottle._core.geometry import Shape
 from mottle._core.palette import color_of
 from mottle.io.model_file import Model
 from mottle.tasks.base.reading import Intake
@@ -40,21 +41,35 @@ def label_color(label: int) -> tuple[int, int, int]:
 
 
 @dataclass(frozen=True)
-class Example:
-    """A tile from inside a region. Lengths are in full-resolution pixels; ``x`` and ``y`` are its middle."""
+class ExampleTile:
+    """A square tile from deep inside a region, for the report.
+
+    Attributes:
+        label: The region's label.
+        x: The column of the tile's middle, in full-resolution pixels.
+        y: The row of its middle, likewise.
+        width: Its side, likewise.
+        depth: The side, in working pixels, of the square around it that has no other label.
+        jpeg: Its pixels, as a JPEG file.
+    """
 
     label: int
     x: int
     y: int
     width: int
     depth: int
-    """The side, in working pixels, of the square around it that has no other label."""
     jpeg: bytes = field(repr=False)
 
 
 @dataclass(frozen=True)
-class Preview:
-    """Encoded pictures of one size: the whole as JPEG, and its labels and uncertainty as grey PNG."""
+class MapPreview:
+    """Small pictures of a map, all of one size, for the report.
+
+    Attributes:
+        picture: The whole picture, as a JPEG file.
+        labels: Its labels, as a grey PNG file.
+        uncertainty: Its uncertainty likewise, if the model gives one.
+    """
 
     picture: bytes
     labels: bytes
@@ -63,48 +78,75 @@ class Preview:
 
 @dataclass(frozen=True)
 class MappedPicture:
-    """One picture's map. A cell is ``stride`` working pixels on a side."""
+    """One picture's map, as listed in `TextureMap.pictures`.
+
+    Label 0 is background, 1 to k are the textures or classes, and 255 is where the pixels could not be read.
+
+    Attributes:
+        name: The picture's path, or `#0` for the first array.
+        stride: The side of a cell of the map, in pixels at the scale at which the picture was mapped.
+        full_shape: The picture's height and width at full resolution.
+        full_microns_per_pixel: The side of a full-resolution pixel, or None if the file states none.
+        areas: Full-resolution pixels by label, for the labels that occur, 0 and 255 included.
+        preview: Small pictures of the whole.
+        examples: Tiles from deep inside each label's regions.
+        labels_tiff: The path of the label TIFF or, if no folder was given, its bytes.
+        uncertainty_tiff: The same for the uncertainty, or None if the model gives none.
+    """
 
     name: str
     stride: int
-    full_shape: tuple[int, int]
+    full_shape: Shape
     full_microns_per_pixel: float | None
     areas: dict[int, int]
-    """Full-resolution pixels of each label that occurs, `BACKGROUND` and `DAMAGED` included."""
-    preview: Preview = field(repr=False)
-    examples: list[Example] = field(repr=False)
+    preview: MapPreview = field(repr=False)
+    examples: list[ExampleTile] = field(repr=False)
     labels_tiff: Path | bytes = field(repr=False)
     uncertainty_tiff: Path | bytes | None = field(repr=False)
 
     @property
     def labels(self) -> Array:
-        """Each cell's label, as uint8. It is decoded at each use."""
-        return _decoded(self.labels_tiff)
+        """Each cell's label, as uint8 of shape (rows, columns). It is decoded at each use."""
+        return _read_tiff(self.labels_tiff)
 
     @property
     def uncertainty(self) -> Array | None:
-        """Each cell's uncertainty as uint8, where 255 stands for 1, if the model gives one."""
-        return None if self.uncertainty_tiff is None else _decoded(self.uncertainty_tiff)
+        """Each cell's uncertainty as uint8 like `labels`, where 255 stands for 1. None if the model gives none."""
+        return None if self.uncertainty_tiff is None else _read_tiff(self.uncertainty_tiff)
 
     @cached_property
     def mapped_pixels(self) -> int:
-        """The area that is neither background nor damaged."""
+        """The full-resolution pixels that are neither background nor damaged."""
         return sum(area for label, area in self.areas.items() if label not in (BACKGROUND, DAMAGED))
 
     def square_mm(self, label: int) -> float | None:
-        """A label's area, if the file states its scale."""
+        """Get a label's area in square millimetres.
+
+        Args:
+            label: A value of `labels`.
+
+        Returns:
+            The area, or None if the file states no scale.
+        """
         if self.full_microns_per_pixel is None:
             return None
         return self.areas.get(label, 0) * self.full_microns_per_pixel**2 / 1e6
 
     def share(self, label: int) -> float | None:
-        """A label's share of the mapped area, of which background and damage are no part."""
+        """Get a label's share of `mapped_pixels`.
+
+        Args:
+            label: A value of `labels`.
+
+        Returns:
+            The share, from 0 to 1, or None for background and damage.
+        """
         if label in (BACKGROUND, DAMAGED):
             return None
         return self.areas.get(label, 0) / max(self.mapped_pixels, 1)
 
 
-def _decoded(tiff: Path | bytes) -> Array:
+def _read_tiff(tiff: Path | bytes) -> Array:
     import tifffile
 
     return tifffile.imread(io.BytesIO(tiff) if isinstance(tiff, bytes) else tiff)
@@ -112,7 +154,15 @@ def _decoded(tiff: Path | bytes) -> Array:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TextureMap(Result):
-    """The maps of some pictures, in which label n is ``names[n - 1]``. Its table holds the areas."""
+    """What `mottle.texture_map` returns: a map of each picture, and a table of the labels' areas.
+
+    Attributes:
+        pictures: The map of each picture that could be read.
+        names: The labels' names. Label n is `names[n - 1]` on every picture.
+        reason: Why there are this many labels.
+        model: The `Segmentation` that was fitted, or the model that was given.
+        intake: What was skipped or damaged, and notes on the run.
+    """
 
     pictures: Sequence[MappedPicture]
     names: Sequence[str]
@@ -127,6 +177,7 @@ class TextureMap(Result):
 
     @cached_property
     def table(self) -> Table:
+        """A row for each label of each picture: `path`, `label`, `name`, `pixels`, `square_mm` and `share`."""
         legend = legend_of(self.names)
         rows = [
             (each.name, label, name, each.areas.get(label, 0), each.square_mm(label), each.share(label))
@@ -136,14 +187,26 @@ class TextureMap(Result):
         return Table(**{column: [row[index] for row in rows] for index, column in enumerate(AREA_COLUMNS)})
 
     def pixels_of(self, label: int) -> int:
-        """A label's full-resolution pixels in all the pictures."""
+        """Add up a label's area over all the pictures.
+
+        Args:
+            label: From 1 to `k`, or 0 for background and 255 for damage.
+
+        Returns:
+            The number of full-resolution pixels.
+        """
         return sum(each.areas.get(label, 0) for each in self.pictures)
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Save the model, which maps further pictures with the same labels."""
+        """Save the model, which maps further pictures with the same labels.
+
+        Args:
+            path: The model file. It replaces only another model of its kind.
+        """
         self.model.save(path)
 
     def summary(self) -> dict[str, Any]:
+        """The figures that `--json` prints, with areas in full-resolution pixels over all the pictures."""
         return {
             "k": self.k,
             "reason": self.reason,

@@ -6,193 +6,230 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import Any, TypeAlias
 
 import cv2
 import numpy as np
 
 from mottle._core.arrays import Array
-from mottle._core.geometry import Tile
+from mottle._core.geometry import Box, Shape
 from mottle._core.progress import Progress, counted, log
 from mottle.errors import PictureError
 from mottle.features.recipe import Recipe
-from mottle.features.tiles import Lattice, Lighting, margin_of
+from mottle.features.tiles import CellGrid, Lighting, margin_of
 from mottle.imageops.color import as_bytes
 from mottle.images.sources import Skipped
-from mottle.parallel import Pool
-from mottle.tasks.map.cell_store import CellStore, features_path
-from mottle.tasks.map.checkpoint import Checkpoint, StoredGrid, key_of
-from mottle.tasks.map.export import finish_picture, model_digest
-from mottle.tasks.map.lighting import lightings_of
-from mottle.tasks.map.map_slides import MapSlide
-from mottle.tasks.map.maps import MappedPicture
+from mottle.parallel import Pool, serial_blas
+from mottle.tasks.base.prediction import Predictor
+from mottle.tasks.map.checkpoint import (
+    CellStore,
+    Checkpoint,
+    LabelledTile,
+    StoredRaster,
+    features_path,
+    key_of,
+)
+from mottle.tasks.map.export import export_map, model_digest
+from mottle.tasks.map.maps import BACKGROUND, DAMAGED, MappedPicture
+from mottle.tasks.map.masked_slides import MaskedSlide, measure_lighting
 from mottle.tasks.map.textures import Segmentation
 from mottle.tasks.map.tile_jobs import (
     GLASS,
-    Labelled,
-    Mapper,
     TileJob,
-    label_piece,
+    describe_tile,
+    encode_preview,
     overview_box,
-    preview_piece,
+    preview_tile,
+    returning_errors,
 )
 
+MapModel: TypeAlias = Segmentation | Predictor[Any]
+"""A segmentation labels cells that are pooled from a whole tile. Any other model takes each as a picture."""
+
 TILE_SIDE = 2048
-_MOST_GROWN = 4
-_HALOS_A_TILE = 8
+"""The usual side of a tile, in pixels."""
+_HALOS_A_TILE, _MOST_GROWN = 8, 4
+"""A halo is described again for each tile, so a tile grows to this many halos, by at most this factor."""
 _TILE_VALUES = 2**22
+"""The most feature values in a tile."""
 
 
 @dataclass(eq=False)
-class _Job:
-    """One picture's part of a run."""
+class _SlideState:
+    """How one picture is tiled, and how far its labelling has got."""
 
-    subject: MapSlide
-    lattice: Lattice
-    tile: tuple[int, int]
+    slide: MaskedSlide
+    grid: CellGrid
+    tile_shape: Shape
     halo: int
     lighting: Lighting
     key: str
     store: CellStore | None
-    finished: set[Tile]
-    damaged: set[Tile] = field(default_factory=set)
-    fault: str | None = None
+    finished: set[Box]
+    """The tiles that earlier runs labelled."""
 
-    def pieces(self) -> Iterator[TileJob]:
-        every = self.subject.pieces(self.lattice, self.tile, self.halo)
-        return (replace(piece, lighting=self.lighting) for piece in every if piece.tile not in self.finished)
+    damaged: set[Box] = field(default_factory=set)
+    fault: str | None = None
+    """Why the picture gets no map."""
+
+    def jobs(self) -> Iterator[TileJob]:
+        return self.slide.jobs(self.grid, self.tile_shape, self.halo)
+
+    def pending_jobs(self) -> Iterator[TileJob]:
+        return (replace(job, lighting=self.lighting) for job in self.jobs() if job.tile not in self.finished)
 
 
 @dataclass(frozen=True)
-class Run:
-    model: Mapper
+class MapRun:
+    """A model and the options with which it maps. ``recipe`` is the model's, with the user's range."""
+
+    model: MapModel
     recipe: Recipe
-    cell: tuple[int, int]
+    cell: Shape
     stride: int
     folder: Path | None
     save_features: bool
     checkpoint: Checkpoint
 
-    def map(self, subjects: list[MapSlide], pool: Pool) -> tuple[list[MappedPicture], list[Skipped]]:
+    def map(self, slides: list[MaskedSlide], pool: Pool) -> tuple[list[MappedPicture], list[Skipped]]:
         """The pictures that were mapped, and what could not be read."""
-        model_key = model_digest(self.model)
+        digest = model_digest(self.model)
         # Any other model evens out the light in each window.
-        lightings = lightings_of(subjects, self.recipe, pool) if isinstance(self.model, Segmentation) else {}
-        jobs, skipped = [], []
-        for subject in subjects:
-            if isinstance(lighting := lightings.get(subject.slide, {}), PictureError):
-                skipped.append(Skipped(subject.name, str(lighting)))
+        lightings = (
+            measure_lighting(slides, self.recipe, pool) if isinstance(self.model, Segmentation) else {}
+        )
+        states, pictures, skipped = [], [], []
+        for slide in slides:
+            if isinstance(lighting := lightings.get(slide.reader, {}), PictureError):
+                skipped.append(Skipped(slide.name, str(lighting)))
             else:
-                jobs.append(self._job(subject, lighting, model_key))
-        self.checkpoint.forget_the_rest()
-        if resumed := sum(len(job.finished) for job in jobs):
+                states.append(self._start(slide, lighting, digest))
+        self.checkpoint.delete_unused()
+        if resumed := sum(len(state.finished) for state in states):
             log.info("Going on from %s that an earlier run finished.", counted(resumed, "tile"))
-        self._restore_previews(jobs, pool)
-        tiles = [[piece.tile for piece in job.pieces()] for job in jobs]
-        progress = Progress("Mapping tiles", sum(map(len, tiles)))
+        for state in states:
+            self._restore_previews(state, pool)
+        pending = [[job.tile for job in state.pending_jobs()] for state in states]
+        progress = Progress("Mapping tiles", sum(map(len, pending)))
         # One stream over all the pictures, so that workers go on while a finished one is written out.
-        work = partial(label_piece, self.model, self.recipe, self.save_features)
-        pictures = []
-        with closing(pool.map(work, (piece for job in jobs for piece in job.pieces()))) as outcomes:
-            for job, own in zip(jobs, tiles, strict=True):
-                for tile, outcome in zip(own, outcomes, strict=False):
-                    self._keep(job, tile, outcome)
+        work = partial(_label_tile, self.model, self.recipe, self.save_features)
+        with closing(pool.map(work, (job for state in states for job in state.pending_jobs()))) as outcomes:
+            for state, tiles in zip(states, pending, strict=True):
+                for tile, outcome in zip(tiles, outcomes, strict=False):
+                    self._record(state, tile, outcome)
                     progress.advance()
-                if job.fault is None:
-                    pictures.append(self._finished(job, model_key))
-                if job.fault or job.damaged:
-                    skipped.append(Skipped(job.subject.name, job.fault or _damage_in_words(job.damaged)))
+                if state.fault is None:
+                    pictures.append(self._export(state, digest))
+                if state.fault or state.damaged:
+                    skipped.append(Skipped(state.slide.name, state.fault or _damage_message(state.damaged)))
         return pictures, skipped
 
-    def _job(self, subject: MapSlide, lighting: Lighting, model_key: str) -> _Job:
-        slide = subject.slide
-        lattice = Lattice(slide.shape, self.cell, self.stride)
+    def _start(self, slide: MaskedSlide, lighting: Lighting, digest: str) -> _SlideState:
+        """Choose a picture's tiles, and look up those that are finished."""
+        reader = slide.reader
+        grid = CellGrid(reader.shape, self.cell, self.stride)
         halo = self.model.segmenter.reach if isinstance(self.model, Segmentation) else 0
-        tile = self._tile_shape(slide.band_height, halo)
-        options = self.recipe.depth, lattice, tile, slide.microns_per_pixel, subject.packed_tissue is None
+        tile_shape = self._tile_shape(reader.band_height, halo)
+        options = self.recipe.depth, grid, tile_shape, reader.microns_per_pixel, slide.packed_mask is None
         key = key_of(
-            model_key, slide.identity, subject.stem, self.save_features, pickle.dumps(lighting), *options
+            digest, reader.identity, slide.stem, self.save_features, pickle.dumps(lighting), *options
         )
-        store, finished = None, self.checkpoint.finished(key)
+        store, finished = None, self.checkpoint.finished_tiles(key)
         if self.folder and self.save_features:
-            path = features_path(self.folder, subject.stem)
-            store = CellStore(path, key, self.recipe, lattice, tile, begun=bool(finished))
-            finished = finished if store.resumed else self.checkpoint.restarted(key)
-        return _Job(subject, lattice, tile, halo, lighting, key, store, finished)
+            path = features_path(self.folder, slide.stem)
+            store = CellStore(path, key, self.recipe, grid, tile_shape, begun=bool(finished))
+            if not store.resumed:  # The finished tiles' features are gone.
+                self.checkpoint.delete_tiles(key)
+                finished = set()
+        return _SlideState(slide, grid, tile_shape, halo, lighting, key, store, finished)
 
-    def _restore_previews(self, jobs: list[_Job], pool: Pool) -> None:
-        """A run that ended kept its labels and no pixels, so those tiles are read again for the report."""
-        for job in jobs:
-            if not (bare := self.checkpoint.without_preview(job.key)):
-                continue
-            progress = Progress("Reading for the report", len(bare))
-            every = job.subject.pieces(job.lattice, job.tile, job.halo)
-            pieces = [piece for piece in every if piece.tile in bare]
-            for piece, preview in zip(
-                pieces, pool.map(partial(preview_piece, self.recipe), pieces), strict=True
-            ):
-                if isinstance(preview, PictureError):
-                    job.fault = job.fault or str(preview)
-                else:
-                    self.checkpoint.add_preview(job.key, piece.tile, preview)
-                progress.advance()
-
-    def _tile_shape(self, band_height: int | None, halo: int) -> tuple[int, int]:
+    def _tile_shape(self, band_height: int | None, halo: int) -> Shape:
         """Square, or for a wide file of compressed strips, low enough that a band's strips stay in the cache."""
-        # The halo is described again for each tile, so tiles of large cells grow to keep its share small.
         grown = min(_HALOS_A_TILE * halo, _MOST_GROWN * TILE_SIDE // self.stride)
-        side = max(
-            1, min(max(TILE_SIDE // self.stride, grown), int((_TILE_VALUES / self.recipe.length) ** 0.5))
-        )
+        largest = int((_TILE_VALUES / self.recipe.length) ** 0.5)
+        side = max(1, min(max(TILE_SIDE // self.stride, grown), largest))
         if band_height is None:
             return side, side
         reach = margin_of(self.recipe.blocks) if isinstance(self.model, Segmentation) else 0
         rows = min(side, max(1, halo, (band_height - self.cell[0] - 2 * reach) // self.stride - 2 * halo))
         return rows, max(side, side * (side + 2 * halo) // (rows + 2 * halo))
 
-    def _keep(self, job: _Job, tile: Tile, outcome: Labelled | PictureError) -> None:
-        if isinstance(outcome, PictureError):
-            job.fault = job.fault or str(outcome)
+    def _restore_previews(self, state: _SlideState, pool: Pool) -> None:
+        """A run that ended kept its labels and no pixels, so those tiles are read again for the report."""
+        if not (tiles := self.checkpoint.tiles_without_preview(state.key)):
             return
-        if job.store and outcome.features is not None:
-            job.store.add(tile, outcome.features)
-        self.checkpoint.add(job.key, tile, outcome)
-        job.damaged.update(outcome.damaged)
+        progress = Progress("Reading for the report", len(tiles))
+        jobs = [job for job in state.jobs() if job.tile in tiles]
+        for job, preview in zip(jobs, pool.map(partial(preview_tile, self.recipe), jobs), strict=True):
+            if isinstance(preview, PictureError):
+                state.fault = state.fault or str(preview)
+            else:
+                self.checkpoint.add_preview(state.key, job.tile, preview)
+            progress.advance()
 
-    def _finished(self, job: _Job, model_key: str) -> MappedPicture:
-        subject = job.subject
-        if job.store:
-            job.store.finish()
-        labels, uncertainty = (
-            StoredGrid(self.checkpoint, job.key, name, job.lattice.shape)
-            for name in ("labels", "uncertainty")
+    def _record(self, state: _SlideState, tile: Box, outcome: LabelledTile | PictureError) -> None:
+        if isinstance(outcome, PictureError):
+            state.fault = state.fault or str(outcome)
+            return
+        # Features go first, so that a tile which the checkpoint calls finished always has them.
+        if state.store and outcome.features is not None:
+            state.store.add(tile, outcome.features)
+        self.checkpoint.add_tile(state.key, tile, outcome)
+        state.damaged.update(outcome.damaged)
+
+    def _export(self, state: _SlideState, digest: str) -> MappedPicture:
+        if state.store:
+            state.store.finish()
+        reader, stored = (
+            state.slide.reader,
+            partial(StoredRaster, self.checkpoint, state.key, shape=state.grid.shape),
         )
-        return finish_picture(
-            subject.name,
-            subject.stem,
+        return export_map(
+            state.slide.name,
+            state.slide.stem,
             self.folder,
-            slide=subject.slide,
-            display=lambda pixels: as_bytes(self.recipe.depth.scaled_tile(pixels, subject.slide.value_range)),
-            labels=labels,
-            uncertainty=None if isinstance(self.model, Segmentation) else uncertainty,
+            slide=reader,
+            display=lambda pixels: as_bytes(self.recipe.depth.scaled_tile(pixels, reader.value_range)),
+            labels=stored("labels"),
+            uncertainty=None if isinstance(self.model, Segmentation) else stored("uncertainty"),
             stride=self.stride,
-            overview=self._overview(job),
+            overview=self._overview(state),
             names=self.model.classes,
-            model=model_key,
+            model=digest,
         )
 
-    def _overview(self, job: _Job) -> Array:
-        """Put together from the tiles, so that no slide is read a second time."""
-        lattice = job.lattice
-        whole = overview_box(Tile(0, 0, *lattice.picture), lattice.picture)
-        overview = np.full((whole.bottom + 1, whole.right + 1, 3), GLASS, np.uint8)
-        for tile, preview in self.checkpoint.stored(job.key, "preview", Tile(0, 0, *lattice.shape)):
-            box = overview_box(lattice.squares(tile), lattice.picture)
-            overview[box.inside(whole)] = np.asarray(
-                cv2.imdecode(np.frombuffer(preview, np.uint8), cv2.IMREAD_COLOR)
-            )
-        return overview[:-1, :-1].copy()
+    def _overview(self, state: _SlideState) -> Array:
+        """A small picture of the whole, put together from the tiles' previews so that no slide is read twice."""
+        cells = Box.from_shape(state.grid.shape)
+        whole = overview_box(state.grid, cells)
+        # A last tile that is narrower than a pixel of the overview can overhang it by one.
+        overview = np.full((whole.height + 1, whole.width + 1, 3), GLASS, np.uint8)
+        for tile, jpeg in self.checkpoint.read_tiles(state.key, "preview", cells):
+            preview = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR)
+            overview[overview_box(state.grid, tile).slices()] = np.asarray(preview)
+        return overview[whole.slices()].copy()
 
 
-def _damage_in_words(damaged: set[Tile]) -> str:
-    first = min(damaged)
-    return f"parts of it cannot be read, the first at x={first.left}, y={first.top}; they are labelled as damaged (255)"
+@returning_errors
+@serial_blas()
+def _label_tile(model: MapModel, recipe: Recipe, keep_features: bool, job: TileJob) -> LabelledTile:
+    features, usable, preview, damaged = describe_tile(
+        recipe, job, windows=not isinstance(model, Segmentation)
+    )
+    index, uncertainty = np.zeros((2, *usable.shape), np.uint8)
+    if isinstance(model, Segmentation):
+        index = model.label(features, usable)
+    elif usable.any():
+        probabilities, unfamiliar = model.answer(features[usable])
+        index[usable] = probabilities.argmax(axis=1)
+        uncertainty[usable] = np.where(unfamiliar, 255, np.rint(255 * (1 - probabilities.max(axis=1))))
+    labels = np.where(usable, index + 1, np.where(job.tissue, DAMAGED, BACKGROUND)).astype(np.uint8)
+    own = job.tile.slices(job.with_halo)
+    kept = np.where(usable[own][..., None], features[own], np.float32(np.nan)) if keep_features else None
+    damaged = damaged if (labels == DAMAGED).any() else []  # Damage under glass does not count.
+    return LabelledTile(labels[own].copy(), uncertainty[own].copy(), encode_preview(preview), damaged, kept)
+
+
+def _damage_message(damaged: set[Box]) -> str:
+    top, left, *_ = min(box.edges for box in damaged)
+    return f"parts of it cannot be read, the first at x={left}, y={top}; they are labelled as damaged (255)"

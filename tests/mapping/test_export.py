@@ -15,7 +15,7 @@ from mottle._core.palette import color_of
 from mottle.errors import DataError, OutputError
 from mottle.io.outputs import is_own_picture
 from mottle.tasks.base.reading import Intake
-from mottle.tasks.map import grids, outlines
+from mottle.tasks.map import export, rasters
 from mottle.tasks.map.export import check_outputs
 from mottle.tasks.map.maps import TextureMap, legend_of
 from tests.maps import finished
@@ -25,7 +25,9 @@ LABELS = [[1, 1, 2], [0, 255, 2]]
 
 def features_of(labels):
     labels, stream = np.asarray(labels, np.uint8), io.BytesIO()
-    outlines.write_geojson(stream, labels, grids.Edges.of(labels.shape, labels.shape, 1), legend_of("abc"))
+    export.write_geojson(
+        stream, labels, rasters.CellEdges.of(labels.shape, labels.shape, 1), legend_of("abc")
+    )
     return json.loads(stream.getvalue())["features"]
 
 
@@ -66,9 +68,9 @@ def test_polygons_are_valid_and_tile_the_labels(labels):
     assert_tiled(labels)
 
 
-def test_polygons_tile_noise_across_blocks_and_batches(monkeypatch):
-    monkeypatch.setattr(grids, "BLOCK", 16)
-    monkeypatch.setattr(outlines, "_RINGS_AT_ONCE", 3)
+def test_polygons_tile_noise_across_chunks_and_batches(monkeypatch):
+    monkeypatch.setattr(rasters, "CHUNK_SIDE", 16)
+    monkeypatch.setattr(export, "_RINGS_AT_ONCE", 3)
     assert_tiled(np.random.default_rng(0).choice(3, (37, 41), p=[0.1, 0.7, 0.2]))
     assert_tiled(np.indices((16, 16)).sum(axis=0) % 2 + 1)
 
@@ -100,7 +102,7 @@ def test_files_state_their_meaning_and_stay_inside_the_picture(tmp_path):
     assert stroma["geometry"]["coordinates"] == [[[[64, 0], [80, 0], [80, 40], [64, 40], [64, 0]]]]
 
 
-def test_a_grid_of_several_blocks_reads_back(tmp_path):
+def test_a_raster_of_several_chunks_reads_back(tmp_path):
     labels = np.kron(np.random.default_rng(0).integers(0, 4, (11, 21)), np.ones((100, 100))).astype(np.uint8)
     picture = finished(labels, tmp_path, stride=1, uncertainty=labels * 50, overview=labels[::10, ::10])
     assert np.array_equal(picture.labels, labels) and np.array_equal(picture.uncertainty, labels * 50)
@@ -113,7 +115,7 @@ def test_a_grid_of_several_blocks_reads_back(tmp_path):
 
 
 def test_cells_narrower_than_a_pixel_keep_their_width():
-    assert grids.Edges.of((16, 17), (4, 4), 16).x.tolist() == [0, 64 / 17, 4]
+    assert rasters.CellEdges.of((16, 17), (4, 4), 16).x.tolist() == [0, 64 / 17, 4]
 
 
 def test_without_a_folder_nothing_is_written(tmp_path, monkeypatch):
@@ -158,7 +160,7 @@ def test_inputs_and_repeated_stems_are_refused(tmp_path):
         check_outputs(tmp_path, ["b", "b"], [])
 
 
-def test_grids_that_do_not_fit_are_refused():
+def test_rasters_that_do_not_fit_are_refused():
     with pytest.raises(DataError, match="label 4"):
         finished([[4]])
     with pytest.raises(DataError, match="cover the picture"):
