@@ -1,12 +1,14 @@
 """Fits the face recipes' threshold constants, and measures the thresholds: ``python -m benchmarks.face_thresholds``.
 
-Each fit is printed beside the constants in use. The rates are for the constants in use, over random galleries
-whose strangers are all the other people of a set. The thresholds were developed on ORL and Yale B, so those
-rates are no held-out scores.
+Each fit is printed beside the constants in use. Those came from an earlier fit of the same models to other
+samples, so the two differ. Some terms are nearly collinear: compare the errors, not only the coefficients.
+
+The rates are for the constants in use, over random galleries whose strangers are all the other people of a set.
+The thresholds were developed on ORL and Yale B, so those rates are not held-out scores.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import product
 from statistics import NormalDist
@@ -88,13 +90,20 @@ def compare(method: Method, title: str) -> Compared:
     return Compared(person, templates, method.searcher(templates)(faces))
 
 
-def show(name: str, used: ArrayLike, fitted: ArrayLike) -> None:
-    cells = (", ".join(f"{value:.3g}" for value in np.ravel(each)) for each in (used, fitted))
-    print(f"| {name} | {' | '.join(cells)} |", flush=True)
+def show(
+    name: str, used: ArrayLike, fitted: ArrayLike, errors: Callable[[Floats], Floats] | None = None
+) -> None:
+    both = np.ravel(used), np.ravel(fitted)
+    values = [", ".join(f"{value:.3g}" for value in each) for each in both]
+    rms = [f"{np.sqrt(np.mean(errors(each) ** 2)):.3f}" if errors else "" for each in both]
+    print("|", " | ".join([name, *values, *rms]), "|", flush=True)
 
 
-def regress(terms: ArrayLike, values: ArrayLike) -> Floats:
-    return np.linalg.lstsq(np.array(terms), np.array(values))[0]
+def regress(name: str, used: ArrayLike, terms: ArrayLike, values: ArrayLike) -> None:
+    matrix, targets = np.array(terms), np.array(values)
+    show(
+        name, used, np.linalg.lstsq(matrix, targets)[0], lambda coefficients: matrix @ coefficients - targets
+    )
 
 
 def fit_channel_weights(sets: dict[str, Compared]) -> None:
@@ -146,7 +155,7 @@ def fit_elastic() -> None:
             for chosen, person, _ in compared.galleries(10, each):
                 gaps.append([1, elastic.gap_between_people(compared.templates[chosen], person)])
                 targets.append(median)
-    show("elastic.TYPICAL_FROM_GAP", elastic.TYPICAL_FROM_GAP.coef, regress(gaps, targets))
+    regress("elastic.TYPICAL_FROM_GAP", elastic.TYPICAL_FROM_GAP.coef, gaps, targets)
 
 
 def fit_lbph() -> None:
@@ -168,10 +177,10 @@ def fit_lbph() -> None:
             drops.append((center - middle) / spread)
             narrowings.append((middle - low) / 2 / spread)
     drop_terms, narrowing_terms = zip(*size_terms, strict=True)
-    show("lbph.CENTER", lbph.CENTER, regress(terms, centers))
-    show("lbph.LOG_SPREAD", lbph.LOG_SPREAD, regress(terms, log_spreads))
-    show("lbph.DROP", lbph.DROP, regress(drop_terms, drops))
-    show("lbph.NARROWING", lbph.NARROWING, regress(narrowing_terms, narrowings))
+    regress("lbph.CENTER", lbph.CENTER, terms, centers)
+    regress("lbph.LOG_SPREAD", lbph.LOG_SPREAD, terms, log_spreads)
+    regress("lbph.DROP", lbph.DROP, drop_terms, drops)
+    regress("lbph.NARROWING", lbph.NARROWING, narrowing_terms, narrowings)
 
 
 def rates(method: Method, compared: Compared, count: int, each: int) -> Floats:
@@ -191,7 +200,7 @@ def rates(method: Method, compared: Compared, count: int, each: int) -> Floats:
 
 
 def main() -> None:
-    print("| Constant | In use | Fitted |\n|---|---|---|")
+    print("| Constant | In use | Fitted | RMS error in use | RMS error fitted |\n|---|---|---|---|---|")
     fit_elastic()
     fit_lbph()
     print(

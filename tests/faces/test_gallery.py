@@ -203,3 +203,20 @@ def test_a_turned_photo_is_boxed_as_a_viewer_shows_it(tmp_path):
     copy = np.asarray(Image.open(result.annotate(tmp_path / "seen")[0]))
     assert copy.shape == (3072, 2304, 3)
     assert copy[box.top + box.height // 2, box.left].tolist() == pytest.approx((13, 143, 132), abs=10)
+
+
+def test_a_loaded_gallery_predicts_and_faces_says_what_it_holds(tmp_path):
+    faces = mottle.Faces(path := tmp_path / "g", "lbph:radius=2")
+    faces.enroll(FACES[:3], ["a", "b", "a"], cropped=True)
+    faces.rename("b", "c")
+    assert repr(faces) == f"<mottle.Faces: 3 faces of 2 people, lbph:radius=2, in {path}>"
+    for gallery in (faces.gallery, mottle.load(path), pickle.loads(pickle.dumps(faces.gallery))):
+        assert gallery.predict(FACES[:2], cropped=True)["name"].tolist() == ["a", "c"]
+
+
+def test_skipped_pictures_shift_no_names_within_a_chunk():
+    pictures = [FACES[n // 3] if n % 3 == 1 else (BLACK, FACES[0][:9, :9])[n % 3 // 2] for n in range(36)]
+    faces = mottle.Faces()
+    enrollment = faces.enroll(pictures, range(36), cropped=True, workers=1)
+    assert [each.reason[:9] for each in enrollment.intake.skipped] == ["it is bla", "too small"] * 12
+    assert faces.identify(FACES, cropped=True)["name"].tolist() == [str(n) for n in range(1, 36, 3)]

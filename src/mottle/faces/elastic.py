@@ -39,18 +39,19 @@ _FLAT = 1e-4
 _INVERSE_TEMPERATURE = 14.0
 """How closely the soft minimum follows the smaller distance."""
 
-# `python -m benchmarks.face_thresholds` estimates the constants from here to `TYPICAL_FROM_GAP`.
+# Fitted constants. `python -m benchmarks.face_thresholds` refits them, and shows how far its values differ.
 EDGE_WEIGHT, PHASE_WEIGHT, SHAPE_WEIGHT = 1.7, 0.85, 4.2
 """These put strangers at about 1 by either distance, with like spreads."""
 LOG_SPREAD, TEMPLATE_LOG_SPREAD = 0.119, 0.183
 """The standard deviation of the log of a near stranger's distance, from a face and from a template."""
 REPEAT_EXPONENT = 0.54
 """A person's n faces are alike, so they count as only n to this power independent chances for a stranger."""
-TYPICAL_ALONE, _LEAST_TYPICAL, MOST_RAISE = 0.935, 0.85, 0.19
-"""A stranger's median distance from one face: with nobody to compare, at least, and at most above the first."""
+TYPICAL_ALONE, MOST_RAISE = 0.935, 0.19
+"""A stranger's median distance from one face in the strictest conditions, and the most that others add to it."""
 TYPICAL_FROM_GAP = np.polynomial.Polynomial([0.136, 0.708])
 """That median, predicted from `gap_between_people`."""
 
+_LEAST_TYPICAL = 0.85
 _CROWDED_QUANTILE = 0.1
 _MOST_COMPARED = 64
 
@@ -80,11 +81,15 @@ class Elastic(Method):
 
     def searcher(self, templates: Array) -> FaceSearch:
         self.check(templates)
-        search = channel_search(templates)
-        shape = (-1, len(templates))
-        return lambda faces: np.array([_soft_minimum(search(face)) for face in faces], np.float32).reshape(
-            shape
-        )
+        by_channel = channel_search(templates)
+
+        def search(faces: Sequence[Array]) -> Floats:
+            out = np.empty((len(faces), len(templates)), np.float32)
+            for face, row in zip(faces, out, strict=True):
+                row[:] = _soft_minimum(by_channel(face))
+            return out
+
+        return search
 
     def threshold(self, templates: Array, person: Integers, false_accepts: float) -> float:
         """A quantile of a stranger's distance to the nearest template, taking each distance as log-normal.
@@ -98,10 +103,8 @@ class Elastic(Method):
             # A few people may differ by luck or by camera, and one person may be enrolled under two names.
             most = TYPICAL_ALONE + MOST_RAISE * others / (others + 2)
             typical = np.clip(TYPICAL_FROM_GAP(gap_between_people(templates, person)), _LEAST_TYPICAL, most)
-        return float(
-            typical
-            * np.exp(LOG_SPREAD * quantile_of_minimum(np.sum(faces_each**REPEAT_EXPONENT), false_accepts))
-        )
+        chances = np.sum(faces_each**REPEAT_EXPONENT)
+        return float(typical * np.exp(LOG_SPREAD * quantile_of_minimum(chances, false_accepts)))
 
 
 def channel_search(templates: Array) -> Callable[[Array], list[Floats]]:
@@ -153,10 +156,8 @@ def gap_between_people(templates: Array, person: Integers) -> float:
     nearest = np.where(others, template_distances(templates[sample]), np.inf).min(axis=1)
     people = len(np.unique(person[sample]))
     chances = (people - 1) * (len(sample) / people) ** REPEAT_EXPONENT
-    return float(
-        np.quantile(nearest, _CROWDED_QUANTILE)
-        * np.exp(-TEMPLATE_LOG_SPREAD * quantile_of_minimum(chances, 0.5))
-    )
+    correction = np.exp(-TEMPLATE_LOG_SPREAD * quantile_of_minimum(chances, 0.5))
+    return float(np.quantile(nearest, _CROWDED_QUANTILE) * correction)
 
 
 def template_distances(templates: Array) -> Floats:

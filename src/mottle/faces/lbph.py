@@ -42,7 +42,7 @@ _LONGEST_ROW = 2**24
 
 _EPSILON = np.finfo(np.float32).eps
 
-# `python -m benchmarks.face_thresholds` estimates these four.
+# Fitted constants. `python -m benchmarks.face_thresholds` refits them, and shows how far its values differ.
 CENTER = (-1.5, 0.368, 0.534, 0.914, -0.287, 0.225)
 LOG_SPREAD = (-0.658, -0.32, 0.07, 0.366, -0.308, -0.153)
 """Coefficients of `regressors`, for a stranger's distance from one face, in log odds."""

@@ -25,7 +25,7 @@ _CHUNK_PICTURES = 32
 PROBES_EACH, _MOST_PROBES = 3, 100
 """Faces of the new people that are compared with everyone else's. Each is read a second time."""
 ALIAS_FALSE_ACCEPTS = 0.01
-"""The share of new people who may be mistaken for another. `python -m benchmarks.face_thresholds` measures it."""
+"""For one probe against one face of each person. Several of both raise it: see `benchmarks.face_thresholds`."""
 _FEWEST_TO_REFUSE = 4
 
 
