@@ -13,7 +13,6 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 import mottle
-from mottle.features.recipe import Recipe
 from mottle.parallel import Pool
 from mottle.tasks.base.extractor import Extractor
 from tests.pictures import KINDS, save, texture
@@ -59,7 +58,7 @@ def _segmentation(path):
 
 
 def _extractor(path):
-    Extractor.fit(pictures(), Recipe.of("lbp:standardize,pca=3", None), Pool(1))[0].save(path)
+    Extractor.fit(pictures(), "lbp:standardize,pca=3", None, Pool(1))[0].save(path)
 
 
 def _features(path):

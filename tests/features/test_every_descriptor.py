@@ -23,7 +23,7 @@ def rows_of(picture, name):
 
 def test_columns_have_distinct_names_and_rows_one_length(name):
     pictures = [color(0), color(1, (90, 64))[..., 0], np.zeros((64, 64), np.uint8)]
-    extractor, rows = Extractor.fit(pictures, Recipe.of(name), Pool())
+    extractor, rows = Extractor.fit(pictures, name, None, Pool())
     assert rows.dtype == np.float32
     assert np.isfinite(rows).all()
     assert rows.shape == (3, len(set(extractor.names())))
