@@ -42,7 +42,7 @@ class BagOfWords(Stage):
         return [f"word{word}" for word in range(len(self.centers))]
 
 
-@stored("fisher-vector", priors="shares")
+@stored("fisher-vector")
 @dataclass(frozen=True, eq=False)
 class FisherVector(Stage):
     """The improved Fisher vector (Perronnin, Sánchez and Mensink, 2010).
@@ -52,7 +52,9 @@ class FisherVector(Stage):
     """
 
     projection: Projection
-    priors: Annotated[Floats, "words"]
+    shares: Annotated[Floats, "words"]
+    """The weights of the mixture."""
+
     means: Annotated[Floats, "words components"]
     spreads: Annotated[Floats, "words components"]
 
@@ -91,7 +93,7 @@ class FisherVector(Stage):
         points = self.projection.apply(rows.reshape(-1, len(self.projection.mean)))
         powers = np.concatenate([points, points**2], axis=1)
         posteriors = powers @ np.concatenate([means * precisions, -0.5 * precisions], axis=1).T
-        posteriors += np.log(self.priors) - (np.log(self.spreads) + 0.5 * means**2 * precisions).sum(axis=1)
+        posteriors += np.log(self.shares) - (np.log(self.spreads) + 0.5 * means**2 * precisions).sum(axis=1)
         # The floor keeps denormal numbers, which are very slow, out of the products below.
         posteriors = np.exp(np.maximum(posteriors - posteriors.max(axis=1, keepdims=True), -30))
         posteriors /= posteriors.sum(axis=1, keepdims=True)
@@ -100,7 +102,7 @@ class FisherVector(Stage):
         first, second = np.split(posteriors @ powers.reshape(len(rows), -1, powers.shape[1]), 2, axis=2)
         by_means = (first - mass * means) / self.spreads
         by_spreads = ((second - 2 * first * means + mass * means**2) * precisions - mass) / np.float32(2**0.5)
-        vectors = np.stack([by_means, by_spreads], axis=1) / np.sqrt(self.priors)[:, None]
+        vectors = np.stack([by_means, by_spreads], axis=1) / np.sqrt(self.shares)[:, None]
         return unit_rows(SquareRoot().apply(vectors.reshape(len(rows), -1)))
 
 
