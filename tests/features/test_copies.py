@@ -12,7 +12,7 @@ from PIL import Image
 from skimage import data
 
 from mottle.features.copies import check_signatures, copy_sets, fingerprint, recognized, signatures
-from mottle.features.copies.alignment import overlay
+from mottle.features.copies.alignment import align
 from mottle.features.extraction import extract_all
 from mottle.features.recipe import Recipe
 from mottle.images.inputs import collect
@@ -199,25 +199,25 @@ def test_a_stored_signature_still_knows_its_copies():
 
 @settings(max_examples=25, deadline=None, derandomize=True)
 @given(st.integers(0, 2**32), st.floats(-8, 8), st.floats(-8, 8))
-def test_overlay_finds_a_shift_to_a_fraction_of_a_pixel(seed, down, right):
+def test_alignment_finds_a_shift_to_a_fraction_of_a_pixel(seed, down, right):
     wide = scene("blobs", 300, np.random.default_rng(seed))
     y, x = round(4 * down), round(4 * right)
     one, other = (
         fingerprint(wide[top : top + 192, left : left + 192])["grey"][None]
         for top, left in ((50, 50), (50 - y, 50 - x))
     )
-    found = overlay(one, other, np.rint([[down, right]])).shifts[0]
+    found = align(one, other, np.rint([[down, right]])).shifts[0]
     assert found == pytest.approx([y / 4, x / 4], abs=0.05)
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)
 @given(st.integers(0, 2**32), st.tuples(*[st.integers(0, 7)] * 4))
-def test_overlay_finds_the_stretch_of_each_axis(seed, trims):
+def test_alignment_finds_the_stretch_of_each_axis(seed, trims):
     whole = scene("blobs", 192, np.random.default_rng(seed))
     top, bottom, left, right = trims
     trimmed = whole[top : 192 - bottom, left : 192 - right]
     one, other = (fingerprint(each)["grey"][None] for each in (whole, trimmed))
-    found = overlay(one, other, np.zeros((1, 2)), np.zeros((1, 2))).stretches[0]
+    found = align(one, other, np.zeros((1, 2)), np.zeros((1, 2))).stretches[0]
     assert found == pytest.approx(np.log(192 / np.array(trimmed.shape)), abs=0.003)
 
 

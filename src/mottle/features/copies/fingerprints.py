@@ -1,6 +1,9 @@
-"""The little that is kept of each picture to recognise its copies by."""
+"""What is kept of a picture to recognise its copies: a fingerprint in memory, and a signature in files.
 
-from math import log2
+Reading pictures and opening a model need only this module, so it imports none of the search.
+"""
+
+from math import log2, prod
 
 import cv2
 import numpy as np
@@ -13,35 +16,53 @@ CENTER = 23.85
 
 COLOR_SIDE = 12
 FINGERPRINT = np.dtype(
-    [
-        ("grey", np.uint8, (SIDE, SIDE)),
-        ("colour", np.uint8, (COLOR_SIDE, COLOR_SIDE, 3)),
-        ("shape", "f4", 2),
-    ]
+    [("grey", np.uint8, (SIDE, SIDE)), ("colour", np.uint8, (COLOR_SIDE, COLOR_SIDE, 3)), ("shape", "f4", 2)]
 )
 """Two square thumbnails, and the picture's height and width as decoded."""
 
+BANDPASS = np.dtype([("values", np.int8, (SIDE, SIDE)), ("step", "f4")])
+"""A thumbnail's difference of Gaussians, quantised in steps of so many grey levels."""
+
+MARGIN = 6
+"""Further than this from a thumbnail's edge, the difference of Gaussians sees nothing beyond the edge."""
+
+SIGNATURE_KEYPOINTS = 7
+SIGNATURE = np.dtype(
+    [("keys", "<i8", SIGNATURE_KEYPOINTS), ("rings", "i1", 128), ("step", "<f4"), ("shape", "<f4", 2)]
+)
+"""The hashes of the strongest keypoints, the quantised values at `RING_POINTS`, and the picture's size."""
+
+SIGNATURE_BYTES = SIGNATURE.itemsize
+
+_CENTER_SIGMA, _SURROUND_SIGMA = 1.0, 2.2
 _LARGE_SIDE = 800
-_LONGEST_BASE = 32 * SIDE
+_MAX_BASE_SIDE = 32 * SIDE
 _SHIFT_PIXELS = 8
 _SHIFT_SHARES = (0.08, 0.2)
 _CODING_NOISE = (0.3, 75.0)
 
 
 def fingerprint(pixels: Array) -> Array:
-    """The `FINGERPRINT` of a grey or RGB picture: uint8, or floats from 0 to 1.
+    """Reduce a picture to the two thumbnails by which its near-copies are found.
 
-    >>> made = fingerprint(np.full((30, 40), 7, np.uint8))
-    >>> int(made["grey"].max()), made["shape"].tolist(), made.nbytes
+    Args:
+        pixels: Shape (height, width) or (height, width, 3) in RGB; uint8, or floats from 0 to 1.
+
+    Returns:
+        A structured array of shape (), for `np.stack`. Its fields are `grey` (48×48 uint8), `colour` (12×12×3
+        uint8) and `shape` (the height and width, float32).
+
+    >>> record = fingerprint(np.full((30, 40), 7, np.uint8))
+    >>> int(record["grey"].max()), record["shape"].tolist(), record.nbytes
     (7, [30.0, 40.0], 2744)
     """
-    made = np.empty((), FINGERPRINT)
-    made["shape"] = pixels.shape[:2]
+    result = np.empty((), FINGERPRINT)
+    result["shape"] = pixels.shape[:2]
     pixels = pixels if pixels.dtype == np.uint8 else cv2.convertScaleAbs(pixels, alpha=255)
     while min(pixels.shape[:2]) >= _LARGE_SIDE:
-        pixels = _halved(pixels)
+        pixels = _halve(pixels)
     # A square of about the picture's own size that halves evenly down to the thumbnail.
-    side = min(SIDE << max(1, round(log2(max(pixels.shape[:2]) / SIDE))), _LONGEST_BASE)
+    side = min(SIDE << max(1, round(log2(max(pixels.shape[:2]) / SIDE))), _MAX_BASE_SIDE)
     gray = cv2.resize(pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), (side, side))
     while len(gray) > SIDE:
         gray = cv2.pyrDown(gray)  # Plain averages would alias, so that fine texture changed with a shift.
@@ -49,15 +70,32 @@ def fingerprint(pixels: Array) -> Array:
     side //= 2 if max(pixels.shape[:2]) > SIDE else 4
     color = gray if pixels.ndim == 2 else cv2.resize(pixels, (side, side))
     while len(color) > COLOR_SIDE:
-        color = _halved(color)
-    made["grey"], made["colour"] = gray, np.atleast_3d(color)
-    return made
+        color = _halve(color)
+    result["grey"], result["colour"] = gray, np.atleast_3d(color)
+    return result
 
 
-def reach(shapes: Floats) -> Floats:
+def difference_of_gaussians(thumbnails: Array) -> tuple[Floats, Floats]:
+    """Band-pass thumbnails, to keep their detail and drop their brightness. The wider blur is returned too."""
+    # The stack is blurred as one tall picture, so the padding keeps its thumbnails apart.
+    padded = np.pad(thumbnails, ((0, 0), (MARGIN, MARGIN), (0, 0)), "reflect").astype(np.float32)
+    tall, inside = padded.reshape(-1, SIDE), np.s_[:, MARGIN:-MARGIN]
+    center = cv2.GaussianBlur(tall, (5, 5), _CENTER_SIGMA).reshape(padded.shape)[inside]
+    surround = cv2.GaussianBlur(tall, (2 * MARGIN - 1,) * 2, _SURROUND_SIGMA).reshape(padded.shape)[inside]
+    return center - surround, np.ascontiguousarray(surround)
+
+
+def quantize_int8(values: Floats) -> tuple[Array, Floats]:
+    """Each item of a stack as int8, and the step that gives its values back."""
+    rows = values.reshape(len(values), prod(values.shape[1:]))
+    steps = np.abs(rows).max(axis=1) / np.float32(127) + np.float32(1e-4)
+    return np.rint(rows / steps[:, None]).astype(np.int8).reshape(values.shape), steps
+
+
+def max_shift(shapes: Floats) -> Floats:
     """How far a copy may be shifted along each axis, in thumbnail pixels, with one to spare.
 
-    >>> reach(np.array([48.0, 96.0])).round(1).tolist()
+    >>> max_shift(np.array([48.0, 96.0])).round(1).tolist()
     [9.0, 5.0]
     """
     return SIDE * np.clip(_SHIFT_PIXELS / shapes, *_SHIFT_SHARES) + 1
@@ -74,23 +112,12 @@ def center_offset(shapes: Floats) -> Floats:
     return np.asarray(SIDE / 2 - 0.5 ** (halvings + 1) - CENTER)
 
 
-def _halved(pixels: Array) -> Array:
+def _halve(pixels: Array) -> Array:
     return cv2.resize(pixels, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
 
 
-# MERGED How a file holds signatures. Opening a model needs this, and none of the search for copies.
-
-SIGNED_LANDMARKS = 7
-SIGNATURE = np.dtype(
-    [("keys", "<i8", SIGNED_LANDMARKS), ("rings", "i1", 128), ("step", "<f4"), ("shape", "<f4", 2)]
-)
-"""The keys of the strongest landmarks, the values at `RING_POINTS` in steps of grey levels, and the size."""
-
-SIGNATURE_BYTES = SIGNATURE.itemsize
-
-
 def as_records(known: Array) -> Array:
-    """Rows of bytes, as a file holds them, with the fields of `SIGNATURE`."""
+    """View the rows of bytes that a file holds as `SIGNATURE` records."""
     return np.ascontiguousarray(known).view(SIGNATURE)[:, 0]
 
 

@@ -1,6 +1,6 @@
-"""Signatures: enough of a picture to recognise its copies by, and too little to show it.
+"""Signatures: perceptual hashes that recognise a picture's copies, and hold too little to show it.
 
-Files hold signatures, so the band-pass, the rings and the landmarks' keys are part of the file format.
+Files hold signatures, so the difference of Gaussians, the rings and the keypoint hashes are part of the file format.
 """
 
 import numpy as np
@@ -9,41 +9,56 @@ from mottle._core.arrays import Array, Mask
 from mottle.features.copies.fingerprints import (
     SIGNATURE,
     SIGNATURE_BYTES,
-    SIGNED_LANDMARKS,
+    SIGNATURE_KEYPOINTS,
     as_records,
     coding_noise,
-    reach,
+    max_shift,
+    quantize_int8,
 )
-from mottle.features.copies.landmarks import sharing_landmarks_across
-from mottle.features.copies.poses import Candidates, PoseKinds, extents, foremost, quantized
-from mottle.features.copies.registration import LEAST_CORRELATION, Samples, correlations, register
-from mottle.features.copies.rings import EITHER_WAY, RING_POINTS, RingIndex
+from mottle.features.copies.poses import Candidates, PoseKinds, extents, within_quota
+from mottle.features.copies.registration import MIN_CORRELATION, PointSamples, correlations, register
+from mottle.features.copies.retrieval import ALL_SCALES, RING_POINTS, RingIndex, match_keypoints_across
 from mottle.features.copies.verification import Prepared
 from mottle.parallel import Pool, serial_blas
 
 _CHUNK = 1024
-_CORRELATED, _FITTED = 30, 5
-_CENTERED, _TURNED, _MOVED = 0.02, 0.014, 0.004
+_MAX_CANDIDATES, _MAX_REGISTERED = 30, 5
+_CENTERED, _ROTATED, _MOVED = 0.02, 0.014, 0.004
 """The share of a signature's energy that a copy may leave unexplained, for each kind of pose."""
 
 _NOISY_CENTERED, _NOISY_MOVED = 0.1, 0.015
 """The same for a faint picture, if coding noise explains it."""
 
-_NOISE_PASSED, _MOST_NOISE = 0.3, 1.5
+_NOISE_PASSED, _MAX_NOISE = 0.3, 1.5
 _SAME_POSE, _SAME_CONTRAST = 0.01, 0.06
-_RECODED, _RECODED_NOISE = 0.02, 0.35
+_REENCODED, _REENCODED_NOISE = 0.02, 0.35
 
 
 def signatures(fingerprints: Array, pool: Pool) -> Array:
-    """A uint8 array of shape (pictures, `SIGNATURE_BYTES`), from each picture's `fingerprint`.
+    """Reduce fingerprints to the signatures that a model keeps of its training pictures.
 
-    A signature holds the picture's size, the codes of seven landmarks, and its band-passed value at 128 points.
+    A signature holds the picture's size, the hashes of seven keypoints, and its band-passed value at 128 points.
+
+    Args:
+        fingerprints: Shape (pictures,): the `fingerprint` of each.
+        pool: The threads to work on.
+
+    Returns:
+        uint8 of shape (pictures, 196).
     """
     return signatures_of(Prepared.of(fingerprints, pool))
 
 
 def recognized(known: Array, fingerprints: Array, pool: Pool) -> Mask:
-    """For each fingerprint, whether its picture is a copy of one of those whose `signatures` are ``known``.
+    """Tell which pictures are copies of any whose signatures are known.
+
+    Args:
+        known: uint8 of shape (known pictures, 196), from `signatures`.
+        fingerprints: Shape (pictures,): the `fingerprint` of each picture to test.
+        pool: The threads to work on.
+
+    Returns:
+        Booleans of shape (pictures,).
 
     >>> from mottle.features.copies import fingerprint
     >>> one, other = np.random.default_rng(0).integers(0, 256, (2, 64, 64), np.uint8)
@@ -57,8 +72,8 @@ def recognized(known: Array, fingerprints: Array, pool: Pool) -> Mask:
 def signatures_of(pictures: Prepared) -> Array:
     """`signatures`, for pictures that are prepared already."""
     records = np.empty(len(pictures), SIGNATURE)
-    records["keys"], records["shape"] = pictures.keys[:, :SIGNED_LANDMARKS, 0], pictures.shapes
-    records["rings"], records["step"] = quantized(pictures.rings)
+    records["keys"], records["shape"] = pictures.keys[:, :SIGNATURE_KEYPOINTS, 0], pictures.shapes
+    records["rings"], records["step"] = quantize_int8(pictures.rings)
     return records.view(np.uint8).reshape(len(pictures), SIGNATURE_BYTES)
 
 
@@ -70,28 +85,30 @@ def recognized_among(known: Array, pictures: Prepared, pool: Pool) -> Mask:
         return copied
     records = as_records(known)
     shapes = records["shape"].astype(np.float32)
-    samples = Samples(records["rings"] * records["step"][:, None], RING_POINTS, extents(shapes))
+    samples = PointSamples(records["rings"] * records["step"][:, None], RING_POINTS, extents(shapes))
     index, sizes = RingIndex(samples.values, samples.sizes), extents(pictures.shapes)
-    reaches = reach(np.concatenate([shapes, pictures.shapes]))
-    shifted = sharing_landmarks_across(records["keys"].astype(np.int64), pictures.keys, reaches)
-    shifted = shifted[foremost(shifted.pairs[:, 1:], _CORRELATED)]
+    max_shifts = max_shift(np.concatenate([shapes, pictures.shapes]))
+    shifted = match_keypoints_across(records["keys"].astype(np.int64), pictures.keys, max_shifts)
+    shifted = shifted[within_quota(shifted.pairs[:, 1:], _MAX_CANDIDATES)]
 
     def search(start: int) -> None:
         which = np.arange(start, min(start + _CHUNK, len(pictures)))
-        found = index.candidates(pictures.bandpass, sizes, which, EITHER_WAY)
-        found += shifted[shifted.pairs[:, 1] // _CHUNK == start // _CHUNK]
-        correlation = correlations(samples, pictures.bandpass, found)
-        found = found[np.argsort(-correlation, kind="stable")[: np.sum(correlation >= LEAST_CORRELATION)]]
-        found = found[foremost(found.pairs[:, 1:], _FITTED)]
-        copied[found.pairs[_are_copies(samples, shapes, pictures, found), 1]] = True
+        candidates = index.candidates(pictures.bandpass, sizes, which, ALL_SCALES)
+        candidates += shifted[shifted.pairs[:, 1] // _CHUNK == start // _CHUNK]
+        correlation = correlations(samples, pictures.bandpass, candidates)
+        candidates = candidates[
+            np.argsort(-correlation, kind="stable")[: np.sum(correlation >= MIN_CORRELATION)]
+        ]
+        candidates = candidates[within_quota(candidates.pairs[:, 1:], _MAX_REGISTERED)]
+        copied[candidates.pairs[_verify(samples, shapes, pictures, candidates), 1]] = True
 
     list(pool.local.map(search, range(0, len(pictures), _CHUNK)))
     return copied
 
 
-def _are_copies(samples: Samples, shapes: Array, pictures: Prepared, found: Candidates) -> Mask:
-    fit = register(samples, pictures.bandpass, pictures.thumbnails, found)
-    first, second = shapes[found.pairs[:, 0]], pictures.shapes[found.pairs[:, 1]]
+def _verify(samples: PointSamples, shapes: Array, pictures: Prepared, candidates: Candidates) -> Mask:
+    fit = register(samples, pictures.bandpass, pictures.thumbnails, candidates)
+    first, second = shapes[candidates.pairs[:, 0]], pictures.shapes[candidates.pairs[:, 1]]
     kinds = PoseKinds.of(fit.poses, first, second)
     unchanged = (
         kinds.centered
@@ -100,17 +117,16 @@ def _are_copies(samples: Samples, shapes: Array, pictures: Prepared, found: Cand
     )
     coding = np.maximum(coding_noise(first), coding_noise(second))
     # Tiny pictures lose most to coding, but also have most look-alikes, so only an unchanged one gets it all.
-    noise = (_NOISE_PASSED * np.where(unchanged, coding, coding.clip(max=_MOST_NOISE))) ** 2 / fit.energy
-    centered = np.where(kinds.turned, _TURNED + kinds.leeway / 4, _CENTERED) + np.where(
-        unchanged, 4 * noise, noise
-    )
+    noise = (_NOISE_PASSED * np.where(unchanged, coding, coding.clip(max=_MAX_NOISE))) ** 2 / fit.energy
+    centered = np.where(kinds.rotated, _ROTATED + kinds.slack / 4, _CENTERED)
+    centered = centered + np.where(unchanged, 4 * noise, noise)
     allowed = np.select(
         [kinds.centered, kinds.moved],
         [np.minimum(centered, _NOISY_CENTERED), np.minimum(_MOVED + noise / 4, _NOISY_MOVED)],
     )
-    alike = fit.unexplained < allowed
-    alike[alike] = pictures.have_no_lookalike(found.pairs[alike, 1], fit.unexplained[alike])
+    same = fit.unexplained < allowed
+    same[same] = pictures.have_no_lookalike(candidates.pairs[same, 1], fit.unexplained[same])
     # What differs by no more than coding noise is a copy even if it is a drawing, whose look-alikes are close.
-    known, rings = samples.values[found.pairs[:, 0]], pictures.rings[found.pairs[:, 1]]
-    most = np.minimum((_RECODED_NOISE * coding) ** 2, _RECODED * np.mean(known**2, axis=1))
-    return np.asarray(alike | (np.mean((known - rings) ** 2, axis=1) < most))
+    known, rings = samples.values[candidates.pairs[:, 0]], pictures.rings[candidates.pairs[:, 1]]
+    most = np.minimum((_REENCODED_NOISE * coding) ** 2, _REENCODED * np.mean(known**2, axis=1))
+    return np.asarray(same | (np.mean((known - rings) ** 2, axis=1) < most))
