@@ -6,18 +6,12 @@ from itertools import product
 
 import cv2
 import numpy as np
-from mottle.descriptors.color import (
-    ColorHistogram,
-    ColorMoments,
-    MeanRGB,
-    color_histogram,
-    color_moments,
-    mean_rgb,
-)
 from skimage import data
 
 from benchmarks.timing import Row
 from mottle._core.arrays import Array
+from mottle.descriptors.histograms import ColorHistogram, color_histogram
+from mottle.descriptors.moments import ColorMoments, MeanRGB, color_moments, mean_rgb
 from mottle.descriptors.pooling import grid_cells
 
 OnImage = Callable[[Array], object]

@@ -12,7 +12,7 @@ from benchmarks.timing import Row
 from mottle import compat
 from mottle._core.arrays import Array
 from mottle.descriptors.lbp import LBP, lbp, lbp_histogram
-from mottle.descriptors.lbp.mappings import Mapping
+from mottle.descriptors.lbp.mappings import MappingName
 from mottle.descriptors.pooling import grid_cells, sliding_cells
 
 
@@ -23,7 +23,7 @@ def _codes(
     goal: float,
     points: int = 8,
     radius: int = 1,
-    mapping: Mapping = "raw",
+    mapping: MappingName = "raw",
 ) -> Row:
     method = "default" if mapping == "raw" else "uniform"
     peer = partial(feature.local_binary_pattern, image, points, radius, method)

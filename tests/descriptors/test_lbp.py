@@ -6,8 +6,7 @@ from skimage import data
 
 from mottle.descriptors.lbp import LBP, lbp, lbp_histogram
 from mottle.descriptors.lbp.basic import sign_kernel
-from mottle.descriptors.lbp.ring import make_ring
-from mottle.descriptors.lbp.sampling import WEIGHT_BITS, differences, make_sampler, ring_bits
+from mottle.descriptors.lbp.ring import WEIGHT_BITS, differences, make_ring, make_sampler, ring_bits
 from mottle.descriptors.pooling import grid_cells, sliding_cells
 from mottle.errors import OptionError, PictureError
 from tests.naive import lbp as naive

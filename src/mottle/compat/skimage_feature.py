@@ -1,22 +1,22 @@
-"""scikit-image's ``local_binary_pattern``."""
+"""Drop-in replacements for functions of `skimage.feature`, built on mottle's kernels."""
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mottle._core.arguments import checked_sides, checked_switch, listed, require_choice, require_whole
+from mottle._core.arguments import as_list, checked_sides, checked_switch, require_choice, require_whole
 from mottle._core.arrays import Array, Floats
-from mottle.descriptors.hog import MOST_BINS, require_room
-from mottle.descriptors.hog_blocks import Norm, normalize_as_skimage
+from mottle.descriptors.hog import MOST_BINS, Norm, normalize_as_skimage, require_hog_memory
 from mottle.descriptors.hog_cells import cell_histograms, grouped_blocks, unscaled_stack
 from mottle.descriptors.lbp.basic import inner_labels
-from mottle.descriptors.lbp.mappings import Mapping, make_labelling
+from mottle.descriptors.lbp.mappings import MappingName, make_labelling
 from mottle.descriptors.lbp.ring import make_ring
 from mottle.descriptors.lbp.variance import inner_variance
 from mottle.descriptors.pooling import sliding_cells
 from mottle.errors import OptionError, PictureError
 from mottle.imageops.checks import as_array, checked_image
 
-_MAPPINGS: dict[str, Mapping] = {"default": "raw", "ror": "ri", "uniform": "riu2", "nri_uniform": "u2"}
+_MAPPINGS: dict[str, MappingName] = {"default": "raw", "ror": "ri", "uniform": "riu2", "nri_uniform": "u2"}
+_NORMS: dict[str, Norm] = {"L1": "l1", "L1-sqrt": "l1-sqrt", "L2": "l2", "L2-Hys": "l2-hys"}
 
 
 def local_binary_pattern(image: ArrayLike, P: float, R: float, method: str = "default") -> Floats:
@@ -47,14 +47,8 @@ def local_binary_pattern(image: ArrayLike, P: float, R: float, method: str = "de
         if np.asarray(image).dtype == np.bool_:
             padded //= 255
         return inner_variance(padded.astype(np.float64), ring)[inner].copy()
-    return inner_labels(padded, ring, make_labelling(ring.points, _MAPPINGS[name], None))[inner].astype(
-        np.float64
-    )
-
-
-# MERGED ``skimage.feature.hog`` over mottle's kernels.
-
-_NORMS: dict[str, Norm] = {"L1": "l1", "L1-sqrt": "l1-sqrt", "L2": "l2", "L2-Hys": "l2-hys"}
+    mapper = make_labelling(ring.points, _MAPPINGS[name], None)
+    return inner_labels(padded, ring, mapper)[inner].astype(np.float64)
 
 
 def hog(
@@ -78,17 +72,12 @@ def hog(
     """
     require_choice("block_norm", block_norm, _NORMS)
     bins = require_whole("orientations", orientations, 1, MOST_BINS)
-    cell, block = (
-        _pair("pixels_per_cell", pixels_per_cell),
-        _pair("cells_per_block", cells_per_block),
-    )
-    gamma, flat = (
-        checked_switch("transform_sqrt", transform_sqrt),
-        checked_switch("feature_vector", feature_vector),
-    )
+    cell, block = _pair("pixels_per_cell", pixels_per_cell), _pair("cells_per_block", cells_per_block)
+    gamma = checked_switch("transform_sqrt", transform_sqrt)
+    flat = checked_switch("feature_vector", feature_vector)
     pixels = _channels_last(image, channel_axis)
     rows, columns = sliding_cells(pixels.shape[:2], (cell[0] * block[0], cell[1] * block[1]), cell).shape
-    require_room(rows * columns * block[0] * block[1] * bins)
+    require_hog_memory(rows * columns * block[0] * block[1] * bins)
 
     stack, unit = unscaled_stack(pixels, gamma)
     dtype = np.float32 if stack.dtype == np.float32 else np.float64
@@ -97,12 +86,12 @@ def hog(
     normalize_as_skimage(blocks.reshape(rows * columns, -1), _NORMS[block_norm], unit)
     features = (blocks.reshape(-1) if flat else blocks[0]).astype(dtype, copy=False)
     if checked_switch("visualize", visualize):
-        return features, (_drawing(cells[0], cell, pixels.shape[:2]) / unit).astype(dtype, copy=False)
+        return features, (_draw_strokes(cells[0], cell, pixels.shape[:2]) / unit).astype(dtype, copy=False)
     return features
 
 
 def _pair(option: str, value: tuple[int, int]) -> tuple[int, int]:
-    if len(listed(value)) != 2:
+    if len(as_list(value)) != 2:
         raise OptionError(f"{option}={value!r} is not a pair: give (rows, columns)")
     return checked_sides(option, value)
 
@@ -123,7 +112,7 @@ def _channels_last(image: ArrayLike, channel_axis: int | None) -> Array:
     return checked_image(pixels.reshape(height, width * channels)).reshape(height, width, channels)
 
 
-def _drawing(cells: Floats, cell: tuple[int, int], shape: tuple[int, int]) -> Array:
+def _draw_strokes(cells: Floats, cell: tuple[int, int], shape: tuple[int, int]) -> Array:
     """scikit-image's strokes. Cells whose strokes have the same shape are drawn together."""
     from skimage.draw import line
 
@@ -134,8 +123,8 @@ def _drawing(cells: Floats, cell: tuple[int, int], shape: tuple[int, int]) -> Ar
     center_columns = np.arange(columns) * cell[1] + cell[1] // 2
     for number in range(bins):
         angle = np.pi * (number + 0.5) / bins
-        for down, in_rows in _ends(center_rows, -radius * np.cos(angle)):
-            for across, in_columns in _ends(center_columns, radius * np.sin(angle)):
+        for down, in_rows in _stroke_ends(center_rows, -radius * np.cos(angle)):
+            for across, in_columns in _stroke_ends(center_columns, radius * np.sin(angle)):
                 votes = cells[..., number][np.ix_(in_rows, in_columns)]
                 stroke = line(down[0], across[0], down[1], across[1])  # type: ignore[no-untyped-call, unused-ignore]
                 for y, x in zip(*stroke, strict=True):
@@ -143,7 +132,7 @@ def _drawing(cells: Floats, cell: tuple[int, int], shape: tuple[int, int]) -> Ar
     return drawing
 
 
-def _ends(centers: Array, reach: float) -> list[tuple[Array, Array]]:
-    """Each pair of offsets that truncating ``centres ± reach`` gives, with the centres that give it."""
+def _stroke_ends(centers: Array, reach: float) -> list[tuple[Array, Array]]:
+    """Each pair of offsets that truncating `centers ± reach` gives, with the centres that give it."""
     offsets = np.column_stack([centers + reach, centers - reach]).astype(int) - centers[:, None]
     return [(pair, (offsets == pair).all(axis=1)) for pair in np.unique(offsets, axis=0)]

@@ -1,4 +1,4 @@
-"""What every descriptor offers to the rest of mottle."""
+"""The base classes of descriptors, and `describe_image`, on which most of the plain functions are built."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -8,10 +8,10 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mottle._core.arguments import Sides, checked_option, remembered
+from mottle._core.arguments import IntOrPair, cache_by_options, checked_option
 from mottle._core.arrays import Array, Floats, Mask, Range
 from mottle._core.options import option_types
-from mottle.descriptors.pooling import Cells, chosen_cells, count_pixels
+from mottle.descriptors.pooling import Cells, chosen_cells, count_pixels, require_memory
 from mottle.errors import PictureError
 from mottle.imageops.checks import checked_mask, unit_stack
 
@@ -21,7 +21,7 @@ class Descriptor(ABC):
     """A way to turn pixels into numbers: a `MapDescriptor` or a `LayoutDescriptor`.
 
     A subclass is a frozen dataclass. Its fields are its options in a spec and in the model file, so each is
-    a bool, int, float, `mottle._core.geometry.Size` or ``Literal`` of words, or one of those or None, and has a
+    a bool, int, float, `mottle._core.geometry.Size` or `Literal` of words, or one of those or None, and has a
     default. The first line of its docstring is its line in the help. Options arrive in their declared types,
     and `check` judges their values.
 
@@ -37,10 +37,10 @@ class Descriptor(ABC):
     """Whether it reads three channels together, not one."""
 
     takes_color: ClassVar[bool] = False
-    """Whether, though it usually reads one channel, it can read three when a spec says ``channel=color``."""
+    """Whether, though it usually reads one channel, it can read three when a spec says `channel=color`."""
 
     usual_steps: ClassVar[str] = ""
-    """Options for the steps around it that apply unless a spec overrides them, such as ``size=32``."""
+    """Options for the steps around it that apply unless a spec overrides them, such as `size=32`."""
 
     def __post_init__(self) -> None:
         for key, kind in option_types(type(self)).items():
@@ -52,7 +52,7 @@ class Descriptor(ABC):
         """Raise `OptionError` for options that are out of range or do not suit each other."""
 
     @classmethod
-    @remembered
+    @cache_by_options
     def of(cls, *options: Any) -> Self:
         """The descriptor with these options, shared between calls so that its tables are made once."""
         return cls(*options)
@@ -94,7 +94,7 @@ class MapDescriptor(Descriptor):
     def describe(self, stack: Array, cells: Cells, mask: Mask | None = None) -> Floats:
         """Features as float32 of shape (n, cell rows, cell columns, `length`).
 
-        Histograms sum to 1 in each cell; a cell in which no pixel counts is all zero. ``mask`` has the shape
+        Histograms sum to 1 in each cell; a cell in which no pixel counts is all zero. `mask` has the shape
         (height, width) and serves every picture.
         """
 
@@ -128,24 +128,26 @@ class LayoutDescriptor(Descriptor):
         """Features as float32 of shape (n, `length`)."""
 
 
-# MERGED What the plain functions share: a `MapDescriptor` applied to one picture of a user's.
-
-
 def describe_image(
     descriptor: MapDescriptor,
     image: ArrayLike,
     value_range: Range | None,
     mask: ArrayLike | None,
-    grid: Sides | None = None,
-    cell: Sides | None = None,
-    stride: Sides | None = None,
+    grid: IntOrPair | None = None,
+    cell: IntOrPair | None = None,
+    stride: IntOrPair | None = None,
 ) -> Floats:
-    """Features of shape (length,), or (cell rows, cell columns, length). It is an error if no pixel counts."""
+    """Apply a descriptor to a user's image, giving (length,) or (cell rows, cell columns, length).
+
+    It is an error if no pixel counts.
+    """
     stack = unit_stack(image, color=descriptor.color, value_range=value_range)
     shape, reach = stack.shape[1:3], descriptor.reach
     region, cells = checked_mask(mask, shape), chosen_cells(shape, grid, cell, stride)
+    if cells.shape != (1, 1):
+        require_memory(cells, 4 * descriptor.length)
     values = descriptor.describe(stack, cells, region)
-    # A black picture may give zeros too, so they only prompt the count.
+    # Zeros may mean that no pixel counted, or a black picture. Only counting the pixels tells which.
     if (reach or region is not None) and not values.any():
         inside = None if region is None else descriptor.inside(region)
         if not count_pixels(shape, cells, inside, margin=reach).any():

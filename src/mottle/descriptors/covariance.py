@@ -59,7 +59,7 @@ class Covariance(LayoutDescriptor):
         return means + [f"log{row}_{column}" for row, column in zip(*self._pairs, strict=True)]
 
     def describe(self, stack: Array, mask: Mask | None = None) -> Floats:
-        """See `LayoutDescriptor`. With a (height, width) ``mask``, only blocks that read nothing else count."""
+        """See `LayoutDescriptor`. With a (height, width) `mask`, only blocks that read nothing else count."""
         side = self._blocks.local_length
         blocks = self._blocks.describe(stack).reshape(len(stack), -1, side)
         if mask is not None:
@@ -92,9 +92,9 @@ def covariance(
     mask: ArrayLike | None = None,
     value_range: Range | None = None,
 ) -> Floats:
-    """The 4 · ``bins`` means, then the upper triangle of the log-covariance by rows, for a picture of any size.
+    """The 4 · `bins` means, then the upper triangle of the log-covariance by rows, for a picture of any size.
 
-    With a ``mask``, only the blocks of 2×2 cells that lie wholly inside it count.
+    With a `mask`, only the blocks of 2×2 cells that lie wholly inside it count.
 
     >>> covariance(np.zeros((40, 50), np.uint8)).shape
     (560,)

@@ -1,4 +1,9 @@
-"""Gabor energy as a descriptor that specs can name, and as a plain function."""
+"""Gabor energy (Manjunath and Ma, 1996): the mean and deviation of each filter's magnitude, in cells.
+
+A filter is a round Gaussian of sum 1 times a complex wave, less as much of the Gaussian as makes its sum zero.
+The Gaussian's σ is 0.4 wavelengths, and it is cut off one wavelength from its centre. Orientation k is a wave
+that travels at the angle πk/orientations, anticlockwise from east, so orientation 0 responds to upright stripes.
+"""
 
 import math
 from dataclasses import dataclass
@@ -17,9 +22,11 @@ from mottle.descriptors.pooling import Cells, count_pixels, sliding_cells
 from mottle.descriptors.separable import flat_run, fold, wave_taps
 from mottle.errors import OptionError
 from mottle.imageops.checks import kernel_mask
-from mottle.imageops.color import white_of
+from mottle.imageops.color import white_level
 
 _LONGEST_WAVELENGTH = 128
+_SIGMA = 0.4
+
 _PICTURE_SIDE = 256
 """About how many pixels a side each filter gets in `Gabor.picture`."""
 
@@ -77,7 +84,7 @@ class Gabor(MapDescriptor):
 
     def describe(self, stack: Array, cells: Cells, mask: Mask | None = None) -> Floats:
         inside = None if mask is None else self.inside(mask)
-        out = energies(stack, self.wavelengths, self.orientations, cells, inside)
+        out = _cell_energies(stack, self.wavelengths, self.orientations, cells, inside)
         if self.invariant:
             out = np.sort(out)[..., ::-1]
         return np.ascontiguousarray(out).reshape(len(stack), *cells.shape, self.length)
@@ -132,21 +139,12 @@ def gabor(
     return describe_image(descriptor, image, value_range, mask).reshape(descriptor.scales, 2, -1)
 
 
-# MERGED Gabor filters, and the mean and spread of their magnitudes in cells.
-# MERGED
-# MERGED A filter is a round Gaussian of sum 1 times a complex wave, less as much of the Gaussian as makes its sum zero.
-# MERGED The Gaussian's σ is 0.4 wavelengths, and it is cut off one wavelength from its centre. Orientation k is a wave
-# MERGED that travels at the angle πk/orientations, anticlockwise from east, so orientation 0 answers to upright stripes.
-
-_SIGMA = 0.4
-
-
-def energies(
+def _cell_energies(
     stack: Array, wavelengths: list[float], orientations: int, cells: Cells, inside: Mask | None
 ) -> Floats:
     """Means and deviations, of shape (n, cell rows, cell columns, wavelengths, 2, orientations).
 
-    Pixels count if they are ``inside``, and no nearer the border than the last wavelength, which is the longest.
+    Pixels count if they are `inside`, and no nearer the border than the last wavelength, which is the longest.
     """
     count, height, width = stack.shape
     reach = math.ceil(wavelengths[-1])
@@ -156,13 +154,13 @@ def energies(
     pixels = count_pixels((height, width), cells, inside, margin=reach)
     rows, columns, open_rows = _inner_spans(cells, height, width, reach)
     run, region = flat_run(stack, np.float32), kernel_mask(inside, (height, width))
-    layout = (height, width, reach, rows, columns, region, pixels, float(white_of(stack)))
+    layout = (height, width, reach, rows, columns, region, pixels, float(white_level(stack)))
     sums = np.zeros((3, width + 2 * LANES), np.float32)
     magnitudes = np.empty((orientations, width + LANES), np.float32)
     totals = np.empty((open_rows, orientations, 2, width - 2 * reach))
     for scale, wavelength in enumerate(wavelengths):
         down, across, gains = _bank(wavelength, orientations)
-        _energies(run, down, across, gains, *layout, sums, magnitudes, totals, scale, out)
+        _fill_energies(run, down, across, gains, *layout, sums, magnitudes, totals, scale, out)
     return out
 
 
@@ -199,7 +197,7 @@ def _filter_row(
     sums: Array,
     out: Array,
 ) -> None:
-    """Every orientation's magnitude at ``count`` pixels from ``start``."""
+    """Every orientation's magnitude at `count` pixels from `start`."""
     reach, line, out_line = down.shape[1] - 1, sums.shape[1], out.shape[1]
     orientations = len(out)
     for turn in range(len(gains)):
@@ -219,15 +217,12 @@ def _filter_row(
             store(out, turn * out_line + x, square_root(real * real + imaginary * imaginary))
             if 0 < 2 * turn < orientations:
                 real, imaginary = cos_cos + sin_sin, sin_cos - cos_sin
-                store(
-                    out,
-                    (orientations - turn) * out_line + x,
-                    square_root(real * real + imaginary * imaginary),
-                )
+                mirrored = orientations - turn
+                store(out, mirrored * out_line + x, square_root(real * real + imaginary * imaginary))
 
 
 @kernel
-def _energies(
+def _fill_energies(
     run: Array,
     down: Array,
     across: Array,

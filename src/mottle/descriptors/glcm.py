@@ -1,4 +1,4 @@
-"""GLCM as a descriptor that specs can name."""
+"""Grey-level co-occurrence matrices: the descriptor and its plain functions. `haralick` computes the statistics."""
 
 from dataclasses import dataclass
 from typing import ClassVar, Literal
@@ -15,11 +15,11 @@ from mottle.descriptors.haralick import (
     MOST_LEVELS,
     Offset,
     Properties,
+    cell_statistics,
     checked_offsets,
     property_names,
     quantized,
-    require_room,
-    statistics,
+    require_pair_fits,
 )
 from mottle.descriptors.pooling import Cells, grid_cells
 from mottle.errors import OptionError, PictureError
@@ -88,7 +88,9 @@ class GLCM(MapDescriptor):
         return [f"{name}_r{row}c{column}" for row, column in self.offsets for name in names]
 
     def describe(self, stack: Array, cells: Cells, mask: Mask | None = None) -> Floats:
-        values = statistics(stack, cells, mask, checked_offsets(self.offsets), self.levels, self.properties)
+        values = cell_statistics(
+            stack, cells, mask, checked_offsets(self.offsets), self.levels, self.properties
+        )
         if self.average:
             with_pairs = values.any(axis=-1, keepdims=True).sum(axis=0)
             return np.asarray(values.sum(axis=0) / np.maximum(with_pairs, 1), dtype=np.float32)
@@ -101,9 +103,6 @@ class GLCM(MapDescriptor):
         zoom = MOST_LEVELS // self.levels
         panels = np.rint(counts * (255 / counts.max())).astype(np.uint8).repeat(zoom, 1).repeat(zoom, 2)
         return np.hstack(list(np.pad(panels, ((0, 0), (1, 1), (1, 1)), constant_values=255)))
-
-
-# MERGED GLCM as plain functions of a user's image.
 
 
 def glcm(
@@ -123,13 +122,13 @@ def glcm(
         offsets: (rows down, columns right) from a pixel to its partner: one pair, or a sequence of them.
         levels: Equal steps from black to white, 2 to 256.
         properties: "haralick" for his 13 features, "skimage" for scikit-image's 10, or "all".
-            ``GLCM(properties=..., average=True).names()`` lists them.
+            `GLCM(properties=..., average=True).names()` lists them.
         average: Give the mean over the offsets.
         mask: (height, width). A pair counts only if the mask is true at both its pixels.
         value_range: Black and white, if not those of the image's type.
 
     Returns:
-        float64 of shape (offsets, properties), or (properties,) with ``average``.
+        float64 of shape (offsets, properties), or (properties,) with `average`.
 
     >>> asm, contrast, correlation = glcm([[0, 3, 0]], (0, 1))[0, :3]
     >>> print(asm, contrast, correlation)
@@ -139,7 +138,7 @@ def glcm(
     property_names(properties)
     stack = unit_stack(image, color=False, value_range=value_range)
     shape = stack.shape[1:]
-    values = statistics(stack, grid_cells(shape), checked_mask(mask, shape), steps, levels, properties)[
+    values = cell_statistics(stack, grid_cells(shape), checked_mask(mask, shape), steps, levels, properties)[
         :, 0, 0, 0
     ]
     if mask is not None:
@@ -158,7 +157,7 @@ def cooccurrence(
 ) -> Integers:
     """int64 counts of shape (offsets, levels, levels): how often level i has level j at the offset from it.
 
-    ``symmetric`` counts each pair both ways, as `glcm` does. The other arguments are those of `glcm`.
+    `symmetric` counts each pair both ways, as `glcm` does. The other arguments are those of `glcm`.
 
     >>> cooccurrence([[0, 0, 255]], (0, 1), levels=2).tolist()
     [[[1, 1], [0, 0]]]
@@ -168,7 +167,7 @@ def cooccurrence(
     region = checked_mask(mask, pixels.shape)
     counts = np.empty((len(steps), levels, levels), np.int64)
     for matrix, (down, right) in zip(counts, steps, strict=True):
-        require_room(pixels.shape, (down, right))
+        require_pair_fits(pixels.shape, (down, right))
         here, there = _overlap(down, right), _overlap(-down, -right)
         codes = pixels[here] * np.uint16(levels) + pixels[there]
         if region is not None:

@@ -22,7 +22,7 @@ _ARCTAN = tuple(map(np.float32, ARCTANGENT))
 
 
 def strip_rows(shape: tuple[int, ...], band: int) -> int:
-    """How many rows of a (height, width) picture to take at once: a multiple of ``band``."""
+    """How many rows of a (height, width) picture to take at once: a multiple of `band`."""
     return band * max(1, min(_STRIP_PIXELS // shape[1], shape[0]) // band)
 
 
@@ -32,7 +32,7 @@ def gradient_space(rows: int, width: int, dtype: type = np.float32) -> Array:
 
 
 @kernel
-def _load(pixels: Array, channel: int, channels: int, plane: Array) -> None:
+def _load_channel(pixels: Array, channel: int, channels: int, plane: Array) -> None:
     # A step that the compiler knows lets it vectorise.
     if channels == 1:
         for i in range(len(plane)):
@@ -59,9 +59,9 @@ def _differences(plane: Array, width: int, rows: int, across: Array, down: Array
 
 
 @kernel
-def _keep_stronger(space: Array, count: int, settle_ties: bool) -> None:
+def _keep_stronger(space: Array, count: int, exact_ties: bool) -> None:
     across, down, other_across, other_down = space[0], space[1], space[2], space[3]
-    if settle_ties:
+    if exact_ties:
         for i in range(count):
             x, y, u, v = across[i], down[i], other_across[i], other_down[i]
             held, offered = x * x + y * y, u * u + v * v
@@ -76,7 +76,7 @@ def _keep_stronger(space: Array, count: int, settle_ties: bool) -> None:
 
 
 @kernel
-def _yield_ties(space: Array, rows: int, width: int, tail: int) -> None:
+def _prefer_last_in_tail(space: Array, rows: int, width: int, tail: int) -> None:
     for row in range(1, rows + 1):
         for i in range(row * width - tail, row * width):
             x, y, u, v = space[0, i], space[1, i], space[2, i], space[3, i]
@@ -86,19 +86,19 @@ def _yield_ties(space: Array, rows: int, width: int, tail: int) -> None:
 
 @kernel
 def strip_gradients(
-    image: Array, top: int, rows: int, gamma: bool, settle_ties: bool, tail: int, space: Array
+    image: Array, top: int, rows: int, gamma: bool, exact_ties: bool, tail: int, space: Array
 ) -> None:
-    """Put the differences across and down of some rows of a (height, width, channels) picture in ``space[:2]``.
+    """Put the differences across and down of some rows of a (height, width, channels) picture in `space[:2]`.
 
-    The first of equally strong channels wins, but the last does in the final ``tail`` columns. With
-    ``settle_ties``, channels within rounding of each other are compared by ``hypot``, as in scikit-image.
+    The first of equally strong channels wins, but the last does in the final `tail` columns. With
+    `exact_ties`, channels within rounding of each other are compared by `hypot`, as in scikit-image.
     """
     height, width, channels = image.shape
     pixels, plane = image.reshape(-1), space[4, : (rows + 2) * width]
     first, last = max(top - 1, 0), min(top + rows + 1, height)
     inside = plane[(first - top + 1) * width : (last - top + 1) * width]
     for channel in range(channels):
-        _load(pixels[first * width * channels :], channel, channels, inside)
+        _load_channel(pixels[first * width * channels :], channel, channels, inside)
         if gamma:
             for i in range(len(inside)):
                 inside[i] = np.sqrt(inside[i])
@@ -110,8 +110,8 @@ def strip_gradients(
         if top + rows == height:
             down[(rows - 1) * width : rows * width] = 0
         if channel:
-            _keep_stronger(space, rows * width, settle_ties)
-            _yield_ties(space, rows, width, tail)
+            _keep_stronger(space, rows * width, exact_ties)
+            _prefer_last_in_tail(space, rows, width, tail)
 
 
 @summing_kernel
@@ -128,10 +128,10 @@ def angle_of(x: np.float32, y: np.float32, signed: bool) -> np.float32:
 
 
 @summing_kernel
-def shared_votes(space: Array, count: int, bins: int, signed: bool, lower_bin: Array, votes: Floats) -> None:
+def soft_votes(space: Array, count: int, bins: int, signed: bool, lower_bin: Array, votes: Floats) -> None:
     """Split each magnitude between the two bins whose centres its angle lies between.
 
-    ``votes[0]`` goes to ``lower_bin`` and ``votes[1]`` to the next bin, which after the last is the first.
+    `votes[0]` goes to `lower_bin` and `votes[1]` to the next bin, which after the last is the first.
     """
     across, down, lower, upper = space[0], space[1], votes[0], votes[1]
     scale, last = np.float32(bins / (2 * np.pi if signed else np.pi)), np.float32(bins - 1)
@@ -146,7 +146,7 @@ def shared_votes(space: Array, count: int, bins: int, signed: bool, lower_bin: A
 
 
 def bin_edges(bins: int, signed: bool) -> Array:
-    """The ``bins + 1`` edges in degrees, rounded as scikit-image rounds them.
+    """The `bins + 1` edges in degrees, rounded as scikit-image rounds them.
 
     >>> bin_edges(4, signed=False).tolist()
     [0.0, 45.0, 90.0, 135.0, 180.0]
@@ -166,18 +166,18 @@ def _exact_bin(x: float, y: float, edges: Array, signed: bool) -> int:
     return found
 
 
-def settled_bins(across: Array, down: Array, edges: Array, signed: bool) -> Array:
+def numpy_bins(across: Array, down: Array, edges: Array, signed: bool) -> Array:
     """Bins by NumPy's arctangent, which scikit-image uses and whose last digit may differ from C's."""
     degrees = np.rad2deg(np.arctan2(down, across)) % (360 if signed else 180)
     return np.searchsorted(edges[1:], degrees, side="right")
 
 
 @kernel
-def whole_votes(space: Array, count: int, edges: Array, signed: bool, chosen: Array, votes: Floats) -> bool:
-    """Give each magnitude to the one bin that holds its angle, and tell whether any is left unsettled.
+def hard_votes(space: Array, count: int, edges: Array, signed: bool, chosen: Array, votes: Floats) -> bool:
+    """Give each magnitude to the one bin that holds its angle, and tell whether any is left ambiguous.
 
     An angle that rounds up to the last edge gets the bin after the last, since scikit-image drops it. One
-    whose bin hangs on the arctangent's last digit gets -1, for `settled_bins` to decide.
+    whose bin hangs on the arctangent's last digit gets -1, for `numpy_bins` to decide.
     """
     across, down = space[0], space[1]
     bins = len(edges) - 1
@@ -199,10 +199,10 @@ def whole_votes(space: Array, count: int, edges: Array, signed: bool, chosen: Ar
         found = np.int32(0) if (y == _ZERO) & (unsigned | (x >= _ZERO)) else found
         chosen[i] = found
         doubts = np.int32(doubts | found)
-    unsettled = False
+    ambiguous = False
     if doubts < 0:
         for i in range(count):
             if chosen[i] < 0:
                 chosen[i] = _exact_bin(np.float64(across[i]), np.float64(down[i]), edges, signed)
-                unsettled |= chosen[i] < 0
-    return unsettled
+                ambiguous |= chosen[i] < 0
+    return ambiguous

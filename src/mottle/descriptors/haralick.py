@@ -1,4 +1,10 @@
-"""Grey levels, and the offsets that pair them. An offset is (rows down, columns right)."""
+"""Haralick's statistics of symmetric co-occurrence matrices, computed without visiting their empty entries.
+
+An offset is (rows down, columns right). A pair's code is 256 × the difference of its levels + the lower level,
+so (i, j) and (j, i) share an entry, and the busy entries near the diagonal lie together in memory. Counting
+notes each code when it first appears, and only those entries are read and cleared. All else follows from three
+histograms: of levels, of sums and of differences. Counts stay integers, so entropies come from a table of n·log₂n.
+"""
 
 import math
 from collections.abc import Sequence
@@ -24,6 +30,22 @@ DIRECTIONS: tuple[Offset, ...] = ((0, 1), (1, 1), (1, 0), (1, -1))
 
 MOST_LEVELS = 256
 _MOST_OFFSETS = 1024
+Properties = Literal["haralick", "skimage", "all"]
+_HARALICK = (
+    *("asm", "contrast", "correlation", "variance", "homogeneity"),
+    *("sum_average", "sum_variance", "sum_entropy", "entropy"),
+    *("difference_variance", "difference_entropy", "information_1", "information_2"),
+)
+_ALL = (*_HARALICK, "dissimilarity", "energy", "mean", "std", "entropy_nats")
+_SKIMAGE = (
+    *("contrast", "dissimilarity", "homogeneity", "asm", "energy"),
+    *("correlation", "mean", "variance", "std", "entropy_nats"),
+)
+_NAMES: dict[str, tuple[str, ...]] = {"haralick": _HARALICK, "skimage": _SKIMAGE, "all": _ALL}
+_COLUMNS = {group: np.array([_ALL.index(name) for name in names]) for group, names in _NAMES.items()}
+_MASKED = 0xFFFF
+"""The code of a pair that leaves the mask. No real pair has it: its upper level would be 510."""
+_N_LOG_N = np.arange(4096) * np.log2(np.maximum(np.arange(4096), 1))
 
 
 def checked_offsets(offsets: ArrayLike) -> list[Offset]:
@@ -49,7 +71,7 @@ def checked_offsets(offsets: ArrayLike) -> list[Offset]:
     return checked
 
 
-def require_room(shape: tuple[int, ...], offset: Offset) -> None:
+def require_pair_fits(shape: tuple[int, ...], offset: Offset) -> None:
     """Refuse a picture that holds no pair at an offset."""
     if abs(offset[0]) >= shape[0] or abs(offset[1]) >= shape[1]:
         raise PictureError(
@@ -59,7 +81,7 @@ def require_room(shape: tuple[int, ...], offset: Offset) -> None:
 
 
 def quantized(stack: Array, levels: int) -> Integers:
-    """Which of ``levels`` equal steps from black to white each pixel lies in, as uint8.
+    """Which of `levels` equal steps from black to white each pixel lies in, as uint8.
 
     >>> quantized(np.array([[[0, 63, 64, 255]]], np.uint8), 4).tolist()
     [[[0, 0, 1, 3]]]
@@ -80,40 +102,13 @@ def _byte_levels(levels: int) -> Integers:
     return quantized(np.arange(256, dtype=np.float32) / 255, levels)
 
 
-# MERGED Statistics of symmetric co-occurrence matrices, without visiting their empty entries.
-# MERGED
-# MERGED A pair's code is 256 × the difference of its levels + the lower level, so (i, j) and (j, i) share an entry and
-# MERGED the busy entries near the diagonal lie together in memory. Counting notes each code when it first appears, and
-# MERGED only those entries are read and cleared. All else follows from three histograms: of levels, of sums and of
-# MERGED differences. Counts stay integers, so entropies come from a table of n·log₂n.
-
-Properties = Literal["haralick", "skimage", "all"]
-
-_HARALICK = (
-    *("asm", "contrast", "correlation", "variance", "homogeneity"),
-    *("sum_average", "sum_variance", "sum_entropy", "entropy"),
-    *("difference_variance", "difference_entropy", "information_1", "information_2"),
-)
-_ALL = (*_HARALICK, "dissimilarity", "energy", "mean", "std", "entropy_nats")
-_SKIMAGE = (
-    *("contrast", "dissimilarity", "homogeneity", "asm", "energy"),
-    *("correlation", "mean", "variance", "std", "entropy_nats"),
-)
-_NAMES: dict[str, tuple[str, ...]] = {"haralick": _HARALICK, "skimage": _SKIMAGE, "all": _ALL}
-_COLUMNS = {group: np.array([_ALL.index(name) for name in names]) for group, names in _NAMES.items()}
-
-_MASKED = 0xFFFF
-"""The code of a pair that leaves the mask. No real pair has it: its upper level would be 510."""
-_N_LOG_N = np.arange(4096) * np.log2(np.maximum(np.arange(4096), 1))
-
-
 def property_names(properties: Properties) -> tuple[str, ...]:
     """The statistics in a group, in their order."""
     require_choice("properties", properties, _NAMES)
     return _NAMES[properties]
 
 
-def statistics(
+def cell_statistics(
     stack: Array,
     cells: Cells,
     mask: Mask | None,
@@ -123,7 +118,7 @@ def statistics(
 ) -> Floats:
     """float64 of shape (offsets, n, cell rows, cell columns, properties), from the pairs inside each cell.
 
-    A cell without a pair is all zero. No other is, since its ``asm`` is positive.
+    A cell without a pair is all zero. No other is, since its `asm` is positive.
     """
     shape = stack.shape[1:]
     if math.prod(shape) > np.iinfo(np.uint32).max:
@@ -139,10 +134,10 @@ def statistics(
         np.zeros((3, 2 * MOST_LEVELS), np.int64),
     )
     for index, offset in enumerate(offsets):
-        require_room(shape, offset)
+        require_pair_fits(shape, offset)
         # The matrix is symmetric, so an offset and its opposite are the same: take the one that looks ahead.
         down, right = max(offset, (-offset[0], -offset[1]))
-        _describe(
+        _fill_statistics(
             pictures, inside, down, right, cells.rows, cells.columns, wanted, _N_LOG_N, *scratch, out[index]
         )
     return out
@@ -150,7 +145,7 @@ def statistics(
 
 @kernel
 def _pair_codes(pixels: Array, mask: Mask, shift: int, codes: Array) -> None:
-    """Code each pixel with the one ``shift`` later in the flat picture. Pairs that wrap round are never read."""
+    """Code each pixel with the one `shift` later in the flat picture. Pairs that wrap round are never read."""
     partners = pixels[shift:]
     for at in range(len(partners)):
         lower, upper = min(pixels[at], partners[at]), max(pixels[at], partners[at])
@@ -181,7 +176,9 @@ def _n_log_n(count: Any, table: Array) -> float:
 
 
 @kernel
-def _drain(histogram: Array, first: Any, last: int, total: int, table: Array) -> tuple[float, float, float]:
+def _take_moments(
+    histogram: Array, first: Any, last: int, total: int, table: Array
+) -> tuple[float, float, float]:
     """The mean, variance and entropy of a histogram, which is left empty."""
     moment = square = 0
     information = 0.0
@@ -203,7 +200,7 @@ def _drain(histogram: Array, first: Any, last: int, total: int, table: Array) ->
 def _summarize(
     seen: Array, counts: Array, histograms: Array, table: Array, wanted: Array, out: Array
 ) -> None:
-    """Write the wanted statistics of one matrix, and leave ``counts`` and ``histograms`` empty."""
+    """Write the wanted statistics of one matrix, and leave `counts` and `histograms` empty."""
     levels, sums, differences = histograms[0], histograms[1], histograms[2]
     darkest, brightest, pairs = MOST_LEVELS, 0, 0
     squares = information = 0.0
@@ -231,9 +228,9 @@ def _summarize(
     homogeneity = 0.0
     for step in range(brightest - darkest + 1):
         homogeneity += differences[step] / (1 + step * step)
-    mean, variance, level_entropy = _drain(levels, darkest, brightest, 2 * pairs, table)
-    sum_average, sum_variance, sum_entropy = _drain(sums, 2 * darkest, 2 * brightest, pairs, table)
-    dissimilarity, difference_variance, difference_entropy = _drain(
+    mean, variance, level_entropy = _take_moments(levels, darkest, brightest, 2 * pairs, table)
+    sum_average, sum_variance, sum_entropy = _take_moments(sums, 2 * darkest, 2 * brightest, pairs, table)
+    dissimilarity, difference_variance, difference_entropy = _take_moments(
         differences, np.int64(0), brightest - darkest, pairs, table
     )
     asm = squares / (2.0 * pairs) ** 2
@@ -266,7 +263,7 @@ def _summarize(
 
 
 @kernel
-def _describe(
+def _fill_statistics(
     pictures: Array,
     mask: Mask,
     down: int,

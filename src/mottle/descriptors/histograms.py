@@ -1,4 +1,4 @@
-"""The bins of colour histograms, and the voting into them.
+"""Colour histograms, with trilinear soft binning.
 
 Each channel has *nodes*, the centres of its bins. A colour lies in a box between two nodes of each channel,
 and shares its vote among the box's eight corners. Tables give each level's box and its factor in the eight
@@ -25,6 +25,8 @@ from mottle.descriptors.pooling import Cells
 from mottle.imageops.checks import kernel_mask, kernel_ready
 from mottle.imageops.color import CHANNELS, Space, as_bytes, converted
 
+_MOST_JOINT_BINS, _MOST_BINS, _MOST_HUES = 32, 256, 64
+
 _CORNERS = np.array(list(product((0, 1), repeat=3)))
 _LAB_KNEE, _LAB_END = 8, 80
 """Most real colours are nearly neutral, so nodes of a and b are even in asinh(a / knee), out to ±end."""
@@ -33,7 +35,7 @@ _FLUSH = 8192
 
 
 @dataclass(frozen=True, eq=False)
-class Binning:
+class _Binning:
     """One histogram's tables."""
 
     offsets: Integers
@@ -49,22 +51,96 @@ class Binning:
     """Whether a vote may go to any corner but the nearest."""
 
 
+@dataclass(frozen=True)
+class ColorHistogram(MapDescriptor):
+    """A histogram of colours in RGB, HSV or Lab.
+
+    >>> ColorHistogram(bins=2, hues=3).names()
+    ['gray0', 'gray1', 'hue0_saturation1_value1', 'hue1_saturation1_value1', 'hue2_saturation1_value1']
+    """
+
+    name: ClassVar[str] = "color-histogram"
+    color: ClassVar[bool] = True
+
+    space: Space = "hsv"
+    bins: int = 5
+    """Bins for each channel but hue. The first and last are centred on the channel's ends."""
+    hues: int = 12
+    """Bins round the circle of hue, the first centred on red."""
+    joint: bool = True
+    """One histogram of all three channels, or else one for each."""
+    soft: bool = True
+    """Share each vote linearly among the nearest bins, or else give it to the nearest."""
+
+    def check(self) -> None:
+        require_whole("bins", self.bins, 2, _MOST_JOINT_BINS if self.joint else _MOST_BINS)
+        require_whole("hues", self.hues, 2, _MOST_HUES if self.joint else _MOST_BINS)
+
+    @cached_property
+    def _binnings(self) -> tuple[_Binning, ...]:
+        return _make_binnings(self.space, self.bins, self.hues, self.joint, self.soft)
+
+    @property
+    def length(self) -> int:
+        return sum(len(binning.names) for binning in self._binnings)
+
+    def names(self) -> list[str]:
+        return [name for binning in self._binnings for name in binning.names]
+
+    def describe(self, stack: Array, cells: Cells, mask: Mask | None = None) -> Floats:
+        values = converted(as_bytes(stack), self.space)
+        parts = [_histograms(values, binning, cells, mask) for binning in self._binnings]
+        return parts[0] if self.joint else np.concatenate(parts, axis=-1)
+
+    def picture(self, image: Array) -> Array:
+        """Each pixel in the mean colour of the pixels that have the same nearest bins."""
+        pixels = as_bytes(image).reshape(-1, 3)
+        levels = converted(as_bytes(image), self.space).reshape(-1, 3)
+        labels = np.zeros(len(pixels), np.int64)
+        for binning in self._binnings:
+            corners = sum(binning.nearest[channel, levels[:, channel]] for channel in range(3))
+            nearest = binning.targets[corners]
+            labels = labels * len(binning.names) + nearest
+        _, labels, counts = np.unique(labels, return_inverse=True, return_counts=True)
+        palette = np.column_stack([np.bincount(labels, channel) / counts for channel in pixels.T])
+        return np.asarray(np.rint(palette).astype(np.uint8)[labels].reshape(image.shape))
+
+
+def color_histogram(
+    image: ArrayLike,
+    space: Space = "hsv",
+    bins: int = 5,
+    *,
+    hues: int = 12,
+    joint: bool = True,
+    soft: bool = True,
+    mask: ArrayLike | None = None,
+    value_range: Range | None = None,
+) -> Floats:
+    """Shares of the pixels in each bin of colour, summing to 1 for each histogram. See `ColorHistogram`.
+
+    >>> color_histogram([[[255, 0, 0], [255, 255, 0]]], "rgb", 2, joint=False).tolist()
+    [0.0, 1.0, 0.5, 0.5, 1.0, 0.0]
+    """
+    return describe_image(ColorHistogram.of(space, bins, hues, joint, soft), image, value_range, mask)
+
+
 @lru_cache(maxsize=32)
-def binnings(space: Space, bins: int, hues: int, joint: bool, soft: bool) -> tuple[Binning, ...]:
+def _make_binnings(space: Space, bins: int, hues: int, joint: bool, soft: bool) -> tuple[_Binning, ...]:
     """One joint histogram, or one for each channel."""
     nodes = (hues if space == "hsv" else bins, bins, bins)
     if joint:
-        return (_binning(space, nodes, (0, 1, 2), soft),)
-    return tuple(_binning(space, nodes, (channel,), soft) for channel in range(3))
+        return (_make_binning(space, nodes, (0, 1, 2), soft),)
+    return tuple(_make_binning(space, nodes, (channel,), soft) for channel in range(3))
 
 
-def _binning(space: Space, nodes: tuple[int, ...], used: tuple[int, ...], soft: bool) -> Binning:
+def _make_binning(space: Space, nodes: tuple[int, ...], used: tuple[int, ...], soft: bool) -> _Binning:
     # An unused channel keeps two nodes with soft votes, which is what weighs a lone hue by its chroma.
     counts = [count if channel in used else 2 for channel, count in enumerate(nodes)]
     boxes = [count - (CHANNELS[space][channel] != "hue") for channel, count in enumerate(counts)]
     offsets, shares = np.empty((3, 256), np.uint32), np.empty((3, 256, 8), np.float32)
     for channel in range(3):
-        places = _places(CHANNELS[space][channel]) * boxes[channel]
+        places = _level_positions(CHANNELS[space][channel]) * boxes[channel]
         if not soft and channel in used:
             places = np.floor(places + 0.5)
         box = np.minimum(places.astype(int), boxes[channel] - 1)
@@ -77,10 +153,10 @@ def _binning(space: Space, nodes: tuple[int, ...], used: tuple[int, ...], soft: 
     bin_of_node = np.array([numbers[name] for name in labels], np.uint32).reshape(counts)
     targets = bin_of_node[tuple(corners.reshape(-1, 3).T)]
     nearest = (offsets + (shares[..., -1] >= 0.5) * np.array([[4], [2], [1]])).astype(np.uint32)
-    return Binning(offsets, shares.ravel(), targets, tuple(numbers), nearest, soft or len(used) < 3)
+    return _Binning(offsets, shares.ravel(), targets, tuple(numbers), nearest, soft or len(used) < 3)
 
 
-def _places(channel: str) -> Floats:
+def _level_positions(channel: str) -> Floats:
     """Where each of the 256 levels lies, from the first node at 0 to the last (for hue, the first again) at 1."""
     levels = np.arange(256.0)
     if channel in ("a", "b"):
@@ -96,7 +172,7 @@ def _bin_name(space: Space, node: tuple[int, ...], used: tuple[int, ...]) -> str
     return "_".join(f"{CHANNELS[space][channel]}{node[channel]}" for channel in used)
 
 
-def vote(stack: Array, binning: Binning, cells: Cells, mask: Mask | None) -> Floats:
+def _histograms(stack: Array, binning: _Binning, cells: Cells, mask: Mask | None) -> Floats:
     """Histograms of a uint8 stack that is already in the binning's space, as `MapDescriptor.describe` gives."""
     out = np.zeros((len(stack), *cells.shape, len(binning.names)), np.float32)
     _vote(
@@ -142,7 +218,7 @@ def _flush(tallies: Array, totals: Array) -> None:
 
 
 @kernel
-def _within(place: int, length: int) -> Any:
+def _clamp(place: int, length: int) -> Any:
     return np.uint64(min(max(place, 0), length))
 
 
@@ -161,11 +237,11 @@ def _vote(
     out: Array,
 ) -> None:
     for picture, row, column in np.ndindex(out.shape[:3]):
-        # Neighbours often share a box. Taking turns at two tallies spares each waiting for the last.
+        # Neighbours often share a box. With two tallies in turn, no addition waits for the one before.
         count = turn = 0
         height, width = stack.shape[1], stack.shape[2] // 3
-        for y in range(_within(rows[row, 0], height), _within(rows[row, 1], height)):
-            for x in range(_within(columns[column, 0], width), _within(columns[column, 1], width)):
+        for y in range(_clamp(rows[row, 0], height), _clamp(rows[row, 1], height)):
+            for x in range(_clamp(columns[column, 0], width), _clamp(columns[column, 1], width)):
                 if mask.size and not mask[y, x]:
                     continue
                 at = np.uint64(3) * x
@@ -190,82 +266,3 @@ def _vote(
                 for place in range(first, first + np.uint64(8)):
                     histogram[targets[place]] += totals[place] * scale
                     totals[place] = 0
-
-
-# MERGED Histograms of colours.
-
-_MOST_JOINT_BINS, _MOST_BINS, _MOST_HUES = 32, 256, 64
-
-
-@dataclass(frozen=True)
-class ColorHistogram(MapDescriptor):
-    """A histogram of colours in RGB, HSV or Lab.
-
-    >>> ColorHistogram(bins=2, hues=3).names()
-    ['gray0', 'gray1', 'hue0_saturation1_value1', 'hue1_saturation1_value1', 'hue2_saturation1_value1']
-    """
-
-    name: ClassVar[str] = "color-histogram"
-    color: ClassVar[bool] = True
-
-    space: Space = "hsv"
-    bins: int = 5
-    """Bins for each channel but hue. The first and last are centred on the channel's ends."""
-    hues: int = 12
-    """Bins round the circle of hue, the first centred on red."""
-    joint: bool = True
-    """One histogram of all three channels, or else one for each."""
-    soft: bool = True
-    """Share each vote linearly among the nearest bins, or else give it to the nearest."""
-
-    def check(self) -> None:
-        require_whole("bins", self.bins, 2, _MOST_JOINT_BINS if self.joint else _MOST_BINS)
-        require_whole("hues", self.hues, 2, _MOST_HUES if self.joint else _MOST_BINS)
-
-    @cached_property
-    def _binnings(self) -> tuple[Binning, ...]:
-        return binnings(self.space, self.bins, self.hues, self.joint, self.soft)
-
-    @property
-    def length(self) -> int:
-        return sum(len(binning.names) for binning in self._binnings)
-
-    def names(self) -> list[str]:
-        return [name for binning in self._binnings for name in binning.names]
-
-    def describe(self, stack: Array, cells: Cells, mask: Mask | None = None) -> Floats:
-        values = converted(as_bytes(stack), self.space)
-        parts = [vote(values, binning, cells, mask) for binning in self._binnings]
-        return parts[0] if self.joint else np.concatenate(parts, axis=-1)
-
-    def picture(self, image: Array) -> Array:
-        """Each pixel in the mean colour of the pixels that have the same nearest bins."""
-        pixels = as_bytes(image).reshape(-1, 3)
-        levels = converted(as_bytes(image), self.space).reshape(-1, 3)
-        labels = np.zeros(len(pixels), np.int64)
-        for binning in self._binnings:
-            corners = sum(binning.nearest[channel, levels[:, channel]] for channel in range(3))
-            nearest = binning.targets[corners]
-            labels = labels * len(binning.names) + nearest
-        _, labels, counts = np.unique(labels, return_inverse=True, return_counts=True)
-        palette = np.column_stack([np.bincount(labels, channel) / counts for channel in pixels.T])
-        return np.asarray(np.rint(palette).astype(np.uint8)[labels].reshape(image.shape))
-
-
-def color_histogram(
-    image: ArrayLike,
-    space: Space = "hsv",
-    bins: int = 5,
-    *,
-    hues: int = 12,
-    joint: bool = True,
-    soft: bool = True,
-    mask: ArrayLike | None = None,
-    value_range: Range | None = None,
-) -> Floats:
-    """Shares of the pixels in each bin of colour, summing to 1 for each histogram. See `ColorHistogram`.
-
-    >>> color_histogram([[[255, 0, 0], [255, 255, 0]]], "rgb", 2, joint=False).tolist()
-    [0.0, 1.0, 0.5, 0.5, 1.0, 0.0]
-    """
-    return describe_image(ColorHistogram.of(space, bins, hues, joint, soft), image, value_range, mask)

@@ -1,4 +1,7 @@
-"""HOG as a descriptor that specs can name."""
+"""Histograms of oriented gradients (Dalal and Triggs, 2005): the descriptor, block normalisation, and drawing.
+
+`gradients` finds each pixel's votes. `hog_blocks` sums them as OpenCV does, and `hog_cells` as scikit-image does.
+"""
 
 from dataclasses import dataclass
 from itertools import product
@@ -12,25 +15,26 @@ from mottle._core import limits
 from mottle._core.arguments import require_between
 from mottle._core.arrays import Array, Floats, Range
 from mottle._core.forking import cached_property
+from mottle._numba.jit import kernel, summing_kernel
 from mottle.descriptors.base import LayoutDescriptor
-from mottle.descriptors.hog_blocks import Norm, normalize_as_opencv, normalize_as_skimage, weighted_blocks
+from mottle.descriptors.hog_blocks import weighted_blocks
 from mottle.descriptors.hog_cells import cell_histograms, grouped_blocks, unscaled_stack
 from mottle.descriptors.pooling import sliding_cells
 from mottle.errors import OptionError, PictureError
 from mottle.imageops.checks import checked_image, kernel_ready, unit_stack
 
 Style = Literal["opencv", "skimage"]
+Norm = Literal["l2-hys", "l2", "l1", "l1-sqrt", "none"]
+
 
 MOST_BINS = 360
 _LARGEST_BLOCK = 8192
 _MOST_ALONG_BLOCK = 16
 """Cells, and strides, along a block's side. The work for each pixel grows with both."""
-
-
-def require_room(values: int) -> None:
-    """Refuse features that would not fit in memory."""
-    if 4 * values > limits.MATRIX_BYTES:
-        raise PictureError(f"HOG would give {values:,} values: use larger cells, fewer bins or fewer pixels")
+_BATCH = 32
+"""Blocks that are normalised together."""
+_DRAWING_SIDE = 512
+"""Pixels that a small picture's stars should span."""
 
 
 @dataclass(frozen=True)
@@ -79,7 +83,7 @@ class HOG(LayoutDescriptor):
         block = 2 * self.cell if self.block is None else self.block
         return self.cell, block, self.cell if self.stride is None else self.stride
 
-    def _places(self, shape: tuple[int, int]) -> tuple[int, int]:
+    def _block_grid(self, shape: tuple[int, int]) -> tuple[int, int]:
         """Rows and columns of blocks."""
         _, block, stride = self._sizes
         return sliding_cells(shape, (block, block), (stride, stride)).shape
@@ -92,7 +96,7 @@ class HOG(LayoutDescriptor):
     def length(self, shape: tuple[int, int] | None) -> int | None:
         if shape is None:
             return None
-        rows, columns = self._places(shape)
+        rows, columns = self._block_grid(shape)
         return rows * columns * self.local_length
 
     def names(self, shape: tuple[int, int] | None) -> list[str]:
@@ -107,18 +111,18 @@ class HOG(LayoutDescriptor):
             return [f"{row}_{column}" for row in range(rows) for column in range(columns)]
 
         parts = product(
-            ordered(*self._places(shape)), ordered(block // cell, block // cell), range(self.bins)
+            ordered(*self._block_grid(shape)), ordered(block // cell, block // cell), range(self.bins)
         )
         return [f"block{place}_cell{within}_bin{number}" for place, within, number in parts]
 
     def describe(self, stack: Array, unit: float = 1.0) -> Floats:
-        """See `LayoutDescriptor`. ``unit`` is the factor by which the caller has scaled the gradients."""
+        """See `LayoutDescriptor`. `unit` is the factor by which the caller has scaled the gradients."""
         stack = _with_channels(stack)
         count, height, width, _ = stack.shape
         cell, block, stride = self._sizes
-        rows, columns = self._places((height, width))
+        rows, columns = self._block_grid((height, width))
         length = rows * columns * self.local_length
-        require_room(count * length)
+        require_hog_memory(count * length)
         if self.style == "skimage":
             blocks = grouped_blocks(self._cells(stack), (block // cell, block // cell), stride // cell)
             normalize_as_skimage(blocks.reshape(-1, self.local_length), self.norm, unit)
@@ -130,20 +134,13 @@ class HOG(LayoutDescriptor):
         return blocks.reshape(count, length)
 
     def picture(self, image: Array) -> Array:
-        self._places(image.shape[:2])  # Refuses a picture that is too small.
-        return stars(self._cells(_with_channels(image[None]))[0], self.signed)
+        self._block_grid(image.shape[:2])  # Refuses a picture that is too small.
+        return _draw_stars(self._cells(_with_channels(image[None]))[0], self.signed)
 
     def _cells(self, stack: Array) -> Floats:
         return cell_histograms(
             stack, bins=self.bins, cell=(self.cell, self.cell), signed=self.signed, gamma=self.gamma
         )
-
-
-def _with_channels(stack: Array) -> Array:
-    return kernel_ready(stack if stack.ndim == 4 else stack[..., None])
-
-
-# MERGED HOG as a plain function.
 
 
 def hog(
@@ -163,16 +160,16 @@ def hog(
 
     Args:
         image: Grey, or colour, in which each pixel takes its strongest channel.
-        bins: Orientations, over 180°, or over 360° if ``signed``.
+        bins: Orientations, over 180°, or over 360° if `signed`.
         cell: Pixels along the side of the square that one histogram covers.
         block: Pixels along the side of a square of cells that is normalised together. Two cells if None.
         stride: Pixels from one block to the next. One cell if None.
         signed: Whether dark-to-light differs from light-to-dark.
         gamma: Whether to take the square root of the pixels first.
-        norm: ``l2-hys``, ``l2``, ``l1``, ``l1-sqrt`` or ``none``.
-        style: Whose voting and order to follow: ``opencv`` or ``skimage``.
-        value_range: Black and white. Without it, the ``opencv`` style goes by the image's type, and the
-            ``skimage`` style takes the values as they are.
+        norm: `l2-hys`, `l2`, `l1`, `l1-sqrt` or `none`.
+        style: Whose voting and order to follow: `opencv` or `skimage`.
+        value_range: Black and white. Without it, the `opencv` style goes by the image's type, and the
+            `skimage` style takes the values as they are.
 
     A ramp down the picture has all its gradients at 90°, the centre of the middle bin:
 
@@ -189,20 +186,91 @@ def hog(
     return descriptor.describe(unit_stack(image, color=None, value_range=value_range)).ravel()
 
 
-# MERGED The usual picture of HOG: a star of strokes for each cell.
+def require_hog_memory(values: int) -> None:
+    """Refuse features that would not fit in memory."""
+    if 4 * values > limits.MATRIX_BYTES:
+        raise PictureError(f"HOG would give {values:,} values: use larger cells, fewer bins or fewer pixels")
 
-_SIDE = 512
-"""Pixels that a small picture's stars should span."""
+
+def _with_channels(stack: Array) -> Array:
+    return kernel_ready(stack if stack.ndim == 4 else stack[..., None])
 
 
-def stars(cells: Floats, signed: bool) -> Array:
+def normalize_as_opencv(rows: Floats, norm: Norm, unit: float) -> None:
+    """Normalise each row's block in place, with OpenCV's epsilons. `unit` is the size of an 8-bit vote of 1."""
+    if norm == "none":
+        rows /= np.float32(unit)
+    _normalize(rows, norm, (0.1 * rows.shape[1] * unit, 0.0), (1e-3, 0.0))
+
+
+def normalize_as_skimage(rows: Floats, norm: Norm, unit: float) -> None:
+    """The same with scikit-image's epsilons. `unit` is the size of a vote of 1 from the caller's picture."""
+    if norm == "none" and unit != 1:
+        rows /= np.float32(unit)
+    _normalize(rows, norm, (0.0, max(1e-5 * unit, 1e-18)), (0.0, 1e-5))
+
+
+def _normalize(rows: Floats, norm: Norm, first: tuple[float, float], second: tuple[float, float]) -> None:
+    """`first` and `second` are the terms that keep each division away from zero: (added, floor)."""
+    if norm == "l2-hys":
+        _l2_hys(rows, first[0], first[1], second[0], second[1])
+    elif norm == "l2":
+        _divide_by_length(rows, *first, 1.0)
+    elif norm != "none":
+        _divide_by_sum(rows, sum(first))
+        if norm == "l1-sqrt":
+            np.sqrt(rows, out=rows)
+
+
+@summing_kernel
+def _divide_by_length(blocks: Floats, added: float, floor: float, limit: float) -> None:
+    """v / (√(Σv² + floor²) + added), clipped at `limit`."""
+    scales = np.empty(_BATCH, np.float32)
+    # In batches, so that no block waits for its own square root and division.
+    for start in range(0, len(blocks), _BATCH):
+        batch = blocks[start : start + _BATCH]
+        for block in range(len(batch)):
+            total = np.float32(0)
+            for i in range(batch.shape[1]):
+                total += batch[block, i] * batch[block, i]
+            scales[block] = total
+        for block in range(len(batch)):
+            scales[block] = np.float32(1) / (
+                np.sqrt(scales[block] + np.float32(floor * floor)) + np.float32(added)
+            )
+        for block in range(len(batch)):
+            scale = scales[block]
+            for i in range(batch.shape[1]):
+                batch[block, i] = min(batch[block, i] * scale, np.float32(limit))
+
+
+@kernel
+def _l2_hys(blocks: Floats, added: float, floor: float, then_added: float, then_floor: float) -> None:
+    """L2-Hys, on as many blocks at a time as stay in the nearest cache."""
+    for start in range(0, len(blocks), 4 * _BATCH):
+        _divide_by_length(blocks[start : start + 4 * _BATCH], added, floor, 0.2)
+        _divide_by_length(blocks[start : start + 4 * _BATCH], then_added, then_floor, 1.0)
+
+
+@summing_kernel
+def _divide_by_sum(blocks: Floats, added: float) -> None:
+    for block in range(len(blocks)):
+        total = np.float32(0)
+        for i in range(blocks.shape[1]):
+            total += blocks[block, i]
+        scale = np.float32(1 / (total + added))
+        for i in range(blocks.shape[1]):
+            blocks[block, i] *= scale
+
+
+def _draw_stars(cells: Floats, signed: bool) -> Array:
     """Draw (rows, columns, bins) histograms in uint8 grey.
 
     Strokes run along the edges, at right angles to their gradients. Signed bins get half a stroke each, with
     the brighter side on the left when seen from the cell's centre.
     """
     rows, columns, bins = cells.shape
-    side = min(max(_SIDE // max(rows, columns), 9), 64) | 1
+    side = min(max(_DRAWING_SIDE // max(rows, columns), 9), 64) | 1
     levels = 255 * np.sqrt(cells / (cells.max() or 1))
     canvas = np.zeros((rows, side, columns, side), np.uint8)
     for number in range(bins):

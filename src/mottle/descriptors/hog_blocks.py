@@ -1,184 +1,39 @@
 """OpenCV's block histograms: votes are shared between bins and cells, under a Gaussian over the block.
 
-A pixel's weight is one factor for its row times one for its column. So each band of ``stride`` rows is first
+A pixel's weight is one factor for its row times one for its column. So each band of `stride` rows is first
 summed down into a histogram for every pixel column, and those are then summed across into cells.
 
 A row feeds every row of cells in every row of blocks that covers it: four in the classic layout. Each of these
 has a *slot*, and one vector step updates four slots. A finished row of blocks hands its slots to the next
 one to start. Layouts with more than four slots take several passes.
+
+The innermost steps are intrinsics, since LLVM does not find these vectors by itself. Their arrays are
+contiguous, and a *place* is a flat index.
 """
 
-from functools import lru_cache
-from typing import Literal
+from functools import lru_cache, partial
+from typing import Any
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from mottle._core.arrays import Array, Floats, Integers
-from mottle._numba.jit import kernel, summing_kernel
-from mottle._numba.vectors import LANES
-from mottle.descriptors.gradients import shared_votes, strip_gradients, strip_rows
-from mottle.descriptors.hog_intrinsics import BLOCKS, SLOTS, add_columns, add_vote, copy_slot
+from mottle._numba.jit import kernel
+from mottle._numba.vectors import LANES, vector_address
+from mottle.descriptors.gradients import soft_votes, strip_gradients, strip_rows
 
+_SLOTS = 4
+"""Weighted copies of a histogram that one vote updates. They lie side by side within each bin."""
+
+_BLOCKS = 4
+"""Neighbouring blocks that `_add_columns` serves at once, so that no sum waits for the one before."""
+
+_FUSED = ("contract",)
 _CHUNK = 64
 """Columns whose histograms are filled together, so that they stay in the first cache."""
-
-
-def _weights(cell: int, block: int, stride: int) -> tuple[Floats, Integers, Floats]:
-    """Weights across (cell, pixel), the span in which each cell's are not zero, and down (pass, row, slot)."""
-    pixels, cells = np.arange(block), np.arange(block // cell)[:, None]
-    shares = np.maximum(0, 1 - np.abs((pixels + 0.5) / cell - 0.5 - cells))
-    across = (shares * np.exp(-0.5 * ((pixels - block / 2) / (block / 4)) ** 2)).astype(np.float32)
-    spans = np.array([(used[0], used[-1] + 1) for used in map(np.flatnonzero, across)], np.int64)
-    overlap = -(-block // stride)
-    padded = np.pad(across, ((0, 0), (0, overlap * stride - block)))
-    down = np.concatenate([np.roll(padded, phase * stride, axis=1) for phase in range(overlap)])
-    down = np.pad(down, ((0, -len(down) % SLOTS), (0, 0)))
-    return across, spans, down.reshape(-1, SLOTS, overlap * stride).swapaxes(1, 2).copy()
-
-
-@kernel
-def _aligned(room: Floats, rows: int, length: int) -> Floats:
-    """Rows that start on a cache line, so that whole vectors do not straddle two."""
-    start = -(np.int64(room.ctypes.data) // room.itemsize) % LANES
-    return room[start : start + rows * length].reshape(rows, length)
-
-
-@kernel
-def _sum_down(lower_bin: Array, votes: Floats, top: int, rows: int, weights: Floats, columns: Floats) -> None:
-    width, length = columns.shape
-    lower, upper = votes[0], votes[1]
-    for left in range(0, width, _CHUNK):
-        for row in range(rows):
-            start = (top + row) * width
-            for x in range(left, min(left + _CHUNK, width)):
-                place = x * length + lower_bin[np.uint64(start + x)] * SLOTS
-                add_vote(columns, place, lower, upper, start + x, weights, row * SLOTS)
-
-
-@kernel
-def _sum_across(
-    columns: Floats, weights: Floats, spans: Integers, stride: int, keep: Floats, sums: Floats
-) -> None:
-    cells, block = weights.shape
-    length = columns.shape[1]
-    for cell in range(cells):
-        start, count = spans[cell, 0], spans[cell, 1] - spans[cell, 0]
-        for column in range(0, len(sums) // cells, BLOCKS):
-            place, first = (column * cells + cell) * length, (column * stride + start) * length
-            for lane in range(0, length, LANES):
-                layout = (
-                    place + lane,
-                    cells * length,
-                    first + lane,
-                    stride * length,
-                    length,
-                    cell * block + start,
-                    count,
-                )
-                add_columns(sums, keep, columns, weights, layout)
-    _clear(columns.reshape(-1))
-
-
-@kernel
-def _clear(values: Floats) -> None:
-    for i in range(len(values)):
-        values[i] = 0
-
-
-@kernel
-def _hand_over(
-    sums: Floats, first_slot: int, overlap: int, block_row: int, keep: Floats, blocks: Floats
-) -> None:
-    """Copy out a finished row of blocks, unless it starts above the picture, and free its slots in ``keep``."""
-    block_columns, block_rows, cells, _, bins = blocks.shape
-    values, held, length = blocks.reshape(-1), sums.reshape(-1), sums.shape[1]
-    first_cell_row = first_slot - block_row % overlap * cells
-    for slot in range(SLOTS):
-        cell_row = first_cell_row + slot
-        finished = 0 <= cell_row < cells
-        for lane in range(slot, LANES, SLOTS):
-            keep[lane] = 0 if finished else 1
-        if not finished or block_row < 0:
-            continue
-        for cell in range(cells):
-            for column in range(block_columns):
-                source = (column * cells + cell) * length
-                target = (((column * block_rows + block_row) * cells + cell) * cells + cell_row) * bins
-                if bins >= 4:
-                    # The last four may overlap the four before, which is quicker than a remainder.
-                    for four in range((bins + 3) >> 2):
-                        number = min(4 * four, bins - 4)
-                        copy_slot(held, source + number * SLOTS, slot, values, target + number)
-                else:
-                    for number in (0, min(1, bins - 1), bins - 1):
-                        values[target + number] = held[source + number * SLOTS + slot]
-                # Unsigned indices spare Numba its test for negative ones.
-                first, spare = np.uint64(source + slot), np.uint64(source + bins * SLOTS + slot)
-                values[np.uint64(target)] = held[first] + held[spare]
-
-
-@kernel
-def _fill_blocks(
-    stack: Array,
-    plan: Integers,
-    across: Floats,
-    spans: Integers,
-    down: Floats,
-    blocks: Floats,
-) -> None:
-    stride, strip, length, sum_count, column_count, signed, gamma = (
-        plan[0],
-        plan[1],
-        plan[2],
-        plan[3],
-        plan[4],
-        plan[5] != 0,
-        plan[6] != 0,
-    )
-    width = stack.shape[2]
-    held = min(strip, stack.shape[1]) * width
-    # One allocation, since several would show in a tiny picture's time.
-    gradients = 5 * (held + 2 * width)
-    room = np.empty(gradients + 3 * held + (1 + sum_count + column_count) * length + LANES, np.float32)
-    space, rest = room[:gradients].reshape(5, -1), room[gradients:]
-    lower_bin, votes = rest[:held].view(np.int32), rest[held : 3 * held].reshape(2, held)
-    _clear(rest[3 * held :])
-    histograms = _aligned(rest[3 * held :], 1 + sum_count + column_count, length)
-    keep, sums, columns = histograms[0], histograms[1 : 1 + sum_count], histograms[1 + sum_count :]
-    # OpenCV takes pixels in fours, and breaks ties between channels the other way in those left over.
-    tail = width % 4
-    overlap = down.shape[1] // stride
-    height = (blocks.shape[2] - 1) * stride + across.shape[1]
-    for index in range(len(stack)):
-        for group in range(len(down)):
-            _clear(sums.reshape(-1))
-            for top in range(0, height, strip):
-                rows = min(strip, height - top)
-                strip_gradients(stack[index], top, rows, gamma, False, tail, space)
-                shared_votes(space, rows * width, blocks.shape[5], signed, lower_bin, votes)
-                for row in range(0, rows, stride):
-                    band = (top + row) // stride
-                    weights = down[group, band % overlap * stride :]
-                    _sum_down(lower_bin, votes, row, min(stride, rows - row), weights, columns[:width])
-                    _sum_across(columns, across, spans, stride, keep, sums)
-                    _hand_over(sums, group * SLOTS, overlap, band - overlap + 1, keep, blocks[index])
-
-
-@lru_cache(maxsize=64)
-def _layout(
-    height: int, width: int, bins: int, cell: int, block: int, stride: int, signed: bool, gamma: bool
-) -> tuple[tuple[int, ...], tuple[Array, ...]]:
-    """The shape of a picture's blocks, and `_fill_blocks`' tables. Numba takes arrays sooner than tuples."""
-    rows, columns, cells = (height - block) // stride + 1, (width - block) // stride + 1, block // cell
-    # One spare bin after the last saves wrapping round for each pixel.
-    length = -(-(bins + 1) * SLOTS // LANES) * LANES
-    # Blocks are summed across in whole groups. The extra ones read zeros beyond the last column.
-    extra = -columns % BLOCKS
-    strip = strip_rows((height, width), stride)
-    plan = np.array(
-        [stride, strip, length, (columns + extra) * cells, width + extra * stride, signed, gamma], np.int64
-    )
-    return (columns, rows, cells, cells, bins), (plan, *_weights(cell, block, stride))
 
 
 def weighted_blocks(
@@ -195,75 +50,249 @@ def weighted_blocks(
     return blocks
 
 
-# MERGED Contrast normalisation of blocks, one to a row, in place.
+@lru_cache(maxsize=64)
+def _layout(
+    height: int, width: int, bins: int, cell: int, block: int, stride: int, signed: bool, gamma: bool
+) -> tuple[tuple[int, ...], tuple[Array, ...]]:
+    """The shape of a picture's blocks, and `_fill_blocks`' tables. Numba takes arrays sooner than tuples."""
+    rows, columns, cells = (height - block) // stride + 1, (width - block) // stride + 1, block // cell
+    # One spare bin after the last saves wrapping round for each pixel.
+    length = -(-(bins + 1) * _SLOTS // LANES) * LANES
+    # Blocks are summed across in whole groups. The extra ones read zeros beyond the last column.
+    extra = -columns % _BLOCKS
+    strip = strip_rows((height, width), stride)
+    plan = np.array(
+        [stride, strip, length, (columns + extra) * cells, width + extra * stride, signed, gamma], np.int64
+    )
+    return (columns, rows, cells, cells, bins), (plan, *_weights(cell, block, stride))
 
-Norm = Literal["l2-hys", "l2", "l1", "l1-sqrt", "none"]
 
-_BATCH = 32
+def _weights(cell: int, block: int, stride: int) -> tuple[Floats, Integers, Floats]:
+    """Weights across (cell, pixel), the span in which each cell's are not zero, and down (pass, row, slot)."""
+    pixels, cells = np.arange(block), np.arange(block // cell)[:, None]
+    shares = np.maximum(0, 1 - np.abs((pixels + 0.5) / cell - 0.5 - cells))
+    across = (shares * np.exp(-0.5 * ((pixels - block / 2) / (block / 4)) ** 2)).astype(np.float32)
+    spans = np.array([(used[0], used[-1] + 1) for used in map(np.flatnonzero, across)], np.int64)
+    overlap = -(-block // stride)
+    padded = np.pad(across, ((0, 0), (0, overlap * stride - block)))
+    down = np.concatenate([np.roll(padded, phase * stride, axis=1) for phase in range(overlap)])
+    down = np.pad(down, ((0, -len(down) % _SLOTS), (0, 0)))
+    return across, spans, down.reshape(-1, _SLOTS, overlap * stride).swapaxes(1, 2).copy()
 
 
-@summing_kernel
-def _divide_by_length(blocks: Floats, added: float, floor: float, limit: float) -> None:
-    """v / (√(Σv² + floor²) + added), clipped at ``limit``."""
-    scales = np.empty(_BATCH, np.float32)
-    # In batches, so that no block waits for its own square root and division.
-    for start in range(0, len(blocks), _BATCH):
-        batch = blocks[start : start + _BATCH]
-        for block in range(len(batch)):
-            total = np.float32(0)
-            for i in range(batch.shape[1]):
-                total += batch[block, i] * batch[block, i]
-            scales[block] = total
-        for block in range(len(batch)):
-            scales[block] = np.float32(1) / (
-                np.sqrt(scales[block] + np.float32(floor * floor)) + np.float32(added)
-            )
-        for block in range(len(batch)):
-            scale = scales[block]
-            for i in range(batch.shape[1]):
-                batch[block, i] = min(batch[block, i] * scale, np.float32(limit))
+def _arguments(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
+    """The arguments, with each array replaced by a function from a place and lanes to their address."""
+    return [
+        partial(vector_address, context, builder, kind, value)
+        if isinstance(kind, types.Array)
+        else context.cast(builder, value, kind, types.intp)
+        for kind, value in zip(signature.args, values, strict=True)
+    ]
+
+
+def _load(builder: Any, array: Any, place: Any, lanes: int) -> Any:
+    return builder.load(array(place, lanes), align=4)
+
+
+def _shuffle(builder: Any, first: Any, second: Any, order: list[int]) -> Any:
+    return builder.shuffle_vector(
+        first, second, ir.Constant(ir.VectorType(ir.IntType(32), len(order)), order)
+    )
+
+
+def _multiply_add(builder: Any, left: Any, right: Any, total: Any) -> Any:
+    return builder.fadd(builder.fmul(left, right, flags=_FUSED), total, flags=_FUSED)
+
+
+def _typed_add_vote(
+    typing_context: Any, columns: Any, place: Any, lower: Any, upper: Any, pixel: Any, weights: Any, row: Any
+) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        columns, place, lower, upper, pixel, weights, row = _arguments(context, builder, signature, values)
+        shares = [_load(builder, share, pixel, 1) for share in (lower, upper)]
+        votes = _shuffle(builder, shares[0], shares[1], [0] * _SLOTS + [1] * _SLOTS)
+        slots = _load(builder, weights, row, _SLOTS)
+        twice = _shuffle(builder, slots, slots, [*range(_SLOTS)] * 2)
+        total = _multiply_add(builder, votes, twice, _load(builder, columns, place, 2 * _SLOTS))
+        builder.store(total, columns(place, 2 * _SLOTS), align=4)
+
+    return types.void(columns, place, lower, upper, pixel, weights, row), emit
+
+
+def _typed_add_columns(
+    typing_context: Any, sums: Any, keep: Any, columns: Any, weights: Any, layout: Any
+) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        sums, keep, columns, weights = _arguments(
+            context, builder, types.void(*signature.args[:4]), values[:4]
+        )
+        place, sum_step, first, block_step, step, start, count = cgutils.unpack_tuple(builder, values[4])
+
+        def stepped(origin: Any, distance: Any) -> list[Any]:
+            return [builder.add(origin, builder.mul(distance, distance.type(i))) for i in range(_BLOCKS)]
+
+        kept = _load(builder, keep, place.type(0), LANES)
+        places = stepped(place, sum_step)
+        totals = [
+            cgutils.alloca_once_value(builder, builder.fmul(_load(builder, sums, at, LANES), kept))
+            for at in places
+        ]
+        with cgutils.for_range(builder, count) as loop:
+            weight = _load(builder, weights, builder.add(start, loop.index), 1)
+            spread = _shuffle(builder, weight, weight, [0] * LANES)
+            sources = stepped(builder.add(first, builder.mul(loop.index, step)), block_step)
+            for total, source in zip(totals, sources, strict=True):
+                column = _load(builder, columns, source, LANES)
+                builder.store(_multiply_add(builder, spread, column, builder.load(total)), total)
+        for total, at in zip(totals, places, strict=True):
+            builder.store(builder.load(total), sums(at, LANES), align=4)
+
+    return types.void(sums, keep, columns, weights, layout), emit
+
+
+def _typed_copy_slot(typing_context: Any, sums: Any, place: Any, slot: Any, target: Any, start: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        sums, place, slot, target, start = _arguments(context, builder, signature, values)
+        vector = _load(builder, sums, place, LANES)
+        chosen = _shuffle(builder, vector, vector, [*range(0, LANES, _SLOTS)])
+        for other in range(1, _SLOTS):
+            offered = _shuffle(builder, vector, vector, [*range(other, LANES, _SLOTS)])
+            chosen = builder.select(builder.icmp_signed("==", slot, slot.type(other)), offered, chosen)
+        builder.store(chosen, target(start, LANES // _SLOTS), align=4)
+
+    return types.void(sums, place, slot, target, start), emit
+
+
+_add_vote: Any = intrinsic(_typed_add_vote)
+"""Add a pixel's lower and upper share, times the `_SLOTS` weights at `row`, to the two bins at `place`."""
+
+_add_columns: Any = intrinsic(_typed_add_columns)
+"""Multiply one vector of each of `_BLOCKS` blocks' sums by `keep`, and add weighted columns to it.
+
+`layout` is the first sum's place and the step to the next block's; the first column's place, the step to the
+next block's and the step to the next column; the first weight's place and the number of weights.
+"""
+
+_copy_slot: Any = intrinsic(_typed_copy_slot)
+"""Copy one slot of the four bins at `place` to `target`, from `start` on."""
 
 
 @kernel
-def _divide_twice(blocks: Floats, added: float, floor: float, then_added: float, then_floor: float) -> None:
-    """L2-Hys, on as many blocks at a time as stay in the nearest cache."""
-    for start in range(0, len(blocks), 4 * _BATCH):
-        _divide_by_length(blocks[start : start + 4 * _BATCH], added, floor, 0.2)
-        _divide_by_length(blocks[start : start + 4 * _BATCH], then_added, then_floor, 1.0)
+def _aligned(scratch: Floats, rows: int, length: int) -> Floats:
+    """Rows that start on a cache line, so that whole vectors do not straddle two."""
+    start = -(np.int64(scratch.ctypes.data) // scratch.itemsize) % LANES
+    return scratch[start : start + rows * length].reshape(rows, length)
 
 
-@summing_kernel
-def _divide_by_sum(blocks: Floats, added: float) -> None:
-    for block in range(len(blocks)):
-        total = np.float32(0)
-        for i in range(blocks.shape[1]):
-            total += blocks[block, i]
-        scale = np.float32(1 / (total + added))
-        for i in range(blocks.shape[1]):
-            blocks[block, i] *= scale
+@kernel
+def _sum_down(lower_bin: Array, votes: Floats, top: int, rows: int, weights: Floats, columns: Floats) -> None:
+    width, length = columns.shape
+    lower, upper = votes[0], votes[1]
+    for left in range(0, width, _CHUNK):
+        for row in range(rows):
+            start = (top + row) * width
+            for x in range(left, min(left + _CHUNK, width)):
+                place = x * length + lower_bin[np.uint64(start + x)] * _SLOTS
+                _add_vote(columns, place, lower, upper, start + x, weights, row * _SLOTS)
 
 
-def _normalize(rows: Floats, norm: Norm, first: tuple[float, float], second: tuple[float, float]) -> None:
-    """``first`` and ``second`` are the terms that keep each division away from zero: (added, floor)."""
-    if norm == "l2-hys":
-        _divide_twice(rows, first[0], first[1], second[0], second[1])
-    elif norm == "l2":
-        _divide_by_length(rows, *first, 1.0)
-    elif norm != "none":
-        _divide_by_sum(rows, sum(first))
-        if norm == "l1-sqrt":
-            np.sqrt(rows, out=rows)
+@kernel
+def _sum_across(
+    columns: Floats, weights: Floats, spans: Integers, stride: int, keep: Floats, sums: Floats
+) -> None:
+    cells, block = weights.shape
+    length = columns.shape[1]
+    for cell in range(cells):
+        start, count = spans[cell, 0], spans[cell, 1] - spans[cell, 0]
+        for column in range(0, len(sums) // cells, _BLOCKS):
+            place, first = (column * cells + cell) * length, (column * stride + start) * length
+            for lane in range(0, length, LANES):
+                layout = (
+                    place + lane,
+                    cells * length,
+                    first + lane,
+                    stride * length,
+                    length,
+                    cell * block + start,
+                    count,
+                )
+                _add_columns(sums, keep, columns, weights, layout)
+    _clear(columns.reshape(-1))
 
 
-def normalize_as_opencv(rows: Floats, norm: Norm, unit: float) -> None:
-    """``unit`` is what a vote of 1 from an 8-bit picture comes to in these blocks."""
-    if norm == "none":
-        rows /= np.float32(unit)
-    _normalize(rows, norm, (0.1 * rows.shape[1] * unit, 0.0), (1e-3, 0.0))
+@kernel
+def _clear(values: Floats) -> None:
+    for i in range(len(values)):
+        values[i] = 0
 
 
-def normalize_as_skimage(rows: Floats, norm: Norm, unit: float) -> None:
-    """``unit`` is what a vote of 1 from the caller's picture comes to in these blocks."""
-    if norm == "none" and unit != 1:
-        rows /= np.float32(unit)
-    _normalize(rows, norm, (0.0, max(1e-5 * unit, 1e-18)), (0.0, 1e-5))
+@kernel
+def _emit_block_row(
+    sums: Floats, first_slot: int, overlap: int, block_row: int, keep: Floats, blocks: Floats
+) -> None:
+    """Copy out a finished row of blocks, unless it starts above the picture, and free its slots in `keep`."""
+    block_columns, block_rows, cells, _, bins = blocks.shape
+    values, held, length = blocks.reshape(-1), sums.reshape(-1), sums.shape[1]
+    first_cell_row = first_slot - block_row % overlap * cells
+    for slot in range(_SLOTS):
+        cell_row = first_cell_row + slot
+        finished = 0 <= cell_row < cells
+        for lane in range(slot, LANES, _SLOTS):
+            keep[lane] = 0 if finished else 1
+        if not finished or block_row < 0:
+            continue
+        for cell in range(cells):
+            for column in range(block_columns):
+                source = (column * cells + cell) * length
+                target = (((column * block_rows + block_row) * cells + cell) * cells + cell_row) * bins
+                if bins >= 4:
+                    # The last four may overlap the four before, which is quicker than a remainder.
+                    for four in range((bins + 3) >> 2):
+                        number = min(4 * four, bins - 4)
+                        _copy_slot(held, source + number * _SLOTS, slot, values, target + number)
+                else:
+                    for number in (0, min(1, bins - 1), bins - 1):
+                        values[target + number] = held[source + number * _SLOTS + slot]
+                # Unsigned indices skip Numba's check for negative ones.
+                first, spare = np.uint64(source + slot), np.uint64(source + bins * _SLOTS + slot)
+                values[np.uint64(target)] = held[first] + held[spare]
+
+
+@kernel
+def _fill_blocks(
+    stack: Array,
+    plan: Integers,
+    across: Floats,
+    spans: Integers,
+    down: Floats,
+    blocks: Floats,
+) -> None:
+    stride, strip, length, sum_count, column_count = plan[0], plan[1], plan[2], plan[3], plan[4]
+    signed, gamma = plan[5] != 0, plan[6] != 0
+    width = stack.shape[2]
+    held = min(strip, stack.shape[1]) * width
+    # One allocation, since several would show in a tiny picture's time.
+    gradients = 5 * (held + 2 * width)
+    scratch = np.empty(gradients + 3 * held + (1 + sum_count + column_count) * length + LANES, np.float32)
+    space, rest = scratch[:gradients].reshape(5, -1), scratch[gradients:]
+    lower_bin, votes = rest[:held].view(np.int32), rest[held : 3 * held].reshape(2, held)
+    _clear(rest[3 * held :])
+    histograms = _aligned(rest[3 * held :], 1 + sum_count + column_count, length)
+    keep, sums, columns = histograms[0], histograms[1 : 1 + sum_count], histograms[1 + sum_count :]
+    # OpenCV takes pixels in fours, and breaks ties between channels the other way in those left over.
+    tail = width % 4
+    overlap = down.shape[1] // stride
+    height = (blocks.shape[2] - 1) * stride + across.shape[1]
+    for index in range(len(stack)):
+        for group in range(len(down)):
+            _clear(sums.reshape(-1))
+            for top in range(0, height, strip):
+                rows = min(strip, height - top)
+                strip_gradients(stack[index], top, rows, gamma, False, tail, space)
+                soft_votes(space, rows * width, blocks.shape[5], signed, lower_bin, votes)
+                for row in range(0, rows, stride):
+                    band = (top + row) // stride
+                    weights = down[group, band % overlap * stride :]
+                    _sum_down(lower_bin, votes, row, min(stride, rows - row), weights, columns[:width])
+                    _sum_across(columns, across, spans, stride, keep, sums)
+                    _emit_block_row(sums, group * _SLOTS, overlap, band - overlap + 1, keep, blocks[index])

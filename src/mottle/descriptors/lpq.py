@@ -61,7 +61,7 @@ class LPQ(MapDescriptor):
         return [str(code) for code in range(self.length)]
 
     def codes(self, stack: Array) -> Integers:
-        """Each pixel's code, as uint8 of the stack's shape. Those within `reach` of the border mean nothing."""
+        """Each pixel's code, as uint8 of the stack's shape. Those within `reach` of the border are undefined."""
         codes = np.zeros(stack.size + LANES, np.uint8)
         rotation = decorrelation(self.window) if self.decorrelate else _NO_ROTATION
         sums = np.zeros((3, _PIECE + _LARGEST_WINDOW + 2 * LANES), np.float32)

@@ -1,4 +1,4 @@
-"""Means of the first powers of interleaved channels, in cells."""
+"""Colour moments: the mean colour, and the mean, deviation and skew of each channel, from sums of powers."""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -12,16 +12,116 @@ from mottle._numba.jit import kernel
 from mottle.descriptors.base import MapDescriptor, describe_image
 from mottle.descriptors.pooling import Cells, count_pixels
 from mottle.imageops.checks import checked_image, kernel_ready
-from mottle.imageops.color import CHANNELS, Space, as_bytes, converted, white_of
+from mottle.imageops.color import CHANNELS, Space, as_bytes, converted, white_level
 
 _LANES, _RUNS = 192, 256
 """Bytes are summed side by side in runs of whole pixels. The cubes of this many runs fit in 32 bits."""
+_HUE_SCALES = np.array([1 / 2, np.sqrt(3) / 2, 1, 1])
+_SCALES = np.ones(3)
 
 
-def mean_powers(values: Array, powers: int, cells: Cells, mask: Mask | None) -> Floats:
+@dataclass(frozen=True)
+class MeanRGB(MapDescriptor):
+    """Mean red, green and blue, from 0 to 1."""
+
+    name: ClassVar[str] = "mean-rgb"
+    color: ClassVar[bool] = True
+    usual_steps: ClassVar[str] = "max-side=256"
+
+    @property
+    def length(self) -> int:
+        return 3
+
+    def names(self) -> list[str]:
+        return list(CHANNELS["rgb"])
+
+    def describe(self, stack: Array, cells: Cells, mask: Mask | None = None) -> Floats:
+        return np.asarray(_mean_powers(stack, 1, cells, mask)[0] / white_level(stack), np.float32)
+
+    def picture(self, image: Array) -> Array:
+        return np.full(image.shape, as_bytes(mean_rgb(image)))
+
+
+@dataclass(frozen=True)
+class ColorMoments(MapDescriptor):
+    """Mean, standard deviation and skew of each colour channel.
+
+    Skew is the cube root of the third central moment, after Stricker and Orengo (1995). Hue is an angle, so
+    it counts as two channels: the x and y of a vector that points to the hue and vanishes for greys.
+    """
+
+    name: ClassVar[str] = "color-moments"
+    color: ClassVar[bool] = True
+
+    space: Space = "lab"
+
+    @property
+    def length(self) -> int:
+        return len(self.names())
+
+    def names(self) -> list[str]:
+        channels = ("hue_x", "hue_y", "saturation", "value") if self.space == "hsv" else CHANNELS[self.space]
+        return [f"{channel}_{moment}" for channel in channels for moment in ("mean", "deviation", "skew")]
+
+    def describe(self, stack: Array, cells: Cells, mask: Mask | None = None) -> Floats:
+        values = _with_hue_vector(stack) if self.space == "hsv" else converted(stack, self.space)
+        means = _mean_powers(values, 3, cells, mask)
+        out = np.empty((*means.shape[1:4], 3 * means.shape[4]), np.float32)
+        scales = _HUE_SCALES if self.space == "hsv" else _SCALES
+        _fill_moments(means.reshape(3, -1), scales, white_level(stack), out.ravel())
+        return out
+
+    def picture(self, image: Array) -> Array:
+        """The three channels side by side."""
+        return np.hstack(list(np.moveaxis(converted(as_bytes(image), self.space), 2, 0)))
+
+
+def mean_rgb(image: ArrayLike, *, mask: ArrayLike | None = None, value_range: Range | None = None) -> Floats:
+    """The mean red, green and blue, from 0 to 1, of the pixels where `mask` is true.
+
+    `value_range` gives black and white, if the image's type does not tell them.
+
+    >>> mean_rgb([[[255, 0, 0], [255, 255, 0]]]).tolist()
+    [1.0, 0.5, 0.0]
+    """
+    if (
+        mask is None
+        and value_range is None
+        and (pixels := checked_image(image)).dtype.char == "B"
+        and pixels.ndim == 3
+    ):
+        # For one picture nothing beats OpenCV's loop.
+        red, green, blue, _ = cv2.mean(pixels)
+        return np.array((red / 255, green / 255, blue / 255), np.float32)
+    return describe_image(MeanRGB.of(), image, value_range, mask)
+
+
+def color_moments(
+    image: ArrayLike,
+    space: Space = "lab",
+    *,
+    mask: ArrayLike | None = None,
+    value_range: Range | None = None,
+) -> Floats:
+    """The mean, standard deviation and skew of each channel in turn, as `ColorMoments` defines them.
+
+    >>> color_moments([[[255, 0, 0], [255, 255, 0]]], "rgb").tolist()
+    [1.0, 0.0, 0.0, 0.5, 0.5, 0.0, 0.0, 0.0, 0.0]
+    """
+    return describe_image(ColorMoments.of(space), image, value_range, mask)
+
+
+def _with_hue_vector(stack: Array) -> Array:
+    """Four channels: the hue vector's x and y, yet to be scaled, then saturation and value."""
+    out = np.empty((*stack.shape[:3], 4), np.int16 if stack.dtype == np.uint8 else np.float32)
+    _fill_hue_vector(kernel_ready(stack).ravel(), converted(stack, "hsv").ravel(), out.ravel())
+    return out
+
+
+def _mean_powers(values: Array, powers: int, cells: Cells, mask: Mask | None) -> Floats:
     """The means of the first power or first three, of shape (powers, n, cell rows, cell columns, channels)."""
     count, height, width, channels = values.shape
-    if cells.only_from_corner == (height, width) and mask is None and values.dtype == np.uint8:
+    if cells.single_cell_shape == (height, width) and mask is None and values.dtype == np.uint8:
         means = np.zeros((powers, count, 1, 1, channels))
         _mean_byte_powers(kernel_ready(values).reshape(count, -1), np.empty(3 * _LANES, np.uint32), means)
         return means
@@ -38,7 +138,7 @@ def mean_powers(values: Array, powers: int, cells: Cells, mask: Mask | None) -> 
 
 @kernel
 def _mean_byte_powers(pictures: Array, lanes: Array, means: Array) -> None:
-    """`mean_powers` of whole three-channel pictures, each one flat run of bytes, in exact integers."""
+    """`_mean_powers` of whole three-channel pictures, each one flat run of bytes, in exact integers."""
     size, powers = pictures.shape[1], len(means)
     for picture in range(len(pictures)):
         for first in range(0, size, _LANES * _RUNS):
@@ -87,110 +187,6 @@ def _sum_powers(lines: Array, rows: Array, columns: Array, totals: Array, sums: 
                 for x in range(columns[cell, 0], min(columns[cell, 1], lines.shape[2] // channels)):
                     total += totals[power, np.uint64(x * channels + channel)]
                 sums[power, picture, row, cell, channel] = total
-
-
-# MERGED The mean colour, and the moments of each channel.
-
-_HUE_SCALES = np.array([1 / 2, np.sqrt(3) / 2, 1, 1])
-_SCALES = np.ones(3)
-
-
-@dataclass(frozen=True)
-class MeanRGB(MapDescriptor):
-    """Mean red, green and blue, from 0 to 1."""
-
-    name: ClassVar[str] = "mean-rgb"
-    color: ClassVar[bool] = True
-    usual_steps: ClassVar[str] = "max-side=256"
-
-    @property
-    def length(self) -> int:
-        return 3
-
-    def names(self) -> list[str]:
-        return list(CHANNELS["rgb"])
-
-    def describe(self, stack: Array, cells: Cells, mask: Mask | None = None) -> Floats:
-        return np.asarray(mean_powers(stack, 1, cells, mask)[0] / white_of(stack), np.float32)
-
-    def picture(self, image: Array) -> Array:
-        return np.full(image.shape, as_bytes(mean_rgb(image)))
-
-
-@dataclass(frozen=True)
-class ColorMoments(MapDescriptor):
-    """Mean, standard deviation and skew of each colour channel.
-
-    Skew is the cube root of the third central moment, after Stricker and Orengo (1995). Hue is an angle, so
-    it counts as two channels: the x and y of a vector that points to the hue and vanishes for greys.
-    """
-
-    name: ClassVar[str] = "color-moments"
-    color: ClassVar[bool] = True
-
-    space: Space = "lab"
-
-    @property
-    def length(self) -> int:
-        return len(self.names())
-
-    def names(self) -> list[str]:
-        channels = ("hue_x", "hue_y", "saturation", "value") if self.space == "hsv" else CHANNELS[self.space]
-        return [f"{channel}_{moment}" for channel in channels for moment in ("mean", "deviation", "skew")]
-
-    def describe(self, stack: Array, cells: Cells, mask: Mask | None = None) -> Floats:
-        values = _with_hue_vector(stack) if self.space == "hsv" else converted(stack, self.space)
-        means = mean_powers(values, 3, cells, mask)
-        out = np.empty((*means.shape[1:4], 3 * means.shape[4]), np.float32)
-        scales = _HUE_SCALES if self.space == "hsv" else _SCALES
-        _fill_moments(means.reshape(3, -1), scales, white_of(stack), out.ravel())
-        return out
-
-    def picture(self, image: Array) -> Array:
-        """The three channels side by side."""
-        return np.hstack(list(np.moveaxis(converted(as_bytes(image), self.space), 2, 0)))
-
-
-def mean_rgb(image: ArrayLike, *, mask: ArrayLike | None = None, value_range: Range | None = None) -> Floats:
-    """The mean red, green and blue, from 0 to 1, of the pixels where ``mask`` is true.
-
-    ``value_range`` gives black and white, if the image's type does not tell them.
-
-    >>> mean_rgb([[[255, 0, 0], [255, 255, 0]]]).tolist()
-    [1.0, 0.5, 0.0]
-    """
-    if (
-        mask is None
-        and value_range is None
-        and (pixels := checked_image(image)).dtype.char == "B"
-        and pixels.ndim == 3
-    ):
-        # For one picture nothing beats OpenCV's loop.
-        red, green, blue, _ = cv2.mean(pixels)
-        return np.array((red / 255, green / 255, blue / 255), np.float32)
-    return describe_image(MeanRGB.of(), image, value_range, mask)
-
-
-def color_moments(
-    image: ArrayLike,
-    space: Space = "lab",
-    *,
-    mask: ArrayLike | None = None,
-    value_range: Range | None = None,
-) -> Floats:
-    """The mean, standard deviation and skew of each channel in turn, as `ColorMoments` defines them.
-
-    >>> color_moments([[[255, 0, 0], [255, 255, 0]]], "rgb").tolist()
-    [1.0, 0.0, 0.0, 0.5, 0.5, 0.0, 0.0, 0.0, 0.0]
-    """
-    return describe_image(ColorMoments.of(space), image, value_range, mask)
-
-
-def _with_hue_vector(stack: Array) -> Array:
-    """Four channels: the hue vector's x and y, yet to be scaled, then saturation and value."""
-    out = np.empty((*stack.shape[:3], 4), np.int16 if stack.dtype == np.uint8 else np.float32)
-    _fill_hue_vector(kernel_ready(stack).ravel(), converted(stack, "hsv").ravel(), out.ravel())
-    return out
 
 
 @kernel

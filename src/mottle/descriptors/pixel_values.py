@@ -7,14 +7,14 @@ from typing import ClassVar, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mottle._core.arguments import Sides, checked_sides, checked_switch, remembered, require_choice
+from mottle._core.arguments import IntOrPair, cache_by_options, checked_sides, checked_switch, require_choice
 from mottle._core.arrays import Array, Floats, Range
 from mottle._core.limits import WORKING_SIDE
 from mottle._numba.jit import summing_kernel
 from mottle.descriptors.base import LayoutDescriptor
 from mottle.errors import OptionError
 from mottle.imageops.checks import kernel_ready, unit_stack
-from mottle.imageops.color import CHANNELS, as_bytes, as_floats, converted, white_of
+from mottle.imageops.color import CHANNELS, as_bytes, as_floats, converted, white_level
 from mottle.imageops.resize import resized
 
 
@@ -42,7 +42,7 @@ class Pixels(LayoutDescriptor):
     def describe(self, stack: Array) -> Floats:
         values = kernel_ready(self._values(stack)).reshape(len(stack), -1)
         out = np.empty(values.shape, np.float32)
-        _center(values, 1 / white_of(values), out)
+        _subtract_means(values, 1 / white_level(values), out)
         return out
 
     def picture(self, image: Array) -> Array:
@@ -97,7 +97,7 @@ _BY_SPACE = {"gray": Gray(), "rgb": RGB(), "hsv": HSV()}
 def pixel_values(
     image: ArrayLike,
     space: Literal["gray", "rgb", "hsv"] = "gray",
-    size: Sides | None = 32,
+    size: IntOrPair | None = 32,
     *,
     circular: bool = False,
     value_range: Range | None = None,
@@ -112,15 +112,17 @@ def pixel_values(
     >>> pixel_values([[0, 255]], size=None).tolist()
     [-0.5, 0.5]
     """
-    descriptor, shape = _chosen(space, size, circular)
+    descriptor, shape = _descriptor_and_shape(space, size, circular)
     stack = unit_stack(image, color=descriptor.color, value_range=value_range)
     if shape is not None and shape != stack.shape[1:3]:
         stack = resized(stack[0], shape)[None]
     return descriptor.describe(stack).ravel()
 
 
-@remembered
-def _chosen(space: str, size: Sides | None, circular: bool) -> tuple[Pixels, tuple[int, int] | None]:
+@cache_by_options
+def _descriptor_and_shape(
+    space: str, size: IntOrPair | None, circular: bool
+) -> tuple[Pixels, tuple[int, int] | None]:
     require_choice("space", space, _BY_SPACE)
     if checked_switch("circular", circular) and space != "hsv":
         raise OptionError(f"circular applies to hue, which {space} lacks: leave it out, or use hsv")
@@ -129,7 +131,7 @@ def _chosen(space: str, size: Sides | None, circular: bool) -> tuple[Pixels, tup
 
 
 @summing_kernel
-def _center(values: Array, scale: float, out: Array) -> None:
+def _subtract_means(values: Array, scale: float, out: Array) -> None:
     for row in range(len(values)):
         total = 0.0
         for at in range(values.shape[1]):

@@ -1,4 +1,9 @@
-"""The regions over which a per-pixel map is pooled."""
+"""Pooling: the cells into which a picture is divided, and histograms of a label map over them.
+
+The cells' left and right edges cut a picture into strips. Each strip keeps a total over the rows of the current
+row of cells, and a window of strips slides along it. Moving on adds what enters and takes away what leaves, so
+the cost is that of the pixels plus the output, however much the cells overlap.
+"""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -6,19 +11,23 @@ from typing import Any
 
 import numpy as np
 
-from mottle._core.arguments import Sides, checked_sides
+from mottle._core import limits
+from mottle._core.arguments import IntOrPair, checked_sides
 from mottle._core.arrays import Array, Integers, Mask
 from mottle._core.forking import cached_property
 from mottle._numba.jit import kernel
 from mottle.errors import DataError, OptionError, PictureError
 from mottle.imageops.checks import kernel_mask, kernel_ready
 
+_TALLIES = 8
+"""Neighbours often share a label. With several tallies, no increment waits for the one before."""
+
 
 @dataclass(frozen=True, eq=False)
 class Cells:
     """Rectangles in rows and columns, which may overlap.
 
-    Cell (i, j) covers picture rows ``rows[i, 0]:rows[i, 1]`` and columns ``columns[j, 0]:columns[j, 1]``.
+    Cell (i, j) covers picture rows `rows[i, 0]:rows[i, 1]` and columns `columns[j, 0]:columns[j, 1]`.
     Both arrays are int64, never decrease, lie within the picture and must not be written to.
     """
 
@@ -30,7 +39,7 @@ class Cells:
         return len(self.rows), len(self.columns)
 
     @cached_property
-    def only_from_corner(self) -> tuple[int, int] | None:
+    def single_cell_shape(self) -> tuple[int, int] | None:
         """The height and width of the cell, if there is just one and it starts at the top left."""
         if self.shape != (1, 1) or self.rows[0, 0] or self.columns[0, 0]:
             return None
@@ -39,7 +48,7 @@ class Cells:
 
 @lru_cache(maxsize=256)
 def grid_cells(shape: tuple[int, int], grid: tuple[int, int] = (1, 1), margin: int = 0) -> Cells:
-    """Divide a picture, less a margin on each side, into ``grid`` rows and columns of near-equal cells.
+    """Divide a picture, less a margin on each side, into `grid` rows and columns of near-equal cells.
 
     >>> grid_cells((10, 10), (1, 3)).columns.tolist()
     [[0, 3], [3, 6], [6, 10]]
@@ -56,7 +65,7 @@ def grid_cells(shape: tuple[int, int], grid: tuple[int, int] = (1, 1), margin: i
 
 @lru_cache(maxsize=256)
 def sliding_cells(shape: tuple[int, int], cell: tuple[int, int], stride: tuple[int, int]) -> Cells:
-    """Every whole cell of a size, from the top left, ``stride`` pixels apart.
+    """Every whole cell of a size, from the top left, `stride` pixels apart.
 
     >>> sliding_cells((10, 10), (4, 4), (3, 3)).rows.tolist()
     [[0, 4], [3, 7], [6, 10]]
@@ -70,35 +79,47 @@ def sliding_cells(shape: tuple[int, int], cell: tuple[int, int], stride: tuple[i
     return Cells(*spans)
 
 
+def require_one_layout(grid: object, cell: object, stride: object, cell_option: str = "cell") -> None:
+    """Refuse options that mix a grid with sliding cells. `cell_option` is the caller's name for `cell`."""
+    if grid is not None and cell is not None:
+        raise OptionError(
+            f"grid and {cell_option} both divide the picture: give one, and set the other to none"
+        )
+    if stride is not None and cell is None:
+        raise OptionError(f"stride moves a sliding {cell_option}: give {cell_option} too")
+
+
 def chosen_cells(
-    shape: tuple[int, ...], grid: Sides | None, cell: Sides | None, stride: Sides | None
+    shape: tuple[int, ...],
+    grid: IntOrPair | None,
+    cell: IntOrPair | None,
+    stride: IntOrPair | None,
+    *,
+    margin: int = 0,
 ) -> Cells:
-    """The cells that a plain function's options ask for."""
+    """The cells that a user's options ask for; by default one. Only a grid leaves out the `margin`."""
+    require_one_layout(grid, cell, stride)
     if cell is None:
-        if stride is not None:
-            raise OptionError(f"stride={stride} has no cell to move: give cell too")
-        return grid_cells(shape, (1, 1) if grid is None else checked_sides("grid", grid))
-    if grid is not None:
-        raise OptionError(f"grid={grid} and cell={cell} both divide the image: give only one")
+        return grid_cells(shape, (1, 1) if grid is None else checked_sides("grid", grid), margin)
     return sliding_cells(
         shape, checked_sides("cell", cell), checked_sides("stride", cell if stride is None else stride)
     )
+
+
+def require_memory(cells: Cells, bytes_each: int) -> None:
+    """Refuse cells whose results would not fit in memory."""
+    count = cells.shape[0] * cells.shape[1]
+    if count * bytes_each > limits.MATRIX_BYTES:
+        raise PictureError(
+            f"{count:,} cells would need more than {limits.MATRIX_BYTES >> 30} GiB: "
+            "use a longer stride, a smaller grid or fewer bins"
+        )
 
 
 def _too_small(shape: tuple[int, int], least: tuple[int, int]) -> PictureError:
     return PictureError(
         f"too small: it is {shape[1]}×{shape[0]} pixels, and these features need {least[1]}×{least[0]}"
     )
-
-
-# MERGED Pools per-pixel maps over cells: counts of labels, and of pixels.
-# MERGED
-# MERGED The cells' left and right edges cut a picture into strips. Each strip keeps a total over the rows of the
-# MERGED current row of cells, and a window of strips slides along it. Moving on adds what enters and takes away what
-# MERGED leaves, so the cost is that of the pixels plus the output, however much the cells overlap.
-
-_TALLIES = 8
-"""Neighbours often share a label. Dealing them to several tallies spares each waiting for the last."""
 
 
 def count_labels(
@@ -113,9 +134,9 @@ def count_labels(
 ) -> Array:
     """Histograms of unsigned (n, height, width) labels, of shape (n, cell rows, cell columns, bins).
 
-    Pixels count if they are in ``mask`` and at least ``margin`` from the border. Every label outside the
-    margin must be below ``bins``; this is not checked. The result is float32 summing to 1 in each cell that
-    counts any pixel, or int64 counts without ``normalize``.
+    Pixels count if they are in `mask` and at least `margin` from the border. Every label outside the
+    margin must be below `bins`; this is not checked. The result is float32 summing to 1 in each cell that
+    counts any pixel, or int64 counts without `normalize`.
 
     >>> count_labels(np.array([[[0, 2, 2, 2]]], np.uint8), 3, grid_cells((1, 4), (1, 2))).tolist()
     [[[[0.5, 0.0, 0.5], [0.0, 0.0, 1.0]]]]
@@ -163,7 +184,7 @@ def _count_rows(
     """Add rows to each strip's total, or with a sign of -1 take them away. Tallies start and end at zero."""
     bins = totals.shape[1]
     for strip in range(len(edges) - 1):
-        # Unsigned indices spare the test for negative ones.
+        # Unsigned indices skip Numba's check for negative ones.
         left, right = np.uint64(edges[strip]), np.uint64(edges[strip + 1])
         width = edges[strip + 1] - edges[strip]
         if mask.size:

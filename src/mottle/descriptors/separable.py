@@ -18,7 +18,7 @@ from mottle._numba.vectors import LANES, load, multiply_add, repeat
 
 
 def wave_taps(window: Floats, frequency: float) -> Floats:
-    """Weights for `fold`, from a window's centre outwards. ``frequency`` is in cycles a pixel.
+    """Weights for `fold`, from a window's centre outwards. `frequency` is in cycles a pixel.
 
     >>> wave_taps(np.ones(2), 1 / 4).round(3).tolist()
     [[1.0, 1.0, 0.0], [1.0, 0.0, 1.0]]
@@ -37,7 +37,7 @@ def flat_run(stack: Array, dtype: DTypeLike) -> Array:
 
 @kernel
 def fold(run: Array, center: int, step: int, taps: Array) -> tuple[Any, Any, Any]:
-    """Vectors of sums under the window alone, its cosine and its sine, of values ``step`` apart."""
+    """Vectors of sums under the window alone, its cosine and its sine, of values `step` apart."""
     plain = even = load(run, center) * repeat(taps[0, 0])
     odd = repeat(0)
     for distance in range(1, len(taps)):

@@ -9,12 +9,21 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mottle._core.arguments import Sides
+from mottle._core.arguments import IntOrPair
 from mottle._core.arrays import Array, Floats, Integers, Range
 from mottle._numba.jit import kernel, summing_kernel
 from mottle.descriptors.gradients import ARCTANGENT
-from mottle.descriptors.keypoints import CELLS, DenseDescriptor, Positions, draw_rays
-from mottle.descriptors.window_sums import CHANNELS, Taps, blank_maps, sum_cells, tiles
+from mottle.descriptors.keypoints import (
+    CELLS,
+    CHANNELS,
+    DenseDescriptor,
+    Positions,
+    Taps,
+    blank_maps,
+    draw_rays,
+    patches,
+    sum_cells,
+)
 
 _CLIP = 0.2
 _DEGREES = range(0, 360, 360 // CHANNELS)
@@ -38,11 +47,11 @@ class SIFT(DenseDescriptor):
 
     def fill(self, stack: Array, rows: Positions, columns: Positions, values: Floats) -> None:
         reach = int(np.ceil(self.window * (CELLS + 1) / (2 * CELLS)))
-        for tile in tiles(stack, rows, columns, reach, margin=1):
-            maps = blank_maps(len(tile.pixels), tile.rows.length, tile.columns.length)
-            _vote(tile.pixels, np.empty((2, tile.columns.length), np.float32), maps)
-            sum_cells(maps, tile, _profile, self.window, values)
-        _root(values.reshape(-1, values.shape[-1]))
+        for patch in patches(stack, rows, columns, reach, margin=1):
+            maps = blank_maps(len(patch.pixels), patch.rows.length, patch.columns.length)
+            _vote(patch.pixels, np.empty((2, patch.columns.length), np.float32), maps)
+            sum_cells(maps, patch, _profile, self.window, values)
+        _root_normalize(values.reshape(-1, values.shape[-1]))
 
     def picture(self, image: Array) -> Array:
         rows, columns = self.positions(image.shape)
@@ -53,7 +62,7 @@ class SIFT(DenseDescriptor):
 
 def sift(
     image: ArrayLike,
-    grid: Sides = SIFT.grid.width,
+    grid: IntOrPair = SIFT.grid.width,
     step: int | None = None,
     window: int = SIFT.window,
     *,
@@ -77,7 +86,7 @@ def sift(
     Returns:
         Points as (n, 2) rows and columns in reading order, and values as (n, 128) float32.
 
-    >>> points, values = sift(np.tile(np.arange(32), (32, 1)), grid=1)
+    >>> points, values = sift(np.patch(np.arange(32), (32, 1)), grid=1)
     >>> points.tolist(), (values.reshape(16, 8).sum(axis=0) > 0).astype(int).tolist()
     ([[16, 16]], [1, 0, 0, 0, 0, 0, 0, 0])
     """
@@ -85,6 +94,7 @@ def sift(
 
 
 def _profile(window: int) -> Taps:
+    """Each cell's taps along one axis: bilinear shares under a Gaussian whose σ is half the window."""
     side = window / CELLS
     middles = (np.arange(CELLS)[:, None] - (CELLS - 1) / 2) * side
     offsets = np.floor(middles - side).astype(np.int64) + 1 + np.arange(int(np.ceil(2 * side)))
@@ -119,7 +129,7 @@ def _vote(pixels: Floats, scratch: Floats, maps: Floats) -> None:
 
 
 @summing_kernel
-def _root(values: Floats) -> None:
+def _root_normalize(values: Floats) -> None:
     for point in range(len(values)):
         squares = total = np.float32(0)
         for index in range(values.shape[1]):

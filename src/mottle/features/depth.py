@@ -1,4 +1,8 @@
-"""Bringing pictures of any depth to one scale."""
+"""Bit depth: choosing black and white for pictures of more than 8 bits, and scaling them to 0..1.
+
+`Depth` scales one picture. Where no range is stated, `extremes` surveys each picture of a set and `learn_ranges`
+chooses one range for them all, so that differences in brightness between pictures survive.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -8,20 +12,23 @@ import numpy as np
 from mottle._core.arrays import Array, Range
 from mottle._core.tags import stored
 from mottle.errors import OptionError, PictureError
+from mottle.imageops.checks import rescaled
 from mottle.images.decode import Picture
 
-_USUAL_WHITES = (2**8 - 1, 2**10 - 1, 2**12 - 1, 2**14 - 1, 2**16 - 1)
+_STANDARD_WHITES = (2**8 - 1, 2**10 - 1, 2**12 - 1, 2**14 - 1, 2**16 - 1)
 _FLOAT_SLACK = 0.25
+"""How far, as a share of the range, resampling may overshoot black or white."""
 _MOST_CLIPPED = 0.25
+"""The share of a picture that may lie farther out before its range is taken to be wrong."""
 _BAND_VALUES = 2**15
 _SAMPLE_VALUES = 2**12
 _LEAST_FILLED = 1 / 16
-"""A set that fills less of its usual range gets a range of its own."""
+"""A set that fills less of its standard range gets a range of its own."""
 
 # The gaps that set outliers apart, in spans of the other values.
-_PIXEL_GAP, _ODD_GAP, _VAST_GAP = 2, 4, 1000
-_ODD_ONE_IN, _LEAST_SET = 20, 8
-"""One picture in so many may be odd, or a single one in a set of at least this size."""
+_PIXEL_GAP, _OUTLIER_GAP, _EXTREME_GAP = 2, 4, 1000
+_OUTLIER_ONE_IN, _LEAST_SET = 20, 8
+"""One picture in so many may be an outlier, or a single one in a set of at least this size."""
 
 Extremes = tuple[str, float, float]
 """The name of a pixel type, and a picture's lowest and highest values."""
@@ -50,7 +57,7 @@ class Depth:
                 raise OptionError(f"the range {low} to {high} is empty: give black, then white, as in 0 4095")
 
     def settled(self) -> "Depth":
-        """The same, but never asking for a survey."""
+        """A copy that falls back on the type's range, where this one would raise `RangeNeededError`."""
         return Depth(self.given, self.learnt or {})
 
     def scaled(self, picture: Picture) -> Array:
@@ -63,27 +70,27 @@ class Depth:
             # One or two values may lie on the 8-bit steps by chance.
             if levels is not None and ((levels > levels.min()) & (levels < levels.max())).any():
                 return levels
-        unit = self._unit(pixels, picture.value_range, lenient=self.given is not None)
+        unit = self._to_unit(pixels, picture.value_range, lenient=self.given is not None)
         ends = self._range(pixels.dtype, picture.value_range)
-        if self._is_one_shade(picture, ends):
-            raise _unsuited(pixels, "would all be one shade in", ends)
-        levels = _narrowed(unit, pixels.dtype, ends)
+        if self._would_be_flat(picture, ends):
+            raise _range_error(pixels, "would all be one shade in", ends)
+        levels = _exact_uint8(unit, pixels.dtype, ends)
         return unit if levels is None else levels
 
     def is_doubtful(self, picture: Picture, scaled: Array) -> bool:
         """Whether a picture fills little of a range that only its type gave, as 12 bits in 16 do."""
-        if scaled.dtype == np.uint8 or not self._is_guessed(picture):
+        if scaled.dtype == np.uint8 or not self._uses_dtype_range(picture):
             return False
         _, low, high = extremes(picture.pixels)
-        return max(-low, high) < _nominal(picture.pixels.dtype)[1] / 8
+        return max(-low, high) < _dtype_range(picture.pixels.dtype)[1] / 8
 
-    def _is_guessed(self, picture: Picture) -> bool:
+    def _uses_dtype_range(self, picture: Picture) -> bool:
         """Whether nothing but its type gives a picture's range."""
         return not (self.given or picture.value_range or picture.pixels.dtype.name in (self.learnt or {}))
 
-    def _is_one_shade(self, picture: Picture, ends: Range) -> bool:
+    def _would_be_flat(self, picture: Picture, ends: Range) -> bool:
         """Whether a picture of 32 bits or more would be flat in its type's range even at 16 bits."""
-        if picture.pixels.dtype.itemsize < 4 or not self._is_guessed(picture):
+        if picture.pixels.dtype.itemsize < 4 or not self._uses_dtype_range(picture):
             return False
         _, low, high = extremes(picture.pixels)
         # Floats that are nearly equal, but not tiny, are a flat picture with errors of rounding.
@@ -94,16 +101,16 @@ class Depth:
         """Like `scaled`, but a pixel's value never depends on the others, so that all tiles of a slide agree."""
         if pixels.dtype == np.uint8 and stated is None:
             return pixels
-        return self._unit(
+        return self._to_unit(
             pixels, stated, lenient=self.given is not None or pixels.dtype.name in (self.learnt or {})
         )
 
-    def _unit(self, pixels: Array, stated: Range | None, *, lenient: bool) -> Array:
+    def _to_unit(self, pixels: Array, stated: Range | None, *, lenient: bool) -> Array:
         ends = self._range(pixels.dtype, stated)
-        unit = _rescaled(pixels, ends)
+        unit = rescaled(pixels, *ends)
         if unit.min() < 0 or unit.max() > 1:
             if not lenient and np.mean(np.abs(unit - 0.5) > 0.5 + _FLOAT_SLACK) > _MOST_CLIPPED:
-                raise _unsuited(pixels, "lie far outside", ends)
+                raise _range_error(pixels, "lie far outside", ends)
             np.clip(unit, 0, 1, out=unit)
         return unit
 
@@ -113,10 +120,10 @@ class Depth:
             return stated
         if self.learnt is None:
             raise RangeNeededError
-        return self.learnt.get(dtype.name) or _nominal(dtype)
+        return self.learnt.get(dtype.name) or _dtype_range(dtype)
 
 
-def _nominal(dtype: np.dtype) -> Range:
+def _dtype_range(dtype: np.dtype) -> Range:
     if dtype.kind == "f":
         return 0.0, 1.0
     if dtype == np.int64:  # What NumPy makes of a list of ordinary grey levels.
@@ -124,26 +131,17 @@ def _nominal(dtype: np.dtype) -> Range:
     return float(np.iinfo(dtype).min), float(np.iinfo(dtype).max)
 
 
-def _unsuited(pixels: Array, fault: str, ends: Range) -> PictureError:
+def _range_error(pixels: Array, fault: str, ends: Range) -> PictureError:
     return PictureError(
         f"its values, {pixels.min():g} to {pixels.max():g}, {fault} the range {ends[0]:.10g} to "
         f"{ends[1]:.10g}: state black and white with --range (value_range in Python)"
     )
 
 
-def _rescaled(pixels: Array, ends: Range) -> Array:
-    low, high = ends
-    unit = pixels.astype(np.result_type(pixels, np.float32))
-    with np.errstate(over="ignore"):  # What overflows is clipped anyway.
-        unit -= low
-        unit /= high - low
-        return unit.astype(np.float32, copy=False)
-
-
-def _narrowed(unit: Array, stored: np.dtype, ends: Range) -> Array | None:
+def _exact_uint8(unit: Array, stored: np.dtype, ends: Range) -> Array | None:
     """An 8-bit picture stored in a deeper form becomes that 8-bit picture again, and so gets its features."""
     rounding = 0.0 if stored.kind == "f" else min(0.5 * 255 / (ends[1] - ends[0]), 0.13)
-    for part in (unit[len(unit) // 2], unit):  # One row settles most truly deep pictures.
+    for part in (unit[len(unit) // 2], unit):  # One row is enough to rule out most truly deep pictures.
         levels = np.rint(part * 255)
         if np.abs(part * 255 - levels).max() > rounding + 1e-4:
             return None
@@ -156,7 +154,7 @@ def unwidened(pixels: Array) -> Array | None:
     >>> unwidened(np.array([[0, 257, 2570]], np.uint16)).tolist(), unwidened(np.array([[0, 256]], np.uint16))
     ([[0, 1, 10]], None)
     """
-    low, high = ends = _nominal(pixels.dtype)
+    low, high = ends = _dtype_range(pixels.dtype)
     if pixels.dtype == np.int64:  # Any dark picture would pass.
         return None
     levels = np.empty(pixels.shape, np.uint8)
@@ -165,7 +163,7 @@ def unwidened(pixels: Array) -> Array | None:
         band = pixels[top : top + step]
         if not low <= band.min() <= band.max() <= high:
             return None
-        if (narrow := _narrowed(_rescaled(band, ends), pixels.dtype, ends)) is None:
+        if (narrow := _exact_uint8(rescaled(band, *ends), pixels.dtype, ends)) is None:
             return None
         levels[top : top + step] = narrow
     # 32 bits are finer than float32, in which small values would all pass for one level.
@@ -175,7 +173,7 @@ def unwidened(pixels: Array) -> Array | None:
 def extremes(pixels: Array) -> Extremes:
     """A picture's type, and its lowest and highest values other than outliers.
 
-    An outlier lies beyond a gap in the values, and the gap is vast, or what lies beyond it is a fill value or
+    An outlier lies beyond a gap in the values, and the gap is extreme, or what lies beyond it is a fill value or
     hot or dead pixels. Rarity alone would not do, since a few bright spots may be all the signal there is.
 
     >>> extremes(np.array([[-9999, 290, 293, 295, 298, 300, 1e30]], np.float32))
@@ -185,7 +183,9 @@ def extremes(pixels: Array) -> Extremes:
     """
     values, least_span = _distinct_values(pixels), _least_span(pixels.dtype.name)
     quarter = (len(values) + 1) // 4
-    near, far = (_before_gaps(values, values, quarter, gap, least_span) for gap in (_PIXEL_GAP, _VAST_GAP))
+    near, far = (
+        _trim_outliers(values, values, quarter, gap, least_span) for gap in (_PIXEL_GAP, _EXTREME_GAP)
+    )
     if near == far or _has_pixel_defects(pixels, near, far):
         return pixels.dtype.name, *near
     values = values[(far[0] <= values) & (values <= far[1])]
@@ -198,7 +198,7 @@ def extremes(pixels: Array) -> Extremes:
 
 
 def _has_pixel_defects(pixels: Array, near: Range, far: Range) -> bool:
-    """Whether the values outside ``near`` are mostly lone pixels, in a picture that is more than white noise."""
+    """Whether the values outside `near` are mostly lone pixels, in a picture that is more than white noise."""
     plane = np.atleast_3d(pixels)
     beyond = ((plane < near[0]) | (plane > near[1])) & (far[0] <= plane) & (plane <= far[1])
     outside = np.asarray(beyond.any(axis=2))
@@ -227,11 +227,11 @@ def _distinct_values(pixels: Array) -> Array:
 
 def _least_span(kind: str) -> float:
     """The smallest span that gaps are measured in: 255 for integers, whose range is never under 8 bits."""
-    return 0.0 if kind.startswith("float") else _USUAL_WHITES[0]
+    return 0.0 if kind.startswith("float") else _STANDARD_WHITES[0]
 
 
-def _before_gaps(lows: Array, highs: Array, most: int, gap: float, least_span: float) -> Range:
-    """The range of ascending values, without up to ``most`` at each end that lie ``gap`` spans past the rest."""
+def _trim_outliers(lows: Array, highs: Array, most: int, gap: float, least_span: float) -> Range:
+    """The range of ascending values, without up to `most` at each end that lie `gap` spans past the rest."""
     lows, highs = lows[most::-1], highs[len(highs) - 1 - most :]
     if highs[0] <= lows[0] and not least_span:
         return float(lows[-1]), float(highs[-1])
@@ -242,10 +242,10 @@ def _before_gaps(lows: Array, highs: Array, most: int, gap: float, least_span: f
 
 
 def learn_ranges(pictures: Iterable[Extremes], *, slides: bool = False) -> dict[str, Range]:
-    """For each pixel type, a range that holds the `extremes` of a set's pictures, other than a few odd ones.
+    """For each pixel type, a range that holds the `extremes` of a set's pictures, other than a few outliers.
 
-    A type seen in only one picture is left out, since that picture may simply be dark. With ``slides``, one is
-    enough, and a slide is an outlier only past `_VAST_GAP`, since outside the range it would be clipped silently.
+    A type seen in only one picture is left out, since that picture may simply be dark. With `slides`, one is
+    enough, and a slide is an outlier only past `_EXTREME_GAP`, since outside the range it would be clipped silently.
 
     >>> learn_ranges([("uint16", 7, 3000), ("uint16", 0, 900), ("float32", 0.2, 0.4)])
     {'uint16': (0.0, 4095.0)}
@@ -260,11 +260,11 @@ def learn_ranges(pictures: Iterable[Extremes], *, slides: bool = False) -> dict[
 
 def _range_of_set(kind: str, ends: list[Range], slides: bool) -> Range:
     lows, highs = np.sort(np.array(ends, np.float64), axis=0).T
-    few = 0 if slides else max(len(ends) // _ODD_ONE_IN, len(ends) >= _LEAST_SET)
-    near = _before_gaps(lows, highs, few, _ODD_GAP, _least_span(kind))
-    far = _before_gaps(lows, highs, (len(ends) + 1) // 4, _VAST_GAP, _least_span(kind))
+    few = 0 if slides else max(len(ends) // _OUTLIER_ONE_IN, len(ends) >= _LEAST_SET)
+    near = _trim_outliers(lows, highs, few, _OUTLIER_GAP, _least_span(kind))
+    far = _trim_outliers(lows, highs, (len(ends) + 1) // 4, _EXTREME_GAP, _least_span(kind))
     low, high = max(near[0], far[0]), min(near[1], far[1])
-    black, white = _usual_range(kind, low, high)
+    black, white = _standard_range(kind, low, high)
     is_eight_bit = white == _least_span(kind)
     if 0 < high - low < _LEAST_FILLED * (white - black) and not is_eight_bit:
         margin = (high - low) / 2  # Room for later pictures.
@@ -272,9 +272,10 @@ def _range_of_set(kind: str, ends: list[Range], slides: bool) -> Range:
     return black, white
 
 
-def _usual_range(kind: str, low: float, high: float) -> Range:
+def _standard_range(kind: str, low: float, high: float) -> Range:
+    """The conventional range that holds some values: 0..1 for floats, or that of 8 to 16 bits."""
     if kind.startswith("float") and low >= -_FLOAT_SLACK * min(high, 1) and high <= 1 + _FLOAT_SLACK:
         return 0.0, 1.0
     if low < 0:
         return low, max(high, low + 1) if low == high else high
-    return 0.0, float(next((white for white in _USUAL_WHITES if high <= white), high))
+    return 0.0, float(next((white for white in _STANDARD_WHITES if high <= white), high))

@@ -1,4 +1,7 @@
-"""Bringing pictures to their working size."""
+"""The steps round a block's descriptor, in their order: `Resize`, `Preprocess`, `Pooling` and `Postprocess`.
+
+Each is a frozen dataclass whose fields are options in a spec.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -12,7 +15,7 @@ from mottle._core.arrays import Array, Floats
 from mottle._core.geometry import Box, Size
 from mottle._core.limits import FEATURE_LENGTH, PICTURE_PIXELS, WORKING_SIDE
 from mottle.descriptors.base import Descriptor
-from mottle.descriptors.pooling import Cells, grid_cells, sliding_cells
+from mottle.descriptors.pooling import Cells, chosen_cells, grid_cells, require_one_layout
 from mottle.errors import OptionError, PictureError
 from mottle.imageops import illumination
 from mottle.imageops.blur import LARGEST_SIGMA, blur_reach, blurred
@@ -26,6 +29,22 @@ _LONGEST_CROP = 65_535
 
 # A sliver would take gigabytes once enlarged. It is a picture that passes all three of these limits.
 _SLIVER_ASPECT, _SLIVER_FACTOR, _SLIVER_PIXELS = 256, 6, 2**22
+CHANNELS = {
+    "rgb": ("red", "green", "blue"),
+    "hsv": ("hue", "saturation", "value"),
+    "lab": ("lab-l", "lab-a", "lab-b"),
+}
+_CHANNEL_INDEX = {
+    name: (space, index) for space, names in CHANNELS.items() for index, name in enumerate(names)
+}
+_LIGHTS: dict[str, Callable[[Array], Array]] = {
+    "equalize": illumination.equalized,
+    "clahe": illumination.locally_equalized,
+    "stretch": illumination.stretched,
+    "tan-triggs": illumination.tan_triggs,
+}
+_MOST_COVERED = 2**32
+"""Pixels in all of a picture's cells together. GLCM and colour visit each cell afresh."""
 
 
 @dataclass(frozen=True)
@@ -75,6 +94,7 @@ class Resize:
         return self.size.shape if self.size else None
 
     def apply(self, stack: Array) -> Array:
+        """The stack, cropped and resized."""
         if self.crop:
             left, top, width, height = self.crop
             if top + height > stack.shape[1] or left + width > stack.shape[2]:
@@ -98,25 +118,9 @@ class Resize:
         return height, width
 
 
-# MERGED Choosing a channel, evening out the light, and smoothing.
-
-CHANNELS = {
-    "rgb": ("red", "green", "blue"),
-    "hsv": ("hue", "saturation", "value"),
-    "lab": ("lab-l", "lab-a", "lab-b"),
-}
-_PLACES = {name: (space, index) for space, names in CHANNELS.items() for index, name in enumerate(names)}
-_LIGHTS: dict[str, Callable[[Array], Array]] = {
-    "equalize": illumination.equalized,
-    "clahe": illumination.locally_equalized,
-    "stretch": illumination.stretched,
-    "tan-triggs": illumination.tan_triggs,
-}
-
-
 @dataclass(frozen=True)
 class Preprocess:
-    """The options of a block that change a framed picture's values, in this order."""
+    """The options of a block that change a resized picture's values, in this order."""
 
     channel: Literal[
         "gray", "color", "red", "green", "blue", "hue", "saturation", "value", "lab-l", "lab-a", "lab-b"
@@ -133,37 +137,31 @@ class Preprocess:
         return blur_reach(self.blur)
 
     def apply(self, stack: Array, shared: dict[object, Array]) -> Array:
-        """``shared`` keeps the steps' results for other blocks that start from the same stack."""
+        """`shared` keeps the steps' results for other blocks that start from the same stack."""
 
-        def once(key: object, step: Callable[[], Array]) -> Array:
+        def cached(key: object, step: Callable[[], Array]) -> Array:
             if key not in shared:
                 shared[key] = step()
             return shared[key]
 
         def channel() -> Array:
-            if self.channel not in _PLACES:
+            if self.channel not in _CHANNEL_INDEX:
                 return stack
-            space, index = _PLACES[self.channel]
-            return np.ascontiguousarray(once(space, lambda: converted(stack, space))[..., index])  # type: ignore[arg-type, unused-ignore]
+            space, index = _CHANNEL_INDEX[self.channel]
+            return np.ascontiguousarray(cached(space, lambda: converted(stack, space))[..., index])  # type: ignore[arg-type, unused-ignore]
 
-        chosen = once(self.channel, channel)
-        lit = once(
+        chosen = cached(self.channel, channel)
+        lit = cached(
             (self.channel, self.light),
             lambda: _each_channel(_LIGHTS[self.light], chosen) if self.light else chosen,
         )
-        return once(self, lambda: blurred(lit, self.blur))
+        return cached(self, lambda: blurred(lit, self.blur))
 
 
 def _each_channel(step: Callable[[Array], Array], stack: Array) -> Array:
     if stack.ndim == 3:
         return step(stack)
     return np.stack([step(np.ascontiguousarray(stack[..., index])) for index in range(3)], axis=-1)
-
-
-# MERGED Over which regions a block pools its map.
-
-_MOST_COVERED = 2**32
-"""Pixels in all of a picture's cells together. GLCM and colour visit each cell afresh."""
 
 
 @dataclass(frozen=True)
@@ -183,15 +181,11 @@ class Pooling:
         for name in ("grid", "cell", "stride"):
             for side in getattr(self, name) or ():
                 require_between(name, side, 1, WORKING_SIDE)
-        if self.grid and self.cell:
-            raise OptionError("grid and cell both divide the picture: give one, and set the other to none")
-        if self.stride and not self.cell:
-            raise OptionError("stride moves a sliding cell: give cell too")
+        require_one_layout(self.grid, self.cell, self.stride)
 
     def cells(self, shape: tuple[int, int], reach: int) -> Cells:
-        if self.cell:
-            return sliding_cells(shape, self.cell.shape, (self.stride or self.cell).shape)
-        return grid_cells(shape, self.grid.shape if self.grid else (1, 1), reach)
+        """The cells of a picture. A grid divides only the part that is `reach` or more from the border."""
+        return chosen_cells(shape, self.grid, self.cell, self.stride, margin=reach)
 
     def layout(self, shape: tuple[int, int] | None, reach: int) -> tuple[int, int] | None:
         """Rows and columns of cells; None if that depends on a shape that is not given."""
@@ -206,9 +200,6 @@ class Pooling:
         if self.cell:
             grid_cells(shape, (1, 1), reach)  # Refuses a picture in which no pixel would count.
         return rows, columns
-
-
-# MERGED What happens to a block's values after pooling.
 
 
 @dataclass(frozen=True)
@@ -255,9 +246,10 @@ class Postprocess:
 
     def fixed(self, rows: Floats, descriptor: Descriptor) -> Floats:
         """The steps that come before anything is learnt, and so run once for each picture."""
-        return SquareRoot().apply(rows) if self.sqrt and not self._regroups(descriptor) else rows
+        return SquareRoot().apply(rows) if self.sqrt and not self._merges_values(descriptor) else rows
 
     def learns(self, descriptor: Descriptor) -> bool:
+        """Whether any step must be fitted to training rows."""
         return any(self._fitters(descriptor))
 
     def fit(self, rows: Floats, descriptor: Descriptor) -> tuple[Stage, ...]:
@@ -268,7 +260,7 @@ class Postprocess:
             stages.append(fitter(rows))
         return tuple(stages)
 
-    def _regroups(self, descriptor: Descriptor) -> bool:
+    def _merges_values(self, descriptor: Descriptor) -> bool:
         return bool(self.pool or descriptor.learnt_bins)
 
     def _fitters(self, descriptor: Descriptor) -> Iterator[Callable[[Floats], Stage]]:
@@ -278,7 +270,7 @@ class Postprocess:
         if self.pool and descriptor.local_length:
             fit = BagOfWords.fit if self.pool == "bow" else FisherVector.fit
             yield partial(fit, length=descriptor.local_length, words=self.words)
-        if self.sqrt and self._regroups(descriptor):
+        if self.sqrt and self._merges_values(descriptor):
             yield lambda _: SquareRoot()
         if self.standardize:
             yield Scaling.standardizing

@@ -1,1 +1,1 @@
-"""Turns pixels into other pixels."""
+"""Operations from pictures to pictures: checks, resizing, blur, colour, illumination and augmentation."""

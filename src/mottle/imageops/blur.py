@@ -16,7 +16,7 @@ LARGEST_SIGMA = 64
 
 
 def blur_reach(sigma: float) -> int:
-    """How many pixels `blurred` looks beyond a pixel: three times ``sigma``, rounded up.
+    """How many pixels `blurred` looks beyond a pixel: three times `sigma`, rounded up.
 
     >>> blur_reach(0), blur_reach(0.5), blur_reach(2)
     (0, 2, 6)
@@ -67,7 +67,7 @@ def _mirrored(length: int, reach: int, channels: int) -> Integers:
 
 @kernel
 def _convolve(values: Array, weights: Array, step: Any, count: Any, out: Array) -> None:
-    """Blur a flat run along neighbours ``step`` apart. ``out[0]`` is centred on the first with all its taps.
+    """Blur a flat run along neighbours `step` apart. `out[0]` is centred on the first with all its taps.
 
     Both arrays need room for two vectors beyond the run.
     """
@@ -106,7 +106,7 @@ def _blur(
         for top in range(0, height, band):
             lines = min(band, height - top)
             for y in range(lines + 2 * reach):
-                # Unsigned indices spare the test for negative ones.
+                # Unsigned indices skip Numba's check for negative ones.
                 row, line = rows[top + y], np.uint64(y * stride)
                 inner, beyond = line + np.uint64(margin), np.uint64(margin + width)
                 for x in range(np.uint64(width)):

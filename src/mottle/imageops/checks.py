@@ -98,7 +98,7 @@ def _require_shape(mask: Array, shape: tuple[int, ...]) -> None:
 
 
 def checked_mask(mask: ArrayLike | None, shape: tuple[int, ...]) -> Mask | None:
-    """A user's mask for a picture of (height, width) ``shape``, as bools: true where it is not zero."""
+    """A user's mask for a picture of (height, width) `shape`, as bools: true where it is not zero."""
     if mask is None:
         return None
     values = as_array(mask, "mask")
@@ -111,9 +111,9 @@ def checked_mask(mask: ArrayLike | None, shape: tuple[int, ...]) -> Mask | None:
 
 
 def unit_stack(image: ArrayLike, *, color: bool | None, value_range: Range | None = None) -> Array:
-    """A user's picture as the stack of one that a `Descriptor` takes: RGB or grey by ``colour``; as it is if None.
+    """A user's picture as the stack of one that a `Descriptor` takes: RGB or grey by `color`; as it is if None.
 
-    ``value_range`` gives black and white, and values beyond them are clipped. Without it the type decides,
+    `value_range` gives black and white, and values beyond them are clipped. Without it the type decides,
     never the picture's content: uint8 stays as it is, uint16 spans 0..65535, floats span 0..1 and other
     integers 0..255. A picture that plainly leaves that span is refused.
 
@@ -122,13 +122,13 @@ def unit_stack(image: ArrayLike, *, color: bool | None, value_range: Range | Non
     """
     pixels = checked_image(image)
     if value_range is not None:
-        pixels = _scaled(pixels, *checked_range(value_range))
+        pixels = _clipped_to_unit(pixels, *checked_range(value_range))
     elif (char := pixels.dtype.char) == "H":
-        pixels = _scaled(pixels, 0, 65535)
+        pixels = _clipped_to_unit(pixels, 0, 65535)
     elif char in "efdg":
         # Resampling and sharpening overshoot a little, which is no sign of another scale.
         _require_within(pixels, 0, 1, overshoot=0.25)
-        pixels = _scaled(pixels, 0, 1)
+        pixels = _clipped_to_unit(pixels, 0, 1)
     elif char != "B":
         _require_within(pixels, 0, 255, overshoot=0)
         pixels = pixels.astype(np.uint8)
@@ -158,13 +158,18 @@ def _require_within(pixels: Array, black: float, white: float, overshoot: float)
         )
 
 
-def _scaled(pixels: Array, black: float, white: float) -> Array:
+def rescaled(pixels: Array, black: float, white: float) -> Array:
+    """A new float32 array with `black` at 0 and `white` at 1. Values beyond them are not clipped."""
+    fits_float32 = 1e-30 < white - black < 1e30 and abs(black) < 1e30
+    dtype = np.result_type(pixels.dtype, np.float32 if fits_float32 else np.float64)
+    with np.errstate(over="ignore"):  # Callers clip what overflows.
+        unit: Array = np.subtract(pixels, black, dtype=dtype)
+        unit /= white - black
+        return unit.astype(np.float32, copy=False)
+
+
+def _clipped_to_unit(pixels: Array, black: float, white: float) -> Array:
     if pixels.dtype == np.uint8 and (black, white) == (0, 255):
         return pixels
-    narrow = 1e-30 < white - black < 1e30 and abs(black) < 1e30
-    with np.errstate(over="ignore"):  # What overflows is clipped anyway.
-        scaled = np.subtract(
-            pixels, black, dtype=np.result_type(pixels.dtype, np.float32 if narrow else np.float64)
-        )
-        scaled /= white - black
-    return np.asarray(np.clip(scaled, 0, 1, out=scaled), dtype=np.float32)
+    unit = rescaled(pixels, black, white)
+    return np.clip(unit, 0, 1, out=unit)

@@ -1,4 +1,8 @@
-"""8-bit sRGB to Lab in fixed point, with the tables that give OpenCV's values."""
+"""Conversions of a stack between colour spaces, and between uint8 and float32.
+
+Every channel is on a stack's scale, 0..255 in uint8 or 0..1 in float32. In HSV a whole turn of hue from red is
+256 or 1. In Lab (sRGB, D65) the uint8 channels are 2.55 L, a + 128 and b + 128, and floats are those over 255.
+"""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -9,6 +13,13 @@ import numpy as np
 from mottle._core.arrays import Array, Floats
 from mottle._numba.jit import kernel
 from mottle.imageops.checks import kernel_ready
+
+Space = Literal["rgb", "hsv", "lab"]
+CHANNELS = {"rgb": ("red", "green", "blue"), "hsv": ("hue", "saturation", "value"), "lab": ("l", "a", "b")}
+_CODES = {"hsv": cv2.COLOR_RGB2HSV_FULL, "lab": cv2.COLOR_RGB2Lab}
+_FLOAT_SCALES = {"hsv": (1 / 360, 1, 1), "lab": (1 / 100, 1 / 255, 1 / 255)}
+_RUN = 256
+"""OpenCV rounds floats differently after a row's last whole vector. Rows of this length have no such tail."""
 
 _LINEAR_WHITE, _MATRIX_BITS, _ROOT_BITS = 255 * 8, 12, 15
 _TO_XYZ = np.array(
@@ -71,22 +82,6 @@ def _convert(rgb: Array, shares: Array, roots: Array, found: Array, out: Array) 
             target[3 * at + 2] = np.int32(200 * (ys[at] - zs[at]) + middle) >> _ROOT_BITS
 
 
-# MERGED Colour spaces and depths of a stack.
-# MERGED
-# MERGED Every channel is on a stack's scale, 0..255 in uint8 or 0..1 in float32. In HSV a whole turn of hue from red
-# MERGED is 256 or 1. In Lab (sRGB, D65) the uint8 channels are 2.55 L, a + 128 and b + 128, and floats are those
-# MERGED over 255.
-
-Space = Literal["rgb", "hsv", "lab"]
-
-CHANNELS = {"rgb": ("red", "green", "blue"), "hsv": ("hue", "saturation", "value"), "lab": ("l", "a", "b")}
-
-_CODES = {"hsv": cv2.COLOR_RGB2HSV_FULL, "lab": cv2.COLOR_RGB2Lab}
-_FLOAT_SCALES = {"hsv": (1 / 360, 1, 1), "lab": (1 / 100, 1 / 255, 1 / 255)}
-_RUN = 256
-"""OpenCV rounds floats differently after a row's last whole vector. Rows of this length have no such tail."""
-
-
 def converted(stack: Array, space: Space) -> Array:
     """RGB pixels of shape (..., 3) in another space, with the same shape, type and scale.
 
@@ -110,14 +105,14 @@ def converted(stack: Array, space: Space) -> Array:
     return np.clip(pixels, 0, 1, out=pixels)
 
 
-def white_of(stack: Array) -> int:
+def white_level(stack: Array) -> int:
     """The value of white on a stack's scale."""
     return 255 if stack.dtype.char == "B" else 1
 
 
 def as_floats(stack: Array) -> Floats:
     """A new float32 array from 0 to 1."""
-    return np.asarray(np.divide(stack, white_of(stack), dtype=np.float32))
+    return np.asarray(np.divide(stack, white_level(stack), dtype=np.float32))
 
 
 def as_bytes(stack: Array) -> Array:
@@ -127,16 +122,16 @@ def as_bytes(stack: Array) -> Array:
     return cv2.convertScaleAbs(stack.reshape(-1, 1), alpha=255).reshape(stack.shape)
 
 
-def shades(labels: Sequence[Array], counts: Sequence[int]) -> Array:
+def draw_labels(labels: Sequence[Array], counts: Sequence[int]) -> Array:
     """Maps of labels side by side, each spreading its count of labels from black to white.
 
-    >>> shades([np.array([[0, 1, 2]])], [3]).tolist()
+    >>> draw_labels([np.array([[0, 1, 2]])], [3]).tolist()
     [[0, 128, 255]]
     """
     scaled = [part * (255 / max(count - 1, 1)) for part, count in zip(labels, counts, strict=True)]
     return np.asarray(np.rint(np.hstack(scaled)), dtype=np.uint8)
 
 
-def in_type_of(stack: Array, values: Floats) -> Array:
+def as_dtype_of(stack: Array, values: Floats) -> Array:
     """Float32 values from 0 to 1, in a stack's type and on its scale."""
     return as_bytes(values) if stack.dtype.char == "B" else values

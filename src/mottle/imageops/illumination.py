@@ -1,4 +1,8 @@
-"""Steps that even out the light, on grey stacks and as plain functions. Each keeps a stack's type and scale."""
+"""Illumination normalisation: histogram equalisation, CLAHE, contrast stretching, and Tan and Triggs' method.
+
+Each comes as a plain function of a user's image, and as a step on grey stacks that keeps their type and scale.
+All but CLAHE, whose regions are shares of the picture, can also be fitted beforehand so that tiles agree exactly.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -12,18 +16,45 @@ from mottle._core.arrays import Array, Floats, Mask
 from mottle._numba.jit import summing_kernel
 from mottle.imageops.blur import blur_reach, blurred
 from mottle.imageops.checks import unit_stack
-from mottle.imageops.color import as_bytes, as_floats, in_type_of
+from mottle.imageops.color import as_bytes, as_dtype_of, as_floats
+
+Step: TypeAlias = Callable[[Array], Array]
+_Sample: TypeAlias = Sequence[tuple[Array, Mask]]
 
 _FLOAT_LEVELS = 65535
 _CLIP_LIMIT, _MOST_TILES, _LEAST_TILE_SIDE = 2.0, 8, 16
 _MEAN, _DEVIATION = 0.5, 1 / 6
 _GAMMA, _INNER_SIGMA, _OUTER_SIGMA, _ALPHA, _TAU = 0.2, 1, 2, 0.1, 10
-TAN_TRIGGS_REACH = blur_reach(_OUTER_SIGMA)
+_TAN_TRIGGS_REACH = blur_reach(_OUTER_SIGMA)
 _GAMMA_TABLE = ((np.arange(256) / 255) ** _GAMMA).astype(np.float32)
 _MANTISSA_POWER = np.polynomial.Chebyshev.interpolate(lambda x: (1 + x) ** _ALPHA, 7, (0, 1))
 _MANTISSA_TERMS = tuple(_MANTISSA_POWER.convert(kind=np.polynomial.Polynomial).coef[::-1].astype(np.float32))
 _EXPONENT_FACTORS = tuple(np.float32(2 ** (_ALPHA * 2**bit)) for bit in range(8))
 """With the mantissa's polynomial, these raise a float32 to alpha in a loop that vectorises, as pow does not."""
+
+
+def equalize(image: ArrayLike, *, value_range: tuple[float, float] | None = None) -> Array:
+    """The image in grey with its histogram equalised: uint8 for 8-bit input, otherwise float32 from 0 to 1.
+
+    >>> equalize([[7, 8, 9, 10]]).tolist()
+    [[0, 85, 170, 255]]
+    """
+    return np.asarray(equalized(unit_stack(image, color=False, value_range=value_range))[0])
+
+
+def equalize_locally(image: ArrayLike, *, value_range: tuple[float, float] | None = None) -> Array:
+    """The image in grey after contrast-limited adaptive equalisation (CLAHE), typed as by `equalize`."""
+    return np.asarray(locally_equalized(unit_stack(image, color=False, value_range=value_range))[0])
+
+
+def stretch(image: ArrayLike, *, value_range: tuple[float, float] | None = None) -> Array:
+    """The image in grey with a mean of 1/2 and a deviation of 1/6 of white, clipped, typed as by `equalize`."""
+    return np.asarray(stretched(unit_stack(image, color=False, value_range=value_range))[0])
+
+
+def normalize_light(image: ArrayLike, *, value_range: tuple[float, float] | None = None) -> Array:
+    """The image in grey with shading removed by Tan and Triggs' (2010) method, typed as by `equalize`."""
+    return np.asarray(tan_triggs(unit_stack(image, color=False, value_range=value_range))[0])
 
 
 def equalized(stack: Array) -> Array:
@@ -34,17 +65,17 @@ def equalized(stack: Array) -> Array:
     """
     out = np.empty(stack.shape, stack.dtype)
     for picture, result in zip(stack, out, strict=True):
-        result[...] = cv2.equalizeHist(picture) if stack.dtype == np.uint8 else _ranks(picture)
+        result[...] = cv2.equalizeHist(picture) if stack.dtype == np.uint8 else _equalize_floats(picture)
     return out
 
 
-def levels_of(stack: Array) -> Array:
+def _integer_levels(stack: Array) -> Array:
     """The whole numbers by which pixels are ranked."""
     return stack if stack.dtype == np.uint8 else np.rint(stack * _FLOAT_LEVELS).astype(np.uint16)
 
 
-def _ranks(picture: Floats) -> Floats:
-    levels = levels_of(picture)
+def _equalize_floats(picture: Floats) -> Floats:
+    levels = _integer_levels(picture)
     levels -= levels.min()
     above_darkest = np.bincount(levels.ravel()).cumsum()
     above_darkest -= above_darkest[0]
@@ -71,14 +102,14 @@ def stretched(stack: Array) -> Array:
     """
     values = stack.astype(np.float32)
     values -= stack.mean(axis=(1, 2), keepdims=True, dtype=np.float64).astype(np.float32)
-    return spread_about_gray(stack, values, np.sqrt(_divisor(np.square(values))))
+    return _scale_about_gray(stack, values, np.sqrt(_nonzero_means(np.square(values))))
 
 
-def spread_about_gray(stack: Array, values: Floats, deviation: Floats | np.float32) -> Array:
-    """The last step of `stretched`. ``values`` is the stack less its mean, and is overwritten."""
+def _scale_about_gray(stack: Array, values: Floats, deviation: Floats | np.float32) -> Array:
+    """The last step of `stretched`. `values` is the stack less its mean, and is overwritten."""
     values *= _DEVIATION / deviation
     values += _MEAN
-    return in_type_of(stack, np.clip(values, 0, 1, out=values))
+    return as_dtype_of(stack, np.clip(values, 0, 1, out=values))
 
 
 def tan_triggs(stack: Array) -> Array:
@@ -87,13 +118,13 @@ def tan_triggs(stack: Array) -> Array:
     >>> tan_triggs(np.full((1, 2, 2), 40, np.uint8)).tolist()
     [[[128, 128], [128, 128]]]
     """
-    detail, outer = two_blurs(stack)
+    detail, outer = _gamma_and_blurs(stack)
     rows = detail.reshape(len(stack), -1)
     _equalize_contrast(rows, rows.view(np.int32), outer.reshape(rows.shape))
-    return compressed(stack, detail)
+    return _compress_tanh(stack, detail)
 
 
-def two_blurs(stack: Array) -> tuple[Floats, Floats]:
+def _gamma_and_blurs(stack: Array) -> tuple[Floats, Floats]:
     """The first step of `tan_triggs`: the gamma-corrected stack under each Gaussian. Their difference is its detail."""
     if stack.dtype == np.uint8:
         values = cv2.LUT(stack.reshape(-1, stack.shape[2]), _GAMMA_TABLE).reshape(stack.shape)
@@ -102,13 +133,13 @@ def two_blurs(stack: Array) -> tuple[Floats, Floats]:
     return blurred(values, _INNER_SIGMA), blurred(values, _OUTER_SIGMA)
 
 
-def contrast_gain(detail: Floats) -> float:
+def _contrast_gain(detail: Floats) -> float:
     """The factor by which `tan_triggs` multiplies one picture's detail."""
     row = detail.reshape(1, -1).copy()
     return _equalize_contrast(row, row.view(np.int32), np.zeros_like(row))
 
 
-def compressed(stack: Array, detail: Floats) -> Array:
+def _compress_tanh(stack: Array, detail: Floats) -> Array:
     """The last step of `tan_triggs`: scaled detail, which is overwritten, in the stack's type and on its scale."""
     np.tanh(detail, out=detail)
     if stack.dtype == np.uint8:
@@ -122,7 +153,7 @@ def compressed(stack: Array, detail: Floats) -> Array:
 
 @summing_kernel
 def _equalize_contrast(inner: Array, inner_bits: Array, outer: Array) -> float:
-    """Turn each row of ``inner`` into its scaled difference from ``outer``, which is overwritten.
+    """Turn each row of `inner` into its scaled difference from `outer`, which is overwritten.
 
     Returns the last row's gain.
     """
@@ -155,89 +186,63 @@ def _equalize_contrast(inner: Array, inner_bits: Array, outer: Array) -> float:
     return float(gain)
 
 
-def _divisor(values: Floats) -> Floats:
+def _nonzero_means(values: Floats) -> Floats:
     """Each picture's mean, or 1 where that is zero, shaped to divide the stack."""
     means = values.reshape(len(values), -1).mean(axis=1)
     return np.where(means > 0, means, np.float32(1))[:, None, None]
 
 
-def equalize(image: ArrayLike, *, value_range: tuple[float, float] | None = None) -> Array:
-    """The image in grey with its histogram equalised: uint8 for 8-bit input, otherwise float32 from 0 to 1.
+class _LightFitter(NamedTuple):
+    """A step whose statistics of the whole picture are measured beforehand, and how far it looks beyond a pixel.
 
-    >>> equalize([[7, 8, 9, 10]]).tolist()
-    [[0, 85, 170, 255]]
+    `measure` takes pieces of one grey picture, each with a mask of the pixels to measure, and returns a step for
+    any stack cut from that picture. Given the whole picture, that step equals the unfitted one, to rounding.
     """
-    return np.asarray(equalized(unit_stack(image, color=False, value_range=value_range))[0])
 
-
-def equalize_locally(image: ArrayLike, *, value_range: tuple[float, float] | None = None) -> Array:
-    """The image in grey after contrast-limited adaptive equalisation (CLAHE), typed as by `equalize`."""
-    return np.asarray(locally_equalized(unit_stack(image, color=False, value_range=value_range))[0])
-
-
-def stretch(image: ArrayLike, *, value_range: tuple[float, float] | None = None) -> Array:
-    """The image in grey with a mean of 1/2 and a deviation of 1/6 of white, clipped, typed as by `equalize`."""
-    return np.asarray(stretched(unit_stack(image, color=False, value_range=value_range))[0])
-
-
-def normalize_light(image: ArrayLike, *, value_range: tuple[float, float] | None = None) -> Array:
-    """The image in grey with shading removed by Tan and Triggs' (2010) method, typed as by `equalize`."""
-    return np.asarray(tan_triggs(unit_stack(image, color=False, value_range=value_range))[0])
-
-
-# MERGED The light steps with their statistics of the whole picture measured beforehand, so that tiles agree exactly.
-# MERGED
-# MERGED Each function takes pieces of one grey picture, with a mask of the pixels to measure in each, and returns a
-# MERGED step for any stack cut from that picture. Given all of a picture, the step is that of `light`, to rounding.
-# MERGED CLAHE has no such form: its 8×8 regions are shares of the picture.
-
-Step: TypeAlias = Callable[[Array], Array]
-Sample: TypeAlias = Sequence[tuple[Array, Mask]]
-
-
-class FixedLight(NamedTuple):
-    measure: Callable[[Sample], Step]
+    measure: Callable[[_Sample], Step]
     reach: int = 0
 
 
-def _equalizing(sample: Sample) -> Step:
-    values = _measured(sample)
-    levels = levels_of(values)
+def _fit_equalize(sample: _Sample) -> Step:
+    values = _sampled_pixels(sample)
+    levels = _integer_levels(values)
     table = np.zeros(np.iinfo(levels.dtype).max + 1, values.dtype)
     table[levels] = equalized(values)
     # A level that the sample lacks ranks with the next darker one.
-    return partial(_looked_up, np.maximum.accumulate(table))
+    return partial(_apply_table, np.maximum.accumulate(table))
 
 
-def _looked_up(table: Array, stack: Array) -> Array:
-    return np.asarray(table[levels_of(stack)])
+def _apply_table(table: Array, stack: Array) -> Array:
+    return np.asarray(table[_integer_levels(stack)])
 
 
-def _stretching(sample: Sample) -> Step:
-    values = _measured(sample)
-    return partial(_stretched, float(values.mean(dtype=np.float64)), float(values.std(dtype=np.float64)) or 1)
+def _fit_stretch(sample: _Sample) -> Step:
+    values = _sampled_pixels(sample)
+    return partial(
+        _apply_stretch, float(values.mean(dtype=np.float64)), float(values.std(dtype=np.float64)) or 1
+    )
 
 
-def _stretched(mean: float, deviation: float, stack: Array) -> Array:
-    return spread_about_gray(stack, stack.astype(np.float32) - np.float32(mean), np.float32(deviation))
+def _apply_stretch(mean: float, deviation: float, stack: Array) -> Array:
+    return _scale_about_gray(stack, stack.astype(np.float32) - np.float32(mean), np.float32(deviation))
 
 
-def _tan_triggs(sample: Sample) -> Step:
-    details = [(np.subtract(*two_blurs(pixels[None]))[0], mask) for pixels, mask in sample]
-    return partial(_with_gain, contrast_gain(_measured(details)))
+def _fit_tan_triggs(sample: _Sample) -> Step:
+    details = [(np.subtract(*_gamma_and_blurs(pixels[None]))[0], mask) for pixels, mask in sample]
+    return partial(_apply_tan_triggs, _contrast_gain(_sampled_pixels(details)))
 
 
-def _with_gain(gain: float, stack: Array) -> Array:
-    return compressed(stack, np.subtract(*two_blurs(stack)) * np.float32(gain))
+def _apply_tan_triggs(gain: float, stack: Array) -> Array:
+    return _compress_tanh(stack, np.subtract(*_gamma_and_blurs(stack)) * np.float32(gain))
 
 
-def _measured(sample: Sample) -> Array:
+def _sampled_pixels(sample: _Sample) -> Array:
     """The chosen pixels, as a stack of one picture of one row."""
     return np.concatenate([pixels[mask] for pixels, mask in sample])[None, None]
 
 
 FIXED_LIGHTS = {
-    "equalize": FixedLight(_equalizing),
-    "stretch": FixedLight(_stretching),
-    "tan-triggs": FixedLight(_tan_triggs, TAN_TRIGGS_REACH),
+    "equalize": _LightFitter(_fit_equalize),
+    "stretch": _LightFitter(_fit_stretch),
+    "tan-triggs": _LightFitter(_fit_tan_triggs, _TAN_TRIGGS_REACH),
 }

@@ -1,4 +1,4 @@
-"""Resizing pictures."""
+"""Resizing: area averaging to shrink, and linear interpolation to enlarge."""
 
 import math
 from typing import Any
@@ -10,14 +10,14 @@ from mottle._core.arrays import Array
 from mottle._numba.jit import kernel
 from mottle.imageops.checks import kernel_ready
 
-_STEEP = 4
+_ROW_SUM_RATIO = 4
 """OpenCV has a quick way for whole ratios, but from this one adding whole rows first is quicker still."""
 
 
 def resized(pixels: Array, shape: tuple[int, int]) -> Array:
     """Average areas to shrink, so that fine texture does not alias; interpolate linearly to enlarge.
 
-    The picture is grey or colour, and ``shape`` is (height, width). Each axis follows the rule by itself.
+    The picture is grey or colour, and `shape` is (height, width). Each axis follows the rule by itself.
     An 8-bit result is within one level of the exact average.
 
     >>> resized(np.array([[0, 10, 20, 40]], np.uint8), (2, 2)).tolist()
@@ -31,15 +31,15 @@ def resized_stack(stack: Array, shape: tuple[int, int]) -> Array:
     rows, columns = stack.shape[1:3]
     height, width = min(shape[0], rows), min(shape[1], columns)
     whole = rows % height == 0 and columns % width == 0
-    if stack.dtype == np.uint8 and (not whole or rows >= _STEEP * height):
-        # Only whole rows add up in vectors, so the columns of all the pictures take their turn as rows.
-        tall = _lowered(stack, height).reshape(-1, *stack.shape[2:])
-        narrowed = cv2.transpose(_lowered(cv2.transpose(tall)[None], width)[0])
+    if stack.dtype == np.uint8 and (not whole or rows >= _ROW_SUM_RATIO * height):
+        # Only sums of whole rows vectorise, so columns are shrunk as the rows of the transposed stack.
+        tall = _shrink_rows(stack, height).reshape(-1, *stack.shape[2:])
+        narrowed = cv2.transpose(_shrink_rows(cv2.transpose(tall)[None], width)[0])
         stack = narrowed.reshape(len(stack), height, width, *stack.shape[3:])
-    return _each_resized(_each_resized(stack, (height, width), cv2.INTER_AREA), shape, cv2.INTER_LINEAR)
+    return _resize_each(_resize_each(stack, (height, width), cv2.INTER_AREA), shape, cv2.INTER_LINEAR)
 
 
-def _each_resized(stack: Array, shape: tuple[int, int], interpolation: int) -> Array:
+def _resize_each(stack: Array, shape: tuple[int, int], interpolation: int) -> Array:
     if stack.shape[1:3] == shape:
         return stack
     out = np.empty((len(stack), *shape, *stack.shape[3:]), stack.dtype)
@@ -48,7 +48,7 @@ def _each_resized(stack: Array, shape: tuple[int, int], interpolation: int) -> A
     return out
 
 
-def _lowered(stack: Array, height: int) -> Array:
+def _shrink_rows(stack: Array, height: int) -> Array:
     pictures = kernel_ready(stack).reshape(*stack.shape[:2], -1)
     out = np.empty((len(stack), height, pictures.shape[2]), np.uint8)
     _average_each(pictures, np.zeros(pictures.shape[2], np.float32), out)

@@ -1,4 +1,8 @@
-"""Label maps and histograms of checked pixels: sampling, mapping and pooling, in pieces that fit the cache."""
+"""Local binary patterns: the descriptor, its plain functions, and the label maps that its relatives build on.
+
+A picture passes through three steps, in pieces that fit the cache: `ring` compares samples with their centre,
+`mappings` turns the bits into labels, and `pooling` counts the labels in cells.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,116 +14,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mottle._core import limits
-from mottle._core.arguments import Sides, checked_switch, listed, remembered
+from mottle._core.arguments import IntOrPair, as_list, cache_by_options, checked_switch
 from mottle._core.arrays import Array, Floats, Integers, Mask
 from mottle.descriptors.base import MapDescriptor, nothing_to_count
-from mottle.descriptors.lbp.mappings import Labelling, Mapping, make_labelling
-from mottle.descriptors.lbp.ring import Neighborhood, Ring, make_ring
-from mottle.descriptors.lbp.sampling import comparable, make_sampler, ring_bits
-from mottle.descriptors.lbp.uint8_signs import BLOCK, make_mirrors, unit_circle_bits
+from mottle.descriptors.lbp.mappings import MappingName, PatternMapper, make_labelling
+from mottle.descriptors.lbp.ring import Ring, RingShape, comparable, make_ring, make_sampler, ring_bits
+from mottle.descriptors.lbp.uint8_signs import BLOCK, group_mirrored_samples, unit_circle_bits
 from mottle.descriptors.pooling import Cells, chosen_cells, count_labels
 from mottle.errors import OptionError
 from mottle.imageops.checks import checked_mask, gray_image, kernel_ready
-from mottle.imageops.color import shades
+from mottle.imageops.color import draw_labels
 
 _PIECE = 2**18
 """Bytes handed from one kernel to the next."""
-
-
-@lru_cache(maxsize=256)
-def sign_kernel(ring: Ring, width: int, dtype: np.dtype[Any]) -> Callable[[Array, int, Array], None]:
-    """The quickest ``fill(pixels, start, planes)`` for a ring, given a flat run of `comparable` pixels.
-
-    It sets bit ``i % 8`` of ``planes[i // 8, x]`` where sample i is at least the centre ``pixels[start + x]``.
-    """
-    sampler = make_sampler(ring, width, dtype)
-    if (dtype.itemsize <= 2 or dtype.kind == "f") and np.array_equal(ring.weights, make_ring(8, 1).weights):
-        return partial(unit_circle_bits, width, sampler.weights)
-    # Sharing pays only while the rows beyond a run are few, and many points make runs short.
-    if (
-        dtype.itemsize == 1
-        and ring.points % 2 == 0
-        and 4 * sampler.border < min(BLOCK, 2 * _run_length(ring))
-    ):
-        return make_mirrors(ring, sampler, width).bits
-    return partial(ring_bits, sampler.steps, sampler.weights)
-
-
-def _run_length(ring: Ring) -> int:
-    return _PIECE // ((ring.points + 7) // 8)
-
-
-def inner_labels(pixels: Array, ring: Ring, labelling: Labelling) -> Integers:
-    """Labels for a picture or stack. Those within the ring's reach of a border mean nothing."""
-    shape = pixels.shape
-    fill = sign_kernel(ring, shape[-1], pixels.dtype)
-    labels = np.empty(shape, labelling.dtype)
-    run, flat = comparable(pixels).ravel(), labels.ravel()
-    border = ring.reach * (shape[-1] + 1)
-    end = len(run) - border
-    if labelling.is_first_plane and border < end:
-        fill(run, border, flat[None, border:end])
-        return labels
-    plane_count, step = (ring.points + 7) // 8, _run_length(ring)
-    for start in range(border, end, step):
-        out = flat[start : min(start + step, end)]
-        planes = np.empty((plane_count, len(out)), np.uint8)
-        fill(run, start, planes)
-        labelling.apply(planes, out)
-    return labels
-
-
-def reflected_labels(image: Array, ring: Ring, labelling: Labelling) -> Integers:
-    """Labels for every pixel of a picture, mirrored about its outermost pixels."""
-    reach = ring.reach
-    height, width = image.shape
-    step = max(_PIECE // (width * image.itemsize), 4 * reach)
-    if height <= step:
-        return inner_labels(_reflect(image, reach, reach, reach), ring, labelling)[
-            reach:-reach, reach:-reach
-        ].copy()
-    labels = np.empty((height, width), labelling.dtype)
-    for top in range(0, height, step):
-        above, below = reach - top, top + step + reach - height
-        band = image[max(-above, 0) : top + step + reach]
-        padded = _reflect(band, max(above, 0), min(max(below, 0), reach), reach)
-        labels[top : top + step] = inner_labels(padded, ring, labelling)[reach:-reach, reach:-reach]
-    return labels
-
-
-def _reflect(band: Array, above: int, below: int, beside: int) -> Array:
-    # NumPy's padding alone takes longer than a small picture's codes, but OpenCV lacks some types.
-    if band.dtype.char in "BHfd":
-        return cv2.copyMakeBorder(band, above, below, beside, beside, cv2.BORDER_REFLECT_101)
-    return np.pad(band, ((above, below), (beside, beside)), mode="reflect")
-
-
-def histogram_labelling(labelling: Labelling) -> Labelling:
-    """The labelling whose results are a histogram's bin numbers."""
-    bins = labelling.bins or labelling.label_count
-    if bins > limits.FEATURE_LENGTH:
-        raise OptionError(
-            f"points={labelling.points} with mapping {labelling.mapping} gives {bins:,} bins, and the limit is "
-            f"{limits.FEATURE_LENGTH:,}: use fewer points or bins, or mapping riu2"
-        )
-    return make_labelling(labelling.points, labelling.mapping, bins)
-
-
-def histograms(
-    stack: Array, ring: Ring, labelling: Labelling, cells: Cells, inside: Mask | None, normalize: bool = True
-) -> Array:
-    """Histograms of shape (n, cell rows, cell columns, bins). ``inside`` comes from `Ring.inside`."""
-    bins = labelling.bins or labelling.code_range
-    out = np.empty((len(stack), *cells.shape, bins), np.float32 if normalize else np.int64)
-    step = max(1, _PIECE // (stack.shape[1] * stack.shape[2]))
-    for first in range(0, len(stack), step):
-        piece = slice(first, first + step)
-        labels = inner_labels(kernel_ready(stack[piece]), ring, labelling)
-        count_labels(labels, bins, cells, inside, margin=ring.reach, normalize=normalize, out=out[piece])
-    return out
-
-
-# MERGED LBP as a descriptor that specs can name.
 
 
 @dataclass(frozen=True)
@@ -134,20 +41,20 @@ class LBP(MapDescriptor):
 
     points: int = 8
     radius: float = 1.0
-    mapping: Mapping = "riu2"
-    neighborhood: Neighborhood = "circle"
+    mapping: MappingName = "riu2"
+    neighborhood: RingShape = "circle"
     bins: int | None = None
 
     def check(self) -> None:
-        _ = self._labelling  # Making it checks every option.
+        _ = self._mapper  # Making it checks every option.
 
     @property
     def _ring(self) -> Ring:
         return make_ring(self.points, self.radius, self.neighborhood)
 
     @property
-    def _labelling(self) -> Labelling:
-        return histogram_labelling(make_labelling(self._ring.points, self.mapping, self.bins))
+    def _mapper(self) -> PatternMapper:
+        return histogram_mapper(make_labelling(self._ring.points, self.mapping, self.bins))
 
     @property
     def reach(self) -> int:
@@ -155,12 +62,12 @@ class LBP(MapDescriptor):
 
     @property
     def length(self) -> int:
-        return self.bins or self._labelling.label_count
+        return self.bins or self._mapper.label_count
 
     def names(self) -> list[str]:
-        if self.length < self._labelling.label_count:
+        if self.length < self._mapper.label_count:
             return [f"bin{number}" for number in range(self.length)]
-        names = [str(label) for label in self._labelling.labels().tolist()]
+        names = [str(label) for label in self._mapper.labels().tolist()]
         return [*names[:-1], "nonuniform"] if self.mapping in ("u2", "riu2") else names
 
     def inside(self, mask: Mask) -> Mask:
@@ -168,27 +75,24 @@ class LBP(MapDescriptor):
 
     def describe(self, stack: Array, cells: Cells, mask: Mask | None = None) -> Floats:
         ring = self._ring
-        return histograms(stack, ring, self._labelling, cells, None if mask is None else ring.inside(mask))
+        return _histograms(stack, ring, self._mapper, cells, None if mask is None else ring.inside(mask))
 
     def picture(self, image: Array) -> Array:
-        return shades([reflected_labels(image, self._ring, self._labelling)], [self.length])
-
-
-# MERGED LBP as plain functions of a user's image.
+        return draw_labels([_reflected_labels(image, self._ring, self._mapper)], [self.length])
 
 
 def lbp(
     image: ArrayLike,
     points: int | Sequence[int] = 8,
     radius: float | Sequence[float] = 1,
-    mapping: Mapping = "raw",
+    mapping: MappingName = "raw",
     *,
-    neighborhood: Neighborhood = "circle",
+    neighborhood: RingShape = "circle",
     bins: int | None = None,
 ) -> Integers:
     """Each pixel's local binary pattern, in the smallest unsigned type that holds the codes.
 
-    Sample i lies ``radius`` pixels from the centre at the angle 2πi/``points``, starting east and going
+    Sample i lies `radius` pixels from the centre at the angle 2πi/`points`, starting east and going
     anticlockwise, and is interpolated bilinearly. Bit i is set when the sample is at least the centre; ties
     are decided exactly. The image is mirrored about its outermost pixels. After Ojala, Pietikäinen and
     Mäenpää (2002), with scikit-image's order of samples and labels.
@@ -196,9 +100,9 @@ def lbp(
     Args:
         image: (height, width), or RGB or RGBA with channels last, which is made grey.
         points: Samples on the ring.
-        radius: In pixels; may be fractional. If this or ``points`` is a sequence, each is a scale.
+        radius: In pixels; may be fractional. If this or `points` is a sequence, each is a scale.
         mapping: "raw" codes, "ri" (the smallest rotation), "u2" (a label for each uniform pattern and one
-            for the rest) or "riu2" (the ones in a uniform pattern, and ``points + 1`` for the rest).
+            for the rest) or "riu2" (the ones in a uniform pattern, and `points + 1` for the rest).
         neighborhood: "square" takes the 3×3 neighbours themselves in place of a circle.
         bins: Give the number of the label's bin, among this many equal ranges of labels.
 
@@ -212,22 +116,22 @@ def lbp(
     scales, several = _scales(points, radius, mapping, neighborhood, bins)
     pixels = gray_image(image)
     if several:
-        return np.stack([reflected_labels(pixels, *scale) for scale in scales])
-    return reflected_labels(pixels, *scales[0])
+        return np.stack([_reflected_labels(pixels, *scale) for scale in scales])
+    return _reflected_labels(pixels, *scales[0])
 
 
 def lbp_histogram(
     image: ArrayLike,
     points: int | Sequence[int] = 8,
     radius: float | Sequence[float] = 1,
-    mapping: Mapping = "raw",
+    mapping: MappingName = "raw",
     *,
-    neighborhood: Neighborhood = "circle",
+    neighborhood: RingShape = "circle",
     bins: int | None = None,
     mask: ArrayLike | None = None,
-    grid: Sides | None = None,
-    cell: Sides | None = None,
-    stride: Sides | None = None,
+    grid: IntOrPair | None = None,
+    cell: IntOrPair | None = None,
+    stride: IntOrPair | None = None,
     normalize: bool = True,
 ) -> Array:
     """Histograms of `lbp`'s labels, with a bin for every label whether or not it occurs.
@@ -244,7 +148,7 @@ def lbp_histogram(
             A cell in which nothing counts is all zero.
 
     Returns:
-        (bins,), or (cell rows, cell columns, bins) with ``grid`` or ``cell``. Scales are joined along bins.
+        (bins,), or (cell rows, cell columns, bins) with `grid` or `cell`. Scales are joined along bins.
 
     >>> lbp_histogram(np.full((4, 5), 7), mapping="riu2", normalize=False).tolist()
     [0, 0, 0, 0, 0, 0, 0, 0, 6, 0]
@@ -254,10 +158,10 @@ def lbp_histogram(
     cells = chosen_cells(pixels.shape, grid, cell, stride)
     scales = []
     for ring, labels in _scales(points, radius, mapping, neighborhood, bins)[0]:
-        labelling = histogram_labelling(labels)
+        mapper = histogram_mapper(labels)
         inside = None if region is None else ring.inside(region)
-        counts = histograms(
-            pixels[None], ring, labelling, cells, inside, checked_switch("normalize", normalize)
+        counts = _histograms(
+            pixels[None], ring, mapper, cells, inside, checked_switch("normalize", normalize)
         )[0]
         if not counts.any():
             raise nothing_to_count(pixels.shape, ring.reach, masked=region is not None)
@@ -266,12 +170,12 @@ def lbp_histogram(
     return np.asarray(joined[0, 0] if grid is None and cell is None else joined)
 
 
-@remembered
+@cache_by_options
 def _scales(
-    points: Any, radius: Any, mapping: Mapping, neighborhood: Neighborhood, bins: int | None
-) -> tuple[list[tuple[Ring, Labelling]], bool]:
-    """Each scale's ring and labelling, and whether scales were given as a sequence."""
-    counts, radii = listed(points), listed(radius)
+    points: Any, radius: Any, mapping: MappingName, neighborhood: RingShape, bins: int | None
+) -> tuple[list[tuple[Ring, PatternMapper]], bool]:
+    """Each scale's ring and mapper, and whether scales were given as a sequence."""
+    counts, radii = as_list(points), as_list(radius)
     if len(counts) == 1:
         counts *= len(radii)
     elif len(radii) == 1:
@@ -283,3 +187,96 @@ def _scales(
     rings = [make_ring(count, size, neighborhood) for count, size in zip(counts, radii, strict=True)]
     several = not (np.isscalar(points) and np.isscalar(radius))
     return [(ring, make_labelling(ring.points, mapping, bins)) for ring in rings], several
+
+
+def inner_labels(pixels: Array, ring: Ring, mapper: PatternMapper) -> Integers:
+    """Labels for a picture or stack. Those within the ring's reach of a border are undefined."""
+    shape = pixels.shape
+    fill = sign_kernel(ring, shape[-1], pixels.dtype)
+    labels = np.empty(shape, mapper.dtype)
+    run, flat = comparable(pixels).ravel(), labels.ravel()
+    border = ring.reach * (shape[-1] + 1)
+    end = len(run) - border
+    if mapper.is_first_plane and border < end:
+        fill(run, border, flat[None, border:end])
+        return labels
+    plane_count, step = (ring.points + 7) // 8, _run_length(ring)
+    for start in range(border, end, step):
+        out = flat[start : min(start + step, end)]
+        planes = np.empty((plane_count, len(out)), np.uint8)
+        fill(run, start, planes)
+        mapper.apply(planes, out)
+    return labels
+
+
+def _reflected_labels(image: Array, ring: Ring, mapper: PatternMapper) -> Integers:
+    """Labels for every pixel of a picture, mirrored about its outermost pixels."""
+    reach = ring.reach
+    height, width = image.shape
+    step = max(_PIECE // (width * image.itemsize), 4 * reach)
+    if height <= step:
+        return inner_labels(_reflect(image, reach, reach, reach), ring, mapper)[
+            reach:-reach, reach:-reach
+        ].copy()
+    labels = np.empty((height, width), mapper.dtype)
+    for top in range(0, height, step):
+        above, below = reach - top, top + step + reach - height
+        band = image[max(-above, 0) : top + step + reach]
+        padded = _reflect(band, max(above, 0), min(max(below, 0), reach), reach)
+        labels[top : top + step] = inner_labels(padded, ring, mapper)[reach:-reach, reach:-reach]
+    return labels
+
+
+def _reflect(band: Array, above: int, below: int, beside: int) -> Array:
+    # NumPy's padding alone takes longer than a small picture's codes, but OpenCV lacks some types.
+    if band.dtype.char in "BHfd":
+        return cv2.copyMakeBorder(band, above, below, beside, beside, cv2.BORDER_REFLECT_101)
+    return np.pad(band, ((above, below), (beside, beside)), mode="reflect")
+
+
+def histogram_mapper(mapper: PatternMapper) -> PatternMapper:
+    """The mapper whose results are a histogram's bin numbers."""
+    bins = mapper.bins or mapper.label_count
+    if bins > limits.FEATURE_LENGTH:
+        raise OptionError(
+            f"points={mapper.points} with mapping {mapper.mapping} gives {bins:,} bins, and the limit is "
+            f"{limits.FEATURE_LENGTH:,}: use fewer points or bins, or mapping riu2"
+        )
+    return make_labelling(mapper.points, mapper.mapping, bins)
+
+
+def _histograms(
+    stack: Array, ring: Ring, mapper: PatternMapper, cells: Cells, inside: Mask | None, normalize: bool = True
+) -> Array:
+    """Histograms of shape (n, cell rows, cell columns, bins). `inside` comes from `Ring.inside`."""
+    bins = mapper.bins or mapper.code_range
+    out = np.empty((len(stack), *cells.shape, bins), np.float32 if normalize else np.int64)
+    step = max(1, _PIECE // (stack.shape[1] * stack.shape[2]))
+    for first in range(0, len(stack), step):
+        piece = slice(first, first + step)
+        labels = inner_labels(kernel_ready(stack[piece]), ring, mapper)
+        count_labels(labels, bins, cells, inside, margin=ring.reach, normalize=normalize, out=out[piece])
+    return out
+
+
+@lru_cache(maxsize=256)
+def sign_kernel(ring: Ring, width: int, dtype: np.dtype[Any]) -> Callable[[Array, int, Array], None]:
+    """The quickest `fill(pixels, start, planes)` for a ring, given a flat run of `comparable` pixels.
+
+    It sets bit `i % 8` of `planes[i // 8, x]` where sample i is at least the centre `pixels[start + x]`.
+    """
+    sampler = make_sampler(ring, width, dtype)
+    if (dtype.itemsize <= 2 or dtype.kind == "f") and np.array_equal(ring.weights, make_ring(8, 1).weights):
+        return partial(unit_circle_bits, width, sampler.weights)
+    # Sharing pays only while the rows beyond a run are few, and many points make runs short.
+    if (
+        dtype.itemsize == 1
+        and ring.points % 2 == 0
+        and 4 * sampler.border < min(BLOCK, 2 * _run_length(ring))
+    ):
+        return group_mirrored_samples(ring, sampler, width).bits
+    return partial(ring_bits, sampler.steps, sampler.weights)
+
+
+def _run_length(ring: Ring) -> int:
+    return _PIECE // ((ring.points + 7) // 8)

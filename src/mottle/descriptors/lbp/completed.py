@@ -13,14 +13,14 @@ from typing import ClassVar, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mottle._core.arguments import Sides, require_between
+from mottle._core.arguments import IntOrPair, require_between
 from mottle._core.arrays import Array, Floats, Integers, Mask, Range
 from mottle._core.forking import cached_property
 from mottle.descriptors.base import describe_image
-from mottle.descriptors.lbp import family, levels
-from mottle.descriptors.lbp.mappings import Mapping
+from mottle.descriptors.lbp import family
+from mottle.descriptors.lbp.mappings import MappingName
 from mottle.imageops.checks import kernel_ready
-from mottle.imageops.color import shades
+from mottle.imageops.color import draw_labels
 
 Parts = Literal["smc", "sm", "sc", "mc", "s", "m"]
 
@@ -63,64 +63,64 @@ class CLBP(family.PatternDescriptor):
 
     def pinned(self, sample: Array) -> Self:
         sample = kernel_ready(sample)
-        magnitudes = self._mean_magnitudes(sample, levels.ring_differences(sample, self._ring), None)
-        grays = self._mean_levels(levels.as_steps(sample), None)
+        magnitudes = self._mean_magnitudes(sample, family.ring_differences(sample, self._ring), None)
+        grays = self._mean_levels(family.fixed_stack(sample), None)
         return replace(self, mean_magnitude=float(magnitudes.mean()), mean_level=float(grays.mean()))
 
     def picture(self, image: Array) -> Array:
-        return shades(np.unravel_index(self._mirrored_maps(image)[0], self._counts), self._counts)
+        return draw_labels(np.unravel_index(self._mirrored_maps(image)[0], self._counts), self._counts)
 
     def _maps(self, stack: Array, mask: Mask | None, inside: Mask | None) -> list[Integers]:
-        labelling = self._labelling
-        maps = {part: np.empty(stack.shape, labelling.dtype) for part in self.parts if part != "c"}
-        found: Iterable[levels.Differences] = levels.ring_differences(stack, self._ring)
+        mapper = self._mapper
+        maps = {part: np.empty(stack.shape, mapper.dtype) for part in self.parts if part != "c"}
+        found: Iterable[family.Differences] = family.ring_differences(stack, self._ring)
         if "m" in maps:
             if stack.size * self.points <= _KEPT_SAMPLES:
                 found = list(found)
                 means = self._mean_magnitudes(stack, found, inside)
             else:
-                means = self._mean_magnitudes(stack, levels.ring_differences(stack, self._ring), inside)
-            least = levels.least_steps(means)
+                means = self._mean_magnitudes(stack, family.ring_differences(stack, self._ring), inside)
+            least = family.fixed_ceiling(means)
         for run in found:
             for part, labels in maps.items():
-                planes = run.signs if part == "s" else run.reaching(least, stack[0].size)
-                labelling.apply(planes, labels.ravel()[run.span])
+                planes = run.signs if part == "s" else run.at_least(least, stack[0].size)
+                mapper.apply(planes, labels.ravel()[run.span])
         if "c" in self.parts:
-            steps = levels.as_steps(stack)
-            maps["c"] = levels.at_least(steps, self._mean_levels(steps, mask))
+            fixed = family.fixed_stack(stack)
+            maps["c"] = family.at_least(fixed, self._mean_levels(fixed, mask))
         return [family.joint_labels(list(zip(maps.values(), self._counts, strict=True)), self.length)]
 
     def _mean_magnitudes(
-        self, stack: Array, found: Iterable[levels.Differences], inside: Mask | None
+        self, stack: Array, found: Iterable[family.Differences], inside: Mask | None
     ) -> Floats:
         if self.mean_magnitude is not None:
             return np.full(len(stack), float(self.mean_magnitude))
-        counted = levels.counted_pixels(stack.shape[1:], self.reach, inside)
+        counted = family.counted_pixels(stack.shape[1:], self.reach, inside)
         totals = np.zeros(len(stack), np.int64)
         for run in found:
-            levels.add_steps(run.magnitudes, run.span.start, counted.flags, totals)
+            family.add_counted(run.magnitudes, run.span.start, counted.flags, totals)
         return totals / (counted.divisor * self.points)
 
-    def _mean_levels(self, steps: Integers, mask: Mask | None) -> Floats:
+    def _mean_levels(self, fixed: Integers, mask: Mask | None) -> Floats:
         if self.mean_level is not None:
-            return np.full(len(steps), float(self.mean_level))
-        return levels.mean_levels(steps, levels.counted_pixels(steps.shape[1:], 0, mask))
+            return np.full(len(fixed), float(self.mean_level))
+        return family.mean_levels(fixed, family.counted_pixels(fixed.shape[1:], 0, mask))
 
 
 def clbp(
     image: ArrayLike,
     points: int = 8,
     radius: float = 1,
-    mapping: Mapping = "riu2",
+    mapping: MappingName = "riu2",
     *,
     parts: Parts = "smc",
     mean_magnitude: float | None = None,
     mean_level: float | None = None,
     value_range: Range | None = None,
     mask: ArrayLike | None = None,
-    grid: Sides | None = None,
-    cell: Sides | None = None,
-    stride: Sides | None = None,
+    grid: IntOrPair | None = None,
+    cell: IntOrPair | None = None,
+    stride: IntOrPair | None = None,
 ) -> Floats:
     """The completed LBP histogram (Guo, Zhang and Zhang, 2010). Other options are `lbp_histogram`'s.
 
@@ -131,7 +131,7 @@ def clbp(
         value_range: Black and white, if not those of the image's type.
 
     Returns:
-        float32 shares of shape (bins,), or (cell rows, cell columns, bins) with ``grid`` or ``cell``.
+        float32 shares of shape (bins,), or (cell rows, cell columns, bins) with `grid` or `cell`.
 
     >>> shares = clbp(np.array([[9, 9, 9], [5, 5, 5], [5, 5, 5]], np.uint8))
     >>> np.argwhere(shares.reshape(10, 10, 2)).tolist()

@@ -1,6 +1,6 @@
 """Turns patterns of bits into labels, numbered as scikit-image numbers them.
 
-Patterns arrive as *planes*: bit ``i % 8`` of ``planes[i // 8, x]`` is pixel x's bit i, so a ring may have any
+Patterns arrive as *planes*: bit `i % 8` of `planes[i // 8, x]` is pixel x's bit i, so a ring may have any
 number of points. A pattern is uniform if its ones form a single run round the ring.
 
     raw   the sum of 2^i over the set bits
@@ -15,14 +15,14 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from mottle._core.arguments import remembered, require_choice, require_whole
+from mottle._core.arguments import cache_by_options, require_choice, require_whole
 from mottle._core.arrays import Array, Integers
 from mottle._core.forking import cached_property
-from mottle._numba.integers import bit_count
 from mottle._numba.jit import kernel
+from mottle._numba.vectors import bit_count
 from mottle.errors import OptionError
 
-Mapping = Literal["raw", "ri", "u2", "riu2"]
+MappingName = Literal["raw", "ri", "u2", "riu2"]
 
 _BLOCK = 2048
 _TABLE_SIZE = 2**24
@@ -30,11 +30,11 @@ _TABLE_SIZE = 2**24
 
 
 @dataclass(frozen=True)
-class Labelling:
-    """A mapping for some number of points, optionally followed by numbering its labels into ``bins`` bins."""
+class PatternMapper:
+    """A mapping for some number of points, optionally followed by numbering its labels into `bins` bins."""
 
     points: int
-    mapping: Mapping
+    mapping: MappingName
     bins: int | None
 
     @cached_property
@@ -102,15 +102,15 @@ class Labelling:
                 _rotate_to_smallest(out, self.points)
 
 
-@remembered
-def make_labelling(points: int, mapping: Mapping, bins: int | None) -> Labelling:
-    """The labelling for some options, which are checked here, except for ``points``.
+@cache_by_options
+def make_labelling(points: int, mapping: MappingName, bins: int | None) -> PatternMapper:
+    """The mapper for some options, which are checked here, except for `points`.
 
     >>> [make_labelling(8, mapping, None).label_count for mapping in ("raw", "ri", "u2", "riu2")]
     [256, 36, 59, 10]
     """
-    require_choice("mapping", mapping, get_args(Mapping))
-    plain = Labelling(points, mapping, None)
+    require_choice("mapping", mapping, get_args(MappingName))
+    plain = PatternMapper(points, mapping, None)
     if plain.code_range > 2**64:
         raise OptionError(f"points={points} overflows {mapping} codes: use at most 64, or mapping riu2 or u2")
     if bins is None:
@@ -119,12 +119,12 @@ def make_labelling(points: int, mapping: Mapping, bins: int | None) -> Labelling
         raise OptionError(
             f"points={points} gives too many {mapping} codes to bin: use fewer, or mapping riu2"
         )
-    return Labelling(points, mapping, require_whole("bins", bins, 1, plain.label_count))
+    return PatternMapper(points, mapping, require_whole("bins", bins, 1, plain.label_count))
 
 
 @kernel
-def _rises(bits: Any, following: Any, top: Any) -> Any:
-    """The clear bits of a plane whose next bit is set. ``top`` is its highest bit, which ``following`` follows."""
+def _rising_edges(bits: Any, following: Any, top: Any) -> Any:
+    """The clear bits of a plane whose next bit is set. `top` is its highest bit, which `following` follows."""
     return np.uint8(~bits & (bits >> 1 | (top if following & 1 else 0)))
 
 
@@ -144,7 +144,9 @@ def _count_ones(planes: Array, points: int, runs: Array, out: Array) -> None:
             top = _top_bit(points, plane)
             for x in range(len(ones)):
                 ones[x] += bit_count(bits[x])
-                runs[x] = min(np.uint8(runs[x] + bit_count(_rises(bits[x], following[x], top))), np.uint8(2))
+                runs[x] = min(
+                    np.uint8(runs[x] + bit_count(_rising_edges(bits[x], following[x], top))), np.uint8(2)
+                )
         for x in range(len(ones)):
             ones[x] = ones[x] if runs[x] < 2 else points + 1
 
@@ -156,7 +158,7 @@ def _number_runs(planes: Array, points: int, places: Array, labels: Array) -> No
         bits, following = planes[plane], planes[(plane + 1) % len(planes)]
         top = _top_bit(points, plane)
         for x in range(len(labels)):
-            rise = _rises(bits[x], following[x], top)
+            rise = _rising_edges(bits[x], following[x], top)
             places[x] = 8 * plane + bit_count(np.uint8(rise - 1)) if rise else places[x]
     for x in range(len(labels)):
         ones = np.int32(labels[x])

@@ -12,23 +12,27 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mottle._core.arguments import Sides, require_between, require_whole
+from mottle._core.arguments import IntOrPair, require_between, require_whole
 from mottle._core.arrays import Array, Floats, Integers, Mask, Range
 from mottle._core.forking import cached_property
-from mottle._numba.integers import add
 from mottle._numba.jit import kernel
+from mottle._numba.vectors import add
 from mottle.descriptors.base import describe_image
-from mottle.descriptors.lbp import family, levels
-from mottle.descriptors.lbp.mappings import Mapping
-from mottle.descriptors.lbp.ring import Ring, center_ring, make_ring
-from mottle.descriptors.lbp.sampling import differences, make_sampler
+from mottle.descriptors.lbp import family
+from mottle.descriptors.lbp.mappings import MappingName
+from mottle.descriptors.lbp.ring import Ring, center_ring, differences, make_ring, make_sampler
 from mottle.errors import OptionError
 from mottle.imageops.checks import kernel_ready
-from mottle.imageops.color import shades
+from mottle.imageops.color import draw_labels
 
 _BLOCK = 512
 _TIE = np.float32(-0.5)
-"""A difference that rounds to no steps is a tie."""
+"""A difference that rounds to zero in fixed point is a tie."""
+_WIDEST_WINDOW = 15
+"""The widest window whose pixels a byte can count."""
+_MEDIAN_BLOCK = 2048
+_OPENCV_WIDTH = 80
+"""The width from which OpenCV is quicker."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +61,7 @@ class MRELBP(family.PatternDescriptor):
             )
         for option in ("window", "inner_window", "center_window"):
             side = getattr(self, option)
-            if side is not None and require_whole(option, side, 1, WIDEST) % 2 == 0:
+            if side is not None and require_whole(option, side, 1, _WIDEST_WINDOW) % 2 == 0:
                 raise OptionError(f"{option}={side} has no middle pixel: use an odd number")
         if self.mean_level is not None:
             require_between("mean_level", self.mean_level, 0, 255)
@@ -68,8 +72,8 @@ class MRELBP(family.PatternDescriptor):
         inner = max(self.radius - 2, 0) if self.inner_radius is None else self.inner_radius
         center = center_ring(self.points)
         return [
-            (self._ring, self.window or _usual_window(self.radius)),
-            (make_ring(self.points, inner) if inner else center, self.inner_window or _usual_window(inner)),
+            (self._ring, self.window or _default_window(self.radius)),
+            (make_ring(self.points, inner) if inner else center, self.inner_window or _default_window(inner)),
             (center, self.center_window),
         ]
 
@@ -89,11 +93,11 @@ class MRELBP(family.PatternDescriptor):
         return family.joint_names([["ci0", "ci1"], self._label_names("ni"), self._label_names("rd")])
 
     def pinned(self, sample: Array) -> Self:
-        centers = levels.as_steps(inner_medians(_whole(kernel_ready(sample)), self.center_window))
+        centers = family.fixed_stack(inner_medians(_as_integers(kernel_ready(sample)), self.center_window))
         return replace(self, mean_level=float(self._mean_levels(centers, None).mean()))
 
     def picture(self, image: Array) -> Array:
-        return shades(np.unravel_index(self._mirrored_maps(image)[0], self._counts), self._counts)
+        return draw_labels(np.unravel_index(self._mirrored_maps(image)[0], self._counts), self._counts)
 
     def inside(self, mask: Mask) -> Mask:
         flags = mask.astype(np.uint8)
@@ -103,34 +107,34 @@ class MRELBP(family.PatternDescriptor):
         return np.asarray(np.logical_and.reduce(layers))
 
     def _maps(self, stack: Array, mask: Mask | None, inside: Mask | None) -> list[Integers]:
-        pixels, labelling = _whole(stack), self._labelling
+        pixels, mapper = _as_integers(stack), self._mapper
         medians = {side: inner_medians(pixels, side) for side in {side for _, side in self._layers}}
         outer, inner = (
             (medians[side].ravel(), *make_sampler(ring, stack.shape[2], pixels.dtype)[:2])
             for ring, side in self._layers[:2]
         )
-        around, radial = np.empty((2, *stack.shape), labelling.dtype)
+        around, radial = np.empty((2, *stack.shape), mapper.dtype)
         scratch = np.empty((self.points + 2, _BLOCK), np.float32)
-        for span in levels.runs(stack, self.reach, self.points):
+        for span in family.runs(stack, self.reach, self.points):
             planes = np.zeros((2, (self.points + 7) // 8, span.stop - span.start), np.uint8)
-            _ring_bits(*outer, *inner, levels.units_of(pixels.dtype), span.start, scratch, planes)
-            labelling.apply(planes[0], around.ravel()[span])
-            labelling.apply(planes[1], radial.ravel()[span])
-        centers = levels.as_steps(medians[self.center_window])
-        maps = [levels.at_least(centers, self._mean_levels(centers, inside)), around, radial]
+            _ni_rd_bits(*outer, *inner, family.fixed_factors(pixels.dtype), span.start, scratch, planes)
+            mapper.apply(planes[0], around.ravel()[span])
+            mapper.apply(planes[1], radial.ravel()[span])
+        centers = family.fixed_stack(medians[self.center_window])
+        maps = [family.at_least(centers, self._mean_levels(centers, inside)), around, radial]
         return [family.joint_labels(list(zip(maps, self._counts, strict=True)), self.length)]
 
     def _mean_levels(self, centers: Integers, inside: Mask | None) -> Floats:
         if self.mean_level is not None:
             return np.full(len(centers), float(self.mean_level))
-        return levels.mean_levels(centers, levels.counted_pixels(centers.shape[1:], self.reach, inside))
+        return family.mean_levels(centers, family.counted_pixels(centers.shape[1:], self.reach, inside))
 
 
 def mrelbp(
     image: ArrayLike,
     points: int = 8,
     radius: float = 2,
-    mapping: Mapping = "riu2",
+    mapping: MappingName = "riu2",
     *,
     inner_radius: float | None = None,
     window: int | None = None,
@@ -139,14 +143,14 @@ def mrelbp(
     mean_level: float | None = None,
     value_range: Range | None = None,
     mask: ArrayLike | None = None,
-    grid: Sides | None = None,
-    cell: Sides | None = None,
-    stride: Sides | None = None,
+    grid: IntOrPair | None = None,
+    cell: IntOrPair | None = None,
+    stride: IntOrPair | None = None,
 ) -> Floats:
     """The joint CI, NI and RD histogram of MRELBP (Liu et al., 2016). Other options are `lbp_histogram`'s.
 
     Args:
-        inner_radius: Of the ring that RD compares with; by default 2 less than ``radius``. 0 is the centre.
+        inner_radius: Of the ring that RD compares with; by default 2 less than `radius`. 0 is the centre.
         window: The odd side of the outer ring's medians; by default 3, 5, 7 and 9 at radii 2, 4, 6 and 8.
         inner_window: The same for the inner ring.
         center_window: The same for CI.
@@ -166,16 +170,16 @@ def mrelbp(
     return describe_image(descriptor, image, value_range, mask, grid, cell, stride)
 
 
-def _usual_window(radius: float) -> int:
-    return min(max(2 * int(radius // 2) + 1, 3), WIDEST)
+def _default_window(radius: float) -> int:
+    return min(max(2 * int(radius // 2) + 1, 3), _WIDEST_WINDOW)
 
 
-def _whole(stack: Array) -> Integers:
-    return stack if stack.dtype == np.uint8 else levels.as_steps(stack)
+def _as_integers(stack: Array) -> Integers:
+    return stack if stack.dtype == np.uint8 else family.fixed_stack(stack)
 
 
 @kernel
-def _ring_bits(
+def _ni_rd_bits(
     outer: Array,
     steps: Array,
     weights: Array,
@@ -212,18 +216,8 @@ def _ring_bits(
                 plane[x] |= bit if (values[x] - sums[x] * share) * unit >= _TIE else np.uint8(0)
 
 
-# MERGED Median filters for stacks of uint8 or uint16.
-
-WIDEST = 15
-"""The widest window whose pixels a byte can count."""
-
-_MEDIAN_BLOCK = 2048
-_WIDE = 80
-"""The width from which OpenCV is quicker."""
-
-
 def inner_medians(stack: Integers, window: int) -> Integers:
-    """The median of each pixel's square window. Those whose window crosses a border mean nothing.
+    """The median of each pixel's square window. Those whose window crosses a border are undefined.
 
     >>> print(inner_medians(np.arange(49, dtype=np.uint8).reshape(1, 7, 7), 7)[0, 3, 3])
     24
@@ -232,17 +226,17 @@ def inner_medians(stack: Integers, window: int) -> Integers:
     if window == 1:
         return stack
     # OpenCV's sorting networks stop at 5, and take the ends of each row one pixel at a time.
-    if window <= 5 and width >= _WIDE:
+    if window <= 5 and width >= _OPENCV_WIDTH:
         return np.asarray(cv2.medianBlur(stack.reshape(-1, width), window), stack.dtype).reshape(stack.shape)
     medians = np.zeros_like(stack)
     border = window // 2 * (width + 1)
     trials, counts = np.empty(_MEDIAN_BLOCK, stack.dtype), np.empty(_MEDIAN_BLOCK, np.uint8)
-    _select(stack.ravel(), width, int(window), trials, counts, medians.ravel()[border:-border])
+    _radix_medians(stack.ravel(), width, int(window), trials, counts, medians.ravel()[border:-border])
     return medians
 
 
 @kernel
-def _select(pixels: Array, width: int, window: int, trials: Array, counts: Array, out: Array) -> None:
+def _radix_medians(pixels: Array, width: int, window: int, trials: Array, counts: Array, out: Array) -> None:
     """Build medians from the top bit down: a bit stays if over half of the window is at least the result."""
     half = np.uint8(window * window // 2)
     for first in range(0, len(out), _MEDIAN_BLOCK):

@@ -6,13 +6,13 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mottle._core.arguments import Sides, require_between
+from mottle._core.arguments import IntOrPair, require_between
 from mottle._core.arrays import Array, Floats, Integers, Mask, Range
 from mottle.descriptors.base import describe_image
-from mottle.descriptors.lbp import family, levels
-from mottle.descriptors.lbp.mappings import Mapping
+from mottle.descriptors.lbp import family
+from mottle.descriptors.lbp.mappings import MappingName
 from mottle.errors import OptionError
-from mottle.imageops.color import shades
+from mottle.imageops.color import draw_labels
 
 
 @dataclass(frozen=True)
@@ -41,16 +41,16 @@ class LTP(family.PatternDescriptor):
         return self._label_names("upper_") + self._label_names("lower_")
 
     def picture(self, image: Array) -> Array:
-        return shades(self._mirrored_maps(image), [self._label_count] * 2)
+        return draw_labels(self._mirrored_maps(image), [self._label_count] * 2)
 
     def _maps(self, stack: Array, mask: Mask | None, inside: Mask | None) -> list[Integers]:
-        labelling = self._labelling
-        upper, lower = np.empty((2, *stack.shape), labelling.dtype)
-        least = levels.least_steps(np.array([self.threshold], np.float64))
-        for run in levels.ring_differences(stack, self._ring):
-            beyond = run.reaching(least, stack.size)
-            labelling.apply(beyond & run.signs, upper.ravel()[run.span])
-            labelling.apply(beyond & ~run.signs, lower.ravel()[run.span])
+        mapper = self._mapper
+        upper, lower = np.empty((2, *stack.shape), mapper.dtype)
+        least = family.fixed_ceiling(np.array([self.threshold], np.float64))
+        for run in family.ring_differences(stack, self._ring):
+            beyond = run.at_least(least, stack.size)
+            mapper.apply(beyond & run.signs, upper.ravel()[run.span])
+            mapper.apply(beyond & ~run.signs, lower.ravel()[run.span])
         return [upper, lower]
 
 
@@ -58,14 +58,14 @@ def ltp(
     image: ArrayLike,
     points: int = 8,
     radius: float = 1,
-    mapping: Mapping = "riu2",
+    mapping: MappingName = "riu2",
     *,
     threshold: float = 5,
     value_range: Range | None = None,
     mask: ArrayLike | None = None,
-    grid: Sides | None = None,
-    cell: Sides | None = None,
-    stride: Sides | None = None,
+    grid: IntOrPair | None = None,
+    cell: IntOrPair | None = None,
+    stride: IntOrPair | None = None,
 ) -> Floats:
     """The upper and then the lower histogram of local ternary patterns. Other options are `lbp_histogram`'s.
 

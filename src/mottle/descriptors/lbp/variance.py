@@ -10,25 +10,24 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mottle._core.arguments import Sides, require_whole
+from mottle._core.arguments import IntOrPair, require_whole
 from mottle._core.arrays import Array, Floats, Integers, Mask, Range
 from mottle._numba.jit import kernel
 from mottle.descriptors.base import describe_image
-from mottle.descriptors.lbp import family, levels
+from mottle.descriptors.lbp import family
 from mottle.descriptors.lbp.basic import inner_labels
-from mottle.descriptors.lbp.mappings import Mapping
-from mottle.descriptors.lbp.ring import Ring, make_ring
-from mottle.descriptors.lbp.sampling import STEPS, differences, make_sampler
+from mottle.descriptors.lbp.mappings import MappingName
+from mottle.descriptors.lbp.ring import FIXED_ONE, Ring, differences, make_ring, make_sampler
 from mottle.imageops.checks import kernel_ready, unit_stack
-from mottle.imageops.color import shades
+from mottle.imageops.color import draw_labels
 
-FINE_BINS = 128
+_FINE_BINS = 128
 
 _BLOCK = 1024
 _SHIFT = 21
 """Dropping this many bits of a float32 leaves its exponent and two more: a logarithm in quarters."""
-_FIRST = (int(np.float32(2**14).view(np.int32)) >> _SHIFT) - FINE_BINS
-_NAMES = [f"var{number}" for number in range(FINE_BINS)]
+_BIN_OFFSET = (int(np.float32(2**14).view(np.int32)) >> _SHIFT) - _FINE_BINS
+_NAMES = [f"var{number}" for number in range(_FINE_BINS)]
 
 
 @dataclass(frozen=True)
@@ -44,16 +43,16 @@ class VAR(family.RingDescriptor):
     bins: int = 16
 
     def check(self) -> None:
-        require_whole("bins", self.bins, 2, FINE_BINS)
+        require_whole("bins", self.bins, 2, _FINE_BINS)
         super().check()
 
     @property
     def length(self) -> int:
-        return FINE_BINS
+        return _FINE_BINS
 
     @property
     def learnt_bins(self) -> tuple[int, int]:
-        return FINE_BINS, self.bins
+        return _FINE_BINS, self.bins
 
     def names(self) -> list[str]:
         return list(_NAMES)
@@ -78,34 +77,34 @@ class LBPVAR(family.PatternDescriptor):
     bins: int = 8
 
     def check(self) -> None:
-        require_whole("bins", self.bins, 2, FINE_BINS)
+        require_whole("bins", self.bins, 2, _FINE_BINS)
         super().check()
 
     @property
     def length(self) -> int:
-        return self._label_count * FINE_BINS
+        return self._label_count * _FINE_BINS
 
     @property
     def learnt_bins(self) -> tuple[int, int]:
-        return FINE_BINS, self.bins
+        return _FINE_BINS, self.bins
 
     def names(self) -> list[str]:
         return family.joint_names([self._label_names("lbp"), _NAMES])
 
     def picture(self, image: Array) -> Array:
-        patterns, contrast = np.divmod(self._mirrored_maps(image)[0], FINE_BINS)
-        return np.hstack([shades([patterns], [self._label_count]), _contrast_picture(contrast)])
+        patterns, contrast = np.divmod(self._mirrored_maps(image)[0], _FINE_BINS)
+        return np.hstack([draw_labels([patterns], [self._label_count]), _contrast_picture(contrast)])
 
     def _maps(self, stack: Array, mask: Mask | None, inside: Mask | None) -> list[Integers]:
-        patterns, contrast = inner_labels(stack, self._ring, self._labelling), _fine_bins(stack, self._ring)
-        return [family.joint_labels([(patterns, self._label_count), (contrast, FINE_BINS)], self.length)]
+        patterns, contrast = inner_labels(stack, self._ring, self._mapper), _fine_bins(stack, self._ring)
+        return [family.joint_labels([(patterns, self._label_count), (contrast, _FINE_BINS)], self.length)]
 
 
 def var(image: ArrayLike, points: int = 8, radius: float = 1, *, value_range: Range | None = None) -> Floats:
     """The variance of each pixel's ring of samples, as float32 in squared 8-bit grey levels.
 
     It is exactly 0 on a flat patch, and never negative. The image is mirrored about its outermost pixels.
-    ``value_range`` gives black and white, if not those of the image's type.
+    `value_range` gives black and white, if not those of the image's type.
 
     >>> print(var(np.array([[0, 2, 0], [6, 9, 6], [0, 2, 0]], np.uint8), points=4)[1, 1])
     4.0
@@ -121,13 +120,13 @@ def lbp_var(
     image: ArrayLike,
     points: int = 8,
     radius: float = 1,
-    mapping: Mapping = "riu2",
+    mapping: MappingName = "riu2",
     *,
     value_range: Range | None = None,
     mask: ArrayLike | None = None,
-    grid: Sides | None = None,
-    cell: Sides | None = None,
-    stride: Sides | None = None,
+    grid: IntOrPair | None = None,
+    cell: IntOrPair | None = None,
+    stride: IntOrPair | None = None,
 ) -> Floats:
     """The joint histogram of LBP's labels and `var`'s 128 fine bins. Options are `lbp_histogram`'s and `var`'s.
 
@@ -141,19 +140,19 @@ def lbp_var(
 
 
 def inner_variance(pixels: Array, ring: Ring) -> Floats:
-    """Variances for a picture or stack. Those within the ring's reach of a border mean nothing.
+    """Variances for a picture or stack. Those within the ring's reach of a border are undefined.
 
     uint8 and float32 pixels give float32 in squared 8-bit grey levels; float64 keeps its type and scale.
     """
     variance = np.empty(pixels.shape, np.result_type(pixels.dtype, np.float32))
     border = ring.reach * (pixels.shape[-1] + 1)
-    _fill(pixels, ring, border, variance.ravel()[border:-border])
+    _fill_variance(pixels, ring, border, variance.ravel()[border:-border])
     return variance
 
 
-def _fill(pixels: Array, ring: Ring, start: int, out: Array) -> None:
+def _fill_variance(pixels: Array, ring: Ring, start: int, out: Array) -> None:
     sampler = make_sampler(ring, pixels.shape[-1], pixels.dtype)
-    unit = 1 if pixels.dtype == np.float64 else levels.units_of(pixels.dtype)[1] / STEPS
+    unit = 1 if pixels.dtype == np.float64 else family.fixed_factors(pixels.dtype)[1] / FIXED_ONE
     factors = np.array([1 / ring.points, unit**2, 4 * np.finfo(out.dtype).eps], out.dtype)
     _variances(
         sampler.steps, sampler.weights, factors, pixels.ravel(), start, np.empty((4, _BLOCK), out.dtype), out
@@ -162,17 +161,17 @@ def _fill(pixels: Array, ring: Ring, start: int, out: Array) -> None:
 
 def _fine_bins(stack: Array, ring: Ring) -> Integers:
     bins = np.empty(stack.shape, np.uint8)
-    for span in levels.runs(stack, ring.reach, 1):
+    for span in family.runs(stack, ring.reach, 1):
         variance = np.empty(span.stop - span.start, np.float32)
-        _fill(stack, ring, span.start, variance)
-        _bin(variance.view(np.int32), bins.ravel()[span])
+        _fill_variance(stack, ring, span.start, variance)
+        _log_bins(variance.view(np.int32), bins.ravel()[span])
     return bins
 
 
 def _contrast_picture(bins: Array) -> Array:
     # The lower half of the bins lies below a quarter of a squared grey level, which no eye would see.
-    half = FINE_BINS // 2
-    return shades([np.maximum(bins, half) - half], [half])
+    half = _FINE_BINS // 2
+    return draw_labels([np.maximum(bins, half) - half], [half])
 
 
 @kernel
@@ -201,7 +200,7 @@ def _variances(
 
 
 @kernel
-def _bin(bits: Array, out: Array) -> None:
+def _log_bins(bits: Array, out: Array) -> None:
     for x in range(len(out)):
-        quarter = np.int32((bits[x] >> _SHIFT) - _FIRST)
-        out[x] = min(max(quarter, np.int32(bits[x] != 0)), np.int32(FINE_BINS - 1))
+        quarter = np.int32((bits[x] >> _SHIFT) - _BIN_OFFSET)
+        out[x] = min(max(quarter, np.int32(bits[x] != 0)), np.int32(_FINE_BINS - 1))
