@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 
 import mottle
+from mottle.descriptors.lbp import var_histogram
 from mottle.errors import MottleError, OptionError
 
 FUNCTIONS = [
     *(mottle.lbp, mottle.lbp_histogram, mottle.clbp, mottle.ltp, mottle.var, mottle.lbp_var, mottle.mrelbp),
-    *(mottle.lpq, mottle.gabor, mottle.glcm, mottle.cooccurrence, mottle.covariance),
+    *(var_histogram, mottle.lpq, mottle.gabor, mottle.glcm, mottle.cooccurrence, mottle.covariance),
     *(mottle.hog, mottle.compat.hog, mottle.sift, mottle.surf, mottle.pixel_values),
     *(mottle.mean_rgb, mottle.color_moments, mottle.color_histogram),
     *(mottle.equalize, mottle.equalize_locally, mottle.stretch, mottle.normalize_light),

@@ -20,15 +20,26 @@ _NORMS: dict[str, Norm] = {"L1": "l1", "L1-sqrt": "l1-sqrt", "L2": "l2", "L2-Hys
 
 
 def local_binary_pattern(image: ArrayLike, P: float, R: float, method: str = "default") -> Floats:
-    """`skimage.feature.local_binary_pattern`: its arguments, labels, float64 result and zeros past the border.
+    """`skimage.feature.local_binary_pattern`, with its arguments, its labels and its zeros beyond the border.
 
-    It differs only where scikit-image is wrong: ties are decided exactly, "var" of a flat patch is 0 and
-    not NaN, and codes too long for float64 are refused.
+    It differs only where scikit-image is wrong: ties are decided exactly, "var" of a flat patch is 0 and not
+    NaN, and codes too long for float64 are refused.
 
-    >>> print(local_binary_pattern(np.full((3, 3), 7, np.uint8), 8, 1, "uniform"))
-    [[3. 5. 3.]
-     [5. 8. 5.]
-     [3. 5. 3.]]
+    Args:
+        image: A grey image of shape (height, width).
+        P: How many samples lie on the ring.
+        R: The ring's radius in pixels; may be fractional.
+        method: "default" (raw codes), "ror" (the smallest rotation), "uniform" (rotation-invariant uniform
+            patterns), "nri_uniform" (uniform patterns) or "var" (the variance of the samples).
+
+    Returns:
+        float64 of shape (height, width).
+
+    Examples:
+        >>> print(local_binary_pattern(np.full((3, 3), 7, np.uint8), 8, 1, "uniform"))
+        [[3. 5. 3.]
+         [5. 8. 5.]
+         [3. 5. 3.]]
     """
     pixels = checked_image(image)
     if np.ndim(image) != 2:
@@ -63,12 +74,31 @@ def hog(
     *,
     channel_axis: int | None = None,
 ) -> Array | tuple[Array, Array]:
-    """scikit-image's HOG, with its arguments, shapes and types, and its values to 1e-4.
+    """`skimage.feature.hog`, with its arguments, shapes and types, and its values to 1e-4.
 
-    Where scikit-image would return NaN (for NaN pixels, or the square root of negative ones), this raises.
+    Args:
+        image: (height, width), or with a third axis that `channel_axis` names. Values are taken as they are.
+        orientations: How many bins lie over 180°, at most 360.
+        pixels_per_cell: A cell's (rows, columns) of pixels.
+        cells_per_block: A block's (rows, columns) of cells.
+        block_norm: "L1", "L1-sqrt", "L2" or "L2-Hys".
+        visualize: Also return a drawing of each cell's histogram.
+        transform_sqrt: Take the square root of the pixels first.
+        feature_vector: Flatten the features.
+        channel_axis: The axis of channels, of which each pixel takes the strongest; None for a grey image.
 
-    >>> hog(np.eye(32), feature_vector=False).shape
-    (2, 2, 3, 3, 9)
+    Returns:
+        The features: a vector, or (block rows, block columns, cell rows, cell columns, orientations) without
+        `feature_vector`. With `visualize`, a pair of them and a (height, width) drawing. Both are float32 for
+        float16 or float32 input, and otherwise float64.
+
+    Raises:
+        PictureError: Where scikit-image would return NaN: for NaN pixels, or the square root of negative
+            ones.
+
+    Examples:
+        >>> hog(np.eye(32), feature_vector=False).shape
+        (2, 2, 3, 3, 9)
     """
     require_choice("block_norm", block_norm, _NORMS)
     bins = require_whole("orientations", orientations, 1, MOST_BINS)

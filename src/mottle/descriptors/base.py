@@ -23,7 +23,7 @@ class Descriptor(ABC):
     A subclass is a frozen dataclass. Its fields are its options in a spec and in the model file, so each is
     a bool, int, float, `mottle._core.geometry.Size` or `Literal` of words, or one of those or None, and has a
     default. The first line of its docstring is its line in the help. Options arrive in their declared types,
-    and `check` judges their values.
+    and `check` validates their values.
 
     Methods take a C-contiguous *stack* of pictures of one size, so that tiny pictures share one call:
     (n, height, width), or (n, height, width, 3) in RGB order if `color` is set. A stack is uint8 with white
@@ -40,7 +40,7 @@ class Descriptor(ABC):
     """Whether, though it usually reads one channel, it can read three when a spec says `channel=color`."""
 
     usual_steps: ClassVar[str] = ""
-    """Options for the steps around it that apply unless a spec overrides them, such as `size=32`."""
+    """Its defaults for the steps around it, in the words of a spec, such as `size=32`."""
 
     def __post_init__(self) -> None:
         for key, kind in option_types(type(self)).items():
@@ -92,10 +92,16 @@ class MapDescriptor(Descriptor):
 
     @abstractmethod
     def describe(self, stack: Array, cells: Cells, mask: Mask | None = None) -> Floats:
-        """Features as float32 of shape (n, cell rows, cell columns, `length`).
+        """Pool the map of each picture over some cells.
 
-        Histograms sum to 1 in each cell; a cell in which no pixel counts is all zero. `mask` has the shape
-        (height, width) and serves every picture.
+        Args:
+            stack: Pictures of one size, as `Descriptor` describes them.
+            cells: The rectangles to pool over.
+            mask: (height, width), true where pixels may be used. It serves every picture.
+
+        Returns:
+            float32 of shape (n, cell rows, cell columns, `length`). Histograms sum to 1 in each cell, and a
+            cell in which no pixel counts is all zero.
         """
 
     def inside(self, mask: Mask) -> Mask:
@@ -104,7 +110,7 @@ class MapDescriptor(Descriptor):
         return cv2.erode(mask.astype(np.uint8), square).view(np.bool_)
 
     def pinned(self, sample: Array) -> Self:
-        """A copy that takes any statistic of the whole picture from this stack, so that tiles agree."""
+        """A copy with any threshold that depends on the whole picture fitted to `sample`, so that tiles agree."""
         return self
 
 

@@ -13,7 +13,7 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mottle._core.arguments import require_between, require_whole
+from mottle._core.arguments import IntOrPair, require_between, require_whole
 from mottle._core.arrays import Array, Floats, Mask, Range
 from mottle._numba.jit import kernel
 from mottle._numba.vectors import LANES, load, multiply_add, repeat, square_root, store
@@ -113,30 +113,44 @@ def gabor(
     invariant: bool = False,
     mask: ArrayLike | None = None,
     value_range: Range | None = None,
+    grid: IntOrPair | None = None,
+    cell: IntOrPair | None = None,
+    stride: IntOrPair | None = None,
 ) -> Floats:
-    """The mean and standard deviation of each Gabor filter's magnitude, with black at 0 and white at 1.
+    """The mean and standard deviation of each Gabor filter's magnitude (Manjunath and Ma, 1996).
 
-    Only pixels whose largest filter is wholly inside the image and the mask count.
+    A filter is a Gaussian with σ = 0.4 wavelengths times a complex wave, adjusted to sum to zero. Orientation
+    k travels at 180°·k/`orientations`, anticlockwise from east. Black is 0 and white is 1.
 
     Args:
         image: (height, width), or RGB or RGBA with channels last, which is made grey.
         wavelength: The shortest wavelength, in pixels.
         scales: How many wavelengths.
         orientations: How many directions, evenly spread over a half turn.
-        ratio: Of each wavelength to the one before.
+        ratio: The ratio of each wavelength to the one before.
         invariant: Sort each statistic over the orientations, largest first, so that turning does not matter.
         mask: (height, width), true where pixels may be used.
-        value_range: Black and white, if not those of the image's type.
+        value_range: The values of black and white. By default uint16 spans 0..65535, floats 0..1, and other
+            integers 0..255.
+        grid: Divide the image into this many near-equal cells: one number, or (rows, columns).
+        cell: Or slide a cell of this many pixels from the top left: one number, or (rows, columns).
+        stride: Pixels from one sliding cell to the next; by default they touch.
 
     Returns:
-        float32 of shape (scales, 2, orientations): means, then standard deviations.
+        float32 of shape (scales, 2, orientations): means, then standard deviations. With `grid` or `cell`,
+        (cell rows, cell columns) come first, and a cell in which no pixel counts is all zero.
 
-    >>> stripes = np.tile([0.0, 0.5, 1.0, 0.5], (16, 4))
-    >>> print(gabor(stripes, wavelength=4, scales=1, orientations=2)[0, 0].round(2))
-    [0.25 0.  ]
+    Raises:
+        PictureError: If no pixel's largest filter is wholly inside the image and the mask.
+
+    Examples:
+        >>> stripes = np.tile([0.0, 0.5, 1.0, 0.5], (16, 4))
+        >>> print(gabor(stripes, wavelength=4, scales=1, orientations=2)[0, 0].round(2))
+        [0.25 0.  ]
     """
     descriptor = Gabor.of(wavelength, scales, ratio, orientations, invariant)
-    return describe_image(descriptor, image, value_range, mask).reshape(descriptor.scales, 2, -1)
+    values = describe_image(descriptor, image, value_range, mask, grid, cell, stride)
+    return values.reshape(*values.shape[:-1], descriptor.scales, 2, -1)
 
 
 def _cell_energies(
@@ -276,6 +290,7 @@ def _fill_energies(
 
 @kernel
 def _write_cells(totals: Array, columns: Array, pixels: Array, white: float, scale: int, out: Array) -> None:
+    """Turn one row of cells' column totals into means and standard deviations."""
     for cell in range(len(columns)):
         if pixels[cell] == 0:
             continue

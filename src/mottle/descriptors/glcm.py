@@ -1,13 +1,15 @@
 """Grey-level co-occurrence matrices: the descriptor and its plain functions. `haralick` computes the statistics."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import product
 from typing import ClassVar, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mottle._core import limits
-from mottle._core.arguments import checked_switch, require_whole
+from mottle._core.arguments import IntOrPair, checked_switch, require_whole
 from mottle._core.arrays import Array, Floats, Integers, Mask, Range
 from mottle.descriptors.base import MapDescriptor
 from mottle.descriptors.haralick import (
@@ -21,7 +23,7 @@ from mottle.descriptors.haralick import (
     quantized,
     require_pair_fits,
 )
-from mottle.descriptors.pooling import Cells, grid_cells
+from mottle.descriptors.pooling import Cells, chosen_cells, require_memory
 from mottle.errors import OptionError, PictureError
 from mottle.imageops.checks import checked_mask, unit_stack
 
@@ -92,8 +94,7 @@ class GLCM(MapDescriptor):
             stack, cells, mask, checked_offsets(self.offsets), self.levels, self.properties
         )
         if self.average:
-            with_pairs = values.any(axis=-1, keepdims=True).sum(axis=0)
-            return np.asarray(values.sum(axis=0) / np.maximum(with_pairs, 1), dtype=np.float32)
+            return _mean_over_offsets(values).astype(np.float32)
         by_cell = np.ascontiguousarray(np.moveaxis(values, 0, -2), dtype=np.float32)
         return by_cell.reshape(len(stack), *cells.shape, self.length)
 
@@ -114,36 +115,55 @@ def glcm(
     average: bool = False,
     mask: ArrayLike | None = None,
     value_range: Range | None = None,
+    grid: IntOrPair | None = None,
+    cell: IntOrPair | None = None,
+    stride: IntOrPair | None = None,
 ) -> Floats:
-    """Statistics of the symmetric co-occurrence matrix at each offset (Haralick and others, 1973).
+    """Statistics of the symmetric grey-level co-occurrence matrix (Haralick, Shanmugam and Dinstein, 1973).
+
+    The matrix p(i, j) is that of `cooccurrence`, made symmetric and scaled to sum to 1. From it come, for
+    example, the angular second moment Σ p² and the contrast Σ (i - j)² p. A pair counts if both its pixels
+    are inside the image, the mask and the cell.
 
     Args:
         image: (height, width), or RGB or RGBA with channels last, which is made grey.
         offsets: (rows down, columns right) from a pixel to its partner: one pair, or a sequence of them.
-        levels: Equal steps from black to white, 2 to 256.
-        properties: "haralick" for his 13 features, "skimage" for scikit-image's 10, or "all".
-            `GLCM(properties=..., average=True).names()` lists them.
+        levels: How many equal steps lie from black to white, 2 to 256.
+        properties: "haralick" for his first 13 features in his order, "skimage" for the 10 of `graycoprops`,
+            or "all" for 18. The manual's page on co-occurrence lists them.
         average: Give the mean over the offsets.
-        mask: (height, width). A pair counts only if the mask is true at both its pixels.
-        value_range: Black and white, if not those of the image's type.
+        mask: (height, width), true where pixels may be used.
+        value_range: The values of black and white. By default uint16 spans 0..65535, floats 0..1, and other
+            integers 0..255.
+        grid: Divide the image into this many near-equal cells: one number, or (rows, columns).
+        cell: Or slide a cell of this many pixels from the top left: one number, or (rows, columns).
+        stride: Pixels from one sliding cell to the next; by default they touch.
 
     Returns:
-        float64 of shape (offsets, properties), or (properties,) with `average`.
+        float64 of shape (offsets, properties), or (properties,) with `average`. With `grid` or `cell`, (cell
+        rows, cell columns) come first, and a cell without a pair is all zero.
 
-    >>> asm, contrast, correlation = glcm([[0, 3, 0]], (0, 1))[0, :3]
-    >>> print(asm, contrast, correlation)
-    0.5 9.0 -1.0
+    Raises:
+        PictureError: If no pair counts at some offset.
+
+    Examples:
+        >>> asm, contrast, correlation = glcm([[0, 3, 0]], (0, 1))[0, :3]
+        >>> print(asm, contrast, correlation)
+        0.5 9.0 -1.0
     """
     steps, levels = checked_offsets(offsets), require_whole("levels", levels, 2, MOST_LEVELS)
-    property_names(properties)
+    length = len(property_names(properties))
     stack = unit_stack(image, color=False, value_range=value_range)
     shape = stack.shape[1:]
-    values = cell_statistics(stack, grid_cells(shape), checked_mask(mask, shape), steps, levels, properties)[
-        :, 0, 0, 0
-    ]
-    if mask is not None:
-        _require_pairs(steps, values)
-    return np.asarray(values.mean(axis=0) if checked_switch("average", average) else values)
+    region, cells = checked_mask(mask, shape), chosen_cells(shape, grid, cell, stride)
+    require_memory(cells, 8 * len(steps) * length)
+    values = cell_statistics(stack, cells, region, steps, levels, properties)[:, 0]
+    is_pooled = grid is not None or cell is not None
+    if is_pooled or region is not None:
+        _require_pairs(steps, values, is_pooled)
+    average = checked_switch("average", average)
+    values = _mean_over_offsets(values) if average else values.transpose(1, 2, 0, 3)
+    return np.ascontiguousarray(values if is_pooled else values[0, 0])
 
 
 def cooccurrence(
@@ -154,27 +174,69 @@ def cooccurrence(
     symmetric: bool = False,
     mask: ArrayLike | None = None,
     value_range: Range | None = None,
+    grid: IntOrPair | None = None,
+    cell: IntOrPair | None = None,
+    stride: IntOrPair | None = None,
 ) -> Integers:
-    """int64 counts of shape (offsets, levels, levels): how often level i has level j at the offset from it.
+    """Grey-level co-occurrence matrices: how often level i has level j at an offset from it.
 
-    `symmetric` counts each pair both ways, as `glcm` does. The other arguments are those of `glcm`.
+    A pair counts if both its pixels are inside the image, the mask and the cell.
 
-    >>> cooccurrence([[0, 0, 255]], (0, 1), levels=2).tolist()
-    [[[1, 1], [0, 0]]]
+    Args:
+        image: (height, width), or RGB or RGBA with channels last, which is made grey.
+        offsets: (rows down, columns right) from a pixel to its partner: one pair, or a sequence of them.
+        levels: How many equal steps lie from black to white, 2 to 256.
+        symmetric: Count each pair both ways, as `glcm` does.
+        mask: (height, width), true where pixels may be used.
+        value_range: The values of black and white. By default uint16 spans 0..65535, floats 0..1, and other
+            integers 0..255.
+        grid: Divide the image into this many near-equal cells: one number, or (rows, columns).
+        cell: Or slide a cell of this many pixels from the top left: one number, or (rows, columns).
+        stride: Pixels from one sliding cell to the next; by default they touch.
+
+    Returns:
+        int64 counts of shape (offsets, levels, levels). With `grid` or `cell`, (cell rows, cell columns) come
+        first.
+
+    Raises:
+        PictureError: If no pair counts at some offset.
+
+    Examples:
+        >>> cooccurrence([[0, 0, 255]], (0, 1), levels=2).tolist()
+        [[[1, 1], [0, 0]]]
     """
     steps, levels = checked_offsets(offsets), require_whole("levels", levels, 2, MOST_LEVELS)
     pixels = quantized(unit_stack(image, color=False, value_range=value_range), levels)[0]
-    region = checked_mask(mask, pixels.shape)
-    counts = np.empty((len(steps), levels, levels), np.int64)
-    for matrix, (down, right) in zip(counts, steps, strict=True):
+    region, cells = checked_mask(mask, pixels.shape), chosen_cells(pixels.shape, grid, cell, stride)
+    require_memory(cells, 8 * len(steps) * levels**2)
+    counts = np.empty((*cells.shape, len(steps), levels, levels), np.int64)
+    for index, (down, right) in enumerate(steps):
         require_pair_fits(pixels.shape, (down, right))
+        # Each pair's code lies at the top left of the rectangle that its two pixels span.
         here, there = _overlap(down, right), _overlap(-down, -right)
         codes = pixels[here] * np.uint16(levels) + pixels[there]
-        if region is not None:
-            codes = codes[region[here] & region[there]]
-        matrix[:] = np.bincount(codes.ravel(), minlength=levels**2).reshape(levels, levels)
-    _require_pairs(steps, counts)
-    return counts + counts.swapaxes(1, 2) if checked_switch("symmetric", symmetric) else counts
+        inside = None if region is None else region[here] & region[there]
+        starts = product(_starts(cells.rows, down), _starts(cells.columns, right))
+        for (row, rows), (column, columns) in starts:
+            part = codes[rows, columns]
+            chosen = part.ravel() if inside is None else part[inside[rows, columns]]
+            counts[row, column, index] = np.bincount(chosen, minlength=levels**2).reshape(levels, levels)
+    is_pooled = grid is not None or cell is not None
+    _require_pairs(steps, counts.swapaxes(0, 2), is_pooled)
+    if checked_switch("symmetric", symmetric):
+        counts = counts + counts.swapaxes(-1, -2)
+    return counts if is_pooled else counts[0, 0]
+
+
+def _mean_over_offsets(values: Floats) -> Floats:
+    """The mean over the first axis, without the offsets at which a cell has no pair."""
+    with_pairs = values.any(axis=-1, keepdims=True).sum(axis=0)
+    return np.asarray(values.sum(axis=0) / np.maximum(with_pairs, 1))
+
+
+def _starts(spans: Integers, step: int) -> Iterable[tuple[int, slice]]:
+    """Along one axis, each cell's number and the places at which a pair that lies wholly inside it can start."""
+    return enumerate(slice(first, max(stop - abs(step), first)) for first, stop in spans.tolist())
 
 
 def _overlap(down: int, right: int) -> tuple[slice, ...]:
@@ -182,10 +244,11 @@ def _overlap(down: int, right: int) -> tuple[slice, ...]:
     return tuple(slice(None, -step) if step > 0 else slice(-step, None) for step in (down, right))
 
 
-def _require_pairs(offsets: list[Offset], results: Floats | Integers) -> None:
+def _require_pairs(offsets: list[Offset], results: Floats | Integers, is_pooled: bool) -> None:
+    where = "a cell and any mask" if is_pooled else "the mask"
     for offset, result in zip(offsets, results, strict=True):
         if not result.any():
             raise PictureError(
-                f"nothing to count: no pair at the offset {offset} lies wholly inside the mask; "
+                f"nothing to count: no pair at the offset {offset} lies wholly inside {where}; "
                 "use a shorter offset or a larger region"
             )

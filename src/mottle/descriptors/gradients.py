@@ -60,6 +60,7 @@ def _differences(plane: Array, width: int, rows: int, across: Array, down: Array
 
 @kernel
 def _keep_stronger(space: Array, count: int, exact_ties: bool) -> None:
+    """Replace each gradient by the next channel's where that is stronger."""
     across, down, other_across, other_down = space[0], space[1], space[2], space[3]
     if exact_ties:
         for i in range(count):

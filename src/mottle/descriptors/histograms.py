@@ -15,7 +15,7 @@ from numba import types
 from numba.extending import intrinsic
 from numpy.typing import ArrayLike
 
-from mottle._core.arguments import require_whole
+from mottle._core.arguments import IntOrPair, require_whole
 from mottle._core.arrays import Array, Floats, Integers, Mask, Range
 from mottle._core.forking import cached_property
 from mottle._numba.jit import kernel
@@ -116,13 +116,40 @@ def color_histogram(
     soft: bool = True,
     mask: ArrayLike | None = None,
     value_range: Range | None = None,
+    grid: IntOrPair | None = None,
+    cell: IntOrPair | None = None,
+    stride: IntOrPair | None = None,
 ) -> Floats:
-    """Shares of the pixels in each bin of colour, summing to 1 for each histogram. See `ColorHistogram`.
+    """The histogram of an image's colours.
 
-    >>> color_histogram([[[255, 0, 0], [255, 255, 0]]], "rgb", 2, joint=False).tolist()
-    [0.0, 1.0, 0.5, 0.5, 1.0, 0.0]
+    In a joint HSV histogram, bins without saturation or without light merge into one grey bin for each value,
+    which leaves `bins + hues × (bins - 1)²`. Deeper images are rounded to 8 bits first.
+
+    Args:
+        image: RGB or RGBA with channels last. A grey image counts as equal red, green and blue.
+        space: "hsv", "rgb" or "lab".
+        bins: Bins for each channel but hue. The first and last are centred on the channel's ends.
+        hues: Bins round the circle of hue, the first centred on red.
+        joint: Give one histogram of all three channels, or else one for each in turn.
+        soft: Share each vote linearly among the nearest bins, or else give it to the nearest.
+        mask: (height, width), true where pixels may be used.
+        value_range: The values of black and white. By default uint16 spans 0..65535, floats 0..1, and other
+            integers 0..255.
+        grid: Divide the image into this many near-equal cells: one number, or (rows, columns).
+        cell: Or slide a cell of this many pixels from the top left: one number, or (rows, columns).
+        stride: Pixels from one sliding cell to the next; by default they touch.
+
+    Returns:
+        float32 of shape (length,), or (cell rows, cell columns, length) with `grid` or `cell`. Each histogram
+        sums to 1; the defaults give 197 values. A cell in which no pixel counts is all zero.
+
+    Examples:
+        >>> color_histogram([[[255, 0, 0], [255, 255, 0]]], "rgb", 2, joint=False).tolist()
+        [0.0, 1.0, 0.5, 0.5, 1.0, 0.0]
     """
-    return describe_image(ColorHistogram.of(space, bins, hues, joint, soft), image, value_range, mask)
+    return describe_image(
+        ColorHistogram.of(space, bins, hues, joint, soft), image, value_range, mask, grid, cell, stride
+    )
 
 
 @lru_cache(maxsize=32)

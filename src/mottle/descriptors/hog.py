@@ -156,29 +156,39 @@ def hog(
     style: Style = "opencv",
     value_range: Range | None = None,
 ) -> Floats:
-    """Histograms of oriented gradients over the whole picture, as one float32 vector.
+    """Histograms of oriented gradients over the whole image (Dalal and Triggs, 2005).
+
+    Each pixel's gradient votes with its magnitude for its direction in its cell, and blocks of cells are
+    normalised together. In the example, a ramp down the image has all its gradients at 90°, the centre of the
+    middle bin.
 
     Args:
-        image: Grey, or colour, in which each pixel takes its strongest channel.
+        image: (height, width), or RGB or RGBA with channels last, in which each pixel takes its strongest
+            channel.
         bins: Orientations, over 180°, or over 360° if `signed`.
-        cell: Pixels along the side of the square that one histogram covers.
-        block: Pixels along the side of a square of cells that is normalised together. Two cells if None.
-        stride: Pixels from one block to the next. One cell if None.
+        cell: The side in pixels of the square that one histogram covers.
+        block: The side in pixels of a block; by default two cells.
+        stride: Pixels from one block to the next; by default one cell.
         signed: Whether dark-to-light differs from light-to-dark.
         gamma: Whether to take the square root of the pixels first.
-        norm: `l2-hys`, `l2`, `l1`, `l1-sqrt` or `none`.
-        style: Whose voting and order to follow: `opencv` or `skimage`.
-        value_range: Black and white. Without it, the `opencv` style goes by the image's type, and the
-            `skimage` style takes the values as they are.
+        norm: How blocks are normalised: "l2-hys", "l2", "l1", "l1-sqrt" or "none".
+        style: Whose voting and order to follow: "opencv" or "skimage".
+        value_range: The values of black and white. By default the "opencv" style goes by the image's type,
+            and the "skimage" style takes the values as they are.
 
-    A ramp down the picture has all its gradients at 90°, the centre of the middle bin:
+    Returns:
+        float32 of shape (blocks × cells in a block × bins,). Blocks and their cells run column by column in
+        the "opencv" style, and row by row in the "skimage" style.
 
-    >>> import numpy as np
-    >>> ramp = np.repeat(np.arange(0, 256, 8, dtype=np.uint8)[:, None], 32, axis=1)
-    >>> hog(ramp).shape
-    (324,)
-    >>> [round(value, 2) for value in hog(ramp)[:9].tolist()]
-    [0.0, 0.0, 0.0, 0.0, 0.5, 0.0, 0.0, 0.0, 0.0]
+    Raises:
+        PictureError: If the image is smaller than a block.
+
+    Examples:
+        >>> ramp = np.repeat(np.arange(0, 256, 8, dtype=np.uint8)[:, None], 32, axis=1)
+        >>> hog(ramp).shape
+        (324,)
+        >>> [round(value, 2) for value in hog(ramp)[:9].tolist()]
+        [0.0, 0.0, 0.0, 0.0, 0.5, 0.0, 0.0, 0.0, 0.0]
     """
     descriptor = HOG.of(bins, cell, block, stride, signed, gamma, norm, style)
     if descriptor.style == "skimage" and value_range is None:

@@ -186,6 +186,7 @@ def _aligned(scratch: Floats, rows: int, length: int) -> Floats:
 
 @kernel
 def _sum_down(lower_bin: Array, votes: Floats, top: int, rows: int, weights: Floats, columns: Floats) -> None:
+    """Add a band's votes to a histogram for each pixel column."""
     width, length = columns.shape
     lower, upper = votes[0], votes[1]
     for left in range(0, width, _CHUNK):
@@ -200,6 +201,7 @@ def _sum_down(lower_bin: Array, votes: Floats, top: int, rows: int, weights: Flo
 def _sum_across(
     columns: Floats, weights: Floats, spans: Integers, stride: int, keep: Floats, sums: Floats
 ) -> None:
+    """Add the columns' histograms to the cells of each block, and clear them."""
     cells, block = weights.shape
     length = columns.shape[1]
     for cell in range(cells):
@@ -267,6 +269,7 @@ def _fill_blocks(
     down: Floats,
     blocks: Floats,
 ) -> None:
+    """Write every block's histograms, a strip of rows at a time. `plan` and the tables come from `_layout`."""
     stride, strip, length, sum_count, column_count = plan[0], plan[1], plan[2], plan[3], plan[4]
     signed, gamma = plan[5] != 0, plan[6] != 0
     width = stack.shape[2]

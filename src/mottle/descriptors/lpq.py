@@ -12,7 +12,7 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mottle._core.arguments import require_whole
+from mottle._core.arguments import IntOrPair, require_whole
 from mottle._core.arrays import Array, Floats, Integers, Mask, Range
 from mottle._numba.jit import kernel
 from mottle._numba.vectors import LANES, at_least, load, multiply_add, repeat, store
@@ -85,22 +85,38 @@ def lpq(
     decorrelate: bool = True,
     mask: ArrayLike | None = None,
     value_range: Range | None = None,
+    grid: IntOrPair | None = None,
+    cell: IntOrPair | None = None,
+    stride: IntOrPair | None = None,
 ) -> Floats:
-    """The histogram of local phase codes: 256 float32 shares that sum to 1.
+    """The histogram of local phase quantisation (Ojansivu and Heikkilä, 2008), which withstands blur.
 
-    Only pixels whose whole window is inside the image and the mask count. A flat window has code 255.
+    A pixel's eight bits are the signs of the real and imaginary parts of its window's four lowest Fourier
+    coefficients. A flat window has code 255.
 
     Args:
         image: (height, width), or RGB or RGBA with channels last, which is made grey.
         window: The side of the square window: odd, from 3 to 31.
         decorrelate: Rotate the eight values to be uncorrelated in a typical picture before taking signs.
         mask: (height, width), true where pixels may be used.
-        value_range: Black and white, if not those of the image's type.
+        value_range: The values of black and white. By default uint16 spans 0..65535, floats 0..1, and other
+            integers 0..255.
+        grid: Divide the image into this many near-equal cells: one number, or (rows, columns).
+        cell: Or slide a cell of this many pixels from the top left: one number, or (rows, columns).
+        stride: Pixels from one sliding cell to the next; by default they touch.
 
-    >>> print(lpq(np.full((9, 9), 23, np.uint8))[255])
-    1.0
+    Returns:
+        float32 of shape (256,), or (cell rows, cell columns, 256) with `grid` or `cell`. Shares sum to 1. A
+        cell in which no pixel counts is all zero.
+
+    Raises:
+        PictureError: If no pixel's whole window is inside the image and the mask.
+
+    Examples:
+        >>> print(lpq(np.full((9, 9), 23, np.uint8))[255])
+        1.0
     """
-    return describe_image(LPQ.of(window, decorrelate), image, value_range, mask)
+    return describe_image(LPQ.of(window, decorrelate), image, value_range, mask, grid, cell, stride)
 
 
 @lru_cache

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mottle._core.arguments import IntOrPair
 from mottle._core.arrays import Array, Floats, Mask, Range
 from mottle._numba.jit import kernel
 from mottle.descriptors.base import MapDescriptor, describe_image
@@ -76,24 +77,40 @@ class ColorMoments(MapDescriptor):
         return np.hstack(list(np.moveaxis(converted(as_bytes(image), self.space), 2, 0)))
 
 
-def mean_rgb(image: ArrayLike, *, mask: ArrayLike | None = None, value_range: Range | None = None) -> Floats:
-    """The mean red, green and blue, from 0 to 1, of the pixels where `mask` is true.
+def mean_rgb(
+    image: ArrayLike,
+    *,
+    mask: ArrayLike | None = None,
+    value_range: Range | None = None,
+    grid: IntOrPair | None = None,
+    cell: IntOrPair | None = None,
+    stride: IntOrPair | None = None,
+) -> Floats:
+    """The mean red, green and blue.
 
-    `value_range` gives black and white, if the image's type does not tell them.
+    Args:
+        image: RGB or RGBA with channels last. A grey image counts as equal red, green and blue.
+        mask: (height, width), true where pixels may be used.
+        value_range: The values of black and white. By default uint16 spans 0..65535, floats 0..1, and other
+            integers 0..255.
+        grid: Divide the image into this many near-equal cells: one number, or (rows, columns).
+        cell: Or slide a cell of this many pixels from the top left: one number, or (rows, columns).
+        stride: Pixels from one sliding cell to the next; by default they touch.
 
-    >>> mean_rgb([[[255, 0, 0], [255, 255, 0]]]).tolist()
-    [1.0, 0.5, 0.0]
+    Returns:
+        float32 of shape (3,), or (cell rows, cell columns, 3) with `grid` or `cell`. Black is 0 and white is
+        1. A cell in which no pixel counts is all zero.
+
+    Examples:
+        >>> mean_rgb([[[255, 0, 0], [255, 255, 0]]]).tolist()
+        [1.0, 0.5, 0.0]
     """
-    if (
-        mask is None
-        and value_range is None
-        and (pixels := checked_image(image)).dtype.char == "B"
-        and pixels.ndim == 3
-    ):
+    is_plain = mask is value_range is grid is cell is stride is None
+    if is_plain and (pixels := checked_image(image)).dtype.char == "B" and pixels.ndim == 3:
         # For one picture nothing beats OpenCV's loop.
         red, green, blue, _ = cv2.mean(pixels)
         return np.array((red / 255, green / 255, blue / 255), np.float32)
-    return describe_image(MeanRGB.of(), image, value_range, mask)
+    return describe_image(MeanRGB.of(), image, value_range, mask, grid, cell, stride)
 
 
 def color_moments(
@@ -102,13 +119,35 @@ def color_moments(
     *,
     mask: ArrayLike | None = None,
     value_range: Range | None = None,
+    grid: IntOrPair | None = None,
+    cell: IntOrPair | None = None,
+    stride: IntOrPair | None = None,
 ) -> Floats:
-    """The mean, standard deviation and skew of each channel in turn, as `ColorMoments` defines them.
+    """The mean, standard deviation and skew of each colour channel (Stricker and Orengo, 1995).
 
-    >>> color_moments([[[255, 0, 0], [255, 255, 0]]], "rgb").tolist()
-    [1.0, 0.0, 0.0, 0.5, 0.5, 0.0, 0.0, 0.0, 0.0]
+    Skew is the cube root of the third central moment. Channels run from 0 to 1; in Lab they are L/100, (a +
+    128)/255 and (b + 128)/255. Hue is an angle, so it counts as two signed channels: the x and y of a vector
+    that points to the hue and vanishes for greys.
+
+    Args:
+        image: RGB or RGBA with channels last. A grey image counts as equal red, green and blue.
+        space: "lab", "rgb" or "hsv".
+        mask: (height, width), true where pixels may be used.
+        value_range: The values of black and white. By default uint16 spans 0..65535, floats 0..1, and other
+            integers 0..255.
+        grid: Divide the image into this many near-equal cells: one number, or (rows, columns).
+        cell: Or slide a cell of this many pixels from the top left: one number, or (rows, columns).
+        stride: Pixels from one sliding cell to the next; by default they touch.
+
+    Returns:
+        float32 of shape (9,), or (cell rows, cell columns, 9) with `grid` or `cell`. Each channel's three
+        values lie together. HSV gives 12 values. A cell in which no pixel counts is all zero.
+
+    Examples:
+        >>> color_moments([[[255, 0, 0], [255, 255, 0]]], "rgb").tolist()
+        [1.0, 0.0, 0.0, 0.5, 0.5, 0.0, 0.0, 0.0, 0.0]
     """
-    return describe_image(ColorMoments.of(space), image, value_range, mask)
+    return describe_image(ColorMoments.of(space), image, value_range, mask, grid, cell, stride)
 
 
 def _with_hue_vector(stack: Array) -> Array:

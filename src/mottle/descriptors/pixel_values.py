@@ -102,15 +102,22 @@ def pixel_values(
     circular: bool = False,
     value_range: Range | None = None,
 ) -> Floats:
-    """The image's pixels as one float32 row, scaled to 0..1, less their mean over all pixels and channels.
+    """The image's pixels as one row, scaled to 0..1, less their mean over all pixels and channels.
 
     Args:
+        image: (height, width), or RGB or RGBA with channels last.
+        space: "gray" for one channel, or "rgb" or "hsv" for three.
         size: Resize first to this side, or (rows, columns). None keeps the image's size.
-        circular: In HSV, give places in the cone, as `HSV` does.
-        value_range: Black and white, if the image's type does not tell them.
+        circular: With "hsv", give each colour's place in the HSV cone, where all reds are neighbours.
+        value_range: The values of black and white. By default uint16 spans 0..65535, floats 0..1, and other
+            integers 0..255.
 
-    >>> pixel_values([[0, 255]], size=None).tolist()
-    [-0.5, 0.5]
+    Returns:
+        float32 of shape (rows × columns × channels,), in reading order with the channel changing fastest.
+
+    Examples:
+        >>> pixel_values([[0, 255]], size=None).tolist()
+        [-0.5, 0.5]
     """
     descriptor, shape = _descriptor_and_shape(space, size, circular)
     stack = unit_stack(image, color=descriptor.color, value_range=value_range)

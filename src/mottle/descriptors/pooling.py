@@ -248,6 +248,7 @@ def _count_cells(
     tallies: Array,
     out: Array,
 ) -> None:
+    """Move down the rows of cells, keeping each strip's totals up to date, and write each row."""
     for picture in range(len(labels)):
         top = bottom = np.int64(0)
         for row in range(len(rows)):

@@ -69,7 +69,7 @@ def sift(
     mask: ArrayLike | None = None,
     value_range: Range | None = None,
 ) -> tuple[Integers, Floats]:
-    """Upright RootSIFT descriptors at a lattice of points.
+    """Upright RootSIFT descriptors at a lattice of points (Lowe, 2004; Arandjelović and Zisserman, 2012).
 
     Each pixel's gradient votes bilinearly for two of 8 directions and 2×2 of the 4×4 cells, under a Gaussian
     whose σ is half the window. Values are clipped at 0.2 of their Euclidean length, divided by their sum and
@@ -77,18 +77,24 @@ def sift(
 
     Args:
         image: (height, width), or RGB or RGBA with channels last, which is made grey.
-        grid: Points down and across: one number, or (rows, columns).
+        grid: How many points lie down and across: one number, or (rows, columns).
         step: Put a point every so many pixels, in place of the grid.
         window: The side of the 4×4 cells together, in pixels.
-        mask: (height, width); only points where it is true are kept.
-        value_range: Black and white, if the image's type does not imply them.
+        mask: (height, width). Only points where it is true are kept; their windows may reach beyond it.
+        value_range: The values of black and white. By default uint16 spans 0..65535, floats 0..1, and other
+            integers 0..255.
 
     Returns:
-        Points as (n, 2) rows and columns in reading order, and values as (n, 128) float32.
+        The points, int64 (row, column) pairs of shape (n, 2) in reading order, and their descriptors, float32
+        of shape (n, 128).
 
-    >>> points, values = sift(np.patch(np.arange(32), (32, 1)), grid=1)
-    >>> points.tolist(), (values.reshape(16, 8).sum(axis=0) > 0).astype(int).tolist()
-    ([[16, 16]], [1, 0, 0, 0, 0, 0, 0, 0])
+    Raises:
+        PictureError: If no point is inside the mask.
+
+    Examples:
+        >>> points, values = sift(np.patch(np.arange(32), (32, 1)), grid=1)
+        >>> points.tolist(), (values.reshape(16, 8).sum(axis=0) > 0).astype(int).tolist()
+        ([[16, 16]], [1, 0, 0, 0, 0, 0, 0, 0])
     """
     return SIFT.of(grid, step, window).at_points(image, mask, value_range)
 
@@ -130,6 +136,7 @@ def _vote(pixels: Floats, scratch: Floats, maps: Floats) -> None:
 
 @summing_kernel
 def _root_normalize(values: Floats) -> None:
+    """RootSIFT in place: clip each row, divide it by its sum, and take square roots."""
     for point in range(len(values)):
         squares = total = np.float32(0)
         for index in range(values.shape[1]):

@@ -103,27 +103,33 @@ def surf(
     mask: ArrayLike | None = None,
     value_range: Range | None = None,
 ) -> tuple[Integers, Floats]:
-    """SURF descriptors at a lattice of points, after Bay, Ess, Tuytelaars and Van Gool (2008).
+    """SURF descriptors at a lattice of points (Bay, Ess, Tuytelaars and Van Gool, 2008).
 
-    A window holds 20×20 Haar wavelets under a Gaussian. Each of its 4×4 cells sums dx, |dx|, dy and |dy|,
-    and the whole has unit length. A flat window gives zeros. Wavelets centred outside the image add nothing.
+    A window holds 20×20 Haar wavelets under a Gaussian. Each of its 4×4 cells sums dx, |dx|, dy and |dy|, and
+    the whole has unit length. A flat window gives zeros. Wavelets centred outside the image add nothing.
 
     Args:
         image: (height, width), or RGB or RGBA with channels last, which is made grey.
-        grid: Points down and across: one number, or (rows, columns).
+        grid: How many points lie down and across: one number, or (rows, columns).
         step: Put a point every so many pixels, in place of the grid.
         window: The side of the 4×4 cells together, in pixels: 20 times the paper's scale.
         values: 64, or 128 to split the sums of dx by the sign of dy, and those of dy by the sign of dx.
         oriented: Turn each window to its dominant gradient.
-        mask: (height, width); only points where it is true are kept.
-        value_range: Black and white, if the image's type does not imply them.
+        mask: (height, width). Only points where it is true are kept; their windows may reach beyond it.
+        value_range: The values of black and white. By default uint16 spans 0..65535, floats 0..1, and other
+            integers 0..255.
 
     Returns:
-        Points as (n, 2) rows and columns in reading order, and values as (n, `values`) float32.
+        The points, int64 (row, column) pairs of shape (n, 2) in reading order, and their descriptors, float32
+        of shape (n, `values`).
 
-    >>> points, values = surf(np.patch(np.arange(32), (32, 1)), values=64)
-    >>> values.shape, points[7].tolist(), (values[7, 20:24] > 0).tolist()
-    ((36, 64), [8, 8], [True, True, False, False])
+    Raises:
+        PictureError: If no point is inside the mask.
+
+    Examples:
+        >>> points, values = surf(np.patch(np.arange(32), (32, 1)), values=64)
+        >>> values.shape, points[7].tolist(), (values[7, 20:24] > 0).tolist()
+        ((36, 64), [8, 8], [True, True, False, False])
     """
     descriptor = SURF.of(grid, step, window, values, oriented)
     return descriptor.at_points(image, mask, value_range)
@@ -179,6 +185,7 @@ def _integrate(pixels: Floats, integrals: Integers) -> None:
 
 @kernel
 def _haar(integral: Integers, row: int, column: int, half: int) -> tuple[np.float32, np.float32]:
+    """The Haar wavelet's responses dx and dy at a corner."""
     # Unsigned indices skip Numba's check for negative ones, which would stop the caller's loop from vectorising.
     top, middle, bottom = np.uint64(row - half), np.uint64(row), np.uint64(row + half)
     left, center, right = np.uint64(column - half), np.uint64(column), np.uint64(column + half)

@@ -30,58 +30,6 @@ _L_SCALE, _L_SHIFT = round(116 * 2.55), round(16 * 2.55 * 2**_ROOT_BITS)
 _LAB_RUN = 1024
 
 
-def _shares() -> Array:
-    """(3, 256, 2): what each level of red, green and blue adds to X and Y, packed in one integer, and to Z."""
-    levels = np.arange(256) / 255
-    linear = np.rint(
-        _LINEAR_WHITE * np.where(levels <= 0.04045, levels / 12.92, ((levels + 0.055) / 1.055) ** 2.4)
-    )
-    x, y, z = (np.rint(_TO_XYZ / _D65 * 2**_MATRIX_BITS)[:, :, None] * linear).astype(np.int64)
-    for part in (x, y, z):
-        part[0] += 1 << _MATRIX_BITS - 1
-    return np.stack([x << 32 | y, z], axis=-1)
-
-
-def _roots() -> Array:
-    light = np.arange(_LINEAR_WHITE + 1) / _LINEAR_WHITE
-    roots = np.where(light < 216 / 24389, light * 841 / 108 + 16 / 116, np.cbrt(light))
-    return np.asarray(np.rint(roots.astype(np.float32) * 2**_ROOT_BITS), np.int32)
-
-
-_SHARES, _ROOTS = _shares(), _roots()
-
-
-def lab_bytes(pixels: Array) -> Array:
-    """uint8 RGB of shape (..., 3) as 2.55 L, a + 128 and b + 128.
-
-    >>> lab_bytes(np.array([[255, 255, 255], [255, 0, 0]], np.uint8)).tolist()
-    [[255, 128, 128], [136, 208, 195]]
-    """
-    out = np.empty(pixels.shape, np.uint8)
-    _convert(kernel_ready(pixels).ravel(), _SHARES, _ROOTS, np.empty((3, _LAB_RUN), np.int32), out.ravel())
-    return out
-
-
-@kernel
-def _convert(rgb: Array, shares: Array, roots: Array, found: Array, out: Array) -> None:
-    """Looking up comes first, so that the arithmetic is a loop of its own, which vectorises."""
-    table, xs, ys, zs = shares.ravel(), found[0], found[1], found[2]
-    half = 1 << _ROOT_BITS - 1
-    middle = (128 << _ROOT_BITS) + half
-    for start in range(0, len(rgb), 3 * _LAB_RUN):
-        source, target = rgb[start : start + 3 * _LAB_RUN], out[start:]
-        for at in range(len(source) // 3):
-            red, green, blue = 2 * source[3 * at], 2 * source[3 * at + 1] + 512, 2 * source[3 * at + 2] + 1024
-            both = table[red] + table[green] + table[blue]
-            xs[at] = roots[np.uint32(both >> 32 + _MATRIX_BITS)]
-            ys[at] = roots[np.uint16(both >> _MATRIX_BITS)]
-            zs[at] = roots[np.uint32((table[red + 1] + table[green + 1] + table[blue + 1]) >> _MATRIX_BITS)]
-        for at in range(len(source) // 3):
-            target[3 * at] = np.int32(_L_SCALE * ys[at] - _L_SHIFT + half) >> _ROOT_BITS
-            target[3 * at + 1] = np.int32(500 * (xs[at] - ys[at]) + middle) >> _ROOT_BITS
-            target[3 * at + 2] = np.int32(200 * (ys[at] - zs[at]) + middle) >> _ROOT_BITS
-
-
 def converted(stack: Array, space: Space) -> Array:
     """RGB pixels of shape (..., 3) in another space, with the same shape, type and scale.
 
@@ -92,7 +40,7 @@ def converted(stack: Array, space: Space) -> Array:
         return stack
     if stack.dtype.char == "B":
         if space == "lab":
-            return lab_bytes(stack)
+            return _lab_bytes(stack)
         # A whole picture as one row keeps tiny pictures in OpenCV's vector loop.
         return cv2.cvtColor(stack.reshape(len(stack), -1, 3), _CODES[space]).reshape(stack.shape)
     runs = np.zeros((-(-stack.size // (3 * _RUN)), _RUN, 3), np.float32)
@@ -122,6 +70,11 @@ def as_bytes(stack: Array) -> Array:
     return cv2.convertScaleAbs(stack.reshape(-1, 1), alpha=255).reshape(stack.shape)
 
 
+def as_dtype_of(stack: Array, values: Floats) -> Array:
+    """Float32 values from 0 to 1, in a stack's type and on its scale."""
+    return as_bytes(values) if stack.dtype.char == "B" else values
+
+
 def draw_labels(labels: Sequence[Array], counts: Sequence[int]) -> Array:
     """Maps of labels side by side, each spreading its count of labels from black to white.
 
@@ -132,6 +85,57 @@ def draw_labels(labels: Sequence[Array], counts: Sequence[int]) -> Array:
     return np.asarray(np.rint(np.hstack(scaled)), dtype=np.uint8)
 
 
-def as_dtype_of(stack: Array, values: Floats) -> Array:
-    """Float32 values from 0 to 1, in a stack's type and on its scale."""
-    return as_bytes(values) if stack.dtype.char == "B" else values
+def _xyz_table() -> Array:
+    """(3, 256, 2): what each level of red, green and blue adds to X and Y, packed in one integer, and to Z."""
+    levels = np.arange(256) / 255
+    linear = np.rint(
+        _LINEAR_WHITE * np.where(levels <= 0.04045, levels / 12.92, ((levels + 0.055) / 1.055) ** 2.4)
+    )
+    x, y, z = (np.rint(_TO_XYZ / _D65 * 2**_MATRIX_BITS)[:, :, None] * linear).astype(np.int64)
+    for part in (x, y, z):
+        part[0] += 1 << _MATRIX_BITS - 1
+    return np.stack([x << 32 | y, z], axis=-1)
+
+
+def _cube_root_table() -> Array:
+    light = np.arange(_LINEAR_WHITE + 1) / _LINEAR_WHITE
+    roots = np.where(light < 216 / 24389, light * 841 / 108 + 16 / 116, np.cbrt(light))
+    return np.asarray(np.rint(roots.astype(np.float32) * 2**_ROOT_BITS), np.int32)
+
+
+_XYZ_TABLE, _CUBE_ROOTS = _xyz_table(), _cube_root_table()
+
+
+def _lab_bytes(pixels: Array) -> Array:
+    """uint8 RGB of shape (..., 3) as 2.55 L, a + 128 and b + 128, in fixed point.
+
+    `cv2.cvtColor` gives the same bytes, but takes twice as long, and its first call spends 40 ms on tables.
+
+    >>> _lab_bytes(np.array([[255, 255, 255], [255, 0, 0]], np.uint8)).tolist()
+    [[255, 128, 128], [136, 208, 195]]
+    """
+    out = np.empty(pixels.shape, np.uint8)
+    _fill_lab(
+        kernel_ready(pixels).ravel(), _XYZ_TABLE, _CUBE_ROOTS, np.empty((3, _LAB_RUN), np.int32), out.ravel()
+    )
+    return out
+
+
+@kernel
+def _fill_lab(rgb: Array, shares: Array, roots: Array, found: Array, out: Array) -> None:
+    """Looking up comes first, so that the arithmetic is a loop of its own, which vectorises."""
+    table, xs, ys, zs = shares.ravel(), found[0], found[1], found[2]
+    half = 1 << _ROOT_BITS - 1
+    middle = (128 << _ROOT_BITS) + half
+    for start in range(0, len(rgb), 3 * _LAB_RUN):
+        source, target = rgb[start : start + 3 * _LAB_RUN], out[start:]
+        for at in range(len(source) // 3):
+            red, green, blue = 2 * source[3 * at], 2 * source[3 * at + 1] + 512, 2 * source[3 * at + 2] + 1024
+            both = table[red] + table[green] + table[blue]
+            xs[at] = roots[np.uint32(both >> 32 + _MATRIX_BITS)]
+            ys[at] = roots[np.uint16(both >> _MATRIX_BITS)]
+            zs[at] = roots[np.uint32((table[red + 1] + table[green + 1] + table[blue + 1]) >> _MATRIX_BITS)]
+        for at in range(len(source) // 3):
+            target[3 * at] = np.int32(_L_SCALE * ys[at] - _L_SHIFT + half) >> _ROOT_BITS
+            target[3 * at + 1] = np.int32(500 * (xs[at] - ys[at]) + middle) >> _ROOT_BITS
+            target[3 * at + 2] = np.int32(200 * (ys[at] - zs[at]) + middle) >> _ROOT_BITS

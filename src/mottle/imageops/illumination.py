@@ -34,26 +34,83 @@ _EXPONENT_FACTORS = tuple(np.float32(2 ** (_ALPHA * 2**bit)) for bit in range(8)
 
 
 def equalize(image: ArrayLike, *, value_range: tuple[float, float] | None = None) -> Array:
-    """The image in grey with its histogram equalised: uint8 for 8-bit input, otherwise float32 from 0 to 1.
+    """Histogram equalisation: each pixel becomes its rank, spread from black to white.
 
-    >>> equalize([[7, 8, 9, 10]]).tolist()
-    [[0, 85, 170, 255]]
+    8-bit images get OpenCV's values, and deeper ones are ranked in 65,536 levels. A flat image is kept.
+
+    Args:
+        image: (height, width), or RGB or RGBA with channels last, which is made grey.
+        value_range: The values of black and white. By default uint16 spans 0..65535, floats 0..1, and other
+            integers 0..255.
+
+    Returns:
+        Grey of shape (height, width): uint8 for 8-bit input, and otherwise float32 from 0 to 1.
+
+    Examples:
+        >>> equalize([[7, 8, 9, 10]]).tolist()
+        [[0, 85, 170, 255]]
     """
     return np.asarray(equalized(unit_stack(image, color=False, value_range=value_range))[0])
 
 
 def equalize_locally(image: ArrayLike, *, value_range: tuple[float, float] | None = None) -> Array:
-    """The image in grey after contrast-limited adaptive equalisation (CLAHE), typed as by `equalize`."""
+    """Contrast-limited adaptive histogram equalisation (CLAHE).
+
+    It works in 256 levels with a clip limit of 2, on 8×8 tiles, or fewer if they would be under 16 pixels.
+
+    Args:
+        image: (height, width), or RGB or RGBA with channels last, which is made grey.
+        value_range: The values of black and white. By default uint16 spans 0..65535, floats 0..1, and other
+            integers 0..255.
+
+    Returns:
+        Grey of shape (height, width): uint8 for 8-bit input, and otherwise float32 from 0 to 1.
+
+    Examples:
+        >>> equalize_locally(np.eye(32)).dtype.name
+        'float32'
+    """
     return np.asarray(locally_equalized(unit_stack(image, color=False, value_range=value_range))[0])
 
 
 def stretch(image: ArrayLike, *, value_range: tuple[float, float] | None = None) -> Array:
-    """The image in grey with a mean of 1/2 and a deviation of 1/6 of white, clipped, typed as by `equalize`."""
+    """Contrast stretching: 1/2 + (pixel - mean) / (6 × standard deviation) of white, clipped.
+
+    A flat image becomes mid grey.
+
+    Args:
+        image: (height, width), or RGB or RGBA with channels last, which is made grey.
+        value_range: The values of black and white. By default uint16 spans 0..65535, floats 0..1, and other
+            integers 0..255.
+
+    Returns:
+        Grey of shape (height, width): uint8 for 8-bit input, and otherwise float32 from 0 to 1.
+
+    Examples:
+        >>> stretch([[7, 9]]).tolist()
+        [[85, 170]]
+    """
     return np.asarray(stretched(unit_stack(image, color=False, value_range=value_range))[0])
 
 
 def normalize_light(image: ArrayLike, *, value_range: tuple[float, float] | None = None) -> Array:
-    """The image in grey with shading removed by Tan and Triggs' (2010) method, typed as by `equalize`."""
+    """Illumination normalisation by Tan and Triggs' (2010) method, which removes shading.
+
+    It applies a gamma of 0.2, a difference of Gaussians with σ = 1 and 2, two stages of contrast equalisation
+    with α = 0.1 and τ = 10, and τ tanh(x/τ). The range -τ..τ is spread from black to white.
+
+    Args:
+        image: (height, width), or RGB or RGBA with channels last, which is made grey.
+        value_range: The values of black and white. By default uint16 spans 0..65535, floats 0..1, and other
+            integers 0..255.
+
+    Returns:
+        Grey of shape (height, width): uint8 for 8-bit input, and otherwise float32 from 0 to 1.
+
+    Examples:
+        >>> normalize_light([[40, 40]]).tolist()
+        [[128, 128]]
+    """
     return np.asarray(tan_triggs(unit_stack(image, color=False, value_range=value_range))[0])
 
 

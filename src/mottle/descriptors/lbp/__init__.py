@@ -4,9 +4,9 @@ from mottle.descriptors.lbp.basic import LBP, lbp, lbp_histogram
 from mottle.descriptors.lbp.completed import CLBP, clbp
 from mottle.descriptors.lbp.robust import MRELBP, mrelbp
 from mottle.descriptors.lbp.ternary import LTP, ltp
-from mottle.descriptors.lbp.variance import LBPVAR, VAR, lbp_var, var
+from mottle.descriptors.lbp.variance import LBPVAR, VAR, lbp_var, var, var_histogram
 
 __all__ = [
     "CLBP", "LBP", "LBPVAR", "LTP", "MRELBP", "VAR",
-    "clbp", "lbp", "lbp_histogram", "lbp_var", "ltp", "mrelbp", "var",
+    "clbp", "lbp", "lbp_histogram", "lbp_var", "ltp", "mrelbp", "var", "var_histogram",
 ]  # fmt: skip

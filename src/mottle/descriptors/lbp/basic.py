@@ -90,7 +90,7 @@ def lbp(
     neighborhood: RingShape = "circle",
     bins: int | None = None,
 ) -> Integers:
-    """Each pixel's local binary pattern, in the smallest unsigned type that holds the codes.
+    """Each pixel's local binary pattern.
 
     Sample i lies `radius` pixels from the centre at the angle 2πi/`points`, starting east and going
     anticlockwise, and is interpolated bilinearly. Bit i is set when the sample is at least the centre; ties
@@ -99,19 +99,21 @@ def lbp(
 
     Args:
         image: (height, width), or RGB or RGBA with channels last, which is made grey.
-        points: Samples on the ring.
-        radius: In pixels; may be fractional. If this or `points` is a sequence, each is a scale.
-        mapping: "raw" codes, "ri" (the smallest rotation), "u2" (a label for each uniform pattern and one
-            for the rest) or "riu2" (the ones in a uniform pattern, and `points + 1` for the rest).
-        neighborhood: "square" takes the 3×3 neighbours themselves in place of a circle.
-        bins: Give the number of the label's bin, among this many equal ranges of labels.
+        points: How many samples lie on the ring. A sequence gives one scale each.
+        radius: The ring's radius in pixels; may be fractional. A sequence gives one scale each.
+        mapping: "raw" codes, "ri" (the smallest rotation), "u2" (a label for each uniform pattern and one for
+            the rest) or "riu2" (the ones in a uniform pattern, and `points + 1` for the rest).
+        neighborhood: "circle", or "square" for the 3×3 neighbours themselves.
+        bins: Merge the labels into this many equal ranges, and give the range's number.
 
     Returns:
-        (height, width), or (scales, height, width) if a sequence was given.
+        Labels of shape (height, width), or (scales, height, width) if a sequence was given, in the smallest
+        unsigned type that holds them.
 
-    >>> image = [[9, 9, 9], [1, 5, 5], [1, 1, 1]]
-    >>> print(lbp(image)[1, 1], lbp(image, mapping="riu2")[1, 1])
-    15 4
+    Examples:
+        >>> image = [[9, 9, 9], [1, 5, 5], [1, 1, 1]]
+        >>> print(lbp(image)[1, 1], lbp(image, mapping="riu2")[1, 1])
+        15 4
     """
     scales, several = _scales(points, radius, mapping, neighborhood, bins)
     pixels = gray_image(image)
@@ -134,24 +136,34 @@ def lbp_histogram(
     stride: IntOrPair | None = None,
     normalize: bool = True,
 ) -> Array:
-    """Histograms of `lbp`'s labels, with a bin for every label whether or not it occurs.
+    """The histogram of `lbp`'s labels, with a bin for every label whether or not it occurs.
 
-    Only pixels whose whole ring is inside the image and the mask are counted. Codes come first and cells
-    second, so a ring may cross from one cell into the next. Sizes are one number, or (rows, columns).
+    Only pixels whose whole ring is inside the image and the mask count. Labels are computed before the image
+    is divided, so a ring may cross from one cell into the next.
 
     Args:
+        image: (height, width), or RGB or RGBA with channels last, which is made grey.
+        points: How many samples lie on the ring. A sequence gives one scale each.
+        radius: The ring's radius in pixels; may be fractional. A sequence gives one scale each.
+        mapping: How a pattern becomes a label: "raw", "ri", "u2" or "riu2", as in `lbp`.
+        neighborhood: "circle", or "square" for the 3×3 neighbours themselves.
+        bins: Merge the labels into this many equal ranges.
         mask: (height, width), true where pixels may be used.
-        grid: Divide the image into this many near-equal cells.
-        cell: Or slide a cell of this many pixels from the top left, keeping whole cells only.
-        stride: Pixels between sliding cells; by default they touch.
-        normalize: Give float32 shares that sum to 1 for each cell and scale, or else int64 counts.
-            A cell in which nothing counts is all zero.
+        grid: Divide the image into this many near-equal cells: one number, or (rows, columns).
+        cell: Or slide a cell of this many pixels from the top left: one number, or (rows, columns).
+        stride: Pixels from one sliding cell to the next; by default they touch.
+        normalize: Give shares that sum to 1 for each cell and scale, or else counts.
 
     Returns:
-        (bins,), or (cell rows, cell columns, bins) with `grid` or `cell`. Scales are joined along bins.
+        float32 of shape (bins,), or (cell rows, cell columns, bins) with `grid` or `cell`. Scales are joined
+        along the bins. Without `normalize`, the type is int64. A cell in which no pixel counts is all zero.
 
-    >>> lbp_histogram(np.full((4, 5), 7), mapping="riu2", normalize=False).tolist()
-    [0, 0, 0, 0, 0, 0, 0, 0, 6, 0]
+    Raises:
+        PictureError: If no pixel's whole ring is inside the image and the mask.
+
+    Examples:
+        >>> lbp_histogram(np.full((4, 5), 7), mapping="riu2", normalize=False).tolist()
+        [0, 0, 0, 0, 0, 0, 0, 0, 6, 0]
     """
     pixels = gray_image(image)
     region = checked_mask(mask, pixels.shape)

@@ -122,20 +122,38 @@ def clbp(
     cell: IntOrPair | None = None,
     stride: IntOrPair | None = None,
 ) -> Floats:
-    """The completed LBP histogram (Guo, Zhang and Zhang, 2010). Other options are `lbp_histogram`'s.
+    """The histogram of completed local binary patterns (Guo, Zhang and Zhang, 2010).
+
+    It joins three codes. S is `lbp`'s pattern. M has a bit for each sample, set where |sample - centre| is at
+    least `mean_magnitude`. C is one bit, set where the centre is at least `mean_level`.
 
     Args:
-        parts: Which of sign, magnitude and centre are joined; the last changes fastest along the bins.
-        mean_magnitude: The magnitudes' threshold in 8-bit grey levels; by default their mean.
-        mean_level: The centres' threshold, likewise; by default the mean of the image within the mask.
-        value_range: Black and white, if not those of the image's type.
+        image: (height, width), or RGB or RGBA with channels last, which is made grey.
+        points: How many samples lie on the ring.
+        radius: The ring's radius in pixels; may be fractional.
+        mapping: How a pattern becomes a label: "raw", "ri", "u2" or "riu2", as in `lbp`.
+        parts: Which codes are joined: "smc", "sm", "sc", "mc", "s" or "m". The last changes fastest along the
+            bins.
+        mean_magnitude: M's threshold in 8-bit grey levels; by default the mean magnitude.
+        mean_level: C's threshold in 8-bit grey levels; by default the image's mean within the mask.
+        value_range: The values of black and white. By default uint16 spans 0..65535, floats 0..1, and other
+            integers 0..255.
+        mask: (height, width), true where pixels may be used.
+        grid: Divide the image into this many near-equal cells: one number, or (rows, columns).
+        cell: Or slide a cell of this many pixels from the top left: one number, or (rows, columns).
+        stride: Pixels from one sliding cell to the next; by default they touch.
 
     Returns:
-        float32 shares of shape (bins,), or (cell rows, cell columns, bins) with `grid` or `cell`.
+        float32 of shape (bins,), or (cell rows, cell columns, bins) with `grid` or `cell`. Shares sum to 1;
+        the defaults give 10 × 10 × 2 bins. A cell in which no pixel counts is all zero.
 
-    >>> shares = clbp(np.array([[9, 9, 9], [5, 5, 5], [5, 5, 5]], np.uint8))
-    >>> np.argwhere(shares.reshape(10, 10, 2)).tolist()
-    [[8, 3, 0]]
+    Raises:
+        PictureError: If no pixel's whole ring is inside the image and the mask.
+
+    Examples:
+        >>> shares = clbp(np.array([[9, 9, 9], [5, 5, 5], [5, 5, 5]], np.uint8))
+        >>> np.argwhere(shares.reshape(10, 10, 2)).tolist()
+        [[8, 3, 0]]
     """
     descriptor = CLBP.of(points, radius, mapping, parts, mean_magnitude, mean_level)
     return describe_image(descriptor, image, value_range, mask, grid, cell, stride)

@@ -49,7 +49,7 @@ _UNITS = {
 
 @dataclass(frozen=True)
 class RingDescriptor(MapDescriptor):
-    """Histograms of one or more maps of labels, side by side, each with an equal share of the total."""
+    """A descriptor that joins the histograms of one or more label maps, each with an equal share of the total."""
 
     points: int = 8
     radius: float = 1.0
@@ -200,7 +200,7 @@ def runs(stack: Array, reach: int, points: int) -> list[slice]:
 
 
 class Differences(NamedTuple):
-    """Samples minus their centres, for a span of a stack's flat run."""
+    """Samples minus their centres, as signs and magnitudes, for a span of a stack's flat run."""
 
     span: slice
 

@@ -31,7 +31,7 @@ _TABLE_SIZE = 2**24
 
 @dataclass(frozen=True)
 class PatternMapper:
-    """A mapping for some number of points, optionally followed by numbering its labels into `bins` bins."""
+    """Applies a mapping to patterns of some number of points, and may then merge the labels into `bins` bins."""
 
     points: int
     mapping: MappingName

@@ -147,22 +147,41 @@ def mrelbp(
     cell: IntOrPair | None = None,
     stride: IntOrPair | None = None,
 ) -> Floats:
-    """The joint CI, NI and RD histogram of MRELBP (Liu et al., 2016). Other options are `lbp_histogram`'s.
+    """The histogram of median robust extended LBP (Liu et al., 2016), which withstands noise.
+
+    It joins three codes of the median-filtered image. CI is one bit, set where the centre is at least
+    `mean_level`. NI has a bit for each sample, set where it is at least its ring's mean. RD's bits are set
+    where a sample is at least the one at the same angle on an inner ring.
 
     Args:
-        inner_radius: Of the ring that RD compares with; by default 2 less than `radius`. 0 is the centre.
+        image: (height, width), or RGB or RGBA with channels last, which is made grey.
+        points: How many samples lie on the ring.
+        radius: The ring's radius in pixels; may be fractional.
+        mapping: How a pattern becomes a label: "raw", "ri", "u2" or "riu2", as in `lbp`.
+        inner_radius: The inner ring's radius; by default 2 less than `radius`. 0 is the centre.
         window: The odd side of the outer ring's medians; by default 3, 5, 7 and 9 at radii 2, 4, 6 and 8.
         inner_window: The same for the inner ring.
         center_window: The same for CI.
         mean_level: CI's threshold in 8-bit grey levels; by default the mean of the counted centres' medians.
-        value_range: Black and white, if not those of the image's type.
+        value_range: The values of black and white. By default uint16 spans 0..65535, floats 0..1, and other
+            integers 0..255.
+        mask: (height, width), true where pixels may be used.
+        grid: Divide the image into this many near-equal cells: one number, or (rows, columns).
+        cell: Or slide a cell of this many pixels from the top left: one number, or (rows, columns).
+        stride: Pixels from one sliding cell to the next; by default they touch.
 
     Returns:
-        float32 shares of shape (bins,), or (cell rows, cell columns, bins). RD changes fastest.
+        float32 of shape (bins,), or (cell rows, cell columns, bins) with `grid` or `cell`. Shares sum to 1.
+        RD changes fastest and CI slowest: 2 × 10 × 10 bins by default. A cell in which no pixel counts is all
+        zero.
 
-    >>> speck = np.pad([[255]], 5, constant_values=40)
-    >>> np.argwhere(mrelbp(speck).reshape(2, 10, 10)).tolist()
-    [[1, 8, 8]]
+    Raises:
+        PictureError: If no pixel's rings and windows are all inside the image and the mask.
+
+    Examples:
+        >>> speck = np.pad([[255]], 5, constant_values=40)
+        >>> np.argwhere(mrelbp(speck).reshape(2, 10, 10)).tolist()
+        [[1, 8, 8]]
     """
     descriptor = MRELBP.of(
         points, radius, mapping, inner_radius, window, inner_window, center_window, mean_level

@@ -67,17 +67,35 @@ def ltp(
     cell: IntOrPair | None = None,
     stride: IntOrPair | None = None,
 ) -> Floats:
-    """The upper and then the lower histogram of local ternary patterns. Other options are `lbp_histogram`'s.
+    """The histograms of local ternary patterns (Tan and Triggs, 2010).
+
+    The upper pattern has a bit set where sample ≥ centre + `threshold`, and the lower one where sample ≤
+    centre - `threshold`. Samples lie as in `lbp`.
 
     Args:
+        image: (height, width), or RGB or RGBA with channels last, which is made grey.
+        points: How many samples lie on the ring.
+        radius: The ring's radius in pixels; may be fractional.
+        mapping: How a pattern becomes a label: "raw", "ri", "u2" or "riu2", as in `lbp`.
         threshold: How far a sample must lie from the centre, in 8-bit grey levels whatever the image's depth.
-        value_range: Black and white, if not those of the image's type.
+        value_range: The values of black and white. By default uint16 spans 0..65535, floats 0..1, and other
+            integers 0..255.
+        mask: (height, width), true where pixels may be used.
+        grid: Divide the image into this many near-equal cells: one number, or (rows, columns).
+        cell: Or slide a cell of this many pixels from the top left: one number, or (rows, columns).
+        stride: Pixels from one sliding cell to the next; by default they touch.
 
     Returns:
-        float32 shares of shape (bins,), or (cell rows, cell columns, bins). Each half sums to 0.5.
+        float32 of shape (bins,), or (cell rows, cell columns, bins) with `grid` or `cell`. The upper
+        histogram comes first, and each half sums to 0.5. A cell in which no pixel counts is all zero.
 
-    >>> ltp(np.array([[0, 15, 0], [14, 10, 15], [0, 5, 0]], np.uint8), points=4).reshape(2, 6).argmax(1).tolist()
-    [2, 1]
+    Raises:
+        PictureError: If no pixel's whole ring is inside the image and the mask.
+
+    Examples:
+        >>> image = np.array([[0, 15, 0], [14, 10, 15], [0, 5, 0]], np.uint8)
+        >>> ltp(image, points=4).reshape(2, 6).argmax(axis=1).tolist()
+        [2, 1]
     """
     return describe_image(
         LTP.of(points, radius, mapping, threshold), image, value_range, mask, grid, cell, stride

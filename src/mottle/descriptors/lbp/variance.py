@@ -101,19 +101,71 @@ class LBPVAR(family.PatternDescriptor):
 
 
 def var(image: ArrayLike, points: int = 8, radius: float = 1, *, value_range: Range | None = None) -> Floats:
-    """The variance of each pixel's ring of samples, as float32 in squared 8-bit grey levels.
+    """The variance of each pixel's ring of samples: VAR, after Ojala, Pietikäinen and Mäenpää (2002).
 
-    It is exactly 0 on a flat patch, and never negative. The image is mirrored about its outermost pixels.
-    `value_range` gives black and white, if not those of the image's type.
+    VAR = Σ (sample - mean of the samples)² / `points`, with samples as in `lbp`. It is exactly 0 on a flat
+    patch, and never negative. The image is mirrored about its outermost pixels.
 
-    >>> print(var(np.array([[0, 2, 0], [6, 9, 6], [0, 2, 0]], np.uint8), points=4)[1, 1])
-    4.0
+    Args:
+        image: (height, width), or RGB or RGBA with channels last, which is made grey.
+        points: How many samples lie on the ring.
+        radius: The ring's radius in pixels; may be fractional.
+        value_range: The values of black and white. By default uint16 spans 0..65535, floats 0..1, and other
+            integers 0..255.
+
+    Returns:
+        float32 of shape (height, width), in squared 8-bit grey levels whatever the image's depth.
+
+    Examples:
+        >>> print(var(np.array([[0, 2, 0], [6, 9, 6], [0, 2, 0]], np.uint8), points=4)[1, 1])
+        4.0
     """
     ring = make_ring(points, radius)
     pixels = unit_stack(image, color=False, value_range=value_range)[0]
     padded = kernel_ready(np.pad(pixels, ring.reach, mode="reflect"))
     inner = slice(ring.reach, -ring.reach)
     return inner_variance(padded, ring)[inner, inner].copy()
+
+
+def var_histogram(
+    image: ArrayLike,
+    points: int = 8,
+    radius: float = 1,
+    *,
+    value_range: Range | None = None,
+    mask: ArrayLike | None = None,
+    grid: IntOrPair | None = None,
+    cell: IntOrPair | None = None,
+    stride: IntOrPair | None = None,
+) -> Floats:
+    """The histogram of `var`, in 128 logarithmic bins.
+
+    Bin 0 holds exactly zero. From there each doubling has four bins, so a variance of 1 falls in bin 72 and
+    one of 4 in bin 80. Only pixels whose whole ring is inside the image and the mask count.
+
+    Args:
+        image: (height, width), or RGB or RGBA with channels last, which is made grey.
+        points: How many samples lie on the ring.
+        radius: The ring's radius in pixels; may be fractional.
+        value_range: The values of black and white. By default uint16 spans 0..65535, floats 0..1, and other
+            integers 0..255.
+        mask: (height, width), true where pixels may be used.
+        grid: Divide the image into this many near-equal cells: one number, or (rows, columns).
+        cell: Or slide a cell of this many pixels from the top left: one number, or (rows, columns).
+        stride: Pixels from one sliding cell to the next; by default they touch.
+
+    Returns:
+        float32 of shape (128,), or (cell rows, cell columns, 128) with `grid` or `cell`. Shares sum to 1. A
+        cell in which no pixel counts is all zero.
+
+    Raises:
+        PictureError: If no pixel's whole ring is inside the image and the mask.
+
+    Examples:
+        >>> np.flatnonzero(var_histogram(np.array([[0, 2, 0], [6, 9, 6], [0, 2, 0]], np.uint8), points=4)).tolist()
+        [80]
+    """
+    return describe_image(VAR.of(points, radius), image, value_range, mask, grid, cell, stride)
 
 
 def lbp_var(
@@ -128,13 +180,33 @@ def lbp_var(
     cell: IntOrPair | None = None,
     stride: IntOrPair | None = None,
 ) -> Floats:
-    """The joint histogram of LBP's labels and `var`'s 128 fine bins. Options are `lbp_histogram`'s and `var`'s.
+    """The joint histogram of `lbp`'s labels and the 128 bins of `var_histogram`.
+
+    After Ojala, Pietikäinen and Mäenpää (2002). Only pixels whose whole ring is inside the image and the mask
+    count.
+
+    Args:
+        image: (height, width), or RGB or RGBA with channels last, which is made grey.
+        points: How many samples lie on the ring.
+        radius: The ring's radius in pixels; may be fractional.
+        mapping: How a pattern becomes a label: "raw", "ri", "u2" or "riu2", as in `lbp`.
+        value_range: The values of black and white. By default uint16 spans 0..65535, floats 0..1, and other
+            integers 0..255.
+        mask: (height, width), true where pixels may be used.
+        grid: Divide the image into this many near-equal cells: one number, or (rows, columns).
+        cell: Or slide a cell of this many pixels from the top left: one number, or (rows, columns).
+        stride: Pixels from one sliding cell to the next; by default they touch.
 
     Returns:
-        float32 shares of shape (bins,), or (cell rows, cell columns, bins). The variance changes fastest.
+        float32 of shape (labels × 128,), or (cell rows, cell columns, labels × 128) with `grid` or `cell`.
+        Shares sum to 1, and the variance changes fastest. A cell in which no pixel counts is all zero.
 
-    >>> np.argwhere(lbp_var(np.full((5, 5), 0.3)).reshape(10, 128)).tolist()
-    [[8, 0]]
+    Raises:
+        PictureError: If no pixel's whole ring is inside the image and the mask.
+
+    Examples:
+        >>> np.argwhere(lbp_var(np.full((5, 5), 0.3)).reshape(10, 128)).tolist()
+        [[8, 0]]
     """
     return describe_image(LBPVAR.of(points, radius, mapping), image, value_range, mask, grid, cell, stride)
 

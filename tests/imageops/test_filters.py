@@ -9,7 +9,7 @@ from mottle.imageops import illumination
 from mottle.imageops.blur import blur_reach, blurred
 from mottle.imageops.color import as_floats
 from mottle.imageops.resize import resized
-from tests.naive import light as naive
+from tests.naive import filters as naive
 
 STACK = np.random.default_rng(0).integers(20, 200, (3, 70, 53), np.uint8)
 STEPS = [
