@@ -13,9 +13,9 @@ from mottle.descriptors.lbp import (
     VAR,
     clbp,
     completed,
+    family,
     lbp_histogram,
     lbp_var,
-    levels,
     ltp,
     mrelbp,
     var,
@@ -95,7 +95,7 @@ def test_stacks_spans_and_tiles_change_nothing(descriptor, monkeypatch):
     assert alone.shape == (3, len(set(descriptor.names())))
     assert np.allclose(alone.sum(1), 1)
     assert np.array_equal(whole(descriptor, stack), alone)
-    monkeypatch.setattr(levels, "_SAMPLES", 20_000)
+    monkeypatch.setattr(family, "_SAMPLES", 20_000)
     monkeypatch.setattr(completed, "_KEPT_SAMPLES", 0)
     assert np.array_equal(whole(descriptor, stack), alone)
 

@@ -38,9 +38,9 @@ def test_every_object_gets_the_functions_values_or_nan(function):
 
 
 def test_colour_comes_a_channel_at_a_time_unless_the_property_is_called_directly():
-    extra = [region_property(mottle.lpq, name="phase", window=41, grid=2)]
+    extra = [region_property(mottle.lpq, name="phase", window=31, grid=2)]
     disc = regionprops(LABELS, COLOR, extra_properties=extra)[1]
-    green = mottle.lpq(COLOR[disc.slice][..., 1], 41, mask=disc.image, grid=2)
+    green = mottle.lpq(COLOR[disc.slice][..., 1], 31, mask=disc.image, grid=2)
     np.testing.assert_array_equal(disc.phase[:, 1], green.ravel())
     assert len(regionprops_table(LABELS, COLOR, properties=(), extra_properties=extra)) == 4 * 256 * 3
     joint = pickle.loads(pickle.dumps(region_property(mottle.mean_rgb)))(disc.image, disc.image_intensity)

@@ -92,7 +92,7 @@ def sift(
         PictureError: If no point is inside the mask.
 
     Examples:
-        >>> points, values = sift(np.patch(np.arange(32), (32, 1)), grid=1)
+        >>> points, values = sift(np.tile(np.arange(32), (32, 1)), grid=1)
         >>> points.tolist(), (values.reshape(16, 8).sum(axis=0) > 0).astype(int).tolist()
         ([[16, 16]], [1, 0, 0, 0, 0, 0, 0, 0])
     """

@@ -127,7 +127,7 @@ def surf(
         PictureError: If no point is inside the mask.
 
     Examples:
-        >>> points, values = surf(np.patch(np.arange(32), (32, 1)), values=64)
+        >>> points, values = surf(np.tile(np.arange(32), (32, 1)), values=64)
         >>> values.shape, points[7].tolist(), (values[7, 20:24] > 0).tolist()
         ((36, 64), [8, 8], [True, True, False, False])
     """
