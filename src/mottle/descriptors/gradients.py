@@ -18,6 +18,7 @@ _ZERO, _HALF, _ONE = np.float32(0), np.float32(0.5), np.float32(1)
 
 ARCTANGENT = (0.99997726, -0.33262347, 0.19354346, -0.11643287, 0.05265332, -0.0117212)
 """atan(t) / t on 0..1 as a polynomial in t², right to 2e-6 radians. Unlike the library's, it vectorises."""
+
 _ARCTAN = tuple(map(np.float32, ARCTANGENT))
 
 

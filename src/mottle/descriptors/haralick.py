@@ -45,6 +45,7 @@ _NAMES: dict[str, tuple[str, ...]] = {"haralick": _HARALICK, "skimage": _SKIMAGE
 _COLUMNS = {group: np.array([_ALL.index(name) for name in names]) for group, names in _NAMES.items()}
 _MASKED = 0xFFFF
 """The code of a pair that leaves the mask. No real pair has it: its upper level would be 510."""
+
 _N_LOG_N = np.arange(4096) * np.log2(np.maximum(np.arange(4096), 1))
 
 

@@ -30,6 +30,7 @@ _MOST_JOINT_BINS, _MOST_BINS, _MOST_HUES = 32, 256, 64
 _CORNERS = np.array(list(product((0, 1), repeat=3)))
 _LAB_KNEE, _LAB_END = 8, 80
 """Most real colours are nearly neutral, so nodes of a and b are even in asinh(a / knee), out to ±end."""
+
 _FLUSH = 8192
 """Pixels after which float32 tallies move to float64 totals, before their rounding matters."""
 

@@ -26,13 +26,14 @@ from mottle.imageops.checks import checked_image, kernel_ready, unit_stack
 Style = Literal["opencv", "skimage"]
 Norm = Literal["l2-hys", "l2", "l1", "l1-sqrt", "none"]
 
-
 MOST_BINS = 360
 _LARGEST_BLOCK = 8192
 _MOST_ALONG_BLOCK = 16
 """Cells, and strides, along a block's side. The work for each pixel grows with both."""
+
 _BATCH = 32
 """Blocks that are normalised together."""
+
 _DRAWING_SIDE = 512
 """Pixels that a small picture's stars should span."""
 

@@ -36,21 +36,23 @@ CELLS = 4
 CHANNELS = 8
 """Sums in each cell: SIFT's directions, or SURF's wavelet terms."""
 
-
 Positions = tuple[int, ...]
 """The pixels along one axis at which points lie, never decreasing."""
+
 Taps = tuple[Integers, Floats]
 Profile = Callable[[int], Taps]
 """From a window's side to each cell's offsets from the point along one axis, and their weights: (4, taps)."""
 
-
 _MOST_POINTS = 1024
 _WIDEST_WINDOW = 512
+
 _LANES = CELLS * CHANNELS
+
 _PATCH_SIDE = 224
 _BATCH_PIXELS = 16_384
 _WIDEST_GAP = 32
 """Unused pixels between two windows that are cheaper to compute than to skip."""
+
 _DRAWING_SIDE = 768
 _MOST_GLYPHS = 16
 _FRACTION_BITS = 4

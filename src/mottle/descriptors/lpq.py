@@ -25,10 +25,13 @@ _BITS = 8
 _LARGEST_WINDOW = 31
 _CORRELATION = 0.9
 """Between adjacent pixels, in the paper's model of a picture."""
+
 _TIE = 1e-6
 """A coefficient within this share of its window's sum is rounding error, and counts as zero."""
+
 _PIECE = 1024
 """Pixels filtered at a time, so that the column sums stay in the processor's nearest cache."""
+
 _NO_ROTATION = np.empty((0, _BITS), np.float32)
 
 

@@ -17,6 +17,7 @@ from mottle.imageops.color import CHANNELS, Space, as_bytes, converted, white_le
 
 _LANES, _RUNS = 192, 256
 """Bytes are summed side by side in runs of whole pixels. The cubes of this many runs fit in 32 bits."""
+
 _HUE_SCALES = np.array([1 / 2, np.sqrt(3) / 2, 1, 1])
 _SCALES = np.ones(3)
 

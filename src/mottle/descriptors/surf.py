@@ -34,8 +34,11 @@ from mottle.descriptors.keypoints import (
 
 _SAMPLES = 20
 """Wavelets along a window's side. The paper's scale s is the distance between them."""
+
 _OFFSETS = np.arange(_SAMPLES) - (_SAMPLES - 1) / 2
 _WEIGHTS = np.exp(-0.5 * (_OFFSETS / 3.3) ** 2)
+
+# The dominant gradient is sought every 5°, in a sweep of 60°, over a disc whose radius is 6 s.
 _SECTORS = 72
 _SWEEP = _SECTORS // 6
 _SECTORS_IN_RADIAN = _SECTORS / (2 * np.pi)

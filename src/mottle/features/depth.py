@@ -18,8 +18,10 @@ from mottle.images.decode import Picture
 _STANDARD_WHITES = (2**8 - 1, 2**10 - 1, 2**12 - 1, 2**14 - 1, 2**16 - 1)
 _FLOAT_SLACK = 0.25
 """How far, as a share of the range, resampling may overshoot black or white."""
+
 _MOST_CLIPPED = 0.25
 """The share of a picture that may lie farther out before its range is taken to be wrong."""
+
 _BAND_VALUES = 2**15
 _SAMPLE_VALUES = 2**12
 _LEAST_FILLED = 1 / 16

@@ -21,6 +21,7 @@ _FLOAT_SCALES = {"hsv": (1 / 360, 1, 1), "lab": (1 / 100, 1 / 255, 1 / 255)}
 _RUN = 256
 """OpenCV rounds floats differently after a row's last whole vector. Rows of this length have no such tail."""
 
+# 8-bit Lab uses OpenCV's fixed-point constants, so that the bytes agree.
 _LINEAR_WHITE, _MATRIX_BITS, _ROOT_BITS = 255 * 8, 12, 15
 _TO_XYZ = np.array(
     [[0.412453, 0.357580, 0.180423], [0.212671, 0.715160, 0.072169], [0.019334, 0.119193, 0.950227]]

@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mottle._core.arrays import Array, Floats, Mask
+from mottle._core.arrays import Array, Floats, Mask, Range
 from mottle._numba.jit import summing_kernel
 from mottle.imageops.blur import blur_reach, blurred
 from mottle.imageops.checks import unit_stack
@@ -22,8 +22,10 @@ Step: TypeAlias = Callable[[Array], Array]
 _Sample: TypeAlias = Sequence[tuple[Array, Mask]]
 
 _FLOAT_LEVELS = 65535
-_CLIP_LIMIT, _MOST_TILES, _LEAST_TILE_SIDE = 2.0, 8, 16
-_MEAN, _DEVIATION = 0.5, 1 / 6
+_CLIP_LIMIT, _MOST_TILES, _LEAST_TILE_SIDE = 2.0, 8, 16  # CLAHE
+_MEAN, _DEVIATION = 0.5, 1 / 6  # Stretching
+
+# Tan and Triggs
 _GAMMA, _INNER_SIGMA, _OUTER_SIGMA, _ALPHA, _TAU = 0.2, 1, 2, 0.1, 10
 _TAN_TRIGGS_REACH = blur_reach(_OUTER_SIGMA)
 _GAMMA_TABLE = ((np.arange(256) / 255) ** _GAMMA).astype(np.float32)
@@ -33,7 +35,7 @@ _EXPONENT_FACTORS = tuple(np.float32(2 ** (_ALPHA * 2**bit)) for bit in range(8)
 """With the mantissa's polynomial, these raise a float32 to alpha in a loop that vectorises, as pow does not."""
 
 
-def equalize(image: ArrayLike, *, value_range: tuple[float, float] | None = None) -> Array:
+def equalize(image: ArrayLike, *, value_range: Range | None = None) -> Array:
     """Histogram equalisation: each pixel becomes its rank, spread from black to white.
 
     8-bit images get OpenCV's values, and deeper ones are ranked in 65,536 levels. A flat image is kept.
@@ -53,7 +55,7 @@ def equalize(image: ArrayLike, *, value_range: tuple[float, float] | None = None
     return np.asarray(equalized(unit_stack(image, color=False, value_range=value_range))[0])
 
 
-def equalize_locally(image: ArrayLike, *, value_range: tuple[float, float] | None = None) -> Array:
+def equalize_locally(image: ArrayLike, *, value_range: Range | None = None) -> Array:
     """Contrast-limited adaptive histogram equalisation (CLAHE).
 
     It works in 256 levels with a clip limit of 2, on 8×8 tiles, or fewer if they would be under 16 pixels.
@@ -73,7 +75,7 @@ def equalize_locally(image: ArrayLike, *, value_range: tuple[float, float] | Non
     return np.asarray(locally_equalized(unit_stack(image, color=False, value_range=value_range))[0])
 
 
-def stretch(image: ArrayLike, *, value_range: tuple[float, float] | None = None) -> Array:
+def stretch(image: ArrayLike, *, value_range: Range | None = None) -> Array:
     """Contrast stretching: 1/2 + (pixel - mean) / (6 × standard deviation) of white, clipped.
 
     A flat image becomes mid grey.
@@ -93,7 +95,7 @@ def stretch(image: ArrayLike, *, value_range: tuple[float, float] | None = None)
     return np.asarray(stretched(unit_stack(image, color=False, value_range=value_range))[0])
 
 
-def normalize_light(image: ArrayLike, *, value_range: tuple[float, float] | None = None) -> Array:
+def normalize_light(image: ArrayLike, *, value_range: Range | None = None) -> Array:
     """Illumination normalisation by Tan and Triggs' (2010) method, which removes shading.
 
     It applies a gamma of 0.2, a difference of Gaussians with σ = 1 and 2, two stages of contrast equalisation

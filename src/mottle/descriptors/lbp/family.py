@@ -36,10 +36,13 @@ from mottle.imageops.checks import kernel_ready
 
 _PIECE = 2**16
 """Pixels of small pictures that are labelled together."""
+
 _SAMPLES = 2**20
 """Magnitudes held at once."""
+
 _BLOCK = 2**14
 """Pixels whose fixed-point values, in four rows, sum within 32 bits."""
+
 _UNITS = {
     "B": np.array([FIXED_ONE, FIXED_ONE / 2**WEIGHT_BITS], np.float32),
     "H": np.array([1, 1], np.float32),

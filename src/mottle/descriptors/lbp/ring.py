@@ -41,8 +41,10 @@ _MOST_POINTS = 8192
 LARGEST_RADIUS = 1024
 WEIGHT_BITS = 23
 """Differences of uint8 pixels come in units of 2 to the minus this power."""
+
 FIXED_ONE = 256
 """One 8-bit grey level in the fixed point that magnitudes have."""
+
 _BLOCK = 2048
 """Pixels that get a pass for each sample before the next ones do, so that they stay in the nearest cache."""
 

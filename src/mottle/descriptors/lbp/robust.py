@@ -28,8 +28,10 @@ from mottle.imageops.color import draw_labels
 _BLOCK = 512
 _TIE = np.float32(-0.5)
 """A difference that rounds to zero in fixed point is a tie."""
+
 _WIDEST_WINDOW = 15
 """The widest window whose pixels a byte can count."""
+
 _MEDIAN_BLOCK = 2048
 _OPENCV_WIDTH = 80
 """The width from which OpenCV is quicker."""

@@ -28,6 +28,7 @@ BLOCK = 2**17
 
 _ON_PIXEL = 4
 """In place of a corner, for a sample that needs no interpolation."""
+
 _SLOPE = math.sqrt(2) - 1
 
 

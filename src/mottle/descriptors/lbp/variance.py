@@ -26,6 +26,7 @@ _FINE_BINS = 128
 _BLOCK = 1024
 _SHIFT = 21
 """Dropping this many bits of a float32 leaves its exponent and two more: a logarithm in quarters."""
+
 _BIN_OFFSET = (int(np.float32(2**14).view(np.int32)) >> _SHIFT) - _FINE_BINS
 _NAMES = [f"var{number}" for number in range(_FINE_BINS)]
 
