@@ -11,5 +11,6 @@ __getattr__, __dir__, __all__ = lazy_loader.attach(
         "skimage_feature": ["hog", "local_binary_pattern"],
         "skimage_texture": ["graycomatrix", "graycoprops"],
         "opencv_face": ["LBPHFaceRecognizer", "LBPHFaceRecognizer_create"],
+        "opencv_hog": ["HOGDescriptor"],
     },
 )

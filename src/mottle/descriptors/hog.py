@@ -17,7 +17,7 @@ from mottle._core.arrays import Array, Floats, Range
 from mottle._core.forking import cached_property
 from mottle._numba.jit import kernel, summing_kernel
 from mottle.descriptors.base import LayoutDescriptor
-from mottle.descriptors.hog_blocks import weighted_blocks
+from mottle.descriptors.hog_blocks import BlockLayout, weighted_blocks
 from mottle.descriptors.hog_cells import cell_histograms, grouped_blocks, unscaled_stack
 from mottle.descriptors.pooling import sliding_cells
 from mottle.errors import OptionError, PictureError
@@ -31,6 +31,10 @@ _LARGEST_BLOCK = 8192
 _MOST_ALONG_BLOCK = 16
 """Cells, and strides, along a block's side. The work for each pixel grows with both."""
 
+_CLIP = 0.2
+"""Where L2-Hys clips a normalised block."""
+_Epsilons = tuple[float, float]
+"""The terms that keep a division away from zero: (added, floor)."""
 _BATCH = 32
 """Blocks that are normalised together."""
 
@@ -84,6 +88,11 @@ class HOG(LayoutDescriptor):
         block = 2 * self.cell if self.block is None else self.block
         return self.cell, block, self.cell if self.stride is None else self.stride
 
+    @cached_property
+    def _layout(self) -> BlockLayout:
+        cell, block, stride = ((side, side) for side in self._sizes)
+        return BlockLayout(self.bins, cell, block, stride, block[0] / 4, self.signed, self.gamma)
+
     def _block_grid(self, shape: tuple[int, int]) -> tuple[int, int]:
         """Rows and columns of blocks."""
         _, block, stride = self._sizes
@@ -128,7 +137,7 @@ class HOG(LayoutDescriptor):
             blocks = grouped_blocks(self._cells(stack), (block // cell, block // cell), stride // cell)
             normalize_as_skimage(blocks.reshape(-1, self.local_length), self.norm, unit)
         else:
-            blocks = weighted_blocks(stack, self.bins, cell, block, stride, self.signed, self.gamma)
+            blocks = weighted_blocks(stack, self._layout)
             if stack.dtype.char != "B":
                 unit /= 255 ** (0.5 if self.gamma else 1)
             normalize_as_opencv(blocks.reshape(-1, self.local_length), self.norm, unit)
@@ -207,24 +216,24 @@ def _with_channels(stack: Array) -> Array:
     return kernel_ready(stack if stack.ndim == 4 else stack[..., None])
 
 
-def normalize_as_opencv(rows: Floats, norm: Norm, unit: float) -> None:
+def normalize_as_opencv(rows: Floats, norm: Norm, unit: float, limit: float = _CLIP) -> None:
     """Normalise each row's block in place, with OpenCV's epsilons. `unit` is the size of an 8-bit vote of 1."""
     if norm == "none":
         rows /= np.float32(unit)
-    _normalize(rows, norm, (0.1 * rows.shape[1] * unit, 0.0), (1e-3, 0.0))
+    _normalize(rows, norm, (0.1 * rows.shape[1] * unit, 0.0), (1e-3, 0.0), limit)
 
 
 def normalize_as_skimage(rows: Floats, norm: Norm, unit: float) -> None:
     """The same with scikit-image's epsilons. `unit` is the size of a vote of 1 from the caller's picture."""
     if norm == "none" and unit != 1:
         rows /= np.float32(unit)
-    _normalize(rows, norm, (0.0, max(1e-5 * unit, 1e-18)), (0.0, 1e-5))
+    _normalize(rows, norm, (0.0, max(1e-5 * unit, 1e-18)), (0.0, 1e-5), _CLIP)
 
 
-def _normalize(rows: Floats, norm: Norm, first: tuple[float, float], second: tuple[float, float]) -> None:
-    """`first` and `second` are the terms that keep each division away from zero: (added, floor)."""
+def _normalize(rows: Floats, norm: Norm, first: _Epsilons, second: _Epsilons, limit: float) -> None:
+    """Normalise in place. Only L2-Hys divides a `second` time, after clipping at `limit`."""
     if norm == "l2-hys":
-        _l2_hys(rows, first[0], first[1], second[0], second[1])
+        _l2_hys(rows, first[0], first[1], second[0], second[1], limit)
     elif norm == "l2":
         _divide_by_length(rows, *first, 1.0)
     elif norm != "none":
@@ -256,10 +265,12 @@ def _divide_by_length(blocks: Floats, added: float, floor: float, limit: float) 
 
 
 @kernel
-def _l2_hys(blocks: Floats, added: float, floor: float, then_added: float, then_floor: float) -> None:
+def _l2_hys(
+    blocks: Floats, added: float, floor: float, then_added: float, then_floor: float, limit: float
+) -> None:
     """L2-Hys, on as many blocks at a time as stay in the nearest cache."""
     for start in range(0, len(blocks), 4 * _BATCH):
-        _divide_by_length(blocks[start : start + 4 * _BATCH], added, floor, 0.2)
+        _divide_by_length(blocks[start : start + 4 * _BATCH], added, floor, limit)
         _divide_by_length(blocks[start : start + 4 * _BATCH], then_added, then_floor, 1.0)
 
 

@@ -1,6 +1,6 @@
 """OpenCV's block histograms: votes are shared between bins and cells, under a Gaussian over the block.
 
-A pixel's weight is one factor for its row times one for its column. So each band of `stride` rows is first
+A pixel's weight is one factor for its row times one for its column. So each band, of one stride's rows, is first
 summed down into a histogram for every pixel column, and those are then summed across into cells.
 
 A row feeds every row of cells in every row of blocks that covers it: four in the classic layout. Each of these
@@ -12,7 +12,7 @@ contiguous, and a *place* is a flat index.
 """
 
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
@@ -36,48 +36,75 @@ _CHUNK = 64
 """Columns whose histograms are filled together, so that they stay in the first cache."""
 
 
-def weighted_blocks(
-    stack: Array, bins: int, cell: int, block: int, stride: int, signed: bool, gamma: bool
-) -> Floats:
+class BlockLayout(NamedTuple):
+    """How votes are gathered into blocks. Sizes are (rows, columns) in pixels, and `sigma` is the Gaussian's."""
+
+    bins: int
+    cell: tuple[int, int]
+    block: tuple[int, int]
+    stride: tuple[int, int]
+    sigma: float
+    signed: bool
+    gamma: bool
+
+
+def weighted_blocks(stack: Array, layout: BlockLayout, margin: int = 0, tail: int | None = None) -> Floats:
     """Histograms of an (n, height, width, channels) stack whose pictures hold at least one block.
 
     The axes are picture, block column, block row, cell column, cell row and bin.
+
+    A crop gets the values that it has within its picture from a `margin` of pixels, which serve only for gradients,
+    and a `tail`. OpenCV takes a row's pixels in fours, and breaks ties between channels the other way in the tail
+    that is left over.
     """
     count, height, width, _ = stack.shape
-    shape, (plan, across, spans, down) = _layout(height, width, bins, cell, block, stride, signed, gamma)
+    shape, (plan, across, spans, down) = _plan(
+        height, width, layout, margin, width % 4 if tail is None else tail
+    )
     blocks = np.empty((count, *shape), np.float32)
     _fill_blocks(stack, plan, across, spans, down, blocks)
     return blocks
 
 
 @lru_cache(maxsize=64)
-def _layout(
-    height: int, width: int, bins: int, cell: int, block: int, stride: int, signed: bool, gamma: bool
+def _plan(
+    height: int, width: int, layout: BlockLayout, margin: int, tail: int
 ) -> tuple[tuple[int, ...], tuple[Array, ...]]:
     """The shape of a picture's blocks, and `_fill_blocks`' tables. Numba takes arrays sooner than tuples."""
-    rows, columns, cells = (height - block) // stride + 1, (width - block) // stride + 1, block // cell
+    bins, cell, block, (band, stride), _, signed, gamma = layout
+    rows, columns = (
+        (height - 2 * margin - block[0]) // band + 1,
+        (width - 2 * margin - block[1]) // stride + 1,
+    )
+    cell_rows, cell_columns = block[0] // cell[0], block[1] // cell[1]
     # One spare bin after the last saves wrapping round for each pixel.
     length = -(-(bins + 1) * _SLOTS // LANES) * LANES
     # Blocks are summed across in whole groups. The extra ones read zeros beyond the last column.
     extra = -columns % _BLOCKS
-    strip = strip_rows((height, width), stride)
-    plan = np.array(
-        [stride, strip, length, (columns + extra) * cells, width + extra * stride, signed, gamma], np.int64
-    )
-    return (columns, rows, cells, cells, bins), (plan, *_weights(cell, block, stride))
+    counts = (length, (columns + extra) * cell_columns, width + extra * stride)
+    extent = (band, stride, strip_rows((height, width), band), (rows - 1) * band + block[0], margin, tail)
+    plan = np.array([*counts, *extent, signed, gamma], np.int64)
+    return (columns, rows, cell_columns, cell_rows, bins), (plan, *_weights(layout, margin))
 
 
-def _weights(cell: int, block: int, stride: int) -> tuple[Floats, Integers, Floats]:
-    """Weights across (cell, pixel), the span in which each cell's are not zero, and down (pass, row, slot)."""
-    pixels, cells = np.arange(block), np.arange(block // cell)[:, None]
-    shares = np.maximum(0, 1 - np.abs((pixels + 0.5) / cell - 0.5 - cells))
-    across = (shares * np.exp(-0.5 * ((pixels - block / 2) / (block / 4)) ** 2)).astype(np.float32)
-    spans = np.array([(used[0], used[-1] + 1) for used in map(np.flatnonzero, across)], np.int64)
-    overlap = -(-block // stride)
-    padded = np.pad(across, ((0, 0), (0, overlap * stride - block)))
-    down = np.concatenate([np.roll(padded, phase * stride, axis=1) for phase in range(overlap)])
+@lru_cache(maxsize=64)
+def _weights(layout: BlockLayout, margin: int) -> tuple[Floats, Integers, Floats]:
+    """Weights across (cell, pixel), the span of pixels that vote in each cell, and weights down (pass, row, slot)."""
+
+    def along(axis: int) -> tuple[Floats, Floats]:
+        cell, block = layout.cell[axis], layout.block[axis]
+        pixels, cells = np.arange(block), np.arange(block // cell)[:, None]
+        shares = np.maximum(0, 1 - np.abs((pixels + 0.5) / cell - 0.5 - cells))
+        return shares, (shares * np.exp(-0.5 * ((pixels - block / 2) / layout.sigma) ** 2)).astype(np.float32)
+
+    shares, across = (np.pad(each, ((0, 0), (margin, 0))) for each in along(1))
+    spans = np.array([(used[0], used[-1] + 1) for used in map(np.flatnonzero, shares)], np.int64)
+    block, band = layout.block[0], layout.stride[0]
+    overlap = -(-block // band)
+    padded = np.pad(along(0)[1], ((0, 0), (0, overlap * band - block)))
+    down = np.concatenate([np.roll(padded, phase * band, axis=1) for phase in range(overlap)])
     down = np.pad(down, ((0, -len(down) % _SLOTS), (0, 0)))
-    return across, spans, down.reshape(-1, _SLOTS, overlap * stride).swapaxes(1, 2).copy()
+    return across, spans, down.reshape(-1, _SLOTS, overlap * band).swapaxes(1, 2).copy()
 
 
 def _arguments(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
@@ -233,12 +260,12 @@ def _emit_block_row(
     sums: Floats, first_slot: int, overlap: int, block_row: int, keep: Floats, blocks: Floats
 ) -> None:
     """Copy out a finished row of blocks, unless it starts above the picture, and free its slots in `keep`."""
-    block_columns, block_rows, cells, _, bins = blocks.shape
+    block_columns, block_rows, cells, cell_rows, bins = blocks.shape
     values, held, length = blocks.reshape(-1), sums.reshape(-1), sums.shape[1]
-    first_cell_row = first_slot - block_row % overlap * cells
+    first_cell_row = first_slot - block_row % overlap * cell_rows
     for slot in range(_SLOTS):
         cell_row = first_cell_row + slot
-        finished = 0 <= cell_row < cells
+        finished = 0 <= cell_row < cell_rows
         for lane in range(slot, LANES, _SLOTS):
             keep[lane] = 0 if finished else 1
         if not finished or block_row < 0:
@@ -246,7 +273,7 @@ def _emit_block_row(
         for cell in range(cells):
             for column in range(block_columns):
                 source = (column * cells + cell) * length
-                target = (((column * block_rows + block_row) * cells + cell) * cells + cell_row) * bins
+                target = (((column * block_rows + block_row) * cells + cell) * cell_rows + cell_row) * bins
                 if bins >= 4:
                     # The last four may overlap the four before, which is quicker than a remainder.
                     for four in range((bins + 3) >> 2):
@@ -269,9 +296,16 @@ def _fill_blocks(
     down: Floats,
     blocks: Floats,
 ) -> None:
-    """Write every block's histograms, a strip of rows at a time. `plan` and the tables come from `_layout`."""
-    stride, strip, length, sum_count, column_count = plan[0], plan[1], plan[2], plan[3], plan[4]
-    signed, gamma = plan[5] != 0, plan[6] != 0
+    """Write every block's histograms, a strip of rows at a time. `plan` and the tables come from `_plan`."""
+    length, sum_count, column_count, band, stride = plan[0], plan[1], plan[2], plan[3], plan[4]
+    strip, height, margin, tail, signed, gamma = (
+        plan[5],
+        plan[6],
+        plan[7],
+        plan[8],
+        plan[9] != 0,
+        plan[10] != 0,
+    )
     width = stack.shape[2]
     held = min(strip, stack.shape[1]) * width
     # One allocation, since several would show in a tiny picture's time.
@@ -282,20 +316,17 @@ def _fill_blocks(
     _clear(rest[3 * held :])
     histograms = _aligned(rest[3 * held :], 1 + sum_count + column_count, length)
     keep, sums, columns = histograms[0], histograms[1 : 1 + sum_count], histograms[1 + sum_count :]
-    # OpenCV takes pixels in fours, and breaks ties between channels the other way in those left over.
-    tail = width % 4
-    overlap = down.shape[1] // stride
-    height = (blocks.shape[2] - 1) * stride + across.shape[1]
+    overlap = down.shape[1] // band
     for index in range(len(stack)):
         for group in range(len(down)):
             _clear(sums.reshape(-1))
             for top in range(0, height, strip):
                 rows = min(strip, height - top)
-                strip_gradients(stack[index], top, rows, gamma, False, tail, space)
+                strip_gradients(stack[index], margin + top, rows, gamma, False, tail, space)
                 soft_votes(space, rows * width, blocks.shape[5], signed, lower_bin, votes)
-                for row in range(0, rows, stride):
-                    band = (top + row) // stride
-                    weights = down[group, band % overlap * stride :]
-                    _sum_down(lower_bin, votes, row, min(stride, rows - row), weights, columns[:width])
+                for row in range(0, rows, band):
+                    number = (top + row) // band
+                    weights = down[group, number % overlap * band :]
+                    _sum_down(lower_bin, votes, row, min(band, rows - row), weights, columns[:width])
                     _sum_across(columns, across, spans, stride, keep, sums)
-                    _emit_block_row(sums, group * _SLOTS, overlap, band - overlap + 1, keep, blocks[index])
+                    _emit_block_row(sums, group * _SLOTS, overlap, number - overlap + 1, keep, blocks[index])
