@@ -234,12 +234,12 @@ def test_extraction_keeps_fingerprints_in_step(tmp_path):
     grass, flat = data.grass(), np.full((40, 40), 9, np.uint8)
     pictures = [grass[:64, :64], flat, grass[2:66, 3:67], flat]
     sources = [Source("broken", tmp_path / "broken.png"), *collect(pictures).sources]
-    assert extract_all(sources, RECIPE, Pool()).fingerprints is None
+    assert len(extract_all(sources, RECIPE, Pool()).fingerprints) == 0
     extracted = extract_all(sources, RECIPE, Pool(), fingerprints=True)
     assert copy_sets(extracted.fingerprints, extracted.digests, Pool()).tolist() == [0, 1, 0, 1]
     for keep, expected in (([1, 0, 1, 1], [0, 0, 1]), ([0, 0, 0, 0], [])):
-        part = extracted.subset(np.array(keep, bool))
-        assert copy_sets(part.fingerprints, part.digests, Pool()).tolist() == expected
+        kept = np.flatnonzero(keep)
+        assert copy_sets(extracted.fingerprints[kept], extracted.digests[kept], Pool()).tolist() == expected
 
 
 def test_deep_pictures_get_fingerprints_after_their_survey():
