@@ -26,6 +26,7 @@ def test_clipping_gives_the_shared_pixels(first, second):
     shared, expected = first.clipped(second), painted(first) * painted(second)
     np.testing.assert_array_equal(painted(shared), expected)
     assert shared.empty == (not expected.any())
+    assert first.contains(second) == (shared == second)
 
 
 @given(BOXES, st.tuples(SIDES, SIDES), st.booleans())

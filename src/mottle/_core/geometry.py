@@ -83,8 +83,16 @@ class Box(NamedTuple):
     def clipped(self, bounds: "Box | Shape") -> "Box":
         """The part of this box within `bounds`, which is a box or an array's shape. It may be `empty`."""
         top, left, bottom, right = bounds.edges if isinstance(bounds, Box) else (0, 0, *bounds)
-        top, left = max(self.top, top), max(self.left, left)
-        return Box(left, top, max(min(self.right, right) - left, 0), max(min(self.bottom, bottom) - top, 0))
+        x, y, width, height = self
+        top, left = max(y, top), max(x, left)
+        return Box(left, top, max(min(x + width, right) - left, 0), max(min(y + height, bottom) - top, 0))
+
+    def contains(self, other: "Box") -> bool:
+        """Whether all of the box `other` lies within this one."""
+        return (
+            0 <= other.left - self.left <= self.width - other.width
+            and 0 <= other.top - self.top <= self.height - other.height
+        )
 
     @property
     def empty(self) -> bool:

@@ -170,7 +170,7 @@ class Pyramid:
         damaged = []
         for tile in level.tiles_under(window):
             row, column = tile.top // height, tile.left // width
-            keep = not self.in_memory and tile.clipped(interior) != tile
+            keep = not (self.in_memory or interior.contains(tile))
             shared = tile.clipped(window)
             target = pixels[shared.slices(window)]
             try:

@@ -80,7 +80,7 @@ class Slide:
             PictureError: If the file has changed or can no longer be opened.
         """
         window = Box(left, top, width, height)
-        if window.empty or window.clipped(self.shape) != window:
+        if window.empty or not Box.from_shape(self.shape).contains(window):
             raise OptionError(
                 f"a window {height} high and {width} wide at row {top}, column {left} is empty or leaves "
                 f"the slide: keep it inside the shape {self.shape}"
