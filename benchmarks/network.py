@@ -12,7 +12,7 @@ from benchmarks.protocols import CLASSIFY, Split
 from mottle._core.arrays import Floats
 from mottle.images.decode import read_picture
 from mottle.images.sources import Source
-from mottle.learning.classifiers import Scorer, parse_classifier
+from mottle.learning.classifiers import FittedClassifier, parse_classifier
 
 _SIDE, _BATCH = 224, 8
 _MEAN, _SPREAD = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
@@ -38,7 +38,7 @@ def _embedded(network: ResNetModel, sources: list[Source]) -> dict[str, Floats]:
 def _accuracy(rows: dict[str, Floats], split: Split, classifier: str) -> float:
     training, test = (np.array([rows[source.name] for source in part]) for part in split)
     classes, labels = np.unique([source.label for source in split[0]], return_inverse=True)
-    scores = Scorer.fit(parse_classifier(classifier), training, labels).scores(test, len(classes))
+    scores = FittedClassifier.fit(parse_classifier(classifier), training, labels).scores(test, len(classes))
     return float(np.mean(classes[scores.argmax(axis=1)] == [source.label for source in split[1]]))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import mottle
 from benchmarks.public import data_set
 from mottle.images.inputs import collect_labelled
-from mottle.learning.distances import pairwise
+from mottle.learning.neighbors import pairwise
 from mottle.tasks.base.extractor import DEFAULT_FEATURES
 
 _SETS = ("leaves.csv", "weather", "kth-tips")

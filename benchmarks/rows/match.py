@@ -11,7 +11,7 @@ from skimage import data, feature
 import mottle
 from benchmarks.timing import Row
 from mottle._core.arrays import Array
-from mottle.learning.distances import pairwise
+from mottle.learning.neighbors import pairwise
 
 
 def _classic_script(references: list[Array], pictures: list[Array]) -> list[int]:

@@ -14,8 +14,7 @@ from pyarrow import parquet
 
 from mottle import extract, save_features, similar
 from mottle.errors import MottleError
-from mottle.learning.distances import Distance
-from mottle.learning.neighbors import distances_to
+from mottle.learning.neighbors import Distance, distances_to
 from mottle.tasks.base import extractor
 from tests.pictures import save, texture, texture_folder
 

@@ -6,7 +6,7 @@ from sklearn.decomposition import PCA
 import mottle
 from mottle.errors import OptionError, PictureError
 from mottle.learning.codebooks import BagOfWords, FisherVector
-from mottle.learning.stages import Projection
+from mottle.learning.transforms import Projection
 from tests.pictures import KINDS, texture, textures
 
 COLOR = np.dstack([texture(kind, 0) for kind in KINDS])

@@ -6,7 +6,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC, LinearSVC
 
-from mottle.learning.classifiers import LEARNERS, Scorer, kernel_machines, parse_classifier
+from mottle.learning.classifiers import ESTIMATORS, FittedClassifier, instance_based, parse_classifier
 from mottle.learning.scoring import calibration_error, fit_inverse_temperature, softmax
 
 
@@ -18,18 +18,18 @@ def blobs(classes, count=300, seed=0, noise=1.0):
 
 
 def scores(name, rows, labels, queries):
-    return Scorer.fit(parse_classifier(name), rows, labels).scores(queries, labels.max() + 1)
+    return FittedClassifier.fit(parse_classifier(name), rows, labels).scores(queries, labels.max() + 1)
 
 
 @pytest.mark.parametrize("classes", [2, 5])
-@pytest.mark.parametrize("name", LEARNERS)
+@pytest.mark.parametrize("name", ESTIMATORS)
 def test_each_learns_separate_classes_at_any_scale(name, classes):
     (rows, labels), (queries, truth) = blobs(classes, noise=0.3), blobs(classes, seed=1, noise=0.3)
     for scale in (1, 1e-3):
         assert np.mean(scores(name, rows * scale, labels, queries * scale).argmax(axis=1) == truth) > 0.98
 
 
-@pytest.mark.parametrize("name", LEARNERS)
+@pytest.mark.parametrize("name", ESTIMATORS)
 def test_constant_rows_and_an_absent_class_give_finite_scores(name):
     found = scores(name, np.ones((4, 3), np.float32), np.array([0, 0, 2, 2]), np.ones((1, 3), np.float32))
     assert np.isfinite(found).all()
@@ -39,7 +39,7 @@ def test_constant_rows_and_an_absent_class_give_finite_scores(name):
 @pytest.mark.parametrize("classes", [2, 5])
 @pytest.mark.parametrize("most_rows", [280, 1000])
 def test_stored_svm_arrays_give_libsvm_margins(classes, most_rows, monkeypatch):
-    monkeypatch.setattr(kernel_machines, "_MAX_SVM_ROWS", most_rows)
+    monkeypatch.setattr(instance_based, "_MAX_SVM_ROWS", most_rows)
     (rows, labels), (queries, _) = blobs(classes), blobs(classes, seed=1)
     peer = SVC(C=10, gamma=0.5 / rows.var(axis=0).sum(), decision_function_shape="ovo").fit(rows, labels)
     margins = peer.decision_function(queries)
@@ -120,7 +120,7 @@ def test_the_linear_svm_agrees_with_liblinear(classes, c):
 def test_an_svm_with_too_many_support_vectors_keeps_to_its_limit(monkeypatch):
     (rows, labels), (queries, truth) = blobs(3, 900, noise=2), blobs(3, seed=1, noise=2)
     exact = np.mean(scores("svm", rows, labels, queries).argmax(axis=1) == truth)
-    monkeypatch.setattr(kernel_machines, "_MAX_SVM_ROWS", 300)
-    scorer = Scorer.fit(parse_classifier("svm"), rows, labels)
+    monkeypatch.setattr(instance_based, "_MAX_SVM_ROWS", 300)
+    scorer = FittedClassifier.fit(parse_classifier("svm"), rows, labels)
     assert scorer.fitted.counts.sum() <= 300
     assert np.mean(scorer.scores(queries, 3).argmax(axis=1) == truth) > exact - 0.06

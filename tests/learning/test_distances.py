@@ -8,7 +8,7 @@ from scipy.spatial.distance import jensenshannon
 from scipy.stats import entropy
 
 from mottle.errors import DataError, OptionError
-from mottle.learning.distances import SMOOTHING, Distance, pairwise
+from mottle.learning.neighbors import SMOOTHING, Distance, pairwise
 
 
 def smoothed(histogram):

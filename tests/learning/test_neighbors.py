@@ -8,7 +8,7 @@ from mottle.learning.neighbors import nearest_by_class, nearest_neighbors
 @pytest.mark.parametrize("count", [1, 4])
 @pytest.mark.parametrize("grouped", [False, True])
 def test_nearest_neighbors_agree_with_sorting_across_batches(count, grouped, monkeypatch):
-    monkeypatch.setattr("mottle.learning.distances._SLAB_VALUES", 400)
+    monkeypatch.setattr("mottle.learning.batches._BATCH_VALUES", 400)
     rows, references = np.split(np.random.default_rng(0).standard_normal((70, 5), np.float32), [40])
     groups = np.arange(40) % 3, np.arange(30) % 3
     expected = cdist(rows, references, "sqeuclidean")

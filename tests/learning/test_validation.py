@@ -3,8 +3,8 @@ from functools import partial
 import numpy as np
 import pytest
 
-from mottle.learning.splits import Units
-from mottle.learning.validation import Bench, Validation, most_accurate, nested_probabilities
+from mottle.learning.splits import SplitGroups
+from mottle.learning.validation import CrossValidation, ScoreCache, most_accurate, nested_probabilities
 
 
 def guessers(labels, groups):
@@ -14,8 +14,13 @@ def guessers(labels, groups):
         assert not set(fitted) & set(scored)
         return np.random.default_rng(seed).random((len(labels), 2), np.float32)[scored]
 
-    units, everything = Units.of(labels, groups, np.arange(len(labels))), np.ones(len(labels), bool)
-    return Validation(Bench(fit_and_score, everything), units, everything, units.folds())
+    split_groups, everything = (
+        SplitGroups.of(labels, groups, np.arange(len(labels))),
+        np.ones(len(labels), bool),
+    )
+    return CrossValidation(
+        ScoreCache(fit_and_score, everything), split_groups, everything, split_groups.folds()
+    )
 
 
 def test_the_best_of_many_guessers_is_scored_at_chance():

@@ -5,10 +5,10 @@ import pytest
 import mottle
 from benchmarks.classify import accuracy
 from benchmarks.protocols import CLASSIFY
-from mottle.learning.classifiers import Scorer
-from mottle.learning.classifiers.kernel_machines import Ridge
-from mottle.learning.mixing import Distances, Mix
-from mottle.learning.stages import Scaling
+from mottle.learning.classifiers import FittedClassifier
+from mottle.learning.classifiers.instance_based import Ridge
+from mottle.learning.feature_selection import BlockDistances, FeatureSubset
+from mottle.learning.transforms import Scaling
 from tests.pictures import KINDS, texture, textures
 
 
@@ -112,17 +112,17 @@ def test_lists_and_repeats_are_compared_and_each_descriptor_is_computed_once(mon
     assert 60 <= sum(described) < 120  # A few pictures are read again, to time each recipe.
 
 
-@pytest.mark.parametrize("learner", [Ridge(), Ridge(kernel="linear", alpha=0.3)])
-def test_the_quick_search_scores_what_the_real_classifier_would(learner):
+@pytest.mark.parametrize("estimator", [Ridge(), Ridge(kernel="linear", alpha=0.3)])
+def test_the_quick_search_scores_what_the_real_classifier_would(estimator):
     rng = np.random.default_rng(0)
     blocks = [(scale * rng.normal(size=(60, 5))).astype(np.float32) for scale in (1, 9, 0.1)]
     labels, fitted, scored = np.arange(60) % 3, np.arange(40), np.arange(40, 60)
-    distances = Distances.among(np.arange(60), labels, {"a": blocks[:2], "b": blocks[2:]})
+    distances = BlockDistances.among(np.arange(60), labels, {"a": blocks[:2], "b": blocks[2:]})
     weighted = [Scaling.weighting(b[fitted], w).apply(b) for b, w in zip(blocks, (0.5, 0.5, 1), strict=True)]
     rows = np.concatenate(weighted, axis=1)
-    expected = Scorer.fit(learner, rows[fitted], labels[fitted]).scores(rows[scored], 3)
+    expected = FittedClassifier.fit(estimator, rows[fitted], labels[fitted]).scores(rows[scored], 3)
     np.testing.assert_allclose(
-        distances.fit_and_score(Mix(("a", "b"), learner), fitted, scored), expected, atol=2e-3
+        distances.fit_and_score(FeatureSubset(("a", "b"), estimator), fitted, scored), expected, atol=2e-3
     )
 
 

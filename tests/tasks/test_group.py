@@ -6,7 +6,7 @@ import mottle
 from benchmarks.group import agreement
 from mottle.errors import DataError
 from mottle.learning.clustering import silhouette
-from mottle.learning.distances import pairwise
+from mottle.learning.neighbors import pairwise
 from mottle.tasks.group import grouping
 from tests.pictures import texture, textures
 

@@ -9,7 +9,7 @@ from skimage import data
 
 import mottle
 from mottle.errors import DataError, ModelFileError, OptionError
-from mottle.learning.distances import pairwise
+from mottle.learning.neighbors import pairwise
 from tests.pictures import KINDS, save, texture, textures
 
 SHAPE = (96, 96)

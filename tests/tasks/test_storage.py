@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import mottle
 from mottle.errors import ModelFileError, OutputError
-from mottle.learning.classifiers import LEARNERS
+from mottle.learning.classifiers import ESTIMATORS
 from tests.pictures import textures
 
 QUERIES = textures(2, first=40)[0]
@@ -31,7 +31,7 @@ def rewritten(saved, change):
     return path
 
 
-@pytest.mark.parametrize("classifier", LEARNERS)
+@pytest.mark.parametrize("classifier", ESTIMATORS)
 def test_a_loaded_model_predicts_exactly_what_the_trained_one_did(classifier, tmp_path):
     model = mottle.train(*textures(4), features="multiscale-lbp", classifier=classifier).model
     model.save(tmp_path / "m")

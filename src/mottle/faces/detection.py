@@ -26,8 +26,8 @@ from mottle.imageops.resize import resized
 from mottle.images.decode import read_picture
 from mottle.images.sources import Source
 from mottle.io.skimage_data import skimage_file
-from mottle.learning.distances import slabs
-from mottle.learning.splits import connected
+from mottle.learning.batches import row_batches
+from mottle.learning.splits import connected_components
 
 _LEAST_PICTURE_SIDE = 16
 _DECODED_SIDE = 1000
@@ -150,11 +150,11 @@ def _merge_hits(hits: Floats) -> Floats:
     """The mean of each cluster of overlapping hits, unless it is weak or overlaps a stronger one."""
     pairs = [np.empty((0, 2), np.int64)]
     edges = np.column_stack([hits[:, :2], hits[:, :2] + hits[:, 2:]])
-    for slab in slabs(len(hits), 8 * len(hits)):
-        apart = np.abs(edges[slab, None] - edges).max(axis=2)
-        near = apart <= _CLUSTER_TOLERANCE * np.minimum(hits[slab, 2:], hits[:, 2])
-        pairs.append(np.argwhere(near) + np.array([slab.start, 0]))
-    cluster = connected(len(hits), np.concatenate(pairs))
+    for batch in row_batches(len(hits), 8 * len(hits)):
+        apart = np.abs(edges[batch, None] - edges).max(axis=2)
+        near = apart <= _CLUSTER_TOLERANCE * np.minimum(hits[batch, 2:], hits[:, 2])
+        pairs.append(np.argwhere(near) + np.array([batch.start, 0]))
+    cluster = connected_components(len(hits), np.concatenate(pairs))
     support = np.bincount(cluster)
     faces: list[Floats] = []
     for each in np.argsort(-support, kind="stable"):

@@ -23,7 +23,7 @@ from mottle.features.copies.fingerprints import SIGNATURE_BYTES, check_signature
 from mottle.io.atomic import explained
 from mottle.io.model_file import Model
 from mottle.io.outputs import ModelKind, check_output
-from mottle.learning.splits import numbered
+from mottle.learning.splits import factorize
 from mottle.parallel import Pool
 
 G = TypeVar("G", bound="BaseGallery")
@@ -72,7 +72,7 @@ class BaseGallery(Model):
     @cached_property
     def person(self) -> Integers:
         """Each template's index into `people`."""
-        return numbered(self.owners)
+        return factorize(self.owners)
 
     @property
     def features(self) -> str:
@@ -94,7 +94,7 @@ class BaseGallery(Model):
         both = type(self)(
             self.method, owners, *map(np.concatenate, zip(self._arrays, other._arrays, strict=True))
         )
-        keys = numbered(zip(owners, both.digests.tolist(), strict=True))
+        keys = factorize(zip(owners, both.digests.tolist(), strict=True))
         return both.subset(np.unique(keys, return_index=True)[1])
 
     def without(self, name: str) -> Self:

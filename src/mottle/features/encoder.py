@@ -14,8 +14,8 @@ from mottle._core.limits import FEATURE_LENGTH
 from mottle._core.tags import stored
 from mottle.features.recipe import Recipe
 from mottle.features.spec import Block, column_prefixes
-from mottle.learning.distances import slabs
-from mottle.learning.stages import Stage
+from mottle.learning.batches import row_batches
+from mottle.learning.transforms import Transformer
 
 
 @stored("encoder")
@@ -26,7 +26,7 @@ class Encoder:
     spans: Annotated[Integers, "blocks 2"]
     """The first column that each block reads, and the one after its last."""
 
-    stages: tuple[tuple[Stage, ...], ...]
+    stages: tuple[tuple[Transformer, ...], ...]
 
     def __post_init__(self) -> None:
         require_between("the last column", self.spans.max(), 1, FEATURE_LENGTH)
@@ -71,9 +71,9 @@ class Encoder:
     def apply(self, rows: Floats, using: Integers | None = None) -> Floats:
         """Some of the rows, by default all, encoded a few at a time so that no large copy is made on the way."""
         encoded = np.empty((len(rows if using is None else using), self._ends[-1]), np.float32)
-        for slab in slabs(len(encoded), 4 * rows.shape[1]):
+        for batch in row_batches(len(encoded), 4 * rows.shape[1]):
             np.concatenate(
-                self._parts(rows, slab if using is None else using[slab]), axis=1, out=encoded[slab]
+                self._parts(rows, batch if using is None else using[batch]), axis=1, out=encoded[batch]
             )
         return encoded
 

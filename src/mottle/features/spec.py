@@ -24,7 +24,7 @@ from mottle.descriptors.registry import DESCRIPTORS
 from mottle.errors import DescriptorError, OptionError, PictureError, UnknownDescriptorError, unknown_name
 from mottle.features.presets import PRESETS
 from mottle.features.steps import CHANNELS, Pooling, Postprocess, Preprocess, Resize
-from mottle.learning.stages import Stage
+from mottle.learning.transforms import Transformer
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ class Block:
     def learns(self) -> bool:
         return self.postprocess.learns(self.descriptor)
 
-    def fit(self, rows: Floats) -> tuple[Stage, ...]:
+    def fit(self, rows: Floats) -> tuple[Transformer, ...]:
         return self.postprocess.fit(rows, self.descriptor)
 
     def with_postprocess(self, **options: Any) -> "Block":

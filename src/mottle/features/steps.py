@@ -22,7 +22,7 @@ from mottle.imageops.blur import LARGEST_SIGMA, blur_reach, blurred
 from mottle.imageops.color import converted
 from mottle.imageops.resize import resized_stack
 from mottle.learning.codebooks import BagOfWords, FisherVector
-from mottle.learning.stages import MergedBins, Projection, Scaling, SquareRoot, Stage
+from mottle.learning.transforms import MergedBins, Projection, Scaling, SquareRoot, Transformer
 
 _LONGEST_CROP = 65_535
 """The longest side that a JPEG can have."""
@@ -252,9 +252,9 @@ class Postprocess:
         """Whether any step must be fitted to training rows."""
         return any(self._fitters(descriptor))
 
-    def fit(self, rows: Floats, descriptor: Descriptor) -> tuple[Stage, ...]:
+    def fit(self, rows: Floats, descriptor: Descriptor) -> tuple[Transformer, ...]:
         """The remaining steps, fitted to training rows."""
-        stages: list[Stage] = []
+        stages: list[Transformer] = []
         for fitter in self._fitters(descriptor):
             rows = stages[-1].apply(rows) if stages else rows
             stages.append(fitter(rows))
@@ -263,7 +263,7 @@ class Postprocess:
     def _merges_values(self, descriptor: Descriptor) -> bool:
         return bool(self.pool or descriptor.learnt_bins)
 
-    def _fitters(self, descriptor: Descriptor) -> Iterator[Callable[[Floats], Stage]]:
+    def _fitters(self, descriptor: Descriptor) -> Iterator[Callable[[Floats], Transformer]]:
         if descriptor.learnt_bins:
             fine, bins = descriptor.learnt_bins
             yield partial(MergedBins.fit, fine=fine, bins=bins)

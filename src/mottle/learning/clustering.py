@@ -9,9 +9,9 @@ from mottle._core.arguments import require_between
 from mottle._core.arrays import Floats, Integers
 from mottle._core.tags import stored
 from mottle._numba.jit import kernel
-from mottle.learning.distances import pairwise, squared_euclidean
-from mottle.learning.neighbors import nearest_neighbors
-from mottle.learning.stages import SEED, Projection, unit_rows
+from mottle.learning import SEED
+from mottle.learning.neighbors import nearest_neighbors, pairwise, squared_euclidean
+from mottle.learning.transforms import Projection, unit_rows
 
 _MAX_ITERATIONS = 100
 _TOLERANCE = 1e-5
@@ -42,7 +42,7 @@ def kmeans(rows: Floats, k: int, *, starts: int) -> Floats:
     return np.asarray(min(runs, key=lambda run: run[1])[0] + mean, np.float32)
 
 
-def nearest(rows: Floats, centers: Floats) -> tuple[Integers, Floats]:
+def nearest_centers(rows: Floats, centers: Floats) -> tuple[Integers, Floats]:
     """Each row's nearest centre, and its squared distance from it."""
     indices, squares = nearest_neighbors(rows, centers)
     return indices[:, 0], squares[:, 0]
@@ -66,7 +66,7 @@ def _lloyd(rows: Floats, centers: Floats) -> tuple[Floats, float]:
     """Lloyd's algorithm: the centres and their inertia. A centre without rows stays where it is."""
     inertia = np.inf
     for _ in range(_MAX_ITERATIONS):
-        index, squares = nearest(rows, centers)
+        index, squares = nearest_centers(rows, centers)
         before, inertia = inertia, float(squares.sum(dtype=np.float64))
         if inertia >= before * (1 - _TOLERANCE):
             break
@@ -85,7 +85,7 @@ def _add_rows(rows: Floats, index: Integers, sums: Floats) -> None:
 
 
 @dataclass(frozen=True)
-class Attempt:
+class KScore:
     """How well k-means fits with one value of k."""
 
     k: int
@@ -95,7 +95,7 @@ class Attempt:
     silhouette: float | None
 
 
-def try_counts(points: Floats, given: int | None = None, least_size: int = 2) -> list[Attempt]:
+def score_k_values(points: Floats, given: int | None = None, least_size: int = 2) -> list[KScore]:
     """Score k-means on a sample of distinct points, for the given k and each usual one that leaves
     ``least_size`` points for a group.
     """
@@ -105,13 +105,13 @@ def try_counts(points: Floats, given: int | None = None, least_size: int = 2) ->
     most = min(len(sample), max(2, len(sample) // least_size))
     tried = []
     for k in sorted({k for k in _K_VALUES if k <= most} | {min(given or 1, len(sample))}):
-        labels, squares = nearest(sample, kmeans(sample, k, starts=3))
+        labels, squares = nearest_centers(sample, kmeans(sample, k, starts=3))
         unexplained = float(squares.sum() / (np.vdot(sample, sample) or 1))
-        tried.append(Attempt(k, min(unexplained, 1.0), silhouette(distances, labels) if k > 1 else None))
+        tried.append(KScore(k, min(unexplained, 1.0), silhouette(distances, labels) if k > 1 else None))
     return tried
 
 
-def choose_k(tried: list[Attempt]) -> tuple[int, str]:
+def choose_k(tried: list[KScore]) -> tuple[int, str]:
     """The fewest groups whose silhouette is nearly the best, and the reason in words."""
     scores = {each.k: each.silhouette for each in tried if each.silhouette is not None}
     if not scores:
@@ -153,7 +153,7 @@ def silhouette(distances: Floats, labels: Integers) -> float:
 
 @stored("manifold")
 @dataclass(frozen=True, eq=False)
-class Manifold:
+class DiffusionEmbedding:
     """An embedding by diffusion on the graph of nearest neighbours.
 
     Views of one material at many scales form a long, thin cloud, which k-means would cut up. Letting each row's
@@ -171,7 +171,7 @@ class Manifold:
         require_between("neighbors", self.neighbors, 1, len(self.exemplars))
 
     @classmethod
-    def fit(cls, rows: Floats, groups: int = 1) -> "Manifold":
+    def fit(cls, rows: Floats, groups: int = 1) -> "DiffusionEmbedding":
         """``rows`` are distinct. A neighbourhood is kept well below the size of one of ``groups`` equal groups."""
         from scipy import sparse
 

@@ -11,9 +11,10 @@ import numpy as np
 
 from mottle._core.arrays import Floats
 from mottle._core.tags import stored
-from mottle.learning.clustering import kmeans, nearest
-from mottle.learning.distances import slabs
-from mottle.learning.stages import SEED, Projection, SquareRoot, Stage, unit_rows
+from mottle.learning import SEED
+from mottle.learning.batches import row_batches
+from mottle.learning.clustering import kmeans, nearest_centers
+from mottle.learning.transforms import Projection, SquareRoot, Transformer, unit_rows
 
 _SAMPLED_DESCRIPTORS = 30_000
 _FISHER_COMPONENTS = 64
@@ -21,7 +22,7 @@ _FISHER_COMPONENTS = 64
 
 @stored("bag-of-words")
 @dataclass(frozen=True, eq=False)
-class BagOfWords(Stage):
+class BagOfWords(Transformer):
     """The share of a picture's descriptors that is nearest to each word."""
 
     centers: Annotated[Floats, "words length"]
@@ -33,7 +34,7 @@ class BagOfWords(Stage):
 
     def apply(self, rows: Floats) -> Floats:
         words, length = self.centers.shape
-        found = nearest(rows.reshape(-1, length), self.centers)[0].reshape(len(rows), -1)
+        found = nearest_centers(rows.reshape(-1, length), self.centers)[0].reshape(len(rows), -1)
         bins = found + words * np.arange(len(rows))[:, None]
         counts = np.bincount(bins.ravel(), minlength=len(rows) * words)
         return np.asarray(counts.reshape(len(rows), words) / found.shape[1], np.float32)
@@ -44,7 +45,7 @@ class BagOfWords(Stage):
 
 @stored("fisher-vector")
 @dataclass(frozen=True, eq=False)
-class FisherVector(Stage):
+class FisherVector(Transformer):
     """The improved Fisher vector (Perronnin, Sánchez and Mensink, 2010).
 
     It says how a picture's descriptors would move the means and spreads of a Gaussian mixture, after signed
@@ -82,7 +83,7 @@ class FisherVector(Stage):
 
     def apply(self, rows: Floats) -> Floats:
         width = rows.shape[1] // len(self.projection.mean) * max(*self.means.shape, len(self.projection.mean))
-        return np.concatenate([self._encode(rows[slab]) for slab in slabs(len(rows), 4 * width)])
+        return np.concatenate([self._encode(rows[batch]) for batch in row_batches(len(rows), 4 * width)])
 
     def names(self, before: list[str]) -> list[str]:
         places = list(np.ndindex(self.means.shape))

@@ -1,18 +1,24 @@
-"""Nearest-reference classification with probabilities and a novelty flag, from as little as one row a label."""
+"""Nearest-reference classification with probabilities and a novelty flag, from as little as one row a label.
 
+A metric is fitted to augmented copies of the references, and a `Matcher` calibrates its divergences.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Annotated, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from mottle._core.arrays import Floats, Integers, Mask
+from mottle._core.forking import cached_property
 from mottle._core.tags import stored
-from mottle.learning.distances import Distance, slabs
-from mottle.learning.metric import AdaptedMetric, Copies, Metric, PlainMetric
-from mottle.learning.neighbors import nearest_by_class
+from mottle.learning import SEED
+from mottle.learning.batches import row_batches
+from mottle.learning.neighbors import Distance, nearest_by_class, pairwise
 from mottle.learning.novelty import FALSE_ALARMS
 from mottle.learning.scoring import fit_inverse_temperature, softmax
-from mottle.learning.stages import SEED
+from mottle.learning.transforms import Projection
 
 Divergence: TypeAlias = Literal["adapted", Distance]
 
@@ -29,9 +35,205 @@ _MIN_INVERSE_TEMPERATURE = 0.5
 _FOLDS = 3
 _MAX_PROBES = 1000
 _MIN_DIVERGENCE = 1e-9
+_DISCOUNTED_AXES = 48
+_PCA_ROWS = 2000
+_HALVED_SHARE = 0.03
+"""An axis that holds this share of the variance within labels is discounted by half."""
+
+_PULL = 0.3
+"""How far a copy moves towards the mean of its reference's copies, where those of other labels are less alike."""
+
+_COLOR_SLACK = 2
+"""Copies understate how much colours vary, by about this factor more than they do for texture."""
+
+_PRIOR_COPIES = 2
+"""A reference may have few copies, so its drift is shrunk towards the overall mean, as by this many more."""
+
+_MIN_COLOR_SHARE = 0.6
+_MIN_DRIFT = 1e-7
+_MIN_VARIANCE = 1e-12
 
 
-class Verdict(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class AugmentedRows:
+    """The references' rows, in a run for each: first its own, then those of its augmented copies."""
+
+    rows: Floats
+    counts: Integers
+    """The length of each run."""
+
+    labels: Integers
+    """Of each reference, in rising order."""
+
+    color: Mask
+    """Which columns describe colour."""
+
+    @cached_property
+    def starts(self) -> Integers:
+        return np.cumsum(self.counts) - self.counts
+
+    @cached_property
+    def owners(self) -> Integers:
+        """The reference of each row."""
+        return np.repeat(np.arange(len(self.counts)), self.counts)
+
+    @cached_property
+    def augmented(self) -> Mask:
+        return np.asarray(np.arange(len(self.rows)) != self.starts[self.owners])
+
+    @property
+    def originals(self) -> Floats:
+        return np.asarray(self.rows[self.starts])
+
+    def runs(self) -> list[Floats]:
+        return np.split(self.rows, self.starts[1:])
+
+    def subset(self, references: Mask) -> "AugmentedRows":
+        rows = self.rows[references[self.owners]]
+        return AugmentedRows(rows, self.counts[references], self.labels[references], self.color)
+
+    def drifts(self, measure: Callable[[Floats, Floats], Floats]) -> Floats:
+        """Each reference's *drift*: the mean of ``measure(an augmented copy, the reference)``."""
+        totals = np.array([measure(run[1:], run[:1]).sum() for run in self.runs()])
+        overall = totals.sum() / self.augmented.sum()
+        return np.asarray((totals + _PRIOR_COPIES * overall) / (self.counts - 1 + _PRIOR_COPIES) + _MIN_DRIFT)
+
+
+class Metric(ABC):
+    """A frozen dataclass of arrays that compares rows with references."""
+
+    @abstractmethod
+    def compare(self, rows: Floats) -> tuple[Floats, Floats]:
+        """Divergences of shape (rows, references), and each row's novelty score.
+
+        That score is the squared distance from the nearest reference, over that reference's drift.
+        """
+
+
+@stored("plain-metric")
+@dataclass(frozen=True, eq=False)
+class PlainMetric(Metric):
+    """A textbook divergence from each reference as it is."""
+
+    references: Annotated[Floats, "references features"]
+    distance: Distance
+    drifts: Annotated[Floats, "references"]
+
+    def __post_init__(self) -> None:
+        if self.drifts.min() <= 0:
+            raise ValueError("its drifts are impossible")
+
+    @classmethod
+    def fit(cls, copies: AugmentedRows, distance: Distance) -> "PlainMetric":
+        drifts = copies.drifts(lambda augmented, own: _squared(pairwise(augmented, own, distance), distance))
+        return cls(copies.originals, distance, drifts)
+
+    def compare(self, rows: Floats) -> tuple[Floats, Floats]:
+        divergences = pairwise(rows, self.references, self.distance)
+        least = _squared(divergences.min(axis=1), self.distance)
+        return divergences, least / self.drifts[divergences.argmin(axis=1)]
+
+
+@stored("adapted-metric")
+@dataclass(frozen=True, eq=False)
+class AdaptedMetric(Metric):
+    """One minus the cosine to a reference's nearest copy, discounting the ways in which one label's copies differ.
+
+    This is within-class covariance normalisation (Hatch, Kajarekar and Stolcke, 2006) along the leading axes.
+    The novelty score takes no discount, so that it keeps its scale however many labels there are. It is the
+    geometric mean of the scores in all columns and in colour alone, which finds strangers better than either.
+    """
+
+    center: Annotated[Floats, "features"]
+    exemplars: Annotated[Floats, "exemplars features"]
+    """Less the centre, in a run for each reference."""
+
+    counts: Annotated[Integers, "references"]
+    discounts: Annotated[Floats, "features axes"]
+    """The product of two rows' projections on these is taken from their own product."""
+
+    lift: float
+    """Added to every product, as if the rows lay above the centre, so that one near it still has a direction."""
+
+    color: Annotated[Mask, "features"]
+    """The columns that describe colour; all of them if none does."""
+
+    drifts: Annotated[Floats, "references"]
+    color_drifts: Annotated[Floats, "references"]
+
+    def __post_init__(self) -> None:
+        if min(self.drifts.min(), self.color_drifts.min()) <= 0:
+            raise ValueError("its drifts are impossible")
+        if self.counts.min() < 1 or sum(self.counts.tolist()) != len(self.exemplars) or self.lift <= 0:
+            raise ValueError("its copies do not match its references")
+
+    @classmethod
+    def fit(cls, copies: AugmentedRows) -> "AdaptedMetric":
+        center = copies.rows.mean(axis=0)
+        exemplars = copies.rows - center
+        within = exemplars - _run_means(exemplars, copies.labels[copies.owners])
+        sample = within[np.random.default_rng(SEED).permutation(len(within))[:_PCA_ROWS]]
+        axes = Projection.principal(sample, _DISCOUNTED_AXES).axes
+        variances = np.sum((sample @ axes) ** 2, axis=0)
+        halved = _HALVED_SHARE * np.sum(sample**2)
+        discounts = axes * np.sqrt(variances / (variances + halved + _MIN_VARIANCE))
+        pulls = _PULL * (_run_means(exemplars, copies.owners) - exemplars)
+        exemplars[copies.augmented] += pulls[copies.augmented]
+        squares = np.sum(exemplars**2, axis=1) - np.sum((exemplars @ discounts) ** 2, axis=1)
+        # A lone label surrounds the centre, so directions say nothing. From high above, angles are distances.
+        height = 0.1 if copies.labels[0] != copies.labels[-1] else 30
+        lift = height * max(float(squares.mean()), _MIN_VARIANCE)
+        color, slack = (copies.color, _COLOR_SLACK) if copies.color.any() else (~copies.color, 1)
+        drifts = copies.drifts(lambda augmented, own: (augmented - own) ** 2)
+        color_drifts = slack * copies.drifts(lambda augmented, own: (augmented - own)[:, color] ** 2)
+        return cls(center, exemplars, copies.counts, discounts, lift, color, drifts, color_drifts)
+
+    def compare(self, rows: Floats) -> tuple[Floats, Floats]:
+        exemplars, squares, projections, lengths = self._exemplar_terms
+        queries, _, query_projections, query_lengths = self._terms(rows - self.center)
+        products = queries @ exemplars.T
+        closest = np.argmin(squares - 2 * products, axis=1)
+        novelty = self._novelty(queries - exemplars[closest], closest)
+        products += self.lift - query_projections @ projections.T
+        nearest = np.maximum.reduceat(products / lengths, np.cumsum(self.counts) - self.counts, axis=1)
+        divergences = np.maximum(1 - nearest / query_lengths[:, None], 0).round(12)
+        return divergences.astype(np.float32), novelty.astype(np.float32)
+
+    def _novelty(self, gaps: Floats, closest: Integers) -> Floats:
+        references = np.searchsorted(np.cumsum(self.counts), closest, side="right")
+        overall = np.sum(gaps**2, axis=1) / self.drifts[references]
+        in_color = np.sum(gaps[:, self.color] ** 2, axis=1) / self.color_drifts[references]
+        # Colour similarity lowers the novelty score by at most this much.
+        return np.asarray(np.sqrt(overall * np.maximum(in_color, _MIN_COLOR_SHARE * overall)))
+
+    @cached_property
+    def _exemplar_terms(self) -> tuple[Floats, Floats, Floats, Floats]:
+        return self._terms(self.exemplars)
+
+    def _terms(self, centered: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+        """The rows, their squared lengths, their projections on the discounts, and their discounted lengths.
+
+        One minus a cosine cancels nearly all its digits for similar rows. In float32, a reference's divergence from
+        itself would not be 0, and would show BLAS's rounding.
+        """
+        rows = centered.astype(np.float64)
+        squares, projections = np.einsum("ij,ij->i", rows, rows), rows @ self.discounts
+        lengths = np.sqrt(np.maximum(squares - np.sum(projections**2, axis=1), 0) + self.lift)
+        return rows, squares, projections, lengths
+
+
+def _squared(divergences: Floats, distance: Distance) -> Floats:
+    """Growing as the square of a small difference, whatever the distance, so that one limit suits all."""
+    return divergences**2 if distance in ("euclidean", "hellinger", "intersection") else divergences
+
+
+def _run_means(rows: Floats, keys: Integers) -> Floats:
+    """For each row, the mean of those with its key. The keys are sorted."""
+    _, starts, counts = np.unique(keys, return_index=True, return_counts=True)
+    return np.repeat(np.add.reduceat(rows, starts) / counts[:, None].astype(np.float32), counts, axis=0)
+
+
+class MatchScores(NamedTuple):
     """What a `Matcher` says of some rows. The first three have the shape (rows, labels)."""
 
     probabilities: Floats
@@ -61,7 +263,7 @@ class Matcher:
             raise ValueError("its counts or its calibration are impossible")
 
     @classmethod
-    def fit(cls, copies: Copies, divergence: Divergence, groups: Integers) -> "Matcher":
+    def fit(cls, copies: AugmentedRows, divergence: Divergence, groups: Integers) -> "Matcher":
         """Fit the metric, and calibrate on held-out references where a label has several ``groups`` of them."""
         matcher = cls._fit_prior(copies, divergence)
         folds = _folds(copies.labels, groups)
@@ -85,13 +287,13 @@ class Matcher:
             limit=_geometric_mean(matcher.limit, max(limit, matcher.limit / 10), weight),
         )
 
-    def judge(self, rows: Floats) -> Verdict:
+    def predict(self, rows: Floats) -> MatchScores:
         nearest, divergences, novelty = self._nearest(rows)
         probabilities = softmax(_log_scores(divergences), self.inverse_temperature)
-        return Verdict(probabilities, divergences, nearest, novelty > self.limit)
+        return MatchScores(probabilities, divergences, nearest, novelty > self.limit)
 
     @classmethod
-    def _fit_prior(cls, copies: Copies, divergence: Divergence) -> "Matcher":
+    def _fit_prior(cls, copies: AugmentedRows, divergence: Divergence) -> "Matcher":
         """A matcher that is calibrated without a second reference of any label."""
         metric = _fit_metric(copies, divergence)
         matcher = cls(metric, np.bincount(copies.labels), _PRIOR_INVERSE_TEMPERATURE, _PRIOR_LIMIT)
@@ -106,14 +308,14 @@ class Matcher:
     def _nearest(self, rows: Floats) -> tuple[Integers, Floats, Floats]:
         """Each label's nearest reference and its divergence, and each row's novelty score."""
         parts = []
-        for slab in slabs(len(rows), max(64 * int(self.counts.sum()), 4 * rows.shape[1])):
-            divergences, novelty = self.metric.compare(rows[slab])
+        for batch in row_batches(len(rows), max(64 * int(self.counts.sum()), 4 * rows.shape[1])):
+            divergences, novelty = self.metric.compare(rows[batch])
             parts.append((*nearest_by_class(divergences, self.counts), novelty))
         nearest, least, novelty = map(np.concatenate, zip(*parts, strict=True))
         return nearest, least, novelty
 
 
-def _fit_metric(copies: Copies, divergence: Divergence) -> Metric:
+def _fit_metric(copies: AugmentedRows, divergence: Divergence) -> Metric:
     if divergence == "adapted":
         return AdaptedMetric.fit(copies)
     return PlainMetric.fit(copies, divergence)

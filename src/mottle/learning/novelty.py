@@ -8,9 +8,10 @@ import numpy as np
 
 from mottle._core.arrays import Floats, Integers, Mask
 from mottle._core.tags import stored
-from mottle.learning.distances import slabs
+from mottle.learning import SEED
+from mottle.learning.batches import row_batches
 from mottle.learning.neighbors import nearest_neighbors
-from mottle.learning.stages import SEED, Projection
+from mottle.learning.transforms import Projection
 from mottle.parallel import Pool
 
 FALSE_ALARMS = 0.035
@@ -68,7 +69,9 @@ class _BlockDetector:
         """A detector without its median and spread, and the indices of its exemplars."""
         shuffled = np.random.default_rng(SEED).permutation(len(rows))
         projection = Projection.principal(rows[shuffled[:_PCA_ROWS]], components)
-        points = np.concatenate([_with_residual(projection, rows[slab]) for slab in slabs(*rows.shape)])
+        points = np.concatenate(
+            [_with_residual(projection, rows[batch]) for batch in row_batches(*rows.shape)]
+        )
         variances = np.mean(points**2, axis=0)
         floor = variances.sum() / (2 * _COMPONENTS) + np.float32(1e-12)
         factors = np.asarray(1 / np.sqrt(np.append(variances[:-1], np.float32(0)) + floor))
@@ -78,10 +81,10 @@ class _BlockDetector:
     def _squared_distances(self, rows: Floats, groups: tuple[Integers, Integers] | None = None) -> Floats:
         """To each row's nearest exemplar. ``groups`` is as for `nearest_neighbors`."""
         squares = np.empty(len(rows))
-        for slab in slabs(len(rows), max(8 * len(self.exemplars), rows.shape[1])):
-            points = _with_residual(self.projection, rows[slab]) * self.factors
-            own = None if groups is None else (groups[0][slab], groups[1])
-            squares[slab] = nearest_neighbors(points, self.exemplars, groups=own)[1][:, 0]
+        for batch in row_batches(len(rows), max(8 * len(self.exemplars), rows.shape[1])):
+            points = _with_residual(self.projection, rows[batch]) * self.factors
+            own = None if groups is None else (groups[0][batch], groups[1])
+            squares[batch] = nearest_neighbors(points, self.exemplars, groups=own)[1][:, 0]
         return squares
 
     def _to_score(self, squares: Floats) -> Floats:

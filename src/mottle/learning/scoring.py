@@ -6,7 +6,7 @@ import numpy as np
 
 from mottle._core.arrays import Floats, Integers, Mask
 
-ABSENT = np.float32(-1e9)
+ABSENT_SCORE = np.float32(-1e9)
 """The score of a class that a model had no training picture of."""
 
 _MAX_CALIBRATION_ROWS = 10_000

@@ -20,10 +20,11 @@ from mottle._core.limits import MAP_LABELS
 from mottle._core.tags import stored
 from mottle._numba.jit import kernel
 from mottle.errors import DataError
+from mottle.learning import SEED
+from mottle.learning.batches import rowwise_product
 from mottle.learning.classifiers.linear import LDA, FittedLinear
-from mottle.learning.clustering import choose_k, kmeans, nearest, try_counts
-from mottle.learning.rounding import rowwise_product
-from mottle.learning.stages import SEED, unit_rows
+from mottle.learning.clustering import choose_k, kmeans, nearest_centers, score_k_values
+from mottle.learning.transforms import unit_rows
 
 _MAX_REACH = 16
 _REACH = 4
@@ -168,7 +169,7 @@ def _choose_label_count(factors: Floats, neighbors: Integers) -> tuple[int, str]
     if not factors.any():
         return choose_k([])
     means, uniform = _uniform_windows(factors[:, :_CHOOSING_COMPONENTS], neighbors)
-    return choose_k(try_counts(unit_rows(means[uniform])))
+    return choose_k(score_k_values(unit_rows(means[uniform])))
 
 
 def _initial_labelings(factors: Floats, neighbors: Integers, k: int) -> Iterator[Integers]:
@@ -182,7 +183,7 @@ def _initial_labelings(factors: Floats, neighbors: Integers, k: int) -> Iterator
     for means, cells in ((near, shuffled[uniform[shuffled]]), (_window_means(near, neighbors), shuffled)):
         for points in (means, unit_rows(means)):
             sample = points[cells[:_CLUSTERED_CELLS]]
-            labels = nearest(points, kmeans(sample, min(k, len(sample)), starts=3))[0]
+            labels = nearest_centers(points, kmeans(sample, min(k, len(sample)), starts=3))[0]
             yield np.unique(labels, return_inverse=True)[1]
 
 

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from mottle._core.arrays import Floats, Integers, Mask
-from mottle.learning.stages import SEED
+from mottle.learning import SEED
 
 _MAX_FOLDS = 5
 NEVER_HELD_OUT = -1
 
 
-def numbered(keys: Iterable[Hashable]) -> Integers:
+def factorize(keys: Iterable[Hashable]) -> Integers:
     """A number for each distinct key, in order of first appearance. Each None is distinct.
 
-    >>> numbered(["b", None, "b", None]).tolist()
+    >>> factorize(["b", None, "b", None]).tolist()
     [0, 1, 0, 2]
     """
     numbers: dict[Hashable, int] = {}
@@ -24,23 +24,23 @@ def numbered(keys: Iterable[Hashable]) -> Integers:
     )
 
 
-def merged(first: Integers, second: Integers) -> Integers:
+def merge_groups(first: Integers, second: Integers) -> Integers:
     """Group numbers that keep together whatever either grouping does, and nothing else.
 
-    >>> merged(np.array([0, 0, 1, 2]), np.array([0, 1, 1, 2])).tolist()
+    >>> merge_groups(np.array([0, 0, 1, 2]), np.array([0, 1, 1, 2])).tolist()
     [0, 0, 0, 1]
     """
     leaders = [np.unique(part, return_index=True, return_inverse=True) for part in (first, second)]
     pairs = [np.column_stack([index[inverse], np.arange(len(first))]) for _, index, inverse in leaders]
-    return connected(len(first), np.concatenate(pairs))
+    return connected_components(len(first), np.concatenate(pairs))
 
 
-def connected(count: int, pairs: Integers) -> Integers:
+def connected_components(count: int, pairs: Integers) -> Integers:
     """The connected component of each of ``count`` nodes, numbered in order of first appearance.
 
     This is union-find. Importing scipy.sparse.csgraph for it would add 2% to a short `train` or `match`.
 
-    >>> connected(5, np.array([[4, 2], [2, 0]])).tolist()
+    >>> connected_components(5, np.array([[4, 2], [2, 0]])).tolist()
     [0, 1, 0, 2, 0]
     """
     roots = np.arange(count)
@@ -53,11 +53,11 @@ def connected(count: int, pairs: Integers) -> Integers:
 
 
 @dataclass(frozen=True, eq=False)
-class Units:
+class SplitGroups:
     """The sets of pictures that stay on one side of any split: the user's groups, joined where they share copies."""
 
     labels: Integers
-    unit: Integers
+    ids: Integers
     """The number of each picture's set."""
 
     copies: Integers
@@ -70,17 +70,17 @@ class Units:
     """Whether any of those classes had several groups, which copies made one."""
 
     @classmethod
-    def of(cls, labels: Integers, groups: Integers, copies: Integers) -> "Units":
-        unit = merged(groups, copies)
-        ungrouped = _groups_per_class(labels, unit) == 1
+    def of(cls, labels: Integers, groups: Integers, copies: Integers) -> "SplitGroups":
+        ids = merge_groups(groups, copies)
+        ungrouped = _groups_per_class(labels, ids) == 1
         if ungrouped.any():
             alone = groups.max() + 1 + np.arange(len(groups))
-            unit = merged(np.where(ungrouped[labels], alone, groups), copies)
+            ids = merge_groups(np.where(ungrouped[labels], alone, groups), copies)
         had_groups = (_groups_per_class(labels, groups) > 1) & (_groups_per_class(labels, copies) > 1)
-        return cls(labels, unit, copies, ungrouped, bool(np.any(ungrouped & had_groups)))
+        return cls(labels, ids, copies, ungrouped, bool(np.any(ungrouped & had_groups)))
 
-    def subset(self, rows: Integers) -> "Units":
-        return Units.of(self.labels[rows], self.unit[rows], self.copies[rows])
+    def subset(self, rows: Integers) -> "SplitGroups":
+        return SplitGroups.of(self.labels[rows], self.ids[rows], self.copies[rows])
 
     @property
     def copy_count(self) -> int:
@@ -90,11 +90,11 @@ class Units:
     @property
     def unscorable(self) -> Mask:
         """For each class, whether all its pictures are in one set, which training cannot spare."""
-        return np.asarray(_groups_per_class(self.labels, self.unit) == 1)
+        return np.asarray(_groups_per_class(self.labels, self.ids) == 1)
 
     def folds(self) -> Integers:
         """A fold for each picture: as many folds as the classes have sets for, at most five."""
-        counts = _groups_per_class(self.labels, self.unit)
+        counts = _groups_per_class(self.labels, self.ids)
         # A class that is split by picture must not add folds that hold no other class.
         count = int(min(_MAX_FOLDS, (counts if self.ungrouped.all() else counts[~self.ungrouped]).max()))
         return self._assign(np.full(count, 1 / count))
@@ -105,13 +105,13 @@ class Units:
 
     def _assign(self, shares: Floats) -> Integers:
         """Split into parts of these shares: each set, largest first, goes to the part that most lacks its classes."""
-        order = np.argsort(self.unit, kind="stable")
-        members = np.split(self.labels[order], np.flatnonzero(np.diff(self.unit[order])) + 1)
+        order = np.argsort(self.ids, kind="stable")
+        members = np.split(self.labels[order], np.flatnonzero(np.diff(self.ids[order])) + 1)
         weights = 1 / np.bincount(self.labels)
         held = np.zeros((len(weights), len(shares)))
         overall = np.zeros(len(shares))
         part = np.full(len(members), NEVER_HELD_OUT)
-        always_trained = np.bincount(self.unit, self.unscorable[self.labels])[np.unique(self.unit)] > 0
+        always_trained = np.bincount(self.ids, self.unscorable[self.labels])[np.unique(self.ids)] > 0
         shuffled = np.random.default_rng(SEED).permutation(len(members))
         for index in sorted(
             shuffled[~always_trained[shuffled]].tolist(), key=lambda each: -len(members[each])
@@ -122,7 +122,7 @@ class Units:
             for label in labels.tolist():
                 held[label, best] += weights[label]
             overall[best] += len(labels) / len(self.labels)
-        return part[self.unit]
+        return part[self.ids]
 
 
 def _groups_per_class(labels: Integers, groups: Integers) -> Integers:

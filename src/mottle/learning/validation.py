@@ -1,6 +1,6 @@
 """Model selection by cross-validation, and nested cross-validation to score the selection.
 
-A candidate is any hashable value. Only the ``fit_and_score`` function of a `Bench` knows what it stands for.
+A candidate is any hashable value. Only the ``fit_and_score`` function of a `ScoreCache` knows what it stands for.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
@@ -13,7 +13,7 @@ import numpy as np
 from mottle._core.arrays import Floats, Integers, Mask
 from mottle._core.forking import cached_property
 from mottle.learning.scoring import fit_inverse_temperature, softmax
-from mottle.learning.splits import NEVER_HELD_OUT, Units
+from mottle.learning.splits import NEVER_HELD_OUT, SplitGroups
 from mottle.parallel import Pool
 
 C = TypeVar("C", bound=Hashable)
@@ -24,7 +24,7 @@ _MIN_GAIN = 0.002
 
 
 @dataclass(eq=False)
-class Bench(Generic[C]):
+class ScoreCache(Generic[C]):
     """A cache of scores, so that each candidate is fitted to each training set at most once."""
 
     fit_and_score: Callable[[C, Integers, Integers], Floats]
@@ -49,11 +49,11 @@ class Bench(Generic[C]):
 
 
 @dataclass(frozen=True, eq=False)
-class Validation(Generic[C]):
+class CrossValidation(Generic[C]):
     """Cross-validation within some of the rows. A search that is given one sees nothing of the other rows."""
 
-    bench: Bench[C]
-    units: Units
+    cache: ScoreCache[C]
+    split_groups: SplitGroups
     within: Mask
     fold: Integers
     """For every row; `NEVER_HELD_OUT` outside `within`."""
@@ -73,19 +73,19 @@ class Validation(Generic[C]):
 
     @cached_property
     def truth(self) -> Integers:
-        return self.units.labels[self.rows]
+        return self.split_groups.labels[self.rows]
 
     def scores(self, candidate: C) -> Floats:
         """The out-of-fold scores, of shape (held-out rows, classes)."""
-        none = np.empty((0, self.units.labels.max() + 1), np.float32)
-        each = map if self.has_scored(candidate) else self.bench.pool.map
+        none = np.empty((0, self.split_groups.labels.max() + 1), np.float32)
+        each = map if self.has_scored(candidate) else self.cache.pool.map
         return np.concatenate([none, *each(partial(self.part_scores, candidate), self.parts)])
 
     def part_scores(self, candidate: C, part: Mask) -> Floats:
-        return self.bench.scores(candidate, self.within & ~part, part)
+        return self.cache.scores(candidate, self.within & ~part, part)
 
     def has_scored(self, candidate: C) -> bool:
-        return all(self.bench.has_fitted(candidate, self.within & ~part) for part in self.parts)
+        return all(self.cache.has_fitted(candidate, self.within & ~part) for part in self.parts)
 
     def accuracy(self, candidate: C) -> float:
         return float(np.mean(self.scores(candidate).argmax(axis=1) == self.truth)) if self.parts else 0.0
@@ -95,7 +95,7 @@ class Validation(Generic[C]):
 
         Rows of one group and class are correlated, so they count as one observation.
         """
-        group_and_class = self.units.unit[self.rows] * (self.truth.max() + 1) + self.truth
+        group_and_class = self.split_groups.ids[self.rows] * (self.truth.max() + 1) + self.truth
         cluster = np.unique(group_and_class, return_inverse=True)[1]
 
         def is_significant(rival: C) -> bool:
@@ -113,18 +113,18 @@ class Validation(Generic[C]):
         used = replace(self, fold=np.where(fold <= enough, fold, NEVER_HELD_OUT))
         return fit_inverse_temperature(used.scores(candidate), used.truth)
 
-    def without(self, part: Mask) -> "Validation[C]":
+    def without(self, part: Mask) -> "CrossValidation[C]":
         """The inner validation for one outer fold. Keeping the other folds lets two outer folds share each fit."""
         within = self.within & ~part
         fold = np.where(within, self.fold, NEVER_HELD_OUT)
         if len(self.parts) < 3:
-            fold[within] = self.units.subset(np.flatnonzero(within)).folds()
-        return Validation(self.bench, self.units, within, fold)
+            fold[within] = self.split_groups.subset(np.flatnonzero(within)).folds()
+        return CrossValidation(self.cache, self.split_groups, within, fold)
 
-    def on(self, bench: Bench[D]) -> "Validation[D]":
+    def on(self, cache: ScoreCache[D]) -> "CrossValidation[D]":
         """The same folds, among the rows that another cache can use."""
-        fold = np.where(bench.scope, self.fold, NEVER_HELD_OUT)
-        return Validation(bench, self.units, self.within & bench.scope, fold)
+        fold = np.where(cache.scope, self.fold, NEVER_HELD_OUT)
+        return CrossValidation(cache, self.split_groups, self.within & cache.scope, fold)
 
     def _brier_scores(self, candidate: C) -> Floats:
         """Each row's Brier score once calibrated. Unlike accuracy, it can tell close candidates apart on few rows."""
@@ -135,12 +135,14 @@ class Validation(Generic[C]):
         return self._brier_cache[candidate]
 
 
-def most_accurate(candidates: Sequence[C], validation: Validation[C]) -> C:
+def most_accurate(candidates: Sequence[C], validation: CrossValidation[C]) -> C:
     """The candidate with the highest accuracy, and the first among equals. A lone candidate is not fitted."""
     return candidates[0] if len(candidates) == 1 else max(candidates, key=validation.accuracy)
 
 
-def nested_probabilities(outer: Validation[C], search: Callable[[Validation[C]], C]) -> Iterator[Floats]:
+def nested_probabilities(
+    outer: CrossValidation[C], search: Callable[[CrossValidation[C]], C]
+) -> Iterator[Floats]:
     """For each outer fold, its probabilities under the model that was chosen and calibrated without it."""
     for part in outer.parts:
         inner = outer.without(part)

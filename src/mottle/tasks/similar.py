@@ -32,8 +32,7 @@ from mottle.io.feature_files import FeatureFile
 from mottle.io.outputs import companion_of
 from mottle.io.packing import pack
 from mottle.io.tables import read_header
-from mottle.learning.distances import Distance
-from mottle.learning.neighbors import distances_to
+from mottle.learning.neighbors import Distance, distances_to
 from mottle.parallel import Pool, serial_blas
 from mottle.tasks.base.extractor import Extractor, fit_and_stream
 from mottle.tasks.base.reading import Intake, account, noted, refuse_skipped

@@ -27,7 +27,7 @@ from mottle.features.copies.registration import (
 )
 from mottle.features.copies.retrieval import SHRINKING_SCALES, RingIndex, match_keypoints
 from mottle.features.copies.verification import Prepared, are_augmented_copies, differ_in_noise, repeat_shifts
-from mottle.learning.splits import connected, numbered
+from mottle.learning.splits import connected_components, factorize
 from mottle.parallel import Pool, serial_blas
 
 _MAX_CANDIDATES = 10
@@ -89,7 +89,7 @@ def sets_among(
 
     The pictures before the index ``since`` are not compared with one another.
     """
-    sets = numbered(digests.tolist())
+    sets = factorize(digests.tolist())
     distinct = np.unique(sets, return_index=True)[1]
     if len(distinct) < 2:
         return sets
@@ -142,7 +142,7 @@ class _Search:
             tried = tried[np.unique(codes, return_index=True)[1]]
             parts = [pending[part] for part in chunks(tried, _CHUNK)]
             joined = np.concatenate(list(self.pool.map(self._verify, parts)))
-            self.sets = connected(int(self.sets.max()) + 1, self.sets[joined])[self.sets]
+            self.sets = connected_components(int(self.sets.max()) + 1, self.sets[joined])[self.sets]
             ends = self.sets[pending.pairs]
             pending = pending[~chosen & (ends[:, 0] != ends[:, 1])]
             chosen = np.asarray(np.isin(self.sets, self.sets[joined])[pending.pairs].any(axis=1))

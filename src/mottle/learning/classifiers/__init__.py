@@ -13,8 +13,9 @@ from mottle._core.arrays import Floats, Integers
 from mottle._core.options import build, split_options
 from mottle._core.tags import stored
 from mottle.errors import unknown_name
-from mottle.learning.classifiers.base import Learner
-from mottle.learning.classifiers.kernel_machines import (
+from mottle.learning.batches import row_batches
+from mottle.learning.classifiers.estimator import Estimator
+from mottle.learning.classifiers.instance_based import (
     KNN,
     SVM,
     FittedKernelRidge,
@@ -23,30 +24,29 @@ from mottle.learning.classifiers.kernel_machines import (
     Ridge,
 )
 from mottle.learning.classifiers.linear import ELM, LDA, FittedELM, FittedLinear, LinearSVM, Logistic
-from mottle.learning.distances import slabs
-from mottle.learning.scoring import ABSENT
+from mottle.learning.scoring import ABSENT_SCORE
 
-LEARNERS: dict[str, type[Learner]] = {
-    learner.name: learner for learner in (Ridge, SVM, LinearSVM, Logistic, KNN, LDA, ELM)
+ESTIMATORS: dict[str, type[Estimator]] = {
+    estimator.name: estimator for estimator in (Ridge, SVM, LinearSVM, Logistic, KNN, LDA, ELM)
 }
 _Fitted: TypeAlias = FittedLinear | FittedKernelRidge | FittedELM | FittedKNN | FittedSVM
 
 
-def parse_classifier(text: str) -> Learner:
+def parse_classifier(text: str) -> Estimator:
     """The classifier that a name with options stands for.
 
     >>> parse_classifier("knn:neighbors=3")
     KNN(neighbors=3, distance='euclidean')
     """
     name, options = split_options(text)
-    if name not in LEARNERS:
-        raise unknown_name("classifier", name, ["auto", *LEARNERS])
-    return build(LEARNERS[name], options)
+    if name not in ESTIMATORS:
+        raise unknown_name("classifier", name, ["auto", *ESTIMATORS])
+    return build(ESTIMATORS[name], options)
 
 
 @stored("scorer", fitted="head")
 @dataclass(frozen=True, eq=False)
-class Scorer:
+class FittedClassifier:
     """A fitted classifier that scores every class, including those that its training fold lacked."""
 
     fitted: _Fitted
@@ -54,15 +54,15 @@ class Scorer:
     """The classes that it was fitted to."""
 
     @classmethod
-    def fit(cls, learner: Learner, rows: Floats, labels: Integers) -> "Scorer":
+    def fit(cls, estimator: Estimator, rows: Floats, labels: Integers) -> "FittedClassifier":
         present, compact = np.unique(labels, return_inverse=True)
         if len(present) == 1:
             return cls(FittedLinear.for_one_class(rows.shape[1]), present)
-        return cls(learner.fit(rows, compact), present)
+        return cls(estimator.fit(rows, compact), present)
 
     def scores(self, rows: Floats, classes: int) -> Floats:
         """The decision function, of shape (rows, classes). The highest score wins."""
-        scores = np.full((len(rows), classes), ABSENT)
-        for slab in slabs(len(rows), self.fitted.values_per_row):
-            scores[slab, self.present] = self.fitted.scores(rows[slab])
+        scores = np.full((len(rows), classes), ABSENT_SCORE)
+        for batch in row_batches(len(rows), self.fitted.values_per_row):
+            scores[batch, self.present] = self.fitted.scores(rows[batch])
         return scores

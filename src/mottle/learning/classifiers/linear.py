@@ -14,8 +14,8 @@ from mottle._core.arguments import require_between
 from mottle._core.arrays import Floats, Integers, Mask
 from mottle._core.tags import stored
 from mottle._numba.jit import kernel, summing_kernel
-from mottle.learning.classifiers.base import Learner, mean_and_spread
-from mottle.learning.stages import SEED
+from mottle.learning import SEED
+from mottle.learning.classifiers.estimator import Estimator, mean_and_spread
 
 _TOLERANCE = 0.01
 _MAX_PASSES = 1000
@@ -43,7 +43,7 @@ class FittedLinear:
 
 
 @dataclass(frozen=True)
-class Logistic(Learner):
+class Logistic(Estimator):
     """Multinomial logistic regression."""
 
     name: ClassVar[str] = "logistic"
@@ -67,7 +67,7 @@ class Logistic(Learner):
 
 
 @dataclass(frozen=True)
-class LinearSVM(Learner):
+class LinearSVM(Estimator):
     """A linear support vector machine for each class against the rest."""
 
     name: ClassVar[str] = "linear-svm"
@@ -81,7 +81,7 @@ class LinearSVM(Learner):
 
 
 @dataclass(frozen=True)
-class LDA(Learner):
+class LDA(Estimator):
     """Linear discriminant analysis, with the shared covariance shrunk toward a sphere."""
 
     name: ClassVar[str] = "lda"
@@ -124,7 +124,7 @@ class FittedELM:
 
 
 @dataclass(frozen=True)
-class ELM(Learner):
+class ELM(Estimator):
     """An extreme learning machine: a random layer of rectified units, then ridge regression."""
 
     name: ClassVar[str] = "elm"

@@ -23,7 +23,7 @@ from mottle.images.sources import Collection
 from mottle.io.feature_files import FeatureFile
 from mottle.io.model_file import Model, load_as, read_model
 from mottle.io.outputs import ModelKind
-from mottle.learning.stages import Scaling, SquareRoot, Stage
+from mottle.learning.transforms import Scaling, SquareRoot, Transformer
 from mottle.parallel import Pool, serial_blas
 from mottle.tasks.base.reading import read_sample, refuse_skipped
 
@@ -138,7 +138,7 @@ def fit_and_stream(
         return attempt(with_learnt_ranges(collection.sources, recipe, pool))
 
 
-def _without_zero_factor(stage: Stage) -> Stage:
+def _without_zero_factor(stage: Transformer) -> Transformer:
     """A block that is the same in all pictures gets a factor of 0, which would put any query at distance 0."""
     if isinstance(stage, Scaling) and not stage.factor.any():
         return replace(stage, factor=np.ones_like(stage.factor))

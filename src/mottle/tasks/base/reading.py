@@ -11,7 +11,7 @@ from mottle.errors import DataError, PictureError
 from mottle.features.extraction import Extraction, extract_all
 from mottle.features.recipe import Recipe
 from mottle.images.sources import Collection, Skipped, Source
-from mottle.learning.stages import SEED
+from mottle.learning import SEED
 from mottle.parallel import Pool
 
 _NAMED = 10

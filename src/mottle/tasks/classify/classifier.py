@@ -30,10 +30,10 @@ from mottle.features.worker import Transform
 from mottle.images.inputs import Data, Groups, Labels, collect_labelled
 from mottle.images.sources import Collection
 from mottle.io.outputs import ModelKind
-from mottle.learning.classifiers import Scorer
+from mottle.learning.classifiers import FittedClassifier
 from mottle.learning.novelty import NoveltyDetector
 from mottle.learning.scoring import softmax
-from mottle.learning.splits import merged, numbered
+from mottle.learning.splits import factorize, merge_groups
 from mottle.parallel import Pool
 from mottle.tasks.base.prediction import Predictions, Predictor, answer_all
 from mottle.tasks.classify.holdout import (
@@ -124,7 +124,7 @@ class Classifier(Predictor[Predictions]):
     encoder: Encoder
     """For the recipe's first blocks. Any others serve only `novelty`."""
 
-    scorer: Scorer
+    scorer: FittedClassifier
     inverse_temperature: float
     novelty: NoveltyDetector
     features: str
@@ -217,7 +217,7 @@ class Classifier(Predictor[Predictions]):
         split = describe_test(sources, self.groups, checked=self.signatures is not None)
         index = {label: number for number, label in enumerate(self.classes)}
         truth = np.array([index[str(source.label)] for source in sources])
-        unit = merged(numbered(source.group for source in sources), sets[~seen])
+        unit = merge_groups(factorize(source.group for source in sources), sets[~seen])
         return Evaluation(predictions, truth, np.zeros_like(truth), split, intake, int(seen.sum()), unit)
 
     def answer(self, rows: Floats) -> tuple[Floats, Mask]:

@@ -16,7 +16,7 @@ from mottle.images.layouts import GROUPED_BY
 from mottle.images.names import group_key, spelled_as, words
 from mottle.images.patterns import regrouped
 from mottle.images.sources import Collection, Skipped, Source
-from mottle.learning.splits import NEVER_HELD_OUT, Units
+from mottle.learning.splits import NEVER_HELD_OUT, SplitGroups
 from mottle.parallel import Pool
 from mottle.tasks.base.reading import Intake, noted
 
@@ -146,27 +146,31 @@ def _collected(test: Input, labels: Labels, groups: Groups, classes: list[str]) 
 _NAMED = 5
 
 
-def describe_split(units: Units, fold: Integers, classes: tuple[str, ...], grouped_by: str | None) -> str:
+def describe_split(
+    split_groups: SplitGroups, fold: Integers, classes: tuple[str, ...], grouped_by: str | None
+) -> str:
     """One or two sentences, to stand beside a score."""
     folds, held = int(fold.max()) + 1, int(np.sum(fold != NEVER_HELD_OUT))
     how = (
         f"{folds}-fold cross-validation" if folds > 1 else f"one split that holds out {held / len(fold):.0%}"
     )
-    ungrouped = units.ungrouped & ~units.unscorable
-    if grouped_by is None or units.ungrouped.all():
+    ungrouped = split_groups.ungrouped & ~split_groups.unscorable
+    if grouped_by is None or split_groups.ungrouped.all():
         why = "" if grouped_by is None else ", since no class has two groups"
         text = f"{how}, by picture{why}; different views of one object may lie on both sides"
     else:
-        groups = counted(len(np.unique(units.unit[~units.ungrouped[units.labels]])), "group")
+        groups = counted(
+            len(np.unique(split_groups.ids[~split_groups.ungrouped[split_groups.labels]])), "group"
+        )
         text = f"{how}, keeping each of {groups} on one side (groups are {grouped_by})"
         if ungrouped.any():
             text += f"; {_names(classes, ungrouped)} had only one group and so was split by picture, which flatters it"
-    if units.bridged and grouped_by is not None:
+    if split_groups.bridged and grouped_by is not None:
         text += "; groups that hold copies of one picture count as one, so remove those copies"
-    if copies := units.copy_count:
+    if copies := split_groups.copy_count:
         text += f"; {counted(copies, 'copy', 'copies')} stayed beside the original"
-    if units.unscorable.any():
-        text += f"; {_names(classes, units.unscorable)} had only one distinct picture and so was not scored"
+    if split_groups.unscorable.any():
+        text += f"; {_names(classes, split_groups.unscorable)} had only one distinct picture and so was not scored"
     return text
 
 

@@ -22,7 +22,7 @@ from mottle.features.presets import DEFAULT_FEATURES, is_auto
 from mottle.features.spec import Block, parse_spec
 from mottle.images.sources import Source
 from mottle.learning.classifiers import parse_classifier
-from mottle.learning.classifiers.base import Learner
+from mottle.learning.classifiers.estimator import Estimator
 from mottle.tasks.base.reading import Intake
 
 if TYPE_CHECKING:
@@ -35,10 +35,10 @@ from mottle.features.encoder import Encoder
 from mottle.features.extraction import Extraction
 from mottle.features.worker import describe_sources
 from mottle.io.packing import array_bytes
-from mottle.learning.classifiers import Scorer
-from mottle.learning.mixing import Distances, Mix, choose_mix
-from mottle.learning.splits import Units, balanced_sample
-from mottle.learning.validation import Bench, Validation, most_accurate
+from mottle.learning.classifiers import FittedClassifier
+from mottle.learning.feature_selection import BlockDistances, FeatureSubset, select_features
+from mottle.learning.splits import SplitGroups, balanced_sample
+from mottle.learning.validation import CrossValidation, ScoreCache, most_accurate
 from mottle.parallel import Pool
 from mottle.tasks.base.reading import noted
 
@@ -57,11 +57,11 @@ _AUTO_CLASSIFIERS = ("ridge", "svm", "logistic", "knn")
 class Candidate:
     features: str = field(compare=False)
     blocks: tuple[Block, ...]
-    learner: Learner
+    estimator: Estimator
 
     @classmethod
-    def of(cls, features: str, learner: Learner) -> "Candidate":
-        return cls(features, parse_spec(features), learner)
+    def of(cls, features: str, estimator: Estimator) -> "Candidate":
+        return cls(features, parse_spec(features), estimator)
 
 
 @dataclass(frozen=True)
@@ -69,39 +69,41 @@ class Plan:
     candidates: list[Candidate]
     """Those whose features are named."""
 
-    auto_learners: list[Learner | None]
+    auto_estimators: list[Estimator | None]
     """The classifiers to try on the features that ``auto`` chooses. None is the one it chooses with them."""
 
     @classmethod
     def of(cls, features: Any, classifier: str | Sequence[str], sources: Sequence[Source]) -> "Plan":
         """``sources`` are the training pictures, on one of which any function is tried."""
-        learners = [
+        estimators = [
             None if is_auto(name) else parse_classifier(name) for name in _listed(classifier, "classifier")
         ]
         specs = _listed(features, "features")
-        if not 0 < len(specs) * len(learners) <= ALTERNATIVES:
+        if not 0 < len(specs) * len(estimators) <= ALTERNATIVES:
             raise OptionError(
-                f"that is {len(specs) * len(learners):,} models to compare: ask for 1 to {ALTERNATIVES:,}"
+                f"that is {len(specs) * len(estimators):,} models to compare: ask for 1 to {ALTERNATIVES:,}"
             )
         usual = [parse_classifier(name) for name in _AUTO_CLASSIFIERS]
         candidates = []
         for title, blocks in _named_features(specs, sources):
-            for learner in learners:
-                candidates += [Candidate(title, blocks, each) for each in ([learner] if learner else usual)]
-                if learner is None and any(map(is_function, blocks)):  # Its values may be of unequal sizes.
+            for estimator in estimators:
+                candidates += [
+                    Candidate(title, blocks, each) for each in ([estimator] if estimator else usual)
+                ]
+                if estimator is None and any(map(is_function, blocks)):  # Its values may be of unequal sizes.
                     scaled = tuple(map(standardized, blocks))
                     candidates += [Candidate(f"{title}, standardised", scaled, each) for each in usual]
-        return cls(list(dict.fromkeys(candidates)), learners if any(map(is_auto, specs)) else [])
+        return cls(list(dict.fromkeys(candidates)), estimators if any(map(is_auto, specs)) else [])
 
     @property
     def watching(self) -> tuple[Block, ...]:
         """Blocks that serve only to tell unfamiliar pictures."""
-        return parse_spec(_GLANCE) if self.auto_learners else ()
+        return parse_spec(_GLANCE) if self.auto_estimators else ()
 
     @property
     def blocks(self) -> list[Block]:
         """Each block once, however many candidates use it."""
-        auto = parse_spec("+".join(AUTO_FAMILIES)) if self.auto_learners else ()
+        auto = parse_spec("+".join(AUTO_FAMILIES)) if self.auto_estimators else ()
         return list(
             dict.fromkeys(
                 [*auto, *self.watching, *(block for each in self.candidates for block in each.blocks)]
@@ -171,9 +173,9 @@ class Trial:
 
 # MERGED Carrying out a plan on extracted rows, and keeping a record of what was tried.
 
-_MIXING_ROWS = 1400
-_MIXING_ROWS_PER_CLASS = 12
-_MOST_MIXING_ROWS = 3000
+_SELECTION_ROWS = 1400
+_SELECTION_ROWS_PER_CLASS = 12
+_MAX_SELECTION_ROWS = 3000
 _COMPARED_WHOLE = 6000
 _COMPARED_SAMPLE = 4000
 """Comparing costs 15 fits of every candidate, so with more rows than the first, it is done on this many."""
@@ -185,19 +187,19 @@ _TIMED_PICTURES = 4
 class Searcher:
     """Fits candidates on the folds of one set of pictures."""
 
-    def __init__(self, plan: Plan, extraction: Extraction, units: Units, pool: Pool) -> None:
+    def __init__(self, plan: Plan, extraction: Extraction, split_groups: SplitGroups, pool: Pool) -> None:
         self.pool = pool
-        self._plan, self._extraction, self._labels = plan, extraction, units.labels
-        self._classes = int(units.labels.max()) + 1
+        self._plan, self._extraction, self._labels = plan, extraction, split_groups.labels
+        self._classes = int(split_groups.labels.max()) + 1
         self._progress = Progress("Fitting models", None)
         self._trials: dict[Candidate, Trial] = {}
-        self._mix_trials: dict[Mix, Trial] = {}
-        everything = np.ones(len(units.labels), bool)
-        self.validation = Validation(
-            Bench(self._fit_and_score, everything, pool), units, everything, units.folds()
+        self._subset_trials: dict[FeatureSubset, Trial] = {}
+        everything = np.ones(len(split_groups.labels), bool)
+        self.validation = CrossValidation(
+            ScoreCache(self._fit_and_score, everything, pool), split_groups, everything, split_groups.folds()
         )
 
-    def choose(self, validation: Validation[Candidate]) -> Candidate:
+    def choose(self, validation: CrossValidation[Candidate]) -> Candidate:
         return most_accurate(self._candidates(validation), self._comparing(validation))
 
     @property
@@ -208,23 +210,29 @@ class Searcher:
             )
         return Intake()
 
-    def fit(self, candidate: Candidate, using: Integers | None = None) -> tuple[Encoder, Scorer, Floats]:
+    def fit(
+        self, candidate: Candidate, using: Integers | None = None
+    ) -> tuple[Encoder, FittedClassifier, Floats]:
         """The fitted steps, the classifier, and the rows it learnt from."""
         encoder = Encoder.fit(self._extraction.recipe, self._extraction.rows, candidate.blocks, using)
         rows = encoder.apply(self._extraction.rows, using)
         labels = self._labels if using is None else self._labels[using]
-        return encoder, Scorer.fit(candidate.learner, rows, labels), rows
+        return encoder, FittedClassifier.fit(candidate.estimator, rows, labels), rows
 
     def trials(self, chosen: Candidate) -> list[Trial]:
         """What took part in the choice, best first."""
         candidates = self._candidates(self.validation)
-        if len(candidates) == 1 and self._mix_trials:
-            mixing = self.validation.on(self._mixing)
-            best = self._best_mix(self.validation)
-            tried = list(filter(mixing.has_scored, self._mix_trials))
+        if len(candidates) == 1 and self._subset_trials:
+            selection = self.validation.on(self._selection_cache)
+            best = self._best_subset(self.validation)
+            tried = list(filter(selection.has_scored, self._subset_trials))
             trials = [
-                replace(self._mix_trials[mix], held_out_accuracy=mixing.accuracy(mix), chosen=mix == best)
-                for mix in tried
+                replace(
+                    self._subset_trials[subset],
+                    held_out_accuracy=selection.accuracy(subset),
+                    chosen=subset == best,
+                )
+                for subset in tried
             ]
         else:
             comparing = self._comparing(self.validation) if len(candidates) > 1 else self.validation
@@ -241,53 +249,54 @@ class Searcher:
             ]
         return sorted(trials, key=lambda trial: (-trial.held_out_accuracy, not trial.chosen))
 
-    def _candidates(self, validation: Validation[Candidate]) -> list[Candidate]:
-        if not self._plan.auto_learners:
+    def _candidates(self, validation: CrossValidation[Candidate]) -> list[Candidate]:
+        if not self._plan.auto_estimators:
             return self._plan.candidates
-        mix = self._best_mix(validation)
+        subset = self._best_subset(validation)
         auto = [
-            Candidate.of("+".join(mix.families), each or mix.learner) for each in self._plan.auto_learners
+            Candidate.of("+".join(subset.families), each or subset.estimator)
+            for each in self._plan.auto_estimators
         ]
         return list(dict.fromkeys(auto + self._plan.candidates))
 
-    def _comparing(self, validation: Validation[Candidate]) -> Validation[Candidate]:
+    def _comparing(self, validation: CrossValidation[Candidate]) -> CrossValidation[Candidate]:
         return validation.on(self._sampled) if self._sampled else validation
 
     @cached_property
-    def _sampled(self) -> Bench[Candidate] | None:
+    def _sampled(self) -> ScoreCache[Candidate] | None:
         if len(self._labels) <= _COMPARED_WHOLE:
             return None
-        return Bench(
+        return ScoreCache(
             self._fit_and_score, self._among(balanced_sample(self._labels, _COMPARED_SAMPLE)), self.pool
         )
 
     def _among(self, sample: Integers) -> Mask:
         return np.isin(np.arange(len(self._labels)), sample)
 
-    def _best_mix(self, validation: Validation[Candidate]) -> Mix:
-        return choose_mix(validation.on(self._mixing), AUTO_GROUPS, AUTO_FALLBACK)
+    def _best_subset(self, validation: CrossValidation[Candidate]) -> FeatureSubset:
+        return select_features(validation.on(self._selection_cache), AUTO_GROUPS, AUTO_FALLBACK)
 
     @cached_property
-    def _mixing(self) -> Bench[Mix]:
+    def _selection_cache(self) -> ScoreCache[FeatureSubset]:
         recipe, rows = self._extraction.recipe, self._extraction.rows
-        count = min(max(_MIXING_ROWS, _MIXING_ROWS_PER_CLASS * self._classes), _MOST_MIXING_ROWS)
+        count = min(max(_SELECTION_ROWS, _SELECTION_ROWS_PER_CLASS * self._classes), _MAX_SELECTION_ROWS)
         sample = balanced_sample(self._labels, count)
         families = {
             name: [rows[:, recipe.span_of(block)] for block in parse_spec(name)] for name in AUTO_FAMILIES
         }
-        distances = Distances.among(sample, self._labels, families)
+        distances = BlockDistances.among(sample, self._labels, families)
 
-        def fit_and_score(mix: Mix, fitted: Integers, scored: Integers) -> Floats:
+        def fit_and_score(subset: FeatureSubset, fitted: Integers, scored: Integers) -> Floats:
             probe = _probe(fitted)
             start = perf_counter()
-            scores = distances.fit_and_score(mix, fitted, np.concatenate([scored, probe]))
-            candidate = Candidate.of("+".join(mix.families), mix.learner)
-            self._mix_trials[mix] = self._trial(
+            scores = distances.fit_and_score(subset, fitted, np.concatenate([scored, probe]))
+            candidate = Candidate.of("+".join(subset.families), subset.estimator)
+            self._subset_trials[subset] = self._trial(
                 candidate, scores[len(scored) :], probe, perf_counter() - start
             )
             return scores[: len(scored)]
 
-        return Bench(fit_and_score, self._among(sample), self.pool)
+        return ScoreCache(fit_and_score, self._among(sample), self.pool)
 
     def _fit_and_score(self, candidate: Candidate, fitted: Integers, scored: Integers) -> Floats:
         start = perf_counter()
@@ -307,7 +316,7 @@ class Searcher:
         self._progress.advance()
         return Trial(
             features=candidate.features,
-            classifier=str(candidate.learner),
+            classifier=str(candidate.estimator),
             training_accuracy=float(np.mean(scores.argmax(axis=1) == self._labels[probe])),
             seconds=seconds,
             length=sum(block.length for block in candidate.blocks),

@@ -33,8 +33,8 @@ from mottle.features.extraction import Extraction
 from mottle.images.inputs import Data, Groups, Input, Labels, collect_labelled, natural_key
 from mottle.images.patterns import as_text, group_pattern
 from mottle.learning.novelty import NoveltyDetector
-from mottle.learning.splits import Units, numbered
-from mottle.learning.validation import Validation, nested_probabilities
+from mottle.learning.splits import SplitGroups, factorize
+from mottle.learning.validation import CrossValidation, nested_probabilities
 from mottle.parallel import Pool, serial_blas
 from mottle.tasks.base.prediction import Predictions
 from mottle.tasks.base.reading import conflicting_labels, noted, read_rows
@@ -158,9 +158,9 @@ def train(
     extraction, read = read_rows(collection, recipe, pool, fingerprints=True)
     refuse_remnant(read.skipped, len(extraction.sources))
     intake = read + intake + conflicting_labels(extraction)
-    classes, units, trained = _units(extraction, pool)
+    classes, split_groups, trained = _split_groups(extraction, pool)
     with _fitting_pool(extraction, pool) as fitting:
-        searcher = Searcher(plan, extraction, units, fitting)
+        searcher = Searcher(plan, extraction, split_groups, fitting)
         chosen = searcher.choose(searcher.validation)
         model, unfamiliar = _refitted(searcher, chosen, plan, extraction, classes, trained)
         trials = searcher.trials(chosen)
@@ -171,7 +171,7 @@ def train(
             intake += noted(_ALL_COPIES) if evaluation is None else evaluation.intake
         if evaluation is None:
             outer = searcher.validation
-            outer = replace(outer, fold=units.single_split(test_size)) if test_size else outer
+            outer = replace(outer, fold=split_groups.single_split(test_size)) if test_size else outer
             evaluation = _cross_validated(
                 outer, searcher, model, extraction, unfamiliar, collection.grouped_by
             )
@@ -179,7 +179,7 @@ def train(
         model = replace(model, group_pattern=as_text(pattern))
     if evaluation is not None:
         model = replace(model, accuracy=evaluation.accuracy, split=evaluation.split)
-    return Training(model, evaluation, trials, extraction.sources, intake, units.copy_count)
+    return Training(model, evaluation, trials, extraction.sources, intake, split_groups.copy_count)
 
 
 @contextmanager
@@ -194,21 +194,21 @@ def _fitting_pool(extraction: Extraction, pool: Pool) -> Iterator[Pool]:
         yield pool.local
 
 
-def _units(extraction: Extraction, pool: Pool) -> tuple[tuple[str, ...], Units, Trained]:
+def _split_groups(extraction: Extraction, pool: Pool) -> tuple[tuple[str, ...], SplitGroups, Trained]:
     names = [str(source.label) for source in extraction.sources]
     classes = tuple(sorted(set(names), key=lambda name: (natural_key(name), name)))
     if len(classes) < 2:
         raise DataError(
             f"every usable picture is of the class {classes[0]!r}: training needs two classes or more"
         )
-    labels: Integers = numbered([*classes, *names])[len(classes) :]
-    groups = numbered(source.group for source in extraction.sources)
+    labels: Integers = factorize([*classes, *names])[len(classes) :]
+    groups = factorize(source.group for source in extraction.sources)
     pictures = Prepared.of(extraction.fingerprints, pool)
     copies = sets_among(pictures, extraction.digests, pool)
     augmented = not _span_classes(labels, copies)
     if not augmented:
         copies = sets_among(pictures, extraction.digests, pool, augmented=False)
-    return classes, Units.of(labels, groups, copies), Trained(pictures, extraction.digests, augmented)
+    return classes, SplitGroups.of(labels, groups, copies), Trained(pictures, extraction.digests, augmented)
 
 
 def _span_classes(labels: Integers, copies: Integers) -> bool:
@@ -227,11 +227,11 @@ def _refitted(
     trained: Trained,
 ) -> tuple[Classifier, Mask]:
     """The chosen model fitted to every picture, and which of those the others would find unfamiliar."""
-    units = searcher.validation.units
+    split_groups = searcher.validation.split_groups
     inverse_temperature = searcher.validation.inverse_temperature(chosen)
     encoder, scorer, rows = searcher.fit(chosen)
     watched = [extraction.rows[:, extraction.recipe.span_of(block)] for block in plan.watching]
-    novelty, unfamiliar = NoveltyDetector.fit(encoder.split(rows) + watched, units.unit, searcher.pool)
+    novelty, unfamiliar = NoveltyDetector.fit(encoder.split(rows) + watched, split_groups.ids, searcher.pool)
     recipe = extraction.recipe.only(chosen.blocks + plan.watching)
     model = Classifier(
         recipe=recipe,
@@ -241,9 +241,9 @@ def _refitted(
         inverse_temperature=inverse_temperature,
         novelty=novelty,
         features=chosen.features,
-        classifier=str(chosen.learner),
+        classifier=str(chosen.estimator),
         picture_shape=extraction.median_shape,
-        counts=np.bincount(units.labels),
+        counts=np.bincount(split_groups.labels),
         digests=np.unique(extraction.digests),
         groups=tuple(sorted({source.group for source in extraction.sources if source.group is not None})),
         signatures=signatures_of(trained.pictures),
@@ -253,7 +253,7 @@ def _refitted(
 
 
 def _cross_validated(
-    outer: Validation[Candidate],
+    outer: CrossValidation[Candidate],
     searcher: Searcher,
     model: Classifier,
     extraction: Extraction,
@@ -269,7 +269,7 @@ def _cross_validated(
     predictions = Predictions(
         sources, model.classes, probabilities[order], unfamiliar[rows], model.recipe, Intake()
     )
-    split = describe_split(outer.units, outer.fold, model.classes, grouped_by)
+    split = describe_split(outer.split_groups, outer.fold, model.classes, grouped_by)
     return Evaluation(
-        predictions, outer.truth[order], outer.fold[rows], split, Intake(), unit=outer.units.unit[rows]
+        predictions, outer.truth[order], outer.fold[rows], split, Intake(), unit=outer.split_groups.ids[rows]
     )

@@ -29,10 +29,17 @@ from mottle.features.recipe import Recipe
 from mottle.images.inputs import Input, collect
 from mottle.images.sources import Collection, Source
 from mottle.io.outputs import ModelKind
-from mottle.learning.clustering import Attempt, Manifold, choose_k, kmeans, nearest, try_counts
-from mottle.learning.distances import squared_euclidean
+from mottle.learning.clustering import (
+    DiffusionEmbedding,
+    KScore,
+    choose_k,
+    kmeans,
+    nearest_centers,
+    score_k_values,
+)
+from mottle.learning.neighbors import squared_euclidean
 from mottle.learning.scoring import softmax
-from mottle.learning.splits import numbered
+from mottle.learning.splits import factorize
 from mottle.parallel import Pool, serial_blas
 from mottle.tasks.base.prediction import Predictions, Predictor, answer_all
 from mottle.tasks.base.reading import Intake, read_sample
@@ -70,7 +77,7 @@ class Groups(Predictor[Assignments]):
     recipe: Recipe
     features: str
     encoder: Encoder
-    manifold: Manifold | None
+    manifold: DiffusionEmbedding | None
     centers: Annotated[Floats, "groups coordinates"]
     variance: float
     """Of the points about their centres."""
@@ -90,7 +97,7 @@ class Groups(Predictor[Assignments]):
     def place(self, rows: Floats) -> Placed:
         encoded = self.encoder.apply(rows)
         points = self.manifold.apply(encoded) if self.manifold else encoded
-        index = nearest(points, self.centers)[0]
+        index = nearest_centers(points, self.centers)[0]
         return Placed(points, index, np.linalg.norm(encoded - self.means[index], axis=1) / self.radii[index])
 
     def answer(self, rows: Floats) -> tuple[Floats, Mask]:
@@ -144,7 +151,7 @@ class Grouping(Result):
     points: Floats
     """The first coordinates in which k-means saw each picture."""
 
-    attempts: list[Attempt]
+    attempts: list[KScore]
     reason: str
     """Why there are `k` groups."""
 
@@ -255,25 +262,23 @@ def group(
     return Grouping(model, extraction.sources, index + 1, distance, copies, points, attempts, reason, intake)
 
 
-def _fit(
-    sample: Extraction, k: int | None, features: str, diffuse: bool
-) -> tuple[Groups, list[Attempt], str]:
+def _fit(sample: Extraction, k: int | None, features: str, diffuse: bool) -> tuple[Groups, list[KScore], str]:
     # Copies would be one another's only neighbours, and would weigh more than their share.
-    distinct = np.unique(numbered(hash(row.tobytes()) for row in sample.rows), return_index=True)[1]
+    distinct = np.unique(factorize(hash(row.tobytes()) for row in sample.rows), return_index=True)[1]
     if k and k > len(distinct):
         there = counted(len(distinct), "picture" if len(distinct) == len(sample.rows) else "distinct picture")
         raise DataError(f"cannot make {k:,} groups of {there}: lower k, or leave it out")
     encoder = Encoder.fit(sample.recipe, sample.rows, using=distinct)
     encoded = encoder.apply(sample.rows, distinct)
-    manifold = Manifold.fit(encoded, k or 1) if diffuse else None
+    manifold = DiffusionEmbedding.fit(encoded, k or 1) if diffuse else None
     points = manifold.diffused if manifold else encoded
     # Diffusion makes a tight knot of any few neighbours, which a silhouette would take for a group.
-    attempts = try_counts(points, k, least_size=manifold.neighbors + 1 if manifold else 2)
+    attempts = score_k_values(points, k, least_size=manifold.neighbors + 1 if manifold else 2)
     k, reason = (k, "the number asked for") if k else choose_k(attempts)
     centers = kmeans(points, k, starts=10)
-    sizes = np.bincount(nearest(points, centers)[0], minlength=k)
+    sizes = np.bincount(nearest_centers(points, centers)[0], minlength=k)
     centers = centers[np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]]
-    index, squares = nearest(points, centers)
+    index, squares = nearest_centers(points, centers)
     means = np.array([encoded[index == each].mean(axis=0) for each in range(len(centers))])
     distances = np.linalg.norm(encoded - means[index], axis=1)
     floor = 0.5 * np.median(distances) + 1e-3

@@ -20,7 +20,7 @@ from mottle.features.recipe import Recipe
 from mottle.features.tiles import CellGrid, Lighting, measure_light
 from mottle.images.slides import Slide, find_tissue, open_slide
 from mottle.images.sources import Skipped, Source
-from mottle.learning.stages import SEED
+from mottle.learning import SEED
 from mottle.parallel import Pool
 from mottle.tasks.map.checkpoint import TISSUE_PREFIX, Checkpoint, key_of
 from mottle.tasks.map.tile_jobs import TileJob, damaged_cells, read_scaled, returning_errors

@@ -24,8 +24,9 @@ from mottle.features.tiles import CellGrid, fix_statistics, margin_of, require_p
 from mottle.images.slides import Slide
 from mottle.io.model_file import Model
 from mottle.io.outputs import ModelKind
+from mottle.learning import SEED
 from mottle.learning.segmentation import Segmenter
-from mottle.learning.stages import SEED, Scaling
+from mottle.learning.transforms import Scaling
 from mottle.parallel import Pool
 from mottle.tasks.map.masked_slides import MaskedSlide, measure_lighting
 from mottle.tasks.map.tile_jobs import TileJob, describe_tile, returning_errors

@@ -36,9 +36,8 @@ from mottle.images.inputs import Data, Input, collect, collect_labelled
 from mottle.images.sources import Collection, Source
 from mottle.io.model_file import Model, load_as
 from mottle.io.outputs import model_kind
-from mottle.learning.matching import Divergence, Matcher
-from mottle.learning.metric import Copies
-from mottle.learning.splits import merged, numbered
+from mottle.learning.matching import AugmentedRows, Divergence, Matcher
+from mottle.learning.splits import factorize, merge_groups
 from mottle.parallel import Pool, serial_blas
 from mottle.tasks.base.reading import Intake, conflicting_labels, noted, read_rows
 from mottle.tasks.match.references import Matches, Preparation, References, profiles
@@ -136,7 +135,7 @@ def prepare(
     extraction, intake = read_rows(replace(collection, sources=sources), recipe, pool)
     recipe, used = extraction.recipe, extraction.sources
     classes = tuple(dict.fromkeys(str(source.label) for source in used))
-    labels = numbered(source.label for source in used)
+    labels = factorize(source.label for source in used)
     intake += sizing + _remarks(sources, extraction, classes)
 
     runs = _augmented_runs(extraction, labels, pool)
@@ -149,11 +148,11 @@ def prepare(
     color = np.repeat(
         [block.color for block in recipe.blocks], [part.shape[1] for part in encoder.split(rows)]
     )
-    copies = Copies(rows, np.array([len(run) for run in runs]), labels, color)
+    copies = AugmentedRows(rows, np.array([len(run) for run in runs]), labels, color)
     if divergence == "auto":
         divergence = "kl" if _are_histograms(copies.rows) else "adapted"
     chosen = cast(Divergence, divergence)
-    units = merged(numbered(source.group for source in used), numbered(extraction.digests.tolist()))
+    units = merge_groups(factorize(source.group for source in used), factorize(extraction.digests.tolist()))
     model = References(
         recipe=recipe,
         classes=classes,

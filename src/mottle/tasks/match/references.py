@@ -31,7 +31,7 @@ from mottle.features.extraction import Extraction
 from mottle.features.recipe import Recipe
 from mottle.images.sources import Collection
 from mottle.io.outputs import ModelKind
-from mottle.learning.matching import Divergence, Matcher, Verdict
+from mottle.learning.matching import Divergence, Matcher, MatchScores
 from mottle.parallel import Pool
 from mottle.tasks.base.prediction import Predictor, answer_all
 
@@ -210,8 +210,8 @@ class References(Predictor[Matches]):
             curves,
         )
 
-    def _judge(self, rows: Floats) -> Verdict:
-        return self.matcher.judge(self.encoder.apply(rows))
+    def _judge(self, rows: Floats) -> MatchScores:
+        return self.matcher.predict(self.encoder.apply(rows))
 
 
 def _file_names(paths: Sequence[str], labels: Sequence[str]) -> tuple[str, ...]:

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mottle.learning.rounding import equal_batches, rowwise_product
+from mottle.learning.batches import equal_batches, rowwise_product
 
 
 @settings(derandomize=True)

@@ -1,4 +1,4 @@
-"""Two ways to keep the last digits of a row's result from depending on the other rows.
+"""Working through rows in batches, and two ways to keep a row's last digits from depending on its batch.
 
 BLAS rounds a row of a product differently with the matrix's shape, the row's place in it and the number of threads.
 Without care, an answer would depend on how workers happened to divide the pictures or the tiles.
@@ -10,6 +10,14 @@ import numpy as np
 
 from mottle._core.arrays import Floats, Integers
 from mottle._numba.jit import summing_kernel
+
+_BATCH_VALUES = 2**23
+
+
+def row_batches(count: int, width: int) -> Iterator[slice]:
+    """Slices that cover ``count`` rows in batches, so that ``width`` values for each row take little memory."""
+    step = max(1, _BATCH_VALUES // max(width, 1))
+    return (slice(start, start + step) for start in range(0, max(count, 1), step))
 
 
 def equal_batches(chunks: Iterable[Floats], size: int) -> Iterator[Floats]:

@@ -8,13 +8,13 @@ import numpy as np
 
 from mottle._core.arrays import Floats, Integers
 from mottle._core.tags import stored
-from mottle.learning.distances import slabs
+from mottle.learning import SEED
+from mottle.learning.batches import row_batches
 
-SEED = 0
 _EXACT_COLUMNS = 512
 
 
-class Stage(ABC):
+class Transformer(ABC):
     """A fitted transformation: a frozen dataclass of arrays that maps float32 rows to float32 rows."""
 
     @abstractmethod
@@ -28,7 +28,7 @@ class Stage(ABC):
 
 @stored("square-root")
 @dataclass(frozen=True, eq=False)
-class SquareRoot(Stage):
+class SquareRoot(Transformer):
     """The signed square root of each value."""
 
     def apply(self, rows: Floats) -> Floats:
@@ -38,7 +38,7 @@ class SquareRoot(Stage):
 
 @stored("merged-bins")
 @dataclass(frozen=True, eq=False)
-class MergedBins(Stage):
+class MergedBins(Transformer):
     """Quantile binning: joins each histogram's fine bins into bins that training pictures fill about equally."""
 
     bin_of: Annotated[Integers, "fine"]
@@ -70,7 +70,7 @@ class MergedBins(Stage):
 
 @stored("scaling")
 @dataclass(frozen=True, eq=False)
-class Scaling(Stage):
+class Scaling(Transformer):
     """Shifts each column, then scales it."""
 
     mean: Annotated[Floats, "columns"]
@@ -103,7 +103,7 @@ class Scaling(Stage):
 
 @stored("projection")
 @dataclass(frozen=True, eq=False)
-class Projection(Stage):
+class Projection(Transformer):
     """A projection onto principal components."""
 
     mean: Annotated[Floats, "columns"]
@@ -146,5 +146,7 @@ def unit_rows(rows: Floats) -> Floats:
 def moments(rows: Floats) -> tuple[Floats, Floats]:
     """Each column's mean and variance, as float32."""
     mean = rows.mean(axis=0, dtype=np.float64).astype(np.float32)
-    parts = (rows[slab] - mean for slab in slabs(len(rows), 32 * rows.shape[1]))  # Each fits the cache.
+    parts = (
+        rows[batch] - mean for batch in row_batches(len(rows), 32 * rows.shape[1])
+    )  # Each fits the cache.
     return mean, np.asarray(sum(np.einsum("ij,ij->j", part, part) for part in parts) / np.float32(len(rows)))

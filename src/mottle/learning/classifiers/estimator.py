@@ -8,11 +8,11 @@ import numpy as np
 
 from mottle._core.arrays import Floats, Integers
 from mottle._core.options import default_options, joined, spelled
-from mottle.learning.stages import moments
+from mottle.learning.transforms import moments
 
 
 @dataclass(frozen=True)
-class Learner(ABC):
+class Estimator(ABC):
     """A classifier's hyperparameters. The first line of a subclass's docstring is its line in the help."""
 
     name: ClassVar[str]

@@ -10,11 +10,11 @@ from itertools import combinations
 import numpy as np
 
 from mottle._core.arrays import Floats, Integers
-from mottle.learning.classifiers.kernel_machines import Ridge
+from mottle.learning.classifiers.instance_based import Ridge
 from mottle.learning.classifiers.linear import indicator_targets, solve_regularized
-from mottle.learning.distances import squared_euclidean
-from mottle.learning.scoring import ABSENT
-from mottle.learning.validation import Validation
+from mottle.learning.neighbors import squared_euclidean
+from mottle.learning.scoring import ABSENT_SCORE
+from mottle.learning.validation import CrossValidation
 
 _MIN_ROWS = 16
 _ENOUGH_ACCURACY = 0.99
@@ -27,15 +27,15 @@ _RIDGE_VARIANTS = (Ridge(gamma=1.0), Ridge(alpha=0.3), Ridge(kernel="linear", al
 
 
 @dataclass(frozen=True)
-class Mix:
+class FeatureSubset:
     """A candidate of the selection."""
 
     families: tuple[str, ...]
-    learner: Ridge = field(default_factory=Ridge)
+    estimator: Ridge = field(default_factory=Ridge)
 
 
 @dataclass(frozen=True, eq=False)
-class Distances:
+class BlockDistances:
     """Squared distances among some rows, for each block of each family."""
 
     sample: Integers
@@ -50,7 +50,7 @@ class Distances:
     _weights: dict[tuple[str, bytes], Floats] = field(default_factory=dict)
 
     @classmethod
-    def among(cls, sample: Integers, labels: Integers, families: dict[str, list[Floats]]) -> "Distances":
+    def among(cls, sample: Integers, labels: Integers, families: dict[str, list[Floats]]) -> "BlockDistances":
         squares = {}
         for name, blocks in families.items():
             squares[name] = np.empty((len(blocks), len(sample), len(sample)), np.float32)
@@ -60,21 +60,23 @@ class Distances:
                 squares[name][index] = squared_euclidean(centered, centered)
         return cls(sample, labels, squares)
 
-    def fit_and_score(self, mix: Mix, fitted: Integers, scored: Integers) -> Floats:
+    def fit_and_score(self, subset: FeatureSubset, fitted: Integers, scored: Integers) -> Floats:
         """Ridge's scores for some rows, when each family has equal variance, shared equally among its blocks."""
         present, labels = np.unique(self.labels[fitted], return_inverse=True)
         targets, priors = indicator_targets(labels)
         training, others = np.searchsorted(self.sample, fitted), np.searchsorted(self.sample, scored)
-        kernel = self._combined(mix.families, training)
-        if mix.learner.kernel == "linear":  # Double centring turns squared distances into inner products.
+        kernel = self._combined(subset.families, training)
+        if (
+            subset.estimator.kernel == "linear"
+        ):  # Double centring turns squared distances into inner products.
             kernel -= kernel.mean(axis=1, keepdims=True)
             kernel -= kernel[training].mean(axis=0)
             kernel *= -0.5
         else:
-            np.exp(kernel * np.float32(-mix.learner.gamma), out=kernel)
-        scores = np.full((len(scored), self.labels.max() + 1), ABSENT)
+            np.exp(kernel * np.float32(-subset.estimator.gamma), out=kernel)
+        scores = np.full((len(scored), self.labels.max() + 1), ABSENT_SCORE)
         scores[:, present] = (
-            kernel[others] @ solve_regularized(kernel[training], targets, mix.learner.alpha) + priors
+            kernel[others] @ solve_regularized(kernel[training], targets, subset.estimator.alpha) + priors
         )
         return scores
 
@@ -102,7 +104,9 @@ class Distances:
         return self._weights[key]
 
 
-def choose_mix(validation: Validation[Mix], groups: list[tuple[str, ...]], fallback: tuple[str, ...]) -> Mix:
+def select_features(
+    validation: CrossValidation[FeatureSubset], groups: list[tuple[str, ...]], fallback: tuple[str, ...]
+) -> FeatureSubset:
     """Stepwise selection among ``groups`` of families, or ``fallback`` if there are too few rows to choose by.
 
     It joins the groups that do well alone, then tries dropping groups, adding the others, dropping a family and
@@ -110,27 +114,29 @@ def choose_mix(validation: Validation[Mix], groups: list[tuple[str, ...]], fallb
     candidates would only fit the folds' noise.
     """
     if len(validation.rows) < _MIN_ROWS:
-        return Mix(fallback)
+        return FeatureSubset(fallback)
     for group in groups:
-        if validation.accuracy(Mix(group)) >= _ENOUGH_ACCURACY:
-            return Mix(group)
+        if validation.accuracy(FeatureSubset(group)) >= _ENOUGH_ACCURACY:
+            return FeatureSubset(group)
     chance = 1 / len(np.unique(validation.truth))
-    skill = {group: validation.accuracy(Mix(group)) - chance for group in groups}
+    skill = {group: validation.accuracy(FeatureSubset(group)) - chance for group in groups}
     promising = [
         group for group in groups if skill[group] >= _MIN_RELATIVE_SKILL * max(skill.values())
     ] or groups
     joined = [
-        Mix(sum(some, ())) for size in range(len(promising), 0, -1) for some in combinations(promising, size)
+        FeatureSubset(sum(some, ()))
+        for size in range(len(promising), 0, -1)
+        for some in combinations(promising, size)
     ]
     best = validation.best_if_significant(joined[0], joined[1:])
     # A group that is weak alone may hold just what the others lack, as when classes are textures in several colours.
     for group in groups:
         if group not in promising and skill[group] > 0:
             wider = tuple(name for each in groups for name in each if name in best.families or each == group)
-            best = validation.best_if_significant(best, [Mix(wider)])
+            best = validation.best_if_significant(best, [FeatureSubset(wider)])
     spare = [name for group in groups if len(group) > 1 for name in group if name in best.families]
-    narrower = (Mix(tuple(each for each in best.families if each != name)) for name in spare)
+    narrower = (FeatureSubset(tuple(each for each in best.families if each != name)) for name in spare)
     best = validation.best_if_significant(best, narrower)
     return validation.best_if_significant(
-        best, (replace(best, learner=learner) for learner in _RIDGE_VARIANTS)
+        best, (replace(best, estimator=estimator) for estimator in _RIDGE_VARIANTS)
     )

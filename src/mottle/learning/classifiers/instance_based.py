@@ -8,15 +8,15 @@ import numpy as np
 from mottle._core.arguments import require_between
 from mottle._core.arrays import Floats, Integers
 from mottle._core.tags import stored
-from mottle.learning.classifiers.base import Learner, mean_and_spread
+from mottle.learning.batches import row_batches
+from mottle.learning.classifiers.estimator import Estimator, mean_and_spread
 from mottle.learning.classifiers.linear import (
     FittedLinear,
     indicator_targets,
     linear_ridge,
     solve_regularized,
 )
-from mottle.learning.distances import Distance, pairwise, slabs, squared_euclidean
-from mottle.learning.neighbors import k_smallest
+from mottle.learning.neighbors import Distance, k_smallest, pairwise, squared_euclidean
 from mottle.learning.splits import balanced_sample
 
 _MAX_SVM_ROWS = 12_000
@@ -71,7 +71,7 @@ class FittedKernelRidge:
 
 
 @dataclass(frozen=True)
-class Ridge(Learner):
+class Ridge(Estimator):
     """Ridge regression, with a Gaussian kernel or linear."""
 
     name: ClassVar[str] = "ridge"
@@ -104,9 +104,9 @@ class Ridge(Learner):
         # These equations square the kernel's condition number, which float32 cannot bear.
         gram = self.alpha * kernel.gram().astype(np.float64)
         moments = np.zeros((len(gram), targets.shape[1]))
-        for slab in slabs(len(rows), len(gram)):
-            similarity = kernel.apply(rows[slab]).astype(np.float64)
-            moments += similarity.T @ targets[slab]
+        for batch in row_batches(len(rows), len(gram)):
+            similarity = kernel.apply(rows[batch]).astype(np.float64)
+            moments += similarity.T @ targets[batch]
             # In short calls, since dsyrk holds the GIL and so delays Ctrl-C.
             for part in np.split(similarity, range(512, len(similarity), 512)):
                 dsyrk(1.0, part.T, beta=1.0, c=gram.T, lower=True, overwrite_c=True)
@@ -152,7 +152,7 @@ class FittedSVM:
 
 
 @dataclass(frozen=True)
-class SVM(Learner):
+class SVM(Estimator):
     """A support vector machine with a Gaussian kernel."""
 
     name: ClassVar[str] = "svm"
@@ -174,7 +174,7 @@ class SVM(Learner):
         fitted, support = self._fit_subset(rows, labels, sample)
         for _ in range(_MAX_REFITS):
             scores = np.concatenate(
-                [fitted.scores(rows[slab]) for slab in slabs(len(rows), fitted.values_per_row)]
+                [fitted.scores(rows[batch]) for batch in row_batches(len(rows), fitted.values_per_row)]
             )
             within = np.flatnonzero(scores[np.arange(len(rows)), labels] < _MARGIN)
             violators, room = np.setdiff1d(within, support), _MAX_SVM_ROWS - len(support)
@@ -230,7 +230,7 @@ class FittedKNN:
 
 
 @dataclass(frozen=True)
-class KNN(Learner):
+class KNN(Estimator):
     """A vote among the nearest training pictures."""
 
     name: ClassVar[str] = "knn"
