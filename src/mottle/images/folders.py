@@ -19,7 +19,7 @@ from mottle.images.codecs.formats import (
     identify,
     quiet_decoders,
 )
-from mottle.images.names import natural_key as natural_key  # HANDOFF
+from mottle.images.names import natural_key
 from mottle.images.provenance import GROUP_FOLDER, Record
 from mottle.images.sources import Skipped
 from mottle.io.outputs import FOLDER_MARK, MARK, is_own_picture

@@ -24,7 +24,6 @@ from mottle.images.folders import is_store
 from mottle.images.layouts import LabelHints, from_data_sets, from_folder, label_by_path
 from mottle.images.manifest_rows import is_pandas, read_frame
 from mottle.images.manifests import from_frame, from_manifest
-from mottle.images.names import natural_key as natural_key  # HANDOFF
 from mottle.images.names import unify_spellings
 from mottle.images.patterns import (
     GroupsLike,
@@ -43,8 +42,6 @@ if TYPE_CHECKING:
 
 Input: TypeAlias = "str | os.PathLike[str] | Array | Image | Source | Collection | Iterable[Input]"
 Data: TypeAlias = "Input | Mapping[Any, Input]"
-Groups: TypeAlias = GroupsLike  # HANDOFF
-Labels: TypeAlias = LabelsLike  # HANDOFF
 _Columns: TypeAlias = dict[str, list[str | None]]
 
 _MANIFEST_SUFFIXES = (".csv", ".tsv", ".txt")

@@ -20,9 +20,9 @@ from mottle.images.names import (
     fold_case,
     is_identifier,
     is_packaging,
+    some_of,
     split_role,
 )
-from mottle.images.names import some_of as some_of  # HANDOFF
 
 _STRAY_SHARE = 0.1
 """Of the pictures, how many may lie beside a lone folder, as previews do, without making it a class."""

@@ -17,12 +17,25 @@ from mottle.errors import DataError
 from mottle.features.functions import FeatureSpec
 from mottle.features.recipe import Recipe
 from mottle.features.spec import defaults_of, parse_spec
+from mottle.images.inputs import collect
+from mottle.images.manifest_rows import is_pandas
 from mottle.parallel import Pool
 from mottle.tasks.base.extractor import Extractor
+from mottle.tasks.base.reading import refuse_skipped
 
 
 def pictures_in(samples: Any) -> Any:
     """scikit-learn's X, whose first axis is always the samples, as mottle's input."""
+    if (
+        is_pandas(samples) and samples.shape[1] > 1
+    ):  # A manifest. A lone column holds pictures, whatever its name.
+        listed = collect(samples)
+        refuse_skipped(listed.skipped)
+        if len(listed.sources) != len(samples):
+            raise DataError(
+                "X has empty or repeated rows, which a manifest counts once: give its column of pictures"
+            )
+        return listed.sources
     if not hasattr(samples, "__array__"):
         return _single_pictures(samples) if isinstance(samples, list | tuple) else samples
     array = np.asarray(samples)

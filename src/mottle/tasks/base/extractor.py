@@ -17,9 +17,8 @@ from mottle.features.functions import (
     blocks_of,
 )
 from mottle.features.recipe import Recipe
-from mottle.images.gathering import refuse_banded
 from mottle.images.inputs import Input, collect
-from mottle.images.sources import Collection
+from mottle.images.sources import Collection, refuse_banded
 from mottle.io.feature_files import FeatureFile
 from mottle.io.model_file import Model, load_as, read_model
 from mottle.io.outputs import ModelKind

@@ -15,19 +15,18 @@ from mottle.tasks.base.results import Result, Table
 
 if TYPE_CHECKING:
     pass  # MERGED
-from collections.abc import Iterator
 from concurrent.futures import Executor
-from contextlib import suppress
 from typing import Annotated, ClassVar
 
 from mottle._core.arrays import Range
 from mottle._core.tags import stored
-from mottle.errors import DataError, OptionError
+from mottle.errors import DataError
 from mottle.features import copies
 from mottle.features.encoder import Encoder
 from mottle.features.extraction import Extraction
 from mottle.features.worker import Transform
-from mottle.images.inputs import Data, Groups, Labels, collect_labelled
+from mottle.images.inputs import Data, collect_labelled
+from mottle.images.patterns import GroupsLike, LabelsLike
 from mottle.images.sources import Collection
 from mottle.io.outputs import ModelKind
 from mottle.learning.classifiers import FittedClassifier
@@ -153,9 +152,9 @@ class Classifier(Predictor[Predictions]):
     def evaluate(
         self,
         data: Data,
-        labels: Labels = None,
+        labels: LabelsLike = None,
         *,
-        groups: Groups = None,
+        groups: GroupsLike = None,
         value_range: Range | None = None,
         workers: int | None = None,
         executor: Executor | None = None,
@@ -165,13 +164,8 @@ class Classifier(Predictor[Predictions]):
         Those that it was trained on, their copies, and pictures from its training groups are left out and counted.
         ``labels`` and ``groups`` are as in `mottle.train`, whose groups pattern is the default wherever it matches.
         """
-        collection = None
-        if groups is None and self.group_pattern:
-            data = list(data) if isinstance(data, Iterator) else data  # They may be listed twice.
-            labels = list(labels) if isinstance(labels, Iterator) else labels
-            with suppress(OptionError):
-                collection = collect_labelled(data, labels, groups=self.group_pattern, classes=self.classes)
-        collection = collection or collect_labelled(data, labels, groups=groups, classes=self.classes)
+        pattern = self.group_pattern if groups is None else None
+        collection = collect_labelled(data, labels, groups=groups, classes=self.classes, try_groups=pattern)
         known = of_known_classes(collection.test or collection, self.classes)
         held_out, left_out = outside_groups(known, self.groups)
         if held_out is None:

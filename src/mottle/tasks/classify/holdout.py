@@ -1,7 +1,7 @@
 """Keeping a user's own test pictures apart from the training ones."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,12 +9,12 @@ import numpy as np
 
 from mottle._core.arrays import Array, Integers, Mask
 from mottle._core.progress import counted
-from mottle.errors import DataError, OptionError
+from mottle.errors import DataError
 from mottle.features import copies
-from mottle.images.inputs import Groups, Input, Labels, collect_labelled, labels_pattern, natural_key
+from mottle.images.inputs import Input, collect_labelled, labels_pattern
 from mottle.images.layouts import GROUPED_BY
-from mottle.images.names import group_key, spelled_as, words
-from mottle.images.patterns import regrouped
+from mottle.images.names import group_key, natural_key, spelled_as, words
+from mottle.images.patterns import GroupsLike, LabelsLike, group_pattern
 from mottle.images.sources import Collection, Skipped, Source
 from mottle.learning.splits import NEVER_HELD_OUT, SplitGroups
 from mottle.parallel import Pool
@@ -25,7 +25,7 @@ _IDENTITIES = ("patient", "subject", "person", "case", "donor", "slide")
 
 
 def given_test_set(
-    collection: Collection, test: "Input | None", labels: Labels, groups: Groups
+    collection: Collection, test: "Input | None", labels: LabelsLike, groups: GroupsLike
 ) -> tuple[Collection | None, Intake]:
     """The labelled test pictures, less any whose group is in training."""
     classes = sorted(collection.labels, key=natural_key)
@@ -123,20 +123,18 @@ def of_known_classes(collection: Collection, classes: Sequence[str]) -> Collecti
     return replace(collection, sources=sources, skipped=collection.skipped + skipped)
 
 
-def _collected(test: Input, labels: Labels, groups: Groups, classes: list[str]) -> Collection:
+def _collected(test: Input, labels: LabelsLike, groups: GroupsLike, classes: list[str]) -> Collection:
     """Read with the training pictures' patterns. Test pictures from elsewhere need not be named to fit them."""
-    test = list(test) if isinstance(test, Iterator) else test  # It may be listed twice.
-    pattern = labels_pattern(labels)
-    try:
-        given = collect_labelled(test, pattern, classes=classes)
-    except OptionError:  # The labels pattern matches none of them, so they have labels of their own.
-        given = collect_labelled(test, pattern := None, classes=classes)
+    pattern = group_pattern(groups)
+    given = collect_labelled(
+        test,
+        groups="none" if isinstance(groups, str | re.Pattern) else None,
+        classes=classes,
+        try_labels=labels_pattern(labels),
+        try_groups=pattern,
+    )
     notes = []
-    try:
-        if isinstance(groups, str | re.Pattern):
-            given = collect_labelled(test, pattern, groups=groups, classes=classes)
-    except OptionError:
-        given = regrouped(given, "none", None)
+    if pattern and given.grouped_by is None:
         notes.append("The groups pattern matches no test picture, so none counts as from a training group.")
     return replace(given.test or given, notes=(given.test or given).notes + notes)
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from mottle.errors import DataError
 from mottle.images.layouts import GROUPED_BY
-from mottle.images.nesting import some_of
+from mottle.images.names import some_of
 from mottle.images.patterns import LAST_FOLDER
 from mottle.images.sources import Collection, Skipped, Source
 from mottle.tasks.base.reading import by_cause, percentage

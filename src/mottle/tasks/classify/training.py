@@ -30,8 +30,9 @@ from mottle.features.copies.sets import sets_among
 from mottle.features.copies.signing import signatures_of
 from mottle.features.copies.verification import Prepared
 from mottle.features.extraction import Extraction
-from mottle.images.inputs import Data, Groups, Input, Labels, collect_labelled, natural_key
-from mottle.images.patterns import as_text, group_pattern
+from mottle.images.inputs import Data, Input, collect_labelled
+from mottle.images.names import natural_key
+from mottle.images.patterns import GroupsLike, LabelsLike, as_text, group_pattern
 from mottle.learning.novelty import NoveltyDetector
 from mottle.learning.splits import SplitGroups, factorize
 from mottle.learning.validation import CrossValidation, nested_probabilities
@@ -118,11 +119,11 @@ _ALL_COPIES = (
 
 def train(
     data: Data,
-    labels: Labels = None,
+    labels: LabelsLike = None,
     *,
     features: FeatureSpec | Sequence[FeatureSpec] = "auto",
     classifier: str | Sequence[str] = "auto",
-    groups: Groups = None,
+    groups: GroupsLike = None,
     test: "Input | None" = None,
     test_size: float | None = None,
     value_range: Range | None = None,

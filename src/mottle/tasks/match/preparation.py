@@ -31,8 +31,8 @@ from mottle.features.steps import Resize
 from mottle.imageops.augmentation import AUGMENTATIONS, center_crop
 from mottle.imageops.resize import resized
 from mottle.images.decode import read_picture
-from mottle.images.folders import natural_key
 from mottle.images.inputs import Data, Input, collect, collect_labelled
+from mottle.images.names import natural_key
 from mottle.images.sources import Collection, Source
 from mottle.io.model_file import Model, load_as
 from mottle.io.outputs import model_kind

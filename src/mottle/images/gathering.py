@@ -1,3 +1,0 @@
-"""HANDOFF: delete this file."""
-
-from mottle.images.sources import refuse_banded as refuse_banded
