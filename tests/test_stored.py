@@ -1,7 +1,7 @@
 """Files that an earlier mottle wrote still give the answers that they gave then."""
 
 import json
-from dataclasses import MISSING, fields, is_dataclass
+from dataclasses import MISSING, is_dataclass
 from itertools import permutations
 
 import pytest
@@ -10,8 +10,8 @@ import mottle
 from mottle._core.tags import TAGS
 from mottle.descriptors.registry import DESCRIPTORS
 from mottle.errors import OutputError
-from mottle.io.model_file import _KINDS
 from mottle.io.packing import pack, schema
+from mottle.tasks.base.models import _KINDS
 from tests.samples import MAKERS, MODELS, STORED, answers
 
 
@@ -50,7 +50,9 @@ def test_tags_keys_and_defaults_never_change():
         return "required" if value is MISSING else pack(value, {}) if is_dataclass(value) else repr(value)
 
     found = {
-        tag.name: dict(zip(schema(kind), map(default_of, fields(kind)), strict=True))
+        tag.name: {
+            key: default_of(kind.__dataclass_fields__[field.name]) for key, field in schema(kind).items()
+        }
         for kind, tag in TAGS.items()
     }
     assert len(found) == len(TAGS)

@@ -10,7 +10,7 @@ from skimage import data, feature
 from benchmarks.timing import Row
 from mottle._core.arrays import Array
 from mottle.descriptors.lbp import CLBP, LBPVAR, LTP, MRELBP, VAR, clbp, lbp_var, ltp, mrelbp, var
-from mottle.descriptors.lbp.ring import make_ring
+from mottle.descriptors.lbp.sampling import make_ring
 from mottle.descriptors.pooling import grid_cells
 
 _RIU2 = np.array(

@@ -105,7 +105,7 @@ def test_a_tile_with_its_margin_gives_the_same_bits(descriptor, white):
     cells = sliding_cells((44, 51), (16, 16), (7, 7))
     part = descriptor.describe(tile[None], Cells(cells.rows + reach, cells.columns + reach))
     assert np.array_equal(part[0], whole[1, 3:8, 5:11])
-    assert descriptor.picture(image).dtype == np.uint8
+    assert descriptor.visualize(image).dtype == np.uint8
 
 
 @pytest.mark.parametrize("descriptor", [Gabor(), LPQ()], ids=str)

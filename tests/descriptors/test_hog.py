@@ -81,7 +81,7 @@ def test_names_say_where_a_value_comes_from(style):
 
 
 def test_strokes_run_along_edges():
-    picture = HOG().picture(np.repeat(np.arange(0, 256, 8, dtype=np.uint8)[:, None], 32, axis=1))
+    picture = HOG().visualize(np.repeat(np.arange(0, 256, 8, dtype=np.uint8)[:, None], 32, axis=1))
     star = picture[65:130, 65:130]
     assert star[32, 5:60].min() > 200
     assert not star[:28].any()

@@ -69,8 +69,8 @@ def test_options_survive_a_spec(descriptor):
 
 @descriptors
 def test_pictures_have_the_image_s_proportions(descriptor):
-    assert descriptor.picture(PHOTO.copy()).shape == (576, 768, 3)
-    assert descriptor.picture(np.zeros((1, 1), np.float32)).dtype == np.uint8
+    assert descriptor.visualize(PHOTO.copy()).shape == (576, 768, 3)
+    assert descriptor.visualize(np.zeros((1, 1), np.float32)).dtype == np.uint8
 
 
 @functions

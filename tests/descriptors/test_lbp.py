@@ -6,7 +6,7 @@ from skimage import data
 
 from mottle.descriptors.lbp import LBP, lbp, lbp_histogram
 from mottle.descriptors.lbp.basic import sign_kernel
-from mottle.descriptors.lbp.ring import WEIGHT_BITS, differences, make_ring, make_sampler, ring_bits
+from mottle.descriptors.lbp.sampling import WEIGHT_BITS, differences, make_ring, make_sampler, ring_bits
 from mottle.descriptors.pooling import grid_cells, sliding_cells
 from mottle.errors import OptionError, PictureError
 from tests.naive import lbp as naive
@@ -174,7 +174,7 @@ def test_a_tile_with_its_margin_equals_the_whole():
 
 
 def test_the_picture_spreads_labels_over_gray():
-    assert LBP(points=4).picture(np.zeros((2, 2), np.uint8)).tolist() == [[204, 204]] * 2
+    assert LBP(points=4).visualize(np.zeros((2, 2), np.uint8)).tolist() == [[204, 204]] * 2
 
 
 @pytest.mark.parametrize(

@@ -99,13 +99,13 @@ def test_stacks_spans_and_tiles_change_nothing(descriptor, monkeypatch):
     monkeypatch.setattr(completed, "_KEPT_SAMPLES", 0)
     assert np.array_equal(whole(descriptor, stack), alone)
 
-    pinned, reach = descriptor.pinned(stack[:1]), descriptor.reach
-    assert np.array_equal(whole(pinned, stack[:1]), alone[:1])
+    fix_statistics, reach = descriptor.fix_statistics(stack[:1]), descriptor.reach
+    assert np.array_equal(whole(fixed, stack[:1]), alone[:1])
     cell = Cells(np.array([[20, 50]]), np.array([[30, 70]]))
     tile = stack[:1, 20 - reach : 50 + reach, 30 - reach : 70 + reach].copy()
-    assert np.array_equal(whole(pinned, tile), pinned.describe(stack[:1], cell)[:, 0, 0])
+    assert np.array_equal(whole(fixed, tile), fixed.describe(stack[:1], cell)[:, 0, 0])
     assert not whole(descriptor, stack[:, :2, :1].copy()).any()
-    assert descriptor.picture(PHOTO).std() > 10
+    assert descriptor.visualize(PHOTO).std() > 10
 
 
 @pytest.mark.parametrize("histogram", HISTOGRAMS)

@@ -7,7 +7,7 @@ from skimage import data
 
 import mottle
 from mottle.errors import PictureError
-from mottle.features.depth import extremes, learn_ranges
+from mottle.features.depth import learn_ranges, robust_range
 from tests.pictures import texture
 
 SPEC = "lbp+mean-rgb+hog:size=32"
@@ -92,7 +92,7 @@ def test_twelve_bits_read_as_sixteen_get_one_warning(caplog):
 
 
 def learnt(pictures):
-    (ends,) = learn_ranges(map(extremes, pictures)).values()
+    (ends,) = learn_ranges(map(robust_range, pictures)).values()
     return ends
 
 

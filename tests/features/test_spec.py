@@ -73,3 +73,7 @@ def test_any_text_is_a_recipe_or_an_option_error(options):
     except OptionError:
         reject()  # Hypothesis draws another, and fails if none is accepted.
     assert recipe.length > 0
+
+
+def test_a_grid_leaves_a_descriptors_own_cell_alone():
+    assert [block.descriptor.cell for block in parse_spec("gradients:grid=2")] == [4, 8]

@@ -6,7 +6,7 @@ import pytest
 
 from mottle.features.recipe import Recipe
 from mottle.images.sources import Skipped, Source
-from mottle.tasks.base.prediction import Predictions
+from mottle.tasks.base.models import Predictions
 from mottle.tasks.base.reading import Intake
 from mottle.tasks.classify.classifier import Evaluation
 from mottle.tasks.classify.search import Trial

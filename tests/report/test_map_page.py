@@ -12,7 +12,7 @@ from mottle.tasks.map.maps import TextureMap
 from tests.maps import finished
 
 
-def shown(image):
+def to_display_colors(image):
     content = base64.b64decode(image.get_attribute("src").split(",")[1])
     return np.asarray(Image.open(io.BytesIO(content)).convert("RGBA"))
 
@@ -29,8 +29,11 @@ def test_the_page_shows_overlays_scales_areas_and_examples(visit, tmp_path):
     page = visit(tmp_path / "map.html")
 
     overlay = page.locator("img.labels").first
-    assert shown(overlay)[0, 99].tolist() == [*color_of(2), 255] and shown(overlay)[99, 0, 3] == 0
-    assert shown(page.locator("img.uncertainty"))[::99, ::99, 3].tolist() == [[255, 255], [0, 0]]
+    assert (
+        to_display_colors(overlay)[0, 99].tolist() == [*color_of(2), 255]
+        and to_display_colors(overlay)[99, 0, 3] == 0
+    )
+    assert to_display_colors(page.locator("img.uncertainty"))[::99, ::99, 3].tolist() == [[255, 255], [0, 0]]
     page.get_by_label("Overlay").fill("0.2")
     assert overlay.evaluate("image => getComputedStyle(image).opacity") == "0.2"
     assert page.locator(".scale").all_inner_texts() == ["200 µm", "200 µm", "200 px", "200 px"]

@@ -96,7 +96,7 @@ def evaluate(
         data: A folder with a folder for each class, or a CSV manifest with path and label columns.
         groups: By default as in training. Pictures from groups that were in training are left out and counted.
     """
-    from mottle.io.model_file import load_as
+    from mottle.tasks.base.models import load_as
     from mottle.tasks.classify.classifier import Classifier
 
     results = results.prepared(model, data)

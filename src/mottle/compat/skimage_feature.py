@@ -8,8 +8,8 @@ from mottle._core.arrays import Array, Floats
 from mottle.descriptors.hog import MOST_BINS, Norm, normalize_as_skimage, require_hog_memory
 from mottle.descriptors.hog_cells import cell_histograms, grouped_blocks, unscaled_stack
 from mottle.descriptors.lbp.basic import inner_labels
-from mottle.descriptors.lbp.mappings import MappingName, make_labelling
-from mottle.descriptors.lbp.ring import make_ring
+from mottle.descriptors.lbp.mappings import MappingName, make_mapper
+from mottle.descriptors.lbp.sampling import make_ring
 from mottle.descriptors.lbp.variance import inner_variance
 from mottle.descriptors.pooling import sliding_cells
 from mottle.errors import OptionError, PictureError
@@ -58,7 +58,7 @@ def local_binary_pattern(image: ArrayLike, P: float, R: float, method: str = "de
         if np.asarray(image).dtype == np.bool_:
             padded //= 255
         return inner_variance(padded.astype(np.float64), ring)[inner].copy()
-    mapper = make_labelling(ring.points, _MAPPINGS[name], None)
+    mapper = make_mapper(ring.points, _MAPPINGS[name], None)
     return inner_labels(padded, ring, mapper)[inner].astype(np.float64)
 
 

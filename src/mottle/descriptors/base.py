@@ -39,7 +39,7 @@ class Descriptor(ABC):
     takes_color: ClassVar[bool] = False
     """Whether, though it usually reads one channel, it can read three when a spec says `channel=color`."""
 
-    usual_steps: ClassVar[str] = ""
+    default_steps: ClassVar[str] = ""
     """Its defaults for the steps around it, in the words of a spec, such as `size=32`."""
 
     def __post_init__(self) -> None:
@@ -58,7 +58,7 @@ class Descriptor(ABC):
         return cls(*options)
 
     @abstractmethod
-    def picture(self, image: Array) -> Array:
+    def visualize(self, image: Array) -> Array:
         """What the descriptor sees in one picture of a stack, as uint8 grey or RGB of any size."""
 
     @property
@@ -109,7 +109,7 @@ class MapDescriptor(Descriptor):
         square = np.ones((2 * self.reach + 1,) * 2, np.uint8)
         return cv2.erode(mask.astype(np.uint8), square).view(np.bool_)
 
-    def pinned(self, sample: Array) -> Self:
+    def fix_statistics(self, sample: Array) -> Self:
         """A copy with any threshold that depends on the whole picture fitted to `sample`, so that tiles agree."""
         return self
 

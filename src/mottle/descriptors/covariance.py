@@ -22,7 +22,7 @@ from mottle._core.limits import WORKING_SIDE
 from mottle._numba.jit import summing_kernel
 from mottle.descriptors.base import LayoutDescriptor
 from mottle.descriptors.hog import HOG
-from mottle.descriptors.lbp.ring import make_ring
+from mottle.descriptors.lbp.sampling import make_ring
 from mottle.descriptors.pooling import (
     Cells,
     chosen_cells,
@@ -138,8 +138,8 @@ class Covariance(LayoutDescriptor):
         rows, columns = self._pairs
         return np.concatenate([means, logarithm[:, rows, columns]], axis=1, dtype=np.float32)
 
-    def picture(self, image: Array) -> Array:
-        return self._hog.picture(image)
+    def visualize(self, image: Array) -> Array:
+        return self._hog.visualize(image)
 
 
 def covariance(

@@ -71,7 +71,7 @@ class CustomDescriptor(MapDescriptor):
             values[:, row, column] = [self._checked(result, names) for result in results]
         return values
 
-    def picture(self, image: Array) -> Array:
+    def visualize(self, image: Array) -> Array:
         return as_bytes(image)
 
     def results(self, stack: Array) -> list[Any]:

@@ -15,8 +15,8 @@ from numpy.typing import ArrayLike
 
 from mottle._core.arguments import IntOrPair, require_between, require_whole
 from mottle._core.arrays import Array, Floats, Mask, Range
+from mottle._numba.intrinsics import LANES, load, multiply_add, repeat, square_root, store
 from mottle._numba.jit import kernel
-from mottle._numba.vectors import LANES, load, multiply_add, repeat, square_root, store
 from mottle.descriptors.base import MapDescriptor, describe_image
 from mottle.descriptors.pooling import Cells, count_pixels, sliding_cells
 from mottle.descriptors.separable import flat_run, fold, wave_taps
@@ -89,7 +89,7 @@ class Gabor(MapDescriptor):
             out = np.sort(out)[..., ::-1]
         return np.ascontiguousarray(out).reshape(len(stack), *cells.shape, self.length)
 
-    def picture(self, image: Array) -> Array:
+    def visualize(self, image: Array) -> Array:
         """Each filter's magnitude on one scale of grey: wavelengths down, and orientations across."""
         step = math.ceil(max(image.shape) / _PICTURE_SIDE)
         cell = (min(step, image.shape[0]), min(step, image.shape[1]))

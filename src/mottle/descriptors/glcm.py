@@ -98,7 +98,7 @@ class GLCM(MapDescriptor):
         by_cell = np.ascontiguousarray(np.moveaxis(values, 0, -2), dtype=np.float32)
         return by_cell.reshape(len(stack), *cells.shape, self.length)
 
-    def picture(self, image: Array) -> Array:
+    def visualize(self, image: Array) -> Array:
         """Each offset's matrix, side by side, with black at its top left and counts on a logarithmic scale."""
         counts = np.log1p(cooccurrence(image, self.offsets, self.levels, symmetric=True))
         zoom = MOST_LEVELS // self.levels

@@ -18,8 +18,8 @@ from numpy.typing import ArrayLike
 from mottle._core.arguments import IntOrPair, require_whole
 from mottle._core.arrays import Array, Floats, Integers, Mask, Range
 from mottle._core.forking import cached_property
+from mottle._numba.intrinsics import vector_address
 from mottle._numba.jit import kernel
-from mottle._numba.vectors import vector_address
 from mottle.descriptors.base import MapDescriptor, describe_image
 from mottle.descriptors.pooling import Cells
 from mottle.imageops.checks import kernel_mask, kernel_ready
@@ -93,7 +93,7 @@ class ColorHistogram(MapDescriptor):
         parts = [_histograms(values, binning, cells, mask) for binning in self._binnings]
         return parts[0] if self.joint else np.concatenate(parts, axis=-1)
 
-    def picture(self, image: Array) -> Array:
+    def visualize(self, image: Array) -> Array:
         """Each pixel in the mean colour of the pixels that have the same nearest bins."""
         pixels = as_bytes(image).reshape(-1, 3)
         levels = converted(as_bytes(image), self.space).reshape(-1, 3)

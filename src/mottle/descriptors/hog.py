@@ -55,7 +55,7 @@ class HOG(LayoutDescriptor):
 
     name: ClassVar[str] = "hog"
     takes_color: ClassVar[bool] = True
-    usual_steps: ClassVar[str] = "size=32"
+    default_steps: ClassVar[str] = "size=32"
 
     bins: int = 9
     cell: int = 8
@@ -143,7 +143,7 @@ class HOG(LayoutDescriptor):
             normalize_as_opencv(blocks.reshape(-1, self.local_length), self.norm, unit)
         return blocks.reshape(count, length)
 
-    def picture(self, image: Array) -> Array:
+    def visualize(self, image: Array) -> Array:
         self._block_grid(image.shape[:2])  # Refuses a picture that is too small.
         return _draw_stars(self._cells(_with_channels(image[None]))[0], self.signed)
 

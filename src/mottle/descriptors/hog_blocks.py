@@ -21,8 +21,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from mottle._core.arrays import Array, Floats, Integers
+from mottle._numba.intrinsics import LANES, vector_address
 from mottle._numba.jit import kernel
-from mottle._numba.vectors import LANES, vector_address
 from mottle.descriptors.gradients import soft_votes, strip_gradients, strip_rows
 
 _SLOTS = 4

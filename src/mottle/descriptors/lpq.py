@@ -14,8 +14,8 @@ from numpy.typing import ArrayLike
 
 from mottle._core.arguments import IntOrPair, require_whole
 from mottle._core.arrays import Array, Floats, Integers, Mask, Range
+from mottle._numba.intrinsics import LANES, at_least, load, multiply_add, repeat, store
 from mottle._numba.jit import kernel
-from mottle._numba.vectors import LANES, at_least, load, multiply_add, repeat, store
 from mottle.descriptors.base import MapDescriptor, describe_image
 from mottle.descriptors.pooling import Cells, count_labels
 from mottle.descriptors.separable import flat_run, fold, wave_taps
@@ -76,7 +76,7 @@ class LPQ(MapDescriptor):
         inside = None if mask is None else self.inside(mask)
         return count_labels(self.codes(stack), self.length, cells, inside, margin=self.reach)
 
-    def picture(self, image: Array) -> Array:
+    def visualize(self, image: Array) -> Array:
         inner = slice(self.reach, -self.reach)
         return self.codes(np.pad(image, self.reach, mode="reflect")[None])[0, inner, inner]
 

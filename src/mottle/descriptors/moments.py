@@ -28,7 +28,7 @@ class MeanRGB(MapDescriptor):
 
     name: ClassVar[str] = "mean-rgb"
     color: ClassVar[bool] = True
-    usual_steps: ClassVar[str] = "max-side=256"
+    default_steps: ClassVar[str] = "max-side=256"
 
     @property
     def length(self) -> int:
@@ -40,7 +40,7 @@ class MeanRGB(MapDescriptor):
     def describe(self, stack: Array, cells: Cells, mask: Mask | None = None) -> Floats:
         return np.asarray(_mean_powers(stack, 1, cells, mask)[0] / white_level(stack), np.float32)
 
-    def picture(self, image: Array) -> Array:
+    def visualize(self, image: Array) -> Array:
         return np.full(image.shape, as_bytes(mean_rgb(image)))
 
 
@@ -73,7 +73,7 @@ class ColorMoments(MapDescriptor):
         _fill_moments(means.reshape(3, -1), scales, white_level(stack), out.ravel())
         return out
 
-    def picture(self, image: Array) -> Array:
+    def visualize(self, image: Array) -> Array:
         """The three channels side by side."""
         return np.hstack(list(np.moveaxis(converted(as_bytes(image), self.space), 2, 0)))
 

@@ -22,7 +22,7 @@ from mottle.imageops.resize import resized
 class Pixels(LayoutDescriptor):
     """A descriptor whose values are the picture itself."""
 
-    usual_steps: ClassVar[str] = "size=32"
+    default_steps: ClassVar[str] = "size=32"
 
     @property
     def _channels(self) -> tuple[str, ...]:
@@ -45,7 +45,7 @@ class Pixels(LayoutDescriptor):
         _subtract_means(values, 1 / white_level(values), out)
         return out
 
-    def picture(self, image: Array) -> Array:
+    def visualize(self, image: Array) -> Array:
         return as_bytes(np.clip(self.describe(image[None]).reshape(image.shape) + 0.5, 0, 1))
 
 

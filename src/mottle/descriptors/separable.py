@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from mottle._core.arrays import Array, Floats
+from mottle._numba.intrinsics import LANES, load, multiply_add, repeat
 from mottle._numba.jit import kernel
-from mottle._numba.vectors import LANES, load, multiply_add, repeat
 
 
 def wave_taps(window: Floats, frequency: float) -> Floats:

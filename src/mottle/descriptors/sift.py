@@ -53,7 +53,7 @@ class SIFT(DenseDescriptor):
             sum_cells(maps, patch, _profile, self.window, values)
         _root_normalize(values.reshape(-1, values.shape[-1]))
 
-    def picture(self, image: Array) -> Array:
+    def visualize(self, image: Array) -> Array:
         rows, columns = self.positions(image.shape)
         shares = self.describe(image[None]).reshape(len(rows), len(columns), CELLS, CELLS, CHANNELS, 1) ** 2
         angles = np.radians(_DEGREES, dtype=np.float32)

@@ -16,8 +16,8 @@ from numpy.typing import ArrayLike
 from mottle._core.arguments import IntOrPair
 from mottle._core.arrays import Array, Floats, Integers, Range
 from mottle._core.geometry import Size
+from mottle._numba.intrinsics import LANES, at_least, load, repeat, store
 from mottle._numba.jit import kernel, summing_kernel
-from mottle._numba.vectors import LANES, at_least, load, repeat, store
 from mottle.descriptors.gradients import angle_of
 from mottle.descriptors.keypoints import (
     CELLS,
@@ -59,7 +59,7 @@ class SURF(DenseDescriptor):
     """
 
     name: ClassVar[str] = "surf"
-    usual_steps: ClassVar[str] = "size=32"
+    default_steps: ClassVar[str] = "size=32"
 
     grid: Size = Size(6, 6)  # noqa: RUF009
     window: int = 20
@@ -85,7 +85,7 @@ class SURF(DenseDescriptor):
             np.add(pairs[::2], pairs[1::2], out=values.reshape(-1).view(np.complex64))
         _to_unit_length(values.reshape(-1, values.shape[-1]))
 
-    def picture(self, image: Array) -> Array:
+    def visualize(self, image: Array) -> Array:
         rows, columns = self.positions(image.shape)
         cells = (
             self.describe(image[None]).reshape(len(rows), len(columns), CELLS, CELLS, 2, -1, 2).sum(axis=5)

@@ -19,7 +19,7 @@ from mottle._core.geometry import Box
 from mottle._numba.jit import kernel
 from mottle.errors import PictureError
 from mottle.features.copies import fingerprint
-from mottle.features.depth import Depth, extremes, learn_ranges
+from mottle.features.depth import Depth, learn_ranges, robust_range
 from mottle.imageops.checks import to_gray
 from mottle.imageops.color import as_bytes
 from mottle.imageops.resize import resized
@@ -98,8 +98,8 @@ class FaceReader:
         picture = read_picture(source, least_side=_DECODED_SIDE)
         scaled = self.depth.scaled(picture)
         # Brightness does not identify a face, so a deep picture that would be read as flat gets its own range.
-        if self.depth.is_doubtful(picture, scaled):
-            scaled = Depth(learnt=learn_ranges([extremes(picture.pixels)], slides=True)).scaled(picture)
+        if self.depth.underfills_range(picture, scaled):
+            scaled = Depth(learnt=learn_ranges([robust_range(picture.pixels)], slides=True)).scaled(picture)
         pixels = as_bytes(scaled)
         gray = pixels if pixels.ndim == 2 else to_gray(pixels)
         height, width = gray.shape

@@ -183,7 +183,7 @@ def edge_votes(picture: Array, bins: int) -> tuple[Array, Floats]:
 
 def _phase_votes(picture: Array, bins: int) -> tuple[Array, Floats]:
     """The halves of each local phase code, in 32 bins: two histograms of 16 do about as well as one of 256."""
-    codes = _LPQ.picture(picture)
+    codes = _LPQ.visualize(picture)
     return np.array([codes & 15, (codes >> 4) + 16]) % bins, np.ones((2, *codes.shape), np.float32)
 
 

@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from mottle._core.arrays import Array, Floats, Integers
+from mottle._numba.intrinsics import LANES, at_least, load, multiply_add, repeat, store
 from mottle._numba.jit import kernel
-from mottle._numba.vectors import LANES, at_least, load, multiply_add, repeat, store
 
 GRID, REGIONS = 8, 4
 """Cells and regions along a grid's side. They are fixed, so that loops over them unroll."""

@@ -27,8 +27,8 @@ from mottle._core.limits import MATRIX_BYTES, PICTURE_PIXELS, WORKING_SIDE
 from mottle._core.tags import stored
 from mottle._numba.jit import kernel
 from mottle.descriptors.lbp.basic import inner_labels
-from mottle.descriptors.lbp.mappings import make_labelling
-from mottle.descriptors.lbp.ring import LARGEST_RADIUS, make_ring
+from mottle.descriptors.lbp.mappings import make_mapper
+from mottle.descriptors.lbp.sampling import LARGEST_RADIUS, make_ring
 from mottle.errors import OptionError, PictureError, unknown_name
 from mottle.faces.method import FaceSearch, Method
 from mottle.faces.sparse_search import SparseSearch
@@ -236,7 +236,7 @@ def opencv_distances(rows: Array, layout: HistogramLayout) -> Callable[[Array], 
 
 
 def _exact_codes(face: Array, radius: int, neighbors: int) -> Integers:
-    return inner_labels(face, make_ring(neighbors, radius), make_labelling(neighbors, "raw", None))
+    return inner_labels(face, make_ring(neighbors, radius), make_mapper(neighbors, "raw", None))
 
 
 def _opencv_codes(face: Array, radius: int, neighbors: int) -> Integers:

@@ -25,7 +25,7 @@ def catalogue() -> str:
         try:
             descriptor = DESCRIPTORS[name]
             summary = (getdoc(descriptor) or "").partition("\n")[0]
-            lines += _entry(name, summary, _options(descriptor), descriptor.usual_steps)
+            lines += _entry(name, summary, _options(descriptor), descriptor.default_steps)
         except DescriptorError as error:
             lines += _entry(name, f"Unusable: {error}")
     lines += ["", "Presets"]

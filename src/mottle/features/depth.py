@@ -1,6 +1,6 @@
 """Bit depth: choosing black and white for pictures of more than 8 bits, and scaling them to 0..1.
 
-`Depth` scales one picture. Where no range is stated, `extremes` surveys each picture of a set and `learn_ranges`
+`Depth` scales one picture. Where no range is stated, `robust_range` surveys each picture of a set and `learn_ranges`
 chooses one range for them all, so that differences in brightness between pictures survive.
 """
 
@@ -32,7 +32,7 @@ _PIXEL_GAP, _OUTLIER_GAP, _EXTREME_GAP = 2, 4, 1000
 _OUTLIER_ONE_IN, _LEAST_SET = 20, 8
 """One picture in so many may be an outlier, or a single one in a set of at least this size."""
 
-Extremes = tuple[str, float, float]
+RobustRange = tuple[str, float, float]
 """The name of a pixel type, and a picture's lowest and highest values."""
 
 
@@ -58,7 +58,7 @@ class Depth:
             if not -np.inf < low < high < np.inf:
                 raise OptionError(f"the range {low} to {high} is empty: give black, then white, as in 0 4095")
 
-    def settled(self) -> "Depth":
+    def with_default_range(self) -> "Depth":
         """A copy that falls back on the type's range, where this one would raise `RangeNeededError`."""
         return Depth(self.given, self.learnt or {})
 
@@ -68,7 +68,7 @@ class Depth:
         if pixels.dtype == np.uint8 and picture.value_range is None:
             return pixels
         if not (self.given or picture.value_range):
-            levels = unwidened(pixels)
+            levels = original_uint8(pixels)
             # One or two values may lie on the 8-bit steps by chance.
             if levels is not None and ((levels > levels.min()) & (levels < levels.max())).any():
                 return levels
@@ -79,11 +79,11 @@ class Depth:
         levels = _exact_uint8(unit, pixels.dtype, ends)
         return unit if levels is None else levels
 
-    def is_doubtful(self, picture: Picture, scaled: Array) -> bool:
+    def underfills_range(self, picture: Picture, scaled: Array) -> bool:
         """Whether a picture fills little of a range that only its type gave, as 12 bits in 16 do."""
         if scaled.dtype == np.uint8 or not self._uses_dtype_range(picture):
             return False
-        _, low, high = extremes(picture.pixels)
+        _, low, high = robust_range(picture.pixels)
         return max(-low, high) < _dtype_range(picture.pixels.dtype)[1] / 8
 
     def _uses_dtype_range(self, picture: Picture) -> bool:
@@ -94,7 +94,7 @@ class Depth:
         """Whether a picture of 32 bits or more would be flat in its type's range even at 16 bits."""
         if picture.pixels.dtype.itemsize < 4 or not self._uses_dtype_range(picture):
             return False
-        _, low, high = extremes(picture.pixels)
+        _, low, high = robust_range(picture.pixels)
         # Floats that are nearly equal, but not tiny, are a flat picture with errors of rounding.
         size = max(-low, high) if picture.pixels.dtype.kind == "f" else high - low
         return low < high and size < (ends[1] - ends[0]) / 2**16
@@ -150,10 +150,10 @@ def _exact_uint8(unit: Array, stored: np.dtype, ends: Range) -> Array | None:
     return np.asarray(levels, np.uint8)
 
 
-def unwidened(pixels: Array) -> Array | None:
+def original_uint8(pixels: Array) -> Array | None:
     """The 8-bit picture that gives exactly these values when spread over their type's range, if there is one.
 
-    >>> unwidened(np.array([[0, 257, 2570]], np.uint16)).tolist(), unwidened(np.array([[0, 256]], np.uint16))
+    >>> original_uint8(np.array([[0, 257, 2570]], np.uint16)).tolist(), original_uint8(np.array([[0, 256]], np.uint16))
     ([[0, 1, 10]], None)
     """
     low, high = ends = _dtype_range(pixels.dtype)
@@ -172,15 +172,15 @@ def unwidened(pixels: Array) -> Array | None:
     return None if levels.min() == levels.max() and pixels.min() != pixels.max() else levels
 
 
-def extremes(pixels: Array) -> Extremes:
+def robust_range(pixels: Array) -> RobustRange:
     """A picture's type, and its lowest and highest values other than outliers.
 
     An outlier lies beyond a gap in the values, and the gap is extreme, or what lies beyond it is a fill value or
     hot or dead pixels. Rarity alone would not do, since a few bright spots may be all the signal there is.
 
-    >>> extremes(np.array([[-9999, 290, 293, 295, 298, 300, 1e30]], np.float32))
+    >>> robust_range(np.array([[-9999, 290, 293, 295, 298, 300, 1e30]], np.float32))
     ('float32', 290.0, 300.0)
-    >>> extremes(np.array([[0, 3, 1, 3000, 2, 0]], np.uint16))
+    >>> robust_range(np.array([[0, 3, 1, 3000, 2, 0]], np.uint16))
     ('uint16', 0.0, 3000.0)
     """
     values, least_span = _distinct_values(pixels), _least_span(pixels.dtype.name)
@@ -243,8 +243,8 @@ def _trim_outliers(lows: Array, highs: Array, most: int, gap: float, least_span:
     return float(low), float(highs[above.argmax()])
 
 
-def learn_ranges(pictures: Iterable[Extremes], *, slides: bool = False) -> dict[str, Range]:
-    """For each pixel type, a range that holds the `extremes` of a set's pictures, other than a few outliers.
+def learn_ranges(pictures: Iterable[RobustRange], *, slides: bool = False) -> dict[str, Range]:
+    """For each pixel type, a range that holds the `robust_range` of a set's pictures, other than a few outliers.
 
     A type seen in only one picture is left out, since that picture may simply be dark. With `slides`, one is
     enough, and a slide is an outlier only past `_EXTREME_GAP`, since outside the range it would be clipped silently.

@@ -16,7 +16,7 @@ from mottle._core.limits import MATRIX_BYTES
 from mottle._core.progress import Progress, log
 from mottle.errors import DataError, PictureError
 from mottle.features.copies import FINGERPRINT
-from mottle.features.depth import Extremes, RangeNeededError, extremes, learn_ranges, unwidened
+from mottle.features.depth import RangeNeededError, RobustRange, learn_ranges, original_uint8, robust_range
 from mottle.features.recipe import Recipe
 from mottle.features.worker import Chunk, Faults, Transform, describe_sources
 from mottle.images.decode import read_picture
@@ -118,7 +118,7 @@ def extract_all(
         return extract_all(
             sources, with_learnt_ranges(sources, recipe, pool), pool, fingerprints=fingerprints
         )
-    extraction.rows, extraction.recipe = rows[: len(extraction.sources)], recipe.settled()
+    extraction.rows, extraction.recipe = rows[: len(extraction.sources)], recipe.with_default_range()
     return extraction
 
 
@@ -145,21 +145,21 @@ def _empty_rows(count: int, recipe: Recipe) -> Floats:
 
 def with_learnt_ranges(sources: Sequence[Source], recipe: Recipe, pool: Pool) -> Recipe:
     """The recipe with the range of the deep pictures among these, which costs one more reading of them all."""
-    found = pool.map(partial(_extremes, recipe), chunked(sources, _CHUNK_PICTURES, pool))
+    found = pool.map(partial(_robust_ranges, recipe), chunked(sources, _CHUNK_PICTURES, pool))
     learnt = learn_ranges(each for chunk in found for each in chunk)
     for kind, (low, high) in learnt.items():
         log.info("Taking %.10g as black and %.10g as white in the %s pictures.", low, high, kind)
     return replace(recipe, depth=replace(recipe.depth, learnt=learnt))
 
 
-def _extremes(recipe: Recipe, chunk: list[Source]) -> list[Extremes]:
+def _robust_ranges(recipe: Recipe, chunk: list[Source]) -> list[RobustRange]:
     found = []
     for source in chunk:
         with suppress(PictureError):  # Extraction names the fault.
             picture = read_picture(source, least_side=recipe.decoded_side)
             pixels = picture.pixels
-            if pixels.dtype != np.uint8 and picture.value_range is None and unwidened(pixels) is None:
-                found.append(extremes(pixels))
+            if pixels.dtype != np.uint8 and picture.value_range is None and original_uint8(pixels) is None:
+                found.append(robust_range(pixels))
     return found
 
 

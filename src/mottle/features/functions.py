@@ -12,12 +12,12 @@ from mottle._core.options import split_options
 from mottle.descriptors.base import Descriptor
 from mottle.descriptors.custom import CustomDescriptor
 from mottle.errors import DataError, OptionError, PictureError
-from mottle.features.depth import Depth, extremes, learn_ranges
+from mottle.features.depth import Depth, learn_ranges, robust_range
 from mottle.features.presets import DEFAULT_FEATURES, is_auto
 from mottle.features.recipe import Recipe
 from mottle.features.spec import Block, blocks_around, parse_spec
 from mottle.images.decode import Picture, read_picture
-from mottle.images.sources import Source
+from mottle.images.sources import Collection, Source
 
 _PROBED_PICTURES = 32
 
@@ -88,15 +88,20 @@ def title_of(features: FeatureSpec) -> str:
     )
 
 
-def blocks_of(features: FeatureSpec, sources: Sequence[Source]) -> tuple[Block, ...]:
-    """The blocks of some features. Each function is tried on one of ``sources``, to learn what it returns."""
+def blocks_of(features: FeatureSpec, listing: Callable[[], Collection]) -> tuple[Block, ...]:
+    """The blocks of some features. Each function is tried on a picture, to learn what it returns.
+
+    Only that calls ``listing``, so that a mistyped spec is reported before a large folder is searched.
+    """
     parts = parts_of(features)
     blocks: list[Block] = []
     for part in parts:
         if isinstance(part, str):
             blocks += parse_spec(DEFAULT_FEATURES if len(parts) > 1 and is_auto(part) else part)
         else:
-            blocks += blocks_around(part, {}) if isinstance(part, Descriptor) else _probed(part, sources)
+            blocks += (
+                blocks_around(part, {}) if isinstance(part, Descriptor) else _probed(part, listing().sources)
+            )
     return tuple(blocks)
 
 
@@ -187,7 +192,7 @@ def _readable(sources: Sequence[Source], faults: list[str]) -> Iterator[tuple[So
 def _first_result(descriptor: CustomDescriptor, block: Block, picture: Picture) -> Any:
     """What a function returns for a picture's first cell. The set's range is not known yet, so its own serves."""
     recipe = Recipe.of([block])
-    own_range = Depth(learnt=learn_ranges([extremes(picture.pixels)], slides=True))
+    own_range = Depth(learnt=learn_ranges([robust_range(picture.pixels)], slides=True))
     [sizing], [resized] = recipe.sizings, recipe.resize(own_range.scaled(picture)[None])
     [(_, stack)] = recipe.preprocess(sizing, resized)
     cells = block.pooling.cells((stack.shape[1], stack.shape[2]), 0)

@@ -25,7 +25,7 @@ def display_pixels(source: Source, recipe: Recipe, side: int) -> Array:
     """The picture as uint8, shrunk until its longer side is at most ``side``."""
     if side == THUMBNAIL_SIDE and source in _kept:
         return _kept[source]
-    return _shrunk(recipe.depth.settled().scaled(read_picture(source, least_side=side)), side)
+    return _shrunk(recipe.depth.with_default_range().scaled(read_picture(source, least_side=side)), side)
 
 
 def _shrunk(pixels: Array, side: int) -> Array:
@@ -37,9 +37,9 @@ def _shrunk(pixels: Array, side: int) -> Array:
 
 def descriptor_views(source: Source, recipe: Recipe, most: int | None = None) -> list[tuple[str, Array]]:
     """The spec and the picture of each block, or of the first ``most``."""
-    pixels = recipe.depth.settled().scaled(read_picture(source, least_side=recipe.decoded_side))
+    pixels = recipe.depth.with_default_range().scaled(read_picture(source, least_side=recipe.decoded_side))
     views = {
-        index: (recipe.blocks[index].text(), recipe.blocks[index].descriptor.picture(stack[0]))
+        index: (recipe.blocks[index].text(), recipe.blocks[index].descriptor.visualize(stack[0]))
         for sizing, sized in zip(recipe.sizings, recipe.resize(pixels[None]), strict=True)
         for index, stack in recipe.preprocess(sizing, sized)
         if most is None or index < most

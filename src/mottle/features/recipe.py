@@ -60,9 +60,9 @@ class Recipe:
             return self
         return replace(self, depth=replace(self.depth, given=checked_range(value_range)))
 
-    def settled(self) -> "Recipe":
+    def with_default_range(self) -> "Recipe":
         """A recipe that takes deep pictures of an unknown range at their type's range, without a survey."""
-        return replace(self, depth=self.depth.settled())
+        return replace(self, depth=self.depth.with_default_range())
 
     def only(self, blocks: Sequence[Block]) -> "Recipe":
         """A recipe for some of these blocks that reads pictures the same way, and so gives the same values."""
@@ -137,13 +137,6 @@ class Recipe:
         return (
             (index, self.blocks[index].preprocess.apply(resized, shared)) for index in self.sizings[sizing]
         )
-
-    # TEMPORARY
-    framed, toned = resize, preprocess
-
-    @property
-    def views(self) -> dict[Sizing, list[int]]:
-        return self.sizings
 
     def fill(self, sizing: Sizing, resized: Array, rows: Floats, which: slice | list[int]) -> None:
         """Describe a stack of pictures of one sizing into its columns of some rows."""

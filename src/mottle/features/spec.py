@@ -23,7 +23,7 @@ from mottle.descriptors.base import Descriptor, LayoutDescriptor, MapDescriptor
 from mottle.descriptors.registry import DESCRIPTORS
 from mottle.errors import DescriptorError, OptionError, PictureError, UnknownDescriptorError, unknown_name
 from mottle.features.presets import PRESETS
-from mottle.features.steps import CHANNELS, Pooling, Postprocess, Preprocess, Resize
+from mottle.features.steps import CHANNEL_GROUPS, Pooling, Postprocess, Preprocess, Resize
 from mottle.learning.transforms import Transformer
 
 
@@ -89,7 +89,7 @@ class Block:
         else:
             cells = self.pooling.cells((stack.shape[1], stack.shape[2]), self.descriptor.reach)
             values = self.descriptor.describe(stack, cells)
-        return self.postprocess.fixed(values.reshape(len(stack), -1), self.descriptor)
+        return self.postprocess.apply_stateless(values.reshape(len(stack), -1), self.descriptor)
 
     @property
     def learns(self) -> bool:
@@ -123,7 +123,8 @@ _RIVALS = {
     "size": ("min-side", "max-side"),
     "min-side": ("size",),
     "max-side": ("size",),
-    "grid": ("cell", "stride"),
+    "grid": ("cell", "window", "stride"),
+    "window": ("grid",),
     "cell": ("grid",),
 }
 """The options that cannot stand beside each one."""
@@ -145,7 +146,11 @@ def parse_spec(spec: str) -> tuple[Block, ...]:
 def _expand(name: str, options: dict[str, str]) -> list[Block]:
     if name in PRESETS:
         parts = map(split_options, PRESETS[name].spec.split("+"))
-        return [block for inner, preset in parts for block in _expand(inner, _overridden(preset, options))]
+        return [
+            block
+            for inner, preset in parts
+            for block in _expand(inner, _overridden(DESCRIPTORS[inner], preset, options))
+        ]
     if name not in DESCRIPTORS:
         unknown = unknown_name("descriptor or preset", name, [*DESCRIPTORS, *PRESETS])
         raise UnknownDescriptorError(str(unknown), name)
@@ -161,14 +166,14 @@ def blocks_around(descriptor: Descriptor, options: dict[str, str]) -> list[Block
     _require_known(
         options, descriptor.name, [key for key in defaults_of(kind) if key not in option_types(kind)]
     )
-    options = _overridden(_usual_steps(kind), options)
+    options = _overridden(kind, _default_steps(kind), options)
 
     def steps(channel: str) -> Iterator[Any]:
         for step in _steps_of(kind):
             given = options | {"channel": channel}
             yield build(step, {key: text for key, text in given.items() if key in option_types(step)})
 
-    channels = CHANNELS.get(options["channel"], [options["channel"]])
+    channels = CHANNEL_GROUPS.get(options["channel"], [options["channel"]])
     return [
         Block(cast(MapDescriptor | LayoutDescriptor, descriptor), *steps(channel)) for channel in channels
     ]
@@ -179,16 +184,21 @@ def _require_known(options: dict[str, str], name: str, known: Collection[str]) -
         raise unknown_name(f"option of {name}", key, known)
 
 
-def _overridden(preset: dict[str, str], given: dict[str, str]) -> dict[str, str]:
+def _overridden(
+    descriptor: type[Descriptor], preset: dict[str, str], given: dict[str, str]
+) -> dict[str, str]:
     """A given option also displaces the preset ones that it could not stand beside."""
-    displaced = {rival for key, text in given.items() if text != "none" for rival in _RIVALS.get(key, ())}
+    # The cell of HOG and covariance is their own, and divides nothing that a grid does.
+    exempt = option_types(descriptor).keys() & {"cell"}
+    chosen = {key for key, text in given.items() if text != "none"} - exempt
+    displaced = {rival for key in chosen for rival in _RIVALS.get(key, ())} - exempt
     return {key: text for key, text in preset.items() if key not in displaced} | given
 
 
-def _usual_steps(descriptor: type[Descriptor]) -> dict[str, str]:
-    return {"channel": "color" if descriptor.color else "gray"} | split_options(f":{descriptor.usual_steps}")[
-        1
-    ]
+def _default_steps(descriptor: type[Descriptor]) -> dict[str, str]:
+    return {"channel": "color" if descriptor.color else "gray"} | split_options(
+        f":{descriptor.default_steps}"
+    )[1]
 
 
 def _steps_of(descriptor: type[Descriptor]) -> tuple[type, ...]:
@@ -205,7 +215,7 @@ def defaults_of(descriptor: type[Descriptor]) -> dict[str, str]:
                 f"the option {key} of {descriptor.__name__} needs a default, a name that no step has (such as size "
                 "or grid), and one of the types bool, int, float or Literal"
             )
-    return default_options(descriptor) | steps | _usual_steps(descriptor)
+    return default_options(descriptor) | steps | _default_steps(descriptor)
 
 
 def column_prefixes(blocks: Sequence[Block]) -> list[str]:

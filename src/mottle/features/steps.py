@@ -29,13 +29,13 @@ _LONGEST_CROP = 65_535
 
 # A sliver would take gigabytes once enlarged. It is a picture that passes all three of these limits.
 _SLIVER_ASPECT, _SLIVER_FACTOR, _SLIVER_PIXELS = 256, 6, 2**22
-CHANNELS = {
+CHANNEL_GROUPS = {
     "rgb": ("red", "green", "blue"),
     "hsv": ("hue", "saturation", "value"),
     "lab": ("lab-l", "lab-a", "lab-b"),
 }
 _CHANNEL_INDEX = {
-    name: (space, index) for space, names in CHANNELS.items() for index, name in enumerate(names)
+    name: (space, index) for space, names in CHANNEL_GROUPS.items() for index, name in enumerate(names)
 }
 _LIGHTS: dict[str, Callable[[Array], Array]] = {
     "equalize": illumination.equalized,
@@ -244,7 +244,7 @@ class Postprocess:
                 f"use at most {FEATURE_LENGTH // (2 * descriptor.local_length)}"
             )
 
-    def fixed(self, rows: Floats, descriptor: Descriptor) -> Floats:
+    def apply_stateless(self, rows: Floats, descriptor: Descriptor) -> Floats:
         """The steps that come before anything is learnt, and so run once for each picture."""
         return SquareRoot().apply(rows) if self.sqrt and not self._merges_values(descriptor) else rows
 

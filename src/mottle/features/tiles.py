@@ -20,9 +20,9 @@ from mottle.features.spec import Block, parse_spec
 from mottle.features.steps import Pooling, Preprocess, Resize
 from mottle.imageops.checks import kernel_ready
 from mottle.imageops.color import as_floats
-from mottle.imageops.illumination import FIXED_LIGHTS, Step
+from mottle.imageops.illumination import LIGHT_FITTERS, LightStep
 
-Lighting: TypeAlias = dict[tuple[str, str], list[Step]]
+Lighting: TypeAlias = dict[tuple[str, str], list[LightStep]]
 """One picture's light steps by channel and light, with a step for each plane of that channel."""
 
 _WINDOW_BYTES = 2**21
@@ -97,7 +97,7 @@ def margin_of(blocks: Sequence[Block]) -> int:
 
 
 def _preprocess_reach(preprocess: Preprocess) -> int:
-    return preprocess.reach + (FIXED_LIGHTS[preprocess.light].reach if preprocess.light else 0)
+    return preprocess.reach + (LIGHT_FITTERS[preprocess.light].reach if preprocess.light else 0)
 
 
 def cell_recipe(features: str, value_range: Range | None = None) -> Recipe:
@@ -113,10 +113,10 @@ def require_pooled(blocks: Sequence[Block]) -> None:
         _map_descriptor(block)
         if block.resize != Resize() or block.pooling != Pooling():
             raise OptionError("the blocks of a map have no size or cells of their own")
-        if block.preprocess.light not in (None, *FIXED_LIGHTS):
+        if block.preprocess.light not in (None, *LIGHT_FITTERS):
             raise OptionError(
                 f"light={block.preprocess.light} cannot work a tile at a time: "
-                f"choose {' or '.join(FIXED_LIGHTS)}, or use it in a --model"
+                f"choose {' or '.join(LIGHT_FITTERS)}, or use it in a --model"
             )
 
 
@@ -132,7 +132,7 @@ def measure_light(recipe: Recipe, sample: Sequence[tuple[Array, Mask]]) -> Light
                 _planes(stack[0]) for pixels, _ in sample for _, stack in _preprocessed(unlit, pixels, {})
             ]
             lighting[channel, light] = [
-                FIXED_LIGHTS[light].measure(list(zip(each, masks, strict=True)))
+                LIGHT_FITTERS[light].fit(list(zip(each, masks, strict=True)))
                 for each in zip(*planes, strict=True)
             ]
     return lighting
@@ -149,7 +149,7 @@ def fix_statistics(recipe: Recipe, sample: Sequence[tuple[Array, Lighting]]) -> 
         stacks = [each[index] for each in prepared]
         mixed = len({stack.dtype for stack in stacks}) > 1
         joined = np.concatenate([as_floats(stack) if mixed else stack for stack in stacks])
-        blocks.append(replace(block, descriptor=_map_descriptor(block).pinned(joined)))
+        blocks.append(replace(block, descriptor=_map_descriptor(block).fix_statistics(joined)))
     return recipe.only(blocks)
 
 
@@ -162,7 +162,7 @@ def cell_features(
         block, descriptor = recipe.blocks[index], _map_descriptor(recipe.blocks[index])
         rows, columns = grid.spans(tile, descriptor.reach)
         values = descriptor.describe(stack, Cells(rows - region.top, columns - region.left))[0]
-        features[..., recipe.spans[index]] = block.postprocess.fixed(values, descriptor)
+        features[..., recipe.spans[index]] = block.postprocess.apply_stateless(values, descriptor)
     return features
 
 
@@ -184,7 +184,9 @@ def window_features(
 
 def _preprocessed(recipe: Recipe, pixels: Array, lighting: Lighting) -> Iterator[tuple[int, Array]]:
     """Each block's index, and the stack of one that its descriptor reads, with the light measured beforehand."""
-    for indices, frames in zip(recipe.views.values(), recipe.framed(kernel_ready(pixels[None])), strict=True):
+    for indices, frames in zip(
+        recipe.sizings.values(), recipe.resize(kernel_ready(pixels[None])), strict=True
+    ):
         shared: dict[object, Array] = {}
         for index in indices:
             preprocess = recipe.blocks[index].preprocess

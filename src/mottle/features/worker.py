@@ -97,7 +97,7 @@ class _Worker:
             return 0
         chunk.digests[index] = picture.digest
         chunk.shapes[index] = scaled.shape[0] / picture.scale, scaled.shape[1] / picture.scale
-        if recipe.depth.is_doubtful(picture, scaled):
+        if recipe.depth.underfills_range(picture, scaled):
             chunk.doubtful.append(source.name)
         keep_thumbnail(source, scaled, picture.scale)
         if len(chunk.fingerprints):

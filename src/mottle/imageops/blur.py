@@ -8,8 +8,8 @@ import numpy as np
 
 from mottle._core.arguments import require_between
 from mottle._core.arrays import Array, Floats, Integers
+from mottle._numba.intrinsics import LANES, load, repeat, store
 from mottle._numba.jit import kernel
-from mottle._numba.vectors import LANES, load, repeat, store
 from mottle.imageops.checks import kernel_ready
 
 LARGEST_SIGMA = 64

@@ -18,7 +18,7 @@ from mottle.imageops.blur import blur_reach, blurred
 from mottle.imageops.checks import unit_stack
 from mottle.imageops.color import as_bytes, as_dtype_of, as_floats
 
-Step: TypeAlias = Callable[[Array], Array]
+LightStep: TypeAlias = Callable[[Array], Array]
 _Sample: TypeAlias = Sequence[tuple[Array, Mask]]
 
 _FLOAT_LEVELS = 65535
@@ -258,11 +258,11 @@ class _LightFitter(NamedTuple):
     any stack cut from that picture. Given the whole picture, that step equals the unfitted one, to rounding.
     """
 
-    measure: Callable[[_Sample], Step]
+    fit: Callable[[_Sample], LightStep]
     reach: int = 0
 
 
-def _fit_equalize(sample: _Sample) -> Step:
+def _fit_equalize(sample: _Sample) -> LightStep:
     values = _sampled_pixels(sample)
     levels = _integer_levels(values)
     table = np.zeros(np.iinfo(levels.dtype).max + 1, values.dtype)
@@ -275,7 +275,7 @@ def _apply_table(table: Array, stack: Array) -> Array:
     return np.asarray(table[_integer_levels(stack)])
 
 
-def _fit_stretch(sample: _Sample) -> Step:
+def _fit_stretch(sample: _Sample) -> LightStep:
     values = _sampled_pixels(sample)
     return partial(
         _apply_stretch, float(values.mean(dtype=np.float64)), float(values.std(dtype=np.float64)) or 1
@@ -286,7 +286,7 @@ def _apply_stretch(mean: float, deviation: float, stack: Array) -> Array:
     return _scale_about_gray(stack, stack.astype(np.float32) - np.float32(mean), np.float32(deviation))
 
 
-def _fit_tan_triggs(sample: _Sample) -> Step:
+def _fit_tan_triggs(sample: _Sample) -> LightStep:
     details = [(np.subtract(*_gamma_and_blurs(pixels[None]))[0], mask) for pixels, mask in sample]
     return partial(_apply_tan_triggs, _contrast_gain(_sampled_pixels(details)))
 
@@ -300,7 +300,7 @@ def _sampled_pixels(sample: _Sample) -> Array:
     return np.concatenate([pixels[mask] for pixels, mask in sample])[None, None]
 
 
-FIXED_LIGHTS = {
+LIGHT_FITTERS = {
     "equalize": _LightFitter(_fit_equalize),
     "stretch": _LightFitter(_fit_stretch),
     "tan-triggs": _LightFitter(_fit_tan_triggs, _TAN_TRIGGS_REACH),

@@ -11,9 +11,9 @@ from xxhash import xxh3_64_intdigest
 from mottle._core.arrays import Array
 from mottle.errors import PictureError
 from mottle.images.codecs.direct import read_bmp, read_deep_jpeg2000, read_netpbm, read_png
-from mottle.images.codecs.formats import FORMAT_NAMES, identify, quiet_decoders, unreadable
+from mottle.images.codecs.formats import FORMAT_NAMES, decoding_error, identify, quiet_decoders
 from mottle.images.codecs.jpeg import read_jpeg
-from mottle.images.codecs.photometric import Decoded, plain
+from mottle.images.codecs.photometric import Decoded, to_gray_or_rgb
 from mottle.images.codecs.pillow import read_with_pillow
 from mottle.images.sources import Source
 
@@ -53,7 +53,7 @@ def read_picture(source: Source, *, least_side: int | None = None) -> Picture:
         pixels, value_range, scale = Decoded(source.content)
     else:
         pixels, value_range, scale = _read_file(source.content, None if measured else least_side)
-    pixels = plain(pixels, value_range, whole=True)
+    pixels = to_gray_or_rgb(pixels, value_range, whole=True)
     if measured:
         pixels = _cropped(pixels, source)
     pixels = np.ascontiguousarray(pixels)
@@ -77,7 +77,7 @@ def _read_file(path: Path, least_side: int | None) -> Decoded:
             "there is not enough memory to decode it: shrink it, or use fewer workers"
         ) from error
     except Exception as error:  # On damaged input, decoders raise nearly every kind of exception.
-        raise unreadable(f"{format_name.upper()} file", error) from error
+        raise decoding_error(f"{format_name.upper()} file", error) from error
 
 
 def _load(path: Path) -> tuple[bytes, str | None]:

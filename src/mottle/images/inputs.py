@@ -29,10 +29,10 @@ from mottle.images.patterns import (
     GroupsLike,
     LabelsLike,
     Pattern,
+    apply_groups,
     compile_pattern,
     group_pattern,
     one_each,
-    regrouped,
     relative_path,
 )
 from mottle.images.sources import Collection, Skipped, Source, joined, pictures_in, refuse_banded
@@ -138,8 +138,8 @@ def collect_labelled(
     collection = collection or labelled(labels)
     if tried_groups:
         with suppress(OptionError):
-            return unify_spellings(regrouped(collection, tried_groups, root))
-    return unify_spellings(regrouped(collection, groups, root))
+            return unify_spellings(apply_groups(collection, tried_groups, root))
+    return unify_spellings(apply_groups(collection, groups, root))
 
 
 def labels_pattern(labels: LabelsLike) -> Pattern | None:

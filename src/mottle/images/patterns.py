@@ -40,10 +40,10 @@ def compile_pattern(pattern: str | Pattern, what: str) -> Pattern:
         ) from error
 
 
-def as_text(pattern: Pattern) -> str:
+def pattern_text(pattern: Pattern) -> str:
     """Text that compiles to the same pattern, flags included.
 
-    >>> as_text(re.compile("p[0-9]", re.IGNORECASE))
+    >>> pattern_text(re.compile("p[0-9]", re.IGNORECASE))
     '(?i)p[0-9]'
     """
     flags = "".join(letter for letter in "aimsx" if pattern.flags & re.RegexFlag[letter.upper()])
@@ -105,7 +105,7 @@ def refuse_series(names: Sequence[str]) -> None:
             )
 
 
-def regrouped(collection: Collection, groups: GroupsLike, root: Path | None) -> Collection:
+def apply_groups(collection: Collection, groups: GroupsLike, root: Path | None) -> Collection:
     """Apply ``groups``: None, "none", a pattern for paths relative to ``root``, or a value each."""
     if groups is None:
         return collection

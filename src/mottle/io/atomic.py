@@ -1,4 +1,4 @@
-"""MERGED: write a docstring."""
+"""Writes files whole or not at all, and tidies up after processes that were killed."""
 
 import os
 import re

@@ -6,11 +6,12 @@ import math
 import zipfile
 import zlib
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
 from pkgutil import resolve_name
 from tokenize import TokenError
-from typing import Any, BinaryIO, ClassVar, TypeVar
+from typing import Any, BinaryIO, ClassVar
 
 import numpy as np
 
@@ -24,19 +25,10 @@ from mottle.io.packing import UnknownPartError, pack, unpack
 
 _HEADER = "mottle"
 _PARSED_JSON_GROWTH = 32
-_KINDS = {
-    "classifier": "mottle.tasks.classify.classifier:Classifier",
-    "references": "mottle.tasks.match.references:References",
-    "groups": "mottle.tasks.group.grouping:Groups",
-    "faces": "mottle.tasks.faces.recognition:Gallery",
-    "segmentation": "mottle.tasks.map.textures:Segmentation",
-    "extractor": "mottle.tasks.base.extractor:Extractor",
-}
 DAMAGE = (
     *(ValueError, TypeError, LookupError, ArithmeticError, RuntimeError, EOFError, SyntaxError),
     *(OSError, zipfile.BadZipFile, zlib.error, TokenError),
 )
-M = TypeVar("M", bound="Model")
 
 
 class Model(ABC):
@@ -93,25 +85,14 @@ class Model(ABC):
         return f"<mottle {self.kind}: {self.info()['features']}>"
 
 
-def load(path: str | PathLike[str]) -> Any:
-    """Open a model of any kind that mottle saved. Nothing in the file is run."""
-    file = Path(path)
-    try:
-        stream = file.open("rb")
-    except OSError as error:
-        raise ModelFileError(f"cannot open the model {file}: {error.strerror}") from None
-    with stream:
-        return read_model(stream, file)
-
-
-def read_model(stream: BinaryIO, file: Path) -> Model:
-    """The model whose bytes are in a stream. Errors name ``file``."""
+def read_model(stream: BinaryIO, file: Path, classes: Mapping[str, str]) -> Model:
+    """The model whose bytes are in a stream. ``classes`` has ``module:Class`` for each kind, and errors name ``file``."""
     if stream.read(2) != b"PK":
         raise _foreign(file)
     try:
         with zipfile.ZipFile(stream) as archive:
             _check_sizes(file, archive, stream)
-            return _read(file, archive)
+            return _read(file, archive, classes)
     except UnknownPartError as error:
         raise unknown_part(file, error) from None
     except UnknownDescriptorError as error:
@@ -146,14 +127,6 @@ def unknown_part(file: Path, error: UnknownPartError) -> ModelFileError:
     )
 
 
-def load_as(kind: type[M], model: "Model | str | PathLike[str]") -> M:
-    """A model, or the one in a file, which must be of a given kind."""
-    loaded = model if isinstance(model, Model) else load(model)
-    if not isinstance(loaded, kind):
-        raise ModelFileError(f"{model} is a model of the kind {loaded.kind!r}, and this needs {kind.kind!r}")
-    return loaded
-
-
 def _check_sizes(file: Path, archive: zipfile.ZipFile, stream: BinaryIO) -> None:
     if f"{_HEADER}.npy" not in archive.namelist():
         raise _foreign(file)
@@ -170,15 +143,15 @@ def _swells(archive: zipfile.ZipFile, stream: BinaryIO) -> bool:
     return size > max(SMALL_MODEL_BYTES, MODEL_EXPANSION * stream.seek(0, io.SEEK_END))
 
 
-def _read(file: Path, archive: zipfile.ZipFile) -> Model:
+def _read(file: Path, archive: zipfile.ZipFile, classes: Mapping[str, str]) -> Model:
     members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
     header = json.loads(read_member(archive, members.pop(_HEADER)).tobytes())
     require_format(file, header["format"], FORMAT_VERSION)
-    if header["kind"] not in _KINDS:
+    if header["kind"] not in classes:
         raise UnknownPartError(f"a model of the kind {header['kind']!r:.40}")
     arrays = {name: read_member(archive, member) for name, member in members.items()}
     tree = migrated(header["model"], arrays, header["format"])
-    model: Model = unpack(tree, resolve_name(_KINDS[header["kind"]]), arrays)
+    model: Model = unpack(tree, resolve_name(classes[header["kind"]]), arrays)
     model.check()
     return model
 

@@ -13,7 +13,7 @@ from mottle.features.recipe import Recipe
 from mottle.images.sources import Source
 from mottle.report.page import SHEET_PICTURES, Page, Sheet, percent
 from mottle.report.thumbnails import Card, Thumbnails, allot, data_uri
-from mottle.tasks.base.prediction import Predictions
+from mottle.tasks.base.models import Predictions
 from mottle.tasks.classify.classifier import Evaluation
 from mottle.tasks.classify.training import Training
 

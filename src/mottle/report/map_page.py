@@ -50,7 +50,7 @@ class _Panel:
     areas: list[_LegendLine]
 
 
-def mapping_page(result: TextureMap, thumbnails: Thumbnails) -> Page:
+def map_page(result: TextureMap, thumbnails: Thumbnails) -> Page:
     legend, shown = legend_of(result.names), result.pictures[:_MOST_PICTURES]
     count = max(len(shown), 1)
     totals = _totals(result, legend)

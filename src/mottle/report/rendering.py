@@ -28,7 +28,7 @@ _PAGES = {
     "Matches": "match_page:matches_page",
     "Neighbors": "similar_page:similar_page",
     "Grouping": "group_page:grouping_page",
-    "TextureMap": "map_page:mapping_page",
+    "TextureMap": "map_page:map_page",
     "Identifications": "face_pages:identifications_page",
     "FaceEvaluation": "face_pages:face_evaluation_page",
 }

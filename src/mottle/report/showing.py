@@ -16,6 +16,7 @@ from mottle.features.preview import descriptor_views, display_pixels
 from mottle.features.recipe import Recipe
 from mottle.images.decode import read_picture
 from mottle.images.inputs import Input, collect
+from mottle.images.sources import Collection
 from mottle.io.outputs import save_picture
 
 _SIDE, _GAP, _CHART, _CAPTION = 384, 20, 64, 56
@@ -38,7 +39,7 @@ def show(
     source, *others = collect(image).sources
     if others:
         raise DataError(f"that is {len(others) + 1:,} pictures: give one to show")
-    recipe = Recipe.of(blocks_of(features, [source]), value_range).settled()
+    recipe = Recipe.of(blocks_of(features, lambda: Collection([source])), value_range).with_default_range()
     try:
         row = recipe.describe(
             recipe.depth.scaled(read_picture(source, least_side=recipe.decoded_side))[None]

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache, partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -87,10 +88,11 @@ def save_features(
     target = Path(path)
     refuse_inputs(target, images if isinstance(images, list | tuple) else [images])
     require_known_suffix(target)
-    pool, collection = Pool(workers, executor), collect(images)
-    recipe = Recipe.of(blocks_of(features, collection.sources), value_range)
+    pool, listing = Pool(workers, executor), cache(partial(collect, images))
+    recipe = Recipe.of(blocks_of(features, listing), value_range)
     if recipe.why_not_storable:
         raise OutputError(f"{recipe.why_not_storable}. For the rows alone, use mottle.extract")
+    collection = listing()
 
     def save(extractor: Extractor, extraction: Extraction) -> SavedFeatures:
         def batches() -> Iterator[tuple[list[str], list[Any], Floats]]:

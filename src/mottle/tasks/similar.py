@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from itertools import groupby, islice
 from pathlib import Path
 from typing import Any, NamedTuple, cast, get_args
@@ -106,14 +106,14 @@ def similar(
         top = require_whole("top", top, 1, 2**31)
     require_choice("distance", distance, get_args(Distance))
     pool = Pool(workers, executor)
-    query, listed = _one_picture(image), list(_listed(inputs))
-    recipe = None
+    listed = cache(lambda: list(_listed(inputs)))
+    query, recipe = _one_picture(image), None
     if features is not None:
         blocks = blocks_of(
-            features, [*joined(each for each in listed if isinstance(each, Collection)).sources, query]
+            features, lambda: joined([*(each for each in listed() if not isinstance(each, Path)), query])
         )
         recipe = Recipe.of(balanced(blocks) if distance == "euclidean" else blocks, value_range)
-    parts = [_open(each, recipe) if isinstance(each, Path) else each for each in listed]
+    parts = [_open(each, recipe) if isinstance(each, Path) else each for each in listed()]
 
     def search(extractor: Extractor, first: Extraction | None = None) -> Neighbors:
         row = extractor.encode(_query_row(query, extractor.recipe))[0]
@@ -152,7 +152,7 @@ def _one_picture(image: Input) -> Source:
 
 
 def _query_row(query: Source, recipe: Recipe) -> Floats:
-    extraction = extract_all([query], recipe.settled(), Pool(1))
+    extraction = extract_all([query], recipe.with_default_range(), Pool(1))
     refuse_skipped(extraction.skipped)
     return extraction.rows
 

@@ -17,8 +17,8 @@ from mottle._core import limits
 from mottle._core.arguments import IntOrPair, as_list, cache_by_options, checked_switch
 from mottle._core.arrays import Array, Floats, Integers, Mask
 from mottle.descriptors.base import MapDescriptor, nothing_to_count
-from mottle.descriptors.lbp.mappings import MappingName, PatternMapper, make_labelling
-from mottle.descriptors.lbp.ring import Ring, RingShape, comparable, make_ring, make_sampler, ring_bits
+from mottle.descriptors.lbp.mappings import MappingName, PatternMapper, make_mapper
+from mottle.descriptors.lbp.sampling import Ring, RingShape, comparable, make_ring, make_sampler, ring_bits
 from mottle.descriptors.lbp.uint8_signs import BLOCK, group_mirrored_samples, unit_circle_bits
 from mottle.descriptors.pooling import Cells, chosen_cells, count_labels
 from mottle.errors import OptionError
@@ -54,7 +54,7 @@ class LBP(MapDescriptor):
 
     @property
     def _mapper(self) -> PatternMapper:
-        return histogram_mapper(make_labelling(self._ring.points, self.mapping, self.bins))
+        return histogram_mapper(make_mapper(self._ring.points, self.mapping, self.bins))
 
     @property
     def reach(self) -> int:
@@ -77,7 +77,7 @@ class LBP(MapDescriptor):
         ring = self._ring
         return _histograms(stack, ring, self._mapper, cells, None if mask is None else ring.inside(mask))
 
-    def picture(self, image: Array) -> Array:
+    def visualize(self, image: Array) -> Array:
         return draw_labels([_reflected_labels(image, self._ring, self._mapper)], [self.length])
 
 
@@ -198,7 +198,7 @@ def _scales(
         )
     rings = [make_ring(count, size, neighborhood) for count, size in zip(counts, radii, strict=True)]
     several = not (np.isscalar(points) and np.isscalar(radius))
-    return [(ring, make_labelling(ring.points, mapping, bins)) for ring in rings], several
+    return [(ring, make_mapper(ring.points, mapping, bins)) for ring in rings], several
 
 
 def inner_labels(pixels: Array, ring: Ring, mapper: PatternMapper) -> Integers:
@@ -254,7 +254,7 @@ def histogram_mapper(mapper: PatternMapper) -> PatternMapper:
             f"points={mapper.points} with mapping {mapper.mapping} gives {bins:,} bins, and the limit is "
             f"{limits.FEATURE_LENGTH:,}: use fewer points or bins, or mapping riu2"
         )
-    return make_labelling(mapper.points, mapper.mapping, bins)
+    return make_mapper(mapper.points, mapper.mapping, bins)
 
 
 def _histograms(

@@ -61,13 +61,13 @@ class CLBP(family.PatternDescriptor):
             [["c0", "c1"] if part == "c" else self._label_names(part) for part in self.parts]
         )
 
-    def pinned(self, sample: Array) -> Self:
+    def fix_statistics(self, sample: Array) -> Self:
         sample = kernel_ready(sample)
         magnitudes = self._mean_magnitudes(sample, family.ring_differences(sample, self._ring), None)
         grays = self._mean_levels(family.fixed_stack(sample), None)
         return replace(self, mean_magnitude=float(magnitudes.mean()), mean_level=float(grays.mean()))
 
-    def picture(self, image: Array) -> Array:
+    def visualize(self, image: Array) -> Array:
         return draw_labels(np.unravel_index(self._mirrored_maps(image)[0], self._counts), self._counts)
 
     def _maps(self, stack: Array, mask: Mask | None, inside: Mask | None) -> list[Integers]:

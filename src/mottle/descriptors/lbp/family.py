@@ -16,12 +16,12 @@ import numpy as np
 from mottle._core import limits
 from mottle._core.arrays import Array, Floats, Integers, Mask
 from mottle._core.forking import cached_property
+from mottle._numba.intrinsics import add, multiply
 from mottle._numba.jit import kernel
-from mottle._numba.vectors import add, multiply
 from mottle.descriptors.base import MapDescriptor
 from mottle.descriptors.lbp.basic import LBP, histogram_mapper
-from mottle.descriptors.lbp.mappings import MappingName, PatternMapper, make_labelling
-from mottle.descriptors.lbp.ring import (
+from mottle.descriptors.lbp.mappings import MappingName, PatternMapper, make_mapper
+from mottle.descriptors.lbp.sampling import (
     FIXED_ONE,
     WEIGHT_BITS,
     Ring,
@@ -109,7 +109,7 @@ class PatternDescriptor(RingDescriptor):
 
     @cached_property
     def _mapper(self) -> PatternMapper:
-        return histogram_mapper(make_labelling(self._ring.points, self.mapping, None))
+        return histogram_mapper(make_mapper(self._ring.points, self.mapping, None))
 
     @property
     def _label_count(self) -> int:

@@ -18,8 +18,8 @@ import numpy as np
 from mottle._core.arguments import cache_by_options, require_choice, require_whole
 from mottle._core.arrays import Array, Integers
 from mottle._core.forking import cached_property
+from mottle._numba.intrinsics import bit_count
 from mottle._numba.jit import kernel
-from mottle._numba.vectors import bit_count
 from mottle.errors import OptionError
 
 MappingName = Literal["raw", "ri", "u2", "riu2"]
@@ -103,10 +103,10 @@ class PatternMapper:
 
 
 @cache_by_options
-def make_labelling(points: int, mapping: MappingName, bins: int | None) -> PatternMapper:
+def make_mapper(points: int, mapping: MappingName, bins: int | None) -> PatternMapper:
     """The mapper for some options, which are checked here, except for `points`.
 
-    >>> [make_labelling(8, mapping, None).label_count for mapping in ("raw", "ri", "u2", "riu2")]
+    >>> [make_mapper(8, mapping, None).label_count for mapping in ("raw", "ri", "u2", "riu2")]
     [256, 36, 59, 10]
     """
     require_choice("mapping", mapping, get_args(MappingName))

@@ -15,12 +15,12 @@ from numpy.typing import ArrayLike
 from mottle._core.arguments import IntOrPair, require_between, require_whole
 from mottle._core.arrays import Array, Floats, Integers, Mask, Range
 from mottle._core.forking import cached_property
+from mottle._numba.intrinsics import add
 from mottle._numba.jit import kernel
-from mottle._numba.vectors import add
 from mottle.descriptors.base import describe_image
 from mottle.descriptors.lbp import family
 from mottle.descriptors.lbp.mappings import MappingName
-from mottle.descriptors.lbp.ring import Ring, center_ring, differences, make_ring, make_sampler
+from mottle.descriptors.lbp.sampling import Ring, center_ring, differences, make_ring, make_sampler
 from mottle.errors import OptionError
 from mottle.imageops.checks import kernel_ready
 from mottle.imageops.color import draw_labels
@@ -94,11 +94,11 @@ class MRELBP(family.PatternDescriptor):
     def names(self) -> list[str]:
         return family.joint_names([["ci0", "ci1"], self._label_names("ni"), self._label_names("rd")])
 
-    def pinned(self, sample: Array) -> Self:
+    def fix_statistics(self, sample: Array) -> Self:
         centers = family.fixed_stack(inner_medians(_as_integers(kernel_ready(sample)), self.center_window))
         return replace(self, mean_level=float(self._mean_levels(centers, None).mean()))
 
-    def picture(self, image: Array) -> Array:
+    def visualize(self, image: Array) -> Array:
         return draw_labels(np.unravel_index(self._mirrored_maps(image)[0], self._counts), self._counts)
 
     def inside(self, mask: Mask) -> Mask:

@@ -40,7 +40,7 @@ class LTP(family.PatternDescriptor):
     def names(self) -> list[str]:
         return self._label_names("upper_") + self._label_names("lower_")
 
-    def picture(self, image: Array) -> Array:
+    def visualize(self, image: Array) -> Array:
         return draw_labels(self._mirrored_maps(image), [self._label_count] * 2)
 
     def _maps(self, stack: Array, mask: Mask | None, inside: Mask | None) -> list[Integers]:

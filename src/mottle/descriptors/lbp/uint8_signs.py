@@ -19,9 +19,9 @@ from numba import types
 from numba.extending import overload
 
 from mottle._core.arrays import Array, Integers
+from mottle._numba.intrinsics import add, multiply, multiply_high, shift_down, subtract
 from mottle._numba.jit import kernel
-from mottle._numba.vectors import add, multiply, multiply_high, shift_down, subtract
-from mottle.descriptors.lbp.ring import WEIGHT_BITS, Ring, Sampler
+from mottle.descriptors.lbp.sampling import WEIGHT_BITS, Ring, Sampler
 
 BLOCK = 2**17
 """Centres handled at once. A block also interpolates the rows that its rings reach above and below it."""

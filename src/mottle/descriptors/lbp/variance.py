@@ -17,7 +17,7 @@ from mottle.descriptors.base import describe_image
 from mottle.descriptors.lbp import family
 from mottle.descriptors.lbp.basic import inner_labels
 from mottle.descriptors.lbp.mappings import MappingName
-from mottle.descriptors.lbp.ring import FIXED_ONE, Ring, differences, make_ring, make_sampler
+from mottle.descriptors.lbp.sampling import FIXED_ONE, Ring, differences, make_ring, make_sampler
 from mottle.imageops.checks import kernel_ready, unit_stack
 from mottle.imageops.color import draw_labels
 
@@ -58,7 +58,7 @@ class VAR(family.RingDescriptor):
     def names(self) -> list[str]:
         return list(_NAMES)
 
-    def picture(self, image: Array) -> Array:
+    def visualize(self, image: Array) -> Array:
         return _contrast_picture(self._mirrored_maps(image)[0])
 
     def _maps(self, stack: Array, mask: Mask | None, inside: Mask | None) -> list[Integers]:
@@ -92,7 +92,7 @@ class LBPVAR(family.PatternDescriptor):
     def names(self) -> list[str]:
         return family.joint_names([self._label_names("lbp"), _NAMES])
 
-    def picture(self, image: Array) -> Array:
+    def visualize(self, image: Array) -> Array:
         patterns, contrast = np.divmod(self._mirrored_maps(image)[0], _FINE_BINS)
         return np.hstack([draw_labels([patterns], [self._label_count]), _contrast_picture(contrast)])
 

@@ -1,9 +1,9 @@
 from .fingerprints import FINGERPRINT as FINGERPRINT
 from .fingerprints import check_signatures as check_signatures
 from .fingerprints import fingerprint as fingerprint
+from .sets import cluster_copies as cluster_copies
 from .sets import copy_sets as copy_sets
-from .sets import sets_among as sets_among
+from .signing import match_signatures as match_signatures
 from .signing import recognized as recognized
-from .signing import recognized_among as recognized_among
 from .signing import signatures as signatures
-from .verification import Prepared as Prepared
+from .verification import CopyFeatures as CopyFeatures

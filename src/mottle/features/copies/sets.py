@@ -26,7 +26,12 @@ from mottle.features.copies.registration import (
     register,
 )
 from mottle.features.copies.retrieval import SHRINKING_SCALES, RingIndex, match_keypoints
-from mottle.features.copies.verification import Prepared, are_augmented_copies, differ_in_noise, repeat_shifts
+from mottle.features.copies.verification import (
+    CopyFeatures,
+    are_augmented_copies,
+    differ_in_noise,
+    repeat_shifts,
+)
 from mottle.learning.splits import connected_components, factorize
 from mottle.parallel import Pool, serial_blas
 
@@ -78,12 +83,12 @@ def copy_sets(fingerprints: Array, digests: Array, pool: Pool) -> Integers:
     >>> copy_sets(np.stack([fingerprint(crop) for crop in crops]), np.arange(4), Pool()).tolist()
     [0, 1, 0, 0]
     """
-    return sets_among(Prepared.of(fingerprints, pool), digests, pool)
+    return cluster_copies(CopyFeatures.of(fingerprints, pool), digests, pool)
 
 
 @serial_blas()
-def sets_among(
-    pictures: Prepared, digests: Array, pool: Pool, *, augmented: bool = True, since: int = 0
+def cluster_copies(
+    pictures: CopyFeatures, digests: Array, pool: Pool, *, augmented: bool = True, since: int = 0
 ) -> Integers:
     """`copy_sets`, in which copies that were mirrored, rotated or changed in tone count only if ``augmented``.
 
@@ -100,7 +105,7 @@ def sets_among(
 class _Search:
     """One search among distinct pictures. ``sets`` labels each, and labels merge as copies are verified."""
 
-    def __init__(self, pictures: Prepared, pool: Pool, augmented: bool) -> None:
+    def __init__(self, pictures: CopyFeatures, pool: Pool, augmented: bool) -> None:
         self.pictures, self.pool, self.augmented = pictures, pool, augmented
         self.samples = PointSamples.of(pictures.bandpass, GRID_POINTS)
         self.sets: Integers = np.arange(len(pictures))

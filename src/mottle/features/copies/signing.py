@@ -18,7 +18,7 @@ from mottle.features.copies.fingerprints import (
 from mottle.features.copies.poses import Candidates, PoseKinds, extents, within_quota
 from mottle.features.copies.registration import MIN_CORRELATION, PointSamples, correlations, register
 from mottle.features.copies.retrieval import ALL_SCALES, RING_POINTS, RingIndex, match_keypoints_across
-from mottle.features.copies.verification import Prepared
+from mottle.features.copies.verification import CopyFeatures
 from mottle.parallel import Pool, serial_blas
 
 _CHUNK = 1024
@@ -46,7 +46,7 @@ def signatures(fingerprints: Array, pool: Pool) -> Array:
     Returns:
         uint8 of shape (pictures, 196).
     """
-    return signatures_of(Prepared.of(fingerprints, pool))
+    return make_signatures(CopyFeatures.of(fingerprints, pool))
 
 
 def recognized(known: Array, fingerprints: Array, pool: Pool) -> Mask:
@@ -66,10 +66,10 @@ def recognized(known: Array, fingerprints: Array, pool: Pool) -> Mask:
     >>> recognized(known, np.stack([fingerprint(one.T // 2), fingerprint(other)]), Pool()).tolist()
     [True, False]
     """
-    return recognized_among(known, Prepared.of(fingerprints, pool), pool)
+    return match_signatures(known, CopyFeatures.of(fingerprints, pool), pool)
 
 
-def signatures_of(pictures: Prepared) -> Array:
+def make_signatures(pictures: CopyFeatures) -> Array:
     """`signatures`, for pictures that are prepared already."""
     records = np.empty(len(pictures), SIGNATURE)
     records["keys"], records["shape"] = pictures.keys[:, :SIGNATURE_KEYPOINTS, 0], pictures.shapes
@@ -78,7 +78,7 @@ def signatures_of(pictures: Prepared) -> Array:
 
 
 @serial_blas()
-def recognized_among(known: Array, pictures: Prepared, pool: Pool) -> Mask:
+def match_signatures(known: Array, pictures: CopyFeatures, pool: Pool) -> Mask:
     """`recognized`, for pictures that are prepared already."""
     copied = np.zeros(len(pictures), bool)
     if not len(known) or not len(pictures):
@@ -106,7 +106,7 @@ def recognized_among(known: Array, pictures: Prepared, pool: Pool) -> Mask:
     return copied
 
 
-def _verify(samples: PointSamples, shapes: Array, pictures: Prepared, candidates: Candidates) -> Mask:
+def _verify(samples: PointSamples, shapes: Array, pictures: CopyFeatures, candidates: Candidates) -> Mask:
     fit = register(samples, pictures.bandpass, pictures.thumbnails, candidates)
     first, second = shapes[candidates.pairs[:, 0]], pictures.shapes[candidates.pairs[:, 1]]
     kinds = PoseKinds.of(fit.poses, first, second)

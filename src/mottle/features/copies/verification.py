@@ -65,7 +65,7 @@ _NOISE_PASSED = 0.1
 
 
 @dataclass(frozen=True, eq=False)
-class Prepared:
+class CopyFeatures:
     """Fingerprints, with the features that every search derives from them."""
 
     fingerprints: Array
@@ -77,7 +77,7 @@ class Prepared:
     """Their band-passed values at `RING_POINTS`."""
 
     @classmethod
-    def of(cls, fingerprints: Array, pool: Pool) -> "Prepared":
+    def of(cls, fingerprints: Array, pool: Pool) -> "CopyFeatures":
         count = len(fingerprints)
         bandpass, keys = np.empty(count, BANDPASS), np.empty((count, KEYPOINTS, PROBES), np.int64)
         rings, sizes = np.empty((count, len(RING_POINTS)), np.float32), extents(fingerprints["shape"])
@@ -103,11 +103,11 @@ class Prepared:
     def __len__(self) -> int:
         return len(self.fingerprints)
 
-    def __getitem__(self, which: Integers) -> "Prepared":
-        return Prepared(*(each[which] for each in vars(self).values()))
+    def __getitem__(self, which: Integers) -> "CopyFeatures":
+        return CopyFeatures(*(each[which] for each in vars(self).values()))
 
-    def __add__(self, other: "Prepared") -> "Prepared":
-        return Prepared(*map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True)))
+    def __add__(self, other: "CopyFeatures") -> "CopyFeatures":
+        return CopyFeatures(*map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True)))
 
     def have_no_lookalike(self, which: Integers, unexplained: Floats) -> Mask:
         """Whether some of these pictures were matched far more closely than a look-alike would match them."""
@@ -118,7 +118,7 @@ class Prepared:
         return np.asarray(unexplained < _LOOKALIKE_SHARE * lookalike)
 
 
-def are_augmented_copies(pictures: Prepared, candidates: Candidates, unexplained: Floats) -> Mask:
+def are_augmented_copies(pictures: CopyFeatures, candidates: Candidates, unexplained: Floats) -> Mask:
     """Whether each pair is an augmented copy, given the pose and the unexplained share from `register`."""
     shapes = pictures.shapes[candidates.pairs]
     kinds = PoseKinds.of(candidates.poses, shapes[:, 0], shapes[:, 1])

@@ -65,12 +65,12 @@ def identify(head: bytes) -> str | None:
     return match.lastgroup if match else None
 
 
-def unreadable(kind: str, error: Exception) -> PictureError:
+def decoding_error(kind: str, error: Exception) -> PictureError:
     """The error for a file on which a library failed, with that library's words where they tell something.
 
-    >>> print(unreadable("TIFF file", ValueError("corrupted IFD structure")))
+    >>> print(decoding_error("TIFF file", ValueError("corrupted IFD structure")))
     this TIFF file is cut short, damaged or of an unsupported kind (corrupted IFD structure): copy or save it again
-    >>> print(unreadable("TIFF file", IndexError(0)))
+    >>> print(decoding_error("TIFF file", IndexError(0)))
     this TIFF file is cut short, damaged or of an unsupported kind: copy or save it again
     """
     if isinstance(error, OSError) and error.strerror:

@@ -36,14 +36,16 @@ def require_size(width: int, height: int) -> None:
         )
 
 
-def plain(pixels: Array, value_range: tuple[float, float] | None = None, *, whole: bool = False) -> Array:
+def to_gray_or_rgb(
+    pixels: Array, value_range: tuple[float, float] | None = None, *, whole: bool = False
+) -> Array:
     """Grey or RGB pixels of a standard type, with any alpha removed by `composited`.
 
-    >>> plain(np.array([[[0, 0, 0, 0], [10, 20, 30, 255]]], np.uint8)).tolist()
+    >>> to_gray_or_rgb(np.array([[[0, 0, 0, 0], [10, 20, 30, 255]]], np.uint8)).tolist()
     [[[255, 255, 255], [10, 20, 30]]]
     """
     if pixels.ndim != 2 and (pixels.ndim != 3 or not 1 <= pixels.shape[2] <= 4):
-        raise not_flat(pixels.shape)
+        raise stack_error(pixels.shape)
     require_size(pixels.shape[1], pixels.shape[0])
     if pixels.dtype != np.uint8:
         pixels = standard_type(pixels)
@@ -55,7 +57,7 @@ def plain(pixels: Array, value_range: tuple[float, float] | None = None, *, whol
     return pixels
 
 
-def not_flat(shape: tuple[int, ...]) -> PictureError:
+def stack_error(shape: tuple[int, ...]) -> PictureError:
     """The error for a volume, or anything else that is not one picture."""
     return PictureError(
         f"its shape {shape} is not that of one grey or colour picture; "
@@ -87,7 +89,7 @@ def standard_type(pixels: Array) -> Array:
     return pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
 
 
-def white_of(pixels: Array, value_range: tuple[float, float] | None = None) -> float:
+def full_scale(pixels: Array, value_range: tuple[float, float] | None = None) -> float:
     """The value that stands for white, for full ink, or for opaque."""
     if value_range:
         return value_range[1]
@@ -113,7 +115,7 @@ def composited(
     >>> composited(*letter).ravel().tolist(), composited(*letter, whole=True).ravel().tolist()
     ([255, 255, 255], [0, 255, 0])
     """
-    white = white_of(alpha, value_range)
+    white = full_scale(alpha, value_range)
     if alpha.dtype.itemsize > 2 and value_range is None:
         # Wide types mostly hold narrow pictures, as after ``astype(float)``.
         highest = max(alpha.max(), color.max())
@@ -167,7 +169,7 @@ def from_cmyk(inks: Array, value_range: tuple[float, float] | None = None) -> Ar
     >>> from_cmyk(np.array([[[255, 0, 0, 0], [0, 0, 0, 55]]], np.uint8)).tolist()
     [[[0, 255, 255], [200, 200, 200]]]
     """
-    white = white_of(inks, value_range)
+    white = full_scale(inks, value_range)
     light = white - _as_float(inks)
     return _as_type(light[..., :3] * light[..., 3:] / white, inks)
 

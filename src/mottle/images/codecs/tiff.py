@@ -18,12 +18,12 @@ from mottle.images.codecs.photometric import (
     composited,
     from_cmyk,
     from_ycbcr,
-    not_flat,
+    full_scale,
     require_size,
+    stack_error,
     standard_type,
     to_eight_bits,
     upright,
-    white_of,
 )
 from mottle.images.codecs.pillow import read_with_pillow
 
@@ -53,7 +53,7 @@ def read_tiff(path: Path) -> Decoded:
             return _read_with_libtiff(page, path.read_bytes())
         planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]
         samples = np.moveaxis(planes, 0, -1).reshape(page.imagelength, page.imagewidth, -1)
-        pixels, value_range = shown(page, samples, whole=True)
+        pixels, value_range = to_display_colors(page, samples, whole=True)
         return Decoded(upright(pixels, page.tags.valueof(ORIENTATION_TAG)), value_range)
 
 
@@ -154,14 +154,14 @@ def require_flat(tiff: TiffFile, page: TiffPage) -> None:
         raise PictureError(f"its colour space, {space}, is not supported; save it as RGB or grey")
     extra = page.samplesperpixel - _COLOR_CHANNELS[page.photometric]
     if page.imagedepth > 1 or not 0 <= extra <= 1:
-        raise not_flat(page.shape)
+        raise stack_error(page.shape)
     if tiff.is_imagej or tiff.is_ome or tiff.is_shaped:
         series = tiff.series[0]
         if any(size > 1 and axis not in "TYXS" for axis, size in zip(series.axes, series.shape, strict=True)):
-            raise not_flat(series.shape)
+            raise stack_error(series.shape)
 
 
-def shown(
+def to_display_colors(
     page: TiffPage, samples: Array, peak: int | None = None, *, whole: bool = False
 ) -> tuple[Array, tuple[float, float] | None]:
     """The colours and range of (h, w, samples) values. For a part of a page, ``peak`` is the page's highest."""
@@ -174,7 +174,7 @@ def shown(
         color, alpha = samples[..., :channels], samples[..., channels:]
     if page.photometric == PHOTOMETRIC.MINISWHITE:
         unbounded = value_range is None and color.dtype.kind != "f"
-        color = ~color if unbounded else color.dtype.type(white_of(color, value_range)) - color
+        color = ~color if unbounded else color.dtype.type(full_scale(color, value_range)) - color
     elif page.photometric == PHOTOMETRIC.SEPARATED:
         color = from_cmyk(color, value_range)
     elif page.photometric == PHOTOMETRIC.YCBCR and page.compression not in _JPEGS:
@@ -208,4 +208,4 @@ def _standard_samples(
     believable = 255 <= stated < highest and (stated + 1).bit_count() == 1
     if believable and (samples.max() if peak is None else peak) <= stated:
         highest = stated
-    return standard_type(samples), None if highest == white_of(samples) else (0.0, float(highest))
+    return standard_type(samples), None if highest == full_scale(samples) else (0.0, float(highest))

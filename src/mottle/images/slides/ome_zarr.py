@@ -8,7 +8,7 @@ import zarr
 
 from mottle._core.arrays import Array
 from mottle.errors import PictureError
-from mottle.images.codecs.photometric import not_flat, plain
+from mottle.images.codecs.photometric import stack_error, to_gray_or_rgb
 from mottle.images.slides.pyramid import Level, Pyramid, is_scanned, pixel_microns
 
 _LEAST_TILE = 512  # Each request to zarr has a fixed cost, so small chunks are fetched together.
@@ -18,7 +18,7 @@ def zarr_pyramid(path: Path) -> Pyramid:
     """An array, the first multiscale picture of a group, or a group's only array."""
     arrays, names, scale = _contents(zarr.open(path, mode="r"))
     planes = [_Plane(array, names) for array in arrays]
-    pixel = plain(np.zeros((1, 1, planes[0].channels), arrays[0].dtype))
+    pixel = to_gray_or_rgb(np.zeros((1, 1, planes[0].channels), arrays[0].dtype))
     levels = [Level(plane.shape, plane.tile_shape, plane.decode) for plane in planes]
     return Pyramid(levels, pixel, None, scale, is_scanned(scale, pixel))
 
@@ -64,7 +64,7 @@ class _Plane:
         self._array = array
         shape = array.shape
         if len(shape) < 2:
-            raise not_flat(shape)
+            raise stack_error(shape)
         if len(names) == len(shape) and {"x", "y"} <= set(names):
             self._axes = (names.index("y"), names.index("x"))
         else:
@@ -76,7 +76,7 @@ class _Plane:
         # A fourth channel is alpha only where channels come last; elsewhere it is one more stain.
         allowed = (1, 3, 4) if others == [len(shape) - 1] else (1, 3)
         if len(others) > 1 or is_stack or self.channels not in allowed:
-            raise not_flat(shape)
+            raise stack_error(shape)
         self.shape = (shape[self._axes[0]], shape[self._axes[1]])
         height, width = (array.chunks[axis] * -(-_LEAST_TILE // array.chunks[axis]) for axis in self._axes)
         if array.chunks[self._axes[1]] >= self.shape[1]:
@@ -88,4 +88,4 @@ class _Plane:
         for axis, index, step in zip(self._axes, (row, column), self.tile_shape, strict=True):
             window[axis] = slice(index * step, (index + 1) * step)
         values = np.moveaxis(self._array[tuple(window)], self._axes, (0, 1))
-        return np.ascontiguousarray(plain(values.reshape(*values.shape[:2], self.channels)))
+        return np.ascontiguousarray(to_gray_or_rgb(values.reshape(*values.shape[:2], self.channels)))

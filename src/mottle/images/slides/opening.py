@@ -14,7 +14,7 @@ import numpy as np
 from mottle._core.arrays import Array
 from mottle.errors import PictureError, require_extra
 from mottle.images.codecs.formats import SIGNATURE_BYTES, VENDOR_SUFFIXES, identify
-from mottle.images.codecs.photometric import plain
+from mottle.images.codecs.photometric import to_gray_or_rgb
 from mottle.images.decode import read_picture
 from mottle.images.folders import head_of, is_companion, is_store
 from mottle.images.slides.pyramid import Cache, Level, Pyramid, picture_errors, pixel_microns
@@ -149,4 +149,4 @@ class _OpenSlideReader:
             fresh = self._open()
             tile = fresh.read_region(*region)
             self.handle = fresh
-        return np.ascontiguousarray(plain(np.asarray(tile)))
+        return np.ascontiguousarray(to_gray_or_rgb(np.asarray(tile)))

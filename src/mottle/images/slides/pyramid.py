@@ -18,8 +18,8 @@ from mottle._core.arrays import Array, Range
 from mottle._core.forking import after_fork
 from mottle._core.geometry import Box, Shape
 from mottle.errors import MottleError, PictureError
-from mottle.images.codecs.formats import unreadable
-from mottle.images.codecs.photometric import require_size, white_of
+from mottle.images.codecs.formats import decoding_error, quiet_decoders
+from mottle.images.codecs.photometric import full_scale, require_size
 
 _Value = TypeVar("_Value")
 
@@ -190,18 +190,19 @@ class Pyramid:
         return pixels, damaged
 
     def _white(self) -> float:
-        return 255 if self.pixel.dtype == np.int64 else white_of(self.pixel, self.value_range)
+        return 255 if self.pixel.dtype == np.int64 else full_scale(self.pixel, self.value_range)
 
 
 @contextmanager
 def picture_errors(kind: str) -> Iterator[None]:
     """Turn whatever a library raises while opening a file into a `PictureError`."""
     try:
-        yield
+        with quiet_decoders():
+            yield
     except (MemoryError, MottleError):
         raise
     except Exception as error:
-        raise unreadable(kind, error) from error
+        raise decoding_error(kind, error) from error
 
 
 def pixel_microns(width: object, height: object, unit: str = "µm") -> float | None:

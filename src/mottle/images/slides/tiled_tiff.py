@@ -14,9 +14,15 @@ from tifffile import COMPRESSION, PHOTOMETRIC, PLANARCONFIG, TIFF, TiffFile, Tif
 from mottle._core.arrays import Array, Range
 from mottle._core.geometry import Box
 from mottle.errors import PictureError
-from mottle.images.codecs.formats import CUT_SHORT
+from mottle.images.codecs.formats import CUT_SHORT, quiet_decoders
 from mottle.images.codecs.jpeg import JPEG_END, was_padded
-from mottle.images.codecs.photometric import LOW_ALPHA, ORIENTATION_TAG, is_lighter, plain, white_of
+from mottle.images.codecs.photometric import (
+    LOW_ALPHA,
+    ORIENTATION_TAG,
+    full_scale,
+    is_lighter,
+    to_gray_or_rgb,
+)
 from mottle.images.codecs.tiff import (
     correct_tags,
     gray_samples,
@@ -25,7 +31,7 @@ from mottle.images.codecs.tiff import (
     read_tiff,
     require_flat,
     require_segments,
-    shown,
+    to_display_colors,
 )
 from mottle.images.slides.pyramid import Level, Pyramid, is_scanned, pixel_microns
 
@@ -89,7 +95,7 @@ def _libtiff_pyramid(path: Path, page: TiffPage, scale: float | None) -> Pyramid
     """A page that only libtiff decodes, as one tile."""
     shape = (page.imagelength, page.imagewidth)
     pixel = np.zeros((1, 1, 3) if page.samplesperpixel >= 3 else (1, 1), np.uint8)
-    level = Level(shape, shape, lambda *_: np.ascontiguousarray(plain(read_tiff(path).pixels)))
+    level = Level(shape, shape, lambda *_: np.ascontiguousarray(to_gray_or_rgb(read_tiff(path).pixels)))
     return Pyramid([level], pixel, None, scale, is_scanned(scale, pixel) and page.is_tiled)
 
 
@@ -176,8 +182,8 @@ class _Page:
         """Stored samples as grey or RGB pixels, and their black and white if the file states them."""
         if self._is_rgb8:
             return samples, None
-        pixels, value_range = shown(self._page, samples, self.highest)
-        return plain(pixels, value_range), value_range
+        pixels, value_range = to_display_colors(self._page, samples, self.highest)
+        return to_gray_or_rgb(pixels, value_range), value_range
 
     def peak(self) -> int:
         """The highest value in tiles along the diagonal, which stands for that of the page."""
@@ -201,7 +207,7 @@ class _Page:
                 pixels, value_range = self.to_pixels(samples[: tile.height, : tile.width])
             except Exception:  # Reading the tile will report it.
                 return False
-            if not is_lighter(pixels, (1 - 2 * LOW_ALPHA) * white_of(pixels, value_range)):
+            if not is_lighter(pixels, (1 - 2 * LOW_ALPHA) * full_scale(pixels, value_range)):
                 return False
         return True
 
@@ -225,7 +231,8 @@ class _Page:
         return samples
 
     def _decompressed(self, index: int, data: bytes) -> Array:
-        samples = self._codec(data, index, jpegtables=self._tables)[0]
+        with quiet_decoders():
+            samples = self._codec(data, index, jpegtables=self._tables)[0]
         if samples is None:
             raise EOFError
         return np.asarray(samples[0])

@@ -7,7 +7,7 @@ glass's own colour is measured where some shows, and tissue is whatever is tinte
 import numpy as np
 
 from mottle._core.arrays import Array, Mask
-from mottle.images.codecs.photometric import white_of
+from mottle.images.codecs.photometric import full_scale
 from mottle.images.slides.slide import Slide
 
 _SIDE = 1600
@@ -75,7 +75,7 @@ def _overview(small: Slide) -> tuple[Array, Mask]:
     damaged = np.zeros(small.shape, bool)
     for top, left, bottom, right in faults:
         damaged[top:bottom, left:right] = True
-    white = 255.0 if pixels.dtype == np.uint8 else white_of(pixels, small.value_range)
+    white = 255.0 if pixels.dtype == np.uint8 else full_scale(pixels, small.value_range)
     if pixels.dtype != np.uint8 and small.value_range is None:  # Deep types are seldom filled.
         white = float(pixels[~damaged].max(initial=0)) or white
     colors = (np.atleast_3d(pixels) * np.float32(255 / white)).clip(0, 255).astype(np.int16)

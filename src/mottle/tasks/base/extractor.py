@@ -20,10 +20,12 @@ from mottle.features.recipe import Recipe
 from mottle.images.inputs import Input, collect
 from mottle.images.sources import Collection, refuse_banded
 from mottle.io.feature_files import FeatureFile
-from mottle.io.model_file import Model, load_as, read_model
+from mottle.io.model_file import Model, read_model
 from mottle.io.outputs import ModelKind
+from mottle.learning.batches import equal_batches
 from mottle.learning.transforms import Scaling, SquareRoot, Transformer
 from mottle.parallel import Pool, serial_blas
+from mottle.tasks.base.models import MODEL_CLASSES, load_as
 from mottle.tasks.base.reading import read_sample, refuse_skipped
 
 T = TypeVar("T")
@@ -50,8 +52,8 @@ class Extractor(Model):
         if isinstance(features, str):
             recipe = Recipe.of(features, value_range)
         else:
-            images = collect(images)
-            recipe = Recipe.of(blocks_of(features, images.sources), value_range)
+            images = collection = collect(images)
+            recipe = Recipe.of(blocks_of(features, lambda: collection), value_range)
         rows, recipe = _every_row(images, recipe, pool)
         encoder = Encoder.fit(recipe, rows)
         return cls(recipe, encoder), encoder.apply(rows)
@@ -59,19 +61,23 @@ class Extractor(Model):
     @classmethod
     def unfitted(cls, recipe: Recipe) -> "Extractor":
         """The extractor of a recipe that learns nothing."""
-        return cls(recipe.settled(), Encoder.fit(recipe, np.empty((0, recipe.length), np.float32)))
+        return cls(recipe.with_default_range(), Encoder.fit(recipe, np.empty((0, recipe.length), np.float32)))
 
     @classmethod
     def of_file(cls, file: FeatureFile) -> "Extractor | None":
         """The extractor that made a feature file's rows, if the file says."""
-        return None if file.model is None else load_as(cls, read_model(io.BytesIO(file.model), file.path))
+        return (
+            None
+            if file.model is None
+            else load_as(cls, read_model(io.BytesIO(file.model), file.path, MODEL_CLASSES))
+        )
 
     def encode(self, rows: Floats) -> Floats:
         """Encoded rows, each the same to the last bit whichever others come with it."""
         if all(isinstance(stage, Scaling | SquareRoot) for stages in self.encoder.stages for stage in stages):
             return self.encoder.apply(rows)
         with serial_blas():  # A matrix product rounds by its shape and by its number of threads.
-            return np.concatenate([self.encoder.apply(row[None]) for row in rows])
+            return np.concatenate([self.encoder.apply(row) for row in equal_batches([rows], 1)])
 
     @serial_blas()
     def transform(self, images: Input, pool: Pool) -> Floats:
@@ -89,7 +95,7 @@ class Extractor(Model):
 
 def _every_row(images: Any, recipe: Recipe, pool: Pool) -> tuple[Floats, Recipe]:
     if pool.executor is None and _alike(images):
-        return extract_stack(images, recipe, pool), recipe.settled()
+        return extract_stack(images, recipe, pool), recipe.with_default_range()
     collection = collect(images)
     extraction = extract_all(collection.sources, recipe, pool)
     refuse_skipped(collection.skipped + extraction.skipped)
@@ -129,7 +135,9 @@ def fit_and_stream(
         encoder = Encoder.fit(recipe, sample.rows)
         del sample
         stages = tuple(tuple(map(_without_zero_factor, block)) for block in encoder.stages)
-        return use(Extractor(extraction.recipe.settled(), replace(encoder, stages=stages)), extraction)
+        return use(
+            Extractor(extraction.recipe.with_default_range(), replace(encoder, stages=stages)), extraction
+        )
 
     try:
         return attempt(recipe)

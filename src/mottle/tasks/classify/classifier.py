@@ -34,7 +34,7 @@ from mottle.learning.novelty import NoveltyDetector
 from mottle.learning.scoring import softmax
 from mottle.learning.splits import factorize, merge_groups
 from mottle.parallel import Pool
-from mottle.tasks.base.prediction import Predictions, Predictor, answer_all
+from mottle.tasks.base.models import Predictions, Predictor, answer_all
 from mottle.tasks.classify.holdout import (
     Trained,
     describe_test,
@@ -192,15 +192,15 @@ class Classifier(Predictor[Predictions]):
 
         ``trained`` has the training pictures' thumbnails, which tell copies more surely than signatures do.
         """
-        recipe = self.recipe.with_range(value_range).settled()
+        recipe = self.recipe.with_range(value_range).with_default_range()
         extraction = Extraction(collection.sources, recipe, pool, fingerprints=True)
         predictions = self._predictions(collection, extraction, pool)
-        pictures, digests = copies.Prepared.of(extraction.fingerprints, pool), extraction.digests
+        pictures, digests = copies.CopyFeatures.of(extraction.fingerprints, pool), extraction.digests
         identical = np.isin(digests, self.digests)
         if trained is None:
-            sets, seen = copies.sets_among(pictures, digests, pool), identical
+            sets, seen = copies.cluster_copies(pictures, digests, pool), identical
             if self.signatures is not None:
-                seen = seen | copies.recognized_among(self.signatures, pictures, pool)
+                seen = seen | copies.match_signatures(self.signatures, pictures, pool)
             seen = np.isin(sets, sets[seen])
         else:
             sets, seen = trained.copies_among(pictures, digests, pool)

@@ -70,15 +70,17 @@ def _numbered_folders(collection: Collection) -> bool:
 class Trained(NamedTuple):
     """The training pictures, as the search for copies knows them."""
 
-    pictures: "copies.Prepared"
+    pictures: "copies.CopyFeatures"
     digests: Array
     augmented: bool
     """Whether mirrored, turned and retoned pictures count as copies."""
 
-    def copies_among(self, pictures: "copies.Prepared", digests: Array, pool: Pool) -> tuple[Integers, Mask]:
+    def copies_among(
+        self, pictures: "copies.CopyFeatures", digests: Array, pool: Pool
+    ) -> tuple[Integers, Mask]:
         """The `copy_sets` of some test pictures, and which of them are copies of training pictures."""
         together = np.concatenate([self.digests, digests])
-        sets = copies.sets_among(
+        sets = copies.cluster_copies(
             self.pictures + pictures, together, pool, augmented=self.augmented, since=len(self.digests)
         )
         training, test = np.split(sets, [len(self.digests)])

@@ -1,6 +1,6 @@
 """The pairings of features and classifier that a user asks to compare."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -20,7 +20,7 @@ from mottle.features.functions import (
 )
 from mottle.features.presets import DEFAULT_FEATURES, is_auto
 from mottle.features.spec import Block, parse_spec
-from mottle.images.sources import Source
+from mottle.images.sources import Collection
 from mottle.learning.classifiers import parse_classifier
 from mottle.learning.classifiers.estimator import Estimator
 from mottle.tasks.base.reading import Intake
@@ -73,8 +73,8 @@ class Plan:
     """The classifiers to try on the features that ``auto`` chooses. None is the one it chooses with them."""
 
     @classmethod
-    def of(cls, features: Any, classifier: str | Sequence[str], sources: Sequence[Source]) -> "Plan":
-        """``sources`` are the training pictures, on one of which any function is tried."""
+    def of(cls, features: Any, classifier: str | Sequence[str], listing: Callable[[], Collection]) -> "Plan":
+        """``listing`` gives the training pictures, on one of which any function is tried."""
         estimators = [
             None if is_auto(name) else parse_classifier(name) for name in _listed(classifier, "classifier")
         ]
@@ -85,7 +85,7 @@ class Plan:
             )
         usual = [parse_classifier(name) for name in _AUTO_CLASSIFIERS]
         candidates = []
-        for title, blocks in _named_features(specs, sources):
+        for title, blocks in _named_features(specs, listing):
             for estimator in estimators:
                 candidates += [
                     Candidate(title, blocks, each) for each in ([estimator] if estimator else usual)
@@ -122,7 +122,9 @@ def _listed(option: Any, name: str) -> list[Any]:
     return listed
 
 
-def _named_features(specs: list[Any], sources: Sequence[Source]) -> list[tuple[str, tuple[Block, ...]]]:
+def _named_features(
+    specs: list[Any], listing: Callable[[], Collection]
+) -> list[tuple[str, tuple[Block, ...]]]:
     """The title and blocks of each alternative but ``auto``. A flat list that holds a function is also tried joined."""
     if (
         len(specs) > 1
@@ -134,7 +136,7 @@ def _named_features(specs: list[Any], sources: Sequence[Source]) -> list[tuple[s
 
     def blocks(part: Any) -> tuple[Block, ...]:
         if id(part) not in known:
-            known[id(part)] = blocks_of(DEFAULT_FEATURES if is_auto(part) else part, sources)
+            known[id(part)] = blocks_of(DEFAULT_FEATURES if is_auto(part) else part, listing)
         return known[id(part)]
 
     return [

@@ -22,22 +22,23 @@ import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager
+from functools import cache, partial
 from numbers import Real
 
 from mottle._core.arrays import Range
 from mottle.errors import DataError, OptionError
-from mottle.features.copies.sets import sets_among
-from mottle.features.copies.signing import signatures_of
-from mottle.features.copies.verification import Prepared
+from mottle.features.copies.sets import cluster_copies
+from mottle.features.copies.signing import make_signatures
+from mottle.features.copies.verification import CopyFeatures
 from mottle.features.extraction import Extraction
 from mottle.images.inputs import Data, Input, collect_labelled
 from mottle.images.names import natural_key
-from mottle.images.patterns import GroupsLike, LabelsLike, as_text, group_pattern
+from mottle.images.patterns import GroupsLike, LabelsLike, group_pattern, pattern_text
 from mottle.learning.novelty import NoveltyDetector
 from mottle.learning.splits import SplitGroups, factorize
 from mottle.learning.validation import CrossValidation, nested_probabilities
 from mottle.parallel import Pool, serial_blas
-from mottle.tasks.base.prediction import Predictions
+from mottle.tasks.base.models import Predictions
 from mottle.tasks.base.reading import conflicting_labels, noted, read_rows
 from mottle.tasks.classify.classifier import Classifier, Evaluation
 from mottle.tasks.classify.holdout import Trained, describe_split, given_test_set
@@ -148,9 +149,9 @@ def train(
     """
     if test_size is not None and not (isinstance(test_size, Real) and 0 < test_size < 1):
         raise OptionError(f"the test size {test_size} is no share: give one between 0 and 1, such as 0.3")
-    pool, collection = Pool(workers, executor), collect_labelled(data, labels, groups=groups)
-    plan = Plan.of(features, classifier, collection.sources)
-    recipe = Recipe.of(plan.blocks, value_range)
+    pool, listing = Pool(workers, executor), cache(partial(collect_labelled, data, labels, groups=groups))
+    plan = Plan.of(features, classifier, listing)
+    recipe, collection = Recipe.of(plan.blocks, value_range), listing()
     screen_listing(collection)
     held_out, intake = given_test_set(collection, test, labels, groups)
     if held_out and test_size:
@@ -177,7 +178,7 @@ def train(
                 outer, searcher, model, extraction, unfamiliar, collection.grouped_by
             )
     if pattern := group_pattern(groups):
-        model = replace(model, group_pattern=as_text(pattern))
+        model = replace(model, group_pattern=pattern_text(pattern))
     if evaluation is not None:
         model = replace(model, accuracy=evaluation.accuracy, split=evaluation.split)
     return Training(model, evaluation, trials, extraction.sources, intake, split_groups.copy_count)
@@ -204,11 +205,11 @@ def _split_groups(extraction: Extraction, pool: Pool) -> tuple[tuple[str, ...], 
         )
     labels: Integers = factorize([*classes, *names])[len(classes) :]
     groups = factorize(source.group for source in extraction.sources)
-    pictures = Prepared.of(extraction.fingerprints, pool)
-    copies = sets_among(pictures, extraction.digests, pool)
+    pictures = CopyFeatures.of(extraction.fingerprints, pool)
+    copies = cluster_copies(pictures, extraction.digests, pool)
     augmented = not _span_classes(labels, copies)
     if not augmented:
-        copies = sets_among(pictures, extraction.digests, pool, augmented=False)
+        copies = cluster_copies(pictures, extraction.digests, pool, augmented=False)
     return classes, SplitGroups.of(labels, groups, copies), Trained(pictures, extraction.digests, augmented)
 
 
@@ -247,7 +248,7 @@ def _refitted(
         counts=np.bincount(split_groups.labels),
         digests=np.unique(extraction.digests),
         groups=tuple(sorted({source.group for source in extraction.sources if source.group is not None})),
-        signatures=signatures_of(trained.pictures),
+        signatures=make_signatures(trained.pictures),
         sides=Sides.of(extraction.shapes, chosen.blocks),
     )
     return model, unfamiliar

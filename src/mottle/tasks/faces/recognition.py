@@ -24,8 +24,8 @@ from mottle.features import copies
 from mottle.features.depth import Depth
 from mottle.images.inputs import Data, Input, collect
 from mottle.images.patterns import Pattern
-from mottle.io.model_file import load_as
 from mottle.parallel import Pool
+from mottle.tasks.base.models import load_as
 from mottle.tasks.base.reading import Intake, noted, refuse_skipped
 from mottle.tasks.faces.identifications import (
     STRANGER,
@@ -155,7 +155,7 @@ class Faces:
             template = before.method.templates([detections.single_face().pixels])[0]
             return template, detections.digest, detections.fingerprint
 
-        reader = FaceReader(cropped, Depth(value_range).settled(), fingerprints=True)
+        reader = FaceReader(cropped, Depth(value_range).with_default_range(), fingerprints=True)
         sources, rows, intake = read_faces(
             collect_to_enroll(data, names, labels, before), reader, pool, describe
         )
@@ -303,7 +303,7 @@ class Faces:
         pair = collect([first, second])
         if len(pair.sources) != 2:
             raise DataError(f"that is {counted(len(pair.sources), 'picture')}: give two to compare")
-        method, reader = self.gallery.method, FaceReader(cropped, Depth(value_range).settled())
+        method, reader = self.gallery.method, FaceReader(cropped, Depth(value_range).with_default_range())
         _, faces, intake = read_faces(pair, reader, Pool(workers, executor), Detections.single_face)
         refuse_skipped(intake.skipped)
 
@@ -418,4 +418,4 @@ def _threshold(gallery: Gallery, false_accepts: float | None) -> float:
 
 def _query_reader(gallery: Gallery, cropped: bool, value_range: Range | None) -> FaceReader:
     """If the detector cropped any enrolled face, it also crops the queries that the user has cropped."""
-    return FaceReader(cropped, Depth(value_range).settled(), recrop=not gallery.cropped.all())
+    return FaceReader(cropped, Depth(value_range).with_default_range(), recrop=not gallery.cropped.all())

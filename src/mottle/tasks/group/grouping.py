@@ -2,6 +2,7 @@
 
 from concurrent.futures import Executor
 from dataclasses import asdict, dataclass
+from functools import cache, partial
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, NamedTuple
@@ -41,7 +42,7 @@ from mottle.learning.neighbors import squared_euclidean
 from mottle.learning.scoring import softmax
 from mottle.learning.splits import factorize
 from mottle.parallel import Pool, serial_blas
-from mottle.tasks.base.prediction import Predictions, Predictor, answer_all
+from mottle.tasks.base.models import Predictions, Predictor, answer_all
 from mottle.tasks.base.reading import Intake, read_sample
 from mottle.tasks.base.results import Result, Table
 from mottle.tasks.group.sorting import sort_into
@@ -242,11 +243,12 @@ def group(
         k = require_whole("k", k, 1, GROUPS)
     auto = is_auto(features)
     features = DEFAULT_FEATURES if auto else features
-    pool, collection = Pool(workers, executor), collect(images)
-    blocks = balanced(blocks_of(features, collection.sources))
+    pool, listing = Pool(workers, executor), cache(partial(collect, images))
+    blocks = balanced(blocks_of(features, listing))
     recipe = Recipe.of(
         [block.with_postprocess(weight=block.postprocess.weight or 1.0) for block in blocks], value_range
     )
+    collection = listing()
     count = max(k or 1, min(_FITTED_PICTURES, _FITTED_BYTES // (4 * recipe.length)))
     sample, whole = read_sample(collection, recipe, pool, count, fingerprints=True)
     model, attempts, reason = _fit(sample, k, title_of(features), auto)

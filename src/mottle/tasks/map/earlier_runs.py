@@ -10,13 +10,15 @@ from typing import Any
 
 from mottle._core.progress import log
 from mottle.errors import MottleError, OutputError, PictureError
+from mottle.images.codecs.formats import quiet_decoders
 from mottle.images.provenance import MapEntry, Origin, Record, text_digest
 from mottle.images.slides import open_slide
 from mottle.images.sources import Source
 from mottle.io.atomic import explained
-from mottle.io.model_file import Model, load
+from mottle.io.model_file import Model
 from mottle.io.outputs import check_output, is_own_picture, replacing
 from mottle.io.tables import read_csv, save_csv, unescape
+from mottle.tasks.base.models import load
 from mottle.tasks.map.checkpoint import features_path
 from mottle.tasks.map.export import AREAS_FILE, MODEL_FILE, MapFiles, model_digest
 from mottle.tasks.map.maps import AREA_COLUMNS, TextureMap
@@ -158,7 +160,7 @@ def _tiff_description(labels: Path) -> dict[str, Any]:
     import tifffile
 
     if is_own_picture(labels):
-        with suppress(OSError, ValueError, TypeError), tifffile.TiffFile(labels) as tiff:
+        with suppress(OSError, ValueError, TypeError), quiet_decoders(), tifffile.TiffFile(labels) as tiff:
             return dict(json.loads(tiff.pages.first.description))
     return {}
 

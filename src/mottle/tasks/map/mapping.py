@@ -22,10 +22,10 @@ from mottle.images.slides import collect_slides
 from mottle.images.slides.pyramid import SCALE_TOLERANCE
 from mottle.images.sources import Source
 from mottle.io.atomic import locked, remove_leftovers
-from mottle.io.model_file import Model, load, read_model
+from mottle.io.model_file import Model, read_model
 from mottle.io.outputs import check_output
 from mottle.parallel import Pool, cores, serial_blas
-from mottle.tasks.base.prediction import Predictor
+from mottle.tasks.base.models import MODEL_CLASSES, Predictor, load
 from mottle.tasks.base.reading import Intake, account, noted
 from mottle.tasks.map.checkpoint import (
     Checkpoint,
@@ -218,7 +218,7 @@ def _fit_or_resume(
         stored = fit_segmentation(slides, recipe, pool, **options).to_bytes()
         checkpoint.put(key, stored)
     # A fresh run also reads the stored bytes, so that it labels exactly as a resumed one does.
-    return _map_model(read_model(io.BytesIO(stored), Path(MODEL_FILE)))
+    return _map_model(read_model(io.BytesIO(stored), Path(MODEL_FILE), MODEL_CLASSES))
 
 
 @contextmanager

@@ -20,7 +20,7 @@ from mottle.features.tiles import CellGrid, Lighting, margin_of
 from mottle.imageops.color import as_bytes
 from mottle.images.sources import Skipped
 from mottle.parallel import Pool, serial_blas
-from mottle.tasks.base.prediction import Predictor
+from mottle.tasks.base.models import Predictor
 from mottle.tasks.map.checkpoint import (
     CellStore,
     Checkpoint,

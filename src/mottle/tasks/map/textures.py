@@ -17,7 +17,7 @@ from mottle._core.limits import CELL_SIDE, CELL_VALUES
 from mottle._core.progress import Progress
 from mottle._core.tags import stored
 from mottle.errors import DataError, ModelFileError, OptionError, PictureError
-from mottle.features.depth import extremes, learn_ranges, unwidened
+from mottle.features.depth import learn_ranges, original_uint8, robust_range
 from mottle.features.encoder import Encoder
 from mottle.features.recipe import Recipe
 from mottle.features.tiles import CellGrid, fix_statistics, margin_of, require_pooled
@@ -211,10 +211,10 @@ def _calibrate(
     crops = [(job.slide, crop) for job, crop in zip(some, read, strict=True) if isinstance(crop, np.ndarray)]
     deep: dict[Slide, list[Array]] = {}
     for slide, crop in crops:
-        if crop.dtype != np.uint8 and slide.value_range is None and unwidened(crop) is None:
+        if crop.dtype != np.uint8 and slide.value_range is None and original_uint8(crop) is None:
             deep.setdefault(slide, []).append(crop)
     # The slides are the whole set here, so even one may set the range. A slide's crops have one shape.
-    learnt = learn_ranges((extremes(np.concatenate(each)) for each in deep.values()), slides=True)
+    learnt = learn_ranges((robust_range(np.concatenate(each)) for each in deep.values()), slides=True)
     recipe = replace(recipe, depth=replace(recipe.depth, learnt=learnt))
     lit = {
         slide: each

@@ -34,11 +34,12 @@ from mottle.images.decode import read_picture
 from mottle.images.inputs import Data, Input, collect, collect_labelled
 from mottle.images.names import natural_key
 from mottle.images.sources import Collection, Source
-from mottle.io.model_file import Model, load_as
+from mottle.io.model_file import Model
 from mottle.io.outputs import model_kind
 from mottle.learning.matching import AugmentedRows, Divergence, Matcher
 from mottle.learning.splits import factorize, merge_groups
 from mottle.parallel import Pool, serial_blas
+from mottle.tasks.base.models import load_as
 from mottle.tasks.base.reading import Intake, conflicting_labels, noted, read_rows
 from mottle.tasks.match.references import Matches, Preparation, References, profiles
 
@@ -130,7 +131,7 @@ def prepare(
     if is_auto(features):
         features = AUTO_HISTOGRAMS if needs_histograms else AUTO_FEATURES
     sources = sorted(collection.sources, key=lambda source: (natural_key(str(source.label)), source.label))
-    blocks = blocks_of(features, sources)
+    blocks = blocks_of(features, lambda: collection)
     recipe, sizing = _recipe_for(sources, blocks if needs_histograms else balanced(blocks), value_range, pool)
     extraction, intake = read_rows(replace(collection, sources=sources), recipe, pool)
     recipe, used = extraction.recipe, extraction.sources

@@ -9,7 +9,7 @@ import numpy as np
 from mottle._core.arrays import Floats, Integers, Mask
 from mottle._core.forking import cached_property
 from mottle.io.tables import save_csv
-from mottle.tasks.base.prediction import Predictions
+from mottle.tasks.base.models import Predictions
 from mottle.tasks.base.reading import Intake, noted
 from mottle.tasks.base.results import Result, Table
 
@@ -33,7 +33,7 @@ from mottle.images.sources import Collection
 from mottle.io.outputs import ModelKind
 from mottle.learning.matching import Divergence, Matcher, MatchScores
 from mottle.parallel import Pool
-from mottle.tasks.base.prediction import Predictor, answer_all
+from mottle.tasks.base.models import Predictor, answer_all
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -31,8 +31,8 @@ from numba.extending import overload
 
 from mottle._core.arguments import cache_by_options, is_number, require_choice, require_whole
 from mottle._core.arrays import Array, Floats, Integers, Mask
+from mottle._numba.intrinsics import add, multiply, shift_down, subtract
 from mottle._numba.jit import kernel
-from mottle._numba.vectors import add, multiply, shift_down, subtract
 from mottle.errors import OptionError, PictureError
 
 RingShape = Literal["circle", "square"]

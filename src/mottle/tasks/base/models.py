@@ -1,4 +1,4 @@
-"""What the models that name whole pictures have in common."""
+"""Opening a model of any kind, and what the models that name whole pictures have in common."""
 
 from abc import abstractmethod
 from collections.abc import Callable
@@ -18,6 +18,7 @@ from mottle.features.recipe import Recipe
 from mottle.images.inputs import Input, collect
 from mottle.images.sources import Collection, Source
 from mottle.io.model_file import Model
+from mottle.learning.batches import equal_batches
 from mottle.parallel import Pool, serial_blas
 from mottle.tasks.base.reading import Intake, account
 from mottle.tasks.base.results import Result, Table
@@ -25,11 +26,16 @@ from mottle.tasks.base.results import Result, Table
 if TYPE_CHECKING:
     from mottle.images.inputs import Input
 
+from os import PathLike
+from pathlib import Path
+
+from mottle.errors import ModelFileError
+from mottle.io.model_file import read_model
 
 R = TypeVar("R", bound=Result)
 _UNRECOGNIZABLE_SIDE = 8
-_RUN_ROWS = 48
-_RUN_VALUES = 2**21
+_BATCH_ROWS = 48
+_BATCH_VALUES = 2**21
 
 
 class Predictor(Model, Generic[R]):
@@ -67,7 +73,7 @@ class Predictor(Model, Generic[R]):
     ) -> R:
         """A label, its probability and whether the picture is unfamiliar, for each picture that can be read."""
         return self._predict(
-            collect(images), self.recipe.with_range(value_range).settled(), Pool(workers, executor)
+            collect(images), self.recipe.with_range(value_range).with_default_range(), Pool(workers, executor)
         )
 
     @abstractmethod
@@ -85,21 +91,12 @@ def answer_all(
 ) -> tuple[list[Array], Intake]:
     """What ``answer`` gives for the row of every usable picture, without ever holding all the rows.
 
-    It always gets the same number of rows. A matrix product rounds by its shape, so otherwise the last digits
-    of a picture's answer would depend on how the workers happened to divide the pictures.
+    It always gets the same number of rows, so that an answer does not depend on how the workers divided the pictures.
     """
-    length = extraction.recipe.length
-    size = min(_RUN_ROWS, _RUN_VALUES // length + 1)
-    waiting = np.empty((0, length), np.float32)
-    answers: list[tuple[Array, ...]] = []
-    for _, some in extraction:
-        rows = np.concatenate([waiting, some])
-        answers.extend(answer(rows[end - size : end]) for end in range(size, len(rows) + 1, size))
-        waiting = rows[len(rows) // size * size :]
+    size = min(_BATCH_ROWS, _BATCH_VALUES // extraction.recipe.length + 1)
+    answers = [answer(batch) for batch in equal_batches((rows for _, rows in extraction), size)]
     used = len(extraction.sources)
     intake = account(collection, extraction.skipped, used)
-    if len(waiting):
-        answers.append(answer(np.resize(waiting, (size, length))))
     return [np.concatenate(parts)[:used] for parts in zip(*answers, strict=True)], intake
 
 
@@ -156,3 +153,35 @@ class Predictions(Result):
             "unfamiliar": int(self.unfamiliar.sum()),
             **super().summary(),
         }
+
+
+MODEL_CLASSES = {
+    "classifier": "mottle.tasks.classify.classifier:Classifier",
+    "references": "mottle.tasks.match.references:References",
+    "groups": "mottle.tasks.group.grouping:Groups",
+    "faces": "mottle.tasks.faces.recognition:Gallery",
+    "segmentation": "mottle.tasks.map.textures:Segmentation",
+    "extractor": "mottle.tasks.base.extractor:Extractor",
+}
+"""They go by name, so that opening a model imports only its own task."""
+
+M = TypeVar("M", bound="Model")
+
+
+def load(path: str | PathLike[str]) -> Any:
+    """Open a model of any kind that mottle saved. Nothing in the file is run."""
+    file = Path(path)
+    try:
+        stream = file.open("rb")
+    except OSError as error:
+        raise ModelFileError(f"cannot open the model {file}: {error.strerror}") from None
+    with stream:
+        return read_model(stream, file, MODEL_CLASSES)
+
+
+def load_as(kind: type[M], model: "Model | str | PathLike[str]") -> M:
+    """A model, or the one in a file, which must be of a given kind."""
+    loaded = model if isinstance(model, Model) else load(model)
+    if not isinstance(loaded, kind):
+        raise ModelFileError(f"{model} is a model of the kind {loaded.kind!r}, and this needs {kind.kind!r}")
+    return loaded
