@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 PINS = $(shell $(BIN)/python -c 'import sys; print("-c constraints.txt" * (sys.version_info < (3, 12)))')
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check $(PINS)
 OPENCV = $(shell $(BIN)/python -c 'from importlib.metadata import version; print(version("opencv-python-headless"))')
-KERNEL_TESTS := tests/descriptors tests/learning tests/compat tests/features tests/test_damaged_models.py
+KERNEL_TESTS := tests/descriptors tests/learning tests/compat tests/features tests/io/test_damaged_models.py
 
 .PHONY: demo test test-bounds test-install test-lowest lint benchmark
 

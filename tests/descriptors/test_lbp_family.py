@@ -99,7 +99,7 @@ def test_stacks_spans_and_tiles_change_nothing(descriptor, monkeypatch):
     monkeypatch.setattr(completed, "_KEPT_SAMPLES", 0)
     assert np.array_equal(whole(descriptor, stack), alone)
 
-    fix_statistics, reach = descriptor.fix_statistics(stack[:1]), descriptor.reach
+    fixed, reach = descriptor.fix_statistics(stack[:1]), descriptor.reach
     assert np.array_equal(whole(fixed, stack[:1]), alone[:1])
     cell = Cells(np.array([[20, 50]]), np.array([[30, 70]]))
     tile = stack[:1, 20 - reach : 50 + reach, 30 - reach : 70 + reach].copy()

@@ -11,7 +11,7 @@ from mottle._core.tags import TAGS
 from mottle.descriptors.registry import DESCRIPTORS
 from mottle.errors import OutputError
 from mottle.io.packing import pack, schema
-from mottle.tasks.base.models import _KINDS
+from mottle.tasks.base.models import MODEL_CLASSES
 from tests.samples import MAKERS, MODELS, STORED, answers
 
 
@@ -27,7 +27,7 @@ def test_a_stored_file_gives_its_answers(name):
 
 def test_every_part_that_a_model_can_hold_is_stored():
     models = [mottle.load(STORED / name) for name in MODELS]
-    assert {model.kind for model in models} == set(_KINDS)
+    assert {model.kind for model in models} == set(MODEL_CLASSES)
     blocks = [block for model in models if model.kind != "faces" for block in model.recipe.blocks]
     assert {block.descriptor.name for block in blocks} == set(DESCRIPTORS)
     headers = json.dumps([pack(model, {}) for model in models])
