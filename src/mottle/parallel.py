@@ -9,8 +9,8 @@ from functools import partial
 from typing import TypeVar
 
 from mottle._core.arguments import require_whole
-from mottle._core.blas import serial_blas as serial_blas
 from mottle._core.cluster import supervised
+from mottle._core.forking import serial_blas as serial_blas
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -24,7 +24,15 @@ def cores() -> int:
 
 @dataclass(frozen=True)
 class Pool:
-    """Where work runs: on ``executor`` if there is one, else on threads that live as long as one `map`."""
+    """Where work runs: on an executor, or else on threads that live as long as one `map`.
+
+    Args:
+        workers: How many items to work on at once. By default, one for each core.
+        executor: Any `concurrent.futures.Executor`, such as Dask's `client.get_executor()`. It stays open.
+
+    >>> list(Pool(2).map(abs, [-1, 2, -3]))
+    [1, 2, 3]
+    """
 
     workers: int | None = None
     executor: Executor | None = None
@@ -35,6 +43,7 @@ class Pool:
 
     @property
     def size(self) -> int:
+        """How many items are worked on at once."""
         return cores() if self.workers is None else self.workers
 
     @property
@@ -43,7 +52,15 @@ class Pool:
         return self if self.executor is None else Pool()
 
     def map(self, function: Callable[[T], R], items: Iterable[T]) -> Generator[R, None, None]:
-        """Results in the items' order. Only a few items for each worker are under way or waiting at once."""
+        """Apply a function to each item. Only a few for each worker are under way or waiting at once.
+
+        Args:
+            function: From an item to its result. An error that it raises is raised here.
+            items: Any iterable, which is read only as fast as the results are.
+
+        Yields:
+            The results, in the items' order.
+        """
         if self.executor is None and self.size == 1:
             yield from map(function, items)
             return

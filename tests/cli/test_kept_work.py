@@ -115,6 +115,20 @@ def test_annotated_copies_replace_only_their_own_pictures(mottle):
     assert (len(names_in("old")), Path("old/1.faces.jpg").read_bytes()) == (2, before)
 
 
+def test_annotating_lists_its_folder_once(mottle, monkeypatch):
+    save(Path("people/Eileen.png"), data.astronaut())
+    mottle("faces enroll g.mottle people")
+    for number in range(3):
+        save(Path("photos", f"{number}.png"), data.astronaut()[number:256, 128:384])
+    Path("seen").mkdir()
+    Path("seen", f".mottle-{0:08x}-{0:016x}.jpg").touch()
+    listed, listdir = [], os.listdir
+    monkeypatch.setattr(os, "listdir", lambda folder: listed.append(Path(folder).name) or listdir(folder))
+    assert mottle("faces identify g.mottle photos --annotate seen").status == 0
+    assert listed.count("seen") == 1
+    assert names_in("seen") == [f"{number}.faces.jpg" for number in range(3)]
+
+
 def test_saved_references_name_no_folder_outside_the_working_one(mottle, tmp_path):
     for kind in KINDS:
         save(tmp_path / "secret" / kind / "1.png", texture(kind, 1))

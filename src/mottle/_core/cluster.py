@@ -8,7 +8,6 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Executor, Future, wait
 from contextlib import contextmanager
-from importlib.metadata import version
 from typing import Any, TypeVar
 
 from mottle import __version__
@@ -28,6 +27,8 @@ _TIMEOUT_EXAMPLE = "DASK_DISTRIBUTED__SCHEDULER__NO_WORKERS_TIMEOUT=1h"
 def connected(address: str) -> Iterator[tuple[Executor, int]]:
     """An executor on the scheduler at an address, and how many threads its workers have."""
     require_extra("distributed", "cluster", "--scheduler")
+    from importlib.metadata import version
+
     from distributed import Client
 
     try:
@@ -36,7 +37,7 @@ def connected(address: str) -> Iterator[tuple[Executor, int]]:
         raise MottleError(f"cannot reach a Dask scheduler at {address}: {error}") from None
     except TypeError as error:  # An older scheduler does not know the arguments of a newer client.
         raise MottleError(
-            f"the scheduler at {address} cannot talk to Dask {version('distributed')} ({error}): "
+            f"the scheduler at {address} cannot talk to Dask {_dask_version()} ({error}): "
             "install the same version of Dask on every machine"
         ) from None
     with _without_tracebacks(), client:
@@ -83,7 +84,7 @@ class _Watchdog:
         if isinstance(error, KilledWorker):
             raise MottleError(
                 "one task killed several workers in turn: give them more memory, and check that they have "
-                f"Dask {version('distributed')}"
+                f"Dask {_dask_version()}"
             ) from None
         if isinstance(error, CancelledError | CommClosedError) or (
             isinstance(error, Exception) and self._client.status != "running"
@@ -138,7 +139,7 @@ class _Watchdog:
         if time.monotonic() - self._empty_since > parse_timedelta(timeout):
             raise MottleError(
                 f"the Dask scheduler at {self._address} has had no worker for {timeout}: start one with "
-                f"Dask {version('distributed')} and repeat the command, or wait longer with {_TIMEOUT_EXAMPLE}"
+                f"Dask {_dask_version()} and repeat the command, or wait longer with {_TIMEOUT_EXAMPLE}"
             )
         if timeout != self._announced_timeout:
             self._announced_timeout = timeout
@@ -152,6 +153,12 @@ class _Watchdog:
             return manager.startswith("dask_jobqueue.") and not self._checked_addresses
         adapts = getattr(cluster, "_adaptive", None) is not None
         return adapts or bool(set(getattr(cluster, "requested", ())) - self._joined_names)
+
+
+def _dask_version() -> str:
+    from importlib.metadata import version  # Slow to import, and every command loads this module.
+
+    return version("distributed")
 
 
 @contextmanager

@@ -43,12 +43,29 @@ class Box(NamedTuple):
 
     @classmethod
     def from_edges(cls, top: int, left: int, bottom: int, right: int) -> "Box":
-        """The box of `array[top:bottom, left:right]`."""
+        """Make the box of `array[top:bottom, left:right]`.
+
+        Args:
+            top: Its first row.
+            left: Its first column.
+            bottom: The row after its last.
+            right: The column after its last.
+
+        Returns:
+            The box.
+        """
         return cls(left, top, right - left, bottom - top)
 
     @classmethod
     def from_shape(cls, shape: tuple[int, ...]) -> "Box":
-        """The box of a whole array of this shape."""
+        """Make the box of a whole array.
+
+        Args:
+            shape: The array's shape, which starts with its height and width.
+
+        Returns:
+            A box whose left and top are 0.
+        """
         return cls(0, 0, shape[1], shape[0])
 
     @property
@@ -72,23 +89,48 @@ class Box(NamedTuple):
         return self.top, self.left, self.top + self.height, self.left + self.width
 
     def slices(self, outer: "Box | None" = None) -> tuple[slice, slice]:
-        """The rows and columns of this box in a whole array, or in one that holds only the box `outer`."""
+        """Index this box in an array, as in `image[box.slices()]`.
+
+        Args:
+            outer: The part of the picture that the array holds. By default, all of it.
+
+        Returns:
+            The rows and the columns.
+        """
         top, left = (self.top - outer.top, self.left - outer.left) if outer else (self.top, self.left)
         return slice(top, top + self.height), slice(left, left + self.width)
 
     def padded(self, margin: int) -> "Box":
-        """This box with `margin` more on every side."""
+        """Grow this box.
+
+        Args:
+            margin: How much to add on every side.
+
+        Returns:
+            The larger box, which may reach outside the picture.
+        """
         return Box(self.left - margin, self.top - margin, self.width + 2 * margin, self.height + 2 * margin)
 
     def clipped(self, bounds: "Box | Shape") -> "Box":
-        """The part of this box within `bounds`, which is a box or an array's shape. It may be `empty`."""
+        """Intersect this box with another.
+
+        Args:
+            bounds: A box, or an array's (height, width).
+
+        Returns:
+            The part within `bounds`, which may be `empty`.
+        """
         top, left, bottom, right = bounds.edges if isinstance(bounds, Box) else (0, 0, *bounds)
         x, y, width, height = self
         top, left = max(y, top), max(x, left)
         return Box(left, top, max(min(x + width, right) - left, 0), max(min(y + height, bottom) - top, 0))
 
     def contains(self, other: "Box") -> bool:
-        """Whether all of the box `other` lies within this one."""
+        """Return whether all of another box lies within this one.
+
+        Args:
+            other: The other box.
+        """
         return (
             0 <= other.left - self.left <= self.width - other.width
             and 0 <= other.top - self.top <= self.height - other.height
@@ -106,15 +148,17 @@ class Box(NamedTuple):
             shape: The height and width of a tile. Those of the last row and column may be cut short.
             even: Give the same number of tiles, but of nearly equal size.
 
+        Yields:
+            A box for each tile.
+
         >>> [[tile.width for tile in Box(0, 0, 9, 2).tiles((4, 8), even=even)] for even in (False, True)]
         [[8, 1], [4, 5]]
         """
 
         def cuts(start: int, length: int, side: int) -> list[int]:
             count = -(-length // side)
-            return [start + (n * length // count if even else n * side) for n in range(count)] + [
-                start + length
-            ]
+            offsets = [n * length // count if even else n * side for n in range(count)]
+            return [start + offset for offset in [*offsets, length]]
 
         rows, columns = cuts(self.top, self.height, shape[0]), cuts(self.left, self.width, shape[1])
         for (top, bottom), (left, right) in product(pairwise(rows), pairwise(columns)):

@@ -43,41 +43,41 @@ def is_unfinished(path: Path) -> bool:
 
 def run_and_exit(command: Callable[[], int]) -> NoReturn:
     """End the process with a command's status, or with `INTERRUPTED`. For the main thread of a program."""
-    told_to_stop = False
+    interrupted = False
 
-    def unwind(*_: object) -> None:
-        nonlocal told_to_stop
-        if not told_to_stop:  # A second Ctrl-C must not break off the tidying up.
-            told_to_stop = True
+    def raise_once(*_: object) -> None:
+        nonlocal interrupted
+        if not interrupted:  # A second Ctrl-C must not break off the tidying up.
+            interrupted = True
             sys.unraisablehook = lambda _: None  # It may be raised in a callback from C, and be lost.
             raise KeyboardInterrupt
 
-    woken, waker = socket.socketpair()
-    waker.setblocking(False)
-    signal.set_wakeup_fd(waker.fileno(), warn_on_full_buffer=False)
-    threading.Thread(target=_watch, args=[woken], name="mottle-interrupts", daemon=True).start()
+    reader, writer = socket.socketpair()
+    writer.setblocking(False)
+    signal.set_wakeup_fd(writer.fileno(), warn_on_full_buffer=False)
+    threading.Thread(target=_exit_after_signal, args=[reader], name="mottle-interrupts", daemon=True).start()
     try:
         for number in _SIGNALS:
             if signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
-                signal.signal(number, unwind)
+                signal.signal(number, raise_once)
         status = command()
-        if not told_to_stop:
+        if not interrupted:
             # Every output is closed by now, and unloading the libraries would add a fifth of a second.
             os._exit(status)
     except BaseException:
-        if not told_to_stop:  # Otherwise it is the interruption, perhaps disguised as an ImportError.
+        if not interrupted:  # Otherwise it is the interruption, perhaps disguised as an ImportError.
             raise
-    _end()
+    _clean_up_and_exit()
 
 
-def _watch(woken: socket.socket) -> None:
-    while woken.recv(1)[0] not in _SIGNALS:
+def _exit_after_signal(reader: socket.socket) -> None:
+    while reader.recv(1)[0] not in _SIGNALS:
         pass
     time.sleep(_GRACE_SECONDS)
-    _end()
+    _clean_up_and_exit()
 
 
-def _end() -> NoReturn:
+def _clean_up_and_exit() -> NoReturn:
     _ending.acquire()
     for path in _unfinished.copy():
         with suppress(OSError):

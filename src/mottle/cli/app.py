@@ -1,15 +1,16 @@
 """The list of commands, and how each way of ending becomes an exit status."""
 
 import sys
+import traceback
 from collections.abc import Callable, Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
 from mottle import __version__
-from mottle.cli import classify_commands, face_commands, feature_commands, map_command, search_commands
+from mottle.cli import classify_commands, face_commands, task_commands
 from mottle.cli.common import DONE, FAILED, WRONG_CALL, resources
 from mottle.cli.console import messages_shown, say
-from mottle.errors import MottleError, OptionError
+from mottle.errors import MottleError, OptionError, OutputError
 
 app = App(
     name="mottle",
@@ -25,17 +26,17 @@ _COMMANDS: list[Callable[..., int]] = [
     classify_commands.train,
     classify_commands.evaluate,
     classify_commands.predict,
-    search_commands.match,
-    search_commands.similar,
-    search_commands.group,
-    map_command.map,
-    feature_commands.features,
-    feature_commands.show,
+    task_commands.match,
+    task_commands.similar,
+    task_commands.group,
+    task_commands.map,
+    task_commands.features,
+    task_commands.show,
     classify_commands.info,
 ]
 for _order, _command in enumerate(_COMMANDS):
     app.command(_command, sort_key=_order)
-face_commands.app.sort_key = _COMMANDS.index(search_commands.group) + 0.5
+face_commands.app.sort_key = _COMMANDS.index(task_commands.group) + 0.5
 app.command(face_commands.app)
 app.register_install_completion_command()
 
@@ -56,9 +57,36 @@ def run(arguments: Sequence[str]) -> int:
         say(f"Error: {' '.join(str(error).split())}")
         say(f"See: {' '.join(['mottle', *(error.command_chain or ()), '--help'])}")
         return WRONG_CALL
-    except (MottleError, OSError, UnicodeEncodeError) as error:
-        say(f"Error: {error}")
-        return WRONG_CALL if isinstance(error, OptionError) else FAILED
     except MemoryError:
         say("Error: out of memory: use shorter features, fewer workers or fewer pictures")
         return FAILED
+    except Exception as error:
+        # Features are saved as they come, so a plugin's own OSError may arrive as a failure to write.
+        cause = error.__cause__ if isinstance(error, OutputError) and error.__cause__ else error
+        if not isinstance(cause, MottleError) and (failure := _plugin_failure(cause)):
+            say(f"Error: {failure}")
+        elif isinstance(error, MottleError | OSError | UnicodeEncodeError):
+            say(f"Error: {error}")
+        else:
+            raise  # A fault in mottle, whose report needs the traceback.
+        for note in getattr(cause, "__notes__", ()):
+            say(note)
+        return WRONG_CALL if isinstance(error, OptionError) else FAILED
+
+
+def _plugin_failure(error: BaseException) -> str | None:
+    """A message that names the line, if the error came through a package that registers descriptors."""
+    from importlib.metadata import entry_points
+
+    from mottle.descriptors.registry import ENTRY_POINT_GROUP
+
+    packages = {point.module.partition(".")[0] for point in entry_points(group=ENTRY_POINT_GROUP)} - {
+        "mottle"
+    }
+    for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
+        if (package := frame.f_globals.get("__name__", "").partition(".")[0]) in packages:
+            return (
+                f"a descriptor of the package {package} raised {type(error).__name__}: {error} "
+                f"({frame.f_code.co_filename}, line {line}): mend it, or tell its authors"
+            )
+    return None

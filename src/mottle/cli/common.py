@@ -1,4 +1,4 @@
-"""The options that commands share."""
+"""The options and exit statuses that commands share."""
 
 import json
 import shlex
@@ -22,7 +22,7 @@ resources = ExitStack()
 """What a command holds until it ends."""
 
 Output = Annotated[Path, Parameter(name=["--output", "-o"])]
-Range = Annotated[
+RangeOption = Annotated[
     tuple[float, float] | None,
     Parameter(
         allow_leading_hyphen=True,
@@ -35,8 +35,6 @@ Labels = Annotated[
         help="A regular expression that finds a picture's label in its path, as '(cat|dog)' does in dog.7.jpg."
     ),
 ]
-Count = Annotated[int | None, Parameter(name=["-k", "--k"])]
-OptionalOutput = Annotated[Path | None, Parameter(name=["--output", "-o"])]
 
 
 @Parameter(name="*", group="Reading")
@@ -48,7 +46,7 @@ class Reading:
     scheduler: str | None = None
     """The address of a Dask scheduler whose workers read the pictures, as in tcp://host:8786."""
 
-    range: Range = None
+    range: RangeOption = None
 
     def keywords(self) -> dict[str, Any]:
         """These options as the library takes them."""
@@ -80,7 +78,7 @@ class Results:
     """Write no report."""
 
     def prepared(self, *inputs: object, beside: Path | None = None) -> "Results":
-        """With the report's place settled and checked, before any long work. By default it goes ``beside`` an output."""
+        """Choose the report's path, by default `beside` an output, and check every path before any long work."""
         from mottle.io.outputs import check_output
 
         if self.report and self.no_report:

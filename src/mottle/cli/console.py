@@ -19,6 +19,7 @@ _LINE_SECONDS = 10
 
 
 def say(message: str) -> None:
+    """Print a line on standard error."""
     with suppress(OSError):  # The work goes on when nobody is listening.
         print(visible(message), file=sys.stderr, flush=True)
 
@@ -37,7 +38,7 @@ def print_aligned(rows: list[Any]) -> None:
     print(*aligned(rows), sep="\n", end="\n" * bool(rows))
 
 
-class _Messages(logging.Handler):
+class _MessageHandler(logging.Handler):
     """Prints the library's messages and its progress: a bar on a terminal, and otherwise a line now and then."""
 
     def __init__(self) -> None:
@@ -92,12 +93,13 @@ class _Messages(logging.Handler):
         self._bar = self._shown = None
 
 
-_messages = _Messages()
+_messages = _MessageHandler()
 clear_progress = _messages.clear
 
 
 @contextmanager
 def messages_shown() -> Iterator[None]:
+    """Send the library's log to standard error, and nowhere else."""
     level = log.level
     log.setLevel(logging.DEBUG)
     log.addHandler(_messages)

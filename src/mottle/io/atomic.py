@@ -8,29 +8,29 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 from mottle._core.interrupts import is_unfinished, unfinished
 from mottle._core.progress import log
 from mottle.errors import OutputError
 
-if TYPE_CHECKING:
-    pass
-
 AnyPath: TypeAlias = str | os.PathLike[str]
 
 _LOCK_FILE = ".mottle-lock"
 _TEMPORARY = re.compile(r"\.mottle-[0-9a-f]{8}-(?:(?P<process>[0-9]{1,7})-)?[0-9a-f]{16}(\.[^.]*)?")
+_tidied_folders: list[Path] = []
+"""A folder for each `tidied` block that is open."""
 
 
 @contextmanager
 def atomically(path: AnyPath) -> Iterator[Path]:
-    """Like `replacing`, for a caller that has itself made sure that ``path`` may be replaced."""
+    """Yield a temporary path that becomes `path` if the block succeeds. Unlike `replacing`, it replaces anything."""
     named = Path(path)
     with explained(named):
         target = named.resolve()  # A link stays a link.
         target.parent.mkdir(parents=True, exist_ok=True)
-        remove_leftovers(target)
+        if target.parent not in _tidied_folders:
+            remove_leftovers(target)
         with _temporary_for(target, named.suffix) as temporary:
             if target.exists():  # Whoever could not read the old file cannot read the new.
                 temporary.chmod(target.stat().st_mode | stat.S_IWUSR)
@@ -78,6 +78,18 @@ def remove_leftovers(path: Path) -> None:
             found = name.startswith(prefix) and _TEMPORARY.fullmatch(name)
             if found and not _is_being_written(folder / name, int(found["process"] or 0)):
                 (folder / name).unlink(missing_ok=True)
+
+
+@contextmanager
+def tidied(folder: Path) -> Iterator[None]:
+    """Remove a folder's leftovers once, so that the writes within the block need not each list it."""
+    resolved = folder.resolve()
+    remove_leftovers(resolved)
+    _tidied_folders.append(resolved)
+    try:
+        yield
+    finally:
+        _tidied_folders.remove(resolved)
 
 
 def _is_being_written(temporary: Path, process: int) -> bool:

@@ -13,14 +13,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
 
 from mottle.errors import OutputError
+from mottle.io.atomic import AnyPath, atomically, explained
 
 if TYPE_CHECKING:
     from mottle._core.arrays import Array
-from mottle.io.atomic import (
-    AnyPath,
-    atomically,
-    explained,
-)
 
 ModelKind: TypeAlias = Literal["classifier", "references", "groups", "faces", "segmentation", "extractor"]
 Kind: TypeAlias = Literal[ModelKind, "features", "report", "table", "picture", "geojson"]
@@ -33,11 +29,15 @@ FOLDER_MARK = ".mottle-output"
 
 GEOJSON_START = b'{"type":"FeatureCollection","generator":"mottle",'
 """How mottle's GeoJSON begins. QuPath drops the mark on export, so annotations edited there are safe."""
+
 _DESCRIPTION_TAG, _SOFTWARE_TAG = 270, 305
 _TIFF_STARTS = (b"II", b"MM")
 _MANIFEST_COLUMN = re.compile(r"path|label|group|[xy][12]?|left|top|right|bottom|width|height")
+# A CSV has no room for a mark, so a table is known by its header. A test tries that of every result.
 _RESULT_COLUMNS = frozenset(["probability", "predicted", "unfamiliar", "divergence", "distance", "square_mm"])
 _SUMMARY_HEADERS = (["path", "row"], ["name", "faces"], ["same", "distance", "threshold"])
+_REFERENCES_HEADER = ["reference", "label"]
+"""`match` with nothing to name gives it. It may be replaced, but as input it is a manifest like any other."""
 
 
 def check_output(
@@ -189,7 +189,9 @@ def _is_own_csv(path: Path, columns: Sequence[str] | None) -> bool:
         return False
     if all(map(_MANIFEST_COLUMN.fullmatch, header)):
         return False  # Someone may have typed it, even if mottle would write the same header.
-    return is_own_header(header) if columns is None else header == list(columns)
+    if columns is not None:
+        return header == list(columns)
+    return is_own_header(header) or header == _REFERENCES_HEADER
 
 
 def is_own_header(header: list[str]) -> bool:

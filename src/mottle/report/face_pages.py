@@ -20,7 +20,7 @@ from mottle.imageops.color import as_bytes
 from mottle.images.decode import read_picture
 from mottle.images.provenance import Origin
 from mottle.images.sources import Source
-from mottle.io.atomic import remove_leftovers
+from mottle.io.atomic import tidied
 from mottle.io.outputs import check_output, is_own_picture, save_picture
 from mottle.parallel import Pool
 from mottle.report.page import SHEET_PICTURES, Page, Sheet
@@ -38,7 +38,7 @@ def _face_card(
     thumbnails: Thumbnails, source: Source, box: Box | None, depth: Depth, caption: str, detail: str
 ) -> Card:
     if box:
-        source = replace(source, box=(box.left, box.top, box.left + box.width, box.top + box.height))
+        source = replace(source, box=(box.left, box.top, box.right, box.bottom))
     return Card(thumbnails.of(source, replace(Recipe.of("gray"), depth=depth)), source.name, caption, detail)
 
 
@@ -111,8 +111,8 @@ def annotate(result: Identifications, folder: str | PathLike[str]) -> list[Path]
         save_picture(path, image, json.dumps(origin._asdict()))
         return path
 
-    remove_leftovers(Path(folder))
-    return list(Pool().map(save, jobs.values()))
+    with tidied(Path(folder)):
+        return list(Pool().map(save, jobs.values()))
 
 
 def _is_free(path: Path, source: Source, origin: Origin) -> bool:

@@ -7,10 +7,13 @@ from pathlib import PurePath
 from typing import Any
 
 from mottle._core.palette import color_of
+from mottle._core.progress import counted
 from mottle.report.thumbnails import Card
 
 SHEET_PICTURES = 24
 """Pictures on one contact sheet."""
+
+_MISSING = "–"
 
 
 @dataclass(frozen=True)
@@ -30,11 +33,6 @@ class Sheet:
     cards: list[Card]
 
 
-# MERGED How templates write numbers and names.
-
-MISSING = "–"
-
-
 def css_color(number: int) -> str:
     """The colour of a numbered group or label."""
     return f"#{bytes(color_of(int(number))).hex()}"
@@ -47,7 +45,7 @@ def percent(share: float, decimals: int = 1) -> str:
     ('81.2%', '99.9%', '100%', '–')
     """
     if math.isnan(share):
-        return MISSING
+        return _MISSING
     highest = 100 if share >= 1 else 100 - 10.0**-decimals
     return f"{min(100 * share, highest):.{decimals}f}%"
 
@@ -58,9 +56,7 @@ def count(number: int, noun: str = "", plural: str = "") -> str:
     >>> count(1200), count(1, "picture"), count(2, "class", "classes")
     ('1,200', '1 picture', '2 classes')
     """
-    if noun and number != 1:
-        noun = plural or f"{noun}s"
-    return f"{number:,} {noun}".rstrip()
+    return counted(number, noun, plural) if noun else f"{number:,}"
 
 
 def figure(value: object) -> str:
@@ -73,7 +69,7 @@ def figure(value: object) -> str:
         return "yes" if value else "no"
     if isinstance(value, float):
         return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
-    return MISSING if value is None else str(value)
+    return _MISSING if value is None else str(value)
 
 
 def file_name(path: str) -> str:

@@ -8,10 +8,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from mottle._core.arrays import Array, Floats, Range
 from mottle.errors import DataError, PictureError
-from mottle.features.functions import (
-    FeatureSpec,
-    blocks_of,
-)
+from mottle.features.functions import FeatureSpec, blocks_of
 from mottle.features.preview import descriptor_views, display_pixels
 from mottle.features.recipe import Recipe
 from mottle.images.decode import read_picture
@@ -31,7 +28,16 @@ def show(
     *,
     value_range: Range | None = None,
 ) -> Image.Image:
-    """The picture beside each block's map and a chart of its values. Saved too, if there is a ``path``.
+    """Draw what some descriptors see: the picture, then each descriptor's map over a chart of its values.
+
+    Args:
+        image: One picture, as a path, an array or a Pillow image.
+        features: A spec, a function of a picture, or a list of those.
+        path: Also save the drawing here, as `.png`, `.jpg` or `.tiff`.
+        value_range: Black and white, for a picture deeper than 8 bits.
+
+    Returns:
+        An RGB Pillow image, which a notebook shows.
 
     >>> show(np.zeros((40, 40), np.uint8), "lbp+hog").size
     (1232, 544)
@@ -41,20 +47,16 @@ def show(
         raise DataError(f"that is {len(others) + 1:,} pictures: give one to show")
     recipe = Recipe.of(blocks_of(features, lambda: Collection([source])), value_range).with_default_range()
     try:
-        row = recipe.describe(
-            recipe.depth.scaled(read_picture(source, least_side=recipe.decoded_side))[None]
-        )[0]
+        picture = read_picture(source, least_side=recipe.decoded_side)
+        row = recipe.describe(recipe.depth.scaled(picture)[None])[0]
         panels = [_panel("picture", display_pixels(source, recipe, _SIDE), None)]
         for (caption, pixels), span in zip(descriptor_views(source, recipe), recipe.spans, strict=True):
             panels.append(_panel(f"{caption} ({len(row[span]):,} values)", pixels, row[span]))
     except PictureError as error:
         raise PictureError(f"{source.name}: {error}") from None
     width, height = (side + _GAP for side in panels[0].size)
-    sheet = Image.new(
-        "RGB",
-        (min(len(panels), _PER_ROW) * width + _GAP, -(-len(panels) // _PER_ROW) * height + _GAP),
-        "white",
-    )
+    columns, rows = min(len(panels), _PER_ROW), -(-len(panels) // _PER_ROW)
+    sheet = Image.new("RGB", (columns * width + _GAP, rows * height + _GAP), "white")
     for index, panel in enumerate(panels):
         sheet.paste(panel, (_GAP + index % _PER_ROW * width, _GAP + index // _PER_ROW * height))
     if path is not None:
@@ -72,18 +74,16 @@ def _panel(caption: str, pixels: Array, values: Floats | None) -> Image.Image:
     panel.paste(picture.resize(size, resampling), ((_SIDE - size[0]) // 2, (_SIDE - size[1]) // 2))
     draw = ImageDraw.Draw(panel)
     if values is not None:
-        _chart(draw, values)
+        _draw_chart(draw, values)
     draw.multiline_text((0, _SIDE + _CHART + 4), fill(caption, 54), _INK, ImageFont.load_default(14))
     return panel
 
 
-def _chart(draw: ImageDraw.ImageDraw, values: Floats) -> None:
+def _draw_chart(draw: ImageDraw.ImageDraw, values: Floats) -> None:
     """A bar for each value or, where they outnumber the pixels, for the extremes of each run."""
     starts = np.linspace(0, len(values), min(len(values), _SIDE), endpoint=False).astype(int)
-    lows, highs = (
-        np.minimum(np.minimum.reduceat(values, starts), 0),
-        np.maximum(np.maximum.reduceat(values, starts), 0),
-    )
+    lows = np.minimum(np.minimum.reduceat(values, starts), 0)
+    highs = np.maximum(np.maximum.reduceat(values, starts), 0)
     scale = (_CHART - 10) / (float(highs.max() - lows.min()) or 1)
     zero, step = _SIDE + 8 + float(highs.max()) * scale, _SIDE / len(starts)
     for index, (low, high) in enumerate(zip(lows.tolist(), highs.tolist(), strict=True)):

@@ -1,4 +1,4 @@
-"""The pictures of one page: ordered while the page is laid out, then made together in threads."""
+"""The pictures of one page: requested while the page is laid out, then made together in threads."""
 
 import base64
 import io

@@ -1,14 +1,18 @@
-"""The command that names pictures after references."""
+"""The commands that are each a shell round one function: match, similar, group, map, features and show."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
+import mottle
 from mottle._core.progress import counted
-from mottle.cli.common import READING, RESULTS, Count, Labels, OptionalOutput, Reading, Results
+from mottle.cli.common import DONE, READING, RESULTS, Labels, Output, RangeOption, Reading, Results
 from mottle.cli.console import say
 from mottle.errors import OptionError
+
+_Count = Annotated[int | None, Parameter(name=["-k", "--k"])]
+_OptionalOutput = Annotated[Path | None, Parameter(name=["--output", "-o"])]
 
 
 def match(
@@ -19,7 +23,7 @@ def match(
     labels: Labels = None,
     features: str = "auto",
     divergence: str = "auto",
-    output: OptionalOutput = None,
+    output: _OptionalOutput = None,
     reading: Reading = READING,
     results: Results = RESULTS,
 ) -> int:
@@ -33,7 +37,6 @@ def match(
             kl for plain histograms, and otherwise adapted.
         output: Save the references as a model, for mottle match, predict and map.
     """
-    import mottle
     from mottle.io.outputs import check_output
 
     if not inputs and not output:
@@ -54,9 +57,6 @@ def match(
         result.save(output)
         say(f"Saved: {output}")
     return results.deliver(result)
-
-
-# MERGED The command that finds pictures like a query.
 
 
 def similar(
@@ -80,22 +80,17 @@ def similar(
         distance: euclidean (the default) or, between histograms, chi-square, hellinger, intersection,
             jensen-shannon or kl.
     """
-    import mottle
-
     results = results.prepared(image, *inputs)
     options: dict[str, Any] = {"top": top or None, "features": features, "distance": distance}
     return results.deliver(mottle.similar(image, inputs, **options, **reading.keywords()))
-
-
-# MERGED The command that sorts pictures into groups.
 
 
 def group(
     inputs: list[Path],
     /,
     *,
-    k: Count = None,
-    output: OptionalOutput = None,
+    k: _Count = None,
+    output: _OptionalOutput = None,
     features: str = "auto",
     copy_to: Path | None = None,
     link_to: Path | None = None,
@@ -112,7 +107,6 @@ def group(
         copy_to: Copy the pictures into a folder for each group, below this one.
         link_to: The same, with symbolic links.
     """
-    import mottle
     from mottle.io.outputs import check_output
 
     if copy_to and link_to and copy_to.resolve() == link_to.resolve():
@@ -130,3 +124,96 @@ def group(
     if link_to:
         grouping.link_to(link_to)
     return results.deliver(grouping)
+
+
+def map(
+    images: list[Path],
+    /,
+    *,
+    output: Output,
+    k: _Count = None,
+    model: Path | None = None,
+    features: str | None = None,
+    cell: int | None = None,
+    stride: int | None = None,
+    microns_per_pixel: Annotated[float | None, Parameter(alias="--mpp")] = None,
+    background: Literal["auto", "glass", "none"] = "auto",
+    save_features: bool = False,
+    reading: Reading = READING,
+    results: Results = RESULTS,
+) -> int:
+    """Show which regions of slides or other large pictures share a texture.
+
+    Args:
+        images: Slides, pictures, or folders of them.
+        output: The folder for the labels, outlines, areas, model and report. The same command resumes a stopped run.
+        k: How many textures to find. By default it is chosen.
+        model: In place of finding textures, a model from mottle map, train, match or group.
+        features: A spec of descriptors that pool by cell. By default regions.
+        cell: The side of a cell in pixels. By default 16, or the size of the model's pictures.
+        stride: Pixels from cell to cell; less than a cell makes them overlap.
+        microns_per_pixel: The scale to work at. By default the coarsest of the slides' own, unless far from the rest.
+        background: glass skips bare glass, none maps everything, and auto skips it on slides only.
+        save_features: Keep each cell's features in a Zarr array.
+    """
+    results = results.prepared(*images, model, beside=output / "report")
+    mapped = mottle.texture_map(
+        images,
+        output,
+        k=k,
+        model=model,
+        features=features,
+        cell=cell,
+        stride=stride,
+        microns_per_pixel=microns_per_pixel,
+        background=background,
+        save_features=save_features,
+        **reading.keywords(),
+    )
+    say(f"{counted(len(mapped.names), 'label')}: {mapped.reason}")
+    say(f"Saved {counted(len(mapped.pictures), 'map')} in {output}")
+    return results.deliver(mapped)
+
+
+def features(
+    inputs: list[Path],
+    /,
+    *,
+    output: Output,
+    features: str | None = None,
+    reading: Reading = READING,
+    results: Results = RESULTS,
+) -> int:
+    """Save a row of features for each picture.
+
+    Args:
+        inputs: Pictures, folders or CSV manifests.
+        output: The file to write, ending in .npz, .csv or .parquet.
+        features: A SPEC, as listed below. By default patterns+gradients+colors, as for similar.
+    """
+    from mottle.features.presets import DEFAULT_FEATURES
+    from mottle.io.outputs import refuse_inputs
+
+    def show(saved: Any) -> None:
+        say(f"Saved {counted(len(saved), 'row')} of {counted(len(saved.names), 'value')}: {output}")
+
+    refuse_inputs(output, inputs)
+    results = results.prepared(*inputs, output)
+    spec = DEFAULT_FEATURES if features is None else features
+    return results.deliver(mottle.save_features(inputs, output, spec, **reading.keywords()), show)
+
+
+def show(image: Path, /, *, output: Output, features: str = "lbp", range: RangeOption = None) -> int:
+    """Draw what some descriptors see in a picture.
+
+    Args:
+        image: The picture.
+        output: The picture to write, ending in .png, .jpg or .tiff.
+        features: A SPEC, as listed below. By default lbp.
+    """
+    from mottle.io.outputs import check_output
+
+    check_output(output, "picture", [image])
+    mottle.show(image, features, output, value_range=range)
+    say(f"Saved: {output}")
+    return DONE
