@@ -1,18 +1,15 @@
-"""The commands that train and score classifiers."""
+"""The commands that train and score classifiers, and `predict` and `info`, which take a model of any kind."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mottle._core.text import visible
-from mottle.cli.common import READING, RESULTS, Labels, Output, Reading, Results
+from mottle.cli.common import DONE, READING, RESULTS, Labels, Output, Reading, Results, print_json
 from mottle.cli.console import print_aligned, say
 
 if TYPE_CHECKING:
     from mottle.tasks.classify.classifier import Evaluation
     from mottle.tasks.classify.training import Training
-
-
-from mottle.cli.common import DONE, print_json
 
 _TRIALS_SHOWN = 20
 _NOTABLE_GAP = 0.05
@@ -41,6 +38,7 @@ def train(
     groups: str | None = None,
     test: Path | None = None,
     test_size: float | None = None,
+    seed: int = 0,
     reading: Reading = READING,
     results: Results = RESULTS,
 ) -> int:
@@ -58,6 +56,7 @@ def train(
             folders below each class, or the manifest's group column.
         test: Labelled pictures to score on, in place of cross-validation.
         test_size: The share to hold out in one split, such as 0.3, in place of cross-validation.
+        seed: Another number than 0 gives other folds, samples and random fits.
     """
     import mottle
     from mottle.io.outputs import check_output
@@ -72,6 +71,7 @@ def train(
         groups=groups,
         test=test,
         test_size=test_size,
+        seed=seed,
         **reading.keywords(),
     )
     training.save(output)
@@ -135,9 +135,6 @@ def _show_training(training: "Training") -> None:
         print(f"Accuracy: {training.split}")
     else:
         show_score(training.evaluation)
-
-
-# MERGED The commands that take a saved model of any kind.
 
 
 def predict(

@@ -11,7 +11,7 @@ import numpy as np
 
 from mottle._core.arrays import Floats
 from mottle._core.tags import stored
-from mottle.learning import SEED
+from mottle.learning import current_seed
 from mottle.learning.batches import row_batches
 from mottle.learning.clustering import kmeans, nearest_centers
 from mottle.learning.transforms import Projection, SquareRoot, Transformer, unit_rows
@@ -74,7 +74,7 @@ class FisherVector(Transformer):
             reg_covar=0.01 * float(points.var()) + 1e-8,
             max_iter=20,
             tol=0.02,
-            random_state=SEED,
+            random_state=current_seed(),
         )
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             mixture.fit(points)
@@ -110,5 +110,7 @@ class FisherVector(Transformer):
 def _sample_descriptors(rows: Floats, length: int) -> Floats:
     local = rows.reshape(len(rows), -1, length)
     count = local.shape[0] * local.shape[1]
-    picked = np.random.default_rng(SEED).choice(count, min(count, _SAMPLED_DESCRIPTORS), replace=False)
+    picked = np.random.default_rng(current_seed()).choice(
+        count, min(count, _SAMPLED_DESCRIPTORS), replace=False
+    )
     return np.asarray(local[np.divmod(picked, local.shape[1])])

@@ -94,11 +94,10 @@ class BlockDistances:
         return np.asarray(combined.take(training, axis=1))
 
     def _block_weights(self, family: str, training: Integers) -> Floats:
-        key = family, training.tobytes()
+        counts = np.bincount(training, minlength=len(self.sample))
+        key = family, np.packbits(counts).tobytes()
         if key not in self._weights:
-            share = np.bincount(training, minlength=len(self.sample)).astype(np.float32) / np.float32(
-                len(training)
-            )
+            share = counts.astype(np.float32) / np.float32(len(training))
             variances = self.squares[family] @ share @ share / 2
             self._weights[key] = (variances > 1e-10) / (np.maximum(variances, 1e-10) * len(variances))
         return self._weights[key]

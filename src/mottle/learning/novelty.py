@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Annotated
 
 import numpy as np
 
 from mottle._core.arrays import Floats, Integers, Mask
 from mottle._core.tags import stored
-from mottle.learning import SEED
+from mottle.learning import current_seed, with_current_seed
 from mottle.learning.batches import row_batches
 from mottle.learning.neighbors import nearest_neighbors
 from mottle.learning.transforms import Projection
@@ -67,7 +68,7 @@ class _BlockDetector:
     @classmethod
     def _uncalibrated(cls, rows: Floats, components: int) -> tuple["_BlockDetector", Integers]:
         """A detector without its median and spread, and the indices of its exemplars."""
-        shuffled = np.random.default_rng(SEED).permutation(len(rows))
+        shuffled = np.random.default_rng(current_seed()).permutation(len(rows))
         projection = Projection.principal(rows[shuffled[:_PCA_ROWS]], components)
         points = np.concatenate(
             [_with_residual(projection, rows[batch]) for batch in row_batches(*rows.shape)]
@@ -105,7 +106,8 @@ class NoveltyDetector:
     @classmethod
     def fit(cls, blocks: Sequence[Floats], groups: Integers, pool: Pool) -> tuple["NoveltyDetector", Mask]:
         """The detector, and whether it flags each training row when that row's own group is left out."""
-        detectors, each = zip(*pool.map(lambda rows: _BlockDetector.fit(rows, groups), blocks), strict=True)
+        fit_block = with_current_seed(partial(_BlockDetector.fit, groups=groups))
+        detectors, each = zip(*pool.map(fit_block, blocks), strict=True)
         scores = np.sum(each, axis=0)
         limit = _fit_limit(scores[np.isfinite(scores)])
         return cls(detectors, limit), scores > limit

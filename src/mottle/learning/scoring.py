@@ -16,29 +16,51 @@ _Z_95 = 1.96
 
 @dataclass(frozen=True, eq=False)
 class Score:
-    """Figures for held-out predictions. Shares are 0..1."""
+    """Figures for held-out predictions. Shares are 0..1.
+
+    Attributes:
+        accuracy: The share of predictions that are right.
+        interval: The 95% interval of the accuracy. The pictures of a group, and copies, do not count as
+            independent, and a picture that was scored several times counts once.
+        fold_accuracies: The accuracy of each held-out part, as float64.
+        confusion: Counts of shape (classes, classes), with true classes in rows and predicted ones in columns.
+        calibration_error: The mean gap between the stated probability and the share that is right.
+    """
 
     accuracy: float
     interval: tuple[float, float]
-    """The 95% interval of the accuracy, in which the pictures of a group, and copies, are not independent."""
-
     fold_accuracies: Floats
     confusion: Integers
-    """Counts, with true classes in rows and predicted ones in columns."""
-
     calibration_error: float
 
     @classmethod
     def of(
-        cls, truth: Integers, probabilities: Floats, fold: Integers, groups: Integers | None = None
+        cls,
+        truth: Integers,
+        probabilities: Floats,
+        fold: Integers,
+        groups: Integers | None = None,
+        pictures: Integers | None = None,
     ) -> "Score":
-        """``groups`` is equal for pictures of one group and for copies. By default each picture is independent."""
+        """Score some predictions.
+
+        Args:
+            truth: The index of each prediction's true class.
+            probabilities: Shape (predictions, classes).
+            fold: The held-out part of each prediction.
+            groups: Equal for pictures of one group and for copies. By default each picture is independent.
+            pictures: Equal for predictions of one picture. By default each was scored once.
+
+        Returns:
+            The figures.
+        """
         classes = probabilities.shape[1]
         predicted = probabilities.argmax(axis=1)
         right = predicted == truth
         pairs = np.bincount(truth * classes + predicted, minlength=classes**2)
         accuracy = float(right.mean())
-        count = len(right) if groups is None else effective_count(right, groups, truth)
+        once = np.arange(len(right)) if pictures is None else np.unique(pictures, return_index=True)[1]
+        count = len(once) if groups is None else effective_count(right[once], groups[once], truth[once])
         return cls(
             accuracy=accuracy,
             interval=wilson_interval(accuracy, count),
@@ -64,6 +86,7 @@ class Score:
 
     @property
     def balanced_accuracy(self) -> float:
+        """The mean recall, in which every class counts equally."""
         return float(np.nanmean(self.recall))
 
     def _diagonal_over(self, totals: Integers) -> Floats:

@@ -2,14 +2,22 @@
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from mottle._core.arrays import Floats, Integers, Mask
-from mottle.learning import SEED
+from mottle.learning import current_seed
 
 _MAX_FOLDS = 5
 NEVER_HELD_OUT = -1
+
+
+class Split(NamedTuple):
+    """The indices of the rows to fit to, and of those to score. Some rows may be in neither."""
+
+    train: Integers
+    test: Integers
 
 
 def factorize(keys: Iterable[Hashable]) -> Integers:
@@ -80,7 +88,9 @@ class SplitGroups:
         return cls(labels, ids, copies, ungrouped, bool(np.any(ungrouped & had_groups)))
 
     def subset(self, rows: Integers) -> "SplitGroups":
-        return SplitGroups.of(self.labels[rows], self.ids[rows], self.copies[rows])
+        """The sets among some rows, with the classes that those hold numbered afresh."""
+        labels = np.unique(self.labels[rows], return_inverse=True)[1]
+        return SplitGroups.of(labels, self.ids[rows], self.copies[rows])
 
     @property
     def copy_count(self) -> int:
@@ -92,11 +102,12 @@ class SplitGroups:
         """For each class, whether all its pictures are in one set, which training cannot spare."""
         return np.asarray(_groups_per_class(self.labels, self.ids) == 1)
 
-    def folds(self) -> Integers:
-        """A fold for each picture: as many folds as the classes have sets for, at most five."""
-        counts = _groups_per_class(self.labels, self.ids)
-        # A class that is split by picture must not add folds that hold no other class.
-        count = int(min(_MAX_FOLDS, (counts if self.ungrouped.all() else counts[~self.ungrouped]).max()))
+    def folds(self, count: int | None = None) -> Integers:
+        """A fold for each picture. By default there are as many as the classes have sets for, at most five."""
+        if count is None:
+            counts = _groups_per_class(self.labels, self.ids)
+            # A class that is split by picture must not add folds that hold no other class.
+            count = int(min(_MAX_FOLDS, (counts if self.ungrouped.all() else counts[~self.ungrouped]).max()))
         return self._assign(np.full(count, 1 / count))
 
     def single_split(self, test_size: float) -> Integers:
@@ -112,7 +123,7 @@ class SplitGroups:
         overall = np.zeros(len(shares))
         part = np.full(len(members), NEVER_HELD_OUT)
         always_trained = np.bincount(self.ids, self.unscorable[self.labels])[np.unique(self.ids)] > 0
-        shuffled = np.random.default_rng(SEED).permutation(len(members))
+        shuffled = np.random.default_rng(current_seed()).permutation(len(members))
         for index in sorted(
             shuffled[~always_trained[shuffled]].tolist(), key=lambda each: -len(members[each])
         ):
@@ -137,7 +148,7 @@ def balanced_sample(labels: Integers, count: int) -> Integers:
     >>> np.bincount(labels[balanced_sample(labels, 40)]).tolist()
     [30, 10]
     """
-    shuffled = np.random.default_rng(SEED).permutation(len(labels))
+    shuffled = np.random.default_rng(current_seed()).permutation(len(labels))
     by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
     sizes = np.bincount(labels)
     rank = np.arange(len(labels)) - np.repeat(np.cumsum(sizes) - sizes, sizes)

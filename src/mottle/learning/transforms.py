@@ -8,7 +8,7 @@ import numpy as np
 
 from mottle._core.arrays import Floats, Integers
 from mottle._core.tags import stored
-from mottle.learning import SEED
+from mottle.learning import current_seed
 from mottle.learning.batches import row_batches
 
 _EXACT_COLUMNS = 512
@@ -123,7 +123,7 @@ class Projection(Transformer):
             basis = np.eye(rows.shape[1], dtype=np.float32)
         else:
             shape = rows.shape[1], min(components + 16, *rows.shape)
-            basis = np.random.default_rng(SEED).standard_normal(shape, np.float32)
+            basis = np.random.default_rng(current_seed()).standard_normal(shape, np.float32)
             for _ in range(4):
                 basis = np.linalg.qr(centered.T @ (centered @ basis))[0]
         projected = (centered @ basis).astype(np.float64)

@@ -12,8 +12,9 @@ import numpy as np
 
 from mottle._core.arrays import Floats, Integers, Mask
 from mottle._core.forking import cached_property
+from mottle.learning import with_current_seed
 from mottle.learning.scoring import fit_inverse_temperature, softmax
-from mottle.learning.splits import NEVER_HELD_OUT, SplitGroups
+from mottle.learning.splits import NEVER_HELD_OUT, Split, SplitGroups, factorize
 from mottle.parallel import Pool
 
 C = TypeVar("C", bound=Hashable)
@@ -79,7 +80,9 @@ class CrossValidation(Generic[C]):
         """The out-of-fold scores, of shape (held-out rows, classes)."""
         none = np.empty((0, self.split_groups.labels.max() + 1), np.float32)
         each = map if self.has_scored(candidate) else self.cache.pool.map
-        return np.concatenate([none, *each(partial(self.part_scores, candidate), self.parts)])
+        return np.concatenate(
+            [none, *each(with_current_seed(partial(self.part_scores, candidate)), self.parts)]
+        )
 
     def part_scores(self, candidate: C, part: Mask) -> Floats:
         return self.cache.scores(candidate, self.within & ~part, part)
@@ -116,9 +119,17 @@ class CrossValidation(Generic[C]):
     def without(self, part: Mask) -> "CrossValidation[C]":
         """The inner validation for one outer fold. Keeping the other folds lets two outer folds share each fit."""
         within = self.within & ~part
-        fold = np.where(within, self.fold, NEVER_HELD_OUT)
         if len(self.parts) < 3:
-            fold[within] = self.split_groups.subset(np.flatnonzero(within)).folds()
+            return self.refolded(np.flatnonzero(within))
+        return CrossValidation(
+            self.cache, self.split_groups, within, np.where(within, self.fold, NEVER_HELD_OUT)
+        )
+
+    def refolded(self, rows: Integers) -> "CrossValidation[C]":
+        """A validation with new folds, among some rows alone."""
+        within, fold = np.zeros_like(self.within), np.full_like(self.fold, NEVER_HELD_OUT)
+        within[rows] = True
+        fold[within] = self.split_groups.subset(np.flatnonzero(within)).folds()
         return CrossValidation(self.cache, self.split_groups, within, fold)
 
     def on(self, cache: ScoreCache[D]) -> "CrossValidation[D]":
@@ -152,3 +163,33 @@ def nested_probabilities(
         else:
             inverse_temperature = inner.inverse_temperature(chosen)
         yield softmax(outer.part_scores(chosen, part), inverse_temperature)
+
+
+def split_probabilities(
+    splits: Sequence[Split],
+    validation: CrossValidation[C],
+    search: Callable[[CrossValidation[C]], C],
+    fit_and_score: Callable[[C, Integers, Integers], Floats],
+) -> Iterator[Floats]:
+    """`nested_probabilities` for any splits, whose test parts may overlap and need not cover the rows.
+
+    Each split's model is chosen by new folds within its training part. It is calibrated on the other splits that
+    chose the same model, less its own test rows, so that leave-one-out costs one fit a split. Where those give too
+    few rows, the inner folds calibrate it.
+    """
+    chosen = [search(validation.refolded(split.train)) for split in splits]
+
+    def score_split(index: int) -> Floats:
+        return fit_and_score(chosen[index], *splits[index])
+
+    scores = list(validation.cache.pool.map(with_current_seed(score_split), range(len(splits))))
+    all_scores, rows = np.concatenate(scores), np.concatenate([split.test for split in splits])
+    choices = factorize(chosen)
+    choice_of_row = np.repeat(choices, [len(split.test) for split in splits])
+    for split, candidate, choice, own in zip(splits, chosen, choices, scores, strict=True):
+        peers = (choice_of_row == choice) & ~np.isin(rows, split.test)
+        if 2 * peers.sum() >= len(split.train):
+            truth = validation.split_groups.labels[rows[peers]]
+            yield softmax(own, fit_inverse_temperature(all_scores[peers], truth))
+        else:
+            yield softmax(own, validation.refolded(split.train).inverse_temperature(candidate))

@@ -1,4 +1,4 @@
-"""A picture of each class beside what the descriptors see in it."""
+"""The pages of a `Training`, an `Evaluation` and some `Predictions`. The first holds the sections of the second."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -20,22 +20,9 @@ from mottle.tasks.classify.training import Training
 _MOST_CLASSES = 200
 _FEW_CLASSES = 12
 _VIEWS_WHEN_FEW = 3
-
-
-def samples_of(
-    sources: Sequence[Source], classes: Sequence[str], recipe: Recipe, thumbnails: Thumbnails
-) -> dict[str, list[Card]]:
-    """Each class's middle picture: the first is often an extreme, such as the farthest frame of a track."""
-    members = defaultdict(list)
-    for source in sources:
-        members[source.label].append(source)
-    present = [name for name in classes if name in members][:_MOST_CLASSES]
-    views = _VIEWS_WHEN_FEW if len(present) <= _FEW_CLASSES else 1
-    return {name: thumbnails.views(members[name][len(members[name]) // 2], recipe, views) for name in present}
-
-
-# MERGED The confusion matrix, cut down to what can be read, with the pictures behind each cell.
-
+_RELIABILITY_BINS = 10
+_CLASS_PICTURES = 400
+_PICTURES_PER_CLASS = 16
 _WHOLE_CLASSES = 48
 _EXCERPT_CLASSES = 24
 _LISTED_CONFUSIONS = 10
@@ -48,8 +35,108 @@ Cell = tuple[int, int]
 """A true class and a predicted one."""
 
 
+def training_page(result: Training, thumbnails: Thumbnails) -> Page:
+    model = result.model
+    values = {
+        "evaluation": None,
+        "classes": model.classes,
+        "trained": Counter(source.label for source in result.sources),
+        "samples": _samples_of(result.sources, model.classes, model.recipe, thumbnails),
+    }
+    if result.evaluation is not None:
+        values |= _scored_sections(result.evaluation, thumbnails)
+    return Page("training.html", values)
+
+
+def evaluation_page(result: Evaluation, thumbnails: Thumbnails) -> Page:
+    predictions = result.predictions
+    samples = _samples_of(predictions.sources, predictions.classes, predictions.recipe, thumbnails)
+    return Page("evaluation.html", {**_scored_sections(result, thumbnails), "samples": samples})
+
+
+def predictions_page(result: Predictions, thumbnails: Thumbnails) -> Page:
+    def sheet(title: str, members: Integers, shown: int = SHEET_PICTURES) -> Sheet:
+        cards = [
+            Card(
+                thumbnails.of(result.sources[index], result.recipe),
+                result.sources[index].name,
+                result.labels[index],
+                f"{percent(result.probability[index], 0)} sure",
+            )
+            for index in members[:shown]
+        ]
+        return Sheet(title, len(members), cards)
+
+    surest = np.argsort(-result.probability, kind="stable")
+    answers = result.predicted[surest]
+    counts = np.bincount(answers, minlength=len(result.classes))
+    given = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+    shares = allot(counts[given].tolist(), _CLASS_PICTURES, _PICTURES_PER_CLASS)
+    values = {
+        "counts": [(result.classes[each], int(counts[each])) for each in given],
+        "by_class": [
+            sheet(result.classes[each], surest[answers == each], shown)
+            for each, shown in zip(given, shares, strict=True)
+            if shown
+        ],
+        "unsure": sheet("Least sure", surest[::-1], _PICTURES_PER_CLASS),
+        "unfamiliar": sheet("Unfamiliar", np.flatnonzero(result.unfamiliar)),
+    }
+    return Page("predictions.html", values)
+
+
+def _samples_of(
+    sources: Sequence[Source], classes: Sequence[str], recipe: Recipe, thumbnails: Thumbnails
+) -> dict[str, list[Card]]:
+    """Each class's middle picture: the first is often an extreme, such as the farthest frame of a track."""
+    members = defaultdict(list)
+    for source in sources:
+        members[source.label].append(source)
+    present = [name for name in classes if name in members][:_MOST_CLASSES]
+    views = _VIEWS_WHEN_FEW if len(present) <= _FEW_CLASSES else 1
+    return {name: thumbnails.views(members[name][len(members[name]) // 2], recipe, views) for name in present}
+
+
+def _scored_sections(evaluation: Evaluation, thumbnails: Thumbnails) -> dict[str, Any]:
+    """The values that ``evaluation.html`` needs to show a score."""
+    return {
+        "evaluation": evaluation,
+        "classes": evaluation.predictions.classes,
+        "scored": evaluation.score.confusion.sum(axis=1).tolist(),
+        "confusion": _confusion_of(evaluation, thumbnails),
+        "mistakes": _confident_mistakes(evaluation, thumbnails),
+        "reliability": _reliability(evaluation),
+    }
+
+
+def _confident_mistakes(evaluation: Evaluation, thumbnails: Thumbnails) -> Sheet:
+    predictions = evaluation.predictions
+    wrong = np.flatnonzero(predictions.predicted != evaluation.truth)
+    cards = [
+        Card(
+            thumbnails.of(predictions.sources[index], predictions.recipe),
+            predictions.sources[index].name,
+            f"{predictions.classes[evaluation.truth[index]]} → {predictions.labels[index]}",
+            f"{percent(predictions.probability[index], 0)} sure",
+        )
+        for index in wrong[np.argsort(-predictions.probability[wrong], kind="stable")][:SHEET_PICTURES]
+    ]
+    return Sheet("Most confident mistakes", len(wrong), cards)
+
+
+def _reliability(evaluation: Evaluation) -> list[tuple[float, float, int]]:
+    """Mean confidence, accuracy and number of pictures, for each band of confidence that holds any."""
+    confidence = evaluation.predictions.probability
+    right = evaluation.predictions.predicted == evaluation.truth
+    bands = np.minimum((confidence * _RELIABILITY_BINS).astype(int), _RELIABILITY_BINS - 1)
+    members = (bands == band for band in np.unique(bands))
+    return [(float(confidence[each].mean()), float(right[each].mean()), int(each.sum())) for each in members]
+
+
 @dataclass(frozen=True)
-class Confusion:
+class _Confusion:
+    """The confusion matrix, cut down to what can be read, with the pictures behind each cell."""
+
     shown: list[int]
     """The classes that the table has rows and columns for."""
 
@@ -64,7 +151,7 @@ class Confusion:
     """The whole matrix as a picture, when the table is only an excerpt."""
 
 
-def confusion_of(evaluation: Evaluation, thumbnails: Thumbnails) -> Confusion:
+def _confusion_of(evaluation: Evaluation, thumbnails: Thumbnails) -> _Confusion:
     counts = evaluation.score.confusion
     cells = np.argwhere(counts)
     cells = cells[np.argsort(-counts[counts > 0], kind="stable")]
@@ -76,7 +163,7 @@ def confusion_of(evaluation: Evaluation, thumbnails: Thumbnails) -> Confusion:
     linked = {*product(shown, shown), *taken_for.items(), *commonest}
     opened = [(each, each) for each in shown if counts[each, each]]
     opened += [cell for cell in mistakes if cell in linked]
-    return Confusion(
+    return _Confusion(
         shown=shown,
         sheets=_sheets(evaluation, opened, thumbnails),
         commonest=commonest,
@@ -118,103 +205,3 @@ def _overview(counts: Integers) -> str:
     shares = pooled / np.maximum(pooled.sum(axis=1, keepdims=True), 1)
     colors = np.where(np.eye(len(pooled), dtype=bool)[..., None], _RIGHT, _WRONG)
     return data_uri(np.dstack([colors, 255 * np.sqrt(shares)]).astype(np.uint8), lossless=True)
-
-
-# MERGED The page of an `Evaluation`. Its sections are also the body of a training's page.
-
-_RELIABILITY_BINS = 10
-
-
-def evaluation_page(result: Evaluation, thumbnails: Thumbnails) -> Page:
-    predictions = result.predictions
-    samples = samples_of(predictions.sources, predictions.classes, predictions.recipe, thumbnails)
-    return Page("evaluation.html", {**scored_sections(result, thumbnails), "samples": samples})
-
-
-def scored_sections(evaluation: Evaluation, thumbnails: Thumbnails) -> dict[str, Any]:
-    """The values that ``evaluation.html`` needs to show a score."""
-    return {
-        "evaluation": evaluation,
-        "classes": evaluation.predictions.classes,
-        "scored": evaluation.score.confusion.sum(axis=1).tolist(),
-        "confusion": confusion_of(evaluation, thumbnails),
-        "mistakes": _confident_mistakes(evaluation, thumbnails),
-        "reliability": _reliability(evaluation),
-    }
-
-
-def _confident_mistakes(evaluation: Evaluation, thumbnails: Thumbnails) -> Sheet:
-    predictions = evaluation.predictions
-    wrong = np.flatnonzero(predictions.predicted != evaluation.truth)
-    cards = [
-        Card(
-            thumbnails.of(predictions.sources[index], predictions.recipe),
-            predictions.sources[index].name,
-            f"{predictions.classes[evaluation.truth[index]]} → {predictions.labels[index]}",
-            f"{percent(predictions.probability[index], 0)} sure",
-        )
-        for index in wrong[np.argsort(-predictions.probability[wrong], kind="stable")][:SHEET_PICTURES]
-    ]
-    return Sheet("Most confident mistakes", len(wrong), cards)
-
-
-def _reliability(evaluation: Evaluation) -> list[tuple[float, float, int]]:
-    """Mean confidence, accuracy and number of pictures, for each band of confidence that holds any."""
-    confidence = evaluation.predictions.probability
-    right = evaluation.predictions.predicted == evaluation.truth
-    bands = np.minimum((confidence * _RELIABILITY_BINS).astype(int), _RELIABILITY_BINS - 1)
-    members = (bands == band for band in np.unique(bands))
-    return [(float(confidence[each].mean()), float(right[each].mean()), int(each.sum())) for each in members]
-
-
-# MERGED The page of a `Training`.
-
-
-def training_page(result: Training, thumbnails: Thumbnails) -> Page:
-    model = result.model
-    values = {
-        "evaluation": None,
-        "classes": model.classes,
-        "trained": Counter(source.label for source in result.sources),
-        "samples": samples_of(result.sources, model.classes, model.recipe, thumbnails),
-    }
-    if result.evaluation is not None:
-        values |= scored_sections(result.evaluation, thumbnails)
-    return Page("training.html", values)
-
-
-# MERGED The page of some `Predictions`.
-
-_CLASS_PICTURES = 400
-_PICTURES_PER_CLASS = 16
-
-
-def predictions_page(result: Predictions, thumbnails: Thumbnails) -> Page:
-    def sheet(title: str, members: Integers, shown: int = SHEET_PICTURES) -> Sheet:
-        cards = [
-            Card(
-                thumbnails.of(result.sources[index], result.recipe),
-                result.sources[index].name,
-                result.labels[index],
-                f"{percent(result.probability[index], 0)} sure",
-            )
-            for index in members[:shown]
-        ]
-        return Sheet(title, len(members), cards)
-
-    surest = np.argsort(-result.probability, kind="stable")
-    answers = result.predicted[surest]
-    counts = np.bincount(answers, minlength=len(result.classes))
-    given = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
-    shares = allot(counts[given].tolist(), _CLASS_PICTURES, _PICTURES_PER_CLASS)
-    values = {
-        "counts": [(result.classes[each], int(counts[each])) for each in given],
-        "by_class": [
-            sheet(result.classes[each], surest[answers == each], shown)
-            for each, shown in zip(given, shares, strict=True)
-            if shown
-        ],
-        "unsure": sheet("Least sure", surest[::-1], _PICTURES_PER_CLASS),
-        "unfamiliar": sheet("Unfamiliar", np.flatnonzero(result.unfamiliar)),
-    }
-    return Page("predictions.html", values)

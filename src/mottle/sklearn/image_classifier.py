@@ -9,49 +9,88 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from mottle._core.arrays import Array, Floats, Range
+from mottle.features.functions import FeatureSpec
 from mottle.sklearn.transformers import TakesPictures, pictures_in
 from mottle.tasks.base.reading import refuse_skipped
 from mottle.tasks.classify.training import train
 
 
 class ImageClassifier(TakesPictures, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """Names pictures or paths. The parameters are those of `mottle.train`.
+    """`mottle.train` as a scikit-learn classifier, whose samples are pictures or paths.
 
-    After fitting, ``training_`` holds the score and the report, and ``model_`` can be saved.
+    Args:
+        features: A spec or a function of a picture, or a list of those to compare.
+        classifier: A name with its options or a scikit-learn classifier, or a list of those to compare. The
+            parameters of a lone scikit-learn classifier are nested, as in `classifier__C`.
+        cv: The splits that `training_` is scored on, as in `mottle.train`.
+        seed: The seed of the folds, samples and random fits.
+        value_range: Black and white in pictures deeper than 8 bits.
+        workers: How many threads read pictures; by default one for each core.
+
+    Attributes:
+        classes_: The sorted labels, in the type that `y` had.
+        model_: The fitted `mottle.Classifier`.
+        training_: The `mottle.Training`, with the score and the report. It is not pickled.
     """
 
     def __init__(
         self,
-        features: str | Sequence[str] = "auto",
-        classifier: str | Sequence[str] = "auto",
+        features: FeatureSpec | Sequence[FeatureSpec] = "auto",
+        classifier: Any = "auto",
         *,
+        cv: Any = None,
+        seed: int = 0,
         value_range: Range | None = None,
         workers: int | None = None,
     ) -> None:
         self.features = features
         self.classifier = classifier
+        self.cv = cv
+        self.seed = seed
         self.value_range = value_range
         self.workers = workers
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """``groups`` names each picture's group, for the validation that chooses and calibrates the model."""
+        """Choose, fit and calibrate a model.
+
+        Args:
+            X: Pictures or paths, or a DataFrame that lists them.
+            y: A label for each picture.
+            groups: A name for each picture's group, which validation keeps whole.
+
+        Returns:
+            This classifier.
+        """
         check_classification_targets(y)
-        self.classes_, numbers = np.unique(np.ravel(y), return_inverse=True)
-        training = train(
-            pictures_in(X), [str(name) for name in self.classes_[numbers]], groups=groups, **self.get_params()
-        )
+        self.classes_ = np.unique(np.ravel(y))
+        training = train(pictures_in(X), np.ravel(y), groups=groups, **self.get_params(deep=False))
         refuse_skipped(training.intake.skipped)
         self.training_, self.model_ = training, training.model
         return self
 
     def predict_proba(self, X: Any) -> Floats:
-        """Calibrated probabilities, with a column for each of ``classes_``."""
+        """Calibrated probabilities.
+
+        Args:
+            X: Pictures or paths, or a DataFrame that lists them.
+
+        Returns:
+            Float64 of shape (pictures, classes), in the order of `classes_`.
+        """
         check_is_fitted(self)
         predictions = self.model_.predict(pictures_in(X), workers=self.workers)
         refuse_skipped(predictions.intake.skipped)
         return predictions.probabilities[:, [self.model_.classes.index(str(name)) for name in self.classes_]]
 
     def predict(self, X: Any) -> Array:
+        """Name pictures.
+
+        Args:
+            X: Pictures or paths, or a DataFrame that lists them.
+
+        Returns:
+            One of `classes_` for each picture.
+        """
         best = self.predict_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[best])
 

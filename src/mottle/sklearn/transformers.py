@@ -26,9 +26,8 @@ from mottle.tasks.base.reading import refuse_skipped
 
 def pictures_in(samples: Any) -> Any:
     """scikit-learn's X, whose first axis is always the samples, as mottle's input."""
-    if (
-        is_pandas(samples) and samples.shape[1] > 1
-    ):  # A manifest. A lone column holds pictures, whatever its name.
+    # A frame of several columns is a manifest. A lone column holds pictures, whatever its name.
+    if is_pandas(samples) and samples.shape[1] > 1:
         listed = collect(samples)
         refuse_skipped(listed.skipped)
         if len(listed.sources) != len(samples):
@@ -78,21 +77,53 @@ class _Transformer(TakesPictures, TransformerMixin, BaseEstimator):  # type: ign
         raise NotImplementedError
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn whatever the spec leaves to training, and the range of deep pictures."""
+        """Learn whatever the spec leaves to training, and the range of deep pictures.
+
+        Args:
+            X: Pictures or paths, or a DataFrame that lists them.
+            y: Ignored.
+
+        Returns:
+            This transformer.
+        """
         self.fit_transform(X)
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Floats:
+        """Fit and transform, reading each picture once.
+
+        Args:
+            X: Pictures or paths, or a DataFrame that lists them.
+            y: Ignored.
+
+        Returns:
+            Float32 of shape (pictures, features).
+        """
         self.extractor_, rows = Extractor.fit(
             pictures_in(X), self._spec(), self.value_range, Pool(self.workers)
         )
         return rows
 
     def transform(self, X: Any) -> Floats:
-        """A float32 row for each picture. If nothing is left to training, there is no need to fit first."""
+        """Compute features. If nothing is left to training, there is no need to fit first.
+
+        Args:
+            X: Pictures or paths, or a DataFrame that lists them.
+
+        Returns:
+            Float32 of shape (pictures, features).
+        """
         return self._extractor().transform(pictures_in(X), Pool(self.workers))
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """Name the columns.
+
+        Args:
+            input_features: Ignored.
+
+        Returns:
+            An object array with a distinct name for each feature.
+        """
         return np.array(self._extractor().names(), dtype=object)
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -109,6 +140,11 @@ class _Transformer(TakesPictures, TransformerMixin, BaseEstimator):  # type: ign
 
 class Features(_Transformer):
     """The features of any spec.
+
+    Args:
+        spec: A spec such as `"lbp+hog"`, a function of a picture, or a list of those to join.
+        value_range: Black and white in pictures deeper than 8 bits.
+        workers: How many threads read pictures; by default one for each core.
 
     >>> Features("lbp+mean-rgb").fit_transform(np.zeros((5, 16, 16), np.uint8)).shape
     (5, 13)
@@ -142,11 +178,16 @@ def transformer_for(descriptor: type[Descriptor]) -> type:
     fields = [(key.replace("-", "_"), Any, field(default=_plain(value))) for key, value in parameters.items()]
     fields += [(name, Any, field(default=None)) for name in ("value_range", "workers")]
     summary = (getdoc(descriptor) or "").partition("\n")[0]
-    namespace = {
-        "_spec": _spec,
-        "__doc__": f"{summary}\n\nThe parameters are the options of ``{descriptor.name}`` in a spec. "
-        "A size is one number, or (height, width).",
-    }
+    arguments = [
+        f"{key.replace('-', '_')}: The spec's option `{key}`. By default `{_plain(value)!r}`."
+        for key, value in parameters.items()
+    ]
+    arguments += [
+        "value_range: Black and white in pictures deeper than 8 bits.",
+        "workers: How many threads read pictures; by default one for each core.",
+    ]
+    about = f"The parameters are the options of `{descriptor.name}` in a spec. A size is one number, or (height, width)."
+    namespace = {"_spec": _spec, "__doc__": "\n    ".join([f"{summary}\n\n{about}\n\nArgs:", *arguments])}
     made = make_dataclass(
         descriptor.__name__, fields, bases=(_Transformer,), namespace=namespace, repr=False, eq=False
     )

@@ -9,7 +9,7 @@ from typing import Annotated, TypeAlias
 
 import numpy as np
 
-from mottle._core.arrays import Floats, Integers
+from mottle._core.arrays import Array, Floats, Integers
 from mottle._core.options import build, split_options
 from mottle._core.tags import stored
 from mottle.errors import unknown_name
@@ -50,14 +50,21 @@ class FittedClassifier:
     """A fitted classifier that scores every class, including those that its training fold lacked."""
 
     fitted: _Fitted
+    """One of the kinds that a file can hold, or else a `FittedAdapter`."""
+
     present: Annotated[Integers, "present"]
     """The classes that it was fitted to."""
 
     @classmethod
-    def fit(cls, estimator: Estimator, rows: Floats, labels: Integers) -> "FittedClassifier":
+    def fit(
+        cls, estimator: Estimator, rows: Floats, labels: Integers, values: Array | None = None
+    ) -> "FittedClassifier":
+        """Fit to class numbers. ``values`` has the user's own label for each number."""
         present, compact = np.unique(labels, return_inverse=True)
         if len(present) == 1:
             return cls(FittedLinear.for_one_class(rows.shape[1]), present)
+        if values is not None:
+            estimator = estimator.with_labels(values, present)
         return cls(estimator.fit(rows, compact), present)
 
     def scores(self, rows: Floats, classes: int) -> Floats:

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from mottle._core.arrays import Floats, Integers
+from mottle._core.arrays import Array, Floats, Integers
 from mottle._core.options import default_options, joined, spelled
 from mottle.learning.transforms import moments
 
@@ -24,6 +24,10 @@ class Estimator(ABC):
         That has ``scores(rows)``, the decision function, of shape (rows, classes), and ``values_per_row``, the size
         of its largest temporary array for one row, from which callers size their batches.
         """
+
+    def with_labels(self, values: Array, present: Integers) -> "Estimator":
+        """This estimator, told the user's label for each class and which classes it will be fitted to."""
+        return self
 
     def __str__(self) -> str:
         return joined(self.name, spelled(self), default_options(type(self)))

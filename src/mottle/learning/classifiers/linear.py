@@ -14,7 +14,7 @@ from mottle._core.arguments import require_between
 from mottle._core.arrays import Floats, Integers, Mask
 from mottle._core.tags import stored
 from mottle._numba.jit import kernel, summing_kernel
-from mottle.learning import SEED
+from mottle.learning import current_seed
 from mottle.learning.classifiers.estimator import Estimator, mean_and_spread
 
 _TOLERANCE = 0.01
@@ -137,7 +137,7 @@ class ELM(Estimator):
 
     def fit(self, rows: Floats, labels: Integers) -> FittedELM:
         mean, spread = mean_and_spread(rows)
-        random = np.random.default_rng(SEED)
+        random = np.random.default_rng(current_seed())
         weights = random.standard_normal((rows.shape[1], self.hidden), np.float32) / np.float32(spread)
         hidden = FittedLinear(weights, random.standard_normal(self.hidden, np.float32) - mean @ weights)
         return FittedELM(hidden, linear_ridge(np.maximum(hidden.scores(rows), 0), labels, self.alpha))
@@ -210,7 +210,7 @@ def _dual_coordinate_descent(rows: Floats, labels: Integers, c: float) -> tuple[
     [-0.8, 0.8]
     """
     rows, labels = np.ascontiguousarray(rows, np.float32), np.ascontiguousarray(labels, np.int64)
-    classes, random = int(labels.max()) + 1, np.random.default_rng(SEED)
+    classes, random = int(labels.max()) + 1, np.random.default_rng(current_seed())
     weights, bias = np.zeros((classes, rows.shape[1]), np.float32), np.zeros(classes, np.float32)
     duals, active = np.zeros((len(rows), classes)), np.ones((len(rows), classes), bool)
     squares = np.einsum("ij,ij->i", rows, rows)

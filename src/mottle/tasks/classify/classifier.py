@@ -1,29 +1,20 @@
-"""What training, evaluating and predicting return."""
+"""A trained classifier, and its evaluation on labelled pictures."""
 
+from concurrent.futures import Executor
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
-from mottle._core.arrays import Floats, Integers, Mask
+from mottle._core.arrays import Floats, Integers, Mask, Range
 from mottle._core.forking import cached_property
 from mottle._core.progress import counted
-from mottle.features.recipe import Recipe
-from mottle.learning.scoring import Score
-from mottle.tasks.base.reading import Intake
-from mottle.tasks.base.results import Result, Table
-
-if TYPE_CHECKING:
-    pass  # MERGED
-from concurrent.futures import Executor
-from typing import Annotated, ClassVar
-
-from mottle._core.arrays import Range
 from mottle._core.tags import stored
 from mottle.errors import DataError
 from mottle.features import copies
 from mottle.features.encoder import Encoder
 from mottle.features.extraction import Extraction
+from mottle.features.recipe import Recipe
 from mottle.features.worker import Transform
 from mottle.images.inputs import Data, collect_labelled
 from mottle.images.patterns import GroupsLike, LabelsLike
@@ -31,48 +22,57 @@ from mottle.images.sources import Collection
 from mottle.io.outputs import ModelKind
 from mottle.learning.classifiers import FittedClassifier
 from mottle.learning.novelty import NoveltyDetector
-from mottle.learning.scoring import softmax
+from mottle.learning.scoring import Score, softmax
 from mottle.learning.splits import factorize, merge_groups
 from mottle.parallel import Pool
 from mottle.tasks.base.models import Predictions, Predictor, answer_all
-from mottle.tasks.classify.holdout import (
-    Trained,
-    describe_test,
-    note_left_out,
-    of_known_classes,
-    outside_groups,
-)
-from mottle.tasks.classify.sizes import Sides, View
+from mottle.tasks.base.reading import Intake
+from mottle.tasks.base.results import Result, Table
+from mottle.tasks.classify.holdout import describe_test
+from mottle.tasks.classify.scale_check import Answers, SizeRange
+from mottle.tasks.classify.screening import TrainingPictures, note_left_out, of_known_classes, outside_groups
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Evaluation(Result):
-    """Predictions for pictures that the predicting model had not seen, beside the truth."""
+    """Predictions for pictures that the predicting model had not seen, beside the truth.
+
+    The table's columns are `path`, `label`, `predicted`, `probability`, `correct`, `unfamiliar`, `group` and `fold`
+    (from 1). A picture that several splits scored has a row for each.
+
+    Attributes:
+        predictions: The held-out predictions, with a probability for every class.
+        truth: Each row's index into `predictions.classes`.
+        fold: Which held-out part each row was in, from 0. All zero for a single split.
+        split: How the scored pictures were kept apart from the training ones, in plain words.
+        intake: The pictures that could not be used, and notes.
+        seen: How many pictures were left out because the model was trained on them or on copies of them.
+        group_ids: Equal for pictures of one group and for copies, which count together in the interval.
+    """
 
     predictions: Predictions
     truth: Integers
-    """Each picture's index into ``predictions.classes``."""
-
     fold: Integers
-    """Which held-out part each picture was in, from 0. All zero for a single split."""
-
     split: str
-    """How the scored pictures were kept apart from the training ones, in plain words."""
-
     intake: Intake
     seen: int = 0
-    """Pictures left out because the model was trained on them or on copies of them."""
-
-    unit: Integers | None = None
-    """Equal for pictures of one group and for copies, which count together in the interval."""
+    group_ids: Integers | None = None
 
     @cached_property
     def score(self) -> Score:
-        return Score.of(self.truth, self.predictions.probabilities, self.fold, self.unit)
+        """The accuracy with its interval, the confusion matrix and the other figures."""
+        pictures = factorize(self.predictions.sources)
+        return Score.of(self.truth, self.predictions.probabilities, self.fold, self.group_ids, pictures)
 
     @property
     def accuracy(self) -> float:
+        """The share of predictions that are right."""
         return self.score.accuracy
+
+    @property
+    def picture_count(self) -> int:
+        """How many pictures were scored, each counted once."""
+        return len(set(self.predictions.sources))
 
     @cached_property
     def table(self) -> Table:
@@ -90,7 +90,7 @@ class Evaluation(Result):
 
     @property
     def _headline(self) -> str:
-        return f"{self.accuracy:.1%} right on {counted(len(self), 'picture')} ({self.split})"
+        return f"{self.accuracy:.1%} right on {counted(self.picture_count, 'picture')} ({self.split})"
 
     def summary(self) -> dict[str, Any]:
         score = self.score
@@ -108,13 +108,19 @@ class Evaluation(Result):
         }
 
 
-# MERGED A trained classifier.
-
-
 @stored("classifier")
 @dataclass(frozen=True, eq=False, repr=False)
 class Classifier(Predictor[Predictions]):
-    """Names pictures. Made by `mottle.train`, and opened by `mottle.load`."""
+    """Names pictures. Made by `mottle.train`, and opened by `mottle.load`.
+
+    Attributes:
+        classes: The labels, in the order of the columns of probabilities.
+        features: The features that it uses, as a spec.
+        classifier: The classifier with its options, as text.
+        accuracy: The held-out accuracy that training measured, if it could.
+        split: How pictures were held out for that, in plain words.
+        groups: The names of the training pictures' groups.
+    """
 
     kind: ClassVar[ModelKind] = "classifier"
 
@@ -143,11 +149,16 @@ class Classifier(Predictor[Predictions]):
     signatures: Annotated[Integers, "signed bytes"] | None = None
     """Of the training pictures, so that `evaluate` can leave out their copies. Files of format 1 have none."""
 
-    sides: Sides | None = None
+    sides: SizeRange | None = None
     """The sizes that it was trained on. None if its features do not depend on size, and in files of format 1."""
 
     group_pattern: str | None = None
     """What found the `groups` in the training paths, if a regular expression did."""
+
+    @property
+    def estimator(self) -> Any:
+        """The fitted clone of the scikit-learn classifier that `mottle.train` was given. None for a named one."""
+        return getattr(self.scorer.fitted, "estimator", None)
 
     def evaluate(
         self,
@@ -162,7 +173,20 @@ class Classifier(Predictor[Predictions]):
         """Score the model on labelled pictures.
 
         Those that it was trained on, their copies, and pictures from its training groups are left out and counted.
-        ``labels`` and ``groups`` are as in `mottle.train`, whose groups pattern is the default wherever it matches.
+
+        Args:
+            data: Labelled pictures, in any form that `mottle.train` takes.
+            labels: One for each picture, or a regular expression that finds it in the picture's path.
+            groups: As in `mottle.train`, whose pattern is the default wherever it matches.
+            value_range: Black and white in pictures deeper than 8 bits. By default, as in training.
+            workers: How many threads read pictures; by default one for each core.
+            executor: Where to read pictures instead.
+
+        Returns:
+            The predictions and their score.
+
+        Raises:
+            DataError: If no picture is both new to the model and of a class that it knows.
         """
         pattern = self.group_pattern if groups is None else None
         collection = collect_labelled(data, labels, groups=groups, classes=self.classes, try_groups=pattern)
@@ -186,7 +210,7 @@ class Classifier(Predictor[Predictions]):
         collection: Collection,
         pool: Pool,
         value_range: Range | None = None,
-        trained: Trained | None = None,
+        trained: TrainingPictures | None = None,
     ) -> Evaluation | None:
         """`evaluate`, for listed pictures of known classes. None if it was trained on them all.
 
@@ -211,15 +235,14 @@ class Classifier(Predictor[Predictions]):
         split = describe_test(sources, self.groups, checked=self.signatures is not None)
         index = {label: number for number, label in enumerate(self.classes)}
         truth = np.array([index[str(source.label)] for source in sources])
-        unit = merge_groups(factorize(source.group for source in sources), sets[~seen])
-        return Evaluation(predictions, truth, np.zeros_like(truth), split, intake, int(seen.sum()), unit)
+        group_ids = merge_groups(factorize(source.group for source in sources), sets[~seen])
+        return Evaluation(predictions, truth, np.zeros_like(truth), split, intake, int(seen.sum()), group_ids)
 
     def answer(self, rows: Floats) -> tuple[Floats, Mask]:
-        probabilities, novelty = self._graded(rows)
+        probabilities, novelty = self._probabilities_and_novelty(rows)
         return probabilities, novelty > self.novelty.limit
 
-    def _graded(self, rows: Floats) -> tuple[Floats, Floats]:
-        """Class probabilities and novelty scores."""
+    def _probabilities_and_novelty(self, rows: Floats) -> tuple[Floats, Floats]:
         encoded = self.encoder.apply(rows)
         scores = self.scorer.scores(encoded, len(self.classes))
         blocks = self.encoder.split(encoded)
@@ -261,24 +284,29 @@ class Classifier(Predictor[Predictions]):
         return self._predictions(collection, Extraction(collection.sources, recipe, pool), pool)
 
     def _predictions(self, collection: Collection, extraction: Extraction, pool: Pool) -> Predictions:
-        (probabilities, novelty), intake = answer_all(collection, extraction, self._graded)
+        (probabilities, novelty), intake = answer_all(collection, extraction, self._probabilities_and_novelty)
         sources, shapes, recipe = extraction.sources, extraction.shapes, extraction.recipe
         limit = self.novelty.limit
 
-        def look(which: Mask, transform: Transform) -> View:
-            view, rows = View(np.full(len(sources), -1), np.full(len(sources), np.inf)), np.flatnonzero(which)
+        def answer_again(which: Mask, transform: Transform) -> Answers:
+            answers, rows = (
+                Answers(np.full(len(sources), -1), np.full(len(sources), np.inf)),
+                np.flatnonzero(which),
+            )
             if len(rows):
                 position = {sources[row]: row for row in rows}
                 again = Extraction(list(position), recipe, pool, transform=transform)
-                (graded, scores), _ = answer_all(Collection(list(position)), again, self._graded)
+                (rescored, scores), _ = answer_all(
+                    Collection(list(position)), again, self._probabilities_and_novelty
+                )
                 read = [position[source] for source in again.sources]
-                view.predicted[read], view.novelty[read] = graded.argmax(axis=1), scores
-            return view
+                answers.predicted[read], answers.novelty[read] = rescored.argmax(axis=1), scores
+            return answers
 
         if self.sides is None:
             unfamiliar = novelty > limit
         else:
             unfamiliar = self.sides.unfamiliar(
-                shapes, View(probabilities.argmax(axis=1), novelty), limit, look
+                shapes, Answers(probabilities.argmax(axis=1), novelty), limit, answer_again
             )
         return Predictions(sources, self.classes, probabilities, unfamiliar, recipe, intake)

@@ -1,155 +1,197 @@
-"""Keeping a user's own test pictures apart from the training ones."""
+"""How pictures are held out: a user's own splits, and the sentence that stands beside every score."""
 
-import re
+import warnings
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
-from typing import NamedTuple
+from copy import deepcopy
+from dataclasses import dataclass
+from numbers import Number
+from typing import Any
 
 import numpy as np
 
+from mottle._core.arguments import require_whole
 from mottle._core.arrays import Array, Integers, Mask
 from mottle._core.progress import counted
-from mottle.errors import DataError
-from mottle.features import copies
-from mottle.images.inputs import Input, collect_labelled, labels_pattern
-from mottle.images.layouts import GROUPED_BY
-from mottle.images.names import group_key, natural_key, spelled_as, words
-from mottle.images.patterns import GroupsLike, LabelsLike, group_pattern
-from mottle.images.sources import Collection, Skipped, Source
-from mottle.learning.splits import NEVER_HELD_OUT, SplitGroups
-from mottle.parallel import Pool
-from mottle.tasks.base.reading import Intake, noted
-
-_IDENTITIES = ("patient", "subject", "person", "case", "donor", "slide")
-"""Whoever numbers these keeps the numbers."""
-
-
-def given_test_set(
-    collection: Collection, test: "Input | None", labels: LabelsLike, groups: GroupsLike
-) -> tuple[Collection | None, Intake]:
-    """The labelled test pictures, less any whose group is in training."""
-    classes = sorted(collection.labels, key=natural_key)
-    held_out = collection.test if test is None else _collected(test, labels, groups, classes)
-    if held_out is None:
-        return None, Intake()
-    if test is None and all(source.label is None for source in held_out.sources):
-        return None, noted("The test pictures have no labels, so the score comes from the training pictures.")
-    held_out = of_known_classes(held_out, classes)
-    apart, left_out = outside_groups(held_out, {each.group for each in collection.sources if each.group})
-    if apart is None:
-        return None, noted(
-            f"Every test picture is from a group that is in training, such as {held_out.sources[0].group!r}, so the "
-            "score comes from the training pictures. If only the names are equal, give --groups none."
-        )
-    return apart, left_out
-
-
-def outside_groups(held_out: Collection, trained: Iterable[str]) -> tuple[Collection | None, Intake]:
-    """The test pictures, less any from a training group; None if that leaves none.
-
-    Folders such as ``sample_a`` or ``0``, which recur in several classes, may be numbered afresh in a test set.
-    So if every test picture lies in such a folder and all their names were in training, all stay.
-    """
-    groups = set(map(group_key, trained))
-    apart = [each for each in held_out.sources if each.group is None or group_key(each.group) not in groups]
-    if not apart and held_out.sources:
-        return held_out if _numbered_folders(held_out) else None, Intake()
-    if len(apart) == len(held_out.sources):
-        return held_out, Intake()
-    related = counted(len(held_out.sources) - len(apart), "test picture")
-    return replace(held_out, sources=apart), noted(f"Left out {related} from groups that are in training.")
-
-
-def _numbered_folders(collection: Collection) -> bool:
-    folders = {(source.group, source.label) for source in collection.sources}
-    names = {str(group) for group, _ in folders}
-    are_people = any(word in _IDENTITIES for name in names for word in words(name))
-    return collection.grouped_by == GROUPED_BY and len(folders) > len(names) and not are_people
-
-
-class Trained(NamedTuple):
-    """The training pictures, as the search for copies knows them."""
-
-    pictures: "copies.CopyFeatures"
-    digests: Array
-    augmented: bool
-    """Whether mirrored, turned and retoned pictures count as copies."""
-
-    def copies_among(
-        self, pictures: "copies.CopyFeatures", digests: Array, pool: Pool
-    ) -> tuple[Integers, Mask]:
-        """The `copy_sets` of some test pictures, and which of them are copies of training pictures."""
-        together = np.concatenate([self.digests, digests])
-        sets = copies.cluster_copies(
-            self.pictures + pictures, together, pool, augmented=self.augmented, since=len(self.digests)
-        )
-        training, test = np.split(sets, [len(self.digests)])
-        return test, np.isin(test, training)
-
-
-def note_left_out(identical: Mask, seen: Mask) -> Intake:
-    """Count the test pictures that were in training, and those that are near-copies."""
-    intake = Intake()
-    if same := int(identical.sum()):
-        intake += noted(f"Left out {counted(same, 'picture')} that the model was trained on.")
-    if near := int(seen.sum()) - same:
-        intake += noted(
-            f"Left out {counted(near, 'near-copy', 'near-copies')} of training pictures from the test."
-        )
-    return intake
-
-
-def of_known_classes(collection: Collection, classes: Sequence[str]) -> Collection:
-    """The pictures that a model of these classes can be scored on, with the others as skipped."""
-    known, spelled = set(classes), spelled_as(classes)
-    renamed = {label: spelled(label) for label in collection.labels - known}
-    given = [
-        replace(each, label=renamed[each.label]) if each.label in renamed else each
-        for each in collection.sources
-    ]
-    sources = [source for source in given if source.label in known]
-    others = [source for source in given if source.label not in known]
-    if others and not sources:
-        if others[0].label is None:
-            raise DataError("these pictures have no labels, so they cannot be scored: use predict")
-        raise DataError(
-            f"the model knows none of the classes to score (such as {others[0].label!r}): name them as its own, "
-            + ", ".join(map(repr, classes[:10]))
-        )
-    skipped = [
-        Skipped(
-            source.name, f"the model has no class {source.label!r}" if source.label else "it has no label"
-        )
-        for source in others
-    ]
-    return replace(collection, sources=sources, skipped=collection.skipped + skipped)
-
-
-def _collected(test: Input, labels: LabelsLike, groups: GroupsLike, classes: list[str]) -> Collection:
-    """Read with the training pictures' patterns. Test pictures from elsewhere need not be named to fit them."""
-    pattern = group_pattern(groups)
-    given = collect_labelled(
-        test,
-        groups="none" if isinstance(groups, str | re.Pattern) else None,
-        classes=classes,
-        try_labels=labels_pattern(labels),
-        try_groups=pattern,
-    )
-    notes = []
-    if pattern and given.grouped_by is None:
-        notes.append("The groups pattern matches no test picture, so none counts as from a training group.")
-    return replace(given.test or given, notes=(given.test or given).notes + notes)
-
-
-# MERGED Saying in plain words how pictures were held out.
+from mottle.errors import DataError, OptionError
+from mottle.images.sources import Collection, Source
+from mottle.learning.classifiers.adapter import fill_random_states
+from mottle.learning.splits import NEVER_HELD_OUT, Split, SplitGroups, factorize
 
 _NAMED = 5
+_MAX_FOLDS = 10_000
+
+
+@dataclass(frozen=True)
+class GivenSplits:
+    """The splits of a splitter or a list, which are made and checked before any picture is read."""
+
+    name: str
+    splits: list[Split]
+    listed: list[Source]
+    """The pictures that the indices count, readable or not."""
+
+    @classmethod
+    def of(cls, cv: Any, collection: Collection, labels: object, groups: object) -> "GivenSplits":
+        """``labels`` and ``groups`` are the user's arguments, whose types decide how a splitter sorts them."""
+        sources, is_splitter = collection.sources, hasattr(cv, "split")
+        if isinstance(cv, type | str | bytes) or not (is_splitter or isinstance(cv, Iterable)):
+            raise OptionError(
+                f"cv={cv!r:.60} is not understood: give a number of folds, a splitter such as KFold(5), or pairs of "
+                "training and test indices"
+            )
+        if (hasattr(cv, "test_fold") or not is_splitter) and collection.skipped:
+            first = collection.skipped[0]
+            raise DataError(
+                f"{first.name} could not be listed ({first.reason}), which would shift the indices of cv: mend it, "
+                "or give the pictures as a list"
+            )
+        if hasattr(cv, "test_fold") and len(cv.test_fold) != len(sources):
+            raise OptionError(
+                f"cv has folds for {len(cv.test_fold):,} pictures, but there are {len(sources):,}"
+            )
+        pairs = _run_splitter(cv, sources, labels, groups) if is_splitter else cv
+        splits = [_checked_split(pair, number, sources) for number, pair in enumerate(pairs, 1)]
+        if not splits:
+            raise OptionError("cv gives no split: if it is a generator that has been used, make it again")
+        return cls(type(cv).__name__ if is_splitter else "the given indices", splits, sources)
+
+    def among(self, read: list[Source]) -> dict[int, Split]:
+        """The splits by number, as indices into the pictures that were read. One with nothing to score is left out."""
+        readable = set(read)
+        is_read = np.array([source in readable for source in self.listed])
+        row = (np.cumsum(is_read) - 1).astype(np.int32)
+        splits = (Split(*(row[part[is_read[part]]] for part in split)) for split in self.splits)
+        scored = {number: split for number, split in enumerate(splits) if len(split.test)}
+        if not scored or not all(len(split.train) for split in scored.values()):
+            raise DataError(
+                "cv leaves no readable picture to train on, or none to score: mend the skipped ones"
+            )
+        return scored
+
+    def describe(
+        self, splits: list[Split], sources: list[Source], copies: Integers, grouped_by: str | None
+    ) -> str:
+        """Name the splitter, and say what it let lie on both sides."""
+        text = f"{counted(len(splits), 'split')} by {self.name}"
+        if grouped_by is None:
+            text += "; no groups are known, so different views of one object may lie on both sides"
+        elif leaks := _count_leaks(splits, factorize(source.group for source in sources)):
+            text += (
+                f"; in {leaks:,} of them pictures of one group lay on both sides, which flatters the score "
+                f"(groups are {grouped_by})"
+            )
+        else:
+            text += f", keeping each group on one side (groups are {grouped_by})"
+        if leaks := _count_leaks(splits, copies):
+            text += f"; in {counted(leaks, 'split')} copies of one picture lay on both sides, which flatters the score"
+        times = np.bincount(np.concatenate([split.test for split in splits]), minlength=len(sources))
+        if times.max() > 1:
+            text += (
+                f"; the {times.sum():,} predictions are of {counted(int(np.count_nonzero(times)), 'picture')}, "
+                "and the interval counts each picture once"
+            )
+        if never := int(np.sum(times == 0)):
+            text += f"; no split scored {never:,} of the {len(sources):,} pictures"
+        return text
+
+
+def checked_cv(cv: Any, collection: Collection, labels: object, groups: object) -> int | GivenSplits | None:
+    """The ``cv`` option as a number of folds or as splits."""
+    if isinstance(cv, Number):
+        return require_whole("cv", cv, 2, _MAX_FOLDS)
+    return None if cv is None else GivenSplits.of(cv, collection, labels, groups)
+
+
+def numbered_folds(fold: Integers, count: int) -> dict[int, Split]:
+    """The splits of ``count`` folds, none of which may be empty."""
+    splits = {
+        each: Split(np.flatnonzero(fold != each), np.flatnonzero(fold == each)) for each in range(count)
+    }
+    if (filled := sum(bool(len(split.test)) for split in splits.values())) < count:
+        raise DataError(
+            f"cv={count} is too many folds: with groups and copies kept whole, these pictures fill {filled:,}. "
+            "Ask for fewer, or give a splitter"
+        )
+    return splits
+
+
+def original_values(texts: Sequence[str], given: object) -> Array:
+    """Labels or groups, which mottle holds as text, in the type that the user gave them.
+
+    Those that came from files are integers if they all read as such.
+
+    >>> original_values(["2", "10"], None).tolist(), original_values(["2", "10"], ["10", "2"]).tolist()
+    ([2, 10], ['2', '10'])
+    """
+    if isinstance(given, Iterable) and not isinstance(given, str):
+        values = {str(value): value for value in given if np.isscalar(value)}
+        if values.keys() >= set(texts):
+            return np.array([values[text] for text in texts])
+    if all(
+        text.removeprefix("-").isdecimal() and len(text) < 19 and str(int(text)) == text for text in texts
+    ):
+        return np.array(list(map(int, texts)))
+    return np.array(texts)
+
+
+def _run_splitter(splitter: Any, sources: list[Source], labels: object, groups: object) -> list[Any]:
+    splitter = deepcopy(splitter)
+    fill_random_states(splitter)
+    classes = original_values([str(source.label) for source in sources], labels)
+    names = [source.group or f"picture {index}" for index, source in enumerate(sources)]
+    known = original_values(names, groups) if any(source.group for source in sources) else None
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The groups parameter is ignored")
+        try:
+            return list(splitter.split(np.zeros((len(sources), 1)), classes, known))
+        except ValueError as error:
+            remedy = (
+                " Give groups=, since these pictures have none."
+                if known is None and "groups" in str(error)
+                else ""
+            )
+            raise OptionError(
+                f"cv={type(splitter).__name__} cannot split these pictures: {error}{remedy}"
+            ) from error
+
+
+def _checked_split(pair: Any, number: int, sources: list[Source]) -> Split:
+    try:
+        train, test = map(np.asarray, pair)
+    except (TypeError, ValueError):
+        raise OptionError(f"split {number} of cv is not a pair: give training and test indices") from None
+    parts = []
+    for given in (train, test):
+        part = np.flatnonzero(given) if given.dtype == bool and given.shape == (len(sources),) else given
+        if (
+            part.ndim != 1
+            or not len(part)
+            or part.dtype.kind not in "iu"
+            or part.min() < 0
+            or part.max() >= len(sources)
+        ):
+            raise OptionError(
+                f"split {number} of cv is not usable: give each part one or more indices from 0 to {len(sources) - 1}"
+            )
+        parts.append(part.astype(np.int32))
+    split = Split(*parts)
+    if len(shared := split.test[np.isin(split.test, split.train)]):
+        raise OptionError(
+            f"split {number} of cv has {sources[shared[0]].name} in both its parts: a model cannot be scored on a "
+            "picture that it was trained on"
+        )
+    return split
+
+
+def _count_leaks(splits: list[Split], sets: Integers) -> int:
+    """How many splits have members of one set on both sides."""
+    return sum(bool(np.isin(sets[split.test], sets[split.train]).any()) for split in splits)
 
 
 def describe_split(
     split_groups: SplitGroups, fold: Integers, classes: tuple[str, ...], grouped_by: str | None
 ) -> str:
-    """One or two sentences, to stand beside a score."""
+    """The sentence for mottle's own folds."""
     folds, held = int(fold.max()) + 1, int(np.sum(fold != NEVER_HELD_OUT))
     how = (
         f"{folds}-fold cross-validation" if folds > 1 else f"one split that holds out {held / len(fold):.0%}"

@@ -1,53 +1,41 @@
-"""The pairings of features and classifier that a user asks to compare."""
+"""Model selection: the pairings of features and classifier to compare, and the search among them."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from time import perf_counter
+from typing import Any
 
 import numpy as np
 
-from mottle._core.arrays import Floats, Integers, Mask
+from mottle._core.arrays import Array, Floats, Integers, Mask
 from mottle._core.forking import cached_property
 from mottle._core.limits import ALTERNATIVES
 from mottle._core.options import alternatives
-from mottle.errors import OptionError
-from mottle.features.functions import (
-    balanced,
-    blocks_of,
-    is_function,
-    standardized,
-    title_of,
-)
-from mottle.features.presets import DEFAULT_FEATURES, is_auto
-from mottle.features.spec import Block, parse_spec
-from mottle.images.sources import Collection
-from mottle.learning.classifiers import parse_classifier
-from mottle.learning.classifiers.estimator import Estimator
-from mottle.tasks.base.reading import Intake
-
-if TYPE_CHECKING:
-    pass
-
-from time import perf_counter
-
 from mottle._core.progress import Progress
+from mottle.errors import OptionError
 from mottle.features.encoder import Encoder
 from mottle.features.extraction import Extraction
+from mottle.features.functions import balanced, blocks_of, is_function, standardized, title_of
+from mottle.features.presets import DEFAULT_FEATURES, is_auto
+from mottle.features.spec import Block, parse_spec
 from mottle.features.worker import describe_sources
+from mottle.images.sources import Collection
 from mottle.io.packing import array_bytes
-from mottle.learning.classifiers import FittedClassifier
+from mottle.learning.classifiers import FittedClassifier, parse_classifier
+from mottle.learning.classifiers.adapter import Adapter
+from mottle.learning.classifiers.estimator import Estimator
 from mottle.learning.feature_selection import BlockDistances, FeatureSubset, select_features
 from mottle.learning.splits import SplitGroups, balanced_sample
 from mottle.learning.validation import CrossValidation, ScoreCache, most_accurate
 from mottle.parallel import Pool
-from mottle.tasks.base.reading import noted
+from mottle.tasks.base.reading import Intake, noted
 
 AUTO_GROUPS = [("patterns", "gradients"), ("colors",), ("shape",)]
 """The presets that ``auto`` chooses among. Those in one group are tried together first."""
 
 AUTO_FAMILIES = sum(AUTO_GROUPS, ())
 AUTO_FALLBACK = tuple(DEFAULT_FEATURES.split("+"))
-_GLANCE = "gray:size=8"
+_NOVELTY_THUMBNAIL = "gray:size=8"
 """Not for classifying: it lets a model of textures notice that a picture is a scene, with light and dark parts."""
 
 _AUTO_CLASSIFIERS = ("ridge", "svm", "logistic", "knn")
@@ -55,6 +43,8 @@ _AUTO_CLASSIFIERS = ("ridge", "svm", "logistic", "knn")
 
 @dataclass(frozen=True)
 class Candidate:
+    """A pairing of features and classifier. ``features`` is only its title."""
+
     features: str = field(compare=False)
     blocks: tuple[Block, ...]
     estimator: Estimator
@@ -65,7 +55,9 @@ class Candidate:
 
 
 @dataclass(frozen=True)
-class Plan:
+class SearchSpace:
+    """The models that a user asks to compare."""
+
     candidates: list[Candidate]
     """Those whose features are named."""
 
@@ -73,12 +65,9 @@ class Plan:
     """The classifiers to try on the features that ``auto`` chooses. None is the one it chooses with them."""
 
     @classmethod
-    def of(cls, features: Any, classifier: str | Sequence[str], listing: Callable[[], Collection]) -> "Plan":
+    def of(cls, features: Any, classifier: Any, listing: Callable[[], Collection]) -> "SearchSpace":
         """``listing`` gives the training pictures, on one of which any function is tried."""
-        estimators = [
-            None if is_auto(name) else parse_classifier(name) for name in _listed(classifier, "classifier")
-        ]
-        specs = _listed(features, "features")
+        estimators, specs = list(map(_estimator_of, _listed(classifier))), _listed(features)
         if not 0 < len(specs) * len(estimators) <= ALTERNATIVES:
             raise OptionError(
                 f"that is {len(specs) * len(estimators):,} models to compare: ask for 1 to {ALTERNATIVES:,}"
@@ -96,9 +85,15 @@ class Plan:
         return cls(list(dict.fromkeys(candidates)), estimators if any(map(is_auto, specs)) else [])
 
     @property
-    def watching(self) -> tuple[Block, ...]:
+    def has_adapter(self) -> bool:
+        """Whether any classifier is the user's own."""
+        estimators = [*self.auto_estimators, *(each.estimator for each in self.candidates)]
+        return any(isinstance(each, Adapter) for each in estimators)
+
+    @property
+    def novelty_blocks(self) -> tuple[Block, ...]:
         """Blocks that serve only to tell unfamiliar pictures."""
-        return parse_spec(_GLANCE) if self.auto_estimators else ()
+        return parse_spec(_NOVELTY_THUMBNAIL) if self.auto_estimators else ()
 
     @property
     def blocks(self) -> list[Block]:
@@ -106,20 +101,23 @@ class Plan:
         auto = parse_spec("+".join(AUTO_FAMILIES)) if self.auto_estimators else ()
         return list(
             dict.fromkeys(
-                [*auto, *self.watching, *(block for each in self.candidates for block in each.blocks)]
+                [*auto, *self.novelty_blocks, *(block for each in self.candidates for block in each.blocks)]
             )
         )
 
 
-def _listed(option: Any, name: str) -> list[Any]:
+def _listed(option: Any) -> list[Any]:
     """The alternatives that an option lists, with those that a text lists by slashes spelled out."""
-    is_list = isinstance(option, Iterable) and not isinstance(option, str) and not callable(option)
-    listed: list[Any] = []
-    for each in option if is_list else [option]:
-        if name == "classifier" and not isinstance(each, str):
-            raise OptionError(f"classifier={each!r:.60} is not text: give a name with its options, or 'auto'")
-        listed += alternatives(each) if isinstance(each, str) else [each]
-    return listed
+    # Forests, pipelines and some networks are iterable too.
+    is_one = isinstance(option, str) or callable(option) or hasattr(option, "fit")
+    given = option if isinstance(option, Iterable) and not is_one else [option]
+    return [one for each in given for one in (alternatives(each) if isinstance(each, str) else [each])]
+
+
+def _estimator_of(classifier: Any) -> Estimator | None:
+    if not isinstance(classifier, str):
+        return Adapter.of(classifier)
+    return None if is_auto(classifier) else parse_classifier(classifier)
 
 
 def _named_features(
@@ -148,32 +146,40 @@ def _named_features(
 
 @dataclass(frozen=True)
 class Trial:
-    """One pairing of features and classifier that training tried."""
+    """One pairing of features and classifier that training tried.
+
+    Attributes:
+        features: The features, as a spec.
+        classifier: The classifier with its options.
+        training_accuracy: On the pictures that it was fitted to in one fold.
+        seconds: The time to fit it to one fold's training rows and score the rest.
+        length: Feature values a picture.
+        held_out_accuracy: On the folds that chose the model. The winner's figure flatters it, so it is not the score.
+        picture_seconds: The time to read one picture and compute its features. None for the mixes that `auto`
+            tries on a sample.
+        size: Bytes of fitted arrays. None for those mixes, and for a scikit-learn classifier.
+        chosen: Whether it is the model that training returned.
+    """
 
     features: str
     classifier: str
     training_accuracy: float
-    """On pictures it was fitted to."""
-
     seconds: float
-    """To fit it to one fold's training rows and score the rest."""
-
     length: int
-    """Feature values a picture."""
-
     held_out_accuracy: float = 0.0
-    """On the folds that chose the model. The winner's figure flatters it, so it is not the score."""
-
     picture_seconds: float | None = None
-    """To read one picture and compute its features. None for the mixes that ``auto`` tries on a sample."""
-
     size: int | None = None
-    """Bytes of fitted arrays. None likewise."""
-
     chosen: bool = False
 
 
-# MERGED Carrying out a plan on extracted rows, and keeping a record of what was tried.
+@dataclass(frozen=True)
+class _FitRecord:
+    """What one fit to one fold measured."""
+
+    training_accuracy: float
+    seconds: float
+    size: int | None
+
 
 _SELECTION_ROWS = 1400
 _SELECTION_ROWS_PER_CLASS = 12
@@ -186,16 +192,23 @@ _TRAINING_SAMPLE = 400
 _TIMED_PICTURES = 4
 
 
-class Searcher:
+class Search:
     """Fits candidates on the folds of one set of pictures."""
 
-    def __init__(self, plan: Plan, extraction: Extraction, split_groups: SplitGroups, pool: Pool) -> None:
-        self.pool = pool
-        self._plan, self._extraction, self._labels = plan, extraction, split_groups.labels
+    def __init__(
+        self,
+        space: SearchSpace,
+        extraction: Extraction,
+        split_groups: SplitGroups,
+        label_values: Array,
+        pool: Pool,
+    ) -> None:
+        """``label_values`` has the user's own label for each class."""
+        self.pool, self._label_values = pool, label_values
+        self._space, self._extraction, self._labels = space, extraction, split_groups.labels
         self._classes = int(split_groups.labels.max()) + 1
         self._progress = Progress("Fitting models", None)
-        self._trials: dict[Candidate, Trial] = {}
-        self._subset_trials: dict[FeatureSubset, Trial] = {}
+        self._records: dict[Candidate | FeatureSubset, dict[bytes, _FitRecord]] = {}
         everything = np.ones(len(split_groups.labels), bool)
         self.validation = CrossValidation(
             ScoreCache(self._fit_and_score, everything, pool), split_groups, everything, split_groups.folds()
@@ -219,47 +232,45 @@ class Searcher:
         encoder = Encoder.fit(self._extraction.recipe, self._extraction.rows, candidate.blocks, using)
         rows = encoder.apply(self._extraction.rows, using)
         labels = self._labels if using is None else self._labels[using]
-        return encoder, FittedClassifier.fit(candidate.estimator, rows, labels), rows
+        return encoder, FittedClassifier.fit(candidate.estimator, rows, labels, self._label_values), rows
+
+    def scores(self, candidate: Candidate, fitted: Integers, scored: Integers) -> Floats:
+        """Fit to exactly these rows, in this order, and score those. Nothing is cached or recorded."""
+        encoder, scorer = self.fit(candidate, fitted)[:2]
+        self._progress.advance()
+        return scorer.scores(encoder.apply(self._extraction.rows, scored), self._classes)
 
     def trials(self, chosen: Candidate) -> list[Trial]:
         """What took part in the choice, best first."""
         candidates = self._candidates(self.validation)
-        if len(candidates) == 1 and self._subset_trials:
-            selection = self.validation.on(self._selection_cache)
-            best = self._best_subset(self.validation)
-            tried = list(filter(selection.has_scored, self._subset_trials))
+        subsets = [each for each in self._records if isinstance(each, FeatureSubset)]
+        if len(candidates) == 1 and subsets:
+            selection, best = self.validation.on(self._selection_cache), self._best_subset(self.validation)
             trials = [
-                replace(
-                    self._subset_trials[subset],
-                    held_out_accuracy=selection.accuracy(subset),
-                    chosen=subset == best,
-                )
-                for subset in tried
+                replace(self._trial(each, selection), chosen=each == best)
+                for each in filter(selection.has_scored, subsets)
             ]
         else:
             comparing = self._comparing(self.validation) if len(candidates) > 1 else self.validation
-            accuracies = {each: comparing.accuracy(each) for each in candidates if comparing.parts}
-            times = {blocks: self._picture_seconds(blocks) for blocks in {each.blocks for each in accuracies}}
+            tried = candidates if comparing.parts else []
+            times = {blocks: self._picture_seconds(blocks) for blocks in {each.blocks for each in tried}}
             trials = [
                 replace(
-                    self._trials[each],
-                    held_out_accuracy=accuracy,
-                    picture_seconds=times[each.blocks],
-                    chosen=each == chosen,
+                    self._trial(each, comparing), picture_seconds=times[each.blocks], chosen=each == chosen
                 )
-                for each, accuracy in accuracies.items()
+                for each in tried
             ]
         return sorted(trials, key=lambda trial: (-trial.held_out_accuracy, not trial.chosen))
 
     def _candidates(self, validation: CrossValidation[Candidate]) -> list[Candidate]:
-        if not self._plan.auto_estimators:
-            return self._plan.candidates
+        if not self._space.auto_estimators:
+            return self._space.candidates
         subset = self._best_subset(validation)
         auto = [
             Candidate.of("+".join(subset.families), each or subset.estimator)
-            for each in self._plan.auto_estimators
+            for each in self._space.auto_estimators
         ]
-        return list(dict.fromkeys(auto + self._plan.candidates))
+        return list(dict.fromkeys(auto + self._space.candidates))
 
     def _comparing(self, validation: CrossValidation[Candidate]) -> CrossValidation[Candidate]:
         return validation.on(self._sampled) if self._sampled else validation
@@ -292,10 +303,7 @@ class Searcher:
             probe = _probe(fitted)
             start = perf_counter()
             scores = distances.fit_and_score(subset, fitted, np.concatenate([scored, probe]))
-            candidate = Candidate.of("+".join(subset.families), subset.estimator)
-            self._subset_trials[subset] = self._trial(
-                candidate, scores[len(scored) :], probe, perf_counter() - start
-            )
+            self._record(subset, fitted, scores[len(scored) :], perf_counter() - start, None)
             return scores[: len(scored)]
 
         return ScoreCache(fit_and_score, self._among(sample), self.pool)
@@ -307,21 +315,42 @@ class Searcher:
         scores = scorer.scores(
             encoder.apply(self._extraction.rows, np.concatenate([scored, probe])), self._classes
         )
-        trial = self._trial(candidate, scores[len(scored) :], probe, perf_counter() - start)
-        # Keep the largest fit's size, and the quickest time, since the first may include importing a library.
-        before = self._trials.get(candidate, trial)
-        size = max(array_bytes((encoder, scorer)), before.size or 0)
-        self._trials[candidate] = replace(before, seconds=min(trial.seconds, before.seconds), size=size)
+        seconds = perf_counter() - start
+        size = None if isinstance(candidate.estimator, Adapter) else array_bytes((encoder, scorer))
+        self._record(candidate, fitted, scores[len(scored) :], seconds, size)
         return scores[: len(scored)]
 
-    def _trial(self, candidate: Candidate, scores: Floats, probe: Integers, seconds: float) -> Trial:
+    def _record(
+        self,
+        tried: Candidate | FeatureSubset,
+        fitted: Integers,
+        probed: Floats,
+        seconds: float,
+        size: int | None,
+    ) -> None:
+        """Keep a fit's figures under its training rows, so that the order in which threads finish cannot matter."""
         self._progress.advance()
+        accuracy = float(np.mean(probed.argmax(axis=1) == self._labels[_probe(fitted)]))
+        key = np.packbits(self._among(fitted)).tobytes()
+        self._records.setdefault(tried, {})[key] = _FitRecord(accuracy, seconds, size)
+
+    def _trial(self, tried: Candidate | FeatureSubset, validation: CrossValidation[Any]) -> Trial:
+        held_out_accuracy, records = validation.accuracy(tried), self._records[tried]
+        # One fold gives the training accuracy. Any would do, so long as it is always the same one.
+        part = validation.parts[-1 if isinstance(tried, FeatureSubset) else 0]
+        training_accuracy = records[np.packbits(validation.within & ~part).tobytes()].training_accuracy
+        if isinstance(tried, FeatureSubset):
+            tried = Candidate.of("+".join(tried.families), tried.estimator)
         return Trial(
-            features=candidate.features,
-            classifier=str(candidate.estimator),
-            training_accuracy=float(np.mean(scores.argmax(axis=1) == self._labels[probe])),
-            seconds=seconds,
-            length=sum(block.length for block in candidate.blocks),
+            features=tried.features,
+            classifier=str(tried.estimator),
+            training_accuracy=training_accuracy,
+            seconds=min(
+                each.seconds for each in records.values()
+            ),  # The first may include importing a library.
+            length=sum(block.length for block in tried.blocks),
+            held_out_accuracy=held_out_accuracy,
+            size=max((each.size for each in records.values() if each.size is not None), default=None),
         )
 
     def _picture_seconds(self, blocks: tuple[Block, ...]) -> float:

@@ -1,76 +1,84 @@
 """From labelled pictures to a classifier and an honest score."""
 
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
+from functools import cache, partial
+from numbers import Real
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from mottle._core.arrays import Integers, Mask
-from mottle.features.functions import (
-    FeatureSpec,
-)
-from mottle.features.recipe import Recipe
-from mottle.images.sources import Source
-from mottle.tasks.base.reading import Intake
-from mottle.tasks.base.results import Result, Table
-
-if TYPE_CHECKING:
-    from mottle.images.inputs import Input
-    from mottle.tasks.classify.classifier import Classifier
-import warnings
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Executor
-from contextlib import contextmanager
-from functools import cache, partial
-from numbers import Real
-
-from mottle._core.arrays import Range
+from mottle._core.arguments import require_whole
+from mottle._core.arrays import Integers, Mask, Range
 from mottle.errors import DataError, OptionError
 from mottle.features.copies.sets import cluster_copies
 from mottle.features.copies.signing import make_signatures
 from mottle.features.copies.verification import CopyFeatures
 from mottle.features.extraction import Extraction
+from mottle.features.functions import FeatureSpec
+from mottle.features.recipe import Recipe
 from mottle.images.inputs import Data, Input, collect_labelled
 from mottle.images.names import natural_key
 from mottle.images.patterns import GroupsLike, LabelsLike, group_pattern, pattern_text
+from mottle.images.sources import Source
+from mottle.learning import SEED, seeded
 from mottle.learning.novelty import NoveltyDetector
 from mottle.learning.splits import SplitGroups, factorize
-from mottle.learning.validation import CrossValidation, nested_probabilities
+from mottle.learning.validation import nested_probabilities, split_probabilities
 from mottle.parallel import Pool, serial_blas
 from mottle.tasks.base.models import Predictions
-from mottle.tasks.base.reading import conflicting_labels, noted, read_rows
+from mottle.tasks.base.reading import Intake, conflicting_labels, noted, read_rows
+from mottle.tasks.base.results import Result, Table
 from mottle.tasks.classify.classifier import Classifier, Evaluation
-from mottle.tasks.classify.holdout import Trained, describe_split, given_test_set
-from mottle.tasks.classify.screening import refuse_remnant, screen_listing
-from mottle.tasks.classify.search import Candidate, Plan, Searcher, Trial
-from mottle.tasks.classify.sizes import Sides
+from mottle.tasks.classify.holdout import (
+    GivenSplits,
+    checked_cv,
+    describe_split,
+    numbered_folds,
+    original_values,
+)
+from mottle.tasks.classify.scale_check import SizeRange
+from mottle.tasks.classify.screening import (
+    TrainingPictures,
+    given_test_set,
+    refuse_mostly_skipped,
+    screen_listing,
+)
+from mottle.tasks.classify.search import Candidate, Search, SearchSpace, Trial
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Training(Result):
-    """A model fitted on all the training pictures, and an honest score of the way it was made."""
+    """A model fitted on all the training pictures, and an honest score of the way it was made.
 
-    model: "Classifier"
+    Attributes:
+        model: The fitted model.
+        evaluation: The held-out predictions and their score. None if too few distinct pictures were given.
+        trials: The models that were compared, best first.
+        sources: The pictures that the model was fitted on.
+        intake: The pictures that could not be used, and notes.
+        copies: How many of the pictures are copies of an earlier one.
+    """
+
+    model: Classifier
     evaluation: Evaluation | None
-    """None only if there were too few distinct pictures to hold any out."""
-
     trials: list[Trial]
-    """Best first."""
-
     sources: list[Source]
-    """The pictures that the model was fitted on."""
-
     intake: Intake
     copies: int = 0
-    """How many of the pictures are copies of an earlier one."""
 
     @property
     def accuracy(self) -> float | None:
+        """The share of held-out predictions that are right. None if nothing was scored."""
         return None if self.evaluation is None else self.evaluation.accuracy
 
     @property
     def split(self) -> str:
+        """How pictures were held out, or why none could be, in plain words."""
         if self.evaluation is not None:
             return self.evaluation.split
         if not self.copies:
@@ -85,10 +93,27 @@ class Training(Result):
         """The held-out prediction for each scored picture."""
         return Table(path=[], label=[], predicted=[]) if self.evaluation is None else self.evaluation.table
 
-    def predict(self, images: "Input", **options: Any) -> Predictions:
+    def predict(self, images: Input, **options: Any) -> Predictions:
+        """Name pictures with the model.
+
+        Args:
+            images: Pictures, folders, manifests or arrays.
+            **options: Those of `Classifier.predict`.
+
+        Returns:
+            A label and its probability for each picture that can be read.
+        """
         return self.model.predict(images, **options)
 
     def save(self, path: str | PathLike[str]) -> None:
+        """Write the model file, which `mottle.load` opens.
+
+        Args:
+            path: Where to write. An existing file is replaced only if it is a classifier.
+
+        Raises:
+            OutputError: If the path is taken, or the model holds a function or a scikit-learn classifier.
+        """
         self.model.save(path)
 
     @property
@@ -123,10 +148,12 @@ def train(
     labels: LabelsLike = None,
     *,
     features: FeatureSpec | Sequence[FeatureSpec] = "auto",
-    classifier: str | Sequence[str] = "auto",
+    classifier: Any = "auto",
     groups: GroupsLike = None,
-    test: "Input | None" = None,
+    test: "Data | tuple[Input, Iterable[Any]] | None" = None,
     test_size: float | None = None,
+    cv: Any = None,
+    seed: int = SEED,
     value_range: Range | None = None,
     workers: int | None = None,
     executor: Executor | None = None,
@@ -135,47 +162,68 @@ def train(
 
     Args:
         data: A folder for each class, a manifest, or a list of those; a dict from label to pictures; or pictures
-            with ``labels``.
+            with `labels`.
         labels: One for each picture, or a regular expression that finds it in the picture's path.
-        features: A spec, or several to compare.
-        classifier: A classifier with its options, or several to compare.
-        groups: Which pictures must stay together: a regular expression, ``"none"``, or a name for each picture.
+        features: A spec or a function of a picture, or a list of those to compare.
+        classifier: A name with its options or a scikit-learn classifier, or a list of those to compare. A
+            scikit-learn classifier is cloned, and the fitted clone is the model's `estimator`.
+        groups: Which pictures must stay together: a regular expression, `"none"`, or a name for each picture.
             By default the folders below each class, or the manifest's column.
-        test: Labelled pictures to score on, in place of cross-validation.
+        test: Labelled pictures, or a tuple `(pictures, labels)`, to score on in place of cross-validation.
         test_size: The share to hold out in one split, in place of cross-validation.
+        cv: The splits to score on: a number of stratified folds that keep groups whole, a scikit-learn splitter,
+            or pairs of training and test indices into the pictures as given. The last two are run exactly, even
+            if they part a group. It cannot be combined with a test set or `test_size`.
+        seed: The seed of the folds, samples and random fits, and of any `random_state` in `classifier` or `cv`
+            that is None.
         value_range: Black and white in pictures deeper than 8 bits.
         workers: How many threads read pictures; by default one for each core.
-        executor: Where to read pictures instead, such as a Dask client's ``get_executor()``.
+        executor: Where to read pictures instead, such as a Dask client's `get_executor()`.
+
+    Returns:
+        The model, fitted to all the training pictures, with its held-out score and the models that were compared.
+
+    Raises:
+        OptionError: If an option is not understood, or a split has a picture in both its parts.
+        DataError: If the pictures cannot give a meaningful model, as when they are all of one class.
     """
     if test_size is not None and not (isinstance(test_size, Real) and 0 < test_size < 1):
         raise OptionError(f"the test size {test_size} is no share: give one between 0 and 1, such as 0.3")
+    if cv is not None and (test is not None or test_size is not None):
+        raise OptionError("cv, test and test_size each say what to score on: give only one")
+    seed = require_whole("seed", seed, 0, 2**32 - 1)
+    # These are read twice: as text, and for their own types.
+    labels = list(labels) if isinstance(labels, Iterator) else labels
+    groups = list(groups) if isinstance(groups, Iterator) else groups
+    given_labels = data if isinstance(data, Mapping) else labels
+
     pool, listing = Pool(workers, executor), cache(partial(collect_labelled, data, labels, groups=groups))
-    plan = Plan.of(features, classifier, listing)
-    recipe, collection = Recipe.of(plan.blocks, value_range), listing()
+    space = SearchSpace.of(features, classifier, listing)
+    recipe, collection = Recipe.of(space.blocks, value_range), listing()
     screen_listing(collection)
     held_out, intake = given_test_set(collection, test, labels, groups)
-    if held_out and test_size:
-        raise OptionError("there is a test set already: leave out the test size")
+    if held_out and (test_size or cv is not None):
+        raise OptionError(f"there is a test set already: leave out {'the test size' if test_size else 'cv'}")
+    with seeded(seed):
+        cv = checked_cv(cv, collection, given_labels, groups)
 
     extraction, read = read_rows(collection, recipe, pool, fingerprints=True)
-    refuse_remnant(read.skipped, len(extraction.sources))
+    refuse_mostly_skipped(read.skipped, len(extraction.sources))
     intake = read + intake + conflicting_labels(extraction)
     classes, split_groups, trained = _split_groups(extraction, pool)
-    with _fitting_pool(extraction, pool) as fitting:
-        searcher = Searcher(plan, extraction, split_groups, fitting)
-        chosen = searcher.choose(searcher.validation)
-        model, unfamiliar = _refitted(searcher, chosen, plan, extraction, classes, trained)
-        trials = searcher.trials(chosen)
-        intake += searcher.remarks
+    with seeded(seed), _fitting_pool(space, extraction, pool) as fitting:
+        search = Search(space, extraction, split_groups, original_values(classes, given_labels), fitting)
+        chosen = search.choose(search.validation)
+        model, unfamiliar = _refitted(search, chosen, space, extraction, classes, trained)
+        trials = search.trials(chosen)
+        intake += search.remarks
         evaluation = None
         if held_out:
             evaluation = model.score_on(held_out, pool, trained=trained)
             intake += noted(_ALL_COPIES) if evaluation is None else evaluation.intake
         if evaluation is None:
-            outer = searcher.validation
-            outer = replace(outer, fold=split_groups.single_split(test_size)) if test_size else outer
             evaluation = _cross_validated(
-                outer, searcher, model, extraction, unfamiliar, collection.grouped_by
+                search, model, extraction, unfamiliar, collection.grouped_by, cv, test_size
             )
     if pattern := group_pattern(groups):
         model = replace(model, group_pattern=pattern_text(pattern))
@@ -185,9 +233,16 @@ def train(
 
 
 @contextmanager
-def _fitting_pool(extraction: Extraction, pool: Pool) -> Iterator[Pool]:
-    """Small folds are fitted side by side. Large ones go one at a time, to bound memory, on BLAS's threads."""
-    if len(extraction.rows) > _SIDE_BY_SIDE_ROWS or extraction.rows.nbytes > _SIDE_BY_SIDE_BYTES:
+def _fitting_pool(space: SearchSpace, extraction: Extraction, pool: Pool) -> Iterator[Pool]:
+    """Small folds are fitted side by side. Large ones go one at a time, to bound memory, on BLAS's threads.
+
+    So do a user's classifiers, which may run threads of their own or share a random state, as LIBLINEAR's do.
+    """
+    if (
+        space.has_adapter
+        or len(extraction.rows) > _SIDE_BY_SIDE_ROWS
+        or extraction.rows.nbytes > _SIDE_BY_SIDE_BYTES
+    ):
         yield Pool(1)
         return
     # Threads that each filter warnings undo one another's filters, unless all start from the same.
@@ -196,7 +251,9 @@ def _fitting_pool(extraction: Extraction, pool: Pool) -> Iterator[Pool]:
         yield pool.local
 
 
-def _split_groups(extraction: Extraction, pool: Pool) -> tuple[tuple[str, ...], SplitGroups, Trained]:
+def _split_groups(
+    extraction: Extraction, pool: Pool
+) -> tuple[tuple[str, ...], SplitGroups, TrainingPictures]:
     names = [str(source.label) for source in extraction.sources]
     classes = tuple(sorted(set(names), key=lambda name: (natural_key(name), name)))
     if len(classes) < 2:
@@ -207,13 +264,17 @@ def _split_groups(extraction: Extraction, pool: Pool) -> tuple[tuple[str, ...], 
     groups = factorize(source.group for source in extraction.sources)
     pictures = CopyFeatures.of(extraction.fingerprints, pool)
     copies = cluster_copies(pictures, extraction.digests, pool)
-    augmented = not _span_classes(labels, copies)
+    augmented = not _copies_span_classes(labels, copies)
     if not augmented:
         copies = cluster_copies(pictures, extraction.digests, pool, augmented=False)
-    return classes, SplitGroups.of(labels, groups, copies), Trained(pictures, extraction.digests, augmented)
+    return (
+        classes,
+        SplitGroups.of(labels, groups, copies),
+        TrainingPictures(pictures, extraction.digests, augmented),
+    )
 
 
-def _span_classes(labels: Integers, copies: Integers) -> bool:
+def _copies_span_classes(labels: Integers, copies: Integers) -> bool:
     """Whether one set of copies holds all of two classes: the mirror or the tone is then what is to be learnt."""
     label, copy = np.divmod(np.unique(labels * len(copies) + copies), len(copies))
     lone = copy[np.bincount(label)[label] == 1]
@@ -221,20 +282,22 @@ def _span_classes(labels: Integers, copies: Integers) -> bool:
 
 
 def _refitted(
-    searcher: Searcher,
+    search: Search,
     chosen: Candidate,
-    plan: Plan,
+    space: SearchSpace,
     extraction: Extraction,
     classes: tuple[str, ...],
-    trained: Trained,
+    trained: TrainingPictures,
 ) -> tuple[Classifier, Mask]:
     """The chosen model fitted to every picture, and which of those the others would find unfamiliar."""
-    split_groups = searcher.validation.split_groups
-    inverse_temperature = searcher.validation.inverse_temperature(chosen)
-    encoder, scorer, rows = searcher.fit(chosen)
-    watched = [extraction.rows[:, extraction.recipe.span_of(block)] for block in plan.watching]
-    novelty, unfamiliar = NoveltyDetector.fit(encoder.split(rows) + watched, split_groups.ids, searcher.pool)
-    recipe = extraction.recipe.only(chosen.blocks + plan.watching)
+    split_groups = search.validation.split_groups
+    inverse_temperature = search.validation.inverse_temperature(chosen)
+    encoder, scorer, rows = search.fit(chosen)
+    novelty_rows = [extraction.rows[:, extraction.recipe.span_of(block)] for block in space.novelty_blocks]
+    novelty, unfamiliar = NoveltyDetector.fit(
+        encoder.split(rows) + novelty_rows, split_groups.ids, search.pool
+    )
+    recipe = extraction.recipe.only(chosen.blocks + space.novelty_blocks)
     model = Classifier(
         recipe=recipe,
         classes=classes,
@@ -249,29 +312,43 @@ def _refitted(
         digests=np.unique(extraction.digests),
         groups=tuple(sorted({source.group for source in extraction.sources if source.group is not None})),
         signatures=make_signatures(trained.pictures),
-        sides=Sides.of(extraction.shapes, chosen.blocks),
+        sides=SizeRange.of(extraction.shapes, chosen.blocks),
     )
     return model, unfamiliar
 
 
 def _cross_validated(
-    outer: CrossValidation[Candidate],
-    searcher: Searcher,
+    search: Search,
     model: Classifier,
     extraction: Extraction,
     unfamiliar: Mask,
     grouped_by: str | None,
+    cv: int | GivenSplits | None,
+    test_size: float | None,
 ) -> Evaluation | None:
-    if not outer.parts:
-        return None
-    probabilities = np.concatenate(list(nested_probabilities(outer, searcher.choose)))
-    order = np.argsort(outer.rows)
-    rows = outer.rows[order]
+    """The nested score: each held-out part is named by a model that was chosen and fitted without it."""
+    outer, split_groups = search.validation, search.validation.split_groups
+    if cv is None:
+        outer = replace(outer, fold=split_groups.single_split(test_size)) if test_size else outer
+        if not outer.parts:
+            return None
+        rows, fold = outer.rows, outer.fold[outer.rows]
+        parts = nested_probabilities(outer, search.choose)
+        sentence = describe_split(split_groups, outer.fold, model.classes, grouped_by)
+    else:
+        if isinstance(cv, GivenSplits):
+            splits = cv.among(extraction.sources)
+            sentence = cv.describe(list(splits.values()), extraction.sources, split_groups.copies, grouped_by)
+        else:
+            folds = split_groups.folds(cv)
+            splits = numbered_folds(folds, cv)
+            sentence = describe_split(split_groups, folds, model.classes, grouped_by)
+        rows = np.concatenate([split.test for split in splits.values()])
+        fold = np.repeat(list(splits), [len(split.test) for split in splits.values()])
+        parts = split_probabilities(list(splits.values()), outer, search.choose, search.scores)
+    order = np.argsort(rows, kind="stable")
+    rows, probabilities = rows[order], np.concatenate(list(parts))[order]
     sources = [extraction.sources[row] for row in rows]
-    predictions = Predictions(
-        sources, model.classes, probabilities[order], unfamiliar[rows], model.recipe, Intake()
-    )
-    split = describe_split(outer.split_groups, outer.fold, model.classes, grouped_by)
-    return Evaluation(
-        predictions, outer.truth[order], outer.fold[rows], split, Intake(), unit=outer.split_groups.ids[rows]
-    )
+    predictions = Predictions(sources, model.classes, probabilities, unfamiliar[rows], model.recipe, Intake())
+    truth, group_ids = split_groups.labels[rows], split_groups.ids[rows]
+    return Evaluation(predictions, truth, fold[order], sentence, Intake(), group_ids=group_ids)

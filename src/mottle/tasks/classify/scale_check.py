@@ -18,18 +18,18 @@ from mottle.imageops.resize import resized
 
 _USUAL_RATIO = 1.35
 _OUTLIERS = 0.01
-_EXCUSABLE = 1.5
+_MAX_NOVELTY_RATIO = 1.5
 """Size alone raises a novelty score, but past this many times the limit a picture is unfamiliar at any size."""
 
 
-class View(NamedTuple):
-    """What a model says of one view of each picture."""
+class Answers(NamedTuple):
+    """A model's class and novelty score for each picture."""
 
     predicted: Integers
     novelty: Floats
 
 
-class Sides(NamedTuple):
+class SizeRange(NamedTuple):
     """The training pictures' shorter sides, as their features see them."""
 
     least: int
@@ -39,7 +39,7 @@ class Sides(NamedTuple):
     """The features shrink any larger picture to this."""
 
     @classmethod
-    def of(cls, shapes: Integers, blocks: Sequence[Block]) -> "Sides | None":
+    def of(cls, shapes: Integers, blocks: Sequence[Block]) -> "SizeRange | None":
         """None if every block has a size of its own, or if any takes a box of the picture."""
         limits = [block.resize.max_side for block in blocks if block.resize.size is None]
         if not limits or any(block.resize.crop for block in blocks):
@@ -55,7 +55,11 @@ class Sides(NamedTuple):
             raise ValueError("its picture sizes are impossible")
 
     def unfamiliar(
-        self, shapes: Integers, given: View, limit: float, look: Callable[[Mask, Transform], View]
+        self,
+        shapes: Integers,
+        given: Answers,
+        limit: float,
+        answer_again: Callable[[Mask, Transform], Answers],
     ) -> Mask:
         """Which pictures are unfamiliar, or named only by a scale that the model has not seen.
 
@@ -63,22 +67,22 @@ class Sides(NamedTuple):
             shapes: Each picture's height and width.
             given: What the model says of the pictures as they are.
             limit: The novelty score above which a picture is unfamiliar.
-            look: Gives the view of some of the pictures under a transform.
+            answer_again: Gives the answers for some of the pictures under a transform.
         """
         sides, flagged = shapes.min(axis=1).clip(1, self.shrunk_to), given.novelty > limit
         smaller = (sides * _USUAL_RATIO < self.least) & ~flagged
-        larger = (sides > self.most * _USUAL_RATIO) & (given.novelty <= _EXCUSABLE * limit)
-        whole = look(smaller | larger, partial(_view, self, False))
-        renamed = whole.predicted != given.predicted
-        doubted = larger & (flagged | renamed)
-        middle = look(doubted, partial(_view, self, True))
+        larger = (sides > self.most * _USUAL_RATIO) & (given.novelty <= _MAX_NOVELTY_RATIO * limit)
+        whole = answer_again(smaller | larger, partial(_at_training_size, self, False))
+        relabelled = whole.predicted != given.predicted
+        doubted = larger & (flagged | relabelled)
+        middle = answer_again(doubted, partial(_at_training_size, self, True))
         confirmed = (middle.predicted == given.predicted) & (
             middle.novelty <= np.minimum(whole.novelty, limit)
         )
-        return np.asarray(np.where(larger, doubted & ~confirmed, flagged | smaller & renamed))
+        return np.asarray(np.where(larger, doubted & ~confirmed, flagged | smaller & relabelled))
 
 
-def _view(sides: Sides, middle: bool, pixels: Array) -> Array:
+def _at_training_size(sides: SizeRange, middle: bool, pixels: Array) -> Array:
     """The whole of a picture at the training size, or else as much of its middle as has that size."""
     shape = np.array(pixels.shape[:2])
     if middle:
