@@ -205,9 +205,28 @@ def test_a_package_registers_a_descriptor_for_specs_and_saved_models(tmp_path):
 
     assert run("train data -o m.mottle --features steps:lag=2,grid=2+lbp --classifier knn")[0] == 0
     assert run(f"predict m.mottle data/{LABELS[0]}")[1].count(f",{LABELS[0]},") == 6
+    assert run("features data -o rows.csv --features steps")[0] == 0
+    assert ",0" in run(f"similar data/{LABELS[0]}/0.png rows.csv --top 1")[1]
+    assert run(f"map data/{LABELS[0]}/0.png -o map --features steps --cell 8 -k 2")[0] == 0
     status, printed = run("features --help")
     assert status == 0
     assert "Mean steps between pixels." in printed
     assert "cannot be loaded" in printed
     with pytest.raises(ModelFileError, match="needs the descriptor 'steps', which is not installed"):
         mottle.load(tmp_path / "m.mottle")
+
+
+def test_a_map_takes_a_function_or_its_model_unless_it_must_record_them(tmp_path):
+    picture = np.random.default_rng(0).integers(0, 256, (128, 128), np.uint8)
+    picture[:, :64] //= 8
+    model = mottle.match({"calm": picture[:32, :32], "rough": picture[:32, -32:]}, features=np.std)
+    assert repr(model).startswith("Preparation: 2 references for 2 labels\n")
+    assert repr(model.model) == "<mottle references: std, classes=2, pictures=2>"
+    for options in ({"features": np.std, "k": 2}, {"features": [np.std, "lbp"], "k": 2}, {"model": model}):
+        result = mottle.texture_map(picture, **options)
+        assert repr(result).startswith("TextureMap: 2 labels on 1 picture\n")
+        labels = result.pictures[0].labels
+        assert {*labels[:, :3].ravel()}.isdisjoint(labels[:, -3:].ravel())
+        with pytest.raises(OutputError, match=r"come from std.*leave out output"):
+            mottle.texture_map(picture, tmp_path / "map", **options)
+        assert not (tmp_path / "map").exists()

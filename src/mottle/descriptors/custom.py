@@ -1,14 +1,17 @@
 """The base class of descriptors that users write."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from inspect import Parameter, signature
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mottle._core.arrays import Array, Floats, Mask
+from mottle._core.forking import cached_property
 from mottle.descriptors.base import MapDescriptor
 from mottle.descriptors.pooling import Cells
 from mottle.errors import DataError, PictureError
@@ -40,6 +43,9 @@ class CustomDescriptor(MapDescriptor):
     def compute(self, image: Array) -> ArrayLike | Mapping[str, float]:
         """Describe a picture, or one cell of it. Several threads call this at once.
 
+        With `extract(..., regions=)` it gets an object on black, in its bounding box. Give it a parameter called
+        `mask` to receive the object's pixels as well, as bool of shape (height, width).
+
         Args:
             image: A copy of the pixels, of shape (height, width), or (height, width, 3) if `color` is set.
 
@@ -65,18 +71,26 @@ class CustomDescriptor(MapDescriptor):
 
     def describe(self, stack: Array, cells: Cells, mask: Mask | None = None) -> Floats:
         names = self.names()
-        values = np.empty((len(stack), *cells.shape, len(names)), np.float32)
+        values = np.zeros((len(stack), *cells.shape, len(names)), np.float32)
         for row, column in np.ndindex(cells.shape):
-            results = self.results(stack[:, slice(*cells.rows[row]), slice(*cells.columns[column])])
-            values[:, row, column] = [self._checked(result, names) for result in results]
+            cell = slice(*cells.rows[row]), slice(*cells.columns[column])
+            if mask is None or mask[cell].any():
+                results = self.results(stack[:, *cell], None if mask is None else mask[cell])
+                values[:, row, column] = [self._checked(result, names) for result in results]
         return values
 
     def visualize(self, image: Array) -> Array:
         return as_bytes(image)
 
-    def results(self, stack: Array) -> list[Any]:
+    def results(self, stack: Array, mask: Mask | None = None) -> list[Any]:
         """What the user's code returns for each picture. It gets a copy, since other blocks share the stack."""
-        results = self.compute_batch(as_bytes(stack.copy()) if self.dtype == np.uint8 else as_floats(stack))
+        images = as_bytes(stack.copy()) if self.dtype == np.uint8 else as_floats(stack)
+        parameter = self._mask_parameter
+        if parameter is None or (mask is None and parameter.default is not Parameter.empty):
+            results = self.compute_batch(images)
+        else:
+            masks = np.broadcast_to(True if mask is None else mask, stack.shape[:3]).copy()
+            results = self._compute_masked(images, masks)
         if not hasattr(results, "__len__") or len(results) != len(stack):
             raise DataError(f"{self.name} got {len(stack)} pictures at once: it must return a row for each")
         return list(results)
@@ -93,6 +107,20 @@ class CustomDescriptor(MapDescriptor):
         raise DataError(
             f"{self.name} returned {result!r:.80}: it must return real numbers, as one array or as a dict"
         )
+
+    @property
+    def _function(self) -> Callable[..., Any]:
+        """The user's code."""
+        return self.compute
+
+    @cached_property
+    def _mask_parameter(self) -> Parameter | None:
+        with suppress(TypeError, ValueError):  # Some built-in functions have no signature.
+            return signature(self._function).parameters.get("mask")
+        return None
+
+    def _compute_masked(self, images: Array, masks: Mask) -> Any:
+        return [self._function(image, mask=mask) for image, mask in zip(images, masks, strict=True)]
 
     def _checked(self, result: Any, names: list[str]) -> Floats:
         if isinstance(result, Mapping):

@@ -1,6 +1,6 @@
 """Grey-level co-occurrence matrices: the descriptor and its plain functions. `haralick` computes the statistics."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import ClassVar, Literal
@@ -97,6 +97,25 @@ class GLCM(MapDescriptor):
             return _mean_over_offsets(values).astype(np.float32)
         by_cell = np.ascontiguousarray(np.moveaxis(values, 0, -2), dtype=np.float32)
         return by_cell.reshape(len(stack), *cells.shape, self.length)
+
+    def describe_pairs(self, pairs: Sequence[Array]) -> Floats:
+        """The values of one cell, from its pairs of grey levels: an (n, 2) array for each offset."""
+        values = np.zeros((len(pairs), len(property_names(self.properties))))
+        for row, some in zip(values, pairs, strict=True):
+            if len(some):
+                side_by_side, cells = checked_offsets([(0, 1)]), chosen_cells(some.shape, None, None, None)
+                row[:] = cell_statistics(
+                    some[None], cells, None, side_by_side, self.levels, self.properties
+                ).ravel()
+        return np.ravel(_mean_over_offsets(values) if self.average else values).astype(np.float32)
+
+    def inside(self, mask: Mask) -> Mask:
+        """The pixels of a mask that start a pair within it."""
+        paired = np.zeros_like(mask)
+        for row, column in self.offsets:
+            first, second = _overlap(row, column), _overlap(-row, -column)
+            paired[first] |= mask[first] & mask[second]
+        return paired
 
     def visualize(self, image: Array) -> Array:
         """Each offset's matrix, side by side, with black at its top left and counts on a logarithmic scale."""

@@ -29,7 +29,7 @@ _CHUNK_PICTURES = 256
 _CHUNK_STORED_BYTES = 2**20
 _CHUNK_ROW_BYTES = 2**24
 _STACK_BYTES = 2**19
-_DOUBTFUL_RANGE = (
+DOUBTFUL_RANGE = (
     "%s fills less than an eighth of its type's range, so it is read as nearly flat. If it holds fewer bits, "
     "state black and white, as in --range 0 4095 (value_range in Python)."
 )
@@ -93,7 +93,7 @@ class Extraction:
         for sources, skipped, chunk in self._chunks:
             if chunk.doubtful and not warned:
                 warned = True
-                log.warning(_DOUBTFUL_RANGE, chunk.doubtful[0])
+                log.warning(DOUBTFUL_RANGE, chunk.doubtful[0])
             span = slice(len(self.sources), len(self.sources) + len(sources))
             self._digests[span], self._shapes[span] = chunk.digests, chunk.shapes
             if len(chunk.fingerprints):
@@ -108,7 +108,7 @@ def extract_all(
     sources: Sequence[Source], recipe: Recipe, pool: Pool, *, fingerprints: bool = False
 ) -> Extraction:
     """A finished pass that holds its rows. Its recipe has the range of any deep pictures among these."""
-    rows = _empty_rows(len(sources), recipe)
+    rows = empty_rows(len(sources), recipe)
     extraction = Extraction(sources, recipe, pool, fingerprints=fingerprints)
     try:
         for _, some in extraction:
@@ -124,7 +124,7 @@ def extract_all(
 
 def extract_stack(pictures: Array | Sequence[Array], recipe: Recipe, pool: Pool) -> Floats:
     """The rows of uint8 arrays of one shape, with no work in Python for each picture."""
-    rows = _empty_rows(len(pictures), recipe)
+    rows = empty_rows(len(pictures), recipe)
     step = max(1, _STACK_BYTES // max(pictures[0].size, recipe.length, recipe.least_resized_bytes // 3))
 
     def describe(start: int) -> None:
@@ -134,7 +134,8 @@ def extract_stack(pictures: Array | Sequence[Array], recipe: Recipe, pool: Pool)
     return rows
 
 
-def _empty_rows(count: int, recipe: Recipe) -> Floats:
+def empty_rows(count: int, recipe: Recipe) -> Floats:
+    """Room for so many rows, unless that would pass the limit on memory."""
     if 4 * count * recipe.length > MATRIX_BYTES:
         raise DataError(
             f"{count:,} pictures of {recipe.length:,} features each pass the limit of "

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from mottle._core.arrays import Array
+from mottle._core.arrays import Array, Mask
 from mottle._core.options import split_options
 from mottle.descriptors.base import Descriptor
 from mottle.descriptors.custom import CustomDescriptor
@@ -32,6 +32,9 @@ class FeatureFunction:
     any shape or a dict by name. A picture that gives NaN or infinity is skipped. Several threads call it at once,
     unless `workers=1`.
 
+    With `extract(..., regions=)` it gets each object on black, in its bounding box. If it has a parameter called
+    `mask`, that receives the object's pixels, as bool of shape (height, width), or a stack of those with `batch`.
+
     Args:
         function: From a picture to its numbers.
         options: The steps around it, as in a spec: `"size=224,channel=color"`, or `"grid=2,standardize"`.
@@ -44,7 +47,7 @@ class FeatureFunction:
     [[1.0, 20.0, 30.0]]
     """
 
-    function: Callable[[Array], Any]
+    function: Callable[..., Any]
     options: str = ""
     _: KW_ONLY
     batch: bool = False
@@ -62,7 +65,7 @@ class FeatureFunction:
         return ":".join(filter(None, [re.sub(r"[:+]", "-", self.name or own), self.options]))
 
 
-FeaturePart: TypeAlias = str | Callable[[Array], Any] | FeatureFunction | Descriptor
+FeaturePart: TypeAlias = str | Callable[..., Any] | FeatureFunction | Descriptor
 FeatureSpec: TypeAlias = FeaturePart | Sequence[FeaturePart]
 
 
@@ -105,6 +108,17 @@ def blocks_of(features: FeatureSpec, listing: Callable[[], Collection]) -> tuple
     return tuple(blocks)
 
 
+def why_not_storable(features: FeatureSpec) -> str | None:
+    """Why no file could hold some features, if so. This needs no picture."""
+    descriptors = [
+        _FunctionDescriptor(part, np.uint8, [""]) if isinstance(part, FeatureFunction) else part
+        for part in parts_of(features)
+        if not isinstance(part, str)
+    ]
+    blocks = [block for descriptor in descriptors for block in blocks_around(descriptor, {})]
+    return Recipe.of(blocks).why_not_storable if blocks else None
+
+
 def balanced(blocks: Sequence[Block]) -> tuple[Block, ...]:
     """Equal weights for blocks that are joined with a function, whose values may be of any size."""
     if len(blocks) == 1 or not any(map(is_function, blocks)):
@@ -121,6 +135,7 @@ def standardized(block: Block) -> Block:
 
 
 def is_function(block: Block) -> bool:
+    """Whether a block's descriptor is a user's function."""
     return isinstance(block.descriptor, _FunctionDescriptor)
 
 
@@ -147,13 +162,21 @@ class _FunctionDescriptor(CustomDescriptor):
     def compute_batch(self, images: Array) -> Any:
         return self.given.function(images) if self.given.batch else super().compute_batch(images)
 
+    @property
+    def _function(self) -> Callable[..., Any]:
+        return self.given.function
+
+    def _compute_masked(self, images: Array, masks: Mask) -> Any:
+        return (
+            self._function(images, mask=masks) if self.given.batch else super()._compute_masked(images, masks)
+        )
+
 
 def _probed(given: FeatureFunction, sources: Sequence[Source]) -> list[Block]:
     """A function's blocks, with the form of its pictures chosen and the names of its values found."""
     options = split_options(f":{given.options}")[1]
-    blocks_around(
-        _FunctionDescriptor(given, np.uint8, [""]), options
-    )  # Wrong options fail before any reading.
+    # Wrong options fail here, before any reading.
+    blocks_around(_FunctionDescriptor(given, np.uint8, [""]), options)
     step = -(-len(sources) // _PROBED_PICTURES) or 1
     color, dtype = False, np.uint8
     for _, picture in _readable(sources[::step], []):
@@ -193,7 +216,7 @@ def _first_result(descriptor: CustomDescriptor, block: Block, picture: Picture) 
     """What a function returns for a picture's first cell. The set's range is not known yet, so its own serves."""
     recipe = Recipe.of([block])
     own_range = Depth(learnt=learn_ranges([robust_range(picture.pixels)], slides=True))
-    [sizing], [resized] = recipe.sizings, recipe.resize(own_range.scaled(picture)[None])
-    [(_, stack)] = recipe.preprocess(sizing, resized)
+    [size], [resized] = recipe.blocks_by_size, recipe.resize(own_range.scaled(picture)[None])
+    [(_, stack)] = recipe.preprocess(size, resized)
     cells = block.pooling.cells((stack.shape[1], stack.shape[2]), 0)
     return descriptor.results(stack[:, slice(*cells.rows[0]), slice(*cells.columns[0])])[0]

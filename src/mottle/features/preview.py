@@ -40,8 +40,8 @@ def descriptor_views(source: Source, recipe: Recipe, most: int | None = None) ->
     pixels = recipe.depth.with_default_range().scaled(read_picture(source, least_side=recipe.decoded_side))
     views = {
         index: (recipe.blocks[index].text(), recipe.blocks[index].descriptor.visualize(stack[0]))
-        for sizing, sized in zip(recipe.sizings, recipe.resize(pixels[None]), strict=True)
-        for index, stack in recipe.preprocess(sizing, sized)
+        for size, sized in zip(recipe.blocks_by_size, recipe.resize(pixels[None]), strict=True)
+        for index, stack in recipe.preprocess(size, sized)
         if most is None or index < most
     }
     return [views[index] for index in sorted(views)]

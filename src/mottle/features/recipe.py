@@ -19,8 +19,8 @@ from mottle.features.spec import Block, parse_spec
 from mottle.features.steps import Resize
 from mottle.imageops.checks import kernel_ready, to_gray
 
-Sizing = tuple[Resize, bool]
-"""A working size, and whether in colour. Blocks with the same sizing share one resized picture."""
+WorkingSize = tuple[Resize, bool]
+"""How a picture is resized, and whether in colour. Blocks that agree in both share one resized picture."""
 
 _LEAST_DECODED_SIDE = 256
 
@@ -53,9 +53,10 @@ class Recipe:
         blocks = parse_spec(features) if isinstance(features, str) else features
         sides = [block.resize.needed_side for block in blocks]
         side = None if None in sides else max(_LEAST_DECODED_SIDE, *filter(None, sides))
-        return cls(decoded_side=side, **_spelled_out(blocks)).with_range(value_range)
+        return cls(decoded_side=side, **_spec_fields(blocks)).with_range(value_range)
 
     def with_range(self, value_range: Range | None) -> "Recipe":
+        """A recipe with the user's black and white, if any are given."""
         if value_range is None:
             return self
         return replace(self, depth=replace(self.depth, given=checked_range(value_range)))
@@ -66,7 +67,7 @@ class Recipe:
 
     def only(self, blocks: Sequence[Block]) -> "Recipe":
         """A recipe for some of these blocks that reads pictures the same way, and so gives the same values."""
-        return replace(self, **_spelled_out(blocks))
+        return replace(self, **_spec_fields(blocks))
 
     @cached_property
     def blocks(self) -> tuple[Block, ...]:
@@ -74,6 +75,7 @@ class Recipe:
 
     @property
     def why_not_storable(self) -> str | None:
+        """The message for an attempt to save it, if a block cannot be written as text."""
         names = [block.descriptor.name for block in self.unregistered if not _is_registered(block)]
         return (
             f"cannot save features that come from {names[0]}: a file holds no code, so that opening it is safe. "
@@ -100,27 +102,27 @@ class Recipe:
         return self.spans[self.blocks.index(block)]
 
     @cached_property
-    def sizings(self) -> dict[Sizing, list[int]]:
-        """The indices of the blocks that use each sizing."""
-        sizings: dict[Sizing, list[int]] = {}
+    def blocks_by_size(self) -> dict[WorkingSize, list[int]]:
+        """The indices of the blocks that use each working size."""
+        blocks_by_size: dict[WorkingSize, list[int]] = {}
         for index, block in enumerate(self.blocks):
-            sizings.setdefault((block.resize, block.color), []).append(index)
-        return sizings
+            blocks_by_size.setdefault((block.resize, block.color), []).append(index)
+        return blocks_by_size
 
     @cached_property
     def least_resized_bytes(self) -> int:
-        """About what even a tiny picture takes in all its sizings."""
-        shapes = (resize.fixed_shape or (resize.min_side or 0,) * 2 for resize, _ in self.sizings)
+        """About what even a tiny picture takes in all its working sizes."""
+        shapes = (resize.fixed_shape or (resize.min_side or 0,) * 2 for resize, _ in self.blocks_by_size)
         return sum(3 * height * width for height, width in shapes)
 
     def __str__(self) -> str:
         return "+".join(block.text() for block in self.blocks)
 
     def resize(self, stack: Array) -> list[Array]:
-        """A stack of scaled pictures as each sizing has it."""
+        """A stack of scaled pictures at each working size."""
         gray = None
         stacks = []
-        for resize, color in self.sizings:
+        for resize, color in self.blocks_by_size:
             if color:
                 sized = resize.apply(stack)
                 stacks.append(sized if sized.ndim == 4 else np.repeat(sized[..., None], 3, axis=3))
@@ -130,28 +132,29 @@ class Recipe:
                 stacks.append(resize.apply(gray))
         return stacks
 
-    def preprocess(self, sizing: Sizing, resized: Array) -> Iterator[tuple[int, Array]]:
-        """The index of each block that uses a sizing, with the stack that its descriptor reads."""
+    def preprocess(self, size: WorkingSize, resized: Array) -> Iterator[tuple[int, Array]]:
+        """The index of each block that uses a working size, with the stack that its descriptor reads."""
         shared: dict[object, Array] = {}
         resized = kernel_ready(resized)
         return (
-            (index, self.blocks[index].preprocess.apply(resized, shared)) for index in self.sizings[sizing]
+            (index, self.blocks[index].preprocess.apply(resized, shared))
+            for index in self.blocks_by_size[size]
         )
 
-    def fill(self, sizing: Sizing, resized: Array, rows: Floats, which: slice | list[int]) -> None:
-        """Describe a stack of pictures of one sizing into its columns of some rows."""
-        for index, stack in self.preprocess(sizing, resized):
+    def fill(self, size: WorkingSize, resized: Array, rows: Floats, which: slice | list[int]) -> None:
+        """Describe a stack of pictures of one working size into its columns of some rows."""
+        for index, stack in self.preprocess(size, resized):
             rows[which, self.spans[index]] = self.blocks[index].describe(stack)
 
     def describe(self, stack: Array) -> Floats:
         """A row for each of a stack of scaled pictures."""
         rows = np.empty((len(stack), self.length), np.float32)
-        for sizing, resized in zip(self.sizings, self.resize(stack), strict=True):
-            self.fill(sizing, resized, rows, slice(None))
+        for size, resized in zip(self.blocks_by_size, self.resize(stack), strict=True):
+            self.fill(size, resized, rows, slice(None))
         return rows
 
 
-def _spelled_out(blocks: Sequence[Block]) -> dict[str, Any]:
+def _spec_fields(blocks: Sequence[Block]) -> dict[str, Any]:
     """The fields of a recipe that stand for some blocks."""
     return {
         "spec": "+".join(block.text(full=True) for block in blocks),

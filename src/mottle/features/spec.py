@@ -119,7 +119,7 @@ class Block:
         )
 
 
-_RIVALS = {
+_EXCLUSIVE_OPTIONS = {
     "size": ("min-side", "max-side"),
     "min-side": ("size",),
     "max-side": ("size",),
@@ -191,7 +191,7 @@ def _overridden(
     # The cell of HOG and covariance is their own, and divides nothing that a grid does.
     exempt = option_types(descriptor).keys() & {"cell"}
     chosen = {key for key, text in given.items() if text != "none"} - exempt
-    displaced = {rival for key in chosen for rival in _RIVALS.get(key, ())} - exempt
+    displaced = {other for key in chosen for other in _EXCLUSIVE_OPTIONS.get(key, ())} - exempt
     return {key: text for key, text in preset.items() if key not in displaced} | given
 
 
@@ -219,17 +219,17 @@ def defaults_of(descriptor: type[Descriptor]) -> dict[str, str]:
 
 
 def column_prefixes(blocks: Sequence[Block]) -> list[str]:
-    """A distinct short name for each block: its descriptor, and the options that tell it from its namesakes.
+    """A distinct short name for each block: its descriptor, and the options that tell it from others of that name.
 
     >>> column_prefixes(parse_spec("lbp:size=32+lbp:size=32,radius=2"))
     ['lbp_radius1', 'lbp_radius2']
     """
     prefixes: list[str] = []
     for block in blocks:
-        namesakes = [other.options for other in blocks if other.descriptor.name == block.descriptor.name]
-        telling = [
-            key + text for key, text in block.options.items() if any(o.get(key) != text for o in namesakes)
+        same_name = [other.options for other in blocks if other.descriptor.name == block.descriptor.name]
+        differing = [
+            key + text for key, text in block.options.items() if any(o.get(key) != text for o in same_name)
         ]
-        prefix = "_".join([block.descriptor.name, *telling])
+        prefix = "_".join([block.descriptor.name, *differing])
         prefixes.append(f"{prefix}_{len(prefixes) + 1}" if prefix in prefixes else prefix)
     return prefixes

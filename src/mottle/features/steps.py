@@ -3,7 +3,7 @@
 Each is a frozen dataclass whose fields are options in a spec.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
@@ -20,6 +20,7 @@ from mottle.errors import OptionError, PictureError
 from mottle.imageops import illumination
 from mottle.imageops.blur import LARGEST_SIGMA, blur_reach, blurred
 from mottle.imageops.color import converted
+from mottle.imageops.illumination import LightStep
 from mottle.imageops.resize import resized_stack
 from mottle.learning.codebooks import BagOfWords, FisherVector
 from mottle.learning.transforms import MergedBins, Projection, Scaling, SquareRoot, Transformer
@@ -37,7 +38,7 @@ CHANNEL_GROUPS = {
 _CHANNEL_INDEX = {
     name: (space, index) for space, names in CHANNEL_GROUPS.items() for index, name in enumerate(names)
 }
-_LIGHTS: dict[str, Callable[[Array], Array]] = {
+_LIGHTS: dict[str, LightStep] = {
     "equalize": illumination.equalized,
     "clahe": illumination.locally_equalized,
     "stretch": illumination.stretched,
@@ -136,8 +137,14 @@ class Preprocess:
     def reach(self) -> int:
         return blur_reach(self.blur)
 
-    def apply(self, stack: Array, shared: dict[object, Array]) -> Array:
-        """`shared` keeps the steps' results for other blocks that start from the same stack."""
+    def apply(
+        self, stack: Array, shared: dict[object, Array], fitted_light: Sequence[LightStep] | None = None
+    ) -> Array:
+        """The stack that a descriptor reads.
+
+        `shared` keeps the steps' results for other blocks that start from the same stack. `fitted_light` has a step
+        for each channel, measured beforehand, to use in place of measuring the light on this stack.
+        """
 
         def cached(key: object, step: Callable[[], Array]) -> Array:
             if key not in shared:
@@ -150,18 +157,20 @@ class Preprocess:
             space, index = _CHANNEL_INDEX[self.channel]
             return np.ascontiguousarray(cached(space, lambda: converted(stack, space))[..., index])  # type: ignore[arg-type, unused-ignore]
 
+        def light() -> Array:
+            if self.light is None:
+                return chosen
+            return _each_channel(fitted_light or [_LIGHTS[self.light]] * 3, chosen)
+
         chosen = cached(self.channel, channel)
-        lit = cached(
-            (self.channel, self.light),
-            lambda: _each_channel(_LIGHTS[self.light], chosen) if self.light else chosen,
-        )
+        lit = cached((self.channel, self.light), light)
         return cached(self, lambda: blurred(lit, self.blur))
 
 
-def _each_channel(step: Callable[[Array], Array], stack: Array) -> Array:
+def _each_channel(steps: Sequence[LightStep], stack: Array) -> Array:
     if stack.ndim == 3:
-        return step(stack)
-    return np.stack([step(np.ascontiguousarray(stack[..., index])) for index in range(3)], axis=-1)
+        return steps[0](stack)
+    return np.stack([step(np.ascontiguousarray(stack[..., index])) for index, step in enumerate(steps)], -1)
 
 
 @dataclass(frozen=True)

@@ -100,9 +100,10 @@ def _preprocess_reach(preprocess: Preprocess) -> int:
     return preprocess.reach + (LIGHT_FITTERS[preprocess.light].reach if preprocess.light else 0)
 
 
-def cell_recipe(features: str, value_range: Range | None = None) -> Recipe:
+def cell_recipe(features: str | Sequence[Block], value_range: Range | None = None) -> Recipe:
     """A spec's blocks without their own sizes and cells, since the grid and the scale decide those."""
-    blocks = [replace(block, resize=Resize(), pooling=Pooling()) for block in parse_spec(features)]
+    given = parse_spec(features) if isinstance(features, str) else features
+    blocks = [replace(block, resize=Resize(), pooling=Pooling()) for block in given]
     require_pooled(blocks)
     return Recipe.of(blocks, value_range)
 
@@ -185,20 +186,13 @@ def window_features(
 def _preprocessed(recipe: Recipe, pixels: Array, lighting: Lighting) -> Iterator[tuple[int, Array]]:
     """Each block's index, and the stack of one that its descriptor reads, with the light measured beforehand."""
     for indices, frames in zip(
-        recipe.sizings.values(), recipe.resize(kernel_ready(pixels[None])), strict=True
+        recipe.blocks_by_size.values(), recipe.resize(kernel_ready(pixels[None])), strict=True
     ):
         shared: dict[object, Array] = {}
         for index in indices:
             preprocess = recipe.blocks[index].preprocess
-            if preprocess.light:
-                # `Preprocess.apply` finds the lit stack under this key, and so does not measure the tile itself.
-                key = preprocess.channel, preprocess.light
-                if key not in shared:
-                    chosen = Preprocess(preprocess.channel).apply(frames, shared)
-                    steps = zip(lighting[key], _planes(chosen[0]), strict=True)
-                    lit = [step(plane[None]) for step, plane in steps]
-                    shared[key] = np.stack(lit, -1).reshape(chosen.shape)
-            yield index, preprocess.apply(frames, shared)
+            steps = lighting[preprocess.channel, preprocess.light] if preprocess.light else None
+            yield index, preprocess.apply(frames, shared, steps)
 
 
 def _planes(picture: Array) -> list[Array]:

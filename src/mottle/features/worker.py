@@ -13,7 +13,7 @@ from mottle._core.forking import after_fork
 from mottle.errors import PictureError
 from mottle.features.copies import FINGERPRINT, fingerprint
 from mottle.features.preview import keep_thumbnail
-from mottle.features.recipe import Recipe, Sizing
+from mottle.features.recipe import Recipe, WorkingSize
 from mottle.images.decode import read_picture
 from mottle.images.sources import Source
 
@@ -72,7 +72,7 @@ def describe_sources(
 
 
 _Stacks: TypeAlias = dict[tuple[Any, ...], list[tuple[list[int], Array]]]
-"""Resized stacks with their pictures' indices, by sizing, shape and type."""
+"""Resized stacks with their pictures' indices, by working size, shape and type."""
 
 
 class _Worker:
@@ -124,14 +124,14 @@ class _Worker:
         return stacks
 
     def describe(self, stacks: _Stacks) -> None:
-        sizings = list(self._recipe.sizings)
+        blocks_by_size = list(self._recipe.blocks_by_size)
         for (position, *_), parts in stacks.items():
             indices = [index for some, _ in parts for index in some]
-            self._fill(sizings[position], _joined([stack for _, stack in parts]), indices)
+            self._fill(blocks_by_size[position], _joined([stack for _, stack in parts]), indices)
 
-    def _fill(self, sizing: Sizing, stack: Array, indices: list[int]) -> None:
+    def _fill(self, size: WorkingSize, stack: Array, indices: list[int]) -> None:
         try:
-            self._recipe.fill(sizing, stack, self._chunk.rows, indices)
+            self._recipe.fill(size, stack, self._chunk.rows, indices)
             return
         except Exception as error:
             if len(indices) == 1 and isinstance(error, PictureError):
@@ -142,7 +142,7 @@ class _Worker:
                 raise
         # A user's descriptor may fail on one picture of a stack alone.
         for position, index in enumerate(indices):
-            self._fill(sizing, stack[position : position + 1], [index])
+            self._fill(size, stack[position : position + 1], [index])
 
 
 def _joined(stacks: list[Array]) -> Array:

@@ -6,7 +6,7 @@ import math
 import zipfile
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from os import PathLike
 from pathlib import Path
 from pkgutil import resolve_name
@@ -32,14 +32,22 @@ DAMAGE = (
 
 
 class Model(ABC):
-    """A frozen dataclass of a recipe plus arrays."""
+    """What every task learns and `mottle.load` returns: a frozen recipe of features, plus arrays.
+
+    Attributes:
+        kind: `classifier`, `references`, `groups`, `faces`, `segmentation` or `extractor`.
+    """
 
     kind: ClassVar[ModelKind]
     compressed: ClassVar[bool] = False
 
     @abstractmethod
     def info(self) -> dict[str, Any]:
-        """What ``mottle info`` prints."""
+        """Describe the model.
+
+        Returns:
+            What `mottle info` prints, by name, as plain numbers, text, lists and dicts.
+        """
 
     @abstractmethod
     def check(self) -> None:
@@ -58,7 +66,11 @@ class Model(ABC):
             self.write(stream)
 
     def write(self, stream: BinaryIO) -> None:
-        """Write the model file's bytes."""
+        """Write the model file's bytes.
+
+        Args:
+            stream: A binary file that is open for writing.
+        """
         arrays: dict[str, Any] = {}
         header = {
             "format": FORMAT_VERSION,
@@ -71,24 +83,35 @@ class Model(ABC):
         arrays = {_HEADER: np.frombuffer(json.dumps(header, allow_nan=False).encode(), np.uint8), **arrays}
         if self.compressed:
             np.savez_compressed(small := io.BytesIO(), **arrays)
-            if not _swells(zipfile.ZipFile(small), small):
+            if not _expands_too_much(zipfile.ZipFile(small), small):
                 stream.write(small.getbuffer())
                 return
         np.savez(stream, **arrays)
 
     def to_bytes(self) -> bytes:
-        """The model file's content."""
+        """Save the model in memory.
+
+        Returns:
+            The bytes that `save` would write.
+        """
         self.write(stream := io.BytesIO())
         return stream.getvalue()
 
     def __repr__(self) -> str:
-        return f"<mottle {self.kind}: {self.info()['features']}>"
+        info = self.info()
+        counts = {key: info.get(key) for key in ("classes", "people", "groups", "labels", "pictures")}
+        facts = [
+            f"{key}={len(value) if isinstance(value, Sized) else value}"
+            for key, value in counts.items()
+            if value is not None
+        ]
+        return f"<mottle {self.kind}: {', '.join([info['features'], *facts])}>"
 
 
 def read_model(stream: BinaryIO, file: Path, classes: Mapping[str, str]) -> Model:
     """The model whose bytes are in a stream. ``classes`` has ``module:Class`` for each kind, and errors name ``file``."""
     if stream.read(2) != b"PK":
-        raise _foreign(file)
+        raise _not_a_model(file)
     try:
         with zipfile.ZipFile(stream) as archive:
             _check_sizes(file, archive, stream)
@@ -121,6 +144,7 @@ def require_format(file: Path, version: int, newest: int) -> None:
 
 
 def unknown_part(file: Path, error: UnknownPartError) -> ModelFileError:
+    """The error for a file that holds something of which this release has never heard."""
     return ModelFileError(
         f"{file} holds {error}, which mottle {__version__} does not know: upgrade mottle. If there is no newer "
         "one, the file is damaged"
@@ -129,14 +153,14 @@ def unknown_part(file: Path, error: UnknownPartError) -> ModelFileError:
 
 def _check_sizes(file: Path, archive: zipfile.ZipFile, stream: BinaryIO) -> None:
     if f"{_HEADER}.npy" not in archive.namelist():
-        raise _foreign(file)
+        raise _not_a_model(file)
     if (size := sum(member.file_size for member in archive.infolist())) > MODEL_BYTES:
         raise ModelFileError(f"{file} unpacks to {_over_limit(size)}")
-    if _swells(archive, stream):
+    if _expands_too_much(archive, stream):
         raise ValueError(f"it unpacks to over {MODEL_EXPANSION} times its size")
 
 
-def _swells(archive: zipfile.ZipFile, stream: BinaryIO) -> bool:
+def _expands_too_much(archive: zipfile.ZipFile, stream: BinaryIO) -> bool:
     """Whether a small file would fill much memory. mottle leaves such a model uncompressed."""
     size = sum(member.file_size for member in archive.infolist())
     size += _PARSED_JSON_GROWTH * archive.getinfo(f"{_HEADER}.npy").file_size
@@ -169,7 +193,7 @@ def read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Array:
         return np.lib.format.read_array(stream, allow_pickle=False)
 
 
-def _foreign(file: Path) -> ModelFileError:
+def _not_a_model(file: Path) -> ModelFileError:
     return ModelFileError(
         f"{file} is not a mottle model: give a file that mottle saved, such as by `mottle train`"
     )

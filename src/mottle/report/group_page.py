@@ -40,7 +40,7 @@ def grouping_page(result: Grouping, thumbnails: Thumbnails) -> Page:
     set_numbers = np.unique(result.copies[copied], return_inverse=True)[1] + 1
     copies = [card(index, f"set {n}") for index, n in zip(copied[:_COPY_PICTURES], set_numbers, strict=False)]
 
-    most = max(attempt.k for attempt in result.attempts)
+    most = max(score.k for score in result.k_scores)
     values = {
         "groups": [sheet(f"Group {n + 1}", each, shares[n]) for n, each in enumerate(members)],
         "columns": columns,
@@ -49,10 +49,10 @@ def grouping_page(result: Grouping, thumbnails: Thumbnails) -> Page:
         ],
         "outliers": sheet("Outliers", typical[result.outlier[typical]][::-1], SHEET_PICTURES),
         "copies": Sheet("Duplicates", len(copied), copies),
-        "elbow": [(a.k, a.unexplained, 1 + 9 * (a.k == result.k)) for a in result.attempts],
+        "elbow": [(a.k, a.unexplained, 1 + 9 * (a.k == result.k)) for a in result.k_scores],
         "silhouette": [
             (a.k, max(a.silhouette, 0), 1 + 9 * (a.k == result.k))
-            for a in result.attempts
+            for a in result.k_scores
             if a.silhouette is not None
         ],
         "ticks": np.unique(np.linspace(1, most, 6).round().astype(int)).tolist(),

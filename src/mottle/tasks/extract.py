@@ -1,6 +1,6 @@
-"""Streaming the features of many pictures to a file."""
+"""`extract` and `save_features`: the features of pictures or their objects, as a matrix or in a file."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,15 +10,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mottle._core.arrays import Floats, Range
 from mottle._core.progress import counted
 from mottle.errors import ModelFileError, OutputError
 from mottle.features.extraction import Extraction
-from mottle.features.functions import (
-    FeatureSpec,
-    blocks_of,
-)
+from mottle.features.functions import FeatureSpec, blocks_of
 from mottle.features.presets import DEFAULT_FEATURES
 from mottle.features.recipe import Recipe
 from mottle.images.inputs import Input, collect
@@ -27,7 +25,7 @@ from mottle.io.outputs import refuse_inputs
 from mottle.io.tables import read_header
 from mottle.parallel import Pool, serial_blas
 from mottle.tasks.base.extractor import Extractor, fit_and_stream
-from mottle.tasks.base.reading import Intake, account
+from mottle.tasks.base.reading import Intake, account, refuse_skipped
 from mottle.tasks.base.results import Result, Table
 
 
@@ -35,24 +33,66 @@ def extract(
     images: Input,
     features: FeatureSpec = "multiscale-lbp",
     *,
+    regions: "ArrayLike | str | PathLike[str] | Sequence[Any] | None" = None,
     value_range: Range | None = None,
     workers: int | None = None,
     executor: Executor | None = None,
 ) -> Floats:
-    """The features of some pictures, as float32 with a row for each, in order.
+    """The features of some pictures, or of each object in them, as a matrix.
 
-    Steps that learn, such as ``standardize``, are fitted to these pictures. A bare matrix cannot say that a
-    row is missing, so an unusable picture raises `PictureError`.
+    Steps that learn, such as `standardize`, are fitted to these pictures or objects.
 
-    >>> extract([np.zeros((20, 30), np.uint8)] * 2, "lbp:points=4").tolist()
-    [[0.0, 0.0, 0.0, 0.0, 1.0, 0.0], [0.0, 0.0, 0.0, 0.0, 1.0, 0.0]]
+    Args:
+        images: A picture or several: arrays, Pillow images, files, folders or manifests.
+        features: A spec such as `lbp:radius=2+hog`, a function of a picture, a descriptor, or a list of those.
+        regions: A label picture of the same size, or a list with one for each picture: whole numbers or bool, as
+            an array or a PNG or TIFF file. Each value above 0 is an object, of which only its own pixels count.
+            Objects keep the picture's scale, so `min-side` and `max-side` do nothing; `size` and `grid` apply to
+            each one's bounding box.
+        value_range: Black and white in pictures deeper than 8 bits.
+        workers: How many pictures to work on at once. By default, one for each core.
+        executor: Runs the work in place of mottle's own threads.
+
+    Returns:
+        float32 of shape (pictures, features), in the order given. With `regions` the shape is (objects, features),
+        by picture and then by ascending label, and an object has NaN in each block for which it is too small.
+
+    Raises:
+        PictureError: If a picture cannot be used, since a bare matrix cannot say that a row is missing.
+        DataError: If `regions` does not match the pictures in number or size, or is not whole numbers.
+
+    Examples:
+        >>> extract([np.zeros((20, 30), np.uint8)] * 2, "lbp:points=4").tolist()
+        [[0.0, 0.0, 0.0, 0.0, 1.0, 0.0], [0.0, 0.0, 0.0, 0.0, 1.0, 0.0]]
+        >>> extract(np.array([[10, 20, 30, 40]], np.uint8), np.max, regions=[[7, 7, 2, 0]]).tolist()
+        [[30.0], [20.0]]
     """
-    return Extractor.fit(images, features, value_range, Pool(workers, executor))[1]
+    pool = Pool(workers, executor)
+    if regions is None:
+        return Extractor.fit(images, features, value_range, pool)[1]
+    # These import descriptors that whole pictures may not need.
+    from mottle.features.objects import extract_objects, object_recipe, sample_objects
+    from mottle.images.label_pictures import list_label_pictures
+
+    collection = collect(images)
+    refuse_skipped(collection.skipped)
+    pictures = list(
+        zip(collection.sources, list_label_pictures(regions, len(collection.sources)), strict=True)
+    )
+    recipe = object_recipe(blocks_of(features, cache(partial(sample_objects, pictures))), value_range)
+    with serial_blas():
+        return extract_objects(pictures, recipe, pool)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SavedFeatures(Result):
-    """What went into a file of features."""
+    """What `mottle.save_features` wrote. The table has each picture's `path`, and its `row` in the file.
+
+    Attributes:
+        paths: The pictures, in the order of the file's rows.
+        names: A name for each column of features.
+        intake: The pictures that were skipped, and notes.
+    """
 
     paths: list[str]
     names: list[str]
@@ -80,10 +120,24 @@ def save_features(
     workers: int | None = None,
     executor: Executor | None = None,
 ) -> SavedFeatures:
-    """Write a row for each usable picture to an ``.npz``, ``.csv`` or ``.parquet`` file, a few at a time.
+    """Write the features of many pictures to a file, a few rows at a time.
 
     Steps that learn are fitted to these pictures, or to a seeded sample if there are very many. `similar`
     takes the file in place of the pictures.
+
+    Args:
+        images: Files, folders, manifests or arrays. Unusable pictures are skipped and listed in the result.
+        path: An `.npz`, `.csv` or `.parquet` file. A CSV gets a companion file that says how its rows were made.
+        features: A spec, which may name registered descriptors. A function cannot be saved.
+        value_range: Black and white in pictures deeper than 8 bits.
+        workers: How many pictures to work on at once. By default, one for each core.
+        executor: Runs the work in place of mottle's own threads.
+
+    Returns:
+        A `SavedFeatures`, with the pictures and columns that the file holds.
+
+    Raises:
+        OutputError: If `path` is taken by another kind of file, or the features hold a function.
     """
     target = Path(path)
     refuse_inputs(target, images if isinstance(images, list | tuple) else [images])

@@ -19,11 +19,7 @@ from mottle.descriptors.registry import DESCRIPTORS
 from mottle.errors import DataError, ModelFileError, MottleError, OptionError
 from mottle.features.depth import RangeNeededError
 from mottle.features.extraction import Extraction, extract_all
-from mottle.features.functions import (
-    FeatureSpec,
-    balanced,
-    blocks_of,
-)
+from mottle.features.functions import FeatureSpec, balanced, blocks_of
 from mottle.features.presets import DEFAULT_FEATURES
 from mottle.features.recipe import Recipe
 from mottle.images.inputs import Input, collect
@@ -38,7 +34,7 @@ from mottle.tasks.base.extractor import Extractor, fit_and_stream
 from mottle.tasks.base.reading import Intake, account, noted, refuse_skipped
 from mottle.tasks.base.results import Result, Table
 
-HISTOGRAM_FEATURES = "patterns:sqrt=false,weight=none+colors:sqrt=false,weight=none"
+_HISTOGRAM_FEATURES = "patterns:sqrt=false,weight=none+colors:sqrt=false,weight=none"
 """The default under every distance but the Euclidean, since those compare histograms."""
 
 _CHECKED_PICTURES = 5
@@ -46,18 +42,25 @@ _CHECKED_PICTURES = 5
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Neighbors(Result):
-    """The pictures nearest to a query, nearest first."""
+    """The pictures nearest to a query, nearest first. The table has `path` and `distance`.
+
+    Attributes:
+        query: The picture that was searched for.
+        sources: The nearest pictures, each with its `name`.
+        distances: Their distances from the query, of shape (pictures,).
+        distance: The name of that measure.
+        searched: How many pictures were compared with the query.
+        median: The median distance of all of those, which gives the others a scale.
+        recipe: How the pictures were read and described.
+        intake: The pictures that were skipped, and notes.
+    """
 
     query: Source
     sources: list[Source]
     distances: Floats
     distance: Distance
     searched: int
-    """How many pictures were compared with the query."""
-
     median: float
-    """The median distance of all of them, which gives the others a scale."""
-
     recipe: Recipe
     intake: Intake
 
@@ -93,14 +96,33 @@ def similar(
     workers: int | None = None,
     executor: Executor | None = None,
 ) -> Neighbors:
-    """The ``top`` pictures nearest to ``image``, or with None all of them. Ties keep the order of ``inputs``.
+    """Find the pictures that are nearest to a query.
 
-    ``inputs`` may hold files from `save_features`, which bring their own features. Otherwise steps that learn
-    are fitted to the pictures searched, never to the query.
+    Steps that learn are fitted to the pictures searched, never to the query.
 
-    >>> grays = [np.full((8, 8, 3), level, np.uint8) for level in (0, 200, 90)]
-    >>> [row.path for row in similar(grays[1], grays, features="mean-rgb")]
-    ['#1', '#2', '#0']
+    Args:
+        image: The query: one file or array.
+        inputs: Files, folders, manifests or arrays to search, and files from `save_features`, which bring their
+            own features.
+        top: How many pictures to return, or None for all.
+        features: A spec, a function of a picture, or a list of those. By default, texture and colour.
+        distance: `euclidean`, or for histograms `kl`, `jensen-shannon`, `chi-square`, `intersection` or `hellinger`.
+        value_range: Black and white in pictures deeper than 8 bits.
+        workers: How many pictures to work on at once. By default, one for each core.
+        executor: Runs the work in place of mottle's own threads.
+
+    Returns:
+        `Neighbors`, nearest first. Ties keep the order of `inputs`.
+
+    Raises:
+        PictureError: If the query cannot be used.
+        OptionError: If a feature file holds other features than `features`.
+        DataError: If the rows of two feature files do not compare.
+
+    Examples:
+        >>> grays = [np.full((8, 8, 3), level, np.uint8) for level in (0, 200, 90)]
+        >>> [row.path for row in similar(grays[1], grays, features="mean-rgb")]
+        ['#1', '#2', '#0']
     """
     if top is not None:
         top = require_whole("top", top, 1, 2**31)
@@ -118,25 +140,27 @@ def similar(
     def search(extractor: Extractor, first: Extraction | None = None) -> Neighbors:
         row = extractor.encode(_query_row(query, extractor.recipe))[0]
         measure = partial(distances_to, row, distance=distance)
-        runs: list[_Run] = []
+        batches: list[_Batch] = []
         intake = Intake()
         for part in parts:
-            if isinstance(part, _Saved):
-                runs += _scan(part, measure)
+            if isinstance(part, _SavedRows):
+                batches += _scan(part, measure)
                 intake = sum(map(noted, part.notes), intake)
                 continue
             extraction = first or Extraction(part.sources, extractor.recipe, pool)
-            runs += [_Run(measure(extractor.encode(rows)), some.__getitem__) for some, rows in extraction]
+            batches += [
+                _Batch(measure(extractor.encode(rows)), some.__getitem__) for some, rows in extraction
+            ]
             intake += account(part, extraction.skipped, len(extraction.sources))
-        sources, distances, every = _nearest(runs, top)
+        sources, distances, every = _nearest(batches, top)
         median = float(np.median(every))
         return Neighbors(query, sources, distances, distance, len(every), median, extractor.recipe, intake)
 
-    if files := [part for part in parts if isinstance(part, _Saved)]:
+    if files := [part for part in parts if isinstance(part, _SavedRows)]:
         shared = _shared_extractor(files)
         return search(Extractor(shared.recipe.with_range(value_range), shared.encoder))
     recipe = recipe or Recipe.of(
-        DEFAULT_FEATURES if distance == "euclidean" else HISTOGRAM_FEATURES, value_range
+        DEFAULT_FEATURES if distance == "euclidean" else _HISTOGRAM_FEATURES, value_range
     )
     with suppress(RangeNeededError):  # A bad query should fail now, and not after the whole folder is read.
         list(trial := Extraction([query], recipe, Pool(1)))
@@ -157,7 +181,7 @@ def _query_row(query: Source, recipe: Recipe) -> Floats:
     return extraction.rows
 
 
-class _Saved(NamedTuple):
+class _SavedRows(NamedTuple):
     """A feature file, with the extractor that made its rows."""
 
     file: FeatureFile
@@ -165,24 +189,24 @@ class _Saved(NamedTuple):
     notes: tuple[str, ...] = ()
 
 
-class _Run(NamedTuple):
-    """The distances of a run of pictures, and how to get the picture at a place in that run."""
+class _Batch(NamedTuple):
+    """The distances of some pictures from the query, and a function from an index among them to that picture."""
 
     distances: Floats
     source: Callable[[int], Source]
 
 
-def _nearest(runs: list[_Run], top: int | None) -> tuple[list[Source], Floats, Floats]:
+def _nearest(batches: list[_Batch], top: int | None) -> tuple[list[Source], Floats, Floats]:
     """The nearest pictures, their distances, and all the distances."""
-    distances = np.concatenate([run.distances for run in runs])
-    starts = np.cumsum([0, *(len(run.distances) for run in runs)])
+    distances = np.concatenate([batch.distances for batch in batches])
+    starts = np.cumsum([0, *(len(batch.distances) for batch in batches)])
     nearest = np.argsort(distances, kind="stable")[:top]
     within = np.searchsorted(starts, nearest, side="right") - 1
-    sources = [runs[run].source(int(index - starts[run])) for run, index in zip(within, nearest, strict=True)]
+    sources = [batches[n].source(int(index - starts[n])) for n, index in zip(within, nearest, strict=True)]
     return sources, distances[nearest], distances
 
 
-def _scan(saved: _Saved, measure: Callable[[Floats], Floats]) -> Iterator[_Run]:
+def _scan(saved: _SavedRows, measure: Callable[[Floats], Floats]) -> Iterator[_Batch]:
     def source(first: int, paths: Array | list[str], index: int) -> Source:
         path, box = saved.file.picture(first + index, str(paths[index]))
         return Source(path, Path(path), box=box)
@@ -194,7 +218,7 @@ def _scan(saved: _Saved, measure: Callable[[Floats], Floats]) -> Iterator[_Run]:
             raise ModelFileError(
                 f"{saved.file.path} holds values that are not finite: make it again with `mottle features`"
             )
-        yield _Run(distances, partial(source, first, paths))
+        yield _Batch(distances, partial(source, first, paths))
         first += len(rows)
 
 
@@ -228,7 +252,7 @@ def _is_feature_file(item: object) -> bool:
     )
 
 
-def _open(path: Path, recipe: Recipe | None) -> _Saved:
+def _open(path: Path, recipe: Recipe | None) -> _SavedRows:
     """A feature file, which must have been made by a recipe's spec if one is given."""
     file = FeatureFile.open(path)
     if extractor := Extractor.of_file(file):
@@ -237,7 +261,7 @@ def _open(path: Path, recipe: Recipe | None) -> _Saved:
                 f"{path} holds other features ({extractor.recipe}): leave out --features, or make the file "
                 "again with those"
             )
-        return _Saved(file, extractor)
+        return _SavedRows(file, extractor)
     missing = f"{companion_of(path)}, which says how the rows of {path.name} were made, is missing"
     if recipe is None:
         raise OptionError(f"{missing}: put it back, or give the --features that the file was made with")
@@ -251,7 +275,7 @@ def _open(path: Path, recipe: Recipe | None) -> _Saved:
         raise OptionError(
             f"the columns of {path} are not those of {recipe}: give the --features it was made with"
         )
-    return _Saved(file, extractor, _spot_check(file, extractor))
+    return _SavedRows(file, extractor, _spot_check(file, extractor))
 
 
 def _spot_check(file: FeatureFile, extractor: Extractor) -> tuple[str, ...]:
@@ -272,10 +296,10 @@ def _spot_check(file: FeatureFile, extractor: Extractor) -> tuple[str, ...]:
     return ()
 
 
-def _shared_extractor(files: list[_Saved]) -> Extractor:
+def _shared_extractor(files: list[_SavedRows]) -> Extractor:
     """The extractor of some feature files, whose rows compare only if it is the same in all."""
 
-    def fitted(saved: _Saved) -> object:
+    def fitted(saved: _SavedRows) -> object:
         arrays: dict[str, Array] = {}
         return pack(saved.extractor.encoder, arrays), [array.tobytes() for array in arrays.values()]
 

@@ -12,10 +12,7 @@ from mottle._core.tags import stored
 from mottle.features.depth import RangeNeededError
 from mottle.features.encoder import Encoder
 from mottle.features.extraction import Extraction, extract_all, extract_stack, with_learnt_ranges
-from mottle.features.functions import (
-    FeatureSpec,
-    blocks_of,
-)
+from mottle.features.functions import FeatureSpec, blocks_of
 from mottle.features.recipe import Recipe
 from mottle.images.inputs import Input, collect
 from mottle.images.sources import Collection, refuse_banded
@@ -36,7 +33,12 @@ _FITTED_BYTES = 2**29
 @stored("extractor")
 @dataclass(frozen=True, eq=False, repr=False)
 class Extractor(Model):
-    """A recipe with its fitted steps."""
+    """Features with their fitted steps: the model inside a file from `mottle.save_features`.
+
+    Attributes:
+        recipe: The fixed steps from a picture to its row.
+        encoder: The steps that were fitted to the pictures, such as `standardize`.
+    """
 
     kind: ClassVar[ModelKind] = "extractor"
 
@@ -81,9 +83,11 @@ class Extractor(Model):
 
     @serial_blas()
     def transform(self, images: Input, pool: Pool) -> Floats:
+        """The features of further pictures, as float32 of shape (pictures, features)."""
         return self.encoder.apply(_every_row(images, self.recipe, pool)[0])
 
     def names(self) -> list[str]:
+        """A distinct name for each column of features."""
         return self.encoder.names(self.recipe.blocks)
 
     def info(self) -> dict[str, Any]:
@@ -94,7 +98,8 @@ class Extractor(Model):
 
 
 def _every_row(images: Any, recipe: Recipe, pool: Pool) -> tuple[Floats, Recipe]:
-    if pool.executor is None and _alike(images):
+    """A row for every picture, or `PictureError`; and the recipe with any range that was learnt."""
+    if pool.executor is None and _is_uint8_stack(images):
         return extract_stack(images, recipe, pool), recipe.with_default_range()
     collection = collect(images)
     extraction = extract_all(collection.sources, recipe, pool)
@@ -102,7 +107,7 @@ def _every_row(images: Any, recipe: Recipe, pool: Pool) -> tuple[Floats, Recipe]
     return extraction.rows, extraction.recipe
 
 
-def _alike(images: Any) -> bool:
+def _is_uint8_stack(images: Any) -> bool:
     """Whether these are plainly 8-bit grey or RGB arrays of one shape."""
     if type(images) is np.ndarray and images.ndim > 2 and images.size and images.shape[2] > 4:
         refuse_banded([images])
@@ -125,7 +130,7 @@ def fit_and_stream(
     If a deep picture turns up whose range is unknown, the ranges are learnt and ``use`` is called afresh.
     """
 
-    def attempt(recipe: Recipe) -> T:
+    def fit_and_use(recipe: Recipe) -> T:
         extraction = Extraction(collection.sources, recipe, pool)
         if not recipe.learns:
             return use(Extractor.unfitted(recipe), extraction)
@@ -140,9 +145,9 @@ def fit_and_stream(
         )
 
     try:
-        return attempt(recipe)
+        return fit_and_use(recipe)
     except RangeNeededError:
-        return attempt(with_learnt_ranges(collection.sources, recipe, pool))
+        return fit_and_use(with_learnt_ranges(collection.sources, recipe, pool))
 
 
 def _without_zero_factor(stage: Transformer) -> Transformer:

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from itertools import compress
+from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
@@ -13,26 +15,20 @@ from mottle._core.arrays import Array, Floats, Integers, Mask, Range
 from mottle._core.forking import cached_property
 from mottle._core.progress import counted
 from mottle.descriptors.pixel_values import Pixels
+from mottle.errors import ModelFileError
 from mottle.features.extraction import Extraction
 from mottle.features.recipe import Recipe
 from mottle.images.inputs import Input, collect
 from mottle.images.sources import Collection, Source
-from mottle.io.model_file import Model
+from mottle.io.model_file import Model, read_model
 from mottle.learning.batches import equal_batches
 from mottle.parallel import Pool, serial_blas
 from mottle.tasks.base.reading import Intake, account
 from mottle.tasks.base.results import Result, Table
 
-if TYPE_CHECKING:
-    from mottle.images.inputs import Input
-
-from os import PathLike
-from pathlib import Path
-
-from mottle.errors import ModelFileError
-from mottle.io.model_file import read_model
-
+M = TypeVar("M", bound=Model)
 R = TypeVar("R", bound=Result)
+
 _UNRECOGNIZABLE_SIDE = 8
 _BATCH_ROWS = 48
 _BATCH_VALUES = 2**21
@@ -52,7 +48,7 @@ class Predictor(Model, Generic[R]):
         def classes(self) -> tuple[str, ...]: ...
 
     def holdings(self, usual: str) -> str:
-        """What the file keeps of the user's pictures, for `info`."""
+        """What the file keeps of the user's pictures, for `info`: `usual`, and a warning if its features are pixels."""
         sizes = [
             block.resize.fixed_shape or (0, 0)
             for block in self.recipe.blocks
@@ -71,14 +67,24 @@ class Predictor(Model, Generic[R]):
         workers: int | None = None,
         executor: Executor | None = None,
     ) -> R:
-        """A label, its probability and whether the picture is unfamiliar, for each picture that can be read."""
+        """Label some pictures.
+
+        Args:
+            images: Files, folders, manifests or arrays. Unusable pictures are skipped and listed in the result.
+            value_range: Black and white in pictures deeper than 8 bits.
+            workers: How many pictures to work on at once. By default, one for each core.
+            executor: Runs the work in place of mottle's own threads.
+
+        Returns:
+            `Predictions` or a subclass, with each usable picture's label, its probability and whether it is unfamiliar.
+        """
         return self._predict(
             collect(images), self.recipe.with_range(value_range).with_default_range(), Pool(workers, executor)
         )
 
     @abstractmethod
     def answer(self, rows: Floats) -> tuple[Floats, Mask]:
-        """Class probabilities and unfamiliarity for rows of the recipe."""
+        """For rows of the recipe: probabilities of shape (rows, classes), and whether each row is unfamiliar."""
 
     @abstractmethod
     def _predict(self, collection: Collection, recipe: Recipe, pool: Pool) -> R:
@@ -102,13 +108,20 @@ def answer_all(
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Predictions(Result):
-    """A class for each picture that could be read."""
+    """A class for each picture that could be read. The table has `path`, `label`, `probability` and `unfamiliar`.
+
+    Attributes:
+        sources: The pictures, each with its `name`.
+        classes: The model's labels.
+        probabilities: Shape (pictures, classes). Each row sums to 1.
+        unfamiliar: Bool of shape (pictures,): whether a picture is unlike all that the model was made from.
+        recipe: How the pictures were read and described.
+        intake: The pictures that were skipped, and notes.
+    """
 
     sources: list[Source]
     classes: tuple[str, ...]
     probabilities: Floats
-    """Shape (pictures, classes)."""
-
     unfamiliar: Mask
     recipe: Recipe
     intake: Intake
@@ -120,10 +133,12 @@ class Predictions(Result):
 
     @cached_property
     def probability(self) -> Floats:
+        """The probability of each picture's label, of shape (pictures,)."""
         return np.asarray(self.probabilities.max(axis=1))
 
     @cached_property
     def labels(self) -> list[str]:
+        """Each picture's most probable label."""
         return [self.classes[index] for index in self.predicted]
 
     @cached_property
@@ -140,6 +155,14 @@ class Predictions(Result):
         return f"{counted(len(self), 'picture')}, {int(self.unfamiliar.sum()):,} unfamiliar"
 
     def subset(self, keep: Mask) -> "Predictions":
+        """Choose some of the pictures.
+
+        Args:
+            keep: Bool of shape (pictures,).
+
+        Returns:
+            A result of the same class, with the pictures for which `keep` is true.
+        """
         sources = list(compress(self.sources, keep))
         return replace(
             self, sources=sources, probabilities=self.probabilities[keep], unfamiliar=self.unfamiliar[keep]
@@ -163,13 +186,21 @@ MODEL_CLASSES = {
     "segmentation": "mottle.tasks.map.textures:Segmentation",
     "extractor": "mottle.tasks.base.extractor:Extractor",
 }
-"""They go by name, so that opening a model imports only its own task."""
-
-M = TypeVar("M", bound="Model")
+"""The class of each kind of model. They go by name, so that opening a model imports only its own task."""
 
 
 def load(path: str | PathLike[str]) -> Any:
-    """Open a model of any kind that mottle saved. Nothing in the file is run."""
+    """Open a model of any kind that mottle saved. Nothing in the file is run.
+
+    Args:
+        path: The model file, from this release or an earlier one.
+
+    Returns:
+        A `Classifier`, `References`, `Groups`, `Gallery`, `Segmentation` or `Extractor`, as its `kind` says.
+
+    Raises:
+        ModelFileError: If the file is missing, damaged or too new, or needs a descriptor that is not installed.
+    """
     file = Path(path)
     try:
         stream = file.open("rb")

@@ -14,13 +14,15 @@ from mottle.images.sources import Collection, Skipped, Source
 from mottle.learning import SEED
 from mottle.parallel import Pool
 
-_NAMED = 10
+_MOST_NAMED = 10
 _CAUSES_SHOWN = 5
-_PARTICULARS = re.compile(r"^.*? row \d+|(?<!\w)'[^']*'|\([^)]*\)|\S*[/\\]\S*|[-+]?\d[\d.,e+-]*")
+_VARYING_DETAILS = re.compile(r"^.*? row \d+|(?<!\w)'[^']*'|\([^)]*\)|\S*[/\\]\S*|[-+]?\d[\d.,e+-]*")
 """What differs between pictures that fail for one cause: the manifest's row, values, a library's words and paths."""
 
 
 class Cause(NamedTuple):
+    """How many pictures were skipped for one cause, and the first of them."""
+
     pictures: int
     example: Skipped
 
@@ -70,7 +72,7 @@ def read_sample(
 
 
 def account(collection: Collection, skipped: list[Skipped], used: int) -> Intake:
-    """Log what was skipped, and stop if that was everything."""
+    """Log what was skipped and return it as an `Intake`. Raises `DataError` if no picture was ``used``."""
     notes = [*filter(None, [collection.layout]), *collection.notes]
     intake = Intake(collection.skipped + skipped, collection.ignored, notes)
     for note in notes:
@@ -96,7 +98,7 @@ def refuse_skipped(skipped: list[Skipped]) -> None:
 
 
 def noted(note: str) -> Intake:
-    """Say something that the user may not expect, now and in the result."""
+    """Log a note on something that the user may not expect, and return it for the result's `Intake`."""
     log.info("%s", note)
     return Intake(notes=[note])
 
@@ -124,14 +126,14 @@ def by_cause(skipped: list[Skipped]) -> list[Cause]:
     """
     alike: dict[str, list[Skipped]] = {}
     for each in skipped:
-        alike.setdefault(_PARTICULARS.sub("", each.reason), []).append(each)
+        alike.setdefault(_VARYING_DETAILS.sub("", each.reason), []).append(each)
     return sorted((Cause(len(some), some[0]) for some in alike.values()), key=lambda cause: -cause.pictures)
 
 
 def _skipped_lines(skipped: list[Skipped], used: int) -> list[str]:
     """Each picture if there are few. Otherwise the commonest causes, with the share of each and an example."""
     total = len(skipped) + used
-    if len(skipped) <= _NAMED:
+    if len(skipped) <= _MOST_NAMED:
         return [f"Skipped {each.name}: {each.reason}" for each in skipped]
     causes = by_cause(skipped)
     lines = [

@@ -25,7 +25,13 @@ _SHOWN_CHARACTERS = 40
 
 
 class Table:
-    """Named columns of one length. ``table["label"]`` is a column; ``table[0]`` and iteration give rows.
+    """Named columns of one length. `table["label"]` is a column; `table[0]` and iteration give named tuples.
+
+    Args:
+        **columns: The values of each column, as an array or a list.
+
+    Attributes:
+        columns: Each column by name, as an array of shape (rows,).
 
     >>> table = Table(path=["a.png", "b.png"], label=["wool", "cork"])
     >>> table["label"].tolist(), table[1].path

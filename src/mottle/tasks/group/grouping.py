@@ -1,11 +1,11 @@
-"""Groups that were found among some pictures, to which new pictures can be assigned."""
+"""`group`: k-means fitted to a sample of the pictures, then applied to all; its model, and its results."""
 
 from concurrent.futures import Executor
 from dataclasses import asdict, dataclass
 from functools import cache, partial
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, NamedTuple
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
@@ -19,12 +19,7 @@ from mottle.errors import DataError
 from mottle.features.copies import copy_sets
 from mottle.features.encoder import Encoder
 from mottle.features.extraction import Extraction
-from mottle.features.functions import (
-    FeatureSpec,
-    balanced,
-    blocks_of,
-    title_of,
-)
+from mottle.features.functions import FeatureSpec, balanced, blocks_of, title_of
 from mottle.features.presets import DEFAULT_FEATURES, is_auto
 from mottle.features.recipe import Recipe
 from mottle.images.inputs import Input, collect
@@ -47,31 +42,37 @@ from mottle.tasks.base.reading import Intake, read_sample
 from mottle.tasks.base.results import Result, Table
 from mottle.tasks.group.sorting import sort_into
 
-
-class Placed(NamedTuple):
-    """Where some pictures fall."""
-
-    points: Floats
-    group: Integers
-    """From 0."""
-
-    distance: Floats
-    """From the group's mean features, in units of its members' median."""
+_FITTED_PICTURES = 5000
+_FITTED_BYTES = 2**28
+_MAPPED_COORDINATES = 64
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Assignments(Predictions):
-    """Predictions whose labels are the numbers of groups."""
+    """`Predictions` whose labels are the numbers of groups. The table also has each as an integer, in `group`."""
 
     @cached_property
     def table(self) -> Table:
         return Table(**super().table.columns, group=self.predicted + 1)
 
 
-@stored("groups")
+@stored("groups", outlier_threshold="fence")
 @dataclass(frozen=True, eq=False, repr=False)
 class Groups(Predictor[Assignments]):
-    """Assigns pictures to groups, which are numbered from 1, largest first."""
+    """Assigns pictures to groups, which are numbered from 1, largest first. Made by `mottle.group`.
+
+    Attributes:
+        recipe: The fixed steps from a picture to its row.
+        features: The spec as it was given.
+        encoder: The steps that were fitted to the pictures.
+        manifold: The diffusion map in which k-means ran, if the features were `auto`.
+        centers: The centres of k-means, of shape (groups, coordinates).
+        variance: That of the pictures about their centres.
+        means: Each group's mean features, of shape (groups, features).
+        radii: The median distance of each group's members from its mean, of shape (groups,).
+        outlier_threshold: The distance, in radii, past which a picture is an outlier.
+        picture_shape: The grouped pictures' median height and width.
+    """
 
     kind: ClassVar[ModelKind] = "groups"
 
@@ -81,32 +82,28 @@ class Groups(Predictor[Assignments]):
     manifold: DiffusionEmbedding | None
     centers: Annotated[Floats, "groups coordinates"]
     variance: float
-    """Of the points about their centres."""
-
     means: Annotated[Floats, "groups features"]
     radii: Annotated[Floats, "groups"]
-    fence: float
-    """The `Placed.distance` past which a picture is an outlier."""
-
+    outlier_threshold: float
     picture_shape: tuple[int, int]
-    """The grouped pictures' median height and width."""
 
     @property
     def classes(self) -> tuple[str, ...]:
+        """The groups' numbers, as text."""
         return tuple(str(number + 1) for number in range(len(self.centers)))
 
-    def place(self, rows: Floats) -> Placed:
+    def _assign(self, rows: Floats) -> tuple[Floats, Integers, Floats]:
+        """Each row's coordinates for k-means, its group from 0, and its distance from that group's mean in radii."""
         encoded = self.encoder.apply(rows)
         points = self.manifold.apply(encoded) if self.manifold else encoded
         index = nearest_centers(points, self.centers)[0]
-        return Placed(points, index, np.linalg.norm(encoded - self.means[index], axis=1) / self.radii[index])
+        return points, index, np.linalg.norm(encoded - self.means[index], axis=1) / self.radii[index]
 
     def answer(self, rows: Floats) -> tuple[Floats, Mask]:
         """Each row's share in each group, as if the groups were equal Gaussians; and whether it is an outlier."""
-        placed = self.place(rows)
-        return softmax(
-            -squared_euclidean(placed.points, self.centers), 0.5 / self.variance
-        ), placed.distance > self.fence
+        points, _, distance = self._assign(rows)
+        shares = softmax(-squared_euclidean(points, self.centers), 0.5 / self.variance)
+        return shares, distance > self.outlier_threshold
 
     def info(self) -> dict[str, Any]:
         return {
@@ -131,40 +128,41 @@ class Groups(Predictor[Assignments]):
         return Assignments(extraction.sources, self.classes, probabilities, unfamiliar, recipe, intake)
 
 
-# MERGED What grouping returns.
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Grouping(Result):
-    """A group for each picture that could be read."""
+    """A group for each picture that could be read. The table has `path`, `group`, `distance`, `outlier` and `copy_of`.
+
+    Attributes:
+        model: The groups, to which further pictures can be assigned.
+        sources: The pictures, each with its `name`.
+        groups: Each picture's group, from 1, as integers of shape (pictures,).
+        distance: From the middle of the picture's group, of shape (pictures,). 1 is usual.
+        copies: Integers of shape (pictures,), which are equal for duplicates and near-copies.
+        points: The first coordinates in which k-means saw the pictures, of shape (pictures, up to 64).
+        k_scores: The silhouette and unexplained variance for each number of groups that was tried.
+        reason: Why there are `k` groups.
+        intake: The pictures that were skipped, and notes.
+    """
 
     model: Groups
     sources: list[Source]
     groups: Integers
-    """From 1."""
-
     distance: Floats
-    """From the middle of the picture's group; 1 is usual."""
-
     copies: Integers
-    """Equal for duplicates and near-copies."""
-
     points: Floats
-    """The first coordinates in which k-means saw each picture."""
-
-    attempts: list[KScore]
+    k_scores: list[KScore]
     reason: str
-    """Why there are `k` groups."""
-
     intake: Intake
 
     @property
     def k(self) -> int:
+        """The number of groups."""
         return len(self.model.centers)
 
     @property
     def outlier(self) -> Mask:
-        return self.distance > self.model.fence
+        """Whether each picture lies unusually far from its group, as bool of shape (pictures,)."""
+        return self.distance > self.model.outlier_threshold
 
     @cached_property
     def original(self) -> Integers:
@@ -184,18 +182,55 @@ class Grouping(Result):
             ],
         )
 
-    def predict(self, images: Input, **options: Any) -> Assignments:
-        return self.model.predict(images, **options)
+    def predict(
+        self,
+        images: Input,
+        *,
+        value_range: Range | None = None,
+        workers: int | None = None,
+        executor: Executor | None = None,
+    ) -> Assignments:
+        """Assign further pictures to these groups.
+
+        Args:
+            images: Files, folders, manifests or arrays. Unusable pictures are skipped and listed in the result.
+            value_range: Black and white in pictures deeper than 8 bits.
+            workers: How many pictures to work on at once. By default, one for each core.
+            executor: Runs the work in place of mottle's own threads.
+
+        Returns:
+            The `Assignments`, with a row for each usable picture.
+        """
+        return self.model.predict(images, value_range=value_range, workers=workers, executor=executor)
 
     def save(self, path: str | PathLike[str]) -> None:
+        """Save the groups as a model, which `mottle.load` opens.
+
+        Args:
+            path: The model file. It replaces only another model of its kind.
+        """
         self.model.save(path)
 
     def copy_to(self, folder: str | PathLike[str]) -> list[Path]:
-        """Copy each file into its group's folder below ``folder``. Nothing is moved, changed or overwritten."""
+        """Copy each file into its group's folder.
+
+        Args:
+            folder: Where to make `group-1`, `group-2` and so on. Nothing is moved, changed or overwritten.
+
+        Returns:
+            The path of each picture's copy.
+        """
         return sort_into(Path(folder), self.sources, self.groups, link=False)
 
     def link_to(self, folder: str | PathLike[str]) -> list[Path]:
-        """Like `copy_to`, with symbolic links."""
+        """Put a symbolic link to each file in its group's folder.
+
+        Args:
+            folder: Where to make `group-1`, `group-2` and so on. Nothing is moved, changed or overwritten.
+
+        Returns:
+            The path of each picture's link.
+        """
         return sort_into(Path(folder), self.sources, self.groups, link=True)
 
     @property
@@ -211,16 +246,9 @@ class Grouping(Result):
             "outliers": int(self.outlier.sum()),
             "copies": len(self.copies) - len(np.unique(self.copies)),
             "features": self.model.features,
-            "tried": [asdict(attempt) for attempt in self.attempts],
+            "tried": [asdict(score) for score in self.k_scores],
             **super().summary(),
         }
-
-
-# MERGED Finding groups: fit to a sample of the pictures, then place them all.
-
-_FITTED_PICTURES = 5000
-_FITTED_BYTES = 2**28
-_MAPPED_COORDINATES = 64
 
 
 @serial_blas()
@@ -233,11 +261,27 @@ def group(
     workers: int | None = None,
     executor: Executor | None = None,
 ) -> Grouping:
-    """Sort pictures into ``k`` groups by k-means, or into as many as suit them.
+    """Sort pictures into groups without labels, by k-means.
 
-    >>> pictures = [np.full((8, 8), level, np.uint8) for level in (10, 20, 30, 200, 210)]
-    >>> group(pictures, features="mean-rgb")["group"].tolist()
-    [1, 1, 1, 2, 2]
+    Args:
+        images: Files, folders, manifests or arrays. Unusable pictures are skipped and listed in the result.
+        k: How many groups to make. By default it is chosen by silhouette.
+        features: A spec, a function of a picture, or a list of those. `auto` is texture and colour, under a
+            diffusion map.
+        value_range: Black and white in pictures deeper than 8 bits.
+        workers: How many pictures to work on at once. By default, one for each core.
+        executor: Runs the work in place of mottle's own threads.
+
+    Returns:
+        A `Grouping`, with a row for each usable picture. Groups are numbered from 1, largest first.
+
+    Raises:
+        DataError: If there are fewer than `k` distinct pictures.
+
+    Examples:
+        >>> pictures = [np.full((8, 8), level, np.uint8) for level in (10, 20, 30, 200, 210)]
+        >>> group(pictures, features="mean-rgb")["group"].tolist()
+        [1, 1, 1, 2, 2]
     """
     if k is not None:
         k = require_whole("k", k, 1, GROUPS)
@@ -251,20 +295,21 @@ def group(
     collection = listing()
     count = max(k or 1, min(_FITTED_PICTURES, _FITTED_BYTES // (4 * recipe.length)))
     sample, whole = read_sample(collection, recipe, pool, count, fingerprints=True)
-    model, attempts, reason = _fit(sample, k, title_of(features), auto)
+    model, k_scores, reason = _fit(sample, k, title_of(features), auto)
 
-    def place(rows: Floats) -> tuple[Array, ...]:
-        points, index, distance = model.place(rows)
+    def assign(rows: Floats) -> tuple[Array, ...]:
+        points, index, distance = model._assign(rows)
         return points[:, :_MAPPED_COORDINATES].copy(), index, distance
 
     extraction = sample if whole else Extraction(collection.sources, model.recipe, pool, fingerprints=True)
     del sample
-    (points, index, distance), intake = answer_all(collection, extraction, place)
+    (points, index, distance), intake = answer_all(collection, extraction, assign)
     copies = copy_sets(extraction.fingerprints, extraction.digests, pool.local)
-    return Grouping(model, extraction.sources, index + 1, distance, copies, points, attempts, reason, intake)
+    return Grouping(model, extraction.sources, index + 1, distance, copies, points, k_scores, reason, intake)
 
 
 def _fit(sample: Extraction, k: int | None, features: str, diffuse: bool) -> tuple[Groups, list[KScore], str]:
+    """The model, the score of each number of groups that was tried, and the reason for the one chosen."""
     # Copies would be one another's only neighbours, and would weigh more than their share.
     distinct = np.unique(factorize(hash(row.tobytes()) for row in sample.rows), return_index=True)[1]
     if k and k > len(distinct):
@@ -275,8 +320,8 @@ def _fit(sample: Extraction, k: int | None, features: str, diffuse: bool) -> tup
     manifold = DiffusionEmbedding.fit(encoded, k or 1) if diffuse else None
     points = manifold.diffused if manifold else encoded
     # Diffusion makes a tight knot of any few neighbours, which a silhouette would take for a group.
-    attempts = score_k_values(points, k, least_size=manifold.neighbors + 1 if manifold else 2)
-    k, reason = (k, "the number asked for") if k else choose_k(attempts)
+    k_scores = score_k_values(points, k, least_size=manifold.neighbors + 1 if manifold else 2)
+    k, reason = (k, "the number asked for") if k else choose_k(k_scores)
     centers = kmeans(points, k, starts=10)
     sizes = np.bincount(nearest_centers(points, centers)[0], minlength=k)
     centers = centers[np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]]
@@ -288,7 +333,7 @@ def _fit(sample: Extraction, k: int | None, features: str, diffuse: bool) -> tup
         [max(np.median(distances[index == each]), floor) for each in range(len(centers))], np.float32
     )
     variance = float(squares.mean()) + 1e-6
-    fence = _fence(distances / radii[index])
+    threshold = _tukey_fence(distances / radii[index])
     model = Groups(
         sample.recipe,
         features,
@@ -298,13 +343,13 @@ def _fit(sample: Extraction, k: int | None, features: str, diffuse: bool) -> tup
         variance,
         means,
         radii,
-        fence,
+        threshold,
         sample.median_shape,
     )
-    return model, attempts, reason
+    return model, k_scores, reason
 
 
-def _fence(distances: Floats) -> float:
-    """Tukey's fence, but never nearer than half as far again as is usual."""
+def _tukey_fence(distances: Floats) -> float:
+    """The upper quartile plus 1.5 interquartile ranges, and at least 1.5 radii."""
     low, high = np.quantile(distances, [0.25, 0.75])
     return float(max(high + 1.5 * (high - low), 1.5))

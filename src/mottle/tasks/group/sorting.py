@@ -16,7 +16,7 @@ from mottle.io.atomic import copy_new, explained, locked, remove_leftovers
 
 
 def sort_into(folder: Path, sources: Sequence[Source], groups: Integers, *, link: bool) -> list[Path]:
-    """Where each picture now is. A name that is taken gets a number, unless it is by the same picture."""
+    """Copy or link each file, and return the new paths. A name that another picture has taken gets a number."""
     files = [source.content for source in sources if isinstance(source.content, Path)]
     if len(files) < len(sources):
         raise DataError("arrays have no files to copy or link: group files, or save the arrays yourself")
@@ -24,11 +24,11 @@ def sort_into(folder: Path, sources: Sequence[Source], groups: Integers, *, link
         with explained(folder):
             for each in filter(os.path.isdir, [folder, *folder.iterdir()]):  # Groups may have been renamed.
                 remove_leftovers(each)
-        _record(folder, files)
-        return _fill(folder, files, groups, link)
+        _record_copies(folder, files)
+        return _fill_folders(folder, files, groups, link)
 
 
-def _record(folder: Path, files: list[Path]) -> None:
+def _record_copies(folder: Path, files: list[Path]) -> None:
     """Note the copies before any is made, so that no later search takes one for a picture of the user's."""
     record, real = Record.read(folder) or Record(), folder.resolve()
     digests = {file.parent.resolve() / file.name: file_digest(file) for file in files}
@@ -47,7 +47,7 @@ def _record(folder: Path, files: list[Path]) -> None:
     record.save(folder)
 
 
-def _fill(folder: Path, files: list[Path], groups: Integers, link: bool) -> list[Path]:
+def _fill_folders(folder: Path, files: list[Path], groups: Integers, link: bool) -> list[Path]:
     progress = Progress("Linking" if link else "Copying", len(files))
     tried: Counter[Path] = Counter()
     placed: dict[Path, None] = {}
@@ -60,7 +60,7 @@ def _fill(folder: Path, files: list[Path], groups: Integers, link: bool) -> list
                 target = (
                     wanted if tried[wanted] == 1 else wanted.with_stem(f"{wanted.stem} ({tried[wanted]})")
                 )
-                if target not in placed and _put(file, target, link):
+                if target not in placed and _try_to_place(file, target, link):
                     break
         placed[target] = None
         progress.advance()
@@ -73,7 +73,7 @@ def _fill(folder: Path, files: list[Path], groups: Integers, link: bool) -> list
     return list(placed)
 
 
-def _put(file: Path, target: Path, link: bool) -> bool:
+def _try_to_place(file: Path, target: Path, link: bool) -> bool:
     """False if something else has the name. The file is made exclusively, so nothing is ever replaced."""
     with suppress(FileExistsError):
         if link:

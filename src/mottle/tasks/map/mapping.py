@@ -3,7 +3,7 @@
 import io
 from collections.abc import Iterator
 from concurrent.futures import Executor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -13,14 +13,15 @@ from mottle._core.arguments import require_between, require_whole
 from mottle._core.arrays import Range
 from mottle._core.geometry import Shape
 from mottle._core.limits import CELL_SIDE, MAP_LABELS
-from mottle.errors import ModelFileError, OptionError, unknown_name
+from mottle.errors import ModelFileError, OptionError, OutputError, PictureError, unknown_name
+from mottle.features.functions import FeatureSpec, balanced, blocks_of, title_of, why_not_storable
 from mottle.features.recipe import Recipe
 from mottle.features.tiles import cell_recipe
 from mottle.images.inputs import Input
 from mottle.images.provenance import Origin
 from mottle.images.slides import collect_slides
 from mottle.images.slides.pyramid import SCALE_TOLERANCE
-from mottle.images.sources import Source
+from mottle.images.sources import Collection, Source
 from mottle.io.atomic import locked, remove_leftovers
 from mottle.io.model_file import Model, read_model
 from mottle.io.outputs import check_output
@@ -63,7 +64,7 @@ def texture_map(
     *,
     k: int | None = None,
     model: Model | str | PathLike[str] | None = None,
-    features: str | None = None,
+    features: FeatureSpec | None = None,
     cell: int | None = None,
     stride: int | None = None,
     microns_per_pixel: float | None = None,
@@ -81,7 +82,8 @@ def texture_map(
             Other pictures' maps there are kept: a file with the same stem is refused, and an array's map is renamed.
         k: How many textures to find, up to 254; by default it is chosen.
         model: In place of finding textures: one from an earlier map, a classifier, references or groups.
-        features: A spec of descriptors that pool by cell; by default `regions`.
+        features: A spec of descriptors that pool by cell; by default `regions`. A function, which gets each cell,
+            works only without `output`, as does a `model` that cannot be saved.
         cell: The side of a cell in pixels; by default 16, or the size of a model's pictures.
         stride: Pixels from cell to cell; by default a cell, or half of one of a model's pictures.
         microns_per_pixel: The scale to work at; by default the coarsest of the slides' own, unless far from the rest.
@@ -111,8 +113,12 @@ def texture_map(
         raise unknown_name("background", background, get_args(Background))
     if save_features and folder is None:
         raise OptionError("features need somewhere to be kept: give an output folder")
-    features = "regions" if features in (None, "auto") else str(features)
-    recipe = labeller.recipe.with_range(value_range) if labeller else cell_recipe(features, value_range)
+    features = "regions" if features is None or features == "auto" else features
+    recipe = labeller.recipe.with_range(value_range) if labeller else None
+    if recipe is None and isinstance(features, str):  # A mistyped spec fails before any slide is opened.
+        recipe = cell_recipe(features, value_range)
+    if folder:
+        _require_storable(labeller, features)
     if workers is None:
         workers = min(cores(), _MOST_DEFAULT_WORKERS, _CELL_PIXELS_AT_ONCE // (shape[0] * shape[1]))
     pool = Pool(workers, executor)
@@ -135,9 +141,12 @@ def texture_map(
         if not slides:
             account(collection, skipped, 0)  # Raises, with the causes.
         notes = _scale_notes(slides, microns_per_pixel)
+        if recipe is None:
+            blocks = blocks_of(features, lambda: _first_cells(slides, shape))
+            recipe = cell_recipe(balanced(blocks), value_range)
         if labeller is None:
             options = {
-                "features": features,
+                "features": title_of(features),
                 "k": k,
                 "cell": shape[0],
                 "stride": stride,
@@ -184,6 +193,28 @@ def _map_model(model: Model | str | PathLike[str], **fixed: object) -> MapModel:
     return loaded
 
 
+def _require_storable(model: MapModel | None, features: FeatureSpec) -> None:
+    """Refuse what an output folder could not record, before the folder is touched."""
+    advice = "An output folder records its model, to resume and to tell maps apart: leave out output"
+    if model is not None:
+        try:
+            model.to_bytes()
+        except OutputError as error:
+            raise OutputError(f"{error}. {advice}") from None
+    elif reason := why_not_storable(features):
+        raise OutputError(f"{reason}. {advice}")
+
+
+def _first_cells(slides: list[MaskedSlide], shape: Shape) -> Collection:
+    """A cell of each slide, on which to try a user's function."""
+    sources = []
+    for slide in slides:
+        with suppress(PictureError):  # The picture is named later, when it is mapped.
+            height, width = map(min, shape, slide.reader.shape)
+            sources.append(Source(slide.name, slide.reader.read(0, 0, height, width)[0]))
+    return Collection(sources)
+
+
 def _cell_and_stride(labeller: MapModel | None, cell: int | None, stride: int | None) -> tuple[Shape, int]:
     """A cell's shape, and the stride."""
     if isinstance(labeller, Segmentation):
@@ -213,6 +244,8 @@ def _fit_or_resume(
     pool: Pool,
 ) -> MapModel:
     """The segmentation that an earlier run fitted to the same slides with the same ``options``, or a new one."""
+    if recipe.why_not_storable:
+        return fit_segmentation(slides, recipe, pool, **options)
     key = key_of([slide.reader.identity for slide in slides], recipe, background, options)
     if (stored := checkpoint.get(key)) is None:
         stored = fit_segmentation(slides, recipe, pool, **options).to_bytes()

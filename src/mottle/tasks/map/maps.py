@@ -11,6 +11,7 @@ from mottle._core.arrays import Array
 from mottle._core.forking import cached_property
 from mottle._core.geometry import Shape
 from mottle._core.palette import color_of
+from mottle._core.progress import counted
 from mottle.io.model_file import Model
 from mottle.tasks.base.reading import Intake
 from mottle.tasks.base.results import Result, Table
@@ -218,5 +219,6 @@ class TextureMap(Result):
             **super().summary(),
         }
 
-    def __repr__(self) -> str:
-        return f"TextureMap(pictures={len(self.pictures)}, k={self.k})"
+    @property
+    def _headline(self) -> str:
+        return f"{counted(self.k, 'label')} on {counted(len(self.pictures), 'picture')}"

@@ -93,7 +93,8 @@ class MapRun:
 
     def map(self, slides: list[MaskedSlide], pool: Pool) -> tuple[list[MappedPicture], list[Skipped]]:
         """The pictures that were mapped, and what could not be read."""
-        digest = model_digest(self.model)
+        # Only an output folder records the model, so without one it may be a model that cannot be saved.
+        digest = model_digest(self.model) if self.folder else ""
         # Any other model evens out the light in each window.
         lightings = (
             measure_lighting(slides, self.recipe, pool) if isinstance(self.model, Segmentation) else {}

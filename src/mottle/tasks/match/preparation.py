@@ -17,12 +17,7 @@ from mottle._core.progress import Progress
 from mottle.errors import DataError, OptionError, PictureError, unknown_name
 from mottle.features.encoder import Encoder
 from mottle.features.extraction import Extraction, extract_all
-from mottle.features.functions import (
-    FeatureSpec,
-    balanced,
-    blocks_of,
-    title_of,
-)
+from mottle.features.functions import FeatureSpec, balanced, blocks_of, title_of
 from mottle.features.presets import DEFAULT_FEATURES, is_auto
 from mottle.features.preview import display_pixels
 from mottle.features.recipe import Recipe
@@ -43,15 +38,46 @@ from mottle.tasks.base.models import load_as
 from mottle.tasks.base.reading import Intake, conflicting_labels, noted, read_rows
 from mottle.tasks.match.references import Matches, Preparation, References, profiles
 
-Given: TypeAlias = "Data | References | Preparation | Matches"
+_ReferencesLike: TypeAlias = "Data | References | Preparation | Matches"
+
+_AUTO_FEATURES = f"{DEFAULT_FEATURES}:weight=0.5"
+"""The weight is that of the last block, the colours."""
+
+_AUTO_HISTOGRAMS = "patterns:sqrt=false,weight=none"
+"""The default under a divergence that needs histograms."""
+
+# Limits on the augmented copies: how many for each label, their values in all, and the side of a picture.
+_COPIES_PER_LABEL, _COPIED_VALUES, _LARGEST_SIDE = 200, 2**26, 1024
+_COMMON_SIDE = 512
+_THUMBNAIL_SIDE = 80
 
 
 @overload
-def match(references: Given, images: None = None, **options: Any) -> Preparation: ...
+def match(
+    references: _ReferencesLike,
+    images: None = None,
+    *,
+    labels: Any = ...,
+    features: FeatureSpec = ...,
+    divergence: str = ...,
+    value_range: Range | None = ...,
+    workers: int | None = ...,
+    executor: Executor | None = ...,
+) -> Preparation: ...
 @overload
-def match(references: Given, images: Input, **options: Any) -> Matches: ...
-def match(  # type: ignore[misc]
-    references: Given,
+def match(
+    references: _ReferencesLike,
+    images: Input,
+    *,
+    labels: Any = ...,
+    features: FeatureSpec = ...,
+    divergence: str = ...,
+    value_range: Range | None = ...,
+    workers: int | None = ...,
+    executor: Executor | None = ...,
+) -> Matches: ...
+def match(
+    references: _ReferencesLike,
     images: "Input | None" = None,
     *,
     labels: Any = None,
@@ -65,19 +91,27 @@ def match(  # type: ignore[misc]
 
     Args:
         references: A folder with a file or a folder for each label, a manifest, a dict by label, pictures
-            with ``labels``, or references that were prepared or saved before.
+            with `labels`, or references that were prepared or saved before.
         images: The pictures to name. Without them the references are only prepared, to save or to use later.
         labels: One for each reference, or a regular expression that finds it in the reference's path.
-        features: A spec such as ``uniform-lbp``, or ``auto``.
-        divergence: ``adapted``, ``kl``, ``jensen-shannon``, ``chi-square``, ``intersection``, ``hellinger`` or
-            ``euclidean``. ``auto`` is ``kl`` for plain histograms, and otherwise ``adapted``.
+        features: A spec such as `uniform-lbp`, a function of a picture, a list of those, or `auto`.
+        divergence: `adapted`, `kl`, `jensen-shannon`, `chi-square`, `intersection`, `hellinger` or
+            `euclidean`. `auto` is `kl` for plain histograms, and otherwise `adapted`.
         value_range: Black and white in pictures deeper than 8 bits.
         workers: How many pictures to work on at once. By default, one for each core.
         executor: Runs the work in place of mottle's own threads.
 
-    >>> from skimage.data import brick, grass
-    >>> match({"brick": brick()[:200], "grass": grass()[:200]}, [grass()[300:], brick()[300:]]).labels
-    ['grass', 'brick']
+    Returns:
+        `Matches`, with a row for each usable picture; or, without `images`, a `Preparation` of the references.
+
+    Raises:
+        DataError: If none of a label's references can be used.
+        OptionError: If `labels`, `features` or `divergence` is given with references that are already prepared.
+
+    Examples:
+        >>> from skimage.data import brick, grass
+        >>> match({"brick": brick()[:200], "grass": grass()[:200]}, [grass()[300:], brick()[300:]]).labels
+        ['grass', 'brick']
     """
     pictures = None if images is None else collect(images)
     if isinstance(references, Preparation | Matches):
@@ -91,7 +125,7 @@ def match(  # type: ignore[misc]
         prepared = Preparation(load_as(References, references), Intake())  # type: ignore[arg-type]
     else:
         collection = collect_labelled(references, labels, flat=True)
-        prepared = prepare(collection, features, divergence, value_range, Pool(workers, executor))
+        prepared = _prepare(collection, features, divergence, value_range, Pool(workers, executor))
     if pictures is None:
         return prepared
     matches = prepared.predict(pictures, value_range=value_range, workers=workers, executor=executor)
@@ -99,48 +133,37 @@ def match(  # type: ignore[misc]
 
 
 def _is_saved(references: object) -> bool:
-    """By its name too, so that a damaged model is reported as one."""
+    """Whether this is a model file's path. Its suffix counts too, so that a damaged model is reported as one."""
     if not isinstance(references, str | PathLike):
         return False
     path = Path(references)
     return bool(model_kind(path)) or (path.suffix == ".mottle" and not path.is_dir())
 
 
-# MERGED From labelled pictures to a `References` model.
-
-AUTO_FEATURES = f"{DEFAULT_FEATURES}:weight=0.5"
-"""The weight is that of the last block, the colours."""
-
-AUTO_HISTOGRAMS = "patterns:sqrt=false,weight=none"
-"""In place of `AUTO_FEATURES`, under a divergence that needs histograms."""
-
-_COPIES_PER_LABEL = 200
-_COPIED_VALUES = 2**26
-_COMMON_SIDE = 512
-_THUMBNAIL_SIDE = 80
-
-
 @serial_blas()
-def prepare(
+def _prepare(
     collection: Collection, features: FeatureSpec, divergence: str, value_range: Range | None, pool: Pool
 ) -> Preparation:
-    """Read the references, describe altered copies of each, and calibrate on those."""
+    """Read the references, describe augmented copies of each, and calibrate on those."""
     if divergence not in (known := ("auto", *get_args(Divergence))):
         raise unknown_name("divergence", divergence, known)
     needs_histograms = divergence not in ("auto", "adapted", "euclidean")
     if is_auto(features):
-        features = AUTO_HISTOGRAMS if needs_histograms else AUTO_FEATURES
+        features = _AUTO_HISTOGRAMS if needs_histograms else _AUTO_FEATURES
     sources = sorted(collection.sources, key=lambda source: (natural_key(str(source.label)), source.label))
     blocks = blocks_of(features, lambda: collection)
-    recipe, sizing = _recipe_for(sources, blocks if needs_histograms else balanced(blocks), value_range, pool)
+    recipe, size_note = _recipe_for(
+        sources, blocks if needs_histograms else balanced(blocks), value_range, pool
+    )
     extraction, intake = read_rows(replace(collection, sources=sources), recipe, pool)
     recipe, used = extraction.recipe, extraction.sources
     classes = tuple(dict.fromkeys(str(source.label) for source in used))
     labels = factorize(source.label for source in used)
-    intake += sizing + _remarks(sources, extraction, classes)
+    _require_every_label(sources, classes)
+    intake += size_note + conflicting_labels(extraction)
 
-    runs = _augmented_runs(extraction, labels, pool)
-    encoder = Encoder.fit(recipe, rows := np.concatenate(runs))
+    by_reference = _augment_references(extraction, labels, pool)
+    encoder = Encoder.fit(recipe, rows := np.concatenate(by_reference))
     rows = encoder.apply(rows)
     if any(encoder.stages) and not rows.any():
         intake += noted(
@@ -149,7 +172,7 @@ def prepare(
     color = np.repeat(
         [block.color for block in recipe.blocks], [part.shape[1] for part in encoder.split(rows)]
     )
-    copies = AugmentedRows(rows, np.array([len(run) for run in runs]), labels, color)
+    copies = AugmentedRows(rows, np.array([len(each) for each in by_reference]), labels, color)
     if divergence == "auto":
         divergence = "kl" if _are_histograms(copies.rows) else "adapted"
     chosen = cast(Divergence, divergence)
@@ -190,30 +213,30 @@ def _recipe_for(
     return Recipe.of(sized, value_range), noted(note)
 
 
-def _remarks(given: list[Source], extraction: Extraction, classes: tuple[str, ...]) -> Intake:
-    """Stop if a label has lost all its references, and note what makes the answers mean less."""
+def _require_every_label(given: list[Source], classes: tuple[str, ...]) -> None:
     if lost := sorted({str(source.label) for source in given} - set(classes)):
         raise DataError(
             f"no reference for {lost[0]!r} could be used, so its pictures would get other labels: "
             "replace or remove that reference"
         )
-    return conflicting_labels(extraction)
 
 
-def _augmented_runs(extraction: Extraction, labels: Integers, pool: Pool) -> list[Floats]:
-    """A label with many references needs few copies of each, so they take the alterations in turn."""
+def _augment_references(extraction: Extraction, labels: Integers, pool: Pool) -> list[Floats]:
+    """Each reference's row, followed by those of its augmented copies.
+
+    A label with many references needs few copies of each, so they take the augmentations in turn.
+    """
     affordable = _COPIED_VALUES // extraction.rows.size
-    wanted = np.clip(np.minimum(_COPIES_PER_LABEL // np.bincount(labels), affordable), 1, len(AUGMENTATIONS))[
-        labels
-    ]
+    by_label = np.minimum(_COPIES_PER_LABEL // np.bincount(labels), affordable)
+    wanted = np.clip(by_label, 1, len(AUGMENTATIONS))[labels]
     turns = np.split(np.arange(wanted.sum()) % len(AUGMENTATIONS), np.cumsum(wanted)[:-1])
     jobs = zip(extraction.sources, extraction.rows, (turn.tolist() for turn in turns), strict=True)
     progress = Progress("Studying references", len(labels))
-    runs = []
-    for run in pool.map(partial(augmented_rows, extraction.recipe), jobs):
-        runs.append(run)
+    by_reference = []
+    for rows in pool.map(partial(_augmented_rows, extraction.recipe), jobs):
+        by_reference.append(rows)
         progress.advance(1)
-    return runs
+    return by_reference
 
 
 def _are_histograms(rows: Floats) -> bool:
@@ -231,11 +254,8 @@ def _thumbnail(recipe: Recipe, source: Source) -> Array:
     return np.broadcast_to(np.atleast_3d(square), (_THUMBNAIL_SIDE, _THUMBNAIL_SIDE, 3))
 
 
-_LARGEST_SIDE = 1024
-
-
-def augmented_rows(recipe: Recipe, job: tuple[Source, Floats, Sequence[int]]) -> Floats:
-    """Given a reference, its row and indices into `AUGMENTATIONS`: that row, then one for each altered copy.
+def _augmented_rows(recipe: Recipe, job: tuple[Source, Floats, Sequence[int]]) -> Floats:
+    """Given a reference, its row and indices into `AUGMENTATIONS`: that row, then one for each augmented copy.
 
     A copy that is too small for the recipe is left out.
     """

@@ -1,54 +1,51 @@
-"""What matching returns."""
-
-from dataclasses import dataclass, replace
-from os import PathLike
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
-
-from mottle._core.arrays import Floats, Integers, Mask
-from mottle._core.forking import cached_property
-from mottle.io.tables import save_csv
-from mottle.tasks.base.models import Predictions
-from mottle.tasks.base.reading import Intake, noted
-from mottle.tasks.base.results import Result, Table
-
-if TYPE_CHECKING:
-    from mottle.images.inputs import Input
-
-    pass  # MERGED
+"""The model that `match` makes of reference pictures, and its results."""
 
 from collections import defaultdict
 from collections.abc import Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from os import PathLike
 from pathlib import PurePath
-from typing import Annotated, BinaryIO, ClassVar
+from typing import Annotated, Any, BinaryIO, ClassVar
 
-from mottle._core.arrays import Array
+import numpy as np
+
+from mottle._core.arrays import Array, Floats, Integers, Mask, Range
+from mottle._core.forking import cached_property
+from mottle._core.progress import counted
 from mottle._core.tags import stored
 from mottle.descriptors.base import MapDescriptor
 from mottle.features.encoder import Encoder
 from mottle.features.extraction import Extraction
 from mottle.features.recipe import Recipe
+from mottle.images.inputs import Input
 from mottle.images.sources import Collection
 from mottle.io.outputs import ModelKind
+from mottle.io.tables import save_csv
 from mottle.learning.matching import Divergence, Matcher, MatchScores
 from mottle.parallel import Pool
-from mottle.tasks.base.models import Predictor, answer_all
+from mottle.tasks.base.models import Predictions, Predictor, answer_all
+from mottle.tasks.base.reading import Intake, noted
+from mottle.tasks.base.results import Result, Table
+
+_MOST_PROFILE_POINTS = 128
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Matches(Predictions):
-    """The best reference for each picture that could be read."""
+    """The best reference for each picture: `Predictions` whose table also has `divergence` and `reference`.
+
+    Attributes:
+        model: The references.
+        divergences: From each picture to each label's nearest reference, of shape (pictures, classes).
+        nearest: That reference's index into `model.names`, of shape (pictures, classes).
+        profiles: A short curve of each picture's features, which the report lays over `model.profiles`.
+    """
 
     model: "References"
     divergences: Floats
-    """From each label's nearest reference. Shape (pictures, classes)."""
-
     nearest: Integers
-    """That reference's index into ``model.names``. Shape (pictures, classes)."""
-
     profiles: Floats
-    """To compare with ``model.profiles``."""
 
     @cached_property
     def table(self) -> Table:
@@ -70,22 +67,35 @@ class Matches(Predictions):
         return matches
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Save the references as a model."""
+        """Save the references as a model, which `mottle.load` opens.
+
+        Args:
+            path: The model file. It replaces only another model of its kind.
+        """
         self.model.save(path)
 
     def save_csv(self, path: str | PathLike[str]) -> None:
-        """Save the table with a further column for each label's probability."""
+        """Save the table with a further column for each label's probability.
+
+        Args:
+            path: Where to write. An existing file is replaced only if it is a table with the same columns.
+        """
         columns = [*self.table.columns, *(f"probability_{label}" for label in self.classes)]
         rows = ((*row, *each.tolist()) for row, each in zip(self.table, self.probabilities, strict=True))
         save_csv(path, columns, rows)
 
     def summary(self) -> dict[str, Any]:
-        return _facts(self.model) | super().summary()
+        return _model_summary(self.model) | super().summary()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Preparation(Result):
-    """References that have been read, with no picture named yet. The table lists them."""
+    """References that have been read, with no picture named yet. The table has each `reference` and its `label`.
+
+    Attributes:
+        model: The references, ready to name pictures.
+        intake: The references that were skipped, and notes.
+    """
 
     model: "References"
     intake: Intake
@@ -95,19 +105,45 @@ class Preparation(Result):
         labels = np.repeat(np.array(self.model.classes, object), self.model.matcher.counts)
         return Table(reference=list(self.model.names), label=labels)
 
-    def predict(self, images: "Input", **options: Any) -> Matches:
-        return self.model.predict(images, **options)
+    @property
+    def _headline(self) -> str:
+        return f"{counted(len(self), 'reference')} for {counted(len(self.model.classes), 'label')}"
+
+    def predict(
+        self,
+        images: Input,
+        *,
+        value_range: Range | None = None,
+        workers: int | None = None,
+        executor: Executor | None = None,
+    ) -> Matches:
+        """Name each picture after the reference that it most resembles.
+
+        Args:
+            images: Files, folders, manifests or arrays. Unusable pictures are skipped and listed in the result.
+            value_range: Black and white in pictures deeper than 8 bits.
+            workers: How many pictures to work on at once. By default, one for each core.
+            executor: Runs the work in place of mottle's own threads.
+
+        Returns:
+            The `Matches`, with a row for each usable picture.
+        """
+        return self.model.predict(images, value_range=value_range, workers=workers, executor=executor)
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Save the references as a model."""
-        one_label_remark(self.model.classes)
+        """Save the references as a model, which `mottle.load` opens.
+
+        Args:
+            path: The model file. It replaces only another model of its kind.
+        """
+        _one_label_note(self.model.classes)
         self.model.save(path)
 
     def summary(self) -> dict[str, Any]:
-        return _facts(self.model) | super().summary()
+        return _model_summary(self.model) | super().summary()
 
 
-def one_label_remark(classes: tuple[str, ...]) -> Intake:
+def _one_label_note(classes: tuple[str, ...]) -> Intake:
     """Say that references of one label decide nothing, if that is what they are."""
     if len(classes) > 1:
         return Intake()
@@ -118,17 +154,27 @@ def one_label_remark(classes: tuple[str, ...]) -> Intake:
     )
 
 
-def _facts(model: "References") -> dict[str, Any]:
+def _model_summary(model: "References") -> dict[str, Any]:
     return {"features": model.features, "divergence": model.divergence, "references": model.info()["classes"]}
-
-
-# MERGED Reference pictures, ready to name others.
 
 
 @stored("references")
 @dataclass(frozen=True, eq=False, repr=False)
 class References(Predictor[Matches]):
-    """Names pictures after the reference that each most resembles. Made by `mottle.match`."""
+    """Names pictures after the reference that each most resembles. Made by `mottle.match`.
+
+    Attributes:
+        recipe: The fixed steps from a picture to its row.
+        classes: The labels, in natural order.
+        encoder: The steps that were fitted to the references.
+        matcher: The references' rows, the metric and the calibration of probabilities.
+        features: The spec as it was given.
+        divergence: How rows are compared.
+        picture_shape: The references' median height and width at full size.
+        names: The references' paths, sorted by label. Saving shortens those that leave the working folder.
+        thumbnails: uint8 of shape (references, side, side, 3), for a report when the files are gone.
+        profiles: A short curve of each reference's features, likewise, of shape (references, points).
+    """
 
     kind: ClassVar[ModelKind] = "references"
 
@@ -139,18 +185,13 @@ class References(Predictor[Matches]):
     features: str
     divergence: Divergence
     picture_shape: tuple[int, int]
-    """The median height and width of the references at full size."""
-
     names: tuple[str, ...]
-    """Of the references, sorted by label: their paths. Saving shortens those that leave the working folder."""
-
     thumbnails: Annotated[Array, "references side side 3"]
     profiles: Annotated[Floats, "references points"]
-    """With the thumbnails, these let a report show the references when their files are gone."""
 
     def answer(self, rows: Floats) -> tuple[Floats, Mask]:
-        verdict = self._judge(rows)
-        return verdict.probabilities, verdict.unfamiliar
+        scores = self._scores(rows)
+        return scores.probabilities, scores.unfamiliar
 
     def write(self, stream: BinaryIO) -> None:
         """Write the model file's bytes. It may be passed on, so it names no folder outside the working one."""
@@ -192,7 +233,7 @@ class References(Predictor[Matches]):
 
     def _predict(self, collection: Collection, recipe: Recipe, pool: Pool) -> Matches:
         def answer(rows: Floats) -> tuple[Array, ...]:
-            return *self._judge(rows), profiles(recipe, rows)
+            return *self._scores(rows), profiles(recipe, rows)
 
         extraction = Extraction(collection.sources, recipe, pool)
         answers, intake = answer_all(collection, extraction, answer)
@@ -203,14 +244,14 @@ class References(Predictor[Matches]):
             probabilities,
             unfamiliar,
             recipe,
-            intake + one_label_remark(self.classes),
+            intake + _one_label_note(self.classes),
             self,
             divergences,
             nearest,
             curves,
         )
 
-    def _judge(self, rows: Floats) -> MatchScores:
+    def _scores(self, rows: Floats) -> MatchScores:
         return self.matcher.predict(self.encoder.apply(rows))
 
 
@@ -233,13 +274,10 @@ def _file_names(paths: Sequence[str], labels: Sequence[str]) -> tuple[str, ...]:
     return tuple(names)
 
 
-# MERGED A short curve for each picture, which a report can lay over a reference's.
-
-_MOST_POINTS = 128
-
-
 def profiles(recipe: Recipe, rows: Floats) -> Floats:
-    """The first block's values, averaged over its cells, and over neighbouring bins if there are many.
+    """A short curve for each row, which a report can lay over a reference's.
+
+    It is the first block's values, averaged over its cells, and over neighbouring bins if there are many.
 
     >>> profiles(Recipe.of("classic-lbp+hog"), np.ones((2, 900), np.float32)).shape
     (2, 64)
@@ -247,5 +285,5 @@ def profiles(recipe: Recipe, rows: Floats) -> Floats:
     block = recipe.blocks[0]
     bins = block.descriptor.length if isinstance(block.descriptor, MapDescriptor) else block.length
     values = rows[:, recipe.spans[0]].reshape(len(rows), -1, bins).mean(axis=1)
-    starts = np.arange(0, bins, -(-bins // _MOST_POINTS))
+    starts = np.arange(0, bins, -(-bins // _MOST_PROFILE_POINTS))
     return np.asarray(np.add.reduceat(values, starts, axis=1) / np.diff(starts, append=bins), np.float32)

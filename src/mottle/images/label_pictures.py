@@ -1,0 +1,73 @@
+"""Label pictures, whose values number objects and so must be read as they are stored, not as a viewer shows them."""
+
+import os
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from mottle._core.arrays import Array
+from mottle._core.progress import counted
+from mottle.errors import DataError, PictureError
+from mottle.images.codecs.formats import identify, quiet_decoders
+from mottle.images.codecs.photometric import require_size
+
+LabelPicture: TypeAlias = Path | Array
+
+_SIGNATURE_BYTES = 64
+
+
+def list_label_pictures(regions: Any, count: int) -> list[LabelPicture]:
+    """The file or array that `regions=` gives for each of `count` pictures."""
+    if isinstance(regions, list | tuple):
+        is_one = bool(regions) and np.ndim(regions[0]) == 1  # Rows of numbers.
+    else:
+        is_one = np.ndim(regions) != 3 or (count == 1 and len(regions) != 1)
+    pictures = [
+        Path(os.path.expanduser(each)) if isinstance(each, str | os.PathLike) else np.asarray(each)  # noqa: PTH111
+        for each in ([regions] if is_one else regions)
+    ]
+    if len(pictures) != count:
+        raise DataError(
+            f"regions has {counted(len(pictures), 'label picture')} for {counted(count, 'picture')}: "
+            "give a list with one for each, in the same order"
+        )
+    return pictures
+
+
+def read_labels(picture: LabelPicture) -> Array:
+    """The whole numbers of a label picture, of shape (height, width) and in their own type."""
+    name = str(picture) if isinstance(picture, Path) else "the label picture"
+    labels = _read_file(picture) if isinstance(picture, Path) else picture
+    if labels.ndim == 3 and labels.shape[2] in (1, 3) and (labels == labels[..., :1]).all():
+        labels = labels[..., 0]
+    if labels.ndim != 2:
+        raise DataError(
+            f"{name} has the shape {labels.shape}: give one number for each pixel, not colours or slices"
+        )
+    is_whole = labels.dtype.kind == "f" and np.isfinite(labels).all() and (labels == np.rint(labels)).all()
+    if not (labels.dtype.kind in "bui" or is_whole):
+        raise DataError(f"{name} holds values that are not whole numbers: number the objects from 1")
+    return labels
+
+
+def _read_file(path: Path) -> Array:
+    import tifffile  # Both are slow to import.
+    from PIL import Image, ImageOps
+
+    try:
+        with path.open("rb") as stream, quiet_decoders():
+            format_name = identify(stream.read(_SIGNATURE_BYTES))
+            stream.seek(0)
+            if format_name == "jpeg":
+                raise PictureError("JPEG changes the values; save it as PNG or TIFF")
+            if format_name == "tiff":
+                with tifffile.TiffFile(stream) as tiff:
+                    require_size(tiff.pages.first.imagewidth, tiff.pages.first.imagelength)
+                    return tiff.asarray()
+            with Image.open(stream) as image:
+                require_size(*image.size)
+                return np.asarray(ImageOps.exif_transpose(image))  # A palette picture gives its indices.
+    except Exception as error:  # On damaged input, decoders raise nearly every kind of exception.
+        cause = getattr(error, "strerror", None) or error
+        raise PictureError(f"cannot read the label picture {path}: {cause}") from error
