@@ -104,10 +104,10 @@ class Recipe:
     @cached_property
     def blocks_by_size(self) -> dict[WorkingSize, list[int]]:
         """The indices of the blocks that use each working size."""
-        blocks_by_size: dict[WorkingSize, list[int]] = {}
+        by_size: dict[WorkingSize, list[int]] = {}
         for index, block in enumerate(self.blocks):
-            blocks_by_size.setdefault((block.resize, block.color), []).append(index)
-        return blocks_by_size
+            by_size.setdefault((block.resize, block.color), []).append(index)
+        return by_size
 
     @cached_property
     def least_resized_bytes(self) -> int:

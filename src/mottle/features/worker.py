@@ -124,10 +124,10 @@ class _Worker:
         return stacks
 
     def describe(self, stacks: _Stacks) -> None:
-        blocks_by_size = list(self._recipe.blocks_by_size)
+        sizes = list(self._recipe.blocks_by_size)
         for (position, *_), parts in stacks.items():
             indices = [index for some, _ in parts for index in some]
-            self._fill(blocks_by_size[position], _joined([stack for _, stack in parts]), indices)
+            self._fill(sizes[position], _joined([stack for _, stack in parts]), indices)
 
     def _fill(self, size: WorkingSize, stack: Array, indices: list[int]) -> None:
         try:

@@ -56,6 +56,8 @@ Rows: TypeAlias = tuple[Array | list[str], Floats]
 @stored("legend")
 @dataclass(frozen=True)
 class Legend:
+    """What a feature file records besides its rows, paths and model."""
+
     checksum: int
     """The `_checksum` of all the rows."""
 
@@ -227,6 +229,7 @@ class FeatureFile:
 
     @classmethod
     def open(cls, path: Path) -> "FeatureFile":
+        """Read a file's model and legend, or raise `ModelFileError`."""
         with _reporting_damage(path):
             if path.suffix.lower() == ".npz":
                 return cls(path, *_archive_members(path), partial(_read_npz, path))
@@ -280,7 +283,7 @@ def _reporting_damage(file: Path) -> Iterator[None]:
         ) from None
 
 
-def _foreign(file: Path) -> ModelFileError:
+def _not_a_feature_file(file: Path) -> ModelFileError:
     return ModelFileError(f"{file} is not a feature file of mottle's: make one with `mottle features`")
 
 
@@ -291,10 +294,10 @@ def _member(archive: zipfile.ZipFile, name: str) -> Array:
 def _archive_members(file: Path) -> tuple[bytes, Legend]:
     with file.open("rb") as stream:
         if stream.read(2) != b"PK":
-            raise _foreign(file)
+            raise _not_a_feature_file(file)
         with zipfile.ZipFile(stream) as archive:
             if f"{_MODEL_MEMBER}.npy" not in archive.namelist():
-                raise _foreign(file)
+                raise _not_a_feature_file(file)
             legend = Legend.from_bytes(_member(archive, _LEGEND_MEMBER).tobytes(), file)
             return _member(archive, _MODEL_MEMBER).tobytes(), legend
 
@@ -317,7 +320,7 @@ def _read_npz(file: Path, names: list[str]) -> Iterator[Rows]:
             for first in range(0, len(paths), step):
                 some = paths[first : first + step]
                 shape = len(some), width
-                if mappable:  # A map for each run of rows, so that those already searched leave memory.
+                if mappable:  # A map for each batch of rows, so that those already searched leave memory.
                     rows = np.asarray(np.memmap(file, "<f4", "c", start + 4 * width * first, shape))
                 else:
                     rows = np.frombuffer(bytearray(stream.read(4 * width * shape[0])), "<f4").reshape(shape)
@@ -331,11 +334,11 @@ def _open_parquet(file: Path) -> FeatureFile:
 
     with file.open("rb") as stream:
         if stream.read(4) != b"PAR1":
-            raise _foreign(file)
+            raise _not_a_feature_file(file)
     table = parquet.ParquetFile(pyarrow.OSFile(os.fsencode(file)))  # As text, a path would have to be UTF-8.
     metadata = table.metadata.metadata or {}
     if MARK.encode() not in metadata:
-        raise _foreign(file)
+        raise _not_a_feature_file(file)
     legend = Legend.from_bytes(metadata[_LEGEND_MEMBER.encode()], file)
     exact = dict(json.loads(metadata.get(_PATHS_KEY.encode(), b"{}")))
     return FeatureFile(

@@ -245,11 +245,8 @@ def _is_feature_file(item: object) -> bool:
     if os.path.isfile(companion_of(path)):  # noqa: PTH113
         return True
     first, *names = read_header(path) or [""]
-    return (
-        first == "path"
-        and bool(names)
-        and all("_" in n and n.partition("_")[0] in DESCRIPTORS for n in names)
-    )
+    descriptors = {name.partition("_")[0] if "_" in name else None for name in names}
+    return first == "path" and bool(names) and all(each and each in DESCRIPTORS for each in descriptors)
 
 
 def _open(path: Path, recipe: Recipe | None) -> _SavedRows:
@@ -303,9 +300,15 @@ def _shared_extractor(files: list[_SavedRows]) -> Extractor:
         arrays: dict[str, Array] = {}
         return pack(saved.extractor.encoder, arrays), [array.tobytes() for array in arrays.values()]
 
+    def fixed(saved: _SavedRows) -> object:
+        recipe = (
+            saved.extractor.recipe
+        )  # Not its text, which is shorter from a release that had fewer options.
+        return recipe.blocks, recipe.decoded_side, recipe.depth
+
     first = files[0]
     for other in files[1:]:
-        if other.extractor.recipe != first.extractor.recipe:
+        if fixed(other) != fixed(first):
             cause = "hold different features or ranges: make them with the same --features and --range"
         elif fitted(other) != fitted(first):
             cause = (
