@@ -157,11 +157,3 @@ if __name__ == "__main__":
         if not (file := STORED / name).exists():
             make(file)
             file.with_suffix(".json").write_text(json.dumps(answers(file)) + "\n")
-
-
-def test_files_compare_although_an_earlier_release_spelled_out_fewer_options(tmp_path, monkeypatch):
-    pictures = list(np.random.default_rng(0).integers(0, 256, (2, 40, 40), np.uint8))
-    mottle.save_features(pictures, tmp_path / "new.npz", "covariance")
-    monkeypatch.setattr("mottle.features.spec.Block.text", lambda self, full=False: "covariance")
-    mottle.save_features(pictures, tmp_path / "old.npz", "covariance")
-    assert mottle.similar(pictures[0], [tmp_path / "old.npz", tmp_path / "new.npz"]).searched == 4

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from pyarrow import parquet
 
+import mottle
 from mottle import extract, save_features, similar
 from mottle.errors import MottleError
 from mottle.learning.neighbors import Distance, distances_to
@@ -215,3 +216,11 @@ def test_a_deep_query_is_read_at_the_range_of_the_collection(mottle):
     mottle("features deep --features glcm -o f.npz")
     for inputs in ("f.npz", "deep --features glcm"):
         assert mottle(f"similar deep/1.png {inputs}").rows[0] == {"path": "deep/1.png", "distance": "0.0"}
+
+
+def test_files_compare_although_an_earlier_release_spelled_out_fewer_options(tmp_path, monkeypatch):
+    pictures = list(np.random.default_rng(0).integers(0, 256, (2, 40, 40), np.uint8))
+    mottle.save_features(pictures, tmp_path / "new.npz", "covariance")
+    monkeypatch.setattr("mottle.features.spec.Block.text", lambda self, full=False: "covariance")
+    mottle.save_features(pictures, tmp_path / "old.npz", "covariance")
+    assert mottle.similar(pictures[0], [tmp_path / "old.npz", tmp_path / "new.npz"]).searched == 4
