@@ -8,7 +8,7 @@ import pytest
 from sklearn import model_selection as selection
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.cluster import KMeans
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import RandomForestClassifier, StackingClassifier
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier, SGDClassifier
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -88,6 +88,11 @@ def test_class_weights_are_keyed_by_the_users_labels(labels, key):
 def test_group_splitters_get_the_groups(cv):
     assert_as_scikit_learn(DecisionTreeClassifier(random_state=0), WORDS, cv, GROUPS)
     assert "keeping each group on one side" in trained(cv=cv, groups=GROUPS).split
+
+
+def test_a_classifier_may_have_no_predict_until_it_is_fitted():
+    pictures, labels = textures(6)
+    assert trained(labels, pictures, classifier=StackingClassifier([("svc", SVC())], cv=2)).accuracy > 0.8
 
 
 def test_folds_may_lack_a_class():
@@ -176,6 +181,16 @@ def test_indices_count_unreadable_pictures(tmp_path):
         save(path, picture)
     training = trained(pictures=paths, cv=selection.PredefinedSplit([0, -1, 0, 1] + [-1] * 32))
     assert [(row.path, row.fold) for row in training] == [(str(paths[2]), 1), (str(paths[3]), 2)]
+
+
+def test_indices_are_refused_if_a_frame_loses_rows(tmp_path):
+    paths = [tmp_path / f"{index}.png" for index in range(6)]
+    for path, picture in zip(paths, PICTURES, strict=False):
+        save(path, picture)
+    for first in (paths[0], tmp_path / "missing.png"):
+        columns = {"path": list(map(str, [first, *paths])), "label": [WORDS[0], *WORDS[:6]]}
+        with pytest.raises(DataError, match="shift the indices"):
+            trained(None, pytest.importorskip("pandas").DataFrame(columns), cv=[([1, 2, 3], [4])])
 
 
 def test_auto_and_a_number_of_folds_run_under_cv():

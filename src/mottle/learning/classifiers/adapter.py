@@ -32,18 +32,15 @@ class Adapter(Estimator):
         """Raises OptionError for anything but an instance of a classifier."""
         if isinstance(given, type):
             raise OptionError(f"classifier={given.__name__} is a class: give an instance, {given.__name__}()")
-        if not (hasattr(given, "fit") and hasattr(given, "predict")):
+        kind = _kind_of(given) if hasattr(given, "fit") else None
+        if kind not in (None, "classifier"):
+            raise OptionError(f"classifier={given!r:.60} is not a classifier: its kind is {kind!r}")
+        # A stack of classifiers has no predict until it is fitted, so its kind is trusted.
+        if kind is None and not (hasattr(given, "fit") and hasattr(given, "predict")):
             raise OptionError(
                 f"classifier={given!r:.60} is not text, and has no fit and predict: give a name with its options, "
                 "'auto', or a scikit-learn classifier"
             )
-        from sklearn.utils import get_tags
-
-        kind = getattr(given, "_estimator_type", None)
-        with suppress(AttributeError):  # It need not inherit from BaseEstimator.
-            kind = get_tags(given).estimator_type or kind
-        if kind not in (None, "classifier"):
-            raise OptionError(f"classifier={given!r:.60} is not a classifier: its kind is {kind!r}")
         return cls(given)
 
     def with_labels(self, values: Array, present: Integers) -> "Adapter":
@@ -141,6 +138,16 @@ def fill_random_states(value: Any) -> None:
         fill_random_states(parameters)
     elif not isinstance(value, type) and getattr(value, "random_state", 0) is None:
         value.random_state = current_seed()
+
+
+def _kind_of(estimator: Any) -> Any:
+    """What it declares itself to be, such as "classifier" or "regressor", if anything."""
+    from sklearn.utils import get_tags
+
+    kind = getattr(estimator, "_estimator_type", None)
+    with suppress(AttributeError):  # It need not inherit from BaseEstimator.
+        kind = get_tags(estimator).estimator_type or kind
+    return kind
 
 
 def _clone(estimator: Any) -> Any:

@@ -28,9 +28,14 @@ from mottle.parallel import Pool
 from mottle.tasks.base.models import Predictions, Predictor, answer_all
 from mottle.tasks.base.reading import Intake
 from mottle.tasks.base.results import Result, Table
-from mottle.tasks.classify.holdout import describe_test
 from mottle.tasks.classify.scale_check import Answers, SizeRange
-from mottle.tasks.classify.screening import TrainingPictures, note_left_out, of_known_classes, outside_groups
+from mottle.tasks.classify.screening import (
+    TrainingPictures,
+    describe_test,
+    note_left_out,
+    of_known_classes,
+    outside_groups,
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -1,4 +1,4 @@
-"""How pictures are held out: a user's own splits, and the sentence that stands beside every score."""
+"""How pictures are held out: a user's own splits, and the sentence that stands beside a cross-validated score."""
 
 import warnings
 from collections.abc import Iterable, Sequence
@@ -13,6 +13,7 @@ from mottle._core.arguments import require_whole
 from mottle._core.arrays import Array, Integers, Mask
 from mottle._core.progress import counted
 from mottle.errors import DataError, OptionError
+from mottle.images.manifest_rows import is_pandas
 from mottle.images.sources import Collection, Source
 from mottle.learning.classifiers.adapter import fill_random_states
 from mottle.learning.splits import NEVER_HELD_OUT, Split, SplitGroups, factorize
@@ -31,20 +32,16 @@ class GivenSplits:
     """The pictures that the indices count, readable or not."""
 
     @classmethod
-    def of(cls, cv: Any, collection: Collection, labels: object, groups: object) -> "GivenSplits":
-        """``labels`` and ``groups`` are the user's arguments, whose types decide how a splitter sorts them."""
+    def of(cls, cv: Any, data: Any, collection: Collection, labels: object, groups: object) -> "GivenSplits":
+        """``data``, ``labels`` and ``groups`` are as the user gave them: a splitter sorts by their types."""
         sources, is_splitter = collection.sources, hasattr(cv, "split")
         if isinstance(cv, type | str | bytes) or not (is_splitter or isinstance(cv, Iterable)):
             raise OptionError(
                 f"cv={cv!r:.60} is not understood: give a number of folds, a splitter such as KFold(5), or pairs of "
                 "training and test indices"
             )
-        if (hasattr(cv, "test_fold") or not is_splitter) and collection.skipped:
-            first = collection.skipped[0]
-            raise DataError(
-                f"{first.name} could not be listed ({first.reason}), which would shift the indices of cv: mend it, "
-                "or give the pictures as a list"
-            )
+        if hasattr(cv, "test_fold") or not is_splitter:
+            _refuse_shifted_indices(data, collection)
         if hasattr(cv, "test_fold") and len(cv.test_fold) != len(sources):
             raise OptionError(
                 f"cv has folds for {len(cv.test_fold):,} pictures, but there are {len(sources):,}"
@@ -95,11 +92,13 @@ class GivenSplits:
         return text
 
 
-def checked_cv(cv: Any, collection: Collection, labels: object, groups: object) -> int | GivenSplits | None:
+def checked_cv(
+    cv: Any, data: Any, collection: Collection, labels: object, groups: object
+) -> int | GivenSplits | None:
     """The ``cv`` option as a number of folds or as splits."""
     if isinstance(cv, Number):
         return require_whole("cv", cv, 2, _MAX_FOLDS)
-    return None if cv is None else GivenSplits.of(cv, collection, labels, groups)
+    return None if cv is None else GivenSplits.of(cv, data, collection, labels, groups)
 
 
 def numbered_folds(fold: Integers, count: int) -> dict[int, Split]:
@@ -132,6 +131,17 @@ def original_values(texts: Sequence[str], given: object) -> Array:
     ):
         return np.array(list(map(int, texts)))
     return np.array(texts)
+
+
+def _refuse_shifted_indices(data: Any, collection: Collection) -> None:
+    """A list keeps the place of a missing file, but a manifest drops its row, so the later ones move up."""
+    if collection.skipped:
+        cause = f"{collection.skipped[0].name} could not be listed ({collection.skipped[0].reason})"
+    elif is_pandas(data) and len(data) != len(collection.sources):
+        cause = "the DataFrame has empty or repeated rows"
+    else:
+        return
+    raise DataError(f"{cause}, which would shift the indices of cv: mend it, or give the pictures as a list")
 
 
 def _run_splitter(splitter: Any, sources: list[Source], labels: object, groups: object) -> list[Any]:
@@ -214,21 +224,6 @@ def describe_split(
     if split_groups.unscorable.any():
         text += f"; {_names(classes, split_groups.unscorable)} had only one distinct picture and so was not scored"
     return text
-
-
-def describe_test(sources: list[Source], trained_groups: Sequence[str], *, checked: bool) -> str:
-    """The same for a test set. ``checked`` says whether copies of the training pictures were looked for."""
-    text = f"{counted(len(sources), 'separate picture')} that the model was not trained on"
-    if sources[0].group in trained_groups:
-        text += (
-            f"; folders such as {sources[0].group!r} recur in several classes and in training, and are taken to hold "
-            "other objects here (if they are the same objects, give --groups a pattern that finds them)"
-        )
-    return (
-        text
-        if checked
-        else f"{text}; this older model cannot tell altered copies of its pictures, so train it again"
-    )
 
 
 def _names(classes: tuple[str, ...], which: Mask) -> str:

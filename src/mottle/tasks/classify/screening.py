@@ -143,6 +143,21 @@ class TrainingPictures(NamedTuple):
         return test, np.isin(test, training)
 
 
+def describe_test(sources: list[Source], trained_groups: Sequence[str], *, checked: bool) -> str:
+    """The sentence for a test set. ``checked`` says whether copies of the training pictures were looked for."""
+    text = f"{counted(len(sources), 'separate picture')} that the model was not trained on"
+    if sources[0].group in trained_groups:
+        text += (
+            f"; folders such as {sources[0].group!r} recur in several classes and in training, and are taken to hold "
+            "other objects here (if they are the same objects, give --groups a pattern that finds them)"
+        )
+    return (
+        text
+        if checked
+        else f"{text}; this older model cannot tell altered copies of its pictures, so train it again"
+    )
+
+
 def note_left_out(identical: Mask, seen: Mask) -> Intake:
     """Count the test pictures that were in training, and those that are near-copies."""
     intake = Intake()

@@ -205,7 +205,7 @@ def train(
     if held_out and (test_size or cv is not None):
         raise OptionError(f"there is a test set already: leave out {'the test size' if test_size else 'cv'}")
     with seeded(seed):
-        cv = checked_cv(cv, collection, given_labels, groups)
+        cv = checked_cv(cv, data, collection, given_labels, groups)
 
     extraction, read = read_rows(collection, recipe, pool, fingerprints=True)
     refuse_mostly_skipped(read.skipped, len(extraction.sources))
