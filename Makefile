@@ -7,7 +7,7 @@ INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check $(PIN
 OPENCV = $(shell $(BIN)/python -c 'from importlib.metadata import version; print(version("opencv-python-headless"))')
 KERNEL_TESTS := tests/descriptors tests/learning tests/compat tests/features tests/io/test_damaged_models.py
 
-.PHONY: demo test test-bounds test-install test-lowest lint benchmark
+.PHONY: demo test test-bounds test-install test-lowest lint docs benchmark
 
 demo: $(VENV)/.plain
 	$(BIN)/mottle demo
@@ -30,6 +30,9 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/.plain
+	$(BIN)/python scripts/api_reference.py
 
 benchmark: $(VENV)/.contrib
 	$(BIN)/python -m benchmarks.speed
