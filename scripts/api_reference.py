@@ -173,7 +173,7 @@ def _declared(kind: type) -> dict[str, str]:
 def _call(entry: Entry) -> str:
     """The signature as a call is written, wrapped between parameters."""
     parameters = [each.replace(annotation=each.empty) for each in entry.signature.parameters.values()]
-    text = f"{entry.path}{inspect.Signature(parameters)}"
+    text = f"{entry.path}{inspect.Signature(parameters)}".replace("'", '"')
     return f"```python\n{fill(text, 100, subsequent_indent='    ', break_on_hyphens=False)}\n```"
 
 
