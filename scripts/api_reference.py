@@ -32,11 +32,15 @@ _OTHER_PATHS = {
 """What the manual imports from below the top level, and the types that those return."""
 
 _INTERNAL = {
+    "Classifier": "scorer inverse_temperature novelty score_on",
     "Collection": "only_labelled",
     "CustomDescriptor": "length describe visualize results as_row",
+    "Extractor": "fit unfitted of_file encode",
     "Gallery": "method empty require_method joined_with without renamed subset emptied has_seen spelling "
     "current_names distances threshold",
-    "Model": "compressed write to_bytes",
+    "Model": "compressed write to_bytes check",
+    "Predictor": "holdings answer",
+    "Segmentation": "predict",
 }
 """Members that have no underscore only because other modules of mottle use them."""
 
