@@ -39,7 +39,7 @@ _INTERNAL = {
     "Gallery": "method empty require_method joined_with without renamed subset emptied has_seen spelling "
     "current_names distances threshold",
     "Model": "compressed write to_bytes check",
-    "Predictor": "holdings answer",
+    "Predictor": "describe_contents predict_rows",
     "Segmentation": "predict",
 }
 """Members that have no underscore only because other modules of mottle use them."""

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from mottle._core.arguments import require_whole
 from mottle._core.cluster import supervised
-from mottle._core.forking import serial_blas as serial_blas
+from mottle._core.threads import serial_blas as serial_blas
 
 T = TypeVar("T")
 R = TypeVar("R")

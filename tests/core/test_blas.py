@@ -11,7 +11,7 @@ from contextlib import contextmanager
 import pytest
 from threadpoolctl import threadpool_limits
 
-from mottle._core import forking
+from mottle._core import threads
 from mottle.parallel import Pool, serial_blas
 
 USERS = 3
@@ -28,14 +28,14 @@ class PerThreadLibrary(threading.local):
 
 
 def settings(_=None):
-    libraries = [library for some in forking._blas_libraries() for library in some]
+    libraries = [library for some in threads._blas_libraries() for library in some]
     return {library.num_threads for library in libraries if library.threading_layer != "disabled"}
 
 
 @pytest.fixture(autouse=True)
 def users_setting():
     """Made on the main thread, which threadpoolctl 3.8 then takes for the only one that may change it."""
-    forking._blas_libraries()
+    threads._blas_libraries()
     with threadpool_limits(USERS, "blas"):
         yield
 
@@ -44,7 +44,7 @@ def users_setting():
 def any_library(request, monkeypatch):
     if request.param == "per thread":
         libraries = [], [PerThreadLibrary()]
-        monkeypatch.setattr(forking, "_blas_libraries", lambda: libraries)
+        monkeypatch.setattr(threads, "_blas_libraries", lambda: libraries)
 
 
 @contextmanager

@@ -43,7 +43,7 @@ def probed(package, **variables):
 
 def test_a_kernel_is_compiled_again_only_if_it_would_differ(package):
     assert probed(package) == (1, False)
-    (package / "_core" / "palette.py").write_text("# The kernel does not use this.")
+    (package / "_core" / "tags.py").write_text("# The kernel does not use this.")
     assert probed(package) == (1, True)
     (package / "probe_far.py").write_text("VALUE = 2\n")
     assert probed(package) == (2, False)

@@ -11,7 +11,7 @@ from numba.core.compiler_lock import global_compiler_lock
 
 import mottle
 from mottle import parallel
-from mottle._core import forking
+from mottle._core import threads
 from mottle.errors import OptionError
 from mottle.features.spec import Block
 from mottle.images.slides import pyramid
@@ -20,7 +20,7 @@ from tests.samples import MAKERS, STORED, answers
 
 LOCKS = {
     "slide tiles": lambda: pyramid._tiles._lock,
-    "blas": lambda: forking._blas_lock,
+    "blas": lambda: threads._blas_lock,
     "compiler": lambda: global_compiler_lock,
     "cached property": lambda: getattr(Block.length, "lock", threading.Lock()),
 }

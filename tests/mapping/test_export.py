@@ -11,7 +11,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from PIL import Image
 from scipy import ndimage
 
-from mottle._core.palette import color_of
+from mottle._core.display import color_of
 from mottle.errors import DataError, OutputError
 from mottle.io.outputs import is_own_picture
 from mottle.tasks.base.reading import Intake

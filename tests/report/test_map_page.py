@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from mottle._core.palette import color_of
+from mottle._core.display import color_of
 from mottle.tasks.base.reading import Intake
 from mottle.tasks.map.maps import TextureMap
 from tests.maps import finished

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import mottle
 from mottle.errors import OutputError
 from mottle.report import rendering
-from mottle.report.thumbnails import allot
+from mottle.report.thumbnails import share_budget
 from mottle.tasks.base.reading import Intake
 from mottle.tasks.base.results import Result, Table
 
@@ -79,7 +79,7 @@ def test_someone_elses_page_is_not_overwritten(made_up, tmp_path):
 
 @given(st.lists(st.integers(0, 40), max_size=30), st.integers(0, 200), st.integers(1, 24))
 def test_allotting_spends_the_budget_and_no_more(sizes, budget, most):
-    shown = allot(sizes, budget, most)
+    shown = share_budget(sizes, budget, most)
     assert sum(shown) == min(budget, sum(min(size, most) for size in sizes))
     assert all(each <= min(size, most) for each, size in zip(shown, sizes, strict=True))
 

@@ -113,7 +113,7 @@ def test_saved_references_answer_alike(features, tmp_path):
     before = mottle.match(REFERENCES, PICTURES, features=features)
     before.save(tmp_path / "kinds")
     assert list(mottle.match(tmp_path / "kinds", PICTURES)) == list(before)
-    probabilities, unfamiliar = mottle.load(tmp_path / "kinds").answer(
+    probabilities, unfamiliar = mottle.load(tmp_path / "kinds").predict_rows(
         before.model.recipe.describe(np.array(PICTURES))
     )
     np.testing.assert_allclose(probabilities, before.probabilities, rtol=1e-6)

@@ -21,7 +21,7 @@ LACKING = {
 )
 def test_a_lack_skips_or_fails(tmp_path, ci, status, summary):
     (tests := tmp_path / "clone" / "tests").mkdir(parents=True)
-    shutil.copy(Path(__file__).with_name("conftest.py"), tests)
+    shutil.copy(Path(__file__).parents[1] / "conftest.py", tests)
     for name, source in LACKING.items():
         (tests / f"test_{name}.py").write_text(source)
     command = [sys.executable, "-m", "pytest", "-ra", "--continue-on-collection-errors"]

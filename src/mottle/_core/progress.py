@@ -22,12 +22,3 @@ class Progress:
     def advance(self, amount: int = 1) -> None:
         self.done += amount
         log.debug("%s: %d of %s", self.description, self.done, self.total, extra={"progress": self})
-
-
-def counted(number: int, noun: str, plural: str | None = None) -> str:
-    """A number with its noun.
-
-    >>> counted(1, "picture"), counted(2500, "class", "classes")
-    ('1 picture', '2,500 classes')
-    """
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

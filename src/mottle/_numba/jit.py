@@ -9,7 +9,7 @@ import numba
 from numba.core import event
 from numba.core.compiler_lock import global_compiler_lock
 
-from mottle._core.forking import fork_safe
+from mottle._core.threads import fork_safe
 from mottle._numba.cache import enable_cache
 
 F = TypeVar("F", bound=Callable[..., Any])

@@ -8,8 +8,8 @@ from cyclopts import App, CycloptsError, Parameter
 
 from mottle import __version__
 from mottle.cli import classify_commands, face_commands, task_commands
-from mottle.cli.common import DONE, FAILED, WRONG_CALL, resources
 from mottle.cli.console import messages_shown, say
+from mottle.cli.shared_options import DONE, FAILED, WRONG_CALL, resources
 from mottle.errors import MottleError, OptionError, OutputError
 
 app = App(

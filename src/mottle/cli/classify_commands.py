@@ -3,9 +3,18 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mottle._core.text import visible
-from mottle.cli.common import DONE, READING, RESULTS, Labels, Output, Reading, Results, print_json
+from mottle._core.display import visible
 from mottle.cli.console import print_aligned, say
+from mottle.cli.shared_options import (
+    DONE,
+    READING,
+    RESULTS,
+    Labels,
+    Output,
+    ReadingOptions,
+    ResultOptions,
+    print_json,
+)
 
 if TYPE_CHECKING:
     from mottle.tasks.classify.classifier import Evaluation
@@ -15,7 +24,7 @@ _TRIALS_SHOWN = 20
 _NOTABLE_GAP = 0.05
 
 
-def demo(*, output: Output = Path("mottle-demo"), results: Results = RESULTS) -> int:
+def demo(*, output: Output = Path("mottle-demo"), results: ResultOptions = RESULTS) -> int:
     """Train and score a model on bundled photos, offline, and write its report.
 
     Args:
@@ -23,7 +32,7 @@ def demo(*, output: Output = Path("mottle-demo"), results: Results = RESULTS) ->
     """
     from mottle.tasks.classify.demo import demo
 
-    results = results.prepared(beside=output / "demo.mottle")
+    results = results.with_checked_paths(beside=output / "demo.mottle")
     return results.deliver(demo(output), _show_training)
 
 
@@ -39,8 +48,8 @@ def train(
     test: Path | None = None,
     test_size: float | None = None,
     seed: int = 0,
-    reading: Reading = READING,
-    results: Results = RESULTS,
+    reading: ReadingOptions = READING,
+    results: ResultOptions = RESULTS,
 ) -> int:
     """Learn to name pictures, and score that on groups it has not seen.
 
@@ -62,7 +71,7 @@ def train(
     from mottle.io.outputs import check_output
 
     check_output(output, "classifier")
-    results = results.prepared(*data, test, beside=output)
+    results = results.with_checked_paths(*data, test, beside=output)
     training = mottle.train(
         data,
         labels,
@@ -86,8 +95,8 @@ def evaluate(
     *,
     labels: Labels = None,
     groups: str | None = None,
-    reading: Reading = READING,
-    results: Results = RESULTS,
+    reading: ReadingOptions = READING,
+    results: ResultOptions = RESULTS,
 ) -> int:
     """Score a model on labelled pictures, leaving out those it was trained on.
 
@@ -99,7 +108,7 @@ def evaluate(
     from mottle.tasks.base.models import load_as
     from mottle.tasks.classify.classifier import Classifier
 
-    results = results.prepared(model, data)
+    results = results.with_checked_paths(model, data)
     evaluation = load_as(Classifier, model).evaluate(data, labels, groups=groups, **reading.keywords())
     return results.deliver(evaluation, show_score)
 
@@ -138,7 +147,7 @@ def _show_training(training: "Training") -> None:
 
 
 def predict(
-    model: Path, inputs: list[Path], /, *, reading: Reading = READING, results: Results = RESULTS
+    model: Path, inputs: list[Path], /, *, reading: ReadingOptions = READING, results: ResultOptions = RESULTS
 ) -> int:
     """Name pictures with a saved model.
 
@@ -148,7 +157,7 @@ def predict(
     """
     import mottle
 
-    results = results.prepared(model, *inputs)
+    results = results.with_checked_paths(model, *inputs)
     return results.deliver(mottle.load(model).predict(inputs, **reading.keywords()))
 
 

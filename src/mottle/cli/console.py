@@ -9,8 +9,8 @@ from contextlib import contextmanager, suppress
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
+from mottle._core.display import aligned, visible
 from mottle._core.progress import Progress, log
-from mottle._core.text import aligned, visible
 
 if TYPE_CHECKING:
     from mottle.tasks.base.results import Table

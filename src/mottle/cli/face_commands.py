@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import App, Parameter
 
 import mottle
-from mottle._core.progress import counted
-from mottle.cli.common import DONE, READING, RESULTS, Labels, Reading, Results
+from mottle._core.display import counted
 from mottle.cli.console import print_aligned, say
+from mottle.cli.shared_options import DONE, READING, RESULTS, Labels, ReadingOptions, ResultOptions
 
 if TYPE_CHECKING:
     from mottle.tasks.faces.identifications import Enrollment, FaceEvaluation
@@ -40,8 +40,8 @@ def enroll(
     labels: Labels = None,
     cropped: _CroppedOption = False,
     features: _RecipeOption = None,
-    reading: Reading = READING,
-    results: Results = RESULTS,
+    reading: ReadingOptions = READING,
+    results: ResultOptions = RESULTS,
 ) -> int:
     """Make a gallery, or add people to one.
 
@@ -50,7 +50,7 @@ def enroll(
         data: A folder with a folder or a file for each person, or a CSV manifest. With --name, any pictures.
         name: The one person in all these pictures.
     """
-    results = results.prepared(gallery, *data)
+    results = results.with_checked_paths(gallery, *data)
     enrollment = mottle.Faces(gallery, features).enroll(
         data, name, labels=labels, cropped=cropped, **reading.keywords()
     )
@@ -66,8 +66,8 @@ def identify(
     cropped: _CroppedOption = False,
     false_accepts: _FalseAcceptsOption = None,
     annotate: Path | None = None,
-    reading: Reading = READING,
-    results: Results = RESULTS,
+    reading: ReadingOptions = READING,
+    results: ResultOptions = RESULTS,
 ) -> int:
     """Name each face in some pictures, or say unknown.
 
@@ -76,7 +76,7 @@ def identify(
         inputs: Pictures, folders or CSV manifests.
         annotate: Save a copy of each picture in this folder, with its faces boxed and named.
     """
-    results = results.prepared(gallery, *inputs)
+    results = results.with_checked_paths(gallery, *inputs)
     found = mottle.Faces(gallery).identify(
         inputs, cropped=cropped, false_accepts=false_accepts, **reading.keywords()
     )
@@ -94,8 +94,8 @@ def verify(
     cropped: _CroppedOption = False,
     false_accepts: _FalseAcceptsOption = None,
     features: _RecipeOption = None,
-    reading: Reading = READING,
-    results: Results = RESULTS,
+    reading: ReadingOptions = READING,
+    results: ResultOptions = RESULTS,
 ) -> int:
     """Say whether two pictures show the same person.
 
@@ -103,7 +103,7 @@ def verify(
         first: A picture with one face.
         second: Another.
     """
-    results = results.prepared(first, second)
+    results = results.with_checked_paths(first, second)
     faces = mottle.Faces(features=features)
     return results.deliver(
         faces.verify(first, second, cropped=cropped, false_accepts=false_accepts, **reading.keywords())
@@ -111,13 +111,13 @@ def verify(
 
 
 @app.command(name="list", sort_key=3)
-def list_people(gallery: Path, /, *, results: Results = RESULTS) -> int:
+def list_people(gallery: Path, /, *, results: ResultOptions = RESULTS) -> int:
     """List the people in a gallery.
 
     Args:
         gallery: The gallery's file.
     """
-    return results.prepared(gallery).deliver(mottle.Faces(gallery).list())
+    return results.with_checked_paths(gallery).deliver(mottle.Faces(gallery).list())
 
 
 @app.command(sort_key=4)
@@ -157,8 +157,8 @@ def evaluate(
     labels: Labels = None,
     cropped: _CroppedOption = False,
     false_accepts: _FalseAcceptsOption = None,
-    reading: Reading = READING,
-    results: Results = RESULTS,
+    reading: ReadingOptions = READING,
+    results: ResultOptions = RESULTS,
 ) -> int:
     """Score a gallery on labelled pictures. --report draws the ROC curve and the mistakes.
 
@@ -166,7 +166,7 @@ def evaluate(
         gallery: The gallery's file.
         data: A folder for each person, or a CSV manifest. People who are not enrolled count as strangers.
     """
-    results = results.prepared(gallery, data)
+    results = results.with_checked_paths(gallery, data)
     evaluation = mottle.Faces(gallery).evaluate(
         data, labels=labels, cropped=cropped, false_accepts=false_accepts, **reading.keywords()
     )
@@ -179,7 +179,7 @@ def import_opencv(
     gallery: Annotated[Path | None, Parameter(name=["--output", "-o"])] = None,
     *,
     size: tuple[int, int] | None = None,
-    results: Results = RESULTS,
+    results: ResultOptions = RESULTS,
 ) -> int:
     """Make a gallery of an LBPH model that OpenCV saved.
 
@@ -189,7 +189,7 @@ def import_opencv(
         size: The width and height of the pictures it was trained on, if known.
     """
     gallery = gallery or model.with_suffix(".mottle")
-    results = results.prepared(gallery, model)
+    results = results.with_checked_paths(gallery, model)
     enrollment = mottle.Faces(gallery).import_opencv(model, size)
     say(f"Saved: {gallery}")
     return results.deliver(enrollment, _show_added)

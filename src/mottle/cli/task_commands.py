@@ -6,9 +6,18 @@ from typing import Annotated, Any, Literal
 from cyclopts import Parameter
 
 import mottle
-from mottle._core.progress import counted
-from mottle.cli.common import DONE, READING, RESULTS, Labels, Output, RangeOption, Reading, Results
+from mottle._core.display import counted
 from mottle.cli.console import say
+from mottle.cli.shared_options import (
+    DONE,
+    READING,
+    RESULTS,
+    Labels,
+    Output,
+    RangeOption,
+    ReadingOptions,
+    ResultOptions,
+)
 from mottle.errors import OptionError
 
 _Count = Annotated[int | None, Parameter(name=["-k", "--k"])]
@@ -24,8 +33,8 @@ def match(
     features: str = "auto",
     divergence: str = "auto",
     output: _OptionalOutput = None,
-    reading: Reading = READING,
-    results: Results = RESULTS,
+    reading: ReadingOptions = READING,
+    results: ResultOptions = RESULTS,
 ) -> int:
     """Name pictures after the reference that each most resembles.
 
@@ -44,7 +53,7 @@ def match(
     read = references, *(inputs or ())
     if output:
         check_output(output, "references", read)
-    results = results.prepared(*read, output)
+    results = results.with_checked_paths(*read, output)
     result = mottle.match(
         references,
         inputs or None,
@@ -67,8 +76,8 @@ def similar(
     top: Annotated[int, Parameter(name=["--top", "-n"])] = 20,
     features: str | None = None,
     distance: str = "euclidean",
-    reading: Reading = READING,
-    results: Results = RESULTS,
+    reading: ReadingOptions = READING,
+    results: ResultOptions = RESULTS,
 ) -> int:
     """List the pictures nearest to a query.
 
@@ -80,7 +89,7 @@ def similar(
         distance: euclidean (the default) or, between histograms, chi-square, hellinger, intersection,
             jensen-shannon or kl.
     """
-    results = results.prepared(image, *inputs)
+    results = results.with_checked_paths(image, *inputs)
     options: dict[str, Any] = {"top": top or None, "features": features, "distance": distance}
     return results.deliver(mottle.similar(image, inputs, **options, **reading.keywords()))
 
@@ -94,8 +103,8 @@ def group(
     features: str = "auto",
     copy_to: Path | None = None,
     link_to: Path | None = None,
-    reading: Reading = READING,
-    results: Results = RESULTS,
+    reading: ReadingOptions = READING,
+    results: ResultOptions = RESULTS,
 ) -> int:
     """Sort pictures into groups by colour and texture, without labels.
 
@@ -113,7 +122,7 @@ def group(
         raise OptionError("--copy-to and --link-to name the same folder: give one of them")
     if output:
         check_output(output, "groups", inputs)
-    results = results.prepared(*inputs, beside=output)
+    results = results.with_checked_paths(*inputs, beside=output)
     grouping = mottle.group(inputs, k, features=features, **reading.keywords())
     say(f"{counted(grouping.k, 'group')}: {grouping.reason}")
     if output:
@@ -139,8 +148,8 @@ def map(
     microns_per_pixel: Annotated[float | None, Parameter(alias="--mpp")] = None,
     background: Literal["auto", "glass", "none"] = "auto",
     save_features: bool = False,
-    reading: Reading = READING,
-    results: Results = RESULTS,
+    reading: ReadingOptions = READING,
+    results: ResultOptions = RESULTS,
 ) -> int:
     """Show which regions of slides or other large pictures share a texture.
 
@@ -156,7 +165,7 @@ def map(
         background: glass skips bare glass, none maps everything, and auto skips it on slides only.
         save_features: Keep each cell's features in a Zarr array.
     """
-    results = results.prepared(*images, model, beside=output / "report")
+    results = results.with_checked_paths(*images, model, beside=output / "report")
     mapped = mottle.texture_map(
         images,
         output,
@@ -181,8 +190,8 @@ def features(
     *,
     output: Output,
     features: str | None = None,
-    reading: Reading = READING,
-    results: Results = RESULTS,
+    reading: ReadingOptions = READING,
+    results: ResultOptions = RESULTS,
 ) -> int:
     """Save a row of features for each picture.
 
@@ -198,7 +207,7 @@ def features(
         say(f"Saved {counted(len(saved), 'row')} of {counted(len(saved.names), 'value')}: {output}")
 
     refuse_inputs(output, inputs)
-    results = results.prepared(*inputs, output)
+    results = results.with_checked_paths(*inputs, output)
     spec = DEFAULT_FEATURES if features is None else features
     return results.deliver(mottle.save_features(inputs, output, spec, **reading.keywords()), show)
 

@@ -16,9 +16,9 @@ from numpy.typing import ArrayLike
 
 from mottle._core.arguments import IntOrPair, require_whole
 from mottle._core.arrays import Array, Floats, Integers, Mask, Range
-from mottle._core.forking import cached_property
 from mottle._core.geometry import Size
 from mottle._core.limits import WORKING_SIDE
+from mottle._core.threads import cached_property
 from mottle._numba.jit import summing_kernel
 from mottle.descriptors.base import LayoutDescriptor
 from mottle.descriptors.hog import HOG

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mottle._core.arrays import Array, Floats, Mask
-from mottle._core.forking import cached_property
+from mottle._core.threads import cached_property
 from mottle.descriptors.base import MapDescriptor
 from mottle.descriptors.pooling import Cells
 from mottle.errors import DataError, PictureError
@@ -37,7 +37,7 @@ class CustomDescriptor(MapDescriptor):
 
     @abstractmethod
     def names(self) -> list[str]:
-        """A short name for each value that `compute` returns."""
+        """Return a short name for each value that `compute` returns."""
 
     @abstractmethod
     def compute(self, image: Array) -> ArrayLike | Mapping[str, float]:

@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike
 
 from mottle._core.arguments import IntOrPair, require_whole
 from mottle._core.arrays import Array, Floats, Integers, Mask, Range
-from mottle._core.forking import cached_property
+from mottle._core.threads import cached_property
 from mottle._numba.intrinsics import vector_address
 from mottle._numba.jit import kernel
 from mottle.descriptors.base import MapDescriptor, describe_image

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from mottle._core import limits
 from mottle._core.arguments import require_between
 from mottle._core.arrays import Array, Floats, Range
-from mottle._core.forking import cached_property
+from mottle._core.threads import cached_property
 from mottle._numba.jit import kernel, summing_kernel
 from mottle.descriptors.base import LayoutDescriptor
 from mottle.descriptors.hog_blocks import BlockLayout, weighted_blocks

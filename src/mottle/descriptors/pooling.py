@@ -14,7 +14,7 @@ import numpy as np
 from mottle._core import limits
 from mottle._core.arguments import IntOrPair, checked_sides
 from mottle._core.arrays import Array, Integers, Mask
-from mottle._core.forking import cached_property
+from mottle._core.threads import cached_property
 from mottle._numba.jit import kernel
 from mottle.errors import DataError, OptionError, PictureError
 from mottle.imageops.checks import kernel_mask, kernel_ready

@@ -14,8 +14,8 @@ import cv2
 import numpy as np
 
 from mottle._core.arrays import Array, Floats, Integers
-from mottle._core.forking import cached_property
 from mottle._core.tags import stored
+from mottle._core.threads import cached_property
 from mottle._numba.jit import kernel
 from mottle.descriptors.lpq import LPQ
 from mottle.faces.elastic_search import CELLS, GRID, REGIONS, CellGrids, Shifts

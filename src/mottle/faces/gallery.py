@@ -11,8 +11,8 @@ from typing import Annotated, Any, ClassVar, Generic, Self, TypeVar
 import numpy as np
 
 from mottle._core.arrays import Array, Floats, Integers, Mask
-from mottle._core.forking import cached_property
 from mottle._core.options import build, default_options, joined, spelled, split_options
+from mottle._core.threads import cached_property
 from mottle.errors import DataError, OptionError, unknown_name
 from mottle.faces.detection import Face
 from mottle.faces.elastic import Elastic
@@ -20,7 +20,7 @@ from mottle.faces.lbph import LBPH
 from mottle.faces.method import FaceSearch, Method
 from mottle.features import copies
 from mottle.features.copies.fingerprints import SIGNATURE_BYTES, check_signatures
-from mottle.io.atomic import explained
+from mottle.io.atomic import explain_write_errors
 from mottle.io.model_file import Model
 from mottle.io.outputs import ModelKind, check_output
 from mottle.learning.splits import factorize
@@ -251,7 +251,7 @@ class GalleryStore(Generic[G]):
 
             check_output(self.path, "faces")
             target = self.path.resolve()
-            with explained(self.path), FileLock(target.with_name(f".{target.name}.lock")):
+            with explain_write_errors(self.path), FileLock(target.with_name(f".{target.name}.lock")):
                 self._gallery, self._stamp = None, None
                 gallery = change(self.current())
                 gallery.save(target)  # This also clears leftovers, which may hold someone who is removed.

@@ -21,10 +21,10 @@ import numpy as np
 
 from mottle._core.arguments import require_whole
 from mottle._core.arrays import Array, Floats, Integers
-from mottle._core.forking import cached_property
 from mottle._core.geometry import Size
 from mottle._core.limits import MATRIX_BYTES, PICTURE_PIXELS, WORKING_SIDE
 from mottle._core.tags import stored
+from mottle._core.threads import cached_property
 from mottle._numba.jit import kernel
 from mottle.descriptors.lbp.basic import inner_labels
 from mottle.descriptors.lbp.mappings import make_mapper

@@ -15,7 +15,7 @@ from mottle._core.geometry import Size
 from mottle._core.limits import PICTURE_PIXELS
 from mottle.errors import ModelFileError, OptionError, OutputError
 from mottle.faces.lbph import LBPH, HistogramLayout, opencv_shares
-from mottle.io.atomic import AnyPath, atomically, explained
+from mottle.io.atomic import AnyPath, atomically, explain_write_errors
 from mottle.io.model_file import DAMAGE
 
 ROOT_KEY = "opencv_lbphfaces"
@@ -101,7 +101,7 @@ def read_file(path: AnyPath) -> OpenCVModel:
 def write_file(path: AnyPath, model: OpenCVModel) -> None:
     """Write a model whole or not at all, and only over another. The suffix picks the format, by default YAML."""
     file = Path(path)
-    with explained(file):
+    with explain_write_errors(file):
         if file.exists() and not _is_replaceable(file):
             raise OutputError(
                 f"{file} exists and is not an LBPH model: choose another name, or delete it first"

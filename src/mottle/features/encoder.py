@@ -9,9 +9,9 @@ import numpy as np
 
 from mottle._core.arguments import require_between
 from mottle._core.arrays import Floats, Integers
-from mottle._core.forking import cached_property
 from mottle._core.limits import FEATURE_LENGTH
 from mottle._core.tags import stored
+from mottle._core.threads import cached_property
 from mottle.features.recipe import Recipe
 from mottle.features.spec import Block, column_prefixes
 from mottle.learning.batches import row_batches

@@ -83,7 +83,7 @@ def parts_of(features: Any) -> list[str | FeatureFunction | Descriptor]:
     return [FeatureFunction(part) if callable(part) else part for part in parts]
 
 
-def title_of(features: FeatureSpec) -> str:
+def features_title(features: FeatureSpec) -> str:
     """What reports call some features."""
     return "+".join(
         str(Recipe.of(blocks_around(part, {}))) if isinstance(part, Descriptor) else str(part)
@@ -119,7 +119,7 @@ def why_not_storable(features: FeatureSpec) -> str | None:
     return Recipe.of(blocks).why_not_storable if blocks else None
 
 
-def balanced(blocks: Sequence[Block]) -> tuple[Block, ...]:
+def with_equal_weights(blocks: Sequence[Block]) -> tuple[Block, ...]:
     """Equal weights for blocks that are joined with a function, whose values may be of any size."""
     if len(blocks) == 1 or not any(map(is_function, blocks)):
         return tuple(blocks)

@@ -15,7 +15,8 @@ import cv2
 import numpy as np
 
 from mottle._core.arrays import Array, Floats, Integers, Mask, Range
-from mottle._core.progress import counted, log
+from mottle._core.display import counted
+from mottle._core.progress import log
 from mottle.descriptors.base import MapDescriptor
 from mottle.descriptors.covariance import Covariance
 from mottle.descriptors.custom import CustomDescriptor

@@ -9,9 +9,9 @@ import numpy as np
 
 from mottle._core.arguments import checked_range, require_between
 from mottle._core.arrays import Array, Floats, Range
-from mottle._core.forking import cached_property
 from mottle._core.limits import FEATURE_LENGTH, WORKING_SIDE
 from mottle._core.tags import stored
+from mottle._core.threads import cached_property
 from mottle.descriptors.registry import DESCRIPTORS
 from mottle.errors import OptionError
 from mottle.features.depth import Depth

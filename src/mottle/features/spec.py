@@ -8,7 +8,6 @@ from typing import Any, cast
 import numpy as np
 
 from mottle._core.arrays import Array, Floats
-from mottle._core.forking import cached_property
 from mottle._core.limits import BLOCKS
 from mottle._core.options import (
     build,
@@ -19,6 +18,7 @@ from mottle._core.options import (
     spelled,
     split_options,
 )
+from mottle._core.threads import cached_property
 from mottle.descriptors.base import Descriptor, LayoutDescriptor, MapDescriptor
 from mottle.descriptors.registry import DESCRIPTORS
 from mottle.errors import DescriptorError, OptionError, PictureError, UnknownDescriptorError, unknown_name

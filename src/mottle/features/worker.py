@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from mottle._core.arrays import Array, Floats
-from mottle._core.forking import after_fork
+from mottle._core.threads import after_fork
 from mottle.errors import PictureError
 from mottle.features.copies import FINGERPRINT, fingerprint
 from mottle.features.preview import keep_thumbnail

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from mottle._core.arrays import Array
-from mottle._core.progress import counted
+from mottle._core.display import counted
 from mottle.errors import DataError, PictureError
 from mottle.images.codecs.formats import identify, quiet_decoders
 from mottle.images.codecs.photometric import require_size

@@ -26,7 +26,7 @@ _tidied_folders: list[Path] = []
 def atomically(path: AnyPath) -> Iterator[Path]:
     """Yield a temporary path that becomes `path` if the block succeeds. Unlike `replacing`, it replaces anything."""
     named = Path(path)
-    with explained(named):
+    with explain_write_errors(named):
         target = named.resolve()  # A link stays a link.
         target.parent.mkdir(parents=True, exist_ok=True)
         if target.parent not in _tidied_folders:
@@ -116,7 +116,7 @@ def locked(folder: Path) -> Iterator[None]:
     from filelock import FileLock, Timeout
 
     lock = FileLock(folder / _LOCK_FILE)
-    with explained(folder):
+    with explain_write_errors(folder):
         folder.mkdir(parents=True, exist_ok=True)
         try:
             lock.acquire(blocking=False)
@@ -132,7 +132,7 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 @contextmanager
-def explained(path: Path) -> Iterator[None]:
+def explain_write_errors(path: Path) -> Iterator[None]:
     """Turn the system's refusal to write into an `OutputError`."""
     try:
         yield

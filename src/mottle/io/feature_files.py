@@ -23,8 +23,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from mottle._core.arrays import Array, Floats
-from mottle._core.forking import cached_property
 from mottle._core.tags import stored
+from mottle._core.threads import cached_property
 from mottle.errors import ModelFileError, MottleError, OptionError, require_extra
 from mottle.io.model_file import DAMAGE, read_member, require_format, unknown_part
 from mottle.io.outputs import MARK, companion_of, replacing

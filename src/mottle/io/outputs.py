@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
 
 from mottle.errors import OutputError
-from mottle.io.atomic import AnyPath, atomically, explained
+from mottle.io.atomic import AnyPath, atomically, explain_write_errors
 
 if TYPE_CHECKING:
     from mottle._core.arrays import Array
@@ -50,7 +50,7 @@ def check_output(
     """
     target = Path(path)
     refuse_inputs(target, inputs)
-    with explained(target):
+    with explain_write_errors(target):
         if target.is_dir():
             raise OutputError(f"{target} is a folder: give the name of a file to write")
         if not target.exists():

@@ -11,8 +11,8 @@ from typing import Annotated, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from mottle._core.arrays import Floats, Integers, Mask
-from mottle._core.forking import cached_property
 from mottle._core.tags import stored
+from mottle._core.threads import cached_property
 from mottle.learning import SEED
 from mottle.learning.batches import row_batches
 from mottle.learning.neighbors import Distance, nearest_by_class, pairwise

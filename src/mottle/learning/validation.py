@@ -11,7 +11,7 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from mottle._core.arrays import Floats, Integers, Mask
-from mottle._core.forking import cached_property
+from mottle._core.threads import cached_property
 from mottle.learning import with_current_seed
 from mottle.learning.scoring import fit_inverse_temperature, softmax
 from mottle.learning.splits import NEVER_HELD_OUT, Split, SplitGroups, factorize

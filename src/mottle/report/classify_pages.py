@@ -12,7 +12,7 @@ from mottle._core.arrays import Integers
 from mottle.features.recipe import Recipe
 from mottle.images.sources import Source
 from mottle.report.page import SHEET_PICTURES, Page, Sheet, percent
-from mottle.report.thumbnails import Card, Thumbnails, allot, data_uri
+from mottle.report.thumbnails import Card, Thumbnails, data_uri, share_budget
 from mottle.tasks.base.models import Predictions
 from mottle.tasks.classify.classifier import Evaluation
 from mottle.tasks.classify.training import Training
@@ -71,7 +71,7 @@ def predictions_page(result: Predictions, thumbnails: Thumbnails) -> Page:
     answers = result.predicted[surest]
     counts = np.bincount(answers, minlength=len(result.classes))
     given = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
-    shares = allot(counts[given].tolist(), _CLASS_PICTURES, _PICTURES_PER_CLASS)
+    shares = share_budget(counts[given].tolist(), _CLASS_PICTURES, _PICTURES_PER_CLASS)
     values = {
         "counts": [(result.classes[each], int(counts[each])) for each in given],
         "by_class": [
@@ -186,7 +186,7 @@ def _sheets(evaluation: Evaluation, cells: list[Cell], thumbnails: Thumbnails) -
     sizes = [int(counts[cell]) for cell in cells]
     budget = min(max(_USUAL_PICTURES, 2 * len(cells)), _MOST_PICTURES)
     sheets = {}
-    for cell, size, pictured in zip(cells, sizes, allot(sizes, budget, SHEET_PICTURES), strict=True):
+    for cell, size, pictured in zip(cells, sizes, share_budget(sizes, budget, SHEET_PICTURES), strict=True):
         cards = []
         for index in order[starts[cell] : starts[cell] + max(pictured, 1)]:
             source = predictions.sources[index]

@@ -24,7 +24,7 @@ from mottle.io.atomic import tidied
 from mottle.io.outputs import check_output, is_own_picture, save_picture
 from mottle.parallel import Pool
 from mottle.report.page import SHEET_PICTURES, Page, Sheet
-from mottle.report.thumbnails import Card, Thumbnails, allot
+from mottle.report.thumbnails import Card, Thumbnails, share_budget
 from mottle.tasks.faces.identifications import STRANGER, UNKNOWN, FaceEvaluation, FaceMatch, Identifications
 
 _PICTURES = 300
@@ -54,7 +54,7 @@ def identifications_page(result: Identifications, thumbnails: Thumbnails) -> Pag
         return _face_card(thumbnails, each.source, each.box, result.depth, "", detail)
 
     ordered = sorted(kinds)
-    shares = allot([len(kinds[kind]) for kind in ordered], _PICTURES, SHEET_PICTURES)
+    shares = share_budget([len(kinds[kind]) for kind in ordered], _PICTURES, SHEET_PICTURES)
     sheets = [
         Sheet(kind[1], len(kinds[kind]), [card(each) for each in kinds[kind][:shown]])
         for kind, shown in zip(ordered, shares, strict=True)

@@ -5,7 +5,7 @@ import numpy as np
 from mottle._core.arrays import Integers
 from mottle.learning.clustering import grid_layout
 from mottle.report.page import SHEET_PICTURES, Page, Sheet
-from mottle.report.thumbnails import Card, Thumbnails, allot
+from mottle.report.thumbnails import Card, Thumbnails, share_budget
 from mottle.tasks.group.grouping import Grouping
 
 _GROUP_PICTURES = 600
@@ -27,8 +27,8 @@ def grouping_page(result: Grouping, thumbnails: Thumbnails) -> Page:
     typical = np.argsort(result.distance, kind="stable")
     members = [typical[result.groups[typical] == number] for number in range(1, result.k + 1)]
     sizes = [len(each) for each in members]
-    shares = allot(sizes, _GROUP_PICTURES, SHEET_PICTURES)
-    spread = allot(sizes, _MAPPED_PICTURES, _MAPPED_PICTURES)
+    shares = share_budget(sizes, _GROUP_PICTURES, SHEET_PICTURES)
+    spread = share_budget(sizes, _MAPPED_PICTURES, _MAPPED_PICTURES)
     mapped = np.concatenate(
         [each[np.arange(n) * len(each) // max(n, 1)] for each, n in zip(members, spread, strict=True)]
     )

@@ -10,7 +10,7 @@ from PIL import Image
 
 from mottle._core.arrays import Array
 from mottle.report.page import Page, figure
-from mottle.report.thumbnails import Card, Thumbnail, Thumbnails, allot, data_uri
+from mottle.report.thumbnails import Card, Thumbnail, Thumbnails, data_uri, share_budget
 from mottle.tasks.map.maps import BACKGROUND, DAMAGED, MappedPicture, TextureMap, label_color, legend_of
 
 _MOST_PICTURES = 400
@@ -108,7 +108,7 @@ def _examples(result: TextureMap) -> list[list[Card]]:
         for index, example in enumerate(picture.examples):
             offered[example.label - 1].append(((taken[example.label - 1], -example.depth), number, index))
             taken[example.label - 1] += 1
-    shares = allot([len(each) for each in offered], _PAGE_EXAMPLES, _LABEL_EXAMPLES)
+    shares = share_budget([len(each) for each in offered], _PAGE_EXAMPLES, _LABEL_EXAMPLES)
     return [
         [_card(result.pictures[number], number, index) for _, number, index in sorted(each)[:share]]
         for each, share in zip(offered, shares, strict=True)

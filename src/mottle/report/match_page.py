@@ -7,7 +7,7 @@ import numpy as np
 from mottle._core.arrays import Floats, Integers
 from mottle.images.sources import Source
 from mottle.report.page import Page, figure, percent
-from mottle.report.thumbnails import Card, Thumbnails, allot
+from mottle.report.thumbnails import Card, Thumbnails, share_budget
 from mottle.tasks.match.references import Matches
 
 _RIVALS = 2
@@ -60,7 +60,7 @@ def matches_page(result: Matches, thumbnails: Thumbnails) -> Page:
     surest = np.argsort(-result.probability, kind="stable")
     counts = np.bincount(result.predicted, minlength=len(result.classes))
     order = np.argsort(-counts, kind="stable")
-    shares = allot(counts[order].tolist(), _LABEL_PICTURES, _PICTURES_PER_LABEL)
+    shares = share_budget(counts[order].tolist(), _LABEL_PICTURES, _PICTURES_PER_LABEL)
     values = {
         "counts": [
             (result.classes[each], int(model.matcher.counts[each]), int(counts[each])) for each in order

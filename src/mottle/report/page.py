@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Any
 
-from mottle._core.palette import color_of
-from mottle._core.progress import counted
+from mottle._core.display import color_of, counted
 from mottle.report.thumbnails import Card
 
 SHEET_PICTURES = 24

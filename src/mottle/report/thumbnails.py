@@ -72,10 +72,10 @@ class Thumbnails:
         list(Pool(min(_MOST_THREADS, cores())).map(_run, self._jobs))
 
 
-def allot(sizes: Sequence[int], budget: int, most: int) -> list[int]:
+def share_budget(sizes: Sequence[int], budget: int, most: int) -> list[int]:
     """How many pictures each of some sheets may show: as evenly as fits, earlier sheets first.
 
-    >>> allot([50, 1, 50], budget=8, most=12), allot([5, 5, 5], budget=2, most=12)
+    >>> share_budget([50, 1, 50], budget=8, most=12), share_budget([5, 5, 5], budget=2, most=12)
     ([4, 1, 3], [1, 1, 0])
     """
     available = np.asarray(sizes, dtype=int)

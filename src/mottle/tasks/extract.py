@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mottle._core.arrays import Floats, Range
-from mottle._core.progress import counted
+from mottle._core.display import counted
 from mottle.errors import ModelFileError, OutputError
 from mottle.features.extraction import Extraction
 from mottle.features.functions import FeatureSpec, blocks_of
@@ -25,7 +25,7 @@ from mottle.io.outputs import refuse_inputs
 from mottle.io.tables import read_header
 from mottle.parallel import Pool, serial_blas
 from mottle.tasks.base.extractor import Extractor, fit_and_stream
-from mottle.tasks.base.reading import Intake, account, refuse_skipped
+from mottle.tasks.base.reading import Intake, refuse_skipped, report_intake
 from mottle.tasks.base.results import Result, Table
 
 
@@ -153,13 +153,13 @@ def save_features(
             for sources, rows in extraction:
                 yield [each.name for each in sources], [each.box for each in sources], extractor.encode(rows)
             if not extraction.sources:  # This raises, so the file is not made.
-                account(collection, extraction.skipped, 0)
+                report_intake(collection, extraction.skipped, 0)
 
         names = extractor.names()
         write_features(
             target, extractor.to_bytes(), names, batches(), _own_header(target) or ["path", *names]
         )
-        intake = account(collection, extraction.skipped, len(extraction.sources))
+        intake = report_intake(collection, extraction.skipped, len(extraction.sources))
         return SavedFeatures([source.name for source in extraction.sources], names, intake)
 
     return fit_and_stream(collection, recipe, pool, save)

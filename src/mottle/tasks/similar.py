@@ -14,12 +14,12 @@ import numpy as np
 
 from mottle._core.arguments import require_choice, require_whole
 from mottle._core.arrays import Array, Floats, Range
-from mottle._core.forking import cached_property
+from mottle._core.threads import cached_property
 from mottle.descriptors.registry import DESCRIPTORS
 from mottle.errors import DataError, ModelFileError, MottleError, OptionError
 from mottle.features.depth import RangeNeededError
 from mottle.features.extraction import Extraction, extract_all
-from mottle.features.functions import FeatureSpec, balanced, blocks_of
+from mottle.features.functions import FeatureSpec, blocks_of, with_equal_weights
 from mottle.features.presets import DEFAULT_FEATURES
 from mottle.features.recipe import Recipe
 from mottle.images.inputs import Input, collect
@@ -31,7 +31,7 @@ from mottle.io.tables import read_header
 from mottle.learning.neighbors import Distance, distances_to
 from mottle.parallel import Pool, serial_blas
 from mottle.tasks.base.extractor import Extractor, fit_and_stream
-from mottle.tasks.base.reading import Intake, account, noted, refuse_skipped
+from mottle.tasks.base.reading import Intake, log_note, refuse_skipped, report_intake
 from mottle.tasks.base.results import Result, Table
 
 _HISTOGRAM_FEATURES = "patterns:sqrt=false,weight=none+colors:sqrt=false,weight=none"
@@ -134,7 +134,7 @@ def similar(
         blocks = blocks_of(
             features, lambda: joined([*(each for each in listed() if not isinstance(each, Path)), query])
         )
-        recipe = Recipe.of(balanced(blocks) if distance == "euclidean" else blocks, value_range)
+        recipe = Recipe.of(with_equal_weights(blocks) if distance == "euclidean" else blocks, value_range)
     parts = [_open(each, recipe) if isinstance(each, Path) else each for each in listed()]
 
     def search(extractor: Extractor, first: Extraction | None = None) -> Neighbors:
@@ -145,13 +145,13 @@ def similar(
         for part in parts:
             if isinstance(part, _SavedRows):
                 batches += _scan(part, measure)
-                intake = sum(map(noted, part.notes), intake)
+                intake = sum(map(log_note, part.notes), intake)
                 continue
             extraction = first or Extraction(part.sources, extractor.recipe, pool)
             batches += [
                 _Batch(measure(extractor.encode(rows)), some.__getitem__) for some, rows in extraction
             ]
-            intake += account(part, extraction.skipped, len(extraction.sources))
+            intake += report_intake(part, extraction.skipped, len(extraction.sources))
         sources, distances, every = _nearest(batches, top)
         median = float(np.median(every))
         return Neighbors(query, sources, distances, distance, len(every), median, extractor.recipe, intake)

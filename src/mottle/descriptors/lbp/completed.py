@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 
 from mottle._core.arguments import IntOrPair, require_between
 from mottle._core.arrays import Array, Floats, Integers, Mask, Range
-from mottle._core.forking import cached_property
+from mottle._core.threads import cached_property
 from mottle.descriptors.base import describe_image
 from mottle.descriptors.lbp import family
 from mottle.descriptors.lbp.mappings import MappingName

@@ -15,7 +15,7 @@ import numpy as np
 
 from mottle._core import limits
 from mottle._core.arrays import Array, Floats, Integers, Mask
-from mottle._core.forking import cached_property
+from mottle._core.threads import cached_property
 from mottle._numba.intrinsics import add, multiply
 from mottle._numba.jit import kernel
 from mottle.descriptors.base import MapDescriptor

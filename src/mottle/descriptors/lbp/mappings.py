@@ -17,7 +17,7 @@ import numpy as np
 
 from mottle._core.arguments import cache_by_options, require_choice, require_whole
 from mottle._core.arrays import Array, Integers
-from mottle._core.forking import cached_property
+from mottle._core.threads import cached_property
 from mottle._numba.intrinsics import bit_count
 from mottle._numba.jit import kernel
 from mottle.errors import OptionError

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from mottle._core.arguments import IntOrPair, require_between, require_whole
 from mottle._core.arrays import Array, Floats, Integers, Mask, Range
-from mottle._core.forking import cached_property
+from mottle._core.threads import cached_property
 from mottle._numba.intrinsics import add
 from mottle._numba.jit import kernel
 from mottle.descriptors.base import describe_image

@@ -15,8 +15,8 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from mottle._core.arrays import Array, Range
-from mottle._core.forking import after_fork
 from mottle._core.geometry import Box, Shape
+from mottle._core.threads import after_fork
 from mottle.errors import MottleError, PictureError
 from mottle.images.codecs.formats import decoding_error, quiet_decoders
 from mottle.images.codecs.photometric import full_scale, require_size

@@ -83,11 +83,19 @@ class Extractor(Model):
 
     @serial_blas()
     def transform(self, images: Input, pool: Pool) -> Floats:
-        """The features of further pictures, as float32 of shape (pictures, features)."""
+        """Describe further pictures with the fitted steps.
+
+        Args:
+            images: Pictures, in any form that `mottle.extract` takes.
+            pool: The `mottle.parallel.Pool` that reads them.
+
+        Returns:
+            float32 of shape (pictures, features).
+        """
         return self.encoder.apply(_every_row(images, self.recipe, pool)[0])
 
     def names(self) -> list[str]:
-        """A distinct name for each column of features."""
+        """Return a distinct name for each column of features."""
         return self.encoder.names(self.recipe.blocks)
 
     def info(self) -> dict[str, Any]:

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 import numpy as np
 
 from mottle._core.arrays import Array, Floats, Integers, Mask, Range
-from mottle._core.forking import cached_property
-from mottle._core.progress import counted
+from mottle._core.display import counted
+from mottle._core.threads import cached_property
 from mottle.descriptors.pixel_values import Pixels
 from mottle.errors import ModelFileError
 from mottle.features.extraction import Extraction
@@ -23,7 +23,7 @@ from mottle.images.sources import Collection, Source
 from mottle.io.model_file import Model, read_model
 from mottle.learning.batches import equal_batches
 from mottle.parallel import Pool, serial_blas
-from mottle.tasks.base.reading import Intake, account
+from mottle.tasks.base.reading import Intake, report_intake
 from mottle.tasks.base.results import Result, Table
 
 M = TypeVar("M", bound=Model)
@@ -47,7 +47,7 @@ class Predictor(Model, Generic[R]):
         @property
         def classes(self) -> tuple[str, ...]: ...
 
-    def holdings(self, usual: str) -> str:
+    def describe_contents(self, usual: str) -> str:
         """What the file keeps of the user's pictures, for `info`: `usual`, and a warning if its features are pixels."""
         sizes = [
             block.resize.fixed_shape or (0, 0)
@@ -83,7 +83,7 @@ class Predictor(Model, Generic[R]):
         )
 
     @abstractmethod
-    def answer(self, rows: Floats) -> tuple[Floats, Mask]:
+    def predict_rows(self, rows: Floats) -> tuple[Floats, Mask]:
         """For rows of the recipe: probabilities of shape (rows, classes), and whether each row is unfamiliar."""
 
     @abstractmethod
@@ -92,7 +92,7 @@ class Predictor(Model, Generic[R]):
 
 
 @serial_blas()
-def answer_all(
+def predict_in_batches(
     collection: Collection, extraction: Extraction, answer: Callable[[Floats], tuple[Array, ...]]
 ) -> tuple[list[Array], Intake]:
     """What ``answer`` gives for the row of every usable picture, without ever holding all the rows.
@@ -102,7 +102,7 @@ def answer_all(
     size = min(_BATCH_ROWS, _BATCH_VALUES // extraction.recipe.length + 1)
     answers = [answer(batch) for batch in equal_batches((rows for _, rows in extraction), size)]
     used = len(extraction.sources)
-    intake = account(collection, extraction.skipped, used)
+    intake = report_intake(collection, extraction.skipped, used)
     return [np.concatenate(parts)[:used] for parts in zip(*answers, strict=True)], intake
 
 

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mottle._core.progress import counted, log
+from mottle._core.display import counted
+from mottle._core.progress import log
 from mottle.errors import DataError, PictureError
 from mottle.features.extraction import Extraction, extract_all
 from mottle.features.recipe import Recipe
@@ -55,7 +56,7 @@ def read_rows(
 ) -> tuple[Extraction, Intake]:
     """The rows of the usable pictures."""
     extraction = extract_all(collection.sources, recipe, pool, fingerprints=fingerprints)
-    return extraction, account(collection, extraction.skipped, len(extraction.sources))
+    return extraction, report_intake(collection, extraction.skipped, len(extraction.sources))
 
 
 def read_sample(
@@ -67,11 +68,11 @@ def read_sample(
     sources = [collection.sources[index] for index in picked]
     sample = extract_all(sources, recipe, pool, fingerprints=fingerprints and whole)
     if not sample.sources:
-        account(collection, sample.skipped, 0)
+        report_intake(collection, sample.skipped, 0)
     return sample, whole
 
 
-def account(collection: Collection, skipped: list[Skipped], used: int) -> Intake:
+def report_intake(collection: Collection, skipped: list[Skipped], used: int) -> Intake:
     """Log what was skipped and return it as an `Intake`. Raises `DataError` if no picture was ``used``."""
     notes = [*filter(None, [collection.layout]), *collection.notes]
     intake = Intake(collection.skipped + skipped, collection.ignored, notes)
@@ -97,7 +98,7 @@ def refuse_skipped(skipped: list[Skipped]) -> None:
         raise PictureError(f"{skipped[0].name}: {skipped[0].reason}{others}")
 
 
-def noted(note: str) -> Intake:
+def log_note(note: str) -> Intake:
     """Log a note on something that the user may not expect, and return it for the result's `Intake`."""
     log.info("%s", note)
     return Intake(notes=[note])
@@ -114,7 +115,7 @@ def conflicting_labels(extraction: Extraction) -> Intake:
     if not pairs:
         return Intake()
     (one, other), more = pairs[0], f" (one of {len(pairs):,} such pairs)" if len(pairs) > 1 else ""
-    return noted(f"{one.name} and {other.name} are the same picture under different labels{more}.")
+    return log_note(f"{one.name} and {other.name} are the same picture under different labels{more}.")
 
 
 def by_cause(skipped: list[Skipped]) -> list[Cause]:

@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mottle._core.arrays import Array
-from mottle._core.progress import counted
-from mottle._core.text import aligned, readable, visible
+from mottle._core.display import aligned, counted, readable, visible
 from mottle.errors import require_extra
 from mottle.io.tables import save_csv
 from mottle.tasks.base.reading import Intake

@@ -7,9 +7,9 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 
 from mottle._core.arrays import Floats, Integers, Mask, Range
-from mottle._core.forking import cached_property
-from mottle._core.progress import counted
+from mottle._core.display import counted
 from mottle._core.tags import stored
+from mottle._core.threads import cached_property
 from mottle.errors import DataError
 from mottle.features import copies
 from mottle.features.encoder import Encoder
@@ -25,7 +25,7 @@ from mottle.learning.novelty import NoveltyDetector
 from mottle.learning.scoring import Score, softmax
 from mottle.learning.splits import factorize, merge_groups
 from mottle.parallel import Pool
-from mottle.tasks.base.models import Predictions, Predictor, answer_all
+from mottle.tasks.base.models import Predictions, Predictor, predict_in_batches
 from mottle.tasks.base.reading import Intake
 from mottle.tasks.base.results import Result, Table
 from mottle.tasks.classify.scale_check import Answers, SizeRange
@@ -121,6 +121,7 @@ class Classifier(Predictor[Predictions]):
     Attributes:
         classes: The labels, in the order of the columns of probabilities.
         features: The features that it uses, as a spec.
+        recipe: The fixed steps from a file to its features.
         classifier: The classifier with its options, as text.
         accuracy: The held-out accuracy that training measured, if it could.
         split: How pictures were held out for that, in plain words.
@@ -243,7 +244,7 @@ class Classifier(Predictor[Predictions]):
         group_ids = merge_groups(factorize(source.group for source in sources), sets[~seen])
         return Evaluation(predictions, truth, np.zeros_like(truth), split, intake, int(seen.sum()), group_ids)
 
-    def answer(self, rows: Floats) -> tuple[Floats, Mask]:
+    def predict_rows(self, rows: Floats) -> tuple[Floats, Mask]:
         probabilities, novelty = self._probabilities_and_novelty(rows)
         return probabilities, novelty > self.novelty.limit
 
@@ -265,7 +266,7 @@ class Classifier(Predictor[Predictions]):
             "accuracy": self.accuracy,
             "split": self.split,
             "length": self.recipe.length,
-            "holds": self.holdings(
+            "holds": self.describe_contents(
                 f"features{signed} and digests of the training pictures, and the names of classes and groups"
             ),
             "recipe": self.recipe.spec,
@@ -282,14 +283,16 @@ class Classifier(Predictor[Predictions]):
             copies.check_signatures(self.signatures)
             if len(self.signatures) != self.counts.sum():
                 raise ValueError("its signatures do not match its pictures")
-        if not np.isfinite(self.answer(np.zeros((1, self.recipe.length), np.float32))[0]).all():
+        if not np.isfinite(self.predict_rows(np.zeros((1, self.recipe.length), np.float32))[0]).all():
             raise ValueError("its probabilities are not numbers")
 
     def _predict(self, collection: Collection, recipe: Recipe, pool: Pool) -> Predictions:
         return self._predictions(collection, Extraction(collection.sources, recipe, pool), pool)
 
     def _predictions(self, collection: Collection, extraction: Extraction, pool: Pool) -> Predictions:
-        (probabilities, novelty), intake = answer_all(collection, extraction, self._probabilities_and_novelty)
+        (probabilities, novelty), intake = predict_in_batches(
+            collection, extraction, self._probabilities_and_novelty
+        )
         sources, shapes, recipe = extraction.sources, extraction.shapes, extraction.recipe
         limit = self.novelty.limit
 
@@ -301,7 +304,7 @@ class Classifier(Predictor[Predictions]):
             if len(rows):
                 position = {sources[row]: row for row in rows}
                 again = Extraction(list(position), recipe, pool, transform=transform)
-                (rescored, scores), _ = answer_all(
+                (rescored, scores), _ = predict_in_batches(
                     Collection(list(position)), again, self._probabilities_and_novelty
                 )
                 read = [position[source] for source in again.sources]

@@ -11,7 +11,7 @@ import numpy as np
 
 from mottle._core.arguments import require_whole
 from mottle._core.arrays import Array, Integers, Mask
-from mottle._core.progress import counted
+from mottle._core.display import counted
 from mottle.errors import DataError, OptionError
 from mottle.images.manifest_rows import is_pandas
 from mottle.images.sources import Collection, Source

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mottle._core.arrays import Array, Integers, Mask
-from mottle._core.progress import counted
+from mottle._core.display import counted
 from mottle.errors import DataError
 from mottle.features import copies
 from mottle.images.inputs import collect_labelled, labels_pattern
@@ -19,7 +19,7 @@ from mottle.images.names import group_key, natural_key, some_of, spelled_as, wor
 from mottle.images.patterns import LAST_FOLDER, GroupsLike, LabelsLike, group_pattern
 from mottle.images.sources import Collection, Skipped, Source
 from mottle.parallel import Pool
-from mottle.tasks.base.reading import Intake, by_cause, noted, percentage
+from mottle.tasks.base.reading import Intake, by_cause, log_note, percentage
 
 _IDENTITIES = ("patient", "subject", "person", "case", "donor", "slide")
 """Folders named for these keep their numbers throughout a data set, so an equal name means the same one."""
@@ -89,11 +89,13 @@ def given_test_set(
     if held_out is None:
         return None, Intake()
     if test is None and all(source.label is None for source in held_out.sources):
-        return None, noted("The test pictures have no labels, so the score comes from the training pictures.")
+        return None, log_note(
+            "The test pictures have no labels, so the score comes from the training pictures."
+        )
     held_out = of_known_classes(held_out, classes)
     apart, left_out = outside_groups(held_out, {each.group for each in collection.sources if each.group})
     if apart is None:
-        return None, noted(
+        return None, log_note(
             f"Every test picture is from a group that is in training, such as {held_out.sources[0].group!r}, so the "
             "score comes from the training pictures. If only the names are equal, give --groups none."
         )
@@ -113,7 +115,7 @@ def outside_groups(held_out: Collection, trained: Iterable[str]) -> tuple[Collec
     if len(apart) == len(held_out.sources):
         return held_out, Intake()
     related = counted(len(held_out.sources) - len(apart), "test picture")
-    return replace(held_out, sources=apart), noted(f"Left out {related} from groups that are in training.")
+    return replace(held_out, sources=apart), log_note(f"Left out {related} from groups that are in training.")
 
 
 def _numbered_folders(collection: Collection) -> bool:
@@ -162,9 +164,9 @@ def note_left_out(identical: Mask, seen: Mask) -> Intake:
     """Count the test pictures that were in training, and those that are near-copies."""
     intake = Intake()
     if same := int(identical.sum()):
-        intake += noted(f"Left out {counted(same, 'picture')} that the model was trained on.")
+        intake += log_note(f"Left out {counted(same, 'picture')} that the model was trained on.")
     if near := int(seen.sum()) - same:
-        intake += noted(
+        intake += log_note(
             f"Left out {counted(near, 'near-copy', 'near-copies')} of training pictures from the test."
         )
     return intake

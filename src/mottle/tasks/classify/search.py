@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from mottle._core.arrays import Array, Floats, Integers, Mask
-from mottle._core.forking import cached_property
 from mottle._core.limits import ALTERNATIVES
 from mottle._core.options import alternatives
 from mottle._core.progress import Progress
+from mottle._core.threads import cached_property
 from mottle.errors import OptionError
 from mottle.features.encoder import Encoder
 from mottle.features.extraction import Extraction
-from mottle.features.functions import balanced, blocks_of, is_function, standardized, title_of
+from mottle.features.functions import blocks_of, features_title, is_function, standardized, with_equal_weights
 from mottle.features.presets import DEFAULT_FEATURES, is_auto
 from mottle.features.spec import Block, parse_spec
 from mottle.features.worker import describe_sources
@@ -28,7 +28,7 @@ from mottle.learning.feature_selection import BlockDistances, FeatureSubset, sel
 from mottle.learning.splits import SplitGroups, balanced_sample
 from mottle.learning.validation import CrossValidation, ScoreCache, most_accurate
 from mottle.parallel import Pool
-from mottle.tasks.base.reading import Intake, noted
+from mottle.tasks.base.reading import Intake, log_note
 
 AUTO_GROUPS = [("patterns", "gradients"), ("colors",), ("shape",)]
 """The presets that ``auto`` chooses among. Those in one group are tried together first."""
@@ -138,7 +138,10 @@ def _named_features(
         return known[id(part)]
 
     return [
-        (title_of(spec), balanced(sum(map(blocks, spec if isinstance(spec, list | tuple) else [spec]), ())))
+        (
+            features_title(spec),
+            with_equal_weights(sum(map(blocks, spec if isinstance(spec, list | tuple) else [spec]), ())),
+        )
         for spec in specs
         if not is_auto(spec)
     ]
@@ -220,7 +223,7 @@ class Search:
     @property
     def remarks(self) -> Intake:
         if self._sampled and len(self._candidates(self.validation)) > 1:
-            return noted(
+            return log_note(
                 f"The models were compared on {_COMPARED_SAMPLE:,} of the pictures. The winner was fitted to all."
             )
         return Intake()

@@ -31,7 +31,7 @@ from mottle.learning.splits import SplitGroups, factorize
 from mottle.learning.validation import nested_probabilities, split_probabilities
 from mottle.parallel import Pool, serial_blas
 from mottle.tasks.base.models import Predictions
-from mottle.tasks.base.reading import Intake, conflicting_labels, noted, read_rows
+from mottle.tasks.base.reading import Intake, conflicting_labels, log_note, read_rows
 from mottle.tasks.base.results import Result, Table
 from mottle.tasks.classify.classifier import Classifier, Evaluation
 from mottle.tasks.classify.holdout import (
@@ -220,7 +220,7 @@ def train(
         evaluation = None
         if held_out:
             evaluation = model.score_on(held_out, pool, trained=trained)
-            intake += noted(_ALL_COPIES) if evaluation is None else evaluation.intake
+            intake += log_note(_ALL_COPIES) if evaluation is None else evaluation.intake
         if evaluation is None:
             evaluation = _cross_validated(
                 search, model, extraction, unfamiliar, collection.grouped_by, cv, test_size

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from mottle._core.arrays import Floats, Integers, Mask
-from mottle._core.forking import cached_property
+from mottle._core.display import counted
 from mottle._core.geometry import Box
-from mottle._core.progress import counted
+from mottle._core.threads import cached_property
 from mottle.features.depth import Depth
 from mottle.images.sources import Source
 from mottle.tasks.base.reading import Intake

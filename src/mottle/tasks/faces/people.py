@@ -17,7 +17,7 @@ from mottle.images.inputs import Data, collect, collect_labelled
 from mottle.images.patterns import Pattern, offer_pattern
 from mottle.images.sources import Collection, Source
 from mottle.parallel import Pool
-from mottle.tasks.base.reading import Intake, account, noted
+from mottle.tasks.base.reading import Intake, log_note, report_intake
 
 T = TypeVar("T")
 _CHUNK_PICTURES = 32
@@ -79,7 +79,7 @@ def read_faces(
         sources += usable
         skipped += refused
         values += some
-    return sources, values, account(collection, skipped, len(sources))
+    return sources, values, report_intake(collection, skipped, len(sources))
 
 
 def _read_chunk(reader: FaceReader, sources: list[Source]) -> tuple[dict[int, Detections], Faults]:
@@ -128,7 +128,9 @@ def check_aliases(
             f"each file would be a person, but {found}, so nobody was enrolled. For one person give --name; to find "
             f"the names in the paths, give {offer}"
         )
-    return noted(f"{found}. If they are one person, use mottle faces rename --merge, or enroll with {offer}.")
+    return log_note(
+        f"{found}. If they are one person, use mottle faces rename --merge, or enroll with {offer}."
+    )
 
 
 def _find_aliases(

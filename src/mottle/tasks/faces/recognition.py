@@ -13,8 +13,8 @@ import numpy as np
 
 from mottle._core.arguments import require_between
 from mottle._core.arrays import Array, Floats, Range
+from mottle._core.display import counted
 from mottle._core.geometry import Box, Size
-from mottle._core.progress import counted
 from mottle._core.tags import stored
 from mottle.errors import DataError, ModelFileError, OptionError
 from mottle.faces.detection import Detections, Face, FaceReader
@@ -26,7 +26,7 @@ from mottle.images.inputs import Data, Input, collect
 from mottle.images.patterns import Pattern
 from mottle.parallel import Pool
 from mottle.tasks.base.models import load_as
-from mottle.tasks.base.reading import Intake, noted, refuse_skipped
+from mottle.tasks.base.reading import Intake, log_note, refuse_skipped
 from mottle.tasks.faces.identifications import (
     STRANGER,
     Enrollment,
@@ -368,7 +368,7 @@ class Faces:
             )
         if seen:
             left_out = counted(seen, "enrolled picture or copy", "enrolled pictures or copies")
-            intake += noted(f"Left out {left_out}.")
+            intake += log_note(f"Left out {left_out}.")
         kept = [sources[index] for index in new], [boxes[index] for index in new]
         return FaceEvaluation(
             *kept, [*numbers], truth[new], np.array(distances)[new], threshold, reader.depth, seen, intake
@@ -392,7 +392,7 @@ class Faces:
         gallery = self._store.update(joined)
         added = len(gallery.owners) - before
         if added < len(new.owners):
-            intake += noted(f"Passed over {counted(len(new.owners) - added, 'face')} enrolled before.")
+            intake += log_note(f"Passed over {counted(len(new.owners) - added, 'face')} enrolled before.")
         return Enrollment(gallery.people, added, intake)
 
     def _existing(self, gallery: Gallery | None) -> Gallery:

@@ -11,15 +11,15 @@ import numpy as np
 
 from mottle._core.arguments import require_whole
 from mottle._core.arrays import Array, Floats, Integers, Mask, Range
-from mottle._core.forking import cached_property
+from mottle._core.display import counted
 from mottle._core.limits import GROUPS
-from mottle._core.progress import counted
 from mottle._core.tags import stored
+from mottle._core.threads import cached_property
 from mottle.errors import DataError
 from mottle.features.copies import copy_sets
 from mottle.features.encoder import Encoder
 from mottle.features.extraction import Extraction
-from mottle.features.functions import FeatureSpec, balanced, blocks_of, title_of
+from mottle.features.functions import FeatureSpec, blocks_of, features_title, with_equal_weights
 from mottle.features.presets import DEFAULT_FEATURES, is_auto
 from mottle.features.recipe import Recipe
 from mottle.images.inputs import Input, collect
@@ -37,7 +37,7 @@ from mottle.learning.neighbors import squared_euclidean
 from mottle.learning.scoring import softmax
 from mottle.learning.splits import factorize
 from mottle.parallel import Pool, serial_blas
-from mottle.tasks.base.models import Predictions, Predictor, answer_all
+from mottle.tasks.base.models import Predictions, Predictor, predict_in_batches
 from mottle.tasks.base.reading import Intake, read_sample
 from mottle.tasks.base.results import Result, Table
 from mottle.tasks.group.sorting import sort_into
@@ -99,7 +99,7 @@ class Groups(Predictor[Assignments]):
         index = nearest_centers(points, self.centers)[0]
         return points, index, np.linalg.norm(encoded - self.means[index], axis=1) / self.radii[index]
 
-    def answer(self, rows: Floats) -> tuple[Floats, Mask]:
+    def predict_rows(self, rows: Floats) -> tuple[Floats, Mask]:
         """Each row's share in each group, as if the groups were equal Gaussians; and whether it is an outlier."""
         points, _, distance = self._assign(rows)
         shares = softmax(-squared_euclidean(points, self.centers), 0.5 / self.variance)
@@ -110,7 +110,7 @@ class Groups(Predictor[Assignments]):
             "kind": self.kind,
             "features": self.features,
             "groups": len(self.centers),
-            "holds": self.holdings(
+            "holds": self.describe_contents(
                 "the mean features of each group, and reduced features of a sample of the pictures"
             ),
             "recipe": self.recipe.spec,
@@ -119,12 +119,12 @@ class Groups(Predictor[Assignments]):
     def check(self) -> None:
         if min(self.variance, self.radii.min()) <= 0:
             raise ValueError("its groups have no extent")
-        if not np.isfinite(self.answer(np.zeros((1, self.recipe.length), np.float32))[0]).all():
+        if not np.isfinite(self.predict_rows(np.zeros((1, self.recipe.length), np.float32))[0]).all():
             raise ValueError("its probabilities are not numbers")
 
     def _predict(self, collection: Collection, recipe: Recipe, pool: Pool) -> Assignments:
         extraction = Extraction(collection.sources, recipe, pool)
-        (probabilities, unfamiliar), intake = answer_all(collection, extraction, self.answer)
+        (probabilities, unfamiliar), intake = predict_in_batches(collection, extraction, self.predict_rows)
         return Assignments(extraction.sources, self.classes, probabilities, unfamiliar, recipe, intake)
 
 
@@ -288,14 +288,14 @@ def group(
     auto = is_auto(features)
     features = DEFAULT_FEATURES if auto else features
     pool, listing = Pool(workers, executor), cache(partial(collect, images))
-    blocks = balanced(blocks_of(features, listing))
+    blocks = with_equal_weights(blocks_of(features, listing))
     recipe = Recipe.of(
         [block.with_postprocess(weight=block.postprocess.weight or 1.0) for block in blocks], value_range
     )
     collection = listing()
     count = max(k or 1, min(_FITTED_PICTURES, _FITTED_BYTES // (4 * recipe.length)))
     sample, whole = read_sample(collection, recipe, pool, count, fingerprints=True)
-    model, k_scores, reason = _fit(sample, k, title_of(features), auto)
+    model, k_scores, reason = _fit(sample, k, features_title(features), auto)
 
     def assign(rows: Floats) -> tuple[Array, ...]:
         points, index, distance = model._assign(rows)
@@ -303,7 +303,7 @@ def group(
 
     extraction = sample if whole else Extraction(collection.sources, model.recipe, pool, fingerprints=True)
     del sample
-    (points, index, distance), intake = answer_all(collection, extraction, assign)
+    (points, index, distance), intake = predict_in_batches(collection, extraction, assign)
     copies = copy_sets(extraction.fingerprints, extraction.digests, pool.local)
     return Grouping(model, extraction.sources, index + 1, distance, copies, points, k_scores, reason, intake)
 

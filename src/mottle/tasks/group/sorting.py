@@ -8,11 +8,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from mottle._core.arrays import Integers
-from mottle._core.progress import Progress, counted, log
+from mottle._core.display import counted
+from mottle._core.progress import Progress, log
 from mottle.errors import DataError
 from mottle.images.provenance import GROUP_FOLDER, Record, file_digest, text_digest
 from mottle.images.sources import Source
-from mottle.io.atomic import copy_new, explained, locked, remove_leftovers
+from mottle.io.atomic import copy_new, explain_write_errors, locked, remove_leftovers
 
 
 def sort_into(folder: Path, sources: Sequence[Source], groups: Integers, *, link: bool) -> list[Path]:
@@ -21,7 +22,7 @@ def sort_into(folder: Path, sources: Sequence[Source], groups: Integers, *, link
     if len(files) < len(sources):
         raise DataError("arrays have no files to copy or link: group files, or save the arrays yourself")
     with locked(folder):
-        with explained(folder):
+        with explain_write_errors(folder):
             for each in filter(os.path.isdir, [folder, *folder.iterdir()]):  # Groups may have been renamed.
                 remove_leftovers(each)
         _record_copies(folder, files)
@@ -53,7 +54,7 @@ def _fill_folders(folder: Path, files: list[Path], groups: Integers, link: bool)
     placed: dict[Path, None] = {}
     for file, number in zip(files, groups.tolist(), strict=True):
         wanted = folder / f"group-{number:0{len(str(groups.max()))}}" / file.name
-        with explained(wanted):
+        with explain_write_errors(wanted):
             wanted.parent.mkdir(exist_ok=True)
             while True:
                 tried[wanted] += 1

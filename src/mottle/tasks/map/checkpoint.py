@@ -25,7 +25,7 @@ from mottle.errors import OutputError
 from mottle.features.recipe import Recipe
 from mottle.features.spec import column_prefixes
 from mottle.features.tiles import CellGrid
-from mottle.io.atomic import explained
+from mottle.io.atomic import explain_write_errors
 from mottle.io.outputs import MARK
 
 _FILE_NAME = ".mottle-work.sqlite"
@@ -189,7 +189,7 @@ class CellStore:
         earlier = [each for each in (hidden, path) if begun and _header(each).get("key") == key]
         self.resumed = bool(earlier)
         self._path = earlier[0] if earlier else hidden
-        with explained(path):
+        with explain_write_errors(path):
             if self.resumed:
                 self._array: Any = zarr.open_array(self._path, mode="r+")
                 return
@@ -214,7 +214,7 @@ class CellStore:
             )
 
     def add(self, tile: Box, features: Floats) -> None:
-        with explained(self._path):
+        with explain_write_errors(self._path):
             self._array[tile.slices()] = features
 
     def finish(self) -> None:
@@ -222,7 +222,7 @@ class CellStore:
         if self._path == self._target:
             return
         check_store(self._target)
-        with explained(self._target):
+        with explain_write_errors(self._target):
             for chunk in self._path.rglob("*.partial"):  # Zarr was writing it when a run was killed.
                 chunk.unlink()
             if self._target.exists():

@@ -14,7 +14,7 @@ from mottle.images.codecs.formats import quiet_decoders
 from mottle.images.provenance import MapEntry, Origin, Record, text_digest
 from mottle.images.slides import open_slide
 from mottle.images.sources import Source
-from mottle.io.atomic import explained
+from mottle.io.atomic import explain_write_errors
 from mottle.io.model_file import Model
 from mottle.io.outputs import check_output, is_own_picture, replacing
 from mottle.io.tables import read_csv, save_csv, unescape
@@ -35,7 +35,7 @@ class EarlierRuns:
         self._sources = dict(zip(stems_of(sources), sources, strict=True))
         self._origins = origins
         self._record = Record.read(folder) or Record()
-        with explained(folder):
+        with explain_write_errors(folder):
             names = sorted(path.name for path in folder.iterdir()) if folder.is_dir() else []
             rows = list(read_csv(folder / AREAS_FILE))[1:] if (folder / AREAS_FILE).is_file() else []
         # The rows of areas.csv, the paths that they list by real path, and the stems that have label files.
@@ -83,7 +83,7 @@ class EarlierRuns:
         save_csv(self._folder / AREAS_FILE, AREA_COLUMNS, [*kept, *result.table])
         for stem in stems:
             self._record.maps[stem].names[:] = [text_digest(self._sources[stem].name)]
-            with explained(own := self._own_model(stem)):
+            with explain_write_errors(own := self._own_model(stem)):
                 if (digests := _model_digests(own)) and digest not in digests:
                     own.unlink()
         self._record.save(self._folder)
@@ -138,7 +138,7 @@ class EarlierRuns:
         numbered = (f"{stem}-earlier-{number}" for number in count(1))
         aside = next(each for each in numbered if not any(map(os.path.lexists, self._files(each))))
         for old, new in zip(self._files(stem), self._files(aside), strict=True):
-            with explained(new), suppress(FileNotFoundError):
+            with explain_write_errors(new), suppress(FileNotFoundError):
                 old.rename(new)
         self._mapped_stems = [aside if each == stem else each for each in self._mapped_stems]
         self._areas = [[aside if path == name else path, *rest] for path, *rest in self._areas]

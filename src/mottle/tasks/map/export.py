@@ -17,7 +17,7 @@ from mottle._core.geometry import Shape
 from mottle.errors import DataError, OutputError
 from mottle.imageops.contours import Contours
 from mottle.images.slides import Slide
-from mottle.io.atomic import explained
+from mottle.io.atomic import explain_write_errors
 from mottle.io.model_file import Model
 from mottle.io.outputs import GEOJSON_START, MARK, Kind, check_output, is_own_picture, replacing
 from mottle.tasks.map.maps import (
@@ -144,7 +144,7 @@ def export_map(
         unit = {"uncertainty": "value / 255"}
         uncertainty_tiff = _save_tiff(files.uncertainty if files else None, uncertainty, unit | scale)
     elif files and is_own_picture(files.uncertainty):
-        with explained(files.uncertainty):
+        with explain_write_errors(files.uncertainty):
             files.uncertainty.unlink()
     if files:
         with replacing(files.outlines, "geojson") as temporary, temporary.open("wb") as stream:

@@ -14,7 +14,13 @@ from mottle._core.arrays import Range
 from mottle._core.geometry import Shape
 from mottle._core.limits import CELL_SIDE, MAP_LABELS
 from mottle.errors import ModelFileError, OptionError, OutputError, PictureError, unknown_name
-from mottle.features.functions import FeatureSpec, balanced, blocks_of, title_of, why_not_storable
+from mottle.features.functions import (
+    FeatureSpec,
+    blocks_of,
+    features_title,
+    why_not_storable,
+    with_equal_weights,
+)
 from mottle.features.recipe import Recipe
 from mottle.features.tiles import cell_recipe
 from mottle.images.inputs import Input
@@ -27,7 +33,7 @@ from mottle.io.model_file import Model, read_model
 from mottle.io.outputs import check_output
 from mottle.parallel import Pool, cores, serial_blas
 from mottle.tasks.base.models import MODEL_CLASSES, Predictor, load
-from mottle.tasks.base.reading import Intake, account, noted
+from mottle.tasks.base.reading import Intake, log_note, report_intake
 from mottle.tasks.map.checkpoint import (
     Checkpoint,
     check_store,
@@ -139,14 +145,14 @@ def texture_map(
             sources, microns_per_pixel, background, checkpoint, pool, scale_asked=asked
         )
         if not slides:
-            account(collection, skipped, 0)  # Raises, with the causes.
+            report_intake(collection, skipped, 0)  # Raises, with the causes.
         notes = _scale_notes(slides, microns_per_pixel)
         if recipe is None:
             blocks = blocks_of(features, lambda: _first_cells(slides, shape))
-            recipe = cell_recipe(balanced(blocks), value_range)
+            recipe = cell_recipe(with_equal_weights(blocks), value_range)
         if labeller is None:
             options = {
-                "features": title_of(features),
+                "features": features_title(features),
                 "k": k,
                 "cell": shape[0],
                 "stride": stride,
@@ -158,7 +164,7 @@ def texture_map(
                 earlier.save_model(labeller)
         run = MapRun(labeller, recipe, shape, stride, folder, save_features, checkpoint)
         pictures, unread = run.map(slides, pool)
-        intake = account(collection, skipped + unread, len(pictures)) + notes + _glass_note(pictures)
+        intake = report_intake(collection, skipped + unread, len(pictures)) + notes + _glass_note(pictures)
         reason = "those of the model"
         if model is None and isinstance(labeller, Segmentation):
             reason = labeller.reason
@@ -299,4 +305,4 @@ def _glass_note(pictures: list[MappedPicture]) -> Intake:
 def _note(before: str, names: list[str], after: str) -> Intake:
     """A note that names the first of some pictures, or no note if there are none."""
     more = f" and {len(names) - 1:,} more" if len(names) > 1 else ""
-    return noted(f"{before} {names[0]}{more}{after}") if names else Intake()
+    return log_note(f"{before} {names[0]}{more}{after}") if names else Intake()

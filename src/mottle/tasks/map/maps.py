@@ -8,10 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from mottle._core.arrays import Array
-from mottle._core.forking import cached_property
+from mottle._core.display import color_of, counted
 from mottle._core.geometry import Shape
-from mottle._core.palette import color_of
-from mottle._core.progress import counted
+from mottle._core.threads import cached_property
 from mottle.io.model_file import Model
 from mottle.tasks.base.reading import Intake
 from mottle.tasks.base.results import Result, Table
@@ -207,7 +206,7 @@ class TextureMap(Result):
         self.model.save(path)
 
     def summary(self) -> dict[str, Any]:
-        """The figures that `--json` prints, with areas in full-resolution pixels over all the pictures."""
+        """Return the figures that `--json` prints, with areas in full-resolution pixels over all the pictures."""
         return {
             "k": self.k,
             "reason": self.reason,

@@ -12,8 +12,9 @@ import cv2
 import numpy as np
 
 from mottle._core.arrays import Array
+from mottle._core.display import counted
 from mottle._core.geometry import Box, Shape
-from mottle._core.progress import Progress, counted, log
+from mottle._core.progress import Progress, log
 from mottle.errors import PictureError
 from mottle.features.recipe import Recipe
 from mottle.features.tiles import CellGrid, Lighting, margin_of
@@ -221,7 +222,7 @@ def _label_tile(model: MapModel, recipe: Recipe, keep_features: bool, job: TileJ
     if isinstance(model, Segmentation):
         index = model.label(features, usable)
     elif usable.any():
-        probabilities, unfamiliar = model.answer(features[usable])
+        probabilities, unfamiliar = model.predict_rows(features[usable])
         index[usable] = probabilities.argmax(axis=1)
         uncertainty[usable] = np.where(unfamiliar, 255, np.rint(255 * (1 - probabilities.max(axis=1))))
     labels = np.where(usable, index + 1, np.where(job.tissue, DAMAGED, BACKGROUND)).astype(np.uint8)

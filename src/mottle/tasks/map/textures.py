@@ -12,10 +12,10 @@ import numpy as np
 
 from mottle._core.arguments import require_between
 from mottle._core.arrays import Array, Floats, Mask
-from mottle._core.forking import cached_property
 from mottle._core.limits import CELL_SIDE, CELL_VALUES
 from mottle._core.progress import Progress
 from mottle._core.tags import stored
+from mottle._core.threads import cached_property
 from mottle.errors import DataError, ModelFileError, OptionError, PictureError
 from mottle.features.depth import learn_ranges, original_uint8, robust_range
 from mottle.features.encoder import Encoder
@@ -105,7 +105,7 @@ class Segmentation(Model):
         raise ModelFileError("this model labels regions, not whole pictures: give it to mottle map --model")
 
     def info(self) -> dict[str, Any]:
-        """What `mottle info` prints, by name."""
+        """Return what `mottle info` prints, by name."""
         return {
             "kind": self.kind,
             "features": self.features,

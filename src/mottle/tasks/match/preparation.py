@@ -17,7 +17,7 @@ from mottle._core.progress import Progress
 from mottle.errors import DataError, OptionError, PictureError, unknown_name
 from mottle.features.encoder import Encoder
 from mottle.features.extraction import Extraction, extract_all
-from mottle.features.functions import FeatureSpec, balanced, blocks_of, title_of
+from mottle.features.functions import FeatureSpec, blocks_of, features_title, with_equal_weights
 from mottle.features.presets import DEFAULT_FEATURES, is_auto
 from mottle.features.preview import display_pixels
 from mottle.features.recipe import Recipe
@@ -35,7 +35,7 @@ from mottle.learning.matching import AugmentedRows, Divergence, Matcher
 from mottle.learning.splits import factorize, merge_groups
 from mottle.parallel import Pool, serial_blas
 from mottle.tasks.base.models import load_as
-from mottle.tasks.base.reading import Intake, conflicting_labels, noted, read_rows
+from mottle.tasks.base.reading import Intake, conflicting_labels, log_note, read_rows
 from mottle.tasks.match.references import Matches, Preparation, References, profiles
 
 _ReferencesLike: TypeAlias = "Data | References | Preparation | Matches"
@@ -153,7 +153,7 @@ def _prepare(
     sources = sorted(collection.sources, key=lambda source: (natural_key(str(source.label)), source.label))
     blocks = blocks_of(features, lambda: collection)
     recipe, size_note = _recipe_for(
-        sources, blocks if needs_histograms else balanced(blocks), value_range, pool
+        sources, blocks if needs_histograms else with_equal_weights(blocks), value_range, pool
     )
     extraction, intake = read_rows(replace(collection, sources=sources), recipe, pool)
     recipe, used = extraction.recipe, extraction.sources
@@ -166,7 +166,7 @@ def _prepare(
     encoder = Encoder.fit(recipe, rows := np.concatenate(by_reference))
     rows = encoder.apply(rows)
     if any(encoder.stages) and not rows.any():
-        intake += noted(
+        intake += log_note(
             "The references are blank, so every picture matches them: give ones that show something."
         )
     color = np.repeat(
@@ -182,7 +182,7 @@ def _prepare(
         classes=classes,
         encoder=encoder,
         matcher=Matcher.fit(copies, chosen, units),
-        features=title_of(features),
+        features=features_title(features),
         divergence=chosen,
         picture_shape=extraction.median_shape,
         names=tuple(source.name for source in used),
@@ -210,7 +210,7 @@ def _recipe_for(
         for block in blocks
     ]
     note = f"Cells need pictures of one size, so all are brought to {size.width}×{size.height}."
-    return Recipe.of(sized, value_range), noted(note)
+    return Recipe.of(sized, value_range), log_note(note)
 
 
 def _require_every_label(given: list[Source], classes: tuple[str, ...]) -> None:

@@ -11,9 +11,9 @@ from typing import Annotated, Any, BinaryIO, ClassVar
 import numpy as np
 
 from mottle._core.arrays import Array, Floats, Integers, Mask, Range
-from mottle._core.forking import cached_property
-from mottle._core.progress import counted
+from mottle._core.display import counted
 from mottle._core.tags import stored
+from mottle._core.threads import cached_property
 from mottle.descriptors.base import MapDescriptor
 from mottle.features.encoder import Encoder
 from mottle.features.extraction import Extraction
@@ -24,8 +24,8 @@ from mottle.io.outputs import ModelKind
 from mottle.io.tables import save_csv
 from mottle.learning.matching import Divergence, Matcher, MatchScores
 from mottle.parallel import Pool
-from mottle.tasks.base.models import Predictions, Predictor, answer_all
-from mottle.tasks.base.reading import Intake, noted
+from mottle.tasks.base.models import Predictions, Predictor, predict_in_batches
+from mottle.tasks.base.reading import Intake, log_note
 from mottle.tasks.base.results import Result, Table
 
 _MOST_PROFILE_POINTS = 128
@@ -147,7 +147,7 @@ def _one_label_note(classes: tuple[str, ...]) -> Intake:
     """Say that references of one label decide nothing, if that is what they are."""
     if len(classes) > 1:
         return Intake()
-    return noted(
+    return log_note(
         f"With only {classes[0]!r} to choose, every picture gets that label with probability 1. This cannot "
         "find defects, and neither can the unfamiliar flag: a cracked part still resembles a good one. "
         "To find them, run mottle train on a folder of good examples and a folder of bad ones."
@@ -189,7 +189,7 @@ class References(Predictor[Matches]):
     thumbnails: Annotated[Array, "references side side 3"]
     profiles: Annotated[Floats, "references points"]
 
-    def answer(self, rows: Floats) -> tuple[Floats, Mask]:
+    def predict_rows(self, rows: Floats) -> tuple[Floats, Mask]:
         scores = self._scores(rows)
         return scores.probabilities, scores.unfamiliar
 
@@ -212,7 +212,7 @@ class References(Predictor[Matches]):
             "classes": dict(zip(self.classes, self.matcher.counts.tolist(), strict=True)),
             "pictures": len(self.names),
             "length": self.recipe.length,
-            "holds": self.holdings(
+            "holds": self.describe_contents(
                 "the features, file name or relative path, and a small thumbnail of each reference"
             ),
             "recipe": self.recipe.spec,
@@ -236,7 +236,7 @@ class References(Predictor[Matches]):
             return *self._scores(rows), profiles(recipe, rows)
 
         extraction = Extraction(collection.sources, recipe, pool)
-        answers, intake = answer_all(collection, extraction, answer)
+        answers, intake = predict_in_batches(collection, extraction, answer)
         probabilities, divergences, nearest, unfamiliar, curves = answers
         return Matches(
             extraction.sources,

@@ -17,6 +17,7 @@ from mottle.errors import OptionError
 if TYPE_CHECKING:
     from mottle.tasks.base.results import Result
 
+
 DONE, FAILED, WRONG_CALL, DONE_IN_PART = range(4)
 resources = ExitStack()
 """What a command holds until it ends."""
@@ -39,7 +40,7 @@ Labels = Annotated[
 
 @Parameter(name="*", group="Reading")
 @dataclass(frozen=True)
-class Reading:
+class ReadingOptions:
     workers: int | None = None
     """How many pictures to work on at once. By default, one for each core."""
 
@@ -64,7 +65,7 @@ class Reading:
 
 @Parameter(name="*", group="Results")
 @dataclass(frozen=True)
-class Results:
+class ResultOptions:
     json: bool = False
     """Print a summary as JSON, in place of the usual output."""
 
@@ -77,7 +78,7 @@ class Results:
     no_report: bool = False
     """Write no report."""
 
-    def prepared(self, *inputs: object, beside: Path | None = None) -> "Results":
+    def with_checked_paths(self, *inputs: object, beside: Path | None = None) -> "ResultOptions":
         """Choose the report's path, by default `beside` an output, and check every path before any long work."""
         from mottle.io.outputs import check_output
 
@@ -93,7 +94,7 @@ class Results:
             check_output(report, "report", inputs)
         if self.csv:
             check_output(self.csv, "table", inputs)
-        return Results(self.json, self.csv, report)
+        return ResultOptions(self.json, self.csv, report)
 
     def deliver(self, result: "Result", show: Callable[[Any], None] | None = None) -> int:
         """Print and save a result, and return the exit status. ``show`` prints it if its table should not."""
@@ -117,4 +118,4 @@ def print_json(summary: dict[str, Any]) -> None:
     print(json.dumps(summary, indent=2))
 
 
-READING, RESULTS = Reading(), Results()
+READING, RESULTS = ReadingOptions(), ResultOptions()
