@@ -28,7 +28,7 @@ from mottle.images.provenance import Origin
 from mottle.images.slides import collect_slides
 from mottle.images.slides.pyramid import SCALE_TOLERANCE
 from mottle.images.sources import Collection, Source
-from mottle.io.atomic import locked, remove_leftovers
+from mottle.io.atomic import locked, tidied
 from mottle.io.model_file import Model, read_model
 from mottle.io.outputs import check_output
 from mottle.parallel import Pool, cores, serial_blas
@@ -278,9 +278,9 @@ def _output_folder(
     EarlierRuns(folder, sources, origins)  # A refusal here leaves not even a lock file.
     with locked(folder):
         earlier = EarlierRuns(folder, sources, origins)  # Again, as another run may have gone first.
-        remove_leftovers(folder)
-        earlier.begin()
-        yield earlier
+        with tidied(folder):
+            earlier.begin()
+            yield earlier
 
 
 def _scale_notes(slides: list[MaskedSlide], microns_per_pixel: float | None) -> Intake:
