@@ -132,9 +132,8 @@ class Covariance(LayoutDescriptor):
 
     def _pooled(self, blocks: Floats) -> Floats:
         """Each picture's features, from (n, blocks, values) histograms."""
-        means, logarithm = (
-            _log_covariance_by_gram if blocks.shape[1] < blocks.shape[2] else _log_covariance
-        )(blocks)
+        are_few = blocks.shape[1] < blocks.shape[2]
+        means, logarithm = _log_covariance_by_gram(blocks) if are_few else _log_covariance(blocks)
         rows, columns = self._pairs
         return np.concatenate([means, logarithm[:, rows, columns]], axis=1, dtype=np.float32)
 

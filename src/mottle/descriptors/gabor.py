@@ -28,7 +28,7 @@ _LONGEST_WAVELENGTH = 128
 _SIGMA = 0.4
 
 _PICTURE_SIDE = 256
-"""About how many pixels a side each filter gets in `Gabor.picture`."""
+"""About how many pixels a side each filter gets in `Gabor.visualize`."""
 
 
 @dataclass(frozen=True)

@@ -87,9 +87,8 @@ def _measure(
 ) -> Floats:
     if mask.ndim != 2:
         raise DataError(f"the label image has {mask.ndim} dimensions: pass its slices one at a time")
-    if (
-        crop.dtype.kind == "f"
-    ):  # scikit-image blanks the background by multiplying, which leaves NaN as it is.
+    # scikit-image blanks the background by multiplying, which leaves NaN as it is.
+    if crop.dtype.kind == "f":
         crop = np.where(mask if crop.ndim == 2 else mask[..., None], crop, 0)
     try:
         return _vector(function(crop, mask=mask, **options)).astype(missing.dtype, copy=False)

@@ -320,9 +320,8 @@ def regressors(templates: Array, layout: HistogramLayout) -> Floats:
 
 def size_regressors(people: int, faces: int) -> tuple[Floats, Floats]:
     """The minimum of many distances lies lower than one does, and varies less. These terms model each effect."""
-    largest = NormalDist().inv_cdf(
-        (people - 0.375) / (people + 0.25)
-    )  # Blom's estimate, for a normal sample.
+    # Blom's estimate of the largest value in a normal sample.
+    largest = NormalDist().inv_cdf((people - 0.375) / (people + 0.25))
     return np.array([1, largest, math.sqrt(math.log(faces / people))]), np.array([1, 1 / math.sqrt(people)])
 
 

@@ -31,11 +31,8 @@ _OTHER_RECOGNIZER = re.compile(rb"opencv_(eigen|fisher)faces|num_components")
 _EXACT_TEXT = "utf8"
 """A key that OpenCV passes over, for the bytes of label text that its parser would alter."""
 
-_PARSE_ERRORS = (
-    cv2.error,
-    SystemError,
-    *DAMAGE,
-)  # An error in a constructor of OpenCV's becomes a SystemError.
+_PARSE_ERRORS = (cv2.error, SystemError, *DAMAGE)
+"""An error in a constructor of OpenCV's becomes a SystemError."""
 
 
 @dataclass(frozen=True, eq=False)

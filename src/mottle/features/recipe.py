@@ -77,11 +77,11 @@ class Recipe:
     def why_not_storable(self) -> str | None:
         """The message for an attempt to save it, if a block cannot be written as text."""
         names = [block.descriptor.name for block in self.unregistered if not _is_registered(block)]
+        if not names:
+            return None
         return (
             f"cannot save features that come from {names[0]}: a file holds no code, so that opening it is safe. "
             "Make it a mottle.CustomDescriptor and register that by entry point"
-            if names
-            else None
         )
 
     @cached_property

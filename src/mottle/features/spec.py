@@ -196,9 +196,8 @@ def _overridden(
 
 
 def _default_steps(descriptor: type[Descriptor]) -> dict[str, str]:
-    return {"channel": "color" if descriptor.color else "gray"} | split_options(
-        f":{descriptor.default_steps}"
-    )[1]
+    own = split_options(f":{descriptor.default_steps}")[1]
+    return {"channel": "color" if descriptor.color else "gray"} | own
 
 
 def _steps_of(descriptor: type[Descriptor]) -> tuple[type, ...]:

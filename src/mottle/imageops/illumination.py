@@ -254,7 +254,7 @@ def _nonzero_means(values: Floats) -> Floats:
 class _LightFitter(NamedTuple):
     """A step whose statistics of the whole picture are measured beforehand, and how far it looks beyond a pixel.
 
-    `measure` takes pieces of one grey picture, each with a mask of the pixels to measure, and returns a step for
+    `fit` takes pieces of one grey picture, each with a mask of the pixels to measure, and returns a step for
     any stack cut from that picture. Given the whole picture, that step equals the unfitted one, to rounding.
     """
 

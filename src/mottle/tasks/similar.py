@@ -301,9 +301,8 @@ def _shared_extractor(files: list[_SavedRows]) -> Extractor:
         return pack(saved.extractor.encoder, arrays), [array.tobytes() for array in arrays.values()]
 
     def fixed(saved: _SavedRows) -> object:
-        recipe = (
-            saved.extractor.recipe
-        )  # Not its text, which is shorter from a release that had fewer options.
+        # Blocks, not the spec's text, which is shorter from a release that had fewer options.
+        recipe = saved.extractor.recipe
         return recipe.blocks, recipe.decoded_side, recipe.depth
 
     first = files[0]

@@ -68,11 +68,9 @@ class Extractor(Model):
     @classmethod
     def of_file(cls, file: FeatureFile) -> "Extractor | None":
         """The extractor that made a feature file's rows, if the file says."""
-        return (
-            None
-            if file.model is None
-            else load_as(cls, read_model(io.BytesIO(file.model), file.path, MODEL_CLASSES))
-        )
+        if file.model is None:
+            return None
+        return load_as(cls, read_model(io.BytesIO(file.model), file.path, MODEL_CLASSES))
 
     def encode(self, rows: Floats) -> Floats:
         """Encoded rows, each the same to the last bit whichever others come with it."""

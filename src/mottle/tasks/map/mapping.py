@@ -229,13 +229,8 @@ def _cell_and_stride(labeller: MapModel | None, cell: int | None, stride: int | 
                 f"the model was made with cell {labeller.cell} and stride {labeller.stride}: leave them out"
             )
         return (labeller.cell, labeller.cell), labeller.stride
-    shape = (
-        (cell, cell)
-        if cell is not None
-        else labeller.picture_shape
-        if labeller
-        else (_DEFAULT_CELL, _DEFAULT_CELL)
-    )
+    default = labeller.picture_shape if labeller else (_DEFAULT_CELL, _DEFAULT_CELL)
+    shape = default if cell is None else (cell, cell)
     shape = require_whole("cell", shape[0], 1, CELL_SIDE), require_whole("cell", shape[1], 1, CELL_SIDE)
     usual = max(1, min(shape) // 2) if labeller else shape[0]
     return shape, usual if stride is None else require_whole("stride", stride, 1, min(shape))

@@ -182,10 +182,8 @@ class MapRun:
     def _export(self, state: _SlideState, digest: str) -> MappedPicture:
         if state.store:
             state.store.finish()
-        reader, stored = (
-            state.slide.reader,
-            partial(StoredRaster, self.checkpoint, state.key, shape=state.grid.shape),
-        )
+        reader = state.slide.reader
+        stored = partial(StoredRaster, self.checkpoint, state.key, shape=state.grid.shape)
         return export_map(
             state.slide.name,
             state.slide.stem,
