@@ -25,6 +25,7 @@ from mottle.descriptors.hog import HOG
 from mottle.descriptors.lbp.sampling import make_ring
 from mottle.descriptors.pooling import (
     Cells,
+    cell_names,
     chosen_cells,
     count_pixels,
     require_memory,
@@ -96,9 +97,7 @@ class Covariance(LayoutDescriptor):
             )
         names = [f"mean{index}" for index in range(self._hog.local_length)]
         names += [f"log{row}_{column}" for row, column in zip(*self._pairs, strict=True)]
-        if layout == (1, 1):
-            return names
-        return [f"r{row}c{column}_{name}" for row, column in np.ndindex(layout) for name in names]
+        return cell_names(layout, names)
 
     def describe(self, stack: Array, mask: Mask | None = None) -> Floats:
         """See `LayoutDescriptor`. With a (height, width) `mask`, only blocks that read nothing else count."""

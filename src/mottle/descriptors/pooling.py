@@ -106,6 +106,17 @@ def chosen_cells(
     )
 
 
+def cell_names(layout: tuple[int, ...], names: list[str]) -> list[str]:
+    """The names of one cell's values, repeated for each cell if there are several.
+
+    >>> cell_names((1, 2), ["mean"])
+    ['r0c0_mean', 'r0c1_mean']
+    """
+    if layout == (1, 1):
+        return names
+    return [f"r{row}c{column}_{name}" for row, column in np.ndindex(layout) for name in names]
+
+
 def require_memory(cells: Cells, bytes_each: int) -> None:
     """Refuse cells whose results would not fit in memory."""
     count = cells.shape[0] * cells.shape[1]

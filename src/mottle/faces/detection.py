@@ -19,7 +19,7 @@ from mottle._core.geometry import Box
 from mottle._numba.jit import kernel
 from mottle.errors import PictureError
 from mottle.features.copies import fingerprint
-from mottle.features.depth import Depth, learn_ranges, robust_range
+from mottle.features.depth import Depth
 from mottle.imageops.checks import to_gray
 from mottle.imageops.color import as_bytes
 from mottle.imageops.resize import resized
@@ -99,7 +99,7 @@ class FaceReader:
         scaled = self.depth.scaled(picture)
         # Brightness does not identify a face, so a deep picture that would be read as flat gets its own range.
         if self.depth.underfills_range(picture, scaled):
-            scaled = Depth(learnt=learn_ranges([robust_range(picture.pixels)], slides=True)).scaled(picture)
+            scaled = Depth.of_picture(picture).scaled(picture)
         pixels = as_bytes(scaled)
         gray = pixels if pixels.ndim == 2 else to_gray(pixels)
         height, width = gray.shape

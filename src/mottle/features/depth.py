@@ -58,6 +58,11 @@ class Depth:
             if not -np.inf < low < high < np.inf:
                 raise OptionError(f"the range {low} to {high} is empty: give black, then white, as in 0 4095")
 
+    @classmethod
+    def of_picture(cls, picture: Picture) -> "Depth":
+        """A range learnt from one picture alone."""
+        return cls(learnt=learn_ranges([robust_range(picture.pixels)], slides=True))
+
     def with_default_range(self) -> "Depth":
         """A copy that falls back on the type's range, where this one would raise `RangeNeededError`."""
         return Depth(self.given, self.learnt or {})

@@ -12,7 +12,7 @@ from mottle._core.options import split_options
 from mottle.descriptors.base import Descriptor
 from mottle.descriptors.custom import CustomDescriptor
 from mottle.errors import DataError, OptionError, PictureError
-from mottle.features.depth import Depth, learn_ranges, robust_range
+from mottle.features.depth import Depth
 from mottle.features.presets import DEFAULT_FEATURES, is_auto
 from mottle.features.recipe import Recipe
 from mottle.features.spec import Block, blocks_around, parse_spec
@@ -215,8 +215,8 @@ def _readable(sources: Sequence[Source], faults: list[str]) -> Iterator[tuple[So
 def _first_result(descriptor: CustomDescriptor, block: Block, picture: Picture) -> Any:
     """What a function returns for a picture's first cell. The set's range is not known yet, so its own serves."""
     recipe = Recipe.of([block])
-    own_range = Depth(learnt=learn_ranges([robust_range(picture.pixels)], slides=True))
-    [size], [resized] = recipe.blocks_by_size, recipe.resize(own_range.scaled(picture)[None])
+    pixels = Depth.of_picture(picture).scaled(picture)
+    [size], [resized] = recipe.blocks_by_size, recipe.resize(pixels[None])
     [(_, stack)] = recipe.preprocess(size, resized)
     cells = block.pooling.cells((stack.shape[1], stack.shape[2]), 0)
     return descriptor.results(stack[:, slice(*cells.rows[0]), slice(*cells.columns[0])])[0]

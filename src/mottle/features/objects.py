@@ -31,7 +31,8 @@ from mottle.features.spec import Block
 from mottle.features.steps import Pooling, Preprocess, Resize
 from mottle.features.tiles import margin_of
 from mottle.imageops.blur import blurred
-from mottle.imageops.checks import to_gray
+from mottle.imageops.checks import with_color
+from mottle.imageops.color import planes_of
 from mottle.imageops.illumination import LIGHT_FITTERS
 from mottle.images.decode import Picture, read_picture
 from mottle.images.label_pictures import LabelPicture, read_labels
@@ -196,7 +197,7 @@ def _describe_object(recipe: Recipe, pixels: Array, labels: Array, item: _Object
                 if values is None:
                     if boxed is None:
                         stack, mask = _cut_out(pixels, labels, item)
-                        boxed = _resized(resize, _in_channels(stack, color), mask)
+                        boxed = _resized(resize, with_color(stack, color), mask)
                     values = _describe_masked(block, *boxed)
                 row[recipe.spans[index]] = block.postprocess.apply_stateless(values, block.descriptor)[0]
 
@@ -209,12 +210,6 @@ def _cut_out(pixels: Array, labels: Array, item: _Object) -> tuple[Array, Mask]:
 
 def _on_black(stack: Array, mask: Mask) -> Array:
     return np.multiply(stack, mask if stack.ndim == 3 else mask[..., None], order="C")
-
-
-def _in_channels(stack: Array, color: bool) -> Array:
-    if color == (stack.ndim == 4):
-        return stack
-    return np.repeat(stack[..., None], 3, axis=3) if color else to_gray(stack)
 
 
 def _resized(resize: Resize, stack: Array, mask: Mask) -> tuple[Array, Mask]:
@@ -243,12 +238,8 @@ def _preprocessed(preprocess: Preprocess, stack: Array, mask: Mask) -> Array:
         # CLAHE and Tan and Triggs' method read neighbours, for which black would be a strong edge.
         stack = stack.copy()
         stack[0, ~mask] = np.median(stack[0, mask], axis=0)
-        planes = [np.ascontiguousarray(plane) for plane in np.moveaxis(np.atleast_3d(stack[0]), 2, 0)]
-        steps = (
-            [LIGHT_FITTERS[light].fit([(plane, mask)]) for plane in planes]
-            if light in LIGHT_FITTERS
-            else None
-        )
+        fitter = LIGHT_FITTERS.get(light)
+        steps = [fitter.fit([(plane, mask)]) for plane in planes_of(stack[0])] if fitter else None
         stack = _on_black(Preprocess(light=light).apply(stack, {}, steps), mask)
     if preprocess.blur:
         stack = _on_black(_normalized(partial(blurred, sigma=preprocess.blur), stack, mask)[0], mask)
@@ -289,7 +280,7 @@ def _describe_sparse(block: Block, pixels: Array, labels: Array, item: _Object) 
     if isinstance(descriptor, GLCM):
         return None if preprocess.blur else _describe_pairs(block, descriptor, pixels, labels, item)
     stack, mask, cells = _packed(pixels, item, margin_of([block]))
-    return _describe_masked(block, _in_channels(stack, block.color), mask, cells)
+    return _describe_masked(block, with_color(stack, block.color), mask, cells)
 
 
 def _describe_pairs(block: Block, glcm: GLCM, pixels: Array, labels: Array, item: _Object) -> Floats:
@@ -301,7 +292,7 @@ def _describe_pairs(block: Block, glcm: GLCM, pixels: Array, labels: Array, item
         paired[paired] = labels[*second[:, paired]] == labels[*first[:, 0]]
         stack = np.stack([pixels[*first[:, paired]], pixels[*second[:, paired]]], axis=1)[None]
         pairs.append(
-            block.preprocess.apply(_in_channels(stack, block.color), {})[0] if stack.size else stack[0]
+            block.preprocess.apply(with_color(stack, block.color), {})[0] if stack.size else stack[0]
         )
     if not any(map(len, pairs)):
         raise PictureError("nothing to count")

@@ -17,7 +17,7 @@ from mottle.errors import OptionError
 from mottle.features.depth import Depth
 from mottle.features.spec import Block, parse_spec
 from mottle.features.steps import Resize
-from mottle.imageops.checks import kernel_ready, to_gray
+from mottle.imageops.checks import kernel_ready, with_color
 
 WorkingSize = tuple[Resize, bool]
 """How a picture is resized, and whether in colour. Blocks that agree in both share one resized picture."""
@@ -124,11 +124,10 @@ class Recipe:
         stacks = []
         for resize, color in self.blocks_by_size:
             if color:
-                sized = resize.apply(stack)
-                stacks.append(sized if sized.ndim == 4 else np.repeat(sized[..., None], 3, axis=3))
+                stacks.append(with_color(resize.apply(stack), True))
             else:
                 if gray is None:
-                    gray = stack if stack.ndim == 3 else to_gray(stack)
+                    gray = with_color(stack, False)
                 stacks.append(resize.apply(gray))
         return stacks
 

@@ -5,8 +5,6 @@ from dataclasses import MISSING, dataclass, fields, replace
 from functools import cache, lru_cache
 from typing import Any, cast
 
-import numpy as np
-
 from mottle._core.arrays import Array, Floats
 from mottle._core.limits import BLOCKS
 from mottle._core.options import (
@@ -20,6 +18,7 @@ from mottle._core.options import (
 )
 from mottle._core.threads import cached_property
 from mottle.descriptors.base import Descriptor, LayoutDescriptor, MapDescriptor
+from mottle.descriptors.pooling import cell_names
 from mottle.descriptors.registry import DESCRIPTORS
 from mottle.errors import DescriptorError, OptionError, PictureError, UnknownDescriptorError, unknown_name
 from mottle.features.presets import PRESETS
@@ -76,11 +75,8 @@ class Block:
         shape = self.resize.fixed_shape
         if isinstance(self.descriptor, LayoutDescriptor):
             return self.descriptor.names(shape)
-        names = self.descriptor.names()
         layout = self.pooling.layout(shape, self.descriptor.reach) or ()
-        if layout == (1, 1):
-            return names
-        return [f"r{row}c{column}_{name}" for row, column in np.ndindex(layout) for name in names]
+        return cell_names(layout, self.descriptor.names())
 
     def describe(self, stack: Array) -> Floats:
         """A row for each picture of a resized and preprocessed stack."""

@@ -19,7 +19,7 @@ from mottle.features.recipe import Recipe
 from mottle.features.spec import Block, parse_spec
 from mottle.features.steps import Pooling, Preprocess, Resize
 from mottle.imageops.checks import kernel_ready
-from mottle.imageops.color import as_floats
+from mottle.imageops.color import as_floats, planes_of
 from mottle.imageops.illumination import LIGHT_FITTERS, LightStep
 
 Lighting: TypeAlias = dict[tuple[str, str], list[LightStep]]
@@ -130,7 +130,7 @@ def measure_light(recipe: Recipe, sample: Sequence[tuple[Array, Mask]]) -> Light
         if light and (channel, light) not in lighting:
             unlit = recipe.only([replace(block, preprocess=Preprocess(channel))])
             planes = [
-                _planes(stack[0]) for pixels, _ in sample for _, stack in _preprocessed(unlit, pixels, {})
+                planes_of(stack[0]) for pixels, _ in sample for _, stack in _preprocessed(unlit, pixels, {})
             ]
             lighting[channel, light] = [
                 LIGHT_FITTERS[light].fit(list(zip(each, masks, strict=True)))
@@ -193,10 +193,6 @@ def _preprocessed(recipe: Recipe, pixels: Array, lighting: Lighting) -> Iterator
             preprocess = recipe.blocks[index].preprocess
             steps = lighting[preprocess.channel, preprocess.light] if preprocess.light else None
             yield index, preprocess.apply(frames, shared, steps)
-
-
-def _planes(picture: Array) -> list[Array]:
-    return [np.ascontiguousarray(plane) for plane in np.moveaxis(np.atleast_3d(picture), 2, 0)]
 
 
 def _map_descriptor(block: Block) -> MapDescriptor:

@@ -78,6 +78,13 @@ def to_gray(stack: Array) -> Array:
     return np.asarray(gray if stack.dtype.kind == "f" else np.rint(gray), dtype=stack.dtype)
 
 
+def with_color(stack: Array, color: bool) -> Array:
+    """A stack in RGB if `color`, and otherwise in grey."""
+    if color == (stack.ndim == 4):
+        return stack
+    return np.repeat(stack[..., None], 3, axis=3) if color else to_gray(stack)
+
+
 def gray_image(image: ArrayLike) -> Array:
     """A user's picture, checked, as one channel of its own type."""
     pixels = checked_image(image)
@@ -132,11 +139,7 @@ def unit_stack(image: ArrayLike, *, color: bool | None, value_range: Range | Non
     elif char != "B":
         _require_within(pixels, 0, 255, overshoot=0)
         pixels = pixels.astype(np.uint8)
-    if color and pixels.ndim == 2:
-        pixels = np.repeat(pixels[..., None], 3, axis=2)
-    elif color is False and pixels.ndim == 3:
-        pixels = to_gray(pixels)
-    return pixels[None]
+    return pixels[None] if color is None else with_color(pixels[None], color)
 
 
 def as_array(values: ArrayLike, what: str) -> Array:

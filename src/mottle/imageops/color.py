@@ -54,6 +54,11 @@ def converted(stack: Array, space: Space) -> Array:
     return np.clip(pixels, 0, 1, out=pixels)
 
 
+def planes_of(picture: Array) -> list[Array]:
+    """Each channel of one grey or colour picture, as a contiguous array."""
+    return [np.ascontiguousarray(plane) for plane in np.moveaxis(np.atleast_3d(picture), 2, 0)]
+
+
 def white_level(stack: Array) -> int:
     """The value of white on a stack's scale."""
     return 255 if stack.dtype.char == "B" else 1
