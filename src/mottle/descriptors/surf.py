@@ -234,7 +234,7 @@ _DISC, _WINDOW = _orientation_samples(), _window_samples()
 
 
 def _sum_oriented(patch: Patch, window: int, values: Floats) -> None:
-    """Write into `values` the sums in turned windows, for a patch whose margin is `half_side(window, 2)`."""
+    """Write into `values` the sums in turned windows, for a patch whose margin is `_half_side(window, 2)`."""
     rows, columns = np.array(patch.rows.positions), np.array(patch.columns.positions)
     corners = patch.rows.length + 1, patch.columns.length + 1
     # The response after the last corner's stays zero, for samples outside the picture.

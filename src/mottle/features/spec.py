@@ -119,8 +119,7 @@ _EXCLUSIVE_OPTIONS = {
     "size": ("min-side", "max-side"),
     "min-side": ("size",),
     "max-side": ("size",),
-    "grid": ("cell", "window", "stride"),
-    "window": ("grid",),
+    "grid": ("cell", "stride"),
     "cell": ("grid",),
 }
 """The options that cannot stand beside each one."""

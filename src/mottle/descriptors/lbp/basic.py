@@ -1,6 +1,6 @@
 """Local binary patterns: the descriptor, its plain functions, and the label maps that its relatives build on.
 
-A picture passes through three steps, in pieces that fit the cache: `ring` compares samples with their centre,
+A picture passes through three steps, in pieces that fit the cache: `sampling` compares samples with their centre,
 `mappings` turns the bits into labels, and `pooling` counts the labels in cells.
 """
 
