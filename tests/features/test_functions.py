@@ -230,3 +230,10 @@ def test_a_map_takes_a_function_or_its_model_unless_it_must_record_them(tmp_path
         with pytest.raises(OutputError, match=r"come from std.*leave out output"):
             mottle.texture_map(picture, tmp_path / "map", **options)
         assert not (tmp_path / "map").exists()
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_deep_picture_keeps_its_depth_wherever_it_comes(order):
+    pictures = [RGB[0], np.full((8, 8, 3), 1000, np.uint16)][::order]
+    rows = mottle.extract(pictures, form, value_range=(0, 4000))[::order]
+    assert rows[1].tolist() == [3, 0, 0.25]

@@ -178,11 +178,9 @@ def _probed(given: FeatureFunction, sources: Sequence[Source]) -> list[Block]:
     # Wrong options fail here, before any reading.
     blocks_around(_FunctionDescriptor(given, np.uint8, [""]), options)
     step = -(-len(sources) // _PROBED_PICTURES) or 1
-    color, dtype = False, np.uint8
-    for _, picture in _readable(sources[::step], []):
-        dtype = dtype if picture.pixels.dtype == np.uint8 else np.float32  # type: ignore[assignment]
-        if color := picture.pixels.ndim == 3:
-            break
+    forms = {(each.pixels.ndim, each.pixels.dtype) for _, each in _readable(sources[::step], [], least_side=1)}
+    color = any(dimensions == 3 for dimensions, _ in forms)
+    dtype = np.uint8 if all(kind == np.uint8 for _, kind in forms) else np.float32
     options = {"channel": "color" if color else "gray"} | options
     trial = _FunctionDescriptor(given, dtype, [""])
     block = blocks_around(trial, options)[0]
@@ -204,10 +202,11 @@ def _probed(given: FeatureFunction, sources: Sequence[Source]) -> list[Block]:
     raise DataError(f"found no usable picture{''.join(faults[:1])}")
 
 
-def _readable(sources: Sequence[Source], faults: list[str]) -> Iterator[tuple[Source, Picture]]:
+def _readable(sources: Sequence[Source], faults: list[str], least_side: int | None = None) -> Iterator[tuple[Source, Picture]]:
+    """The pictures that can be read. Why any other cannot is added to ``faults``."""
     for source in sources:
         try:
-            yield source, read_picture(source)
+            yield source, read_picture(source, least_side=least_side)
         except PictureError as error:
             faults.append(f"; {source.name}: {error}")
 
