@@ -237,3 +237,9 @@ def test_a_deep_picture_keeps_its_depth_wherever_it_comes(order):
     pictures = [RGB[0], np.full((8, 8, 3), 1000, np.uint16)][::order]
     rows = mottle.extract(pictures, form, value_range=(0, 4000))[::order]
     assert rows[1].tolist() == [3, 0, 0.25]
+
+
+def test_auto_beside_a_function_is_the_default_of_maps():
+    picture = np.hstack([PICTURES[0], PICTURES[-1]])
+    auto, named = (mottle.texture_map(picture, k=2, features=[spec, np.std]) for spec in ("auto", "regions"))
+    assert auto.model.recipe.spec == named.model.recipe.spec

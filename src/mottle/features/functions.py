@@ -91,16 +91,17 @@ def features_title(features: FeatureSpec) -> str:
     )
 
 
-def blocks_of(features: FeatureSpec, listing: Callable[[], Collection]) -> tuple[Block, ...]:
+def blocks_of(features: FeatureSpec, listing: Callable[[], Collection], *, auto: str = DEFAULT_FEATURES) -> tuple[Block, ...]:
     """The blocks of some features. Each function is tried on a picture, to learn what it returns.
 
     Only that calls ``listing``, so that a mistyped spec is reported before a large folder is searched.
+    ``auto`` is the spec that this word stands for when it is joined with other parts.
     """
     parts = parts_of(features)
     blocks: list[Block] = []
     for part in parts:
         if isinstance(part, str):
-            blocks += parse_spec(DEFAULT_FEATURES if len(parts) > 1 and is_auto(part) else part)
+            blocks += parse_spec(auto if len(parts) > 1 and is_auto(part) else part)
         else:
             blocks += (
                 blocks_around(part, {}) if isinstance(part, Descriptor) else _probed(part, listing().sources)

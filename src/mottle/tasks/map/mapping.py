@@ -56,6 +56,7 @@ from mottle.tasks.map.masked_slides import (
 from mottle.tasks.map.streaming import MapModel, MapRun
 from mottle.tasks.map.textures import Segmentation, fit_segmentation
 
+_DEFAULT_FEATURES = "regions"
 _DEFAULT_CELL = 16
 _MOST_DEFAULT_WORKERS = 8
 """Each holds a tile and its features, and this many stay within 1 GB."""
@@ -119,7 +120,7 @@ def texture_map(
         raise unknown_name("background", background, get_args(Background))
     if save_features and folder is None:
         raise OptionError("features need somewhere to be kept: give an output folder")
-    features = "regions" if features is None or features == "auto" else features
+    features = _DEFAULT_FEATURES if features is None or features == "auto" else features
     recipe = labeller.recipe.with_range(value_range) if labeller else None
     if recipe is None and isinstance(features, str):  # A mistyped spec fails before any slide is opened.
         recipe = cell_recipe(features, value_range)
@@ -148,7 +149,7 @@ def texture_map(
             report_intake(collection, skipped, 0)  # Raises, with the causes.
         notes = _scale_notes(slides, microns_per_pixel)
         if recipe is None:
-            blocks = blocks_of(features, lambda: _first_cells(slides, shape))
+            blocks = blocks_of(features, lambda: _first_cells(slides, shape), auto=_DEFAULT_FEATURES)
             recipe = cell_recipe(with_equal_weights(blocks), value_range)
         if labeller is None:
             options = {
