@@ -1,7 +1,10 @@
 """`extract(..., regions=)`: a row for each object of a label picture."""
 
+import os
 import tracemalloc
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from multiprocessing import get_context
 
 import numpy as np
 import pytest
@@ -189,3 +192,13 @@ def test_a_thin_diagonal_never_fills_its_box():
     assert peak < 4 * picture.size
     assert np.isnan(rows[0, 0])
     assert np.isfinite(rows[0, -1])
+
+
+def test_workers_in_another_folder_find_relative_paths(tmp_path, monkeypatch):
+    Image.fromarray(GRAY).save(tmp_path / "picture.png")
+    Image.fromarray(LABELS.astype(np.uint8)).save(tmp_path / "labels.png")
+    with ProcessPoolExecutor(1, get_context("spawn")) as executor:
+        assert executor.submit(os.getcwd).result() != str(tmp_path)
+        monkeypatch.chdir(tmp_path)
+        rows = mottle.extract(["picture.png", GRAY], np.max, regions=["labels.png"] * 2, executor=executor)
+    assert rows.ravel().tolist() == [GRAY[label == LABELS].max() for label in (3, 5, 9)] * 2

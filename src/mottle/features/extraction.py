@@ -198,15 +198,18 @@ def chunked(sources: Sequence[Source], most: int, pool: Pool) -> Iterator[list[S
     chunk: list[Source] = []
     stored = 0
     for source in sources:
-        # A worker elsewhere has a working folder of its own.
-        elsewhere = pool.executor is not None and isinstance(source.content, Path)
-        chunk.append(replace(source, content=Path(str(source.content)).absolute()) if elsewhere else source)
+        chunk.append(source if pool.executor is None else with_absolute_path(source))
         stored += _stored_bytes(source)
         if stored >= _CHUNK_STORED_BYTES or len(chunk) >= most:
             yield chunk
             chunk, stored = [], 0
     if chunk:
         yield chunk
+
+
+def with_absolute_path(source: Source) -> Source:
+    """A source for a worker elsewhere, which has a working folder of its own."""
+    return replace(source, content=source.content.absolute()) if isinstance(source.content, Path) else source
 
 
 def _stored_bytes(source: Source) -> int:

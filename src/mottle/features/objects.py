@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 import cv2
@@ -25,7 +26,7 @@ from mottle.descriptors.pooling import Cells, count_pixels
 from mottle.errors import DataError, OptionError, PictureError
 from mottle.features.depth import RangeNeededError
 from mottle.features.encoder import Encoder
-from mottle.features.extraction import DOUBTFUL_RANGE, empty_rows, with_learnt_ranges
+from mottle.features.extraction import DOUBTFUL_RANGE, empty_rows, with_absolute_path, with_learnt_ranges
 from mottle.features.recipe import Recipe
 from mottle.features.spec import Block
 from mottle.features.steps import Pooling, Preprocess, Resize
@@ -94,6 +95,11 @@ def sample_objects(pictures: Sequence[LabelledSource]) -> Collection:
 def extract_objects(pictures: Sequence[LabelledSource], recipe: Recipe, pool: Pool) -> Floats:
     """A row for each object, by picture and then by label, with the steps that learn fitted to those rows."""
     several = len(pictures) > 1
+    if several and pool.executor is not None:
+        pictures = [
+            (with_absolute_path(source), labels.absolute() if isinstance(labels, Path) else labels)
+            for source, labels in pictures
+        ]
     describe = partial(_describe_picture, recipe, Pool(1) if several else pool.local)
     try:
         results = list((pool if several else Pool(1)).map(describe, pictures))
