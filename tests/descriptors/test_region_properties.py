@@ -78,3 +78,9 @@ def test_wrong_pixels_are_an_error_and_not_nan():
 def test_what_cannot_work_is_refused_at_once(function, options, message):
     with pytest.raises(OptionError, match=message):
         region_property(function, **options)
+
+
+def test_a_function_may_require_its_mask():
+    measure = region_property(lambda image, mask: image[mask].max(), name="peak")
+    for region in regionprops(LABELS, GRAY, extra_properties=[measure]):
+        assert region.peak.tolist() == [region.intensity_max]

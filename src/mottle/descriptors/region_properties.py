@@ -68,7 +68,8 @@ def _missing_values(function: Callable[..., Any], options: dict[str, Any]) -> Fl
     """NaN in the length and type that the function gives. Finding those also checks the options."""
 
     def probe(side: int) -> Array:
-        return _vector(function(np.zeros((side, side), np.uint8), **options))
+        blank = np.zeros((side, side), np.uint8)
+        return _vector(function(blank, mask=blank == 0, **options))
 
     for side in _PROBE_SIDES:
         try:
