@@ -91,7 +91,9 @@ def features_title(features: FeatureSpec) -> str:
     )
 
 
-def blocks_of(features: FeatureSpec, listing: Callable[[], Collection], *, auto: str = DEFAULT_FEATURES) -> tuple[Block, ...]:
+def blocks_of(
+    features: FeatureSpec, listing: Callable[[], Collection], *, auto: str = DEFAULT_FEATURES
+) -> tuple[Block, ...]:
     """The blocks of some features. Each function is tried on a picture, to learn what it returns.
 
     Only that calls ``listing``, so that a mistyped spec is reported before a large folder is searched.
@@ -179,7 +181,9 @@ def _probed(given: FeatureFunction, sources: Sequence[Source]) -> list[Block]:
     # Wrong options fail here, before any reading.
     blocks_around(_FunctionDescriptor(given, np.uint8, [""]), options)
     step = -(-len(sources) // _PROBED_PICTURES) or 1
-    forms = {(each.pixels.ndim, each.pixels.dtype) for _, each in _readable(sources[::step], [], least_side=1)}
+    forms = {
+        (each.pixels.ndim, each.pixels.dtype) for _, each in _readable(sources[::step], [], least_side=1)
+    }
     color = any(dimensions == 3 for dimensions, _ in forms)
     dtype = np.uint8 if all(kind == np.uint8 for _, kind in forms) else np.float32
     options = {"channel": "color" if color else "gray"} | options
@@ -203,7 +207,9 @@ def _probed(given: FeatureFunction, sources: Sequence[Source]) -> list[Block]:
     raise DataError(f"found no usable picture{''.join(faults[:1])}")
 
 
-def _readable(sources: Sequence[Source], faults: list[str], least_side: int | None = None) -> Iterator[tuple[Source, Picture]]:
+def _readable(
+    sources: Sequence[Source], faults: list[str], least_side: int | None = None
+) -> Iterator[tuple[Source, Picture]]:
     """The pictures that can be read. Why any other cannot is added to ``faults``."""
     for source in sources:
         try:
