@@ -1,6 +1,7 @@
 """Compiled kernels are kept wherever that is safe, and only while they are current."""
 
 import os
+import py_compile
 import shutil
 import subprocess
 import sys
@@ -61,3 +62,23 @@ def test_a_read_only_install_uses_a_temporary_folder_only_if_it_is_private(packa
     assert probed(package, **homeless) == (1, True)
     (tmp_path / f"mottle-kernels-{os.getuid()}").chmod(0o777)
     assert probed(package, **homeless) == (1, False)
+
+
+def test_a_kernel_runs_though_its_folder_is_lost_after_import(package):
+    with (package / "probe.py").open("a") as probe:
+        probe.write(
+            "import os\nos.rmdir(value.stats.cache_path)\nopen(value.stats.cache_path, 'x').close()\n"
+        )
+    assert probed(package) == (1, False)
+
+
+def test_a_kernel_runs_without_its_source(package, tmp_path):
+    py_compile.compile(package / "probe.py", package / "probe.pyc")
+    (package / "probe.py").unlink()
+    assert probed(package, TMPDIR=str(tmp_path)) == (1, False)
+
+
+def test_a_kernel_runs_as_python_when_numba_is_turned_off(package):
+    command = [sys.executable, "-B", "-c", "from mottle.probe import value; print(value())"]
+    environment = os.environ | {"NUMBA_DISABLE_JIT": "1"}
+    assert int(subprocess.check_output(command, cwd=package.parent, env=environment)) == 1

@@ -14,7 +14,7 @@ import stat
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,7 @@ import llvmlite
 import numba
 import numpy as np
 from numba.core import config, serialize
+from numba.extending import is_jitted
 
 from mottle._core.interrupts import unfinished
 
@@ -94,7 +95,7 @@ class _KernelFiles:
     def save(self, key: Any, compiled: Any) -> None:
         path = self._path(key)
         temporary = path.with_suffix(f".{os.urandom(8).hex()}")
-        with suppress(OSError), unfinished(temporary):  # A full disk costs only the next run's time.
+        with unfinished(temporary):
             try:
                 temporary.write_bytes(b"".join(map(serialize.dumps, (self._origin, key, compiled))))
                 temporary.replace(path)
@@ -108,15 +109,31 @@ class _KernelFiles:
 
 def enable_cache(dispatcher: Any) -> None:
     """Cache a kernel where Numba would or, failing that, in a private temporary folder. With neither, do nothing."""
+    if not is_jitted(dispatcher):  # Under NUMBA_DISABLE_JIT it is the plain function.
+        return
+    if not _try_caching(dispatcher):  # The install is read-only, and there is no writable home.
+        folder = _private_folder()
+        if folder is None or not _try_caching(dispatcher, folder):
+            return
+    kept = vars(dispatcher)["_cache"]
+    kept._cache_file = _KernelFiles(Path(kept.cache_path), dispatcher.py_func)
+    kept.save_overload = partial(_save_if_possible, kept.save_overload)
+
+
+def _try_caching(dispatcher: Any, folder: Path | None = None) -> bool:
+    """Turn on Numba's cache, as if NUMBA_CACHE_DIR were `folder`. False if it finds no place, or no source file."""
+    settings = vars(config)
+    users_folder = settings["CACHE_DIR"]
+    settings["CACHE_DIR"] = str(folder or users_folder)
     try:
         dispatcher.enable_caching()
-    except RuntimeError:  # The install is read-only, and there is no writable home.
-        if (folder := _private_folder()) is None:
-            return
-        settings = vars(config)
-        users_folder, settings["CACHE_DIR"] = settings["CACHE_DIR"], str(folder)
-        try:
-            dispatcher.enable_caching()
-        finally:
-            settings["CACHE_DIR"] = users_folder
-    dispatcher._cache._cache_file = _KernelFiles(Path(dispatcher.stats.cache_path), dispatcher.py_func)
+    except RuntimeError:
+        return False
+    finally:
+        settings["CACHE_DIR"] = users_folder
+    return True
+
+
+def _save_if_possible(save: Callable[..., None], *arguments: Any) -> None:
+    with suppress(OSError):  # A full disk or a lost folder costs only the next run's time.
+        save(*arguments)
