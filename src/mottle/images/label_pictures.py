@@ -1,6 +1,7 @@
 """Label pictures, whose values number objects and so must be read as they are stored, not as a viewer shows them."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -9,20 +10,24 @@ import numpy as np
 from mottle._core.arrays import Array
 from mottle._core.display import counted
 from mottle.errors import DataError, PictureError
-from mottle.images.codecs.formats import identify, quiet_decoders
-from mottle.images.codecs.photometric import require_size
+from mottle.images.codecs.direct import read_png
+from mottle.images.codecs.formats import SIGNATURE_BYTES, identify, quiet_decoders
+from mottle.images.codecs.photometric import ORIENTATION_TAG, require_size, upright
 
 LabelPicture: TypeAlias = Path | Array
 
-_SIGNATURE_BYTES = 64
+_PNG_DEPTH_OFFSET = 24
 
 
 def list_label_pictures(regions: Any, count: int) -> list[LabelPicture]:
     """The file or array that `regions=` gives for each of `count` pictures."""
+    regions = list(regions) if isinstance(regions, Iterator) else regions
     if isinstance(regions, list | tuple):
         is_one = bool(regions) and np.ndim(regions[0]) == 1  # Rows of numbers.
     else:
-        is_one = np.ndim(regions) != 3 or (count == 1 and len(regions) != 1)
+        # One dimension is a column of paths or arrays, such as a DataFrame's. Three may be a stack or channels.
+        shape = np.shape(regions)
+        is_one = len(shape) not in (1, 3) or (len(shape) == 3 and count == 1 and shape[0] != 1)
     pictures = [
         Path(os.path.expanduser(each)) if isinstance(each, str | os.PathLike) else np.asarray(each)  # noqa: PTH111
         for each in ([regions] if is_one else regions)
@@ -57,14 +62,19 @@ def _read_file(path: Path) -> Array:
 
     try:
         with path.open("rb") as stream, quiet_decoders():
-            format_name = identify(stream.read(_SIGNATURE_BYTES))
+            format_name = identify(head := stream.read(SIGNATURE_BYTES))
             stream.seek(0)
             if format_name == "jpeg":
                 raise PictureError("JPEG changes the values; save it as PNG or TIFF")
             if format_name == "tiff":
                 with tifffile.TiffFile(stream) as tiff:
-                    require_size(tiff.pages.first.imagewidth, tiff.pages.first.imagelength)
-                    return tiff.asarray()
+                    page = tiff.pages.first
+                    require_size(page.imagewidth, page.imagelength)
+                    return upright(tiff.asarray(), page.tags.valueof(ORIENTATION_TAG))
+            if (
+                format_name == "png" and head[_PNG_DEPTH_OFFSET] == 16
+            ):  # Pillow cuts three channels to 8 bits.
+                return read_png(stream.read()).pixels
             with Image.open(stream) as image:
                 require_size(*image.size)
                 return np.asarray(ImageOps.exif_transpose(image))  # A palette picture gives its indices.
