@@ -145,3 +145,21 @@ def test_the_tasks_take_a_frame():
 def test_pandas_is_not_imported():
     code = "import sys, mottle.images.inputs as m; m.collect_labelled(['a.png'], [1]); print('pandas' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "False\n"
+
+
+@pytest.mark.parametrize("names", [NAMES, ["a", "b", "c"]])
+def test_a_frame_labels_a_folder_as_its_csv_does(names, monkeypatch):
+    folder, frame = Path.cwd(), pd.DataFrame({"id": names, "label": list("uvu"), "group": list("ppq")})
+    frame.to_csv("table.csv", index=False)
+    monkeypatch.chdir("in")
+    mine = listed(collect_labelled(folder, frame))
+    assert mine == listed(collect_labelled(folder, folder / "table.csv"))
+    assert [label for _, label, _, _ in mine] == list("uvu")
+
+
+def test_float_labels_agree_between_a_series_and_an_array():
+    pictures = np.random.default_rng(0).integers(0, 256, (16, 16, 16), np.uint8)
+    labels = np.arange(8) % 2.0
+    for learnt, scored in ((pd.Series(labels), labels), (labels, pd.Series(labels))):
+        model = mottle.train(pictures[:8], learnt, features="mean-rgb", classifier="knn").model
+        assert len(model.evaluate(pictures[8:], scored).truth) == 8

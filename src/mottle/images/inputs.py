@@ -95,7 +95,7 @@ def collect_labelled(
         data: A folder with a folder for each class, a manifest or a DataFrame, or a list of those; a dict of
             pictures by label; or pictures, with `labels`.
         labels: A label for each picture or row of a DataFrame, or a regular expression that finds it in the path.
-            For a folder, also a manifest kept elsewhere, whose paths start at that folder.
+            For a folder, also a DataFrame or a manifest kept elsewhere, whose paths start at that folder.
         groups: None for the data's own, `"none"`, a regular expression, or a value for each picture or row.
         flat: Whether a file outside any class's folder is labelled with its own name.
         classes: Those that are expected, which show at what level of folders the labels are.
@@ -173,9 +173,12 @@ def _list_labelled(data: Any, labels: LabelsLike, hints: LabelHints, columns: _C
             raise OptionError("the keys of a dict are its labels: leave out labels")
         return _from_mapping(data)
     if labels is not None and not hints.pattern:
+        is_one_folder = len(paths) == 1 and os.path.isdir(paths[0])  # noqa: PTH112
+        if is_one_folder and is_pandas(labels):
+            return _Gatherer().from_frame(labels, {}, labelled=True, folder=paths[0])
         if not isinstance(labels, str | os.PathLike):
             return _with_labels(_not_empty(_Gatherer(counted=True).gather(data), data), labels)  # type: ignore[arg-type]
-        if len(paths) != 1 or not paths[0].is_dir():
+        if not is_one_folder:
             raise OptionError(
                 f"the manifest {labels} can label only one folder: give that, or the manifest alone"
             )
@@ -261,8 +264,10 @@ class _Gatherer:
     def gather(self, inputs: object) -> Collection:
         return joined(self._expand(inputs))
 
-    def from_frame(self, frame: object, columns: _Columns, *, labelled: bool) -> Collection:
-        return from_frame(read_frame(frame, columns, self._load), labelled=labelled)
+    def from_frame(
+        self, frame: object, columns: _Columns, *, labelled: bool, folder: Path | None = None
+    ) -> Collection:
+        return from_frame(read_frame(frame, columns, self._load), labelled=labelled, folder=folder)
 
     def _expand(self, item: object) -> Iterator[Collection | Source | Skipped]:
         if isinstance(item, Collection | Source):

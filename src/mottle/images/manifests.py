@@ -40,31 +40,26 @@ def from_manifest(path: Path, *, labelled: bool, folder: Path | None = None) -> 
     notes = []
     if not folder and base != path.parent:
         notes.append(f"The paths in {path} start at {base.resolve()}, where mottle was run to save it.")
-    elsewhere = {} if is_own else _found_below(base, path, manifest.rows)
-    if elsewhere:
-        homes = some_of(str(file.parent) for file in elsewhere.values())
-        notes.append(f"The pictures that {path} names are those in {homes}.")
-
-    def locate(row: Row) -> tuple[Path, bool]:
-        return (elsewhere[row.path], True) if row.path in elsewhere else _locate(base, row.path)
-
-    listed = _from_rows(manifest, locate, f"{base}{os.sep}", labelled=labelled, is_own=is_own)
+    listed = _from_rows_at(base, manifest, path.stem, labelled=labelled, is_own=is_own)
     return replace(listed, notes=notes + listed.notes)
 
 
-def from_frame(manifest: Manifest, *, labelled: bool) -> Collection:
-    """The pictures of a parsed DataFrame, whose relative paths start at the working folder.
+def from_frame(manifest: Manifest, *, labelled: bool, folder: Path | None = None) -> Collection:
+    """The pictures of a parsed DataFrame, whose relative paths start at ``folder``, or else the working folder.
 
-    Nothing is searched for below that folder, which may be a whole home folder and hold namesakes.
+    Nothing is searched for below the working folder, which may be a whole home folder and hold namesakes.
     """
     if labelled:
         _require_labels(manifest)
+    is_own = is_own_header(manifest.header)
+    if folder:
+        return _from_rows_at(folder, manifest, "", labelled=labelled, is_own=is_own)
     return _from_rows(
         manifest,
         lambda row: _locate(Path(), row.path),
         f"the working folder, {Path.cwd()}",
         labelled=labelled,
-        is_own=is_own_header(manifest.header),
+        is_own=is_own,
     )
 
 
@@ -112,6 +107,21 @@ def _require_labels(manifest: Manifest) -> None:
             f"{manifest.name} has no label column: add one, rename the column that holds the classes, give each row "
             "a 1 in just one class's column, or find the classes in the paths with --labels"
         )
+
+
+def _from_rows_at(base: Path, manifest: Manifest, stem: str, *, labelled: bool, is_own: bool) -> Collection:
+    """For rows whose files are at or below ``base``. ``stem`` is the name of the manifest's file, if it has one."""
+    elsewhere = {} if is_own else _found_below(base, stem, manifest.rows)
+    notes = []
+    if elsewhere:
+        homes = some_of(str(file.parent) for file in elsewhere.values())
+        notes.append(f"The pictures that {manifest.name} names are those in {homes}.")
+
+    def locate(row: Row) -> tuple[Path, bool]:
+        return (elsewhere[row.path], True) if row.path in elsewhere else _locate(base, row.path)
+
+    listed = _from_rows(manifest, locate, f"{base}{os.sep}", labelled=labelled, is_own=is_own)
+    return replace(listed, notes=notes + listed.notes)
 
 
 def _from_rows(
@@ -181,16 +191,16 @@ def _is_own_table(path: Path) -> bool:
     return is_own_header(header) or os.path.isfile(companion_of(path))  # noqa: PTH113
 
 
-def _found_below(base: Path, table: Path, rows: list[Row]) -> dict[str, Path]:
+def _found_below(base: Path, stem: str, rows: list[Row]) -> dict[str, Path]:
     """The files that bare names or identifiers stand for, if the rows are not paths from ``base``.
 
-    Where training and test pictures share a name, the table's own name says which are meant.
+    Where training and test pictures share a name, the ``stem`` of the table's own name says which are meant.
     """
     if any(_locate(base, row.path)[1] for row in rows[:: 1 + len(rows) // _PROBED_ROWS]):
         return {}
     folders = list_folder(base, depth=_SEARCHED_DEPTH).folders
     masks = find_masks(folders)
-    wanted = split_role(table.stem)[0] or ("test" if _TEST_TABLE_NAME.search(table.stem) else "train")
+    wanted = split_role(stem)[0] or ("test" if _TEST_TABLE_NAME.search(stem) else "train")
     by_name: dict[str, list[tuple[bool, Path]]] = {}
     for folder in folders:
         preferred = any(split_role(part)[0] == wanted for part in folder.parts)

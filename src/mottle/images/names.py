@@ -137,15 +137,22 @@ def fold_case(name: str) -> str:
 def spelled_as(known: Iterable[str]) -> Callable[[str], str]:
     """A function that gives the known name which a name stands for, if just one does, and else that name.
 
-    >>> list(map(spelled_as(["Wool", "A", "a"]), ["wool", "a", "cork"]))
-    ['Wool', 'a', 'cork']
+    >>> list(map(spelled_as(["Wool", "A", "a", "1", "2.0"]), ["wool", "a", "cork", "1.0", "2"]))
+    ['Wool', 'a', 'cork', '1', '2.0']
     """
     exact = {unicodedata.normalize("NFC", name): name for name in known}
+    numbers = {
+        _WHOLE_FLOAT.sub(r"\1", name): name for name in exact.values()
+    }  # pandas gives 1, and NumPy 1.0.
     twins = Counter(map(fold_case, exact))
     loose = {
         fold_case(name): name for name in exact.values() if twins[fold_case(name)] == 1 and len(name) > 1
     }
-    return lambda name: exact.get(unicodedata.normalize("NFC", name)) or loose.get(fold_case(name), name)
+    return lambda name: (
+        exact.get(unicodedata.normalize("NFC", name))
+        or numbers.get(_WHOLE_FLOAT.sub(r"\1", name))
+        or loose.get(fold_case(name), name)
+    )
 
 
 def unify_spellings(collection: Collection) -> Collection:
