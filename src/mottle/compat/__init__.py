@@ -8,8 +8,7 @@ import lazy_loader
 __getattr__, __dir__, __all__ = lazy_loader.attach(
     __name__,
     submod_attrs={
-        "skimage_feature": ["hog", "local_binary_pattern"],
-        "skimage_texture": ["graycomatrix", "graycoprops"],
+        "skimage_feature": ["graycomatrix", "graycoprops", "hog", "local_binary_pattern"],
         "opencv_face": ["LBPHFaceRecognizer", "LBPHFaceRecognizer_create"],
         "opencv_hog": ["HOGDescriptor"],
     },
