@@ -1,6 +1,5 @@
 """The one way mottle compiles a hot loop."""
 
-import logging
 from collections.abc import Callable
 from functools import cache
 from typing import Any, TypeVar, cast
@@ -9,6 +8,7 @@ import numba
 from numba.core import event
 from numba.core.compiler_lock import global_compiler_lock
 
+from mottle._core.progress import log
 from mottle._core.threads import fork_safe
 from mottle._numba.cache import enable_cache
 
@@ -35,7 +35,7 @@ def summing_kernel(function: F) -> F:
 
 @cache
 def _announce() -> None:
-    logging.getLogger("mottle").info("Compiling kernels for this processor. This happens once.")
+    log.info("Compiling kernels for this processor. This happens once.")
 
 
 class _Announcer(event.Listener):

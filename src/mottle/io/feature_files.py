@@ -27,12 +27,11 @@ from mottle._core.tags import stored
 from mottle._core.threads import cached_property
 from mottle.errors import ModelFileError, MottleError, OptionError, require_extra
 from mottle.io.model_file import DAMAGE, read_member, require_format, unknown_part
-from mottle.io.outputs import MARK, companion_of, replacing
+from mottle.io.outputs import FEATURES_MEMBER, MARK, companion_of, replacing
 from mottle.io.packing import UnknownPartError, pack, unpack
 from mottle.io.tables import csv_line, read_csv, unescape, write_csv
 
 FORMAT_VERSION = 1
-_MODEL_MEMBER = "mottle-features"
 _LEGEND_MEMBER = "mottle-legend"
 _PATHS_KEY = "mottle-paths"
 """Parquet's text is UTF-8. Paths that are not are kept under this metadata key, as JSON, by row number."""
@@ -147,7 +146,7 @@ class _Content:
 
 
 def _add_members(archive: zipfile.ZipFile, content: _Content, **arrays: Array) -> None:
-    for name, data in ((_MODEL_MEMBER, content.model), (_LEGEND_MEMBER, content.legend())):
+    for name, data in ((FEATURES_MEMBER, content.model), (_LEGEND_MEMBER, content.legend())):
         arrays[name] = np.frombuffer(data, np.uint8)
     for name, array in arrays.items():
         with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
@@ -296,10 +295,10 @@ def _archive_members(file: Path) -> tuple[bytes, Legend]:
         if stream.read(2) != b"PK":
             raise _not_a_feature_file(file)
         with zipfile.ZipFile(stream) as archive:
-            if f"{_MODEL_MEMBER}.npy" not in archive.namelist():
+            if f"{FEATURES_MEMBER}.npy" not in archive.namelist():
                 raise _not_a_feature_file(file)
             legend = Legend.from_bytes(_member(archive, _LEGEND_MEMBER).tobytes(), file)
-            return _member(archive, _MODEL_MEMBER).tobytes(), legend
+            return _member(archive, FEATURES_MEMBER).tobytes(), legend
 
 
 def _read_npz(file: Path, names: list[str]) -> Iterator[Rows]:

@@ -20,15 +20,16 @@ from mottle._core.arrays import Array
 from mottle._core.limits import MODEL_BYTES, MODEL_EXPANSION, SMALL_MODEL_BYTES
 from mottle.errors import DescriptorError, ModelFileError, UnknownDescriptorError
 from mottle.io.migrations import FORMAT_VERSION, migrated
-from mottle.io.outputs import ModelKind, replacing
+from mottle.io.outputs import HEADER_MEMBER, ModelKind, replacing
 from mottle.io.packing import UnknownPartError, pack, unpack
 
-_HEADER = "mottle"
 _PARSED_JSON_GROWTH = 32
+"""Bytes of Python objects that one byte of JSON may become."""
 DAMAGE = (
     *(ValueError, TypeError, LookupError, ArithmeticError, RuntimeError, EOFError, SyntaxError),
     *(OSError, zipfile.BadZipFile, zlib.error, TokenError),
 )
+"""What zipfile, NumPy, json and `unpack` raise on a damaged file."""
 
 
 class Model(ABC):
@@ -80,7 +81,10 @@ class Model(ABC):
         }
         if (size := sum(array.nbytes for array in arrays.values())) > MODEL_BYTES:
             raise ModelFileError(f"the model takes {_over_limit(size)}: use shorter features")
-        arrays = {_HEADER: np.frombuffer(json.dumps(header, allow_nan=False).encode(), np.uint8), **arrays}
+        arrays = {
+            HEADER_MEMBER: np.frombuffer(json.dumps(header, allow_nan=False).encode(), np.uint8),
+            **arrays,
+        }
         if self.compressed:
             np.savez_compressed(small := io.BytesIO(), **arrays)
             if not _expands_too_much(zipfile.ZipFile(small), small):
@@ -152,7 +156,7 @@ def unknown_part(file: Path, error: UnknownPartError) -> ModelFileError:
 
 
 def _check_sizes(file: Path, archive: zipfile.ZipFile, stream: BinaryIO) -> None:
-    if f"{_HEADER}.npy" not in archive.namelist():
+    if f"{HEADER_MEMBER}.npy" not in archive.namelist():
         raise _not_a_model(file)
     if (size := sum(member.file_size for member in archive.infolist())) > MODEL_BYTES:
         raise ModelFileError(f"{file} unpacks to {_over_limit(size)}")
@@ -163,13 +167,13 @@ def _check_sizes(file: Path, archive: zipfile.ZipFile, stream: BinaryIO) -> None
 def _expands_too_much(archive: zipfile.ZipFile, stream: BinaryIO) -> bool:
     """Whether a small file would fill much memory. mottle leaves such a model uncompressed."""
     size = sum(member.file_size for member in archive.infolist())
-    size += _PARSED_JSON_GROWTH * archive.getinfo(f"{_HEADER}.npy").file_size
+    size += _PARSED_JSON_GROWTH * archive.getinfo(f"{HEADER_MEMBER}.npy").file_size
     return size > max(SMALL_MODEL_BYTES, MODEL_EXPANSION * stream.seek(0, io.SEEK_END))
 
 
 def _read(file: Path, archive: zipfile.ZipFile, classes: Mapping[str, str]) -> Model:
     members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
-    header = json.loads(read_member(archive, members.pop(_HEADER)).tobytes())
+    header = json.loads(read_member(archive, members.pop(HEADER_MEMBER)).tobytes())
     require_format(file, header["format"], FORMAT_VERSION)
     if header["kind"] not in classes:
         raise UnknownPartError(f"a model of the kind {header['kind']!r:.40}")

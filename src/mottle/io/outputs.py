@@ -24,6 +24,10 @@ Kind: TypeAlias = Literal[ModelKind, "features", "report", "table", "picture", "
 MARK = "mottle"
 """The Software tag of mottle's pictures, and the metadata key of its Parquet files."""
 
+HEADER_MEMBER = "mottle"
+"""The array of a model file that holds its JSON header."""
+FEATURES_MEMBER = "mottle-features"
+"""The array of a feature file, or of a CSV's companion, that holds the model which made its rows."""
 FOLDER_MARK = ".mottle-output"
 """A folder that holds a file of this name is left out when a higher folder is searched."""
 
@@ -152,7 +156,7 @@ def _is_own(path: Path, kind: Kind, columns: Sequence[str] | None) -> bool:
     if kind in get_args(ModelKind):
         return model_kind(path) == kind
     if kind == "features" and head.startswith(b"PK"):
-        return _member_head(path, "mottle-features.npy") is not None
+        return _member_head(path, FEATURES_MEMBER) is not None
     if kind == "features" and head.startswith(b"PAR1"):
         return _is_own_parquet(path)
     return (kind == "table" or columns is not None) and _is_own_csv(path, columns)
@@ -160,7 +164,7 @@ def _is_own(path: Path, kind: Kind, columns: Sequence[str] | None) -> bool:
 
 def model_kind(path: Path) -> str | None:
     """The kind of model in a file, from the start of its header. None for any other file or a folder."""
-    found = re.search(rb'"kind": ?"([\w-]+)"', _member_head(path, "mottle.npy") or b"")
+    found = re.search(rb'"kind": ?"([\w-]+)"', _member_head(path, HEADER_MEMBER) or b"")
     return found[1].decode() if found else None
 
 
@@ -168,7 +172,7 @@ def _member_head(path: Path, member: str) -> bytes | None:
     import zipfile
 
     damage = OSError, zipfile.BadZipFile, zlib.error, KeyError, ValueError, RuntimeError, EOFError
-    with suppress(*damage), zipfile.ZipFile(path) as archive, archive.open(member) as stream:
+    with suppress(*damage), zipfile.ZipFile(path) as archive, archive.open(f"{member}.npy") as stream:
         return stream.read(1024)
     return None
 

@@ -1,6 +1,5 @@
 """The report of a `TextureMap`: each picture under its labels, a legend of areas, and example tiles."""
 
-import base64
 import io
 import math
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ from PIL import Image
 
 from mottle._core.arrays import Array
 from mottle.report.page import Page, figure
-from mottle.report.thumbnails import Card, Thumbnail, Thumbnails, data_uri, share_budget
+from mottle.report.thumbnails import Card, Thumbnail, Thumbnails, data_uri, file_uri, share_budget
 from mottle.tasks.map.maps import BACKGROUND, DAMAGED, MappedPicture, TextureMap, label_color, legend_of
 
 _MOST_PICTURES = 400
@@ -118,7 +117,7 @@ def _examples(result: TextureMap) -> list[list[Card]]:
 def _card(picture: MappedPicture, number: int, index: int) -> Card:
     example, microns = picture.examples[index], picture.full_microns_per_pixel
     width = f"{example.width * microns:.3g} µm" if microns else f"{example.width} px"
-    thumbnail = Thumbnail(f"example-{number}-{index}", _file_uri(example.jpeg, "jpeg"))
+    thumbnail = Thumbnail(f"example-{number}-{index}", file_uri(example.jpeg, "jpeg"))
     return Card(thumbnail, picture.name, detail=f"{width} at {example.x}, {example.y}")
 
 
@@ -146,7 +145,7 @@ def _panel(picture: MappedPicture, legend: dict[int, str], most_pixels: int, mos
         for n in largest[: min(most_areas, _LISTED_AREAS)]
     ]
     if shrink == 1:
-        source = _file_uri(picture.preview.picture, "jpeg")
+        source = file_uri(picture.preview.picture, "jpeg")
     else:
         source = data_uri(np.asarray(overview.resize(size, Image.Resampling.BOX)))
     bar = _scale_bar(picture.full_shape[1], picture.full_microns_per_pixel)
@@ -158,8 +157,4 @@ def _palette_png(indices: Array, colors: Array) -> str:
     image, stream = Image.fromarray(indices), io.BytesIO()
     image.putpalette(colors.astype(np.uint8).tobytes())
     image.save(stream, "png", transparency=0)
-    return _file_uri(stream.getvalue(), "png")
-
-
-def _file_uri(content: bytes, kind: str) -> str:
-    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+    return file_uri(stream.getvalue(), "png")

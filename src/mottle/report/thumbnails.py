@@ -90,7 +90,12 @@ def data_uri(pixels: Array, *, lossless: bool = False) -> str:
     image, stream = Image.fromarray(pixels), io.BytesIO()
     kind = "png" if lossless or image.width * image.height <= _LOSSLESS_PIXELS else "jpeg"
     image.save(stream, kind, quality=_JPEG_QUALITY)
-    return f"data:image/{kind};base64,{base64.b64encode(stream.getvalue()).decode()}"
+    return file_uri(stream.getvalue(), kind)
+
+
+def file_uri(content: bytes, kind: str) -> str:
+    """The bytes of a `png` or `jpeg` file as an image's ``src``."""
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
 def _run(job: Callable[[], None]) -> None:
