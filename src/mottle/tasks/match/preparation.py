@@ -23,7 +23,6 @@ from mottle.features.preview import display_pixels
 from mottle.features.recipe import Recipe
 from mottle.features.spec import Block
 from mottle.features.steps import Resize
-from mottle.imageops.augmentation import AUGMENTATIONS, center_crop
 from mottle.imageops.resize import resized
 from mottle.images.decode import read_picture
 from mottle.images.inputs import Data, Input, collect, collect_labelled
@@ -36,6 +35,7 @@ from mottle.learning.splits import factorize, merge_groups
 from mottle.parallel import Pool, serial_blas
 from mottle.tasks.base.models import load_as
 from mottle.tasks.base.reading import Intake, conflicting_labels, log_note, read_rows
+from mottle.tasks.match.old_changes import AUGMENTATIONS, center_crop
 from mottle.tasks.match.references import Matches, Preparation, References, profiles
 
 _ReferencesLike: TypeAlias = "Data | References | Preparation | Matches"

@@ -1,0 +1,103 @@
+"""The features of augmented copies of pictures, each computed once, when it is first asked for."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import partial
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from mottle._core.arrays import Array, Floats, Mask
+from mottle._core.progress import Progress
+from mottle.errors import PictureError
+from mottle.features.extraction import chunked
+from mottle.features.recipe import Recipe
+from mottle.features.spec import Block
+from mottle.features.steps import Resize
+from mottle.imageops.augmentation import Change, augmented
+from mottle.images.decode import read_picture
+from mottle.images.sources import Source
+from mottle.parallel import Pool
+
+_PICTURES_PER_TASK = 16
+
+
+class Copy(NamedTuple):
+    """One augmented copy. With the seed, this settles its pixels."""
+
+    original: int
+    """An index into the augmenter's pictures."""
+
+    number: int
+    """It tells apart the copies of one original."""
+
+    kinds: Change
+
+
+class Augmenter:
+    """Describes copies of some pictures, which it reads again as a recipe does."""
+
+    def __init__(self, sources: Sequence[Source], recipe: Recipe, pool: Pool, seed: int) -> None:
+        self._sources, self._recipe, self._pool, self._seed = sources, recipe, pool, seed
+        self._known: defaultdict[Block, dict[Copy, Floats]] = defaultdict(dict)
+
+    def rows(self, copies: Sequence[Copy], blocks: Sequence[Block]) -> tuple[Floats, Mask]:
+        """The values of some blocks, side by side, for each copy that can be described; and which those are."""
+        missing = [block for block in blocks if not all(copy in self._known[block] for copy in copies)]
+        if missing:
+            self._describe(
+                {copy for copy in copies if any(copy not in self._known[b] for b in missing)}, missing
+            )
+        columns = [
+            np.reshape([self._known[block][copy] for copy in copies], (-1, block.length)) for block in blocks
+        ]
+        rows = np.concatenate(columns, axis=1, dtype=np.float32)
+        usable = np.asarray(np.isfinite(rows).all(axis=1))
+        return rows if usable.all() else rows[usable], usable
+
+    def _describe(self, copies: set[Copy], blocks: list[Block]) -> None:
+        recipe, ordered = self._recipe.only(list(dict.fromkeys(blocks))), sorted(copies)
+        wanted = [list(some) for _, some in groupby(ordered, lambda copy: copy.original)]
+        waiting = iter(wanted)
+        chunks = chunked([self._sources[some[0].original] for some in wanted], _PICTURES_PER_TASK, self._pool)
+        jobs = ([(source, next(waiting)) for source in chunk] for chunk in chunks)
+        progress, parts = Progress("Augmenting pictures", len(ordered)), []
+        for part in self._pool.map(partial(_describe_copies, recipe, self._seed), jobs):
+            parts.append(part)
+            progress.advance(len(part))
+        rows = np.concatenate(parts)
+        for block, span in zip(recipe.blocks, recipe.spans, strict=True):
+            self._known[block].update(zip(ordered, rows[:, span], strict=True))
+
+
+def working_pixels(source: Source, recipe: Recipe) -> tuple[Array, int]:
+    """A picture on the recipe's scale, no larger than its features need, and its digest."""
+    picture = read_picture(source, least_side=recipe.decoded_side)
+    pixels = recipe.depth.scaled(picture)
+    if recipe.decoded_side:
+        pixels = Resize(max_side=recipe.decoded_side).apply(pixels[None])[0]
+    return pixels, picture.digest
+
+
+def _describe_copies(recipe: Recipe, seed: int, jobs: list[tuple[Source, list[Copy]]]) -> Floats:
+    """One worker's job. A copy that cannot be described, as when a turn takes it out of a crop, is NaN."""
+    parts = []
+    for source, copies in jobs:
+        rows = np.full((len(copies), recipe.length), np.nan, np.float32)
+        parts.append(rows)
+        try:
+            pixels, digest = working_pixels(source, recipe)
+        except PictureError:  # The file has changed since it was first read.
+            continue
+        # The seed comes from the pixels, so a picture's copies do not depend on its name or place in the set.
+        changed = [
+            augmented(pixels, c.kinds, np.random.default_rng([seed, digest, c.number])) for c in copies
+        ]
+        for shape in {each.shape for each in changed}:
+            alike = [index for index, each in enumerate(changed) if each.shape == shape]
+            try:
+                rows[alike] = recipe.describe(np.array([changed[index] for index in alike]))
+            except PictureError:
+                continue
+    return np.concatenate(parts)
