@@ -20,6 +20,7 @@ from .descriptors.lbp import var_histogram as var_histogram
 from .descriptors.lpq import lpq as lpq
 from .descriptors.moments import color_moments as color_moments
 from .descriptors.moments import mean_rgb as mean_rgb
+from .descriptors.peaks import peaks as peaks
 from .descriptors.pixel_values import pixel_values as pixel_values
 from .descriptors.region_properties import region_property as region_property
 from .descriptors.sift import sift as sift

@@ -12,7 +12,7 @@ from mottle.errors import MottleError, OptionError
 FUNCTIONS = [
     *(mottle.lbp, mottle.lbp_histogram, mottle.clbp, mottle.ltp, mottle.var, mottle.lbp_var, mottle.mrelbp),
     *(var_histogram, mottle.lpq, mottle.gabor, mottle.glcm, mottle.cooccurrence, mottle.covariance),
-    *(mottle.hog, mottle.compat.hog, mottle.sift, mottle.surf, mottle.pixel_values),
+    *(mottle.hog, mottle.compat.hog, mottle.sift, mottle.surf, mottle.peaks, mottle.pixel_values),
     *(mottle.mean_rgb, mottle.color_moments, mottle.color_histogram),
     *(mottle.equalize, mottle.equalize_locally, mottle.stretch, mottle.normalize_light),
 ]

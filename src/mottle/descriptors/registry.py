@@ -21,6 +21,7 @@ BUILT_IN = {
     "glcm": "glcm:GLCM",
     "gabor": "gabor:Gabor",
     "covariance": "covariance:Covariance",
+    "peaks": "peaks:Peaks",
     "hog": "hog:HOG",
     "sift": "sift:SIFT",
     "surf": "surf:SURF",

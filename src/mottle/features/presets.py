@@ -46,6 +46,10 @@ PRESETS = {
         "What lies where, for signs and other framed objects: HOG, and LPQ in 3×3 cells.",
         "hog:size=48,signed,bins=16,sqrt,weight=0.5+lpq:size=48,window=11,grid=3,sqrt,weight=0.5",
     ),
+    "flaws": Preset(
+        "A small crack, pit or scratch anywhere: peaks of local energy at four scales.",
+        f"peaks:{_WORKING_SIZE},weight=1",
+    ),
     "regions": Preset(
         "Texture and colour in small cells, for maps: patterns at three radii, and Lab's moments.",
         "clbp:parts=sm,sqrt,weight=1+lbp:points=16,radius=2,sqrt,weight=1"
