@@ -32,6 +32,7 @@ from .imageops.illumination import equalize_locally as equalize_locally
 from .imageops.illumination import normalize_light as normalize_light
 from .imageops.illumination import stretch as stretch
 from .io.model_file import Model as Model
+from .learning.decisions import RecallThreshold as RecallThreshold
 from .learning.scoring import Score as Score
 from .report.showing import show as show
 from .tasks.base.extractor import Extractor as Extractor
@@ -42,6 +43,7 @@ from .tasks.base.results import Result as Result
 from .tasks.base.results import Table as Table
 from .tasks.classify.classifier import Classifier as Classifier
 from .tasks.classify.classifier import Evaluation as Evaluation
+from .tasks.classify.robustness import Robustness as Robustness
 from .tasks.classify.search import Trial as Trial
 from .tasks.classify.training import Training as Training
 from .tasks.classify.training import train as train

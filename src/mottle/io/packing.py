@@ -13,12 +13,12 @@ from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_ori
 
 import numpy as np
 
-from mottle._core.arrays import Array, Floats, Integers, Mask
+from mottle._core.arrays import Array, Floats, Halves, Integers, Mask
 from mottle._core.tags import TAGS
 from mottle.errors import OutputError
 
 _WHOLE = np.typecodes["AllInteger"]
-_TYPE_CODES = {Floats: "fd", Integers: _WHOLE, Mask: "?", Array: f"fd?{_WHOLE}"}
+_TYPE_CODES = {Floats: "fd", Halves: "ef", Integers: _WHOLE, Mask: "?", Array: f"fd?{_WHOLE}"}
 
 
 class UnknownPartError(Exception):

@@ -225,3 +225,19 @@ def _embed_in_plane(points: Floats) -> Floats:
         perplexity=min(30, len(points) // 4), method="exact", init="random", max_iter=400, random_state=SEED
     )
     return np.asarray(tsne.fit_transform(points))
+
+
+def ward_clusters(rows: Floats, labels: Integers, count: int) -> Integers:
+    """A cluster for each row: up to ``count`` of look-alikes within each class, by Ward's linkage.
+
+    >>> ward_clusters(np.array([[0.0], [9], [1], [5]]), np.array([0, 0, 0, 1]), 2).tolist()
+    [0, 1, 0, 2]
+    """
+    from scipy.cluster.hierarchy import fcluster, linkage
+
+    clusters = labels * count
+    for members in (np.flatnonzero(labels == label) for label in np.flatnonzero(np.bincount(labels) > 1)):
+        centered = rows[members] - rows[members].mean(axis=0)
+        distances = np.sqrt(squared_euclidean(centered, centered)[np.triu_indices(len(members), 1)])
+        clusters[members] += fcluster(linkage(distances, "ward"), count, "maxclust") - 1
+    return clusters

@@ -103,6 +103,21 @@ class BlockDistances:
         return self._weights[key]
 
 
+def select_for_new_sources(
+    by_picture: FeatureSubset,
+    by_cluster: CrossValidation[FeatureSubset],
+    groups: list[tuple[str, ...]],
+    fallback: tuple[str, ...],
+) -> FeatureSubset:
+    """The choice of a split by picture, unless another does significantly better on held-out clusters of look-alikes.
+
+    Without known groups, a split by picture rewards whatever identifies each source, such as its colour.
+    """
+    if len(by_cluster.rows) < _MIN_ROWS:
+        return by_picture
+    return by_cluster.best_if_significant(by_picture, [select_features(by_cluster, groups, fallback)])
+
+
 def select_features(
     validation: CrossValidation[FeatureSubset], groups: list[tuple[str, ...]], fallback: tuple[str, ...]
 ) -> FeatureSubset:

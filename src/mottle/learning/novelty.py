@@ -7,8 +7,9 @@ from typing import Annotated
 
 import numpy as np
 
-from mottle._core.arrays import Floats, Integers, Mask
+from mottle._core.arrays import Floats, Halves, Integers
 from mottle._core.tags import stored
+from mottle._core.threads import cached_property
 from mottle.learning import current_seed, with_current_seed
 from mottle.learning.batches import row_batches
 from mottle.learning.neighbors import nearest_neighbors
@@ -18,7 +19,7 @@ from mottle.parallel import Pool
 FALSE_ALARMS = 0.035
 """The share of new, familiar rows that a limit is set to flag."""
 
-_EXEMPLARS = 4000
+_EXEMPLARS = 3000
 _COMPONENTS = 48
 _PCA_ROWS = 1000
 _FEW_ROWS = 400
@@ -36,7 +37,7 @@ class _BlockDetector:
 
     projection: Projection
     factors: Annotated[Floats, "coordinates"]
-    exemplars: Annotated[Floats, "exemplars coordinates"]
+    exemplars: Annotated[Halves, "exemplars coordinates"]
     median: float = 0.0
     """The median, over held-out pictures, of the log distance to the nearest exemplar."""
 
@@ -44,18 +45,21 @@ class _BlockDetector:
     """From that median to the 90th percentile."""
 
     @classmethod
-    def fit(cls, rows: Floats, groups: Integers) -> tuple["_BlockDetector", Floats]:
-        """The detector, and each row's score with its own group left out; NaN if there is no other group."""
+    def fit(cls, rows: Floats, groups: Integers, originals: int) -> tuple["_BlockDetector", Floats]:
+        """The detector, and each original's score with its own group left out; NaN if there is no other group."""
         # Components fitted to a row leave little of it out, so few are kept when there are few rows.
-        components = min(_COMPONENTS, len(rows) // 20 + 1)
+        components = min(_COMPONENTS, originals // 20 + 1)
         fitted, kept = cls._uncalibrated(rows, components)
-        if len(rows) > _FEW_ROWS:
-            nearest = fitted._squared_distances(rows, (groups, groups[kept]))
+        if originals > _FEW_ROWS:
+            nearest = fitted._squared_distances(rows[:originals], (groups[:originals], groups[kept]))
         else:
             # Each of a few rows shapes the components, and so looks more usual than a new row would.
-            nearest, fold = np.full(len(rows), np.inf), np.unique(groups, return_inverse=True)[1] % _FOLDS
+            nearest, fold = np.full(originals, np.inf), np.unique(groups, return_inverse=True)[1] % _FOLDS
             for held in (fold == each for each in range(fold.max() + 1) if fold.any()):
-                nearest[held] = cls._uncalibrated(rows[~held], components)[0]._squared_distances(rows[held])
+                scored = np.flatnonzero(held[:originals])
+                nearest[scored] = cls._uncalibrated(rows[~held], components)[0]._squared_distances(
+                    rows[scored]
+                )
         known = np.isfinite(nearest)
         if known.any():
             median, high = np.quantile(_log_distance(nearest[known]), [0.5, 0.9]).tolist()
@@ -77,7 +81,11 @@ class _BlockDetector:
         floor = variances.sum() / (2 * _COMPONENTS) + np.float32(1e-12)
         factors = np.asarray(1 / np.sqrt(np.append(variances[:-1], np.float32(0)) + floor))
         kept = shuffled[:_EXEMPLARS]
-        return cls(projection, factors, points[kept] * factors), kept
+        return cls(projection, factors, (points[kept] * factors).clip(-6e4, 6e4).astype(np.float16)), kept
+
+    @cached_property
+    def _exemplars(self) -> Floats:
+        return self.exemplars.astype(np.float32)
 
     def _squared_distances(self, rows: Floats, groups: tuple[Integers, Integers] | None = None) -> Floats:
         """To each row's nearest exemplar. ``groups`` is as for `nearest_neighbors`."""
@@ -85,7 +93,7 @@ class _BlockDetector:
         for batch in row_batches(len(rows), max(8 * len(self.exemplars), rows.shape[1])):
             points = _with_residual(self.projection, rows[batch]) * self.factors
             own = None if groups is None else (groups[0][batch], groups[1])
-            squares[batch] = nearest_neighbors(points, self.exemplars, groups=own)[1][:, 0]
+            squares[batch] = nearest_neighbors(points, self._exemplars, groups=own)[1][:, 0]
         return squares
 
     def _to_score(self, squares: Floats) -> Floats:
@@ -104,13 +112,20 @@ class NoveltyDetector:
     limit: float
 
     @classmethod
-    def fit(cls, blocks: Sequence[Floats], groups: Integers, pool: Pool) -> tuple["NoveltyDetector", Mask]:
-        """The detector, and whether it flags each training row when that row's own group is left out."""
-        fit_block = with_current_seed(partial(_BlockDetector.fit, groups=groups))
+    def fit(
+        cls, blocks: Sequence[Floats], groups: Integers, pool: Pool, originals: int | None = None
+    ) -> tuple["NoveltyDetector", Floats]:
+        """The detector, and each original's score over the limit when its own group is left out.
+
+        Rows from ``originals`` on are augmented copies. They are familiar too, but do not set the limit.
+        """
+        fit_block = with_current_seed(
+            partial(_BlockDetector.fit, groups=groups, originals=originals or len(groups))
+        )
         detectors, each = zip(*pool.map(fit_block, blocks), strict=True)
         scores = np.sum(each, axis=0)
         limit = _fit_limit(scores[np.isfinite(scores)])
-        return cls(detectors, limit), scores > limit
+        return cls(detectors, limit), np.nan_to_num(scores / limit)
 
     def score(self, blocks: Sequence[Floats]) -> Floats:
         """Each row's novelty score, to compare with `limit`."""

@@ -41,6 +41,7 @@ class Score:
         fold: Integers,
         groups: Integers | None = None,
         pictures: Integers | None = None,
+        predicted: Integers | None = None,
     ) -> "Score":
         """Score some predictions.
 
@@ -50,12 +51,13 @@ class Score:
             fold: The held-out part of each prediction.
             groups: Equal for pictures of one group and for copies. By default each picture is independent.
             pictures: Equal for predictions of one picture. By default each was scored once.
+            predicted: The index of each predicted class. By default, the most probable.
 
         Returns:
             The figures.
         """
         classes = probabilities.shape[1]
-        predicted = probabilities.argmax(axis=1)
+        predicted = probabilities.argmax(axis=1) if predicted is None else predicted
         right = predicted == truth
         pairs = np.bincount(truth * classes + predicted, minlength=classes**2)
         accuracy = float(right.mean())
@@ -66,7 +68,9 @@ class Score:
             interval=wilson_interval(accuracy, count),
             fold_accuracies=np.array([right[fold == each].mean() for each in np.unique(fold)]),
             confusion=pairs.reshape(classes, classes),
-            calibration_error=calibration_error(probabilities.max(axis=1), right.astype(float)),
+            calibration_error=calibration_error(
+                probabilities[np.arange(len(right)), predicted], right.astype(float)
+            ),
         )
 
     @property

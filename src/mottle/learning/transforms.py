@@ -110,7 +110,7 @@ class Projection(Transformer):
     axes: Annotated[Floats, "columns components"]
 
     @classmethod
-    def principal(cls, rows: Floats, components: int) -> "Projection":
+    def principal(cls, rows: Floats, components: int, iterations: int = 4) -> "Projection":
         """PCA, with at most one component for each row or column.
 
         Wide rows go by randomised subspace iteration (Halko, Martinsson and Tropp, 2011). scikit-learn's would cost
@@ -124,7 +124,7 @@ class Projection(Transformer):
         else:
             shape = rows.shape[1], min(components + 16, *rows.shape)
             basis = np.random.default_rng(current_seed()).standard_normal(shape, np.float32)
-            for _ in range(4):
+            for _ in range(iterations):
                 basis = np.linalg.qr(centered.T @ (centered @ basis))[0]
         projected = (centered @ basis).astype(np.float64)
         axes = basis @ np.linalg.eigh(projected.T @ projected)[1][:, ::-1][:, :components]

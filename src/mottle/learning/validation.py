@@ -13,6 +13,7 @@ import numpy as np
 from mottle._core.arrays import Floats, Integers, Mask
 from mottle._core.threads import cached_property
 from mottle.learning import with_current_seed
+from mottle.learning.decisions import prior_weights, reweighted
 from mottle.learning.scoring import fit_inverse_temperature, softmax
 from mottle.learning.splits import NEVER_HELD_OUT, Split, SplitGroups, factorize
 from mottle.parallel import Pool
@@ -59,7 +60,10 @@ class CrossValidation(Generic[C]):
     fold: Integers
     """For every row; `NEVER_HELD_OUT` outside `within`."""
 
-    _brier_cache: dict[C, Floats] = field(default_factory=dict, init=False)
+    shares: Floats | None = None
+    """How much each class counts in the choice, and its prior in decisions. By default, its share of the rows."""
+
+    _probabilities: dict[C, Floats] = field(default_factory=dict, init=False)
 
     @cached_property
     def parts(self) -> list[Mask]:
@@ -91,7 +95,32 @@ class CrossValidation(Generic[C]):
         return all(self.cache.has_fitted(candidate, self.within & ~part) for part in self.parts)
 
     def accuracy(self, candidate: C) -> float:
-        return float(np.mean(self.scores(candidate).argmax(axis=1) == self.truth)) if self.parts else 0.0
+        """The share of held-out rows that is named right, with each class counting by `shares`."""
+        if not self.parts:
+            return 0.0
+        scores = self.scores(candidate) if self.shares is None else self.probabilities(candidate)
+        return float(np.average(scores.argmax(axis=1) == self.truth, weights=self._row_weights))
+
+    def probabilities(self, candidate: C) -> Floats:
+        """The out-of-fold probabilities, calibrated on all the folds."""
+        if candidate not in self._probabilities:
+            calibrated = softmax(self.scores(candidate), self.inverse_temperature(candidate))
+            self._probabilities[candidate] = reweighted(calibrated, self.class_weights)
+        return self._probabilities[candidate]
+
+    @cached_property
+    def class_weights(self) -> Floats | None:
+        """The `prior_weights` of a model that is fitted to these rows."""
+        return (
+            None if self.shares is None else prior_weights(self.split_groups.labels[self.within], self.shares)
+        )
+
+    @cached_property
+    def _row_weights(self) -> Floats:
+        if self.shares is None:
+            return np.ones(len(self.truth))
+        weights = prior_weights(self.truth, self.shares)[self.truth] + 1e-12
+        return np.asarray(weights / weights.mean())
 
     def best_if_significant(self, default: C, rivals: Iterable[C]) -> C:
         """The rival with the least Brier score among those that beat the default significantly, or else the default.
@@ -121,29 +150,29 @@ class CrossValidation(Generic[C]):
         within = self.within & ~part
         if len(self.parts) < 3:
             return self.refolded(np.flatnonzero(within))
-        return CrossValidation(
-            self.cache, self.split_groups, within, np.where(within, self.fold, NEVER_HELD_OUT)
-        )
+        return self.among(within)
+
+    def among(self, rows: Mask) -> "CrossValidation[C]":
+        """The same folds, without any other rows."""
+        return replace(self, within=self.within & rows, fold=np.where(rows, self.fold, NEVER_HELD_OUT))
 
     def refolded(self, rows: Integers) -> "CrossValidation[C]":
         """A validation with new folds, among some rows alone."""
         within, fold = np.zeros_like(self.within), np.full_like(self.fold, NEVER_HELD_OUT)
         within[rows] = True
         fold[within] = self.split_groups.subset(np.flatnonzero(within)).folds()
-        return CrossValidation(self.cache, self.split_groups, within, fold)
+        return replace(self, within=within, fold=fold)
 
     def on(self, cache: ScoreCache[D]) -> "CrossValidation[D]":
         """The same folds, among the rows that another cache can use."""
         fold = np.where(cache.scope, self.fold, NEVER_HELD_OUT)
-        return CrossValidation(cache, self.split_groups, self.within & cache.scope, fold)
+        return CrossValidation(cache, self.split_groups, self.within & cache.scope, fold, self.shares)
 
     def _brier_scores(self, candidate: C) -> Floats:
         """Each row's Brier score once calibrated. Unlike accuracy, it can tell close candidates apart on few rows."""
-        if candidate not in self._brier_cache:
-            errors = softmax(self.scores(candidate), self.inverse_temperature(candidate))
-            errors[np.arange(len(errors)), self.truth] -= 1
-            self._brier_cache[candidate] = np.sum(errors**2, axis=1)
-        return self._brier_cache[candidate]
+        errors = self.probabilities(candidate).copy()
+        errors[np.arange(len(errors)), self.truth] -= 1
+        return np.asarray(np.sum(errors**2, axis=1) * self._row_weights)
 
 
 def most_accurate(candidates: Sequence[C], validation: CrossValidation[C]) -> C:

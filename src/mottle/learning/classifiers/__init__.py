@@ -15,6 +15,7 @@ from mottle._core.tags import stored
 from mottle.errors import unknown_name
 from mottle.learning.batches import row_batches
 from mottle.learning.classifiers.estimator import Estimator
+from mottle.learning.classifiers.gated import FittedGatedRidge
 from mottle.learning.classifiers.instance_based import (
     KNN,
     SVM,
@@ -29,7 +30,7 @@ from mottle.learning.scoring import ABSENT_SCORE
 ESTIMATORS: dict[str, type[Estimator]] = {
     estimator.name: estimator for estimator in (Ridge, SVM, LinearSVM, Logistic, KNN, LDA, ELM)
 }
-_Fitted: TypeAlias = FittedLinear | FittedKernelRidge | FittedELM | FittedKNN | FittedSVM
+_Fitted: TypeAlias = FittedLinear | FittedKernelRidge | FittedGatedRidge | FittedELM | FittedKNN | FittedSVM
 
 
 def parse_classifier(text: str) -> Estimator:
@@ -57,15 +58,26 @@ class FittedClassifier:
 
     @classmethod
     def fit(
-        cls, estimator: Estimator, rows: Floats, labels: Integers, values: Array | None = None
+        cls,
+        estimator: Estimator,
+        rows: Floats,
+        labels: Integers,
+        values: Array | None = None,
+        weights: Floats | None = None,
+        originals: int | None = None,
     ) -> "FittedClassifier":
-        """Fit to class numbers. ``values`` has the user's own label for each number."""
+        """Fit to class numbers. ``values`` has the user's own label for each number.
+
+        ``weights`` are positive, and count only within a class. ``originals`` is as for `Estimator.fit_weighted`.
+        """
         present, compact = np.unique(labels, return_inverse=True)
         if len(present) == 1:
             return cls(FittedLinear.for_one_class(rows.shape[1]), present)
         if values is not None:
             estimator = estimator.with_labels(values, present)
-        return cls(estimator.fit(rows, compact), present)
+        weights = np.ones(len(rows)) if weights is None else weights
+        weights = weights / (np.bincount(compact, weights) / np.bincount(compact))[compact]
+        return cls(estimator.fit_weighted(rows, compact, weights.astype(np.float32), originals), present)
 
     def scores(self, rows: Floats, classes: int) -> Floats:
         """The decision function, of shape (rows, classes). The highest score wins."""

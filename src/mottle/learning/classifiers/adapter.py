@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -56,22 +57,31 @@ class Adapter(Estimator):
             template.set_params(**{name: kept})
         return replace(self, template=template, values=values[present])
 
-    def fit(self, rows: Floats, labels: Integers) -> "FittedAdapter":
+    def fit_weighted(self, rows: Floats, labels: Integers, weights: Floats, originals: int | None) -> Any:
+        if (weights != 1).any() and "sample_weight" in signature(self.template.fit).parameters:
+            return self.fit(rows, labels, sample_weight=weights)
+        return super().fit_weighted(rows, labels, weights, originals)
+
+    def fit(self, rows: Floats, labels: Integers, **options: Any) -> "FittedAdapter":
         """Fit to the user's own labels or, if it refuses those as XGBoost does, to their ranks."""
         values = np.arange(labels.max() + 1) if self.values is None else self.values
         try:
-            return self._fit_as(values, rows, labels)
+            return self._fit_as(values, rows, labels, options)
         except (ValueError, TypeError):
             ranks = np.unique(values, return_inverse=True)[1]
             if ranks.tolist() != values.tolist() and not _class_weights(self.template):
                 with suppress(ValueError, TypeError):
-                    return self._fit_as(ranks, rows, labels)
+                    return self._fit_as(ranks, rows, labels, options)
             raise
 
-    def _fit_as(self, values: Array, rows: Floats, labels: Integers) -> "FittedAdapter":
+    def _fit_as(
+        self, values: Array, rows: Floats, labels: Integers, options: dict[str, Any]
+    ) -> "FittedAdapter":
         estimator = _clone(self.template)
         fill_random_states(estimator)
-        estimator.fit(rows.copy(), values[labels])  # A step with copy=False would overwrite the rows.
+        estimator.fit(
+            rows.copy(), values[labels], **options
+        )  # A step with copy=False would overwrite the rows.
         return FittedAdapter(estimator, values, rows.shape[1])
 
     def __str__(self) -> str:

@@ -25,6 +25,19 @@ class Estimator(ABC):
         of its largest temporary array for one row, from which callers size their batches.
         """
 
+    def fit_weighted(self, rows: Floats, labels: Integers, weights: Floats, originals: int | None) -> Any:
+        """`fit`, with weights whose mean in each class is 1. Rows from ``originals`` on, if given, are augmented copies.
+
+        By default the weights are met by systematic resampling, and copies count as any other row.
+        """
+        if (weights == 1).all():
+            return self.fit(rows, labels)
+        order = np.argsort(labels, kind="stable")
+        resampled = np.repeat(
+            order, np.diff(np.rint(np.cumsum(weights[order], dtype=float)), prepend=0).astype(int)
+        )
+        return self.fit(rows[resampled], labels[resampled])
+
     def with_labels(self, values: Array, present: Integers) -> "Estimator":
         """This estimator, told the user's label for each class and which classes it will be fitted to."""
         return self

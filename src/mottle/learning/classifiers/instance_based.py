@@ -1,7 +1,7 @@
 """Instance-based classifiers, which compare a row with training rows: kernel ridge, the SVM and k-NN."""
 
 from dataclasses import dataclass, replace
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 
@@ -10,13 +10,14 @@ from mottle._core.arrays import Floats, Integers
 from mottle._core.tags import stored
 from mottle.learning.batches import row_batches
 from mottle.learning.classifiers.estimator import Estimator, mean_and_spread
+from mottle.learning.classifiers.gated import FittedGatedRidge
+from mottle.learning.classifiers.kernels import fit_exact, fit_nystrom, gaussian
 from mottle.learning.classifiers.linear import (
     FittedLinear,
     indicator_targets,
     linear_ridge,
-    solve_regularized,
 )
-from mottle.learning.neighbors import Distance, k_smallest, pairwise, squared_euclidean
+from mottle.learning.neighbors import Distance, k_smallest, pairwise
 from mottle.learning.splits import balanced_sample
 
 _MAX_SVM_ROWS = 12_000
@@ -51,9 +52,7 @@ class _GaussianKernel:
         return self._of_centered(self.landmarks)
 
     def _of_centered(self, centered: Floats) -> Floats:
-        values = squared_euclidean(centered, self.landmarks)
-        values *= np.float32(-self.rate)
-        return np.asarray(np.exp(values, out=values))
+        return gaussian(centered, self.landmarks, self.rate)
 
 
 @stored("kernel-ridge")
@@ -88,31 +87,26 @@ class Ridge(Estimator):
     def fit(self, rows: Floats, labels: Integers) -> FittedKernelRidge | FittedLinear:
         if self.kernel == "linear":
             return linear_ridge(rows, labels, self.alpha)
+        return self._fit_kernel(rows, labels, np.ones(len(rows), np.float32))
+
+    def fit_weighted(self, rows: Floats, labels: Integers, weights: Floats, originals: int | None) -> Any:
+        if self.kernel == "linear":
+            return super().fit_weighted(rows, labels, weights, originals)
+        if originals is None:
+            return self._fit_kernel(rows, labels, weights)
+        return FittedGatedRidge.fit(rows, labels, weights, originals, self.alpha, self.gamma, self.landmarks)
+
+    def _fit_kernel(self, rows: Floats, labels: Integers, weights: Floats) -> FittedKernelRidge:
         targets, priors = indicator_targets(labels)
         if len(rows) <= self.landmarks:
             kernel = _GaussianKernel.fit(rows, self.gamma)
-            weights = solve_regularized(kernel.gram(), targets, self.alpha)
+            [solution] = fit_exact(kernel.landmarks, [targets], weights, self.alpha, kernel.rate)
         else:
             kernel = _GaussianKernel.fit(rows, self.gamma, balanced_sample(labels, self.landmarks))
-            weights = self._nystrom_weights(kernel, rows, targets)
-        return FittedKernelRidge(kernel, FittedLinear(weights, priors))
-
-    def _nystrom_weights(self, kernel: _GaussianKernel, rows: Floats, targets: Floats) -> Floats:
-        """Nyström's approximation: every row is fitted, but only the landmarks carry weights."""
-        from scipy.linalg.blas import dsyrk
-
-        # These equations square the kernel's condition number, which float32 cannot bear.
-        gram = self.alpha * kernel.gram().astype(np.float64)
-        moments = np.zeros((len(gram), targets.shape[1]))
-        for batch in row_batches(len(rows), len(gram)):
-            similarity = kernel.apply(rows[batch]).astype(np.float64)
-            moments += similarity.T @ targets[batch]
-            # In short calls, since dsyrk holds the GIL and so delays Ctrl-C.
-            for part in np.split(similarity, range(512, len(similarity), 512)):
-                dsyrk(1.0, part.T, beta=1.0, c=gram.T, lower=True, overwrite_c=True)
-        gram = np.triu(gram)
-        gram += np.triu(gram, 1).T
-        return solve_regularized(gram, moments, 1e-4 * self.alpha)
+            [solution] = fit_nystrom(
+                rows - kernel.mean, kernel.landmarks, [targets], weights, self.alpha, kernel.rate
+            )
+        return FittedKernelRidge(kernel, FittedLinear(solution, priors))
 
 
 @stored("one-vs-one-svm")

@@ -159,7 +159,7 @@ def indicator_targets(labels: Integers) -> tuple[Floats, Floats]:
     return targets, priors
 
 
-def solve_regularized(gram: Floats, targets: Floats, shift: float) -> Floats:
+def solve_regularized(gram: Floats, targets: Floats, shift: float | Floats) -> Floats:
     """x such that (gram + shift · I) x = targets, for a symmetric ``gram``, whose diagonal is changed.
 
     >>> solve_regularized(np.eye(2), np.array([[2.0], [4.0]]), 3).tolist()

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from concurrent.futures import Executor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import compress
 from os import PathLike
 from pathlib import Path
@@ -99,7 +99,7 @@ def predict_in_batches(
 
     It always gets the same number of rows, so that an answer does not depend on how the workers divided the pictures.
     """
-    size = min(_BATCH_ROWS, _BATCH_VALUES // extraction.recipe.length + 1)
+    size = min(_BATCH_ROWS, len(collection.sources) or 1, _BATCH_VALUES // extraction.recipe.length + 1)
     answers = [answer(batch) for batch in equal_batches((rows for _, rows in extraction), size)]
     used = len(extraction.sources)
     intake = report_intake(collection, extraction.skipped, used)
@@ -125,20 +125,22 @@ class Predictions(Result):
     unfamiliar: Mask
     recipe: Recipe
     intake: Intake
+    _decided: Integers | None = field(default=None, kw_only=True)
+    """Each picture's class, where a threshold chose it."""
 
     @cached_property
     def predicted(self) -> Integers:
         """Each picture's index into `classes`."""
-        return np.asarray(self.probabilities.argmax(axis=1))
+        return np.asarray(self.probabilities.argmax(axis=1)) if self._decided is None else self._decided
 
     @cached_property
     def probability(self) -> Floats:
         """The probability of each picture's label, of shape (pictures,)."""
-        return np.asarray(self.probabilities.max(axis=1))
+        return np.asarray(self.probabilities[np.arange(len(self.predicted)), self.predicted])
 
     @cached_property
     def labels(self) -> list[str]:
-        """Each picture's most probable label."""
+        """Each picture's label: the most probable, unless the model has a threshold for recall."""
         return [self.classes[index] for index in self.predicted]
 
     @cached_property
@@ -165,7 +167,11 @@ class Predictions(Result):
         """
         sources = list(compress(self.sources, keep))
         return replace(
-            self, sources=sources, probabilities=self.probabilities[keep], unfamiliar=self.unfamiliar[keep]
+            self,
+            sources=sources,
+            probabilities=self.probabilities[keep],
+            unfamiliar=self.unfamiliar[keep],
+            _decided=self.predicted[keep],
         )
 
     def summary(self) -> dict[str, Any]:

@@ -21,6 +21,7 @@ from mottle.images.patterns import GroupsLike, LabelsLike
 from mottle.images.sources import Collection
 from mottle.io.outputs import ModelKind
 from mottle.learning.classifiers import FittedClassifier
+from mottle.learning.decisions import RecallThreshold, faded, reweighted
 from mottle.learning.novelty import NoveltyDetector
 from mottle.learning.scoring import Score, softmax
 from mottle.learning.splits import factorize, merge_groups
@@ -67,7 +68,14 @@ class Evaluation(Result):
     def score(self) -> Score:
         """The accuracy with its interval, the confusion matrix and the other figures."""
         pictures = factorize(self.predictions.sources)
-        return Score.of(self.truth, self.predictions.probabilities, self.fold, self.group_ids, pictures)
+        return Score.of(
+            self.truth,
+            self.predictions.probabilities,
+            self.fold,
+            self.group_ids,
+            pictures,
+            self.predictions.predicted,
+        )
 
     @property
     def accuracy(self) -> float:
@@ -105,6 +113,10 @@ class Evaluation(Result):
             "interval": score.interval,
             "fold_accuracies": score.fold_accuracies.tolist(),
             "balanced_accuracy": score.balanced_accuracy,
+            "recall": {
+                name: None if np.isnan(share) else share
+                for name, share in zip(self.predictions.classes, score.recall.tolist(), strict=True)
+            },
             "chance": score.chance,
             "calibration_error": score.calibration_error,
             "scored": len(self.truth),
@@ -126,6 +138,8 @@ class Classifier(Predictor[Predictions]):
         accuracy: The held-out accuracy that training measured, if it could.
         split: How pictures were held out for that, in plain words.
         groups: The names of the training pictures' groups.
+        augmentation: The kinds of change that it was taught to ignore.
+        threshold: The threshold that `recall` set, if that was given.
     """
 
     kind: ClassVar[ModelKind] = "classifier"
@@ -160,6 +174,15 @@ class Classifier(Predictor[Predictions]):
 
     group_pattern: str | None = None
     """What found the `groups` in the training paths, if a regular expression did."""
+
+    augmentation: tuple[str, ...] = ()
+    class_weights: Annotated[Floats, "classes"] | None = None
+    """What each class's probability is multiplied by, so that rare classes count."""
+
+    fades: bool = False
+    """Whether probabilities fall toward chance as novelty grows. They do in all but older files."""
+
+    threshold: RecallThreshold | None = None
 
     @property
     def estimator(self) -> Any:
@@ -253,7 +276,9 @@ class Classifier(Predictor[Predictions]):
         scores = self.scorer.scores(encoded, len(self.classes))
         blocks = self.encoder.split(encoded)
         blocks += [rows[:, span] for span in self.recipe.spans[len(blocks) :]]
-        return softmax(scores, self.inverse_temperature), self.novelty.score(blocks)
+        probabilities = reweighted(softmax(scores, self.inverse_temperature), self.class_weights)
+        novelty = self.novelty.score(blocks)
+        return faded(probabilities, novelty / self.novelty.limit) if self.fades else probabilities, novelty
 
     def info(self) -> dict[str, Any]:
         signed = "" if self.signatures is None else ", signatures"
@@ -265,6 +290,9 @@ class Classifier(Predictor[Predictions]):
             "pictures": int(self.counts.sum()),
             "accuracy": self.accuracy,
             "split": self.split,
+            "augmentation": ", ".join(self.augmentation) or None,
+            "threshold": self.threshold
+            and f"{self.classes[self.threshold.index]} from a probability of {self.threshold.probability:.3g}",
             "length": self.recipe.length,
             "holds": self.describe_contents(
                 f"features{signed} and digests of the training pictures, and the names of classes and groups"
@@ -277,6 +305,10 @@ class Classifier(Predictor[Predictions]):
             raise ValueError("its classes do not match its arrays")
         if self.inverse_temperature <= 0 or self.scorer.present.tolist() != list(range(len(self.classes))):
             raise ValueError("its scores do not match its classes")
+        if self.class_weights is not None and not (self.class_weights.min() >= 0 < self.class_weights.max()):
+            raise ValueError("its class weights are impossible")
+        if self.threshold and self.threshold.index not in range(len(self.classes)):
+            raise ValueError("its threshold is for no class")
         if self.sides is not None:
             self.sides.check()
         if self.signatures is not None:
@@ -317,4 +349,5 @@ class Classifier(Predictor[Predictions]):
             unfamiliar = self.sides.unfamiliar(
                 shapes, Answers(probabilities.argmax(axis=1), novelty), limit, answer_again
             )
-        return Predictions(sources, self.classes, probabilities, unfamiliar, recipe, intake)
+        decided = self.threshold.decide(probabilities) if self.threshold else None
+        return Predictions(sources, self.classes, probabilities, unfamiliar, recipe, intake, _decided=decided)

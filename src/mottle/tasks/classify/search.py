@@ -1,150 +1,38 @@
-"""Model selection: the pairings of features and classifier to compare, and the search among them."""
+"""Model selection: fitting candidates to the folds of the training pictures, and choosing among them."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from time import perf_counter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mottle._core.arrays import Array, Floats, Integers, Mask
-from mottle._core.limits import ALTERNATIVES
-from mottle._core.options import alternatives
 from mottle._core.progress import Progress
 from mottle._core.threads import cached_property
-from mottle.errors import OptionError
 from mottle.features.encoder import Encoder
 from mottle.features.extraction import Extraction
-from mottle.features.functions import blocks_of, features_title, is_function, standardized, with_equal_weights
-from mottle.features.presets import DEFAULT_FEATURES, is_auto
+from mottle.features.presets import DEFAULT_FEATURES
 from mottle.features.spec import Block, parse_spec
 from mottle.features.worker import describe_sources
-from mottle.images.sources import Collection
 from mottle.io.packing import array_bytes
-from mottle.learning.classifiers import FittedClassifier, parse_classifier
+from mottle.learning.classifiers import FittedClassifier
 from mottle.learning.classifiers.adapter import Adapter
-from mottle.learning.classifiers.estimator import Estimator
-from mottle.learning.feature_selection import BlockDistances, FeatureSubset, select_features
-from mottle.learning.splits import SplitGroups, balanced_sample
+from mottle.learning.clustering import ward_clusters
+from mottle.learning.decisions import reweighted
+from mottle.learning.feature_selection import (
+    BlockDistances,
+    FeatureSubset,
+    select_features,
+    select_for_new_sources,
+)
+from mottle.learning.scoring import Score, softmax
+from mottle.learning.splits import NEVER_HELD_OUT, SplitGroups, balanced_sample
 from mottle.learning.validation import CrossValidation, ScoreCache, most_accurate
 from mottle.parallel import Pool
 from mottle.tasks.base.reading import Intake, log_note
-
-AUTO_GROUPS = [("patterns", "gradients"), ("colors",), ("shape",)]
-"""The presets that ``auto`` chooses among. Those in one group are tried together first."""
-
-AUTO_FAMILIES = sum(AUTO_GROUPS, ())
-AUTO_FALLBACK = tuple(DEFAULT_FEATURES.split("+"))
-_NOVELTY_THUMBNAIL = "gray:size=8"
-"""Not for classifying: it lets a model of textures notice that a picture is a scene, with light and dark parts."""
-
-_AUTO_CLASSIFIERS = ("ridge", "svm", "logistic", "knn")
-
-
-@dataclass(frozen=True)
-class Candidate:
-    """A pairing of features and classifier. ``features`` is only its title."""
-
-    features: str = field(compare=False)
-    blocks: tuple[Block, ...]
-    estimator: Estimator
-
-    @classmethod
-    def of(cls, features: str, estimator: Estimator) -> "Candidate":
-        return cls(features, parse_spec(features), estimator)
-
-
-@dataclass(frozen=True)
-class SearchSpace:
-    """The models that a user asks to compare."""
-
-    candidates: list[Candidate]
-    """Those whose features are named."""
-
-    auto_estimators: list[Estimator | None]
-    """The classifiers to try on the features that ``auto`` chooses. None is the one it chooses with them."""
-
-    @classmethod
-    def of(cls, features: Any, classifier: Any, listing: Callable[[], Collection]) -> "SearchSpace":
-        """``listing`` gives the training pictures, on one of which any function is tried."""
-        estimators, specs = list(map(_estimator_of, _listed(classifier))), _listed(features)
-        if not 0 < len(specs) * len(estimators) <= ALTERNATIVES:
-            raise OptionError(
-                f"that is {len(specs) * len(estimators):,} models to compare: ask for 1 to {ALTERNATIVES:,}"
-            )
-        usual = [parse_classifier(name) for name in _AUTO_CLASSIFIERS]
-        candidates = []
-        for title, blocks in _named_features(specs, listing):
-            for estimator in estimators:
-                candidates += [
-                    Candidate(title, blocks, each) for each in ([estimator] if estimator else usual)
-                ]
-                if estimator is None and any(map(is_function, blocks)):  # Its values may be of unequal sizes.
-                    scaled = tuple(map(standardized, blocks))
-                    candidates += [Candidate(f"{title}, standardised", scaled, each) for each in usual]
-        return cls(list(dict.fromkeys(candidates)), estimators if any(map(is_auto, specs)) else [])
-
-    @property
-    def has_adapter(self) -> bool:
-        """Whether any classifier is the user's own."""
-        estimators = [*self.auto_estimators, *(each.estimator for each in self.candidates)]
-        return any(isinstance(each, Adapter) for each in estimators)
-
-    @property
-    def novelty_blocks(self) -> tuple[Block, ...]:
-        """Blocks that serve only to tell unfamiliar pictures."""
-        return parse_spec(_NOVELTY_THUMBNAIL) if self.auto_estimators else ()
-
-    @property
-    def blocks(self) -> list[Block]:
-        """Each block once, however many candidates use it."""
-        auto = parse_spec("+".join(AUTO_FAMILIES)) if self.auto_estimators else ()
-        return list(
-            dict.fromkeys(
-                [*auto, *self.novelty_blocks, *(block for each in self.candidates for block in each.blocks)]
-            )
-        )
-
-
-def _listed(option: Any) -> list[Any]:
-    """The alternatives that an option lists, with those that a text lists by slashes spelled out."""
-    # Forests, pipelines and some networks are iterable too.
-    is_one = isinstance(option, str) or callable(option) or hasattr(option, "fit")
-    given = option if isinstance(option, Iterable) and not is_one else [option]
-    return [one for each in given for one in (alternatives(each) if isinstance(each, str) else [each])]
-
-
-def _estimator_of(classifier: Any) -> Estimator | None:
-    if not isinstance(classifier, str):
-        return Adapter.of(classifier)
-    return None if is_auto(classifier) else parse_classifier(classifier)
-
-
-def _named_features(
-    specs: list[Any], listing: Callable[[], Collection]
-) -> list[tuple[str, tuple[Block, ...]]]:
-    """The title and blocks of each alternative but ``auto``. A flat list that holds a function is also tried joined."""
-    if (
-        len(specs) > 1
-        and not any(isinstance(spec, list | tuple) for spec in specs)
-        and not all(isinstance(spec, str) for spec in specs)
-    ):
-        specs = [specs, *specs]
-    known: dict[int, tuple[Block, ...]] = {}  # A function is computed once, however many alternatives use it.
-
-    def blocks(part: Any) -> tuple[Block, ...]:
-        if id(part) not in known:
-            known[id(part)] = blocks_of(DEFAULT_FEATURES if is_auto(part) else part, listing)
-        return known[id(part)]
-
-    return [
-        (
-            features_title(spec),
-            with_equal_weights(sum(map(blocks, spec if isinstance(spec, list | tuple) else [spec]), ())),
-        )
-        for spec in specs
-        if not is_auto(spec)
-    ]
+from mottle.tasks.classify.candidates import AUTO_FALLBACK, Candidate, SearchSpace
+from mottle.tasks.classify.robustness import Augmentation, CopiedRows, Robustness, robustness_table
+from mottle.tasks.classify.weighting import Weighting
 
 
 @dataclass(frozen=True)
@@ -157,7 +45,8 @@ class Trial:
         training_accuracy: On the pictures that it was fitted to in one fold.
         seconds: The time to fit it to one fold's training rows and score the rest.
         length: Feature values a picture.
-        held_out_accuracy: On the folds that chose the model. The winner's figure flatters it, so it is not the score.
+        held_out_accuracy: On the folds that chose the model, with the classes weighted as in that choice. The
+            winner's figure flatters it, so it is not the score.
         picture_seconds: The time to read one picture and compute its features. None for the mixes that `auto`
             tries on a sample.
         size: Bytes of fitted arrays. None for those mixes, and for a scikit-learn classifier.
@@ -193,6 +82,19 @@ _COMPARED_SAMPLE = 4000
 
 _TRAINING_SAMPLE = 400
 _TIMED_PICTURES = 4
+_CLUSTERS_PER_CLASS = 5
+
+
+class Fit(NamedTuple):
+    """A fitted candidate, with the encoded rows that it learnt from: the originals, and then any copies."""
+
+    encoder: Encoder
+    scorer: FittedClassifier
+    rows: Floats
+    originals: Integers
+    """For each row, the picture that it is, or is a copy of."""
+
+    copies: CopiedRows | None
 
 
 class Search:
@@ -204,17 +106,21 @@ class Search:
         extraction: Extraction,
         split_groups: SplitGroups,
         label_values: Array,
+        weighting: Weighting,
+        augmentation: Augmentation,
         pool: Pool,
     ) -> None:
         """``label_values`` has the user's own label for each class."""
-        self.pool, self._label_values = pool, label_values
+        self.pool, self._label_values, self._weights = pool, label_values, weighting.samples
         self._space, self._extraction, self._labels = space, extraction, split_groups.labels
-        self._classes = int(split_groups.labels.max()) + 1
+        self._classes, self._augmentation = int(split_groups.labels.max()) + 1, augmentation
         self._progress = Progress("Fitting models", None)
         self._records: dict[Candidate | FeatureSubset, dict[bytes, _FitRecord]] = {}
+        self._probe_scores: dict[tuple[Candidate, bytes], tuple[Integers, Floats]] = {}
         everything = np.ones(len(split_groups.labels), bool)
+        cache = ScoreCache(self._fit_and_score, everything, pool)
         self.validation = CrossValidation(
-            ScoreCache(self._fit_and_score, everything, pool), split_groups, everything, split_groups.folds()
+            cache, split_groups, everything, split_groups.folds(), weighting.shares
         )
 
     def choose(self, validation: CrossValidation[Candidate]) -> Candidate:
@@ -228,20 +134,69 @@ class Search:
             )
         return Intake()
 
-    def fit(
-        self, candidate: Candidate, using: Integers | None = None
-    ) -> tuple[Encoder, FittedClassifier, Floats]:
-        """The fitted steps, the classifier, and the rows it learnt from."""
-        encoder = Encoder.fit(self._extraction.recipe, self._extraction.rows, candidate.blocks, using)
-        rows = encoder.apply(self._extraction.rows, using)
-        labels = self._labels if using is None else self._labels[using]
-        return encoder, FittedClassifier.fit(candidate.estimator, rows, labels, self._label_values), rows
+    def fit(self, candidate: Candidate, using: Integers | None = None) -> Fit:
+        """Fit to some pictures, by default all, and to their augmented copies. A weight of 0 leaves one out."""
+        recipe, weights = self._extraction.recipe, self._weights
+        using = np.arange(len(self._labels)) if using is None else using
+        using = using if weights is None or not weights[using].any() else using[weights[using] > 0]
+        encoder = Encoder.fit(recipe, self._extraction.rows, candidate.blocks, using)
+        rows, originals, copies = encoder.apply(self._extraction.rows, using), using, None
+        if candidate.kinds:
+            copies = self._augmentation.copies(candidate.blocks, candidate.kinds).of(self._among(using))
+            rows = np.concatenate([rows, encoder.moved_to(recipe.only(candidate.blocks)).apply(copies.rows)])
+            originals = np.concatenate([using, copies.originals])
+        scorer = FittedClassifier.fit(
+            candidate.estimator,
+            rows,
+            self._labels[originals],
+            self._label_values,
+            None if weights is None or not weights[using].any() else weights[originals],
+            len(using) if candidate.kinds else None,
+        )
+        return Fit(encoder, scorer, rows, originals, copies)
 
     def scores(self, candidate: Candidate, fitted: Integers, scored: Integers) -> Floats:
         """Fit to exactly these rows, in this order, and score those. Nothing is cached or recorded."""
         encoder, scorer = self.fit(candidate, fitted)[:2]
         self._progress.advance()
         return scorer.scores(encoder.apply(self._extraction.rows, scored), self._classes)
+
+    def cautious_score(self, chosen: Candidate) -> Score | None:
+        """The chosen model's score on a sample when clusters of look-alikes are held out. None if groups are known."""
+        if self._by_cluster is None or not self._by_cluster.parts:
+            return None
+        validation = self._by_cluster.on(ScoreCache(self.scores, self._by_cluster.within, self.pool))
+        rows = validation.rows
+        probabilities, clusters = validation.probabilities(chosen), validation.split_groups.ids[rows]
+        return Score.of(validation.truth, probabilities, validation.fold[rows], clusters)
+
+    def robustness(self, chosen: Candidate) -> list[Robustness]:
+        """How the chosen model's fits to the folds name the probes of the pictures that they held out."""
+        validation = self.validation
+        keys = [(chosen, np.packbits(~part).tobytes()) for part in validation.parts]
+        fitted = [
+            (key, part) for key, part in zip(keys, validation.parts, strict=True) if key in self._probe_scores
+        ]
+        if chosen.kinds is None or not fitted:
+            return []
+        probes = self._augmentation.probes(chosen.blocks)
+        which, scores = map(np.concatenate, zip(*(self._probe_scores[key] for key, _ in fitted), strict=True))
+        unchanged = [self._among(probes.originals) & part for _, part in fitted]
+        scores = np.concatenate(
+            [
+                scores,
+                *(
+                    validation.cache.scores(chosen, ~p, u)
+                    for (_, p), u in zip(fitted, unchanged, strict=True)
+                ),
+            ]
+        )
+        originals = np.concatenate([probes.originals[which], *map(np.flatnonzero, unchanged)])
+        kinds = np.pad(probes.kinds[which], (0, len(originals) - len(which)))
+        probabilities = reweighted(
+            softmax(scores, validation.inverse_temperature(chosen)), validation.class_weights
+        )
+        return robustness_table(kinds, probabilities.argmax(axis=1) == self._labels[originals], chosen.kinds)
 
     def trials(self, chosen: Candidate) -> list[Trial]:
         """What took part in the choice, best first."""
@@ -266,14 +221,18 @@ class Search:
         return sorted(trials, key=lambda trial: (-trial.held_out_accuracy, not trial.chosen))
 
     def _candidates(self, validation: CrossValidation[Candidate]) -> list[Candidate]:
-        if not self._space.auto_estimators:
-            return self._space.candidates
-        subset = self._best_subset(validation)
-        auto = [
-            Candidate.of("+".join(subset.families), each or subset.estimator)
-            for each in self._space.auto_estimators
+        auto = []
+        if self._space.auto_estimators:
+            subset = self._best_subset(validation)
+            title = "+".join(subset.families)
+            auto = [Candidate.of(title, each or subset.estimator) for each in self._space.auto_estimators]
+        named = self._space.candidates
+        if self._augmentation.covers_named:
+            auto, named = auto + named, []
+        augmented = [
+            replace(each, kinds=self._augmentation.prepare(each.blocks, validation)) for each in auto
         ]
-        return list(dict.fromkeys(auto + self._space.candidates))
+        return list(dict.fromkeys(augmented + named))
 
     def _comparing(self, validation: CrossValidation[Candidate]) -> CrossValidation[Candidate]:
         return validation.on(self._sampled) if self._sampled else validation
@@ -290,15 +249,45 @@ class Search:
         return np.isin(np.arange(len(self._labels)), sample)
 
     def _best_subset(self, validation: CrossValidation[Candidate]) -> FeatureSubset:
-        return select_features(validation.on(self._selection_cache), AUTO_GROUPS, AUTO_FALLBACK)
+        cache, groups = self._selection_cache, list(self._space.auto_groups)
+        best = select_features(validation.on(cache), groups, AUTO_FALLBACK)
+        if "colors" not in best.families or self._by_cluster is None:
+            return best
+        return select_for_new_sources(
+            best, self._by_cluster.among(validation.within).on(cache), groups, AUTO_FALLBACK
+        )
+
+    @cached_property
+    def _sample(self) -> Integers:
+        """The pictures on which features are selected."""
+        count = min(max(_SELECTION_ROWS, _SELECTION_ROWS_PER_CLASS * self._classes), _MAX_SELECTION_ROWS)
+        return balanced_sample(self._labels, count)
+
+    @cached_property
+    def _by_cluster(self) -> CrossValidation[Candidate] | None:
+        """If no groups are known, a validation of the sample in which clusters of look-alikes stand in for them."""
+        known, extraction, sample = self.validation.split_groups, self._extraction, self._sample
+        if any(source.group for source in extraction.sources) and not known.ungrouped.all():
+            return None
+        space = self._space
+        blocks = parse_spec(DEFAULT_FEATURES) if space.auto_estimators else space.candidates[0].blocks
+        rows = Encoder.fit(extraction.recipe, extraction.rows, blocks, sample).apply(extraction.rows, sample)
+        labels = np.unique(self._labels[sample], return_inverse=True)[1]
+        clusters = SplitGroups.of(
+            labels, ward_clusters(rows, labels, _CLUSTERS_PER_CLASS), known.copies[sample]
+        )
+        ids, fold = np.zeros_like(known.ids), np.full_like(known.ids, NEVER_HELD_OUT)
+        ids[sample], fold[sample] = clusters.ids, clusters.folds()
+        return replace(
+            self.validation, split_groups=replace(known, ids=ids), within=self._among(sample), fold=fold
+        )
 
     @cached_property
     def _selection_cache(self) -> ScoreCache[FeatureSubset]:
-        recipe, rows = self._extraction.recipe, self._extraction.rows
-        count = min(max(_SELECTION_ROWS, _SELECTION_ROWS_PER_CLASS * self._classes), _MAX_SELECTION_ROWS)
-        sample = balanced_sample(self._labels, count)
+        recipe, rows, sample = self._extraction.recipe, self._extraction.rows, self._sample
         families = {
-            name: [rows[:, recipe.span_of(block)] for block in parse_spec(name)] for name in AUTO_FAMILIES
+            name: [rows[:, recipe.span_of(block)] for block in parse_spec(name)]
+            for name in sum(self._space.auto_groups, ())
         }
         distances = BlockDistances.among(sample, self._labels, families)
 
@@ -321,6 +310,12 @@ class Search:
         seconds = perf_counter() - start
         size = None if isinstance(candidate.estimator, Adapter) else array_bytes((encoder, scorer))
         self._record(candidate, fitted, scores[len(scored) :], seconds, size)
+        if candidate.kinds is not None:
+            probes = self._augmentation.probes(candidate.blocks)
+            held = np.flatnonzero(self._among(scored)[probes.originals])
+            rows = encoder.moved_to(self._extraction.recipe.only(candidate.blocks)).apply(probes.rows, held)
+            key = candidate, np.packbits(self._among(fitted)).tobytes()
+            self._probe_scores[key] = held, scorer.scores(rows, self._classes) if len(held) else scores[:0]
         return scores[: len(scored)]
 
     def _record(

@@ -4,16 +4,17 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cache, partial
 from numbers import Real
 from os import PathLike
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mottle._core.arguments import require_whole
-from mottle._core.arrays import Integers, Mask, Range
+from mottle._core.arrays import Floats, Integers, Range
 from mottle.errors import DataError, OptionError
 from mottle.features.copies.sets import cluster_copies
 from mottle.features.copies.signing import make_signatures
@@ -26,13 +27,16 @@ from mottle.images.names import natural_key
 from mottle.images.patterns import GroupsLike, LabelsLike, group_pattern, pattern_text
 from mottle.images.sources import Source
 from mottle.learning import SEED, seeded
+from mottle.learning.decisions import RecallThreshold, faded, reweighted
 from mottle.learning.novelty import NoveltyDetector
+from mottle.learning.scoring import Score
 from mottle.learning.splits import SplitGroups, factorize
 from mottle.learning.validation import nested_probabilities, split_probabilities
 from mottle.parallel import Pool, serial_blas
 from mottle.tasks.base.models import Predictions
 from mottle.tasks.base.reading import Intake, conflicting_labels, log_note, read_rows
 from mottle.tasks.base.results import Result, Table
+from mottle.tasks.classify.candidates import Candidate, SearchSpace
 from mottle.tasks.classify.classifier import Classifier, Evaluation
 from mottle.tasks.classify.holdout import (
     GivenSplits,
@@ -41,6 +45,7 @@ from mottle.tasks.classify.holdout import (
     numbered_folds,
     original_values,
 )
+from mottle.tasks.classify.robustness import Augmentation, AugmentOption, Robustness
 from mottle.tasks.classify.scale_check import SizeRange
 from mottle.tasks.classify.screening import (
     TrainingPictures,
@@ -48,7 +53,14 @@ from mottle.tasks.classify.screening import (
     refuse_mostly_skipped,
     screen_listing,
 )
-from mottle.tasks.classify.search import Candidate, Search, SearchSpace, Trial
+from mottle.tasks.classify.search import Search, Trial
+from mottle.tasks.classify.weighting import (
+    Weighting,
+    checked_class_weight,
+    checked_recall,
+    checked_sample_weight,
+    class_index,
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -62,6 +74,9 @@ class Training(Result):
         sources: The pictures that the model was fitted on.
         intake: The pictures that could not be used, and notes.
         copies: How many of the pictures are copies of an earlier one.
+        cautious: If no groups are known, a second score, with clusters of look-alikes held out. It is a guess at how
+            the model does on new sources.
+        robustness: How the model stands each kind of change. Empty for named features without `augment`.
     """
 
     model: Classifier
@@ -70,6 +85,8 @@ class Training(Result):
     sources: list[Source]
     intake: Intake
     copies: int = 0
+    cautious: Score | None = None
+    robustness: list[Robustness] = field(default_factory=list)
 
     @property
     def accuracy(self) -> float | None:
@@ -131,6 +148,9 @@ class Training(Result):
             "classes": list(self.model.classes),
             "features": self.model.features,
             "classifier": self.model.classifier,
+            **({"cautious_accuracy": self.cautious.accuracy} if self.cautious else {}),
+            "augmentation": list(self.model.augmentation),
+            "robustness": [asdict(each) for each in self.robustness],
             "trials": [asdict(trial) for trial in self.trials],
             **super().summary(),
         }
@@ -153,6 +173,10 @@ def train(
     test: "Data | tuple[Input, Iterable[Any]] | None" = None,
     test_size: float | None = None,
     cv: Any = None,
+    augment: str | Sequence[str] | None = None,
+    class_weight: str | Mapping[Any, float] | None = "auto",
+    sample_weight: ArrayLike | None = None,
+    recall: Mapping[Any, float] | str | None = None,
     seed: int = SEED,
     value_range: Range | None = None,
     workers: int | None = None,
@@ -174,7 +198,15 @@ def train(
         cv: The splits to score on: a number of stratified folds that keep groups whole, a scikit-learn splitter,
             or pairs of training and test indices into the pictures as given. The last two are run exactly, even
             if they part a group. It cannot be combined with a test set or `test_size`.
-        seed: The seed of the folds, samples and random fits, and of any `random_state` in `classifier` or `cv`
+        augment: The changed copies to learn from: `"none"`; `"auto"`, for the kinds that leave the classes distinct;
+            or some of `mirror`, `rotate`, `tilt`, `scale`, `blur`, `brightness`, `color`, `noise` and `compression`.
+            By default, `"auto"` for the features `"auto"`, and `"none"` for any others.
+        class_weight: `"balanced"`, for every class to count equally however rare; None, for every picture to; or a
+            dict from label to weight. `"auto"` is `"balanced"` unless you name the classifier.
+        sample_weight: A weight for each picture, in the order given. Those of weight 0 are scored but not fitted.
+        recall: One class and the share of its pictures to find, as in `{"crack": 0.95}`. The model then names that
+            class wherever its probability reaches a threshold, which is set from held-out predictions.
+        seed: The seed of the folds, samples, copies and random fits, and of any `random_state` in `classifier` or `cv`
             that is None.
         value_range: Black and white in pictures deeper than 8 bits.
         workers: How many threads read pictures; by default one for each core.
@@ -198,9 +230,18 @@ def train(
     given_labels = data if isinstance(data, Mapping) else labels
 
     pool, listing = Pool(workers, executor), cache(partial(collect_labelled, data, labels, groups=groups))
-    space = SearchSpace.of(features, classifier, listing)
-    recipe, collection = Recipe.of(space.blocks, value_range), listing()
+    space, augment_option = SearchSpace.of(features, classifier, listing), AugmentOption.of(augment)
+    class_weight = checked_class_weight(class_weight, space.classifiers_named)
+    Recipe.of(
+        space.blocks, value_range
+    )  # Features that are too long are refused before any folder is searched.
+    collection = listing()
     screen_listing(collection)
+    space, weights = space.suited_to(collection), checked_sample_weight(sample_weight, collection.sources)
+    recipe, wanted = (
+        Recipe.of(space.blocks, value_range),
+        checked_recall(recall, tuple(sorted(collection.labels))),
+    )
     held_out, intake = given_test_set(collection, test, labels, groups)
     if held_out and (test_size or cv is not None):
         raise OptionError(f"there is a test set already: leave out {'the test size' if test_size else 'cv'}")
@@ -211,10 +252,20 @@ def train(
     refuse_mostly_skipped(read.skipped, len(extraction.sources))
     intake = read + intake + conflicting_labels(extraction)
     classes, split_groups, trained = _split_groups(extraction, pool)
+    weighting = Weighting.of(class_weight, weights, extraction.sources, classes, split_groups.labels)
     with seeded(seed), _fitting_pool(space, extraction, pool) as fitting:
-        search = Search(space, extraction, split_groups, original_values(classes, given_labels), fitting)
+        augmentation = Augmentation(
+            extraction, split_groups.labels, augment_option, space.novelty_blocks, pool
+        )
+        values = original_values(classes, given_labels)
+        search = Search(space, extraction, split_groups, values, weighting, augmentation, fitting)
         chosen = search.choose(search.validation)
-        model, unfamiliar = _refitted(search, chosen, space, extraction, classes, trained)
+        model, novelty = _refitted(search, chosen, space, extraction, classes, trained)
+        if wanted:
+            model = replace(
+                model,
+                threshold=_threshold(search, chosen, novelty, class_index(wanted[0], classes), wanted[1]),
+            )
         trials = search.trials(chosen)
         intake += search.remarks
         evaluation = None
@@ -223,13 +274,30 @@ def train(
             intake += log_note(_ALL_COPIES) if evaluation is None else evaluation.intake
         if evaluation is None:
             evaluation = _cross_validated(
-                search, model, extraction, unfamiliar, collection.grouped_by, cv, test_size
+                search, model, extraction, novelty, collection.grouped_by, cv, test_size
             )
+        cautious, robustness = (
+            search.cautious_score(chosen) if cv is None else None,
+            search.robustness(chosen),
+        )
     if pattern := group_pattern(groups):
         model = replace(model, group_pattern=pattern_text(pattern))
     if evaluation is not None:
         model = replace(model, accuracy=evaluation.accuracy, split=evaluation.split)
-    return Training(model, evaluation, trials, extraction.sources, intake, split_groups.copy_count)
+    copies = split_groups.copy_count
+    return Training(model, evaluation, trials, extraction.sources, intake, copies, cautious, robustness)
+
+
+def _threshold(
+    search: Search, chosen: Candidate, novelty: Floats, index: int, recall: float
+) -> RecallThreshold:
+    validation = search.validation
+    if not np.any(validation.truth == index):
+        raise DataError(
+            "recall needs held-out pictures of its class, which has only one group or picture: add more"
+        )
+    probabilities = faded(validation.probabilities(chosen), novelty[validation.rows])
+    return RecallThreshold.fit(probabilities, validation.truth, index, recall)
 
 
 @contextmanager
@@ -288,16 +356,23 @@ def _refitted(
     extraction: Extraction,
     classes: tuple[str, ...],
     trained: TrainingPictures,
-) -> tuple[Classifier, Mask]:
-    """The chosen model fitted to every picture, and which of those the others would find unfamiliar."""
+) -> tuple[Classifier, Floats]:
+    """The chosen model fitted to every picture, and how novel each is to the others, in units of the limit."""
     split_groups = search.validation.split_groups
     inverse_temperature = search.validation.inverse_temperature(chosen)
-    encoder, scorer, rows = search.fit(chosen)
-    novelty_rows = [extraction.rows[:, extraction.recipe.span_of(block)] for block in space.novelty_blocks]
-    novelty, unfamiliar = NoveltyDetector.fit(
-        encoder.split(rows) + novelty_rows, split_groups.ids, search.pool
-    )
+    fit = search.fit(chosen)
+    encoder, scorer, rows = fit.encoder, fit.scorer, extraction.rows
+    blocks = encoder.split(encoder.apply(rows))
+    blocks += [rows[:, extraction.recipe.span_of(block)] for block in space.novelty_blocks]
+    ids = split_groups.ids
     recipe = extraction.recipe.only(chosen.blocks + space.novelty_blocks)
+    if fit.copies:
+        copied = encoder.split(fit.rows[len(fit.rows) - len(fit.copies.rows) :])
+        copied += [fit.copies.rows[:, span] for span in recipe.spans[len(copied) :]]
+        blocks = [np.concatenate(pair) for pair in zip(blocks, copied, strict=True)]
+        ids = np.concatenate([ids, ids[fit.copies.originals]])
+    del fit
+    novelty, held_out = NoveltyDetector.fit(blocks, ids, search.pool, len(rows))
     model = Classifier(
         recipe=recipe,
         classes=classes,
@@ -313,15 +388,18 @@ def _refitted(
         groups=tuple(sorted({source.group for source in extraction.sources if source.group is not None})),
         signatures=make_signatures(trained.pictures),
         sides=SizeRange.of(extraction.shapes, chosen.blocks),
+        augmentation=chosen.kinds.names if chosen.kinds else (),
+        class_weights=search.validation.class_weights,
+        fades=True,
     )
-    return model, unfamiliar
+    return model, held_out
 
 
 def _cross_validated(
     search: Search,
     model: Classifier,
     extraction: Extraction,
-    unfamiliar: Mask,
+    novelty: Floats,
     grouped_by: str | None,
     cv: int | GivenSplits | None,
     test_size: float | None,
@@ -347,8 +425,21 @@ def _cross_validated(
         fold = np.repeat(list(splits), [len(split.test) for split in splits.values()])
         parts = split_probabilities(list(splits.values()), outer, search.choose, search.scores)
     order = np.argsort(rows, kind="stable")
-    rows, probabilities = rows[order], np.concatenate(list(parts))[order]
+    rows, fold, probabilities = rows[order], fold[order], np.concatenate(list(parts))[order]
+    probabilities = faded(reweighted(probabilities, model.class_weights), novelty[rows])
+    truth, decided = split_groups.labels[rows], probabilities.argmax(axis=1)
+    if model.threshold:  # Each part is decided by a threshold that it took no part in setting.
+        for part in (fold == each for each in np.unique(fold)):
+            index, recall, known = model.threshold.index, model.threshold.recall, ~np.isin(rows, rows[part])
+            if np.any(truth[known] == index):
+                threshold = RecallThreshold.fit(probabilities[known], truth[known], index, recall)
+            else:  # A single split has only the folds of its training part to go by.
+                inner = search.validation.refolded(np.setdiff1d(np.arange(len(novelty)), rows[part]))
+                held = faded(inner.probabilities(search.choose(inner)), novelty[inner.rows])
+                threshold = RecallThreshold.fit(held, inner.truth, index, recall)
+            decided[part] = threshold.decide(probabilities[part])
     sources = [extraction.sources[row] for row in rows]
-    predictions = Predictions(sources, model.classes, probabilities, unfamiliar[rows], model.recipe, Intake())
-    truth, group_ids = split_groups.labels[rows], split_groups.ids[rows]
-    return Evaluation(predictions, truth, fold[order], sentence, Intake(), group_ids=group_ids)
+    predictions = Predictions(
+        sources, model.classes, probabilities, novelty[rows] > 1, model.recipe, Intake(), _decided=decided
+    )
+    return Evaluation(predictions, truth, fold, sentence, Intake(), group_ids=split_groups.ids[rows])

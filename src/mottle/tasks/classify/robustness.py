@@ -1,0 +1,182 @@
+"""Augmentation in training: which kinds of change to learn, the copies to learn from, and how a model stands each."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+from operator import or_
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mottle._core.arrays import Floats, Integers, Mask
+from mottle.features.augmenter import Augmenter, Copy
+from mottle.features.encoder import Encoder
+from mottle.features.extraction import Extraction
+from mottle.features.presets import is_auto
+from mottle.features.spec import Block
+from mottle.imageops.augmentation import EVERY_CHANGE, Change, random_changes
+from mottle.learning import current_seed
+from mottle.learning.invariance import keeps_classes_apart
+from mottle.learning.splits import NEVER_HELD_OUT, balanced_sample
+from mottle.learning.validation import CrossValidation
+from mottle.parallel import Pool
+
+_PROBED_PER_CLASS, _PROBED = 8, (100, 400)
+_MIN_HELD_OUT = 8
+_MILD = Change.TILT | Change.NOISE | Change.COMPRESSION
+"""Used when there are too few pictures to validate on, since classes seldom differ by these."""
+
+_COPIES = 3200
+_COPIED_PIXELS = 2**27
+_COPIED_VALUES = 2**26
+_MOST_PER_PICTURE = 8
+
+
+@dataclass(frozen=True)
+class Robustness:
+    """How a model stands one kind of change, on pictures that it was not fitted to.
+
+    Attributes:
+        change: The kind, such as `"blur"`, or `"none"` for the same pictures unchanged.
+        augmented: Whether training used copies with this change. If not, and `augment` was `"auto"`, the classes
+            differ by it.
+        accuracy: The share of the changed pictures that is named right.
+        pictures: How many were scored.
+    """
+
+    change: str
+    augmented: bool
+    accuracy: float
+    pictures: int
+
+
+class CopiedRows(NamedTuple):
+    """The rows of some augmented copies."""
+
+    rows: Floats
+    originals: Integers
+    kinds: Integers
+
+    def of(self, pictures: Mask) -> "CopiedRows":
+        """The copies of some pictures."""
+        own = pictures[self.originals]
+        return CopiedRows(self.rows[own], self.originals[own], self.kinds[own])
+
+
+class AugmentOption(NamedTuple):
+    kinds: Change | None
+    """None if validation is to choose them."""
+
+    covers_named: bool
+    """Whether named features are augmented too, and not only those that ``auto`` chooses."""
+
+    @classmethod
+    def of(cls, augment: Any) -> "AugmentOption":
+        if augment is None or augment is True or is_auto(augment):
+            return cls(None, augment is not None)
+        if augment is False or (isinstance(augment, str) and augment.strip().lower() == "none"):
+            return cls(Change(0), False)
+        return cls(Change.named(augment), True)
+
+
+class Augmentation:
+    """The copies of one training's pictures.
+
+    A sample of the pictures gets a *probe* for each kind: a copy with that change alone. Validation chooses the kinds
+    by those. Further copies then mix the chosen kinds, within a budget, so that large sets get few.
+    """
+
+    def __init__(
+        self,
+        extraction: Extraction,
+        labels: Integers,
+        option: AugmentOption,
+        further: tuple[Block, ...],
+        pool: Pool,
+    ) -> None:
+        """Every row of a copy has its model's blocks, and then the ``further`` ones."""
+        self._extraction, self._labels, self._further = extraction, labels, further
+        self._given, self.covers_named = option
+        self._augmenter = Augmenter(extraction.sources, extraction.recipe, pool, current_seed())
+        self._chosen: dict[tuple[tuple[Block, ...], bytes], Change] = {}
+        self._probe_rows: dict[tuple[Block, ...], CopiedRows] = {}
+        self._copy_rows: dict[tuple[tuple[Block, ...], Change], CopiedRows] = {}
+        most_values = _COPIED_VALUES // extraction.recipe.length
+        probed = int(np.clip(_PROBED_PER_CLASS * (labels.max() + 1), *_PROBED))
+        self._probed = balanced_sample(labels, max(1, min(probed, most_values // len(Change))))
+        short, long = np.median(np.sort(extraction.shapes), axis=0)
+        pixels = short * long * min(1, (extraction.recipe.decoded_side or short) / short) ** 2
+        budget = min(_COPIES, most_values, max(int(_COPIED_PIXELS / pixels), _COPIES // 8))
+        if (
+            len(labels) > budget // 2
+        ):  # A large set has no need of so many, so its probes count toward the budget.
+            budget -= min(len(Change) * len(self._probed), budget // 2)
+        each = int(np.clip(budget // len(labels), 1, _MOST_PER_PICTURE))
+        places = [
+            (index, number) for index in balanced_sample(labels, budget).tolist() for number in range(each)
+        ]
+        drawn = random_changes(np.random.default_rng(current_seed()), len(places))
+        self._mixed = [Copy(*place, kinds) for place, kinds in zip(places, drawn, strict=True)]
+
+    def prepare(self, blocks: tuple[Block, ...], validation: CrossValidation[Any]) -> Change:
+        """Choose the kinds to learn by the pictures of a validation alone, and describe their copies.
+
+        This uses the pool, so the threads that fit models only look the rows up.
+        """
+        if blocks not in self._probe_rows:
+            self._probe_rows[blocks] = self._rows(self._probes(EVERY_CHANGE), blocks)
+        key = blocks, validation.fold[self._probed].tobytes() + validation.within[self._probed].tobytes()
+        if key not in self._chosen:
+            self._chosen[key] = self._validated(blocks, validation) if self._given is None else self._given
+        kinds = self._chosen[key]
+        if kinds and (blocks, kinds) not in self._copy_rows:
+            # Each copy loses the kinds that were not chosen, so choices that nearly agree share most of theirs.
+            mixed = [copy._replace(kinds=copy.kinds & kinds) for copy in self._mixed if copy.kinds & kinds]
+            self._copy_rows[blocks, kinds] = self._rows(self._probes(kinds) + mixed, blocks)
+        return kinds
+
+    def probes(self, blocks: tuple[Block, ...]) -> CopiedRows:
+        """The probes of every kind."""
+        return self._probe_rows[blocks]
+
+    def copies(self, blocks: tuple[Block, ...], kinds: Change) -> CopiedRows:
+        """The copies to train on, with the probes of those kinds."""
+        return self._copy_rows[blocks, kinds]
+
+    def _probes(self, kinds: Change) -> list[Copy]:
+        return [
+            Copy(index, _MOST_PER_PICTURE + kind, kind) for kind in kinds for index in self._probed.tolist()
+        ]
+
+    def _rows(self, copies: list[Copy], blocks: Sequence[Block]) -> CopiedRows:
+        rows, usable = self._augmenter.rows(copies, [*blocks, *self._further])
+        originals, _, kinds = np.array(copies, np.int64).reshape(-1, 3)[usable].T
+        return CopiedRows(rows, originals, kinds)
+
+    def _validated(self, blocks: tuple[Block, ...], validation: CrossValidation[Any]) -> Change:
+        sample = self._probed[validation.within[self._probed]]
+        fold = validation.fold[sample]
+        if np.sum(fold != NEVER_HELD_OUT) < _MIN_HELD_OUT or len(np.unique(fold)) < 2:
+            return _MILD
+        extraction, probes = self._extraction, self.probes(blocks)
+        encoder = Encoder.fit(extraction.recipe, extraction.rows, blocks, sample)
+        rows = encoder.apply(extraction.rows, sample)
+        encoder, changed = encoder.moved_to(extraction.recipe.only(blocks)), {}
+        for kind in Change:
+            own = np.flatnonzero((probes.kinds == kind) & validation.within[probes.originals])
+            if len(own) == len(sample):  # Otherwise these features cannot describe such a copy.
+                changed[int(kind)] = encoder.apply(probes.rows, own)
+        return Change(reduce(or_, keeps_classes_apart(rows, changed, self._labels[sample], fold), 0))
+
+
+def robustness_table(kinds: Integers, right: Mask, learnt: Change) -> list[Robustness]:
+    """From the kind of each held-out probe, or 0 for an unchanged picture, and whether it was named right."""
+    return [
+        Robustness(
+            change=Change(kind).names[0] if kind else "none",
+            augmented=bool(kind & learnt),
+            accuracy=float(right[kinds == kind].mean()),
+            pictures=int(np.sum(kinds == kind)),
+        )
+        for kind in np.unique(kinds).tolist()
+    ]
