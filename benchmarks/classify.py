@@ -7,8 +7,8 @@ import numpy as np
 
 import mottle
 from benchmarks.changes import CHANGES
-from mottle.images.decode import read_picture
 from benchmarks.protocols import CLASSIFY, Split
+from mottle.images.decode import read_picture
 from mottle.tasks.classify.candidates import AUTO_FAMILIES
 
 _CLASSIC_CLASSIFIERS = ("svm", "logistic", "knn")
@@ -47,7 +47,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.classify", description=__doc__)
     parser.add_argument("sets", nargs="*", metavar="SET", help=f"any of: {', '.join(CLASSIFY)}")
     parser.add_argument("--ablation", action="store_true", help="score each part of the default instead")
-    parser.add_argument("--changed", action="store_true", help="score turned, blurred and other changed pictures")
+    parser.add_argument(
+        "--changed", action="store_true", help="score turned, blurred and other changed pictures"
+    )
     arguments = parser.parse_args()
     for name in arguments.sets or CLASSIFY:
         splits = list(CLASSIFY[name]())

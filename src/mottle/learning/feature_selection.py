@@ -103,19 +103,17 @@ class BlockDistances:
         return self._weights[key]
 
 
-def select_for_new_sources(
-    by_picture: FeatureSubset,
-    by_cluster: CrossValidation[FeatureSubset],
-    groups: list[tuple[str, ...]],
-    fallback: tuple[str, ...],
+def drop_if_unreliable(
+    chosen: FeatureSubset, suspect: str, by_cluster: CrossValidation[FeatureSubset], fallback: tuple[str, ...]
 ) -> FeatureSubset:
-    """The choice of a split by picture, unless another does significantly better on held-out clusters of look-alikes.
+    """A choice, less a family if it does significantly better without it on held-out clusters of look-alikes.
 
     Without known groups, a split by picture rewards whatever identifies each source, such as its colour.
     """
     if len(by_cluster.rows) < _MIN_ROWS:
-        return by_picture
-    return by_cluster.best_if_significant(by_picture, [select_features(by_cluster, groups, fallback)])
+        return chosen
+    others = (tuple(name for name in families if name != suspect) for families in (chosen.families, fallback))
+    return by_cluster.best_if_significant(chosen, [replace(chosen, families=each) for each in others if each])
 
 
 def select_features(

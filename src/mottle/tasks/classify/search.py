@@ -22,8 +22,8 @@ from mottle.learning.decisions import reweighted
 from mottle.learning.feature_selection import (
     BlockDistances,
     FeatureSubset,
+    drop_if_unreliable,
     select_features,
-    select_for_new_sources,
 )
 from mottle.learning.scoring import Score, softmax
 from mottle.learning.splits import NEVER_HELD_OUT, SplitGroups, balanced_sample
@@ -253,8 +253,8 @@ class Search:
         best = select_features(validation.on(cache), groups, AUTO_FALLBACK)
         if "colors" not in best.families or self._by_cluster is None:
             return best
-        return select_for_new_sources(
-            best, self._by_cluster.among(validation.within).on(cache), groups, AUTO_FALLBACK
+        return drop_if_unreliable(
+            best, "colors", self._by_cluster.among(validation.within).on(cache), AUTO_FALLBACK
         )
 
     @cached_property
