@@ -97,6 +97,7 @@ MAKERS = {
     "linear-svm.mottle": partial(
         _classifier, "sift:size=32,pool=fisher,words=2+surf:size=32,pool=bow,words=4,sqrt", "linear-svm"
     ),
+    "format-2/augmented.mottle": partial(_classifier, "auto", "auto", recall="grain=0.9"),
     "format-2/peaks.mottle": partial(_classifier, "peaks:scales=2,weight=1", "lda"),
     "references-plain.mottle": partial(_references, "uniform-lbp"),
     "references-adapted.mottle": partial(_references, "lbp:sqrt,weight=1+color-moments:standardize"),

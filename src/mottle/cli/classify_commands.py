@@ -47,6 +47,8 @@ def train(
     groups: str | None = None,
     test: Path | None = None,
     test_size: float | None = None,
+    augment: str | None = None,
+    recall: str | None = None,
     seed: int = 0,
     reading: ReadingOptions = READING,
     results: ResultOptions = RESULTS,
@@ -65,6 +67,9 @@ def train(
             folders below each class, or the manifest's group column.
         test: Labelled pictures to score on, in place of cross-validation.
         test_size: The share to hold out in one split, such as 0.3, in place of cross-validation.
+        augment: auto, none, or kinds of change to learn to ignore, with commas: mirror, rotate, tilt, scale, blur,
+            brightness, color, noise, compression. By default auto, unless you name the features.
+        recall: A class and the share of it that must be found, as in crack=0.95. It sets a threshold.
         seed: Another number than 0 gives other folds, samples and random fits.
     """
     import mottle
@@ -80,6 +85,8 @@ def train(
         groups=groups,
         test=test,
         test_size=test_size,
+        augment=augment,
+        recall=recall,
         seed=seed,
         **reading.keywords(),
     )

@@ -22,6 +22,7 @@ BUILT_IN = {
     "gabor": "gabor:Gabor",
     "covariance": "covariance:Covariance",
     "peaks": "peaks:Peaks",
+    "roughness": "roughness:Roughness",
     "hog": "hog:HOG",
     "sift": "sift:SIFT",
     "surf": "surf:SURF",

@@ -7,8 +7,8 @@ import numpy as np
 from mottle._core.arrays import Floats, Integers
 from mottle._core.tags import stored
 
-_FADE_START = 1.5
-_LEAST_LOG = -40.0
+_HALF_FADED = 2.5
+"""The novelty, in units of its limit, at which a probability has gone half way to chance."""
 
 
 def prior_weights(labels: Integers, shares: Floats) -> Floats:
@@ -33,18 +33,13 @@ def reweighted(probabilities: Floats, weights: Floats | None) -> Floats:
 def faded(probabilities: Floats, novelty: Floats) -> Floats:
     """Probabilities that fall toward chance as ``novelty``, in units of its limit, grows. Their order stays.
 
-    A classifier's confidence means nothing far from its training rows, so past `_FADE_START` the logits shrink with
-    the square of the novelty.
+    A classifier's confidence means nothing far from its training rows, so past the limit it is mixed with chance.
 
-    >>> faded(np.array([[0.99, 0.01]] * 3), np.array([1, 3, 30]))[:, 0].round(2).tolist()
-    [0.99, 0.76, 0.5]
+    >>> faded(np.array([[0.98, 0.02]] * 3), np.array([1, 2.5, 10]))[:, 0].round(2).tolist()
+    [0.98, 0.74, 0.5]
     """
-    far = novelty > _FADE_START
-    logits = np.maximum(np.log(probabilities[far] + 1e-300), _LEAST_LOG)
-    weights = np.exp(logits * np.maximum((_FADE_START / novelty[far, None]) ** 2, 1e-6))
-    probabilities = probabilities.copy()
-    probabilities[far] = weights / weights.sum(axis=1, keepdims=True)
-    return probabilities
+    kept = 1 / (1 + (np.clip(novelty[:, None] - 1, 0, 100) / (_HALF_FADED - 1)) ** 3)
+    return np.asarray(kept * probabilities + (1 - kept) / probabilities.shape[1])
 
 
 @stored("recall-threshold")

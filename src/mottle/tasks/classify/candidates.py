@@ -25,8 +25,8 @@ _FLAWS, _FEW_CLASSES, _UNEVEN_RATIO = ("flaws",), 3, 3
 """A further group for sets that may be good parts and faulty ones: those with few classes, or with rare ones."""
 
 AUTO_FALLBACK = tuple(DEFAULT_FEATURES.split("+"))
-_NOVELTY_THUMBNAIL = "gray:size=8"
-"""Not for classifying: it lets a model of textures notice that a picture is a scene, with light and dark parts."""
+_NOVELTY_FEATURES = "gray:size=8+roughness:min-side=48,max-side=256"
+"""Not for classifying. The thumbnail lets a model of textures notice a scene, and the roughness a dead camera."""
 
 _AUTO_CLASSIFIERS = ("ridge", "svm", "logistic", "knn")
 
@@ -96,8 +96,8 @@ class SearchSpace:
 
     @property
     def novelty_blocks(self) -> tuple[Block, ...]:
-        """Blocks that serve only to tell unfamiliar pictures."""
-        return parse_spec(_NOVELTY_THUMBNAIL) if self.auto_estimators else ()
+        """Blocks that serve only to tell unfamiliar pictures. The last is the roughness."""
+        return parse_spec(_NOVELTY_FEATURES) if self.auto_estimators else ()
 
     @property
     def blocks(self) -> list[Block]:

@@ -183,6 +183,8 @@ class Classifier(Predictor[Predictions]):
     """Whether probabilities fall toward chance as novelty grows. They do in all but older files."""
 
     threshold: RecallThreshold | None = None
+    max_roughness: float | None = None
+    """If given, the recipe's last value is the roughness, and a picture with more is taken for noise or a blank."""
 
     @property
     def estimator(self) -> Any:
@@ -275,9 +277,13 @@ class Classifier(Predictor[Predictions]):
         encoded = self.encoder.apply(rows)
         scores = self.scorer.scores(encoded, len(self.classes))
         blocks = self.encoder.split(encoded)
-        blocks += [rows[:, span] for span in self.recipe.spans[len(blocks) :]]
+        blocks += [
+            rows[:, span] for span in self.recipe.spans[len(blocks) : -1 if self.max_roughness else None]
+        ]
         probabilities = reweighted(softmax(scores, self.inverse_temperature), self.class_weights)
         novelty = self.novelty.score(blocks)
+        if self.max_roughness:
+            novelty = np.where(rows[:, -1] > self.max_roughness, np.inf, novelty)
         return faded(probabilities, novelty / self.novelty.limit) if self.fades else probabilities, novelty
 
     def info(self) -> dict[str, Any]:

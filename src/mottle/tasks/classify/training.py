@@ -364,11 +364,12 @@ def _refitted(
     encoder, scorer, rows = fit.encoder, fit.scorer, extraction.rows
     blocks = encoder.split(encoder.apply(rows))
     blocks += [rows[:, extraction.recipe.span_of(block)] for block in space.novelty_blocks]
+    max_roughness = _max_roughness(blocks.pop()) if space.novelty_blocks else None
     ids = split_groups.ids
     recipe = extraction.recipe.only(chosen.blocks + space.novelty_blocks)
     if fit.copies:
         copied = encoder.split(fit.rows[len(fit.rows) - len(fit.copies.rows) :])
-        copied += [fit.copies.rows[:, span] for span in recipe.spans[len(copied) :]]
+        copied += [fit.copies.rows[:, span] for span in recipe.spans[len(copied) : len(blocks)]]
         blocks = [np.concatenate(pair) for pair in zip(blocks, copied, strict=True)]
         ids = np.concatenate([ids, ids[fit.copies.originals]])
     del fit
@@ -391,8 +392,15 @@ def _refitted(
         augmentation=chosen.kinds.names if chosen.kinds else (),
         class_weights=search.validation.class_weights,
         fades=True,
+        max_roughness=max_roughness,
     )
     return model, held_out
+
+
+def _max_roughness(roughness: Floats) -> float:
+    """A limit well above the training pictures' roughness. It is out of reach if some of them are noise or blank."""
+    usual = float(np.quantile(roughness, 0.99, method="higher"))
+    return max(0.3, min(2 * usual, (1 + usual) / 2)) if usual < 0.85 else 10.0
 
 
 def _cross_validated(
