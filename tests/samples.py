@@ -34,8 +34,8 @@ def bands(seed):
     return np.hstack([tinted(kind, seed, (96, 64)) for kind in KINDS])
 
 
-def _classifier(features, classifier, path):
-    mottle.train(pictures(), LABELS, features=features, classifier=classifier).save(path)
+def _classifier(features, classifier, path, **options):
+    mottle.train(pictures(), LABELS, features=features, classifier=classifier, **options).save(path)
 
 
 def _references(features, path):
