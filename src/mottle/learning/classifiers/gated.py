@@ -10,6 +10,7 @@ from typing import Annotated
 
 import numpy as np
 
+from mottle._core.arguments import require_between
 from mottle._core.arrays import Floats, Halves, Integers
 from mottle._core.tags import stored
 from mottle._core.threads import cached_property
@@ -28,8 +29,6 @@ _PCA_ROWS = 1500
 _EXACT_ROWS = 7000
 _LEAST_LANDMARKS = 3000
 _ROWS_PER_LANDMARK = 6
-_GATE = 0.4, 0.9
-"""The gate's outputs between which the weight passes from the first expert to the second."""
 
 
 @stored("gated-ridge")
@@ -41,6 +40,16 @@ class FittedGatedRidge:
     landmarks: Annotated[Halves, "landmarks components"]
     linear: FittedLinear
     """The plain expert's scores, then the robust one's, then the gate."""
+
+    gate_odds: float
+    """What the gate's odds are divided by: the root of the number of copies for each original.
+
+    Where copies cannot be told from originals, the gate gives their share of the rows, and would shut the plain expert
+    out. Dividing by the whole number would shut the robust one out of too many changed pictures.
+    """
+
+    def __post_init__(self) -> None:
+        require_between("the gate's odds", self.gate_odds, 1, 1e3)
 
     @classmethod
     def fit(
@@ -68,7 +77,8 @@ class FittedGatedRidge:
             landmarks = points[balanced_sample(labels, count)]
             solutions = fit_nystrom(points, landmarks, [plain, robust], weights, alpha)
         bias = np.concatenate([plain_priors, robust_priors, [0.5]], dtype=np.float32)
-        return cls(projection, landmarks.astype(np.float16), FittedLinear(np.hstack(solutions), bias))
+        odds = max(len(rows) / originals - 1, 1) ** 0.5
+        return cls(projection, landmarks.astype(np.float16), FittedLinear(np.hstack(solutions), bias), odds)
 
     @property
     def values_per_row(self) -> int:
@@ -81,7 +91,8 @@ class FittedGatedRidge:
     def scores(self, rows: Floats) -> Floats:
         outputs = self.linear.scores(gaussian(self.projection.apply(rows), self._landmarks))
         plain, robust = np.split(outputs[:, :-1], 2, axis=1)
-        share = np.clip((outputs[:, -1:] - _GATE[0]) / (_GATE[1] - _GATE[0]), 0, 1)
+        gate = outputs[:, -1:].clip(0, 1)
+        share = gate / (gate + (1 - gate) * self.gate_odds)
         return np.asarray(plain + share * (robust - plain))
 
 
