@@ -168,3 +168,12 @@ def test_prediction_does_not_load_the_search_for_copies(model, tmp_path):
         "assert 'mottle.features.copies.poses' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", program, path], check=True)
+
+
+def test_a_test_tuple_may_have_groups_and_the_sentence_says_when_it_has_none():
+    (pictures, labels), (new, truth) = textures(4), textures(2, first=9)
+    options = {"groups": list("abcd") * 3, "features": "lbp", "classifier": "knn"}
+    assert "they have no groups" in mottle.train(pictures, labels, test=(new, truth), **options).split
+    grouped = mottle.train(pictures, labels, test=(new, truth, list("az") * 3), **options)
+    assert grouped["group"].tolist() == ["z"] * 3
+    assert "no groups" not in grouped.split

@@ -71,12 +71,17 @@ class SearchSpace:
         candidates = []
         for title, blocks in _named_features(specs, listing):
             for estimator in estimators:
-                candidates += [
-                    Candidate(title, blocks, each) for each in ([estimator] if estimator else usual)
-                ]
+                tried = [estimator] if estimator else usual
+                # A user's classifier gets what `extract` gives, and a distance between histograms needs them whole.
+                raw = (
+                    isinstance(estimator, Adapter)
+                    or getattr(estimator, "distance", "euclidean") != "euclidean"
+                )
+                weighted = blocks if raw else with_equal_weights(blocks)
+                candidates += [Candidate(title, weighted, each) for each in tried]
                 if estimator is None and any(map(is_function, blocks)):  # Its values may be of unequal sizes.
-                    scaled = tuple(map(standardized, blocks))
-                    candidates += [Candidate(f"{title}, standardised", scaled, each) for each in usual]
+                    scaled = tuple(map(standardized, weighted))
+                    candidates += [Candidate(f"{title}, standardised", scaled, each) for each in tried]
         return cls(
             list(dict.fromkeys(candidates)),
             estimators if any(map(is_auto, specs)) else [],
@@ -144,7 +149,7 @@ def _named_features(
     return [
         (
             features_title(spec),
-            with_equal_weights(sum(map(blocks, spec if isinstance(spec, list | tuple) else [spec]), ())),
+            sum(map(blocks, spec if isinstance(spec, list | tuple) else [spec]), ()),
         )
         for spec in specs
         if not is_auto(spec)

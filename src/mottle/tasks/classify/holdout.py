@@ -117,7 +117,7 @@ def numbered_folds(fold: Integers, count: int) -> dict[int, Split]:
 def original_values(texts: Sequence[str], given: object) -> Array:
     """Labels or groups, which mottle holds as text, in the type that the user gave them.
 
-    Those that came from files are integers if they all read as such.
+    Those that came from files are integers or bools if they all read as such.
 
     >>> original_values(["2", "10"], None).tolist(), original_values(["2", "10"], ["10", "2"]).tolist()
     ([2, 10], ['2', '10'])
@@ -130,7 +130,7 @@ def original_values(texts: Sequence[str], given: object) -> Array:
         text.removeprefix("-").isdecimal() and len(text) < 19 and str(int(text)) == text for text in texts
     ):
         return np.array(list(map(int, texts)))
-    return np.array(texts)
+    return np.array([text == "True" for text in texts] if set(texts) == {"False", "True"} else texts)
 
 
 def _refuse_shifted_indices(data: Any, collection: Collection) -> None:

@@ -153,6 +153,8 @@ def describe_test(sources: list[Source], trained_groups: Sequence[str], *, check
             f"; folders such as {sources[0].group!r} recur in several classes and in training, and are taken to hold "
             "other objects here (if they are the same objects, give --groups a pattern that finds them)"
         )
+    elif trained_groups and not any(source.group for source in sources):
+        text += "; they have no groups, so some may show the same objects as training pictures"
     return (
         text
         if checked
@@ -201,14 +203,14 @@ def of_known_classes(collection: Collection, classes: Sequence[str]) -> Collecti
 def _collected(test: Any, labels: LabelsLike, groups: GroupsLike, classes: list[str]) -> Collection:
     """Read with the training pictures' patterns. Test pictures from elsewhere need not be named to fit them."""
     pattern = group_pattern(groups)
-    test, test_labels = test if _is_pictures_and_labels(test, classes) else (test, None)
+    test, test_labels, test_groups = (*test, None)[:3] if _has_labels(test, classes) else (test, None, None)
     given = collect_labelled(
         test,
         test_labels,
-        groups="none" if isinstance(groups, str | re.Pattern) else None,
+        groups="none" if test_groups is None and isinstance(groups, str | re.Pattern) else test_groups,
         classes=classes,
         try_labels=labels_pattern(labels) if test_labels is None else None,
-        try_groups=pattern,
+        try_groups=pattern if test_groups is None else None,
     )
     notes = []
     if pattern and given.grouped_by is None:
@@ -216,9 +218,9 @@ def _collected(test: Any, labels: LabelsLike, groups: GroupsLike, classes: list[
     return replace(given.test or given, notes=(given.test or given).notes + notes)
 
 
-def _is_pictures_and_labels(test: Any, classes: list[str]) -> bool:
-    """Whether a pair ends in labels, and not in a second folder, picture or list of those."""
-    if not isinstance(test, tuple) or len(test) != 2:
+def _has_labels(test: Any, classes: list[str]) -> bool:
+    """Whether a tuple is pictures, labels and perhaps groups, and not several folders, pictures or lists of those."""
+    if not isinstance(test, tuple) or len(test) not in (2, 3):
         return False
     if not isinstance(test[1], list | tuple | range) and getattr(test[1], "ndim", None) != 1:
         return False

@@ -1,7 +1,7 @@
 """From labelled pictures to a classifier and an honest score."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
@@ -170,7 +170,7 @@ def train(
     features: FeatureSpec | Sequence[FeatureSpec] = "auto",
     classifier: Any = "auto",
     groups: GroupsLike = None,
-    test: "Data | tuple[Input, Iterable[Any]] | None" = None,
+    test: "Data | tuple[Any, ...] | None" = None,
     test_size: float | None = None,
     cv: Any = None,
     augment: str | Sequence[str] | None = None,
@@ -193,7 +193,8 @@ def train(
             scikit-learn classifier is cloned, and the fitted clone is the model's `estimator`.
         groups: Which pictures must stay together: a regular expression, `"none"`, or a name for each picture.
             By default the folders below each class, or the manifest's column.
-        test: Labelled pictures, or a tuple `(pictures, labels)`, to score on in place of cross-validation.
+        test: Labelled pictures, or a tuple `(pictures, labels)` or `(pictures, labels, groups)`, to score on in
+            place of cross-validation.
         test_size: The share to hold out in one split, in place of cross-validation.
         cv: The splits to score on: a number of stratified folds that keep groups whole, a scikit-learn splitter,
             or pairs of training and test indices into the pictures as given. The last two are run exactly, even

@@ -123,6 +123,10 @@ class Identifications(Result):
         """
         return list(reporting().annotate(self, folder))
 
+    @property
+    def _headline(self) -> str:
+        return f"{counted(len(self), 'row')}, {int(self['known'].sum()):,} with a name"
+
     def summary(self) -> dict[str, Any]:
         return {
             "pictures": len({each.source for each in self.found}),
@@ -160,6 +164,10 @@ class Verification(Result):
     @property
     def table(self) -> Table:
         return Table(same=[self.same], distance=[self.distance], threshold=[self.threshold])
+
+    @property
+    def _headline(self) -> str:
+        return "the same person" if self.same else "different people"
 
     def summary(self) -> dict[str, Any]:
         return {**self.table[0]._asdict(), **super().summary()}
@@ -258,6 +266,11 @@ class FaceEvaluation(Result):
             known=self.known,
             correct=self.correct,
         )
+
+    @property
+    def _headline(self) -> str:
+        named = "" if self.named_right is None else f"{self.named_right:.1%} named right "
+        return f"{named}({self.split})"
 
     def summary(self) -> dict[str, Any]:
         return {
