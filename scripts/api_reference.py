@@ -32,14 +32,16 @@ _OTHER_PATHS = {
 """What the manual imports from below the top level, and the types that those return."""
 
 _INTERNAL = {
-    "Classifier": "scorer inverse_temperature novelty score_on",
+    "Classifier": "scorer inverse_temperature novelty score_on picture_index",
     "Collection": "only_labelled",
     "CustomDescriptor": "length describe visualize results as_row",
+    "Evaluation": "operating_point threshold_summary",
     "Extractor": "fit unfitted of_file encode",
     "Gallery": "method empty require_method joined_with without renamed subset emptied has_seen spelling "
     "current_names distances threshold",
     "Model": "compressed write to_bytes check",
-    "Predictor": "describe_contents predict_rows",
+    "Predictions": "predictor",
+    "Predictor": "describe_contents predict_rows opened_from",
     "Segmentation": "predict",
 }
 """Members that have no underscore only because other modules of mottle use them."""

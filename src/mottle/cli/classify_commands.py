@@ -1,5 +1,6 @@
 """The commands that train and score classifiers, and `predict` and `info`, which take a model of any kind."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,7 +22,9 @@ if TYPE_CHECKING:
     from mottle.tasks.classify.training import Training
 
 _TRIALS_SHOWN = 20
-_NOTABLE_GAP = 0.05
+_ALL_RECALLS, _WORST_RECALLS = 8, 5
+_FEWEST_VALIDATED = 8
+"""With fewer pictures to hold out, training takes the mild kinds of change without trying the others."""
 
 
 def demo(*, output: Output = Path("mottle-demo"), results: ResultOptions = RESULTS) -> int:
@@ -92,7 +95,7 @@ def train(
     )
     training.save(output)
     say(f"Saved: {output}")
-    return results.deliver(training, _show_training)
+    return results.deliver(training, partial(_show_training, augment=augment))
 
 
 def evaluate(
@@ -117,22 +120,71 @@ def evaluate(
 
     results = results.with_checked_paths(model, data)
     evaluation = load_as(Classifier, model).evaluate(data, labels, groups=groups, **reading.keywords())
-    return results.deliver(evaluation, show_score)
+    return results.deliver(evaluation, _show_score)
 
 
-def show_score(evaluation: "Evaluation") -> None:
-    score = evaluation.score
+def _show_score(evaluation: "Evaluation", training: "Training | None" = None) -> None:
+    score, cautious = evaluation.score, training.cautious if training else None
     folds = score.fold_accuracies
-    spread = "95% interval {:.1%} to {:.1%}".format(*score.interval)
-    if len(folds) > 1:
-        spread += f"; folds {folds.min():.1%} to {folds.max():.1%}"
-    print(f"Accuracy: {score.accuracy:.1%} ({spread}; chance {score.chance:.1%})")
-    if score.accuracy - score.balanced_accuracy > _NOTABLE_GAP:
-        print(f"Balanced accuracy: {score.balanced_accuracy:.1%} (every class counts equally)")
+    like_these = ""
+    if cautious:
+        like_these = (
+            " on the test pictures" if evaluation.predictions.predictor else " on more pictures like these"
+        )
+    if score.balanced_interval:
+        print(
+            f"Balanced accuracy: {score.balanced_accuracy:.1%}{like_these} "
+            f"({_interval(score.balanced_interval)}; every class counts equally)"
+        )
+    else:
+        spread = _interval(score.interval)
+        if 1 < len(folds) < len(evaluation.truth):  # Under leave-one-out, a fold is all right or all wrong.
+            spread += f"; folds {folds.min():.1%} to {folds.max():.1%}"
+        print(f"Accuracy: {score.accuracy:.1%}{like_these} ({spread}; chance {score.chance:.1%})")
+    point = evaluation.operating_point(training.model if training else None)
+    if cautious:
+        share = cautious.balanced_accuracy if score.is_uneven else cautious.accuracy
+        how = "look-alikes held out together" + (", and no threshold" if point else "")
+        print(f"  {share:.1%} on new sources (a cautious guess, with {how})")
+    if score.is_uneven:
+        print(f"Recall: {visible(_recalls(evaluation))}")
+        print(f"Accuracy: {score.accuracy:.1%} of all pictures (chance {score.chance:.1%})")
+    if point:
+        print(f"Threshold: {visible(point.setting)}")
+        for sentence in filter(None, [point.outcome, point.caveat]):
+            print(f"  {visible(sentence)}")
     print(f"Split: {visible(evaluation.split)}")
 
 
-def _show_training(training: "Training") -> None:
+def _interval(ends: tuple[float, float]) -> str:
+    return "95% interval {:.1%} to {:.1%}".format(*ends)
+
+
+def _recalls(evaluation: "Evaluation") -> str:
+    """Each scored class's recall, worst first, or only the worst few of many."""
+    score, classes = evaluation.score, evaluation.predictions.classes
+    recall, counts = score.recall, score.confusion.sum(axis=1)
+    worst = sorted(counts.nonzero()[0], key=lambda index: (recall[index], -counts[index]))
+    shown = worst if len(worst) <= _ALL_RECALLS else worst[:_WORST_RECALLS]
+    text = ", ".join(f"{classes[index]} {recall[index]:.1%} of {counts[index]:,}" for index in shown)
+    return text if shown == worst else f"{text} (the worst {len(shown)} of {len(worst):,} classes)"
+
+
+def _show_changes(training: "Training", validated: bool) -> None:
+    """``validated`` is whether the choice of kinds was left to validation."""
+    learnt = training.model.augmentation
+    if learnt:
+        print(f"Changes learnt: {', '.join(learnt)}")
+    left_out = [each.change for each in training.robustness if each.change not in ("none", *learnt)]
+    if validated and left_out:
+        too_few = training.robustness[0].pictures < _FEWEST_VALIDATED
+        why = "there are too few pictures to try them on" if too_few else "the classes differ by them"
+        print(f"Changes left out, as {why}: {', '.join(left_out)}")
+
+
+def _show_training(training: "Training", augment: str | None = None) -> None:
+    from mottle.tasks.classify.robustness import AugmentOption
+
     if len(training.trials) > 1:
         rows = [
             (
@@ -147,10 +199,11 @@ def _show_training(training: "Training") -> None:
         print_aligned([("", "features", "classifier", "training", "held out"), *rows])
         print()
     print(f"Model: {training.model.features} with {training.model.classifier}")
+    _show_changes(training, validated=AugmentOption.of(augment).kinds is None)
     if training.evaluation is None:
         print(f"Accuracy: {training.split}")
     else:
-        show_score(training.evaluation)
+        _show_score(training.evaluation, training)
 
 
 def predict(

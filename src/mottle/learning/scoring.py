@@ -1,10 +1,12 @@
-"""Accuracy with its confidence interval, and the calibration of probabilities."""
+"""Accuracy with its confidence interval, the cost of a threshold, and the calibration of probabilities."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mottle._core.arrays import Floats, Integers, Mask
+from mottle._core.display import counted
+from mottle.learning.decisions import RecallThreshold
 
 ABSENT_SCORE = np.float32(-1e9)
 """The score of a class that a model had no training picture of."""
@@ -12,6 +14,7 @@ ABSENT_SCORE = np.float32(-1e9)
 _MAX_CALIBRATION_ROWS = 10_000
 _CALIBRATION_BINS = 15
 _Z_95 = 1.96
+_UNEVEN_RATIO = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +28,7 @@ class Score:
         fold_accuracies: The accuracy of each held-out part, as float64.
         confusion: Counts of shape (classes, classes), with true classes in rows and predicted ones in columns.
         calibration_error: The mean gap between the stated probability and the share that is right.
+        balanced_interval: The 95% interval of the balanced accuracy if the classes are uneven, and otherwise None.
     """
 
     accuracy: float
@@ -32,6 +36,7 @@ class Score:
     fold_accuracies: Floats
     confusion: Integers
     calibration_error: float
+    balanced_interval: tuple[float, float] | None = None
 
     @classmethod
     def of(
@@ -63,7 +68,7 @@ class Score:
         accuracy = float(right.mean())
         once = np.arange(len(right)) if pictures is None else np.unique(pictures, return_index=True)[1]
         count = len(once) if groups is None else effective_count(right[once], groups[once], truth[once])
-        return cls(
+        score = cls(
             accuracy=accuracy,
             interval=wilson_interval(accuracy, count),
             fold_accuracies=np.array([right[fold == each].mean() for each in np.unique(fold)]),
@@ -72,6 +77,22 @@ class Score:
                 probabilities[np.arange(len(right)), predicted], right.astype(float)
             ),
         )
+        if not score.is_uneven:
+            return score
+        clusters = once if groups is None else groups[once]
+        return replace(score, balanced_interval=_balanced_interval(score, right[once], clusters, truth[once]))
+
+    @property
+    def is_uneven(self) -> bool:
+        """Whether one class has at least twice the scored pictures of another. Balanced accuracy then says more."""
+        counts = self.confusion.sum(axis=1)
+        return bool(counts.max() >= _UNEVEN_RATIO * counts[counts > 0].min())
+
+    @property
+    def headline(self) -> str:
+        """The main figure in words: the accuracy, after the balanced accuracy if the classes are uneven."""
+        plain = f"{self.accuracy:.1%} right"
+        return f"{self.balanced_accuracy:.1%} balanced accuracy, {plain}" if self.is_uneven else plain
 
     @property
     def chance(self) -> float:
@@ -95,6 +116,95 @@ class Score:
 
     def _diagonal_over(self, totals: Integers) -> Floats:
         return np.asarray(np.diag(self.confusion) / np.where(totals > 0, totals, np.nan))
+
+
+@dataclass(frozen=True)
+class OperatingPoint:
+    """What a threshold for recall finds among held-out pictures, and its cost in false alarms."""
+
+    label: str
+    probability: float
+    asked_recall: float
+    found: int
+    missed: int
+    recall: float | None
+    false_alarms: int
+    false_alarm_rate: float | None
+    """The share of the other classes' pictures that were given this label."""
+
+    too_few: bool
+    """Whether the class has too few pictures for any threshold to promise the recall that was asked for."""
+
+    @classmethod
+    def of(cls, label: str, threshold: RecallThreshold, score: Score, pictures: int) -> "OperatingPoint":
+        """``pictures`` counts those of the class that set the threshold or that test it, whichever are fewer."""
+        index, confusion = threshold.index, score.confusion
+        found, own = int(confusion[index, index]), int(confusion[index].sum())
+        alarms, others = int(confusion[:, index].sum()) - found, int(confusion.sum()) - own
+        return cls(
+            label=label,
+            probability=threshold.probability,
+            asked_recall=threshold.recall,
+            found=found,
+            missed=own - found,
+            recall=found / own if own else None,
+            false_alarms=alarms,
+            false_alarm_rate=alarms / others if others else None,
+            # A new picture scores below all of n others once in n + 1 times.
+            too_few=(1 - threshold.recall) * (pictures + 1) < 1 - 1e-9,
+        )
+
+    @property
+    def setting(self) -> str:
+        return f"{self.label} from a probability of {self.probability:.3g}, set to find {100 * self.asked_recall:g}%"
+
+    @property
+    def outcome(self) -> str:
+        """The recall and its cost, in a sentence."""
+        share = "" if self.recall is None else f" ({self.recall:.1%})"
+        rate = (
+            "" if self.false_alarm_rate is None else f" ({self.false_alarm_rate:.1%} of the other pictures)"
+        )
+        return (
+            f"It found {self.found:,} of {self.found + self.missed:,} held out{share}, "
+            f"at a cost of {counted(self.false_alarms, 'false alarm')}{rate}."
+        )
+
+    @property
+    def caveat(self) -> str | None:
+        """A sentence on `too_few`, if they are."""
+        if not self.too_few:
+            return None
+        if self.asked_recall == 1:
+            return "No number of held-out pictures can vouch for 100%: a new one may score below them all."
+        needed = int(np.ceil(self.asked_recall / (1 - self.asked_recall) - 1e-6))
+        return (
+            f"Too few pictures of {self.label} were held out to vouch for {100 * self.asked_recall:g}%: "
+            f"that takes at least {needed:,}."
+        )
+
+
+def error_curve(probability: Floats, positive: Mask) -> tuple[Floats, Floats]:
+    """The false alarm rate and the miss rate at every threshold, from the highest down. Both kinds must occur.
+
+    >>> [each.tolist() for each in error_curve(np.array([0.9, 0.6, 0.6, 0.1]), np.array([True, True, False, False]))]
+    [[0.0, 0.0, 0.5, 1.0], [1.0, 0.5, 0.0, 0.0]]
+    """
+    rank = np.unique(-probability, return_inverse=True)[1] + 1
+    alarms, found = np.bincount(rank, ~positive).cumsum(), np.bincount(rank, positive).cumsum()
+    return alarms / alarms[-1], 1 - found / found[-1]
+
+
+def _balanced_interval(score: Score, right: Mask, groups: Integers, truth: Integers) -> tuple[float, float]:
+    """The classes' Wilson intervals, combined by the method of variance estimates recovery (Zou and Donner, 2008)."""
+    recall, gaps = score.recall, []
+    for index in np.unique(truth):
+        own = truth == index
+        # A class of one group is split by picture, so its pictures count singly.
+        count = effective_count(right[own], groups[own], truth[own]) if np.ptp(groups[own]) else own.sum()
+        gaps.append(np.subtract(wilson_interval(recall[index], count), recall[index]))
+    below, above = (np.linalg.norm(gaps, axis=0) / len(gaps)).tolist()
+    return max(0.0, score.balanced_accuracy - below), min(1.0, score.balanced_accuracy + above)
 
 
 def effective_count(right: Mask, groups: Integers, truth: Integers) -> float:

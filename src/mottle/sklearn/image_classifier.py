@@ -1,6 +1,6 @@
 """`mottle.train` as a scikit-learn classifier."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -23,7 +23,10 @@ class ImageClassifier(TakesPictures, ClassifierMixin, BaseEstimator):  # type: i
         classifier: A name with its options or a scikit-learn classifier, or a list of those to compare. The
             parameters of a lone scikit-learn classifier are nested, as in `classifier__C`.
         cv: The splits that `training_` is scored on, as in `mottle.train`.
-        seed: The seed of the folds, samples and random fits.
+        augment: The changed copies to learn from, as in `mottle.train`: `"auto"`, `"none"` or some kinds of change.
+        class_weight: `"balanced"`, None, or a dict from label to weight, in which a missing label has 1. `"auto"` is
+            `"balanced"` unless you name the classifier.
+        seed: The seed of the folds, samples, copies and random fits.
         value_range: Black and white in pictures deeper than 8 bits.
         workers: How many threads read pictures; by default one for each core.
 
@@ -39,6 +42,8 @@ class ImageClassifier(TakesPictures, ClassifierMixin, BaseEstimator):  # type: i
         classifier: Any = "auto",
         *,
         cv: Any = None,
+        augment: str | Sequence[str] | None = None,
+        class_weight: str | Mapping[Any, float] | None = "auto",
         seed: int = 0,
         value_range: Range | None = None,
         workers: int | None = None,
@@ -46,27 +51,39 @@ class ImageClassifier(TakesPictures, ClassifierMixin, BaseEstimator):  # type: i
         self.features = features
         self.classifier = classifier
         self.cv = cv
+        self.augment = augment
+        self.class_weight = class_weight
         self.seed = seed
         self.value_range = value_range
         self.workers = workers
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
         """Choose, fit and calibrate a model.
 
         Args:
             X: Pictures or paths, or a DataFrame that lists them.
             y: A label for each picture.
             groups: A name for each picture's group, which validation keeps whole.
+            sample_weight: A weight for each picture, which multiplies its class's. Those of weight 0 are not fitted.
 
         Returns:
             This classifier.
         """
         check_classification_targets(y)
         self.classes_ = np.unique(np.ravel(y))
-        training = train(pictures_in(X), np.ravel(y), groups=groups, **self.get_params(deep=False))
+        options = self.get_params(deep=False) | {"class_weight": self._class_weight_by_name()}
+        training = train(pictures_in(X), np.ravel(y), groups=groups, sample_weight=sample_weight, **options)
         refuse_skipped(training.intake.skipped)
         self.training_, self.model_ = training, training.model
         return self
+
+    def _class_weight_by_name(self) -> Any:
+        """As in scikit-learn, keys match labels by equality, and spare ones are allowed if every class has one."""
+        given = self.class_weight
+        if not isinstance(given, Mapping):
+            return given
+        known = {str(label): given[label] for label in self.classes_ if label in given}
+        return known if len(known) in (len(given), len(self.classes_)) else given
 
     def predict_proba(self, X: Any) -> Floats:
         """Calibrated probabilities.

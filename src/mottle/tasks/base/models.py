@@ -1,5 +1,6 @@
 """Opening a model of any kind, and what the models that name whole pictures have in common."""
 
+import os
 from abc import abstractmethod
 from collections.abc import Callable
 from concurrent.futures import Executor
@@ -7,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from itertools import compress
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 import numpy as np
 
@@ -21,6 +22,8 @@ from mottle.features.recipe import Recipe
 from mottle.images.inputs import Input, collect
 from mottle.images.sources import Collection, Source
 from mottle.io.model_file import Model, read_model
+from mottle.io.outputs import replacing
+from mottle.io.tables import read_header, write_csv
 from mottle.learning.batches import equal_batches
 from mottle.parallel import Pool, serial_blas
 from mottle.tasks.base.reading import Intake, report_intake
@@ -32,6 +35,7 @@ R = TypeVar("R", bound=Result)
 _UNRECOGNIZABLE_SIDE = 8
 _BATCH_ROWS = 48
 _BATCH_VALUES = 2**21
+_CLASS_COLUMN = "probability_"
 
 
 class Predictor(Model, Generic[R]):
@@ -58,6 +62,10 @@ class Predictor(Model, Generic[R]):
         if max(height, width) <= _UNRECOGNIZABLE_SIDE:
             return usual
         return f"{usual}. These features are pixels, so its rows are the pictures themselves, at {width}×{height}"
+
+    def opened_from(self, file: Path) -> Self:
+        """This model, with any paths that it stores relative to its file made absolute."""
+        return self
 
     def predict(
         self,
@@ -128,6 +136,9 @@ class Predictions(Result):
     _decided: Integers | None = field(default=None, kw_only=True)
     """Each picture's class, where a threshold chose it."""
 
+    predictor: Predictor[Any] | None = field(default=None, kw_only=True)
+    """The classifier that answered, if one did and not those of several folds."""
+
     @cached_property
     def predicted(self) -> Integers:
         """Each picture's index into `classes`."""
@@ -174,6 +185,23 @@ class Predictions(Result):
             _decided=self.predicted[keep],
         )
 
+    def save_csv(self, path: str | PathLike[str]) -> None:
+        """Save the table, with a further column `probability_LABEL` for each class.
+
+        Args:
+            path: Where to write. An existing file is replaced only if it is such a table, of whatever classes.
+        """
+        own = list(self.table.columns)
+        columns = [*own, *(_CLASS_COLUMN + label for label in self.classes)]
+        earlier = read_header(Path(path)) if os.path.isfile(path) else []  # noqa: PTH113 - never raises
+        is_alike = [name for name in earlier if not name.startswith(_CLASS_COLUMN)] == own
+        rows = ((*row, *each.tolist()) for row, each in zip(self.table, self.probabilities, strict=True))
+        with (
+            replacing(path, "table", columns=earlier if is_alike else columns) as temporary,
+            temporary.open("w", encoding="utf-8", errors="surrogateescape", newline="") as stream,
+        ):
+            write_csv(stream, columns, rows, escape=True)
+
     def summary(self) -> dict[str, Any]:
         counts = np.bincount(self.predicted, minlength=len(self.classes)).tolist()
         return {
@@ -213,7 +241,8 @@ def load(path: str | PathLike[str]) -> Any:
     except OSError as error:
         raise ModelFileError(f"cannot open the model {file}: {error.strerror}") from None
     with stream:
-        return read_model(stream, file, MODEL_CLASSES)
+        model = read_model(stream, file, MODEL_CLASSES)
+    return model.opened_from(file) if isinstance(model, Predictor) else model
 
 
 def load_as(kind: type[M], model: "Model | str | PathLike[str]") -> M:

@@ -1,8 +1,10 @@
 """A trained classifier, and its evaluation on labelled pictures."""
 
 from concurrent.futures import Executor
-from dataclasses import dataclass, replace
-from typing import Annotated, Any, ClassVar
+from dataclasses import asdict, dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import Annotated, Any, BinaryIO, ClassVar, Self
 
 import numpy as np
 
@@ -23,12 +25,13 @@ from mottle.io.outputs import ModelKind
 from mottle.learning.classifiers import FittedClassifier
 from mottle.learning.decisions import RecallThreshold, faded, reweighted
 from mottle.learning.novelty import NoveltyDetector
-from mottle.learning.scoring import Score, softmax
+from mottle.learning.scoring import OperatingPoint, Score, softmax
 from mottle.learning.splits import factorize, merge_groups
 from mottle.parallel import Pool
 from mottle.tasks.base.models import Predictions, Predictor, predict_in_batches
 from mottle.tasks.base.reading import Intake
 from mottle.tasks.base.results import Result, Table
+from mottle.tasks.classify.picture_index import PictureIndex
 from mottle.tasks.classify.scale_check import Answers, SizeRange
 from mottle.tasks.classify.screening import (
     TrainingPictures,
@@ -103,7 +106,25 @@ class Evaluation(Result):
 
     @property
     def _headline(self) -> str:
-        return f"{self.accuracy:.1%} right on {counted(self.picture_count, 'picture')} ({self.split})"
+        return f"{self.score.headline} on {counted(self.picture_count, 'picture')} ({self.split})"
+
+    def operating_point(self, model: object = None) -> OperatingPoint | None:
+        """What the threshold for recall found and cost here, if the model has one.
+
+        Cross-validated predictions come from several models, so ``model`` is then the one that training returned.
+        """
+        model = model or self.predictions.predictor
+        if not isinstance(model, Classifier) or model.threshold is None:
+            return None
+        index = model.threshold.index
+        scored = {self.predictions.sources[row] for row in np.flatnonzero(self.truth == index)}
+        pictures = min(len(scored), int(model.counts[index]))
+        return OperatingPoint.of(model.classes[index], model.threshold, self.score, pictures)
+
+    def threshold_summary(self, model: object = None) -> dict[str, Any]:
+        """`operating_point`, as part of a summary."""
+        point = self.operating_point(model)
+        return {"threshold": asdict(point)} if point else {}
 
     def summary(self) -> dict[str, Any]:
         score = self.score
@@ -117,6 +138,7 @@ class Evaluation(Result):
                 name: None if np.isnan(share) else share
                 for name, share in zip(self.predictions.classes, score.recall.tolist(), strict=True)
             },
+            **self.threshold_summary(),
             "chance": score.chance,
             "calibration_error": score.calibration_error,
             "scored": len(self.truth),
@@ -185,6 +207,9 @@ class Classifier(Predictor[Predictions]):
     threshold: RecallThreshold | None = None
     max_roughness: float | None = None
     """If given, the recipe's last value is the roughness, and a picture with more is taken for noise or a blank."""
+
+    picture_index: PictureIndex | None = None
+    """For a report to show the nearest training pictures. None if those were arrays, and in older files."""
 
     @property
     def estimator(self) -> Any:
@@ -286,8 +311,29 @@ class Classifier(Predictor[Predictions]):
             novelty = np.where(rows[:, -1] > self.max_roughness, np.inf, novelty)
         return faded(probabilities, novelty / self.novelty.limit) if self.fades else probabilities, novelty
 
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the model file, which `mottle.load` opens. It has the training pictures' paths from its own folder.
+
+        Args:
+            path: Where to write. An existing file is replaced only if it is a classifier.
+
+        Raises:
+            OutputError: If the path is taken, or the model holds a function or a scikit-learn classifier.
+        """
+        index = self.picture_index and self.picture_index.relative_to(Path(path))
+        super(Classifier, replace(self, picture_index=index)).save(path)
+
+    def write(self, stream: BinaryIO) -> None:
+        """Write the model file's bytes. It may be passed on, so it never holds an absolute path."""
+        index = self.picture_index if self.picture_index and self.picture_index.is_relative else None
+        super(Classifier, replace(self, picture_index=index)).write(stream)
+
+    def opened_from(self, file: Path) -> Self:
+        return replace(self, picture_index=self.picture_index and self.picture_index.resolved_from(file))
+
     def info(self) -> dict[str, Any]:
         signed = "" if self.signatures is None else ", signatures"
+        signed += "" if self.picture_index is None else ", relative paths"
         return {
             "kind": self.kind,
             "features": self.features,
@@ -321,7 +367,10 @@ class Classifier(Predictor[Predictions]):
             copies.check_signatures(self.signatures)
             if len(self.signatures) != self.counts.sum():
                 raise ValueError("its signatures do not match its pictures")
-        if not np.isfinite(self.predict_rows(np.zeros((1, self.recipe.length), np.float32))[0]).all():
+        blank = np.zeros((1, self.recipe.length), np.float32)
+        if self.picture_index is not None:
+            self.picture_index.check(self.encoder.apply(blank), self.scorer)
+        if not np.isfinite(self.predict_rows(blank)[0]).all():
             raise ValueError("its probabilities are not numbers")
 
     def _predict(self, collection: Collection, recipe: Recipe, pool: Pool) -> Predictions:
@@ -356,4 +405,6 @@ class Classifier(Predictor[Predictions]):
                 shapes, Answers(probabilities.argmax(axis=1), novelty), limit, answer_again
             )
         decided = self.threshold.decide(probabilities) if self.threshold else None
-        return Predictions(sources, self.classes, probabilities, unfamiliar, recipe, intake, _decided=decided)
+        return Predictions(
+            sources, self.classes, probabilities, unfamiliar, recipe, intake, _decided=decided, predictor=self
+        )

@@ -45,6 +45,7 @@ from mottle.tasks.classify.holdout import (
     numbered_folds,
     original_values,
 )
+from mottle.tasks.classify.picture_index import PictureIndex
 from mottle.tasks.classify.robustness import Augmentation, AugmentOption, Robustness
 from mottle.tasks.classify.scale_check import SizeRange
 from mottle.tasks.classify.screening import (
@@ -149,6 +150,8 @@ class Training(Result):
             "features": self.model.features,
             "classifier": self.model.classifier,
             **({"cautious_accuracy": self.cautious.accuracy} if self.cautious else {}),
+            **({"cautious_balanced_accuracy": self.cautious.balanced_accuracy} if self.cautious else {}),
+            **(self.evaluation.threshold_summary(self.model) if self.evaluation else {}),
             "augmentation": list(self.model.augmentation),
             "robustness": [asdict(each) for each in self.robustness],
             "trials": [asdict(trial) for trial in self.trials],
@@ -373,6 +376,7 @@ def _refitted(
         copied += [fit.copies.rows[:, span] for span in recipe.spans[len(copied) : len(blocks)]]
         blocks = [np.concatenate(pair) for pair in zip(blocks, copied, strict=True)]
         ids = np.concatenate([ids, ids[fit.copies.originals]])
+    index = PictureIndex.of(extraction, split_groups.labels, scorer, fit.rows, fit.originals)
     del fit
     novelty, held_out = NoveltyDetector.fit(blocks, ids, search.pool, len(rows))
     model = Classifier(
@@ -394,6 +398,7 @@ def _refitted(
         class_weights=search.validation.class_weights,
         fades=True,
         max_roughness=max_roughness,
+        picture_index=index,
     )
     return model, held_out
 
