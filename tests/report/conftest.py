@@ -32,7 +32,9 @@ def made_up_training(classes, pictures, *, accuracy=0.7, side=24):
     )
     predictions = Predictions(sources, tuple(classes), probabilities, sure < 0.6, recipe, intake)
     evaluation = Evaluation(predictions, truth, random.integers(0, 4, pictures), "4 folds by sample", intake)
-    model = SimpleNamespace(classes=tuple(classes), features="lbp", classifier="svm", recipe=recipe)
+    model = SimpleNamespace(
+        classes=tuple(classes), features="lbp", classifier="svm", recipe=recipe, augmentation=("blur",)
+    )
     trials = [
         Trial("lbp", "svm", 0.99, 0.75, 1.5, 256, 4000, True),
         Trial("lbp", "knn", 1, 0.5, 1, 256, 90, False),

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 CLASSES = ["<b>x</b>", "</script>", "\" onclick='x' &amp; {{ 1 }}", "wool"]
@@ -52,6 +54,19 @@ def test_classes_sort_by_recall(page, training):
     assert [recall[name] for name in page.locator("#classes tbody th").all_inner_texts()] == sorted(
         recall.values()
     )
+
+
+def test_names_of_models_break_only_after_a_sign(training, visit, tmp_path):
+    trial = replace(
+        training.trials[0], features="patterns+gradients", classifier="ridge:kernel=linear,alpha=0.3"
+    )
+    replace(training, trials=[trial]).save_report(tmp_path / "report.html")
+    page = visit(tmp_path / "report.html")
+    page.set_viewport_size({"width": 360, "height": 700})
+    lines = page.evaluate("""() => [...document.querySelectorAll("#model tbody th, #model tbody code")]
+        .flatMap((cell) => [...cell.childNodes]).filter((node) => node.data?.trim())
+        .map((node) => { const range = new Range(); range.selectNode(node); return range.getClientRects().length })""")
+    assert lines == [1] * 5
 
 
 def test_pages_fit_a_phone(training, visit, tmp_path):

@@ -12,6 +12,7 @@ from mottle.report import rendering
 from mottle.report.thumbnails import share_budget
 from mottle.tasks.base.reading import Intake
 from mottle.tasks.base.results import Result, Table
+from mottle.tasks.classify.robustness import Robustness
 
 
 @pytest.fixture
@@ -103,3 +104,45 @@ def test_a_damaged_or_unwritable_template_cache_changes_no_page(made_up, text_of
     for file in folder.iterdir():
         file.write_bytes(file.read_bytes()[:20])
     assert afresh() == uncached
+
+
+def test_uneven_classes_lead_with_balanced_accuracy_and_the_rare_ones_misses(made_up, text_of):
+    training = made_up(["good", "crack"], 200)
+    evaluation = training.evaluation
+    keep = (evaluation.truth == 0) | (np.arange(200) < 30)
+    evaluation = replace(
+        evaluation,
+        predictions=evaluation.predictions.subset(keep),
+        truth=evaluation.truth[keep],
+        fold=evaluation.fold[keep],
+    )
+    score, text = evaluation.score, text_of(evaluation)
+    assert f"<strong>{score.balanced_accuracy:.1%}</strong> balanced accuracy" in text
+    assert f"misses {1 - score.recall[1]:.1%} of <b>crack</b>" in text
+    assert f"<title>false alarms {1 - score.recall[0]:.1%}, misses {1 - score.recall[1]:.1%}</title>" in text
+    assert "false alarms" not in text_of(made_up(["cork", "wool", "felt"], 30))
+
+
+def test_a_training_shows_its_cautious_score_and_each_kind_of_change(made_up, text_of):
+    training, cautious = (
+        made_up(["cork", "wool"], 40),
+        made_up(["cork", "wool"], 40, accuracy=0).evaluation.score,
+    )
+    assert not re.search("On new sources|Other conditions", text_of(training))
+    robustness = [
+        Robustness("none", False, 0.9, 40),
+        Robustness("mirror", False, 0.125, 40),
+        Robustness("blur", True, 0.8, 40),
+    ]
+    text = text_of(replace(training, cautious=cautious, robustness=robustness))
+    assert f"On new sources</dt><dd><strong>{cautious.accuracy:.1%}" in text
+    assert "<dt>Learnt</dt><dd>blur</dd>" in text
+    assert "<dt>Left out</dt><dd>mirror <" in text
+    assert "12.5%" in text
+
+
+def test_the_table_of_models_has_no_empty_column(made_up, text_of):
+    training = made_up(["cork", "wool"], 8)
+    assert ">Each picture<" in text_of(training)
+    trials = [replace(trial, picture_seconds=None, size=None) for trial in training.trials]
+    assert not re.search(">Each picture<|>Size<", text_of(replace(training, trials=trials)))

@@ -164,7 +164,7 @@ def _recalls(evaluation: "Evaluation") -> str:
     """Each scored class's recall, worst first, or only the worst few of many."""
     score, classes = evaluation.score, evaluation.predictions.classes
     recall, counts = score.recall, score.confusion.sum(axis=1)
-    worst = sorted(counts.nonzero()[0], key=lambda index: (recall[index], -counts[index]))
+    worst = score.worst_classes
     shown = worst if len(worst) <= _ALL_RECALLS else worst[:_WORST_RECALLS]
     text = ", ".join(f"{classes[index]} {recall[index]:.1%} of {counts[index]:,}" for index in shown)
     return text if shown == worst else f"{text} (the worst {len(shown)} of {len(worst):,} classes)"

@@ -114,6 +114,12 @@ class Score:
         """The mean recall, in which every class counts equally."""
         return float(np.nanmean(self.recall))
 
+    @property
+    def worst_classes(self) -> list[int]:
+        """The indices of the scored classes, from the lowest recall up. Of equals, the commoner comes first."""
+        counts = self.confusion.sum(axis=1)
+        return [index for index in np.lexsort((-counts, self.recall)).tolist() if counts[index]]
+
     def _diagonal_over(self, totals: Integers) -> Floats:
         return np.asarray(np.diag(self.confusion) / np.where(totals > 0, totals, np.nan))
 

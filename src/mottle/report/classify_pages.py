@@ -11,6 +11,8 @@ import numpy as np
 from mottle._core.arrays import Integers
 from mottle.features.recipe import Recipe
 from mottle.images.sources import Source
+from mottle.learning.scoring import OperatingPoint, error_curve
+from mottle.report.nearest_pictures import nearest_pictures
 from mottle.report.page import SHEET_PICTURES, Page, Sheet, percent
 from mottle.report.thumbnails import Card, Thumbnails, data_uri, share_budget
 from mottle.tasks.base.models import Predictions
@@ -29,6 +31,9 @@ _LISTED_CONFUSIONS = 10
 _USUAL_PICTURES = 300
 _MOST_PICTURES = 700
 _OVERVIEW_SIDE = 1000
+_HEADLINE_CLASSES = 4
+_CURVE_TOPS = 0.04, 0.2, 0.4
+_CURVE_STEPS = 250
 _RIGHT, _WRONG = (13, 148, 136), (226, 88, 34)
 
 Cell = tuple[int, int]
@@ -39,19 +44,21 @@ def training_page(result: Training, thumbnails: Thumbnails) -> Page:
     model = result.model
     values = {
         "evaluation": None,
+        "cautious": result.cautious,
         "classes": model.classes,
         "trained": Counter(source.label for source in result.sources),
         "samples": _samples_of(result.sources, model.classes, model.recipe, thumbnails),
     }
     if result.evaluation is not None:
-        values |= _scored_sections(result.evaluation, thumbnails)
+        values |= _scored_sections(result.evaluation, result.evaluation.operating_point(model), thumbnails)
     return Page("training.html", values)
 
 
 def evaluation_page(result: Evaluation, thumbnails: Thumbnails) -> Page:
     predictions = result.predictions
     samples = _samples_of(predictions.sources, predictions.classes, predictions.recipe, thumbnails)
-    return Page("evaluation.html", {**_scored_sections(result, thumbnails), "samples": samples})
+    scored = _scored_sections(result, result.operating_point(), thumbnails)
+    return Page("evaluation.html", {**scored, "samples": samples, "cautious": None})
 
 
 def predictions_page(result: Predictions, thumbnails: Thumbnails) -> Page:
@@ -79,6 +86,7 @@ def predictions_page(result: Predictions, thumbnails: Thumbnails) -> Page:
             for each, shown in zip(given, shares, strict=True)
             if shown
         ],
+        "nearest": nearest_pictures(result, thumbnails),
         "unsure": sheet("Least sure", surest[::-1], _PICTURES_PER_CLASS),
         "unfamiliar": sheet("Unfamiliar", np.flatnonzero(result.unfamiliar)),
     }
@@ -97,7 +105,9 @@ def _samples_of(
     return {name: thumbnails.views(members[name][len(members[name]) // 2], recipe, views) for name in present}
 
 
-def _scored_sections(evaluation: Evaluation, thumbnails: Thumbnails) -> dict[str, Any]:
+def _scored_sections(
+    evaluation: Evaluation, point: OperatingPoint | None, thumbnails: Thumbnails
+) -> dict[str, Any]:
     """The values that ``evaluation.html`` needs to show a score."""
     return {
         "evaluation": evaluation,
@@ -106,7 +116,41 @@ def _scored_sections(evaluation: Evaluation, thumbnails: Thumbnails) -> dict[str
         "confusion": _confusion_of(evaluation, thumbnails),
         "mistakes": _confident_mistakes(evaluation, thumbnails),
         "reliability": _reliability(evaluation),
+        "point": point,
+        "errors": _errors_of(evaluation, point),
+        "worst": evaluation.score.worst_classes[:_HEADLINE_CLASSES],
     }
+
+
+@dataclass(frozen=True)
+class _Errors:
+    """Misses of one class against false alarms. Each point is (false alarm rate, miss rate, 1)."""
+
+    label: str
+    curve: list[tuple[float, float, int]]
+    point: tuple[float, float]
+    ticks: list[float]
+
+
+def _errors_of(evaluation: Evaluation, point: OperatingPoint | None) -> _Errors | None:
+    """For the threshold's class, or else the rarer. None unless the model has two classes, and both were scored."""
+    predictions, score = evaluation.predictions, evaluation.score
+    counts = score.confusion.sum(axis=1)
+    if len(counts) != 2 or not counts.all():
+        return None
+    index = predictions.classes.index(point.label) if point else int(counts.argmin())
+    curve = np.column_stack(error_curve(predictions.probabilities[:, index], evaluation.truth == index))
+    alarms, misses = (1 - score.recall[[1 - index, index]]).tolist()
+    # A good model's curve hugs the corner, so the axes end soon after the operating point and the equal error rate.
+    reach = max(alarms, misses, curve.max(axis=1).min())
+    top = next((each for each in _CURVE_TOPS if each >= 2 * reach), 1)
+    visible = dict.fromkeys(map(tuple, (np.round(curve / top * _CURVE_STEPS) * top / _CURVE_STEPS).tolist()))
+    return _Errors(
+        label=predictions.classes[index],
+        curve=[(x, y, 1) for x, y in visible],
+        point=(alarms, misses),
+        ticks=np.linspace(0, top, 5).tolist(),
+    )
 
 
 def _confident_mistakes(evaluation: Evaluation, thumbnails: Thumbnails) -> Sheet:

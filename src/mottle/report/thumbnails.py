@@ -69,7 +69,12 @@ class Thumbnails:
 
     def make(self) -> None:
         """Read and encode everything that was asked for."""
-        list(Pool(min(_MOST_THREADS, cores())).map(_run, self._jobs))
+        list(reading_pool().map(_run, self._jobs))
+
+
+def reading_pool() -> Pool:
+    """The threads that read a page's pictures."""
+    return Pool(min(_MOST_THREADS, cores()))
 
 
 def share_budget(sizes: Sequence[int], budget: int, most: int) -> list[int]:
