@@ -56,7 +56,7 @@ def test_a_key_with_a_default_may_be_missing_and_no_other(saved):
 @pytest.mark.parametrize(
     "change",
     [
-        lambda header, _: header["model"].update(threshold=0.3),
+        lambda header, _: header["model"].update(horizon=0.3),
         lambda header, _: header["model"]["scorer"]["head"].update(type="forest"),
         lambda header, _: header.update(kind="oracle"),
     ],

@@ -178,6 +178,7 @@ def read_chunks(
     ``read`` runs on the pool, and returns a value for the chunk's usable pictures and the `Faults` of the others.
     If ``then`` is given, it makes that pair of what ``read`` returned, on this process's threads.
     """
+    pool = Pool(1) if len(sources) == 1 and pool.executor is None else pool  # A thread would only delay it.
     progress = Progress(title, len(sources))
     chunks, originals = tee(chunked(sources, most, pool))
     results = pool.map(read, chunks)

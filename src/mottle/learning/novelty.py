@@ -19,7 +19,9 @@ from mottle.parallel import Pool
 FALSE_ALARMS = 0.035
 """The share of new, familiar rows that a limit is set to flag."""
 
-_EXEMPLARS = 3000
+_EXEMPLARS = 2000, 4000
+"""A quarter of the rows, within these bounds."""
+
 _COMPONENTS = 48
 _PCA_ROWS = 1000
 _FEW_ROWS = 400
@@ -80,7 +82,7 @@ class _BlockDetector:
         variances = np.mean(points**2, axis=0)
         floor = variances.sum() / (2 * _COMPONENTS) + np.float32(1e-12)
         factors = np.asarray(1 / np.sqrt(np.append(variances[:-1], np.float32(0)) + floor))
-        kept = shuffled[:_EXEMPLARS]
+        kept = shuffled[: np.clip(len(rows) // 4, *_EXEMPLARS)]
         return cls(projection, factors, (points[kept] * factors).clip(-6e4, 6e4).astype(np.float16)), kept
 
     @cached_property
