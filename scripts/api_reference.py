@@ -42,6 +42,7 @@ _INTERNAL = {
     "Model": "compressed write to_bytes check",
     "Predictions": "predictor",
     "Predictor": "describe_contents predict_rows opened_from",
+    "RecallThreshold": "fit decide",
     "Segmentation": "predict",
 }
 """Members that have no underscore only because other modules of mottle use them."""

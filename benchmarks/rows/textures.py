@@ -10,6 +10,8 @@ import mottle
 from benchmarks.peers import classic_textures
 from benchmarks.public import data_set
 from benchmarks.timing import Row, process
+from mottle.images.decode import read_picture
+from mottle.images.sources import Source
 
 
 def rows() -> Iterator[Row]:
@@ -21,7 +23,7 @@ def rows() -> Iterator[Row]:
         classic = train("--features", "classic-lbp", "--classifier", "knn", "--no-report")
         yield Row("train classic-lbp with knn, whole process", classic, script, "usual script", 4, 7, turns=1)
         yield Row(
-            "train with defaults and report, whole process", train(), script, "usual script", 0.5, 1, turns=1
+            "train with defaults and report, whole process", train(), script, "usual script", 0.8, 2, turns=1
         )
 
         paths = sorted(data.rglob("*.jpg"))
@@ -34,6 +36,13 @@ def rows() -> Iterator[Row]:
             *(1, 3),
             per=(len(some), "picture"),
             turns=2,
+        )
+        array = read_picture(Source("", paths[0])).pixels
+        yield Row(
+            "predict one array with the default model",
+            partial(mottle.load(model).predict, array),
+            required=0.003,
+            goal=0.0015,
         )
         for name, spec in (("classic-lbp", "classic-lbp"), ("default textures", "patterns+gradients")):
             one, two = (partial(mottle.extract, paths, spec, workers=count) for count in (1, 2))

@@ -27,8 +27,9 @@ _COMPONENTS_PER_CLASS = 8
 _ROWS_PER_COMPONENT = 32
 _PCA_ROWS = 1500
 _EXACT_ROWS = 7000
-_LEAST_LANDMARKS = 3000
 _ROWS_PER_LANDMARK = 6
+_CHEAP_PRODUCTS = 6e10
+"""Fitting takes rows × landmarks² products. Smaller sets get more landmarks than their share, up to this cost."""
 
 
 @stored("gated-ridge")
@@ -73,7 +74,7 @@ class FittedGatedRidge:
         if len(rows) <= _EXACT_ROWS:
             landmarks, solutions = points, fit_exact(points, [plain, robust], weights, alpha)
         else:
-            count = min(max(len(rows) // _ROWS_PER_LANDMARK, _LEAST_LANDMARKS), most)
+            count = min(max(len(rows) // _ROWS_PER_LANDMARK, int((_CHEAP_PRODUCTS / len(rows)) ** 0.5)), most)
             landmarks = points[balanced_sample(labels, count)]
             solutions = fit_nystrom(points, landmarks, [plain, robust], weights, alpha)
         bias = np.concatenate([plain_priors, robust_priors, [0.5]], dtype=np.float32)
