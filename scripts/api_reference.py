@@ -35,7 +35,7 @@ _INTERNAL = {
     "Classifier": "scorer inverse_temperature novelty score_on picture_index",
     "Collection": "only_labelled",
     "CustomDescriptor": "length describe visualize results as_row",
-    "Evaluation": "operating_point threshold_summary",
+    "Evaluation": "operating_point",
     "Extractor": "fit unfitted of_file encode",
     "Gallery": "method empty require_method joined_with without renamed subset emptied has_seen spelling "
     "current_names distances threshold",

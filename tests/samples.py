@@ -34,8 +34,18 @@ def bands(seed):
     return np.hstack([tinted(kind, seed, (96, 64)) for kind in KINDS])
 
 
-def _classifier(features, classifier, path, **options):
-    mottle.train(pictures(), LABELS, features=features, classifier=classifier, **options).save(path)
+def _classifier(features, classifier, path):
+    mottle.train(pictures(), LABELS, features=features, classifier=classifier).save(path)
+
+
+def _augmented(path):
+    """From files, so that it has an index of them. They lay beside it, and are gone."""
+    with TemporaryDirectory() as folder, chdir(folder):
+        files = [save(Path(f"{n}.png"), picture) for n, picture in enumerate(pictures(2))]
+        mottle.train(
+            files, [kind for kind in KINDS for _ in range(2)], augment="blur", recall="grain=0.9"
+        ).save("model")
+        path.write_bytes(Path("model").read_bytes())
 
 
 def _references(features, path):
@@ -97,7 +107,7 @@ MAKERS = {
     "linear-svm.mottle": partial(
         _classifier, "sift:size=32,pool=fisher,words=2+surf:size=32,pool=bow,words=4,sqrt", "linear-svm"
     ),
-    "format-2/augmented.mottle": partial(_classifier, "auto", "auto", recall="grain=0.9"),
+    "format-2/augmented.mottle": _augmented,
     "format-2/peaks.mottle": partial(_classifier, "peaks:scales=2,weight=1", "lda"),
     "references-plain.mottle": partial(_references, "uniform-lbp"),
     "references-adapted.mottle": partial(_references, "lbp:sqrt,weight=1+color-moments:standardize"),

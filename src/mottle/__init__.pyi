@@ -42,7 +42,7 @@ from .tasks.base.reading import Intake as Intake
 from .tasks.base.results import Result as Result
 from .tasks.base.results import Table as Table
 from .tasks.classify.classifier import Classifier as Classifier
-from .tasks.classify.classifier import Evaluation as Evaluation
+from .tasks.classify.evaluation import Evaluation as Evaluation
 from .tasks.classify.robustness import Robustness as Robustness
 from .tasks.classify.search import Trial as Trial
 from .tasks.classify.training import Training as Training

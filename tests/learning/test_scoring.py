@@ -71,6 +71,6 @@ def test_a_class_that_was_not_scored_makes_no_set_uneven():
 
 @pytest.mark.parametrize(("recall", "needed"), [(0.5, 1), (0.8, 4), (0.9, 9), (0.95, 19), (0.99, 99)])
 def test_vouching_for_a_recall_takes_enough_pictures(recall, needed):
-    score, threshold = score_of(np.array([0, 1]), np.array([1, 1])), RecallThreshold(1, recall, 0.2)
+    score, threshold = score_of(np.array([0, 1]), np.array([1, 1])), RecallThreshold(1, recall, 0.2, 2)
     assert OperatingPoint.of("crack", threshold, score, needed).caveat is None
     assert OperatingPoint.of("crack", threshold, score, needed - 1).caveat.endswith(f"at least {needed}.")

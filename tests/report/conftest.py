@@ -8,7 +8,7 @@ from mottle.features.recipe import Recipe
 from mottle.images.sources import Skipped, Source
 from mottle.tasks.base.models import Predictions
 from mottle.tasks.base.reading import Intake
-from mottle.tasks.classify.classifier import Evaluation
+from mottle.tasks.classify.evaluation import Evaluation
 from mottle.tasks.classify.search import Trial
 from mottle.tasks.classify.training import Training
 

@@ -1,6 +1,5 @@
 """The commands that train and score classifiers, and `predict` and `info`, which take a model of any kind."""
 
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,13 +17,11 @@ from mottle.cli.shared_options import (
 )
 
 if TYPE_CHECKING:
-    from mottle.tasks.classify.classifier import Evaluation
+    from mottle.tasks.classify.evaluation import Evaluation
     from mottle.tasks.classify.training import Training
 
 _TRIALS_SHOWN = 20
 _ALL_RECALLS, _WORST_RECALLS = 8, 5
-_FEWEST_VALIDATED = 8
-"""With fewer pictures to hold out, training takes the mild kinds of change without trying the others."""
 
 
 def demo(*, output: Output = Path("mottle-demo"), results: ResultOptions = RESULTS) -> int:
@@ -95,7 +92,7 @@ def train(
     )
     training.save(output)
     say(f"Saved: {output}")
-    return results.deliver(training, partial(_show_training, augment=augment))
+    return results.deliver(training, _show_training)
 
 
 def evaluate(
@@ -141,7 +138,7 @@ def _show_score(evaluation: "Evaluation", training: "Training | None" = None) ->
         if 1 < len(folds) < len(evaluation.truth):  # Under leave-one-out, a fold is all right or all wrong.
             spread += f"; folds {folds.min():.1%} to {folds.max():.1%}"
         print(f"Accuracy: {score.accuracy:.1%}{like_these} ({spread}; chance {score.chance:.1%})")
-    point = evaluation.operating_point(training.model if training else None)
+    point = evaluation.operating_point
     if cautious:
         share = cautious.balanced_accuracy if score.is_uneven else cautious.accuracy
         how = "look-alikes held out together" + (", and no threshold" if point else "")
@@ -170,21 +167,16 @@ def _recalls(evaluation: "Evaluation") -> str:
     return text if shown == worst else f"{text} (the worst {len(shown)} of {len(worst):,} classes)"
 
 
-def _show_changes(training: "Training", validated: bool) -> None:
-    """``validated`` is whether the choice of kinds was left to validation."""
+def _show_changes(training: "Training") -> None:
     learnt = training.model.augmentation
     if learnt:
         print(f"Changes learnt: {', '.join(learnt)}")
     left_out = [each.change for each in training.robustness if each.change not in ("none", *learnt)]
-    if validated and left_out:
-        too_few = training.robustness[0].pictures < _FEWEST_VALIDATED
-        why = "there are too few pictures to try them on" if too_few else "the classes differ by them"
-        print(f"Changes left out, as {why}: {', '.join(left_out)}")
+    if training.why_left_out and left_out:
+        print(f"Changes left out, as {training.why_left_out}: {', '.join(left_out)}")
 
 
-def _show_training(training: "Training", augment: str | None = None) -> None:
-    from mottle.tasks.classify.robustness import AugmentOption
-
+def _show_training(training: "Training") -> None:
     if len(training.trials) > 1:
         rows = [
             (
@@ -199,7 +191,7 @@ def _show_training(training: "Training", augment: str | None = None) -> None:
         print_aligned([("", "features", "classifier", "training", "held out"), *rows])
         print()
     print(f"Model: {training.model.features} with {training.model.classifier}")
-    _show_changes(training, validated=AugmentOption.of(augment).kinds is None)
+    _show_changes(training)
     if training.evaluation is None:
         print(f"Accuracy: {training.split}")
     else:

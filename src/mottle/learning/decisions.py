@@ -51,11 +51,13 @@ class RecallThreshold:
         index: The class's place in the model's `classes`.
         recall: The share of its pictures that was asked for.
         probability: The threshold.
+        pictures: How many held-out pictures of the class it was set by.
     """
 
     index: int
     recall: float
     probability: float
+    pictures: int
 
     @classmethod
     def fit(cls, probabilities: Floats, truth: Integers, index: int, recall: float) -> "RecallThreshold":
@@ -66,7 +68,7 @@ class RecallThreshold:
         """
         held = np.sort(probabilities[truth == index, index])
         rank = max(int((1 - recall) * (len(held) + 1) + 1e-9), 1)
-        return cls(index, recall, float(held[rank - 1]) if len(held) else 0.5)
+        return cls(index, recall, float(held[rank - 1]) if len(held) else 0.5, len(held))
 
     def decide(self, probabilities: Floats) -> Integers:
         """Each row's class."""

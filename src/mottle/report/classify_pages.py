@@ -16,7 +16,7 @@ from mottle.report.nearest_pictures import nearest_pictures
 from mottle.report.page import SHEET_PICTURES, Page, Sheet, percent
 from mottle.report.thumbnails import Card, Thumbnails, data_uri, share_budget
 from mottle.tasks.base.models import Predictions
-from mottle.tasks.classify.classifier import Evaluation
+from mottle.tasks.classify.evaluation import Evaluation
 from mottle.tasks.classify.training import Training
 
 _MOST_CLASSES = 200
@@ -50,14 +50,14 @@ def training_page(result: Training, thumbnails: Thumbnails) -> Page:
         "samples": _samples_of(result.sources, model.classes, model.recipe, thumbnails),
     }
     if result.evaluation is not None:
-        values |= _scored_sections(result.evaluation, result.evaluation.operating_point(model), thumbnails)
+        values |= _scored_sections(result.evaluation, result.evaluation.operating_point, thumbnails)
     return Page("training.html", values)
 
 
 def evaluation_page(result: Evaluation, thumbnails: Thumbnails) -> Page:
     predictions = result.predictions
     samples = _samples_of(predictions.sources, predictions.classes, predictions.recipe, thumbnails)
-    scored = _scored_sections(result, result.operating_point(), thumbnails)
+    scored = _scored_sections(result, result.operating_point, thumbnails)
     return Page("evaluation.html", {**scored, "samples": samples, "cautious": None})
 
 

@@ -101,13 +101,19 @@ class Predictor(Model, Generic[R]):
 
 @serial_blas()
 def predict_in_batches(
-    collection: Collection, extraction: Extraction, answer: Callable[[Floats], tuple[Array, ...]]
+    collection: Collection,
+    extraction: Extraction,
+    answer: Callable[[Floats], tuple[Array, ...]],
+    *,
+    pad: bool = True,
 ) -> tuple[list[Array], Intake]:
     """What ``answer`` gives for the row of every usable picture, without ever holding all the rows.
 
     It always gets the same number of rows, so that an answer does not depend on how the workers divided the pictures.
+    Without ``pad``, a few pictures are not made up to that number, so their answers may differ in the fifth digit.
     """
-    size = min(_BATCH_ROWS, len(collection.sources) or 1, _BATCH_VALUES // extraction.recipe.length + 1)
+    size = min(_BATCH_ROWS, _BATCH_VALUES // extraction.recipe.length + 1)
+    size = size if pad else min(size, len(collection.sources) or 1)
     answers = [answer(batch) for batch in equal_batches((rows for _, rows in extraction), size)]
     used = len(extraction.sources)
     intake = report_intake(collection, extraction.skipped, used)

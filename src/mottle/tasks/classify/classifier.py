@@ -1,7 +1,7 @@
 """A trained classifier, and its evaluation on labelled pictures."""
 
 from concurrent.futures import Executor
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, BinaryIO, ClassVar, Self
@@ -9,9 +9,7 @@ from typing import Annotated, Any, BinaryIO, ClassVar, Self
 import numpy as np
 
 from mottle._core.arrays import Floats, Integers, Mask, Range
-from mottle._core.display import counted
 from mottle._core.tags import stored
-from mottle._core.threads import cached_property
 from mottle.errors import DataError
 from mottle.features import copies
 from mottle.features.encoder import Encoder
@@ -25,12 +23,11 @@ from mottle.io.outputs import ModelKind
 from mottle.learning.classifiers import FittedClassifier
 from mottle.learning.decisions import RecallThreshold, faded, reweighted
 from mottle.learning.novelty import NoveltyDetector
-from mottle.learning.scoring import OperatingPoint, Score, softmax
+from mottle.learning.scoring import softmax
 from mottle.learning.splits import factorize, merge_groups
 from mottle.parallel import Pool
 from mottle.tasks.base.models import Predictions, Predictor, predict_in_batches
-from mottle.tasks.base.reading import Intake
-from mottle.tasks.base.results import Result, Table
+from mottle.tasks.classify.evaluation import Evaluation
 from mottle.tasks.classify.picture_index import PictureIndex
 from mottle.tasks.classify.scale_check import Answers, SizeRange
 from mottle.tasks.classify.screening import (
@@ -41,110 +38,8 @@ from mottle.tasks.classify.screening import (
     outside_groups,
 )
 
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Evaluation(Result):
-    """Predictions for pictures that the predicting model had not seen, beside the truth.
-
-    The table's columns are `path`, `label`, `predicted`, `probability`, `correct`, `unfamiliar`, `group` and `fold`
-    (from 1). A picture that several splits scored has a row for each.
-
-    Attributes:
-        predictions: The held-out predictions, with a probability for every class.
-        truth: Each row's index into `predictions.classes`.
-        fold: Which held-out part each row was in, from 0. All zero for a single split.
-        split: How the scored pictures were kept apart from the training ones, in plain words.
-        intake: The pictures that could not be used, and notes.
-        seen: How many pictures were left out because the model was trained on them or on copies of them.
-        group_ids: Equal for pictures of one group and for copies, which count together in the interval.
-    """
-
-    predictions: Predictions
-    truth: Integers
-    fold: Integers
-    split: str
-    intake: Intake
-    seen: int = 0
-    group_ids: Integers | None = None
-
-    @cached_property
-    def score(self) -> Score:
-        """The accuracy with its interval, the confusion matrix and the other figures."""
-        pictures = factorize(self.predictions.sources)
-        return Score.of(
-            self.truth,
-            self.predictions.probabilities,
-            self.fold,
-            self.group_ids,
-            pictures,
-            self.predictions.predicted,
-        )
-
-    @property
-    def accuracy(self) -> float:
-        """The share of predictions that are right."""
-        return self.score.accuracy
-
-    @property
-    def picture_count(self) -> int:
-        """How many pictures were scored, each counted once."""
-        return len(set(self.predictions.sources))
-
-    @cached_property
-    def table(self) -> Table:
-        sources = self.predictions.sources
-        return Table(
-            path=[source.name for source in sources],
-            label=[source.label for source in sources],
-            predicted=self.predictions.labels,
-            probability=self.predictions.probability,
-            correct=self.predictions.predicted == self.truth,
-            unfamiliar=self.predictions.unfamiliar,
-            group=[source.group for source in sources],
-            fold=self.fold + 1,
-        )
-
-    @property
-    def _headline(self) -> str:
-        return f"{self.score.headline} on {counted(self.picture_count, 'picture')} ({self.split})"
-
-    def operating_point(self, model: object = None) -> OperatingPoint | None:
-        """What the threshold for recall found and cost here, if the model has one.
-
-        Cross-validated predictions come from several models, so ``model`` is then the one that training returned.
-        """
-        model = model or self.predictions.predictor
-        if not isinstance(model, Classifier) or model.threshold is None:
-            return None
-        index = model.threshold.index
-        scored = {self.predictions.sources[row] for row in np.flatnonzero(self.truth == index)}
-        pictures = min(len(scored), int(model.counts[index]))
-        return OperatingPoint.of(model.classes[index], model.threshold, self.score, pictures)
-
-    def threshold_summary(self, model: object = None) -> dict[str, Any]:
-        """`operating_point`, as part of a summary."""
-        point = self.operating_point(model)
-        return {"threshold": asdict(point)} if point else {}
-
-    def summary(self) -> dict[str, Any]:
-        score = self.score
-        return {
-            "accuracy": score.accuracy,
-            "split": self.split,
-            "interval": score.interval,
-            "fold_accuracies": score.fold_accuracies.tolist(),
-            "balanced_accuracy": score.balanced_accuracy,
-            "recall": {
-                name: None if np.isnan(share) else share
-                for name, share in zip(self.predictions.classes, score.recall.tolist(), strict=True)
-            },
-            **self.threshold_summary(),
-            "chance": score.chance,
-            "calibration_error": score.calibration_error,
-            "scored": len(self.truth),
-            "seen_in_training": self.seen,
-            **super().summary(),
-        }
+_LARGE_MODEL_PICTURES = 1000
+"""From this many, padding a lone picture to a whole batch would take longer than describing it."""
 
 
 @stored("classifier")
@@ -292,7 +187,16 @@ class Classifier(Predictor[Predictions]):
         index = {label: number for number, label in enumerate(self.classes)}
         truth = np.array([index[str(source.label)] for source in sources])
         group_ids = merge_groups(factorize(source.group for source in sources), sets[~seen])
-        return Evaluation(predictions, truth, np.zeros_like(truth), split, intake, int(seen.sum()), group_ids)
+        return Evaluation(
+            predictions,
+            truth,
+            np.zeros_like(truth),
+            split,
+            intake,
+            int(seen.sum()),
+            group_ids,
+            self.threshold,
+        )
 
     def predict_rows(self, rows: Floats) -> tuple[Floats, Mask]:
         probabilities, novelty = self._probabilities_and_novelty(rows)
@@ -378,7 +282,10 @@ class Classifier(Predictor[Predictions]):
 
     def _predictions(self, collection: Collection, extraction: Extraction, pool: Pool) -> Predictions:
         (probabilities, novelty), intake = predict_in_batches(
-            collection, extraction, self._probabilities_and_novelty
+            collection,
+            extraction,
+            self._probabilities_and_novelty,
+            pad=len(self.digests) < _LARGE_MODEL_PICTURES,
         )
         sources, shapes, recipe = extraction.sources, extraction.shapes, extraction.recipe
         limit = self.novelty.limit
@@ -402,7 +309,11 @@ class Classifier(Predictor[Predictions]):
             unfamiliar = novelty > limit
         else:
             unfamiliar = self.sides.unfamiliar(
-                shapes, Answers(probabilities.argmax(axis=1), novelty), limit, answer_again
+                shapes,
+                Answers(probabilities.argmax(axis=1), novelty),
+                limit,
+                answer_again,
+                any_scale="scale" in self.augmentation,
             )
         decided = self.threshold.decide(probabilities) if self.threshold else None
         return Predictions(

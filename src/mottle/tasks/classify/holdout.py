@@ -1,22 +1,30 @@
-"""How pictures are held out: a user's own splits, and the sentence that stands beside a cross-validated score."""
+"""The cross-validated score: mottle's folds or a user's own splits, and the sentence that stands beside it."""
 
 import warnings
 from collections.abc import Iterable, Sequence
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Number
 from typing import Any
 
 import numpy as np
 
 from mottle._core.arguments import require_whole
-from mottle._core.arrays import Array, Integers, Mask
+from mottle._core.arrays import Array, Floats, Integers, Mask
 from mottle._core.display import counted
 from mottle.errors import DataError, OptionError
+from mottle.features.extraction import Extraction
 from mottle.images.manifest_rows import is_pandas
 from mottle.images.sources import Collection, Source
 from mottle.learning.classifiers.adapter import fill_random_states
+from mottle.learning.decisions import RecallThreshold, faded, reweighted
 from mottle.learning.splits import NEVER_HELD_OUT, Split, SplitGroups, factorize
+from mottle.learning.validation import nested_probabilities, split_probabilities
+from mottle.tasks.base.models import Predictions
+from mottle.tasks.base.reading import Intake
+from mottle.tasks.classify.classifier import Classifier
+from mottle.tasks.classify.evaluation import Evaluation
+from mottle.tasks.classify.search import Search
 
 _NAMED = 5
 _MAX_FOLDS = 10_000
@@ -232,3 +240,55 @@ def _names(classes: tuple[str, ...], which: Mask) -> str:
         return f"class {names[0]}"
     more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
     return f"each of the classes {', '.join(names[:_NAMED])}{more}"
+
+
+def cross_validated(
+    search: Search,
+    model: Classifier,
+    extraction: Extraction,
+    novelty: Floats,
+    grouped_by: str | None,
+    cv: int | GivenSplits | None,
+    test_size: float | None,
+) -> Evaluation | None:
+    """The nested score: each held-out part is named by a model that was chosen and fitted without it."""
+    outer, split_groups = search.validation, search.validation.split_groups
+    if cv is None:
+        outer = replace(outer, fold=split_groups.single_split(test_size)) if test_size else outer
+        if not outer.parts:
+            return None
+        rows, fold = outer.rows, outer.fold[outer.rows]
+        parts = nested_probabilities(outer, search.choose)
+        sentence = describe_split(split_groups, outer.fold, model.classes, grouped_by)
+    else:
+        if isinstance(cv, GivenSplits):
+            splits = cv.among(extraction.sources)
+            sentence = cv.describe(list(splits.values()), extraction.sources, split_groups.copies, grouped_by)
+        else:
+            folds = split_groups.folds(cv)
+            splits = numbered_folds(folds, cv)
+            sentence = describe_split(split_groups, folds, model.classes, grouped_by)
+        rows = np.concatenate([split.test for split in splits.values()])
+        fold = np.repeat(list(splits), [len(split.test) for split in splits.values()])
+        parts = split_probabilities(list(splits.values()), outer, search.choose, search.scores)
+    order = np.argsort(rows, kind="stable")
+    rows, fold, probabilities = rows[order], fold[order], np.concatenate(list(parts))[order]
+    probabilities = faded(reweighted(probabilities, model.class_weights), novelty[rows])
+    truth, decided = split_groups.labels[rows], probabilities.argmax(axis=1)
+    if model.threshold:  # Each part is decided by a threshold that it took no part in setting.
+        for part in (fold == each for each in np.unique(fold)):
+            index, recall, known = model.threshold.index, model.threshold.recall, ~np.isin(rows, rows[part])
+            if np.any(truth[known] == index):
+                threshold = RecallThreshold.fit(probabilities[known], truth[known], index, recall)
+            else:  # A single split has only the folds of its training part to go by.
+                inner = search.validation.refolded(np.setdiff1d(np.arange(len(novelty)), rows[part]))
+                held = faded(inner.probabilities(search.choose(inner)), novelty[inner.rows])
+                threshold = RecallThreshold.fit(held, inner.truth, index, recall)
+            decided[part] = threshold.decide(probabilities[part])
+    sources = [extraction.sources[row] for row in rows]
+    predictions = Predictions(
+        sources, model.classes, probabilities, novelty[rows] > 1, model.recipe, Intake(), _decided=decided
+    )
+    return Evaluation(
+        predictions, truth, fold, sentence, Intake(), 0, split_groups.ids[rows], model.threshold
+    )

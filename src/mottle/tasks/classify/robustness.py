@@ -143,6 +143,20 @@ class Augmentation:
         """The copies to train on, with the probes of those kinds."""
         return self._copy_rows[blocks, kinds]
 
+    def why_left_out(self, validation: CrossValidation[Any]) -> str | None:
+        """Why `prepare` leaves any kinds out, unless the user chose them."""
+        if self._given is not None:
+            return None
+        return (
+            "there are too few pictures to try them on"
+            if self._too_few(validation)
+            else "the classes differ by them"
+        )
+
+    def _too_few(self, validation: CrossValidation[Any]) -> bool:
+        fold = validation.fold[self._probed[validation.within[self._probed]]]
+        return bool(np.sum(fold != NEVER_HELD_OUT) < _MIN_HELD_OUT or len(np.unique(fold)) < 2)
+
     def _probes(self, kinds: Change) -> list[Copy]:
         return [
             Copy(index, _MOST_PER_PICTURE + kind, kind) for kind in kinds for index in self._probed.tolist()
@@ -155,8 +169,7 @@ class Augmentation:
 
     def _validated(self, blocks: tuple[Block, ...], validation: CrossValidation[Any]) -> Change:
         sample = self._probed[validation.within[self._probed]]
-        fold = validation.fold[sample]
-        if np.sum(fold != NEVER_HELD_OUT) < _MIN_HELD_OUT or len(np.unique(fold)) < 2:
+        if self._too_few(validation):
             return _MILD
         extraction, probes = self._extraction, self.probes(blocks)
         encoder = Encoder.fit(extraction.recipe, extraction.rows, blocks, sample)
@@ -166,7 +179,9 @@ class Augmentation:
             own = np.flatnonzero((probes.kinds == kind) & validation.within[probes.originals])
             if len(own) == len(sample):  # Otherwise these features cannot describe such a copy.
                 changed[int(kind)] = encoder.apply(probes.rows, own)
-        return Change(reduce(or_, keeps_classes_apart(rows, changed, self._labels[sample], fold), 0))
+        return Change(
+            reduce(or_, keeps_classes_apart(rows, changed, self._labels[sample], validation.fold[sample]), 0)
+        )
 
 
 def robustness_table(kinds: Integers, right: Mask, learnt: Change) -> list[Robustness]:

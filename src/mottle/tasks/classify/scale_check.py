@@ -60,6 +60,8 @@ class SizeRange(NamedTuple):
         given: Answers,
         limit: float,
         answer_again: Callable[[Mask, Transform], Answers],
+        *,
+        any_scale: bool = False,
     ) -> Mask:
         """Which pictures are unfamiliar, or named only by a scale that the model has not seen.
 
@@ -68,16 +70,20 @@ class SizeRange(NamedTuple):
             given: What the model says of the pictures as they are.
             limit: The novelty score above which a picture is unfamiliar.
             answer_again: Gives the answers for some of the pictures under a transform.
+            any_scale: Whether the model learnt from rescaled copies. It then finds a shrunken whole as familiar as the
+                middle, and has a tighter limit.
         """
         sides, flagged = shapes.min(axis=1).clip(1, self.shrunk_to), given.novelty > limit
         smaller = (sides * _USUAL_RATIO < self.least) & ~flagged
-        larger = (sides > self.most * _USUAL_RATIO) & (given.novelty <= _MAX_NOVELTY_RATIO * limit)
+        larger = (sides > self.most * _USUAL_RATIO) & (
+            given.novelty <= _MAX_NOVELTY_RATIO ** (1 + any_scale) * limit
+        )
         whole = answer_again(smaller | larger, partial(_at_training_size, self, False))
         relabelled = whole.predicted != given.predicted
         doubted = larger & (flagged | relabelled)
         middle = answer_again(doubted, partial(_at_training_size, self, True))
         confirmed = (middle.predicted == given.predicted) & (
-            middle.novelty <= np.minimum(whole.novelty, limit)
+            middle.novelty <= np.where(any_scale & ~relabelled, limit, np.minimum(whole.novelty, limit))
         )
         return np.asarray(np.where(larger, doubted & ~confirmed, flagged | smaller & relabelled))
 

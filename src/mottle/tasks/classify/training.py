@@ -14,10 +14,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mottle._core.arguments import require_whole
-from mottle._core.arrays import Floats, Integers, Range
+from mottle._core.arrays import Integers, Range
 from mottle.errors import DataError, OptionError
 from mottle.features.copies.sets import cluster_copies
-from mottle.features.copies.signing import make_signatures
 from mottle.features.copies.verification import CopyFeatures
 from mottle.features.extraction import Extraction
 from mottle.features.functions import FeatureSpec
@@ -27,27 +26,22 @@ from mottle.images.names import natural_key
 from mottle.images.patterns import GroupsLike, LabelsLike, group_pattern, pattern_text
 from mottle.images.sources import Source
 from mottle.learning import SEED, seeded
-from mottle.learning.decisions import RecallThreshold, faded, reweighted
-from mottle.learning.novelty import NoveltyDetector
 from mottle.learning.scoring import Score
 from mottle.learning.splits import SplitGroups, factorize
-from mottle.learning.validation import nested_probabilities, split_probabilities
 from mottle.parallel import Pool, serial_blas
 from mottle.tasks.base.models import Predictions
 from mottle.tasks.base.reading import Intake, conflicting_labels, log_note, read_rows
 from mottle.tasks.base.results import Result, Table
-from mottle.tasks.classify.candidates import Candidate, SearchSpace
-from mottle.tasks.classify.classifier import Classifier, Evaluation
+from mottle.tasks.classify.candidates import SearchSpace
+from mottle.tasks.classify.classifier import Classifier
+from mottle.tasks.classify.evaluation import Evaluation
 from mottle.tasks.classify.holdout import (
-    GivenSplits,
     checked_cv,
-    describe_split,
-    numbered_folds,
+    cross_validated,
     original_values,
 )
-from mottle.tasks.classify.picture_index import PictureIndex
+from mottle.tasks.classify.refit import recall_threshold, refitted_model
 from mottle.tasks.classify.robustness import Augmentation, AugmentOption, Robustness
-from mottle.tasks.classify.scale_check import SizeRange
 from mottle.tasks.classify.screening import (
     TrainingPictures,
     given_test_set,
@@ -78,6 +72,7 @@ class Training(Result):
         cautious: If no groups are known, a second score, with clusters of look-alikes held out. It is a guess at how
             the model does on new sources.
         robustness: How the model stands each kind of change. Empty for named features without `augment`.
+        why_left_out: Why any of those kinds were not learnt, in plain words. None if `augment` named the kinds.
     """
 
     model: Classifier
@@ -88,6 +83,7 @@ class Training(Result):
     copies: int = 0
     cautious: Score | None = None
     robustness: list[Robustness] = field(default_factory=list)
+    why_left_out: str | None = None
 
     @property
     def accuracy(self) -> float | None:
@@ -136,7 +132,7 @@ class Training(Result):
 
     @property
     def _headline(self) -> str:
-        model, score = self.model, "" if self.accuracy is None else f"{self.accuracy:.1%} right "
+        model, score = self.model, "" if self.evaluation is None else f"{self.evaluation.score.headline} "
         return f"{len(model.classes):,} classes by {model.features} and {model.classifier}; {score}({self.split})"
 
     def summary(self) -> dict[str, Any]:
@@ -151,7 +147,6 @@ class Training(Result):
             "classifier": self.model.classifier,
             **({"cautious_accuracy": self.cautious.accuracy} if self.cautious else {}),
             **({"cautious_balanced_accuracy": self.cautious.balanced_accuracy} if self.cautious else {}),
-            **(self.evaluation.threshold_summary(self.model) if self.evaluation else {}),
             "augmentation": list(self.model.augmentation),
             "robustness": [asdict(each) for each in self.robustness],
             "trials": [asdict(trial) for trial in self.trials],
@@ -264,11 +259,13 @@ def train(
         values = original_values(classes, given_labels)
         search = Search(space, extraction, split_groups, values, weighting, augmentation, fitting)
         chosen = search.choose(search.validation)
-        model, novelty = _refitted(search, chosen, space, extraction, classes, trained)
+        model, novelty = refitted_model(search, chosen, space, extraction, classes, trained)
         if wanted:
             model = replace(
                 model,
-                threshold=_threshold(search, chosen, novelty, class_index(wanted[0], classes), wanted[1]),
+                threshold=recall_threshold(
+                    search, chosen, novelty, class_index(wanted[0], classes), wanted[1]
+                ),
             )
         trials = search.trials(chosen)
         intake += search.remarks
@@ -277,7 +274,7 @@ def train(
             evaluation = model.score_on(held_out, pool, trained=trained)
             intake += log_note(_ALL_COPIES) if evaluation is None else evaluation.intake
         if evaluation is None:
-            evaluation = _cross_validated(
+            evaluation = cross_validated(
                 search, model, extraction, novelty, collection.grouped_by, cv, test_size
             )
         cautious, robustness = (
@@ -289,19 +286,17 @@ def train(
     if evaluation is not None:
         model = replace(model, accuracy=evaluation.accuracy, split=evaluation.split)
     copies = split_groups.copy_count
-    return Training(model, evaluation, trials, extraction.sources, intake, copies, cautious, robustness)
-
-
-def _threshold(
-    search: Search, chosen: Candidate, novelty: Floats, index: int, recall: float
-) -> RecallThreshold:
-    validation = search.validation
-    if not np.any(validation.truth == index):
-        raise DataError(
-            "recall needs held-out pictures of its class, which has only one group or picture: add more"
-        )
-    probabilities = faded(validation.probabilities(chosen), novelty[validation.rows])
-    return RecallThreshold.fit(probabilities, validation.truth, index, recall)
+    return Training(
+        model,
+        evaluation,
+        trials,
+        extraction.sources,
+        intake,
+        copies,
+        cautious,
+        robustness,
+        augmentation.why_left_out(search.validation),
+    )
 
 
 @contextmanager
@@ -351,109 +346,3 @@ def _copies_span_classes(labels: Integers, copies: Integers) -> bool:
     label, copy = np.divmod(np.unique(labels * len(copies) + copies), len(copies))
     lone = copy[np.bincount(label)[label] == 1]
     return len(np.unique(lone)) < len(lone)
-
-
-def _refitted(
-    search: Search,
-    chosen: Candidate,
-    space: SearchSpace,
-    extraction: Extraction,
-    classes: tuple[str, ...],
-    trained: TrainingPictures,
-) -> tuple[Classifier, Floats]:
-    """The chosen model fitted to every picture, and how novel each is to the others, in units of the limit."""
-    split_groups = search.validation.split_groups
-    inverse_temperature = search.validation.inverse_temperature(chosen)
-    fit = search.fit(chosen)
-    encoder, scorer, rows = fit.encoder, fit.scorer, extraction.rows
-    blocks = encoder.split(encoder.apply(rows))
-    blocks += [rows[:, extraction.recipe.span_of(block)] for block in space.novelty_blocks]
-    max_roughness = _max_roughness(blocks.pop()) if space.novelty_blocks else None
-    ids = split_groups.ids
-    recipe = extraction.recipe.only(chosen.blocks + space.novelty_blocks)
-    if fit.copies:
-        copied = encoder.split(fit.rows[len(fit.rows) - len(fit.copies.rows) :])
-        copied += [fit.copies.rows[:, span] for span in recipe.spans[len(copied) : len(blocks)]]
-        blocks = [np.concatenate(pair) for pair in zip(blocks, copied, strict=True)]
-        ids = np.concatenate([ids, ids[fit.copies.originals]])
-    index = PictureIndex.of(extraction, split_groups.labels, scorer, fit.rows, fit.originals)
-    del fit
-    novelty, held_out = NoveltyDetector.fit(blocks, ids, search.pool, len(rows))
-    model = Classifier(
-        recipe=recipe,
-        classes=classes,
-        encoder=encoder.moved_to(recipe),
-        scorer=scorer,
-        inverse_temperature=inverse_temperature,
-        novelty=novelty,
-        features=chosen.features,
-        classifier=str(chosen.estimator),
-        picture_shape=extraction.median_shape,
-        counts=np.bincount(split_groups.labels),
-        digests=np.unique(extraction.digests),
-        groups=tuple(sorted({source.group for source in extraction.sources if source.group is not None})),
-        signatures=make_signatures(trained.pictures),
-        sides=SizeRange.of(extraction.shapes, chosen.blocks),
-        augmentation=chosen.kinds.names if chosen.kinds else (),
-        class_weights=search.validation.class_weights,
-        fades=True,
-        max_roughness=max_roughness,
-        picture_index=index,
-    )
-    return model, held_out
-
-
-def _max_roughness(roughness: Floats) -> float:
-    """A limit well above the training pictures' roughness. It is out of reach if some of them are noise or blank."""
-    usual = float(np.quantile(roughness, 0.99, method="higher"))
-    return max(0.3, min(2 * usual, (1 + usual) / 2)) if usual < 0.85 else 10.0
-
-
-def _cross_validated(
-    search: Search,
-    model: Classifier,
-    extraction: Extraction,
-    novelty: Floats,
-    grouped_by: str | None,
-    cv: int | GivenSplits | None,
-    test_size: float | None,
-) -> Evaluation | None:
-    """The nested score: each held-out part is named by a model that was chosen and fitted without it."""
-    outer, split_groups = search.validation, search.validation.split_groups
-    if cv is None:
-        outer = replace(outer, fold=split_groups.single_split(test_size)) if test_size else outer
-        if not outer.parts:
-            return None
-        rows, fold = outer.rows, outer.fold[outer.rows]
-        parts = nested_probabilities(outer, search.choose)
-        sentence = describe_split(split_groups, outer.fold, model.classes, grouped_by)
-    else:
-        if isinstance(cv, GivenSplits):
-            splits = cv.among(extraction.sources)
-            sentence = cv.describe(list(splits.values()), extraction.sources, split_groups.copies, grouped_by)
-        else:
-            folds = split_groups.folds(cv)
-            splits = numbered_folds(folds, cv)
-            sentence = describe_split(split_groups, folds, model.classes, grouped_by)
-        rows = np.concatenate([split.test for split in splits.values()])
-        fold = np.repeat(list(splits), [len(split.test) for split in splits.values()])
-        parts = split_probabilities(list(splits.values()), outer, search.choose, search.scores)
-    order = np.argsort(rows, kind="stable")
-    rows, fold, probabilities = rows[order], fold[order], np.concatenate(list(parts))[order]
-    probabilities = faded(reweighted(probabilities, model.class_weights), novelty[rows])
-    truth, decided = split_groups.labels[rows], probabilities.argmax(axis=1)
-    if model.threshold:  # Each part is decided by a threshold that it took no part in setting.
-        for part in (fold == each for each in np.unique(fold)):
-            index, recall, known = model.threshold.index, model.threshold.recall, ~np.isin(rows, rows[part])
-            if np.any(truth[known] == index):
-                threshold = RecallThreshold.fit(probabilities[known], truth[known], index, recall)
-            else:  # A single split has only the folds of its training part to go by.
-                inner = search.validation.refolded(np.setdiff1d(np.arange(len(novelty)), rows[part]))
-                held = faded(inner.probabilities(search.choose(inner)), novelty[inner.rows])
-                threshold = RecallThreshold.fit(held, inner.truth, index, recall)
-            decided[part] = threshold.decide(probabilities[part])
-    sources = [extraction.sources[row] for row in rows]
-    predictions = Predictions(
-        sources, model.classes, probabilities, novelty[rows] > 1, model.recipe, Intake(), _decided=decided
-    )
-    return Evaluation(predictions, truth, fold, sentence, Intake(), group_ids=split_groups.ids[rows])

@@ -1,0 +1,87 @@
+"""The model that training returns: the chosen one, fitted to every picture, with its checks for unfamiliar ones."""
+
+import numpy as np
+
+from mottle._core.arrays import Floats
+from mottle.errors import DataError
+from mottle.features.copies.signing import make_signatures
+from mottle.features.extraction import Extraction
+from mottle.learning.decisions import RecallThreshold, faded
+from mottle.learning.novelty import NoveltyDetector
+from mottle.tasks.classify.candidates import Candidate, SearchSpace
+from mottle.tasks.classify.classifier import Classifier
+from mottle.tasks.classify.picture_index import PictureIndex
+from mottle.tasks.classify.scale_check import SizeRange
+from mottle.tasks.classify.screening import (
+    TrainingPictures,
+)
+from mottle.tasks.classify.search import Search
+
+
+def recall_threshold(
+    search: Search, chosen: Candidate, novelty: Floats, index: int, recall: float
+) -> RecallThreshold:
+    """The threshold for a class, from the chosen model's out-of-fold probabilities."""
+    validation = search.validation
+    if not np.any(validation.truth == index):
+        raise DataError(
+            "recall needs held-out pictures of its class, which has only one group or picture: add more"
+        )
+    probabilities = faded(validation.probabilities(chosen), novelty[validation.rows])
+    return RecallThreshold.fit(probabilities, validation.truth, index, recall)
+
+
+def refitted_model(
+    search: Search,
+    chosen: Candidate,
+    space: SearchSpace,
+    extraction: Extraction,
+    classes: tuple[str, ...],
+    trained: TrainingPictures,
+) -> tuple[Classifier, Floats]:
+    """The chosen model fitted to every picture, and how novel each is to the others, in units of the limit."""
+    split_groups = search.validation.split_groups
+    inverse_temperature = search.validation.inverse_temperature(chosen)
+    fit = search.fit(chosen)
+    encoder, scorer, rows = fit.encoder, fit.scorer, extraction.rows
+    blocks = encoder.split(encoder.apply(rows))
+    blocks += [rows[:, extraction.recipe.span_of(block)] for block in space.novelty_blocks]
+    max_roughness = _max_roughness(blocks.pop()) if space.novelty_blocks else None
+    ids = split_groups.ids
+    recipe = extraction.recipe.only(chosen.blocks + space.novelty_blocks)
+    if fit.copies:
+        copied = encoder.split(fit.rows[len(fit.rows) - len(fit.copies.rows) :])
+        copied += [fit.copies.rows[:, span] for span in recipe.spans[len(copied) : len(blocks)]]
+        blocks = [np.concatenate(pair) for pair in zip(blocks, copied, strict=True)]
+        ids = np.concatenate([ids, ids[fit.copies.originals]])
+    index = PictureIndex.of(extraction, split_groups.labels, scorer, fit.rows, fit.originals)
+    del fit
+    novelty, held_out = NoveltyDetector.fit(blocks, ids, search.pool, len(rows))
+    model = Classifier(
+        recipe=recipe,
+        classes=classes,
+        encoder=encoder.moved_to(recipe),
+        scorer=scorer,
+        inverse_temperature=inverse_temperature,
+        novelty=novelty,
+        features=chosen.features,
+        classifier=str(chosen.estimator),
+        picture_shape=extraction.median_shape,
+        counts=np.bincount(split_groups.labels),
+        digests=np.unique(extraction.digests),
+        groups=tuple(sorted({source.group for source in extraction.sources if source.group is not None})),
+        signatures=make_signatures(trained.pictures),
+        sides=SizeRange.of(extraction.shapes, chosen.blocks),
+        augmentation=chosen.kinds.names if chosen.kinds else (),
+        class_weights=search.validation.class_weights,
+        fades=True,
+        max_roughness=max_roughness,
+        picture_index=index,
+    )
+    return model, held_out
+
+
+def _max_roughness(roughness: Floats) -> float:
+    """A limit well above the training pictures' roughness. It is out of reach if some of them are noise or blank."""
+    usual = float(np.quantile(roughness, 0.99, method="higher"))
+    return max(0.3, min(2 * usual, (1 + usual) / 2)) if usual < 0.85 else 10.0
