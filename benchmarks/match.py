@@ -1,17 +1,21 @@
-"""Accuracy, calibration and flags of `match`: ``python -m benchmarks.match [--features SPEC] [SET...]``.
+"""Accuracy, calibration and flags of `match`: ``python -m benchmarks.match [--changed] [SET...]``.
 
 Each figure is over five runs, whose references lie 10, 30, 50, 70 and 90% of the way through each sorted class.
+With ``--changed``, every other picture is scored seven times, once for each of `benchmarks.changes`.
 """
 
 import argparse
 from collections.abc import Iterator, Sequence
 from functools import cache
+from itertools import chain
 
 import numpy as np
 
 import mottle
+from benchmarks.changes import CHANGES
 from benchmarks.protocols import by_class
 from mottle._core.arrays import Floats
+from mottle.features.augmenter import working_pixels
 from mottle.features.extraction import extract_all
 from mottle.features.recipe import Recipe
 from mottle.images.sources import Source
@@ -42,8 +46,22 @@ def rows_of(name: str, spec: str, decoded_side: int | None, most: int | None) ->
     return extracted.sources, extracted.rows
 
 
+@cache
+def changed_rows_of(name: str, spec: str, decoded_side: int | None) -> tuple[list[Source], Floats]:
+    """A row for each change of each picture, and the picture that it came from."""
+    recipe, random = Recipe(spec, decoded_side), np.random.default_rng(0)
+    sources, rows = [], []
+    for source in chain.from_iterable(classes_of(name)):
+        pixels, _ = working_pixels(source, recipe)
+        sources += [source] * len(CHANGES)
+        rows += [recipe.describe(change(pixels, random)[None]) for change in CHANGES.values()]
+    return sources, np.concatenate(rows)
+
+
 @serial_blas()
-def measure(name: str, features: str, divergence: str, each: int, labels: int | None) -> dict[str, float]:
+def measure(
+    name: str, features: str, divergence: str, each: int, labels: int | None, changed: bool
+) -> dict[str, float]:
     """Shares from 0 to 1. The strangers are pictures of the sets that show other things."""
     others = [other for other in SETS if other != name and {name, other} != _SAME_MATERIALS]
     right, confidence, flagged, strangers = [], [], [], []
@@ -51,15 +69,15 @@ def measure(name: str, features: str, divergence: str, each: int, labels: int | 
         references = (references[run * each :] + references[: run * each])[: labels and labels * each]
         model = mottle.match(references, features=features, divergence=divergence).model
         recipe = model.recipe.spec, model.recipe.decoded_side
-        sources, rows = rows_of(name, *recipe, None)
+        sources, rows = changed_rows_of(name, *recipe) if changed else rows_of(name, *recipe, None)
         scored = [source.label in model.classes and source not in references for source in sources]
-        probabilities, unfamiliar = model.answer(rows[scored])
+        probabilities, unfamiliar = model.predict_rows(rows[scored])
         truth = np.array([source.label for source in sources])[scored]
         right.append(np.array(model.classes)[probabilities.argmax(axis=1)] == truth)
         confidence.append(probabilities.max(axis=1))
         flagged.append(unfamiliar)
         strangers += [
-            model.answer(rows_of(other, *recipe, _STRANGERS_PER_CLASS)[1])[1].mean() for other in others
+            model.predict_rows(rows_of(other, *recipe, _STRANGERS_PER_CLASS)[1])[1].mean() for other in others
         ]
     return {
         "right": np.concatenate(right).mean(),
@@ -77,10 +95,13 @@ def main() -> None:
     parser.add_argument("--divergence", default="auto")
     parser.add_argument("--each", type=int, default=1, help="references for each label")
     parser.add_argument("--labels", type=int, help="use only this many of a set's labels")
+    parser.add_argument("--changed", action="store_true", help="turn, enlarge, blur and so on before scoring")
     arguments = parser.parse_args()
     for features in arguments.features or ("auto", "uniform-lbp"):
         for name in arguments.sets or SETS:
-            shares = measure(name, features, arguments.divergence, arguments.each, arguments.labels)
+            shares = measure(
+                name, features, arguments.divergence, arguments.each, arguments.labels, arguments.changed
+            )
             figures = "  ".join(f"{what} {share:5.1%}" for what, share in shares.items())
             print(f"{name:<14}{features:<14} {figures}", flush=True)
 

@@ -29,7 +29,7 @@ def optimism(name: str, labels: int) -> float:
             model = mottle.match(references, features="uniform-lbp", divergence="kl").model
         sources, rows = rows_of(name, model.recipe.spec, model.recipe.decoded_side, None)
         scored = [source.label in model.classes and source not in references for source in sources]
-        scores.append(np.log(np.maximum(model.answer(rows[scored])[0], 1e-300)))
+        scores.append(np.log(np.maximum(model.predict_rows(rows[scored])[0], 1e-300)))
         truth += [model.classes.index(sources[index].label) for index in np.flatnonzero(scored)]
     return 1 / fit_inverse_temperature(np.concatenate(scores), np.array(truth))
 

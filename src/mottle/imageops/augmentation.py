@@ -1,12 +1,13 @@
 """Data augmentation: random changes of angle, scale, focus, noise and light that another picture of a thing may show.
 
-Each change takes one grey or RGB picture, uint8 or float32 from 0 to 1, and keeps its type. Only a quarter turn
-changes its shape. Lengths are in pixels of the size that features are computed at.
+Each change takes one grey or RGB picture, uint8 or float32 from 0 to 1, and keeps its type. Of the random ones,
+only a quarter turn changes its shape. Lengths are in pixels of the size that features are computed at.
 """
 
 import re
 from collections.abc import Callable, Iterable
 from enum import IntFlag, auto
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -15,6 +16,7 @@ from numpy.random import Generator
 from mottle._core.arrays import Array
 from mottle.errors import OptionError, unknown_name
 from mottle.imageops.color import as_bytes, as_floats, white_level
+from mottle.imageops.resize import resized
 
 
 class Change(IntFlag):
@@ -72,6 +74,44 @@ _JPEG_QUALITIES = 30, 85
 _LONGEST_WARP = 32_766
 """OpenCV's limit on a side."""
 
+_CORNER_SHARE = 0.6
+
+
+class Amounts(NamedTuple):
+    """Chosen amounts of change, which take the place of random ones."""
+
+    mirror: bool = False
+    degrees: float | None = None
+    zoom: float | None = None
+    shrink: float | None = None
+    """The picture gets this many times smaller, where a zoom below 1 would reflect its border."""
+
+    corner: int | None = None
+    """Only a corner is kept, from 0 to 3 in reading order. That is no kind of change."""
+
+    sigma: float | None = None
+    gain: float | None = None
+    gamma: float | None = None
+    cast: tuple[float, float, float] | None = None
+    noise: float | None = None
+    """In grey levels."""
+
+    @property
+    def kinds(self) -> Change:
+        given = {
+            Change.MIRROR: self.mirror,
+            Change.ROTATE: self.degrees,
+            Change.SCALE: self.zoom or self.shrink,
+            Change.BLUR: self.sigma,
+            Change.BRIGHTNESS: self.gain or self.gamma,
+            Change.COLOR: self.cast,
+            Change.NOISE: self.noise,
+        }
+        return Change(sum(kind for kind, amount in given.items() if amount))
+
+
+_AT_RANDOM = Amounts()
+
 
 def random_changes(random: Generator, count: int) -> list[Change]:
     """The kinds of change for each of some copies."""
@@ -79,25 +119,28 @@ def random_changes(random: Generator, count: int) -> list[Change]:
     return [Change(bits) for bits in (drawn @ np.array(list(Change))).tolist()]
 
 
-def augmented(pixels: Array, kinds: Change, random: Generator) -> Array:
-    """A contiguous copy of a picture, changed by a random amount of each of these kinds."""
+def augmented(pixels: Array, kinds: Change, random: Generator, chosen: Amounts = _AT_RANDOM) -> Array:
+    """A contiguous copy of a picture, changed in each of these kinds by the chosen amount, or else a random one."""
     degrees, zoom = 0.0, 1.0
     if Change.MIRROR in kinds:
         pixels = cv2.flip(pixels, 1)
-    if Change.ROTATE in kinds:
+    if Change.ROTATE in kinds and chosen.degrees:
+        pixels, degrees = np.rot90(pixels, int(chosen.degrees // 90)), chosen.degrees % 90
+    elif Change.ROTATE in kinds:
         # Quarter turns are exact, so half the copies show no trace of interpolation.
         pixels = np.rot90(pixels, int(random.integers(1, 4)))
         degrees = random.uniform(-90, 90) if random.random() < 0.5 else 0.0
     if Change.TILT in kinds:
         degrees += random.uniform(-_MAX_TILT_DEGREES, _MAX_TILT_DEGREES)
-    if Change.SCALE in kinds:
-        zoom = _log_uniform(random, _SCALES)
+    if Change.SCALE in kinds and not chosen.shrink:
+        zoom = chosen.zoom or _log_uniform(random, _SCALES)
     pixels = np.ascontiguousarray(pixels)
     if (degrees or zoom != 1) and max(pixels.shape) <= _LONGEST_WARP:
-        pixels = warped(pixels, degrees, zoom, cubic=random.random() < 0.5)
+        pixels = warped(pixels, degrees, zoom, cubic=bool(chosen.zoom) or random.random() < 0.5)
+    pixels = _reframed(pixels, chosen)
     for kind, change in _PHOTOMETRIC.items():
         if kind in kinds:
-            pixels = change(pixels, random)
+            pixels = change(pixels, random, chosen)
     return pixels
 
 
@@ -121,32 +164,45 @@ def relit(pixels: Array, gain: float | Array = 1.0, gamma: float = 1.0) -> Array
     return cv2.LUT(pixels, np.rint(255 * curves).astype(np.uint8))
 
 
-def _blur(pixels: Array, random: Generator) -> Array:
-    return cv2.GaussianBlur(pixels, (0, 0), random.uniform(*_BLUR_SIGMAS))
+def _reframed(pixels: Array, chosen: Amounts) -> Array:
+    if chosen.shrink:
+        height, width = (max(1, round(side / chosen.shrink)) for side in pixels.shape[:2])
+        pixels = resized(pixels, (height, width))
+    if chosen.corner is not None:
+        height, width = (max(1, round(side * _CORNER_SHARE)) for side in pixels.shape[:2])
+        rows = pixels[-height:] if chosen.corner // 2 else pixels[:height]
+        pixels = rows[:, -width:] if chosen.corner % 2 else rows[:, :width]
+    return np.ascontiguousarray(pixels)
 
 
-def _change_brightness(pixels: Array, random: Generator) -> Array:
+def _blur(pixels: Array, random: Generator, chosen: Amounts) -> Array:
+    return cv2.GaussianBlur(pixels, (0, 0), chosen.sigma or random.uniform(*_BLUR_SIGMAS))
+
+
+def _change_brightness(pixels: Array, random: Generator, chosen: Amounts) -> Array:
+    if chosen.gain or chosen.gamma:
+        return relit(pixels, chosen.gain or 1, chosen.gamma or 1)
     return relit(
         pixels, _log_uniform(random, _GAINS), _log_uniform(random, _GAMMAS) if random.random() < 0.3 else 1
     )
 
 
-def _cast_color(pixels: Array, random: Generator) -> Array:
-    return relit(pixels, random.uniform(*_CASTS, 3)) if pixels.ndim == 3 else pixels
+def _cast_color(pixels: Array, random: Generator, chosen: Amounts) -> Array:
+    return relit(pixels, np.array(chosen.cast or random.uniform(*_CASTS, 3))) if pixels.ndim == 3 else pixels
 
 
-def _add_noise(pixels: Array, random: Generator) -> Array:
+def _add_noise(pixels: Array, random: Generator, chosen: Amounts) -> Array:
     """Gaussian noise, in each channel apart or sometimes the same in all."""
     shape = pixels.shape if pixels.ndim == 2 or random.random() < 0.7 else (*pixels.shape[:2], 1)
     white = white_level(pixels)
     noise = random.standard_normal(shape, np.float32) * np.float32(
-        random.uniform(*_NOISE_LEVELS) * white / 255
+        (chosen.noise or random.uniform(*_NOISE_LEVELS)) * white / 255
     )
     noisy = np.clip(pixels + noise, 0, white)
     return np.asarray(np.rint(noisy).astype(np.uint8) if pixels.dtype == np.uint8 else noisy)
 
 
-def _compress(pixels: Array, random: Generator) -> Array:
+def _compress(pixels: Array, random: Generator, _: Amounts) -> Array:
     quality = [cv2.IMWRITE_JPEG_QUALITY, int(random.integers(*_JPEG_QUALITIES))]
     if max(pixels.shape) > _LONGEST_WARP:
         return pixels
@@ -156,7 +212,7 @@ def _compress(pixels: Array, random: Generator) -> Array:
     return decoded if pixels.dtype == np.uint8 else as_floats(decoded)
 
 
-_PHOTOMETRIC: dict[Change, Callable[[Array, Generator], Array]] = {
+_PHOTOMETRIC: dict[Change, Callable[[Array, Generator, Amounts], Array]] = {
     Change.BLUR: _blur,
     Change.BRIGHTNESS: _change_brightness,
     Change.COLOR: _cast_color,

@@ -4,7 +4,6 @@ A metric is fitted to augmented copies of the references, and a `Matcher` calibr
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Annotated, Literal, NamedTuple, TypeAlias
 
@@ -15,6 +14,7 @@ from mottle._core.tags import stored
 from mottle._core.threads import cached_property
 from mottle.learning import SEED
 from mottle.learning.batches import row_batches
+from mottle.learning.exemplars import AugmentedRows, Role
 from mottle.learning.neighbors import Distance, nearest_by_class, pairwise
 from mottle.learning.novelty import FALSE_ALARMS
 from mottle.learning.scoring import fit_inverse_temperature, softmax
@@ -22,7 +22,7 @@ from mottle.learning.transforms import Projection
 
 Divergence: TypeAlias = Literal["adapted", Distance]
 
-_PRIOR_INVERSE_TEMPERATURE = 5.0
+_PRIOR_INVERSE_TEMPERATURE = 6.4
 """For the adapted divergence, which has no unit. That metric is fitted to the copies, so they cannot calibrate it."""
 
 _PRIOR_LIMIT = 3.3
@@ -37,66 +37,25 @@ _MAX_PROBES = 1000
 _MIN_DIVERGENCE = 1e-9
 _DISCOUNTED_AXES = 48
 _PCA_ROWS = 2000
-_HALVED_SHARE = 0.03
+_HALVED_SHARE = 0.002
 """An axis that holds this share of the variance within labels is discounted by half."""
 
-_PULL = 0.3
+_PULL = 0.2
 """How far a copy moves towards the mean of its reference's copies, where those of other labels are less alike."""
 
-_COLOR_SLACK = 2
+_TURN_PENALTIES = (0.4, 1.4), (1.0, 1.5)
+"""As a label's unevenness rises between the first pair, so does the factor for its extra copies between the second."""
+
+_HUB_POWER = 0.4
+"""The divergence from an exemplar is divided by this power of the exemplar's own divergence from other labels."""
+
+_HUB_RIVALS, _MAX_HUB_PENALTY = 1000, 2
+_COLOR_SLACK = 1.8
 """Copies understate how much colours vary, by about this factor more than they do for texture."""
 
-_PRIOR_COPIES = 2
-"""A reference may have few copies, so its drift is shrunk towards the overall mean, as by this many more."""
-
 _MIN_COLOR_SHARE = 0.6
-_MIN_DRIFT = 1e-7
+_MIN_GAP = 1e-4
 _MIN_VARIANCE = 1e-12
-
-
-@dataclass(frozen=True, eq=False)
-class AugmentedRows:
-    """The references' rows, in a run for each: first its own, then those of its augmented copies."""
-
-    rows: Floats
-    counts: Integers
-    """The length of each run."""
-
-    labels: Integers
-    """Of each reference, in rising order."""
-
-    color: Mask
-    """Which columns describe colour."""
-
-    @cached_property
-    def starts(self) -> Integers:
-        return np.cumsum(self.counts) - self.counts
-
-    @cached_property
-    def owners(self) -> Integers:
-        """The reference of each row."""
-        return np.repeat(np.arange(len(self.counts)), self.counts)
-
-    @cached_property
-    def augmented(self) -> Mask:
-        return np.asarray(np.arange(len(self.rows)) != self.starts[self.owners])
-
-    @property
-    def originals(self) -> Floats:
-        return np.asarray(self.rows[self.starts])
-
-    def runs(self) -> list[Floats]:
-        return np.split(self.rows, self.starts[1:])
-
-    def subset(self, references: Mask) -> "AugmentedRows":
-        rows = self.rows[references[self.owners]]
-        return AugmentedRows(rows, self.counts[references], self.labels[references], self.color)
-
-    def drifts(self, measure: Callable[[Floats, Floats], Floats]) -> Floats:
-        """Each reference's *drift*: the mean of ``measure(an augmented copy, the reference)``."""
-        totals = np.array([measure(run[1:], run[:1]).sum() for run in self.runs()])
-        overall = totals.sum() / self.augmented.sum()
-        return np.asarray((totals + _PRIOR_COPIES * overall) / (self.counts - 1 + _PRIOR_COPIES) + _MIN_DRIFT)
 
 
 class Metric(ABC):
@@ -160,33 +119,46 @@ class AdaptedMetric(Metric):
 
     drifts: Annotated[Floats, "references"]
     color_drifts: Annotated[Floats, "references"]
+    penalties: Annotated[Floats, "exemplars"] | None = None
+    """A factor for the divergence from each exemplar."""
 
     def __post_init__(self) -> None:
         if min(self.drifts.min(), self.color_drifts.min()) <= 0:
             raise ValueError("its drifts are impossible")
         if self.counts.min() < 1 or sum(self.counts.tolist()) != len(self.exemplars) or self.lift <= 0:
             raise ValueError("its copies do not match its references")
+        if self.penalties is not None and (
+            self.penalties.shape != (len(self.exemplars),) or self.penalties.min() <= 0
+        ):
+            raise ValueError("its penalties are impossible")
 
     @classmethod
     def fit(cls, copies: AugmentedRows) -> "AdaptedMetric":
-        center = copies.rows.mean(axis=0)
+        fitted, mild = copies.up_to(Role.HARSH), copies.up_to(Role.MILD)
+        center = fitted.rows.mean(axis=0)
         exemplars = copies.rows - center
-        within = exemplars - _run_means(exemplars, copies.labels[copies.owners])
+        within = fitted.within_labels()
         sample = within[np.random.default_rng(SEED).permutation(len(within))[:_PCA_ROWS]]
         axes = Projection.principal(sample, _DISCOUNTED_AXES).axes
         variances = np.sum((sample @ axes) ** 2, axis=0)
         halved = _HALVED_SHARE * np.sum(sample**2)
         discounts = axes * np.sqrt(variances / (variances + halved + _MIN_VARIANCE))
-        pulls = _PULL * (_run_means(exemplars, copies.owners) - exemplars)
+        pulls = _PULL * (fitted.reference_means()[copies.owners] - copies.rows)
         exemplars[copies.augmented] += pulls[copies.augmented]
         squares = np.sum(exemplars**2, axis=1) - np.sum((exemplars @ discounts) ** 2, axis=1)
         # A lone label surrounds the centre, so directions say nothing. From high above, angles are distances.
         height = 0.1 if copies.labels[0] != copies.labels[-1] else 30
         lift = height * max(float(squares.mean()), _MIN_VARIANCE)
         color, slack = (copies.color, _COLOR_SLACK) if copies.color.any() else (~copies.color, 1)
-        drifts = copies.drifts(lambda augmented, own: (augmented - own) ** 2)
-        color_drifts = slack * copies.drifts(lambda augmented, own: (augmented - own)[:, color] ** 2)
-        return cls(center, exemplars, copies.counts, discounts, lift, color, drifts, color_drifts)
+        drifts = mild.drifts(lambda augmented, own: (augmented - own) ** 2)
+        color_drifts = slack * mild.drifts(lambda augmented, own: (augmented - own)[:, color] ** 2)
+        metric = cls(center, exemplars, copies.counts, discounts, lift, color, drifts, color_drifts)
+        # Most extra copies are turned. Scenes and objects are mostly seen upright, while a texture has no right way up.
+        labels = copies.labels[copies.owners]
+        turns = np.where(
+            copies.roles == Role.EXTRA, np.interp(mild.unevenness(), *_TURN_PENALTIES)[labels], 1
+        )
+        return replace(metric, penalties=(turns * metric._hub_penalties(labels)).astype(np.float32))
 
     def compare(self, rows: Floats) -> tuple[Floats, Floats]:
         exemplars, squares, projections, lengths = self._exemplar_terms
@@ -195,9 +167,27 @@ class AdaptedMetric(Metric):
         closest = np.argmin(squares - 2 * products, axis=1)
         novelty = self._novelty(queries - exemplars[closest], closest)
         products += self.lift - query_projections @ projections.T
-        nearest = np.maximum.reduceat(products / lengths, np.cumsum(self.counts) - self.counts, axis=1)
-        divergences = np.maximum(1 - nearest / query_lengths[:, None], 0).round(12)
-        return divergences.astype(np.float32), novelty.astype(np.float32)
+        each = 1 - products / lengths / query_lengths[:, None]
+        if self.penalties is not None:
+            each *= self.penalties
+        nearest = np.minimum.reduceat(each, np.cumsum(self.counts) - self.counts, axis=1)
+        return np.maximum(nearest, 0).round(12).astype(np.float32), novelty.astype(np.float32)
+
+    def _hub_penalties(self, labels: Integers) -> Floats:
+        """Local scaling (Zelnik-Manor and Perona, 2004): an exemplar close to other labels would take their pictures."""
+        if labels[0] == labels[-1]:
+            return np.ones(len(labels))
+        _, _, projections, lengths = self._exemplar_terms
+        rivals = np.linspace(0, len(labels) - 1, min(len(labels), _HUB_RIVALS)).astype(np.int64)
+        others, gaps = self.exemplars[rivals].T, np.empty(len(labels))
+        for batch in row_batches(len(labels), 8 * len(rivals)):
+            products = self.exemplars[batch] @ others + self.lift - projections[batch] @ projections[rivals].T
+            cosines = products / lengths[rivals] / lengths[batch, None]
+            gaps[batch] = 1 - cosines.max(axis=1, where=labels[batch, None] != labels[rivals], initial=-1)
+        gaps = np.maximum(gaps, _MIN_GAP)
+        return np.asarray(
+            np.clip((np.median(gaps) / gaps) ** _HUB_POWER, 1 / _MAX_HUB_PENALTY, _MAX_HUB_PENALTY)
+        )
 
     def _novelty(self, gaps: Floats, closest: Integers) -> Floats:
         references = np.searchsorted(np.cumsum(self.counts), closest, side="right")
@@ -225,12 +215,6 @@ class AdaptedMetric(Metric):
 def _squared(divergences: Floats, distance: Distance) -> Floats:
     """Growing as the square of a small difference, whatever the distance, so that one limit suits all."""
     return divergences**2 if distance in ("euclidean", "hellinger", "intersection") else divergences
-
-
-def _run_means(rows: Floats, keys: Integers) -> Floats:
-    """For each row, the mean of those with its key. The keys are sorted."""
-    _, starts, counts = np.unique(keys, return_index=True, return_counts=True)
-    return np.repeat(np.add.reduceat(rows, starts) / counts[:, None].astype(np.float32), counts, axis=0)
 
 
 class MatchScores(NamedTuple):

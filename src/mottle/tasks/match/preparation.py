@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from concurrent.futures import Executor
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from os import PathLike
@@ -11,43 +10,39 @@ from typing import Any, TypeAlias, cast, get_args, overload
 
 import numpy as np
 
-from mottle._core.arrays import Array, Floats, Integers, Range
+from mottle._core.arrays import Array, Floats, Range
 from mottle._core.geometry import Size
-from mottle._core.progress import Progress
-from mottle.errors import DataError, OptionError, PictureError, unknown_name
-from mottle.features.encoder import Encoder
-from mottle.features.extraction import Extraction, extract_all
+from mottle.errors import DataError, OptionError, unknown_name
+from mottle.features.extraction import extract_all
 from mottle.features.functions import FeatureSpec, blocks_of, features_title, with_equal_weights
 from mottle.features.presets import DEFAULT_FEATURES, is_auto
 from mottle.features.preview import display_pixels
 from mottle.features.recipe import Recipe
 from mottle.features.spec import Block
-from mottle.features.steps import Resize
+from mottle.imageops.augmentation import Change
 from mottle.imageops.resize import resized
-from mottle.images.decode import read_picture
 from mottle.images.inputs import Data, Input, collect, collect_labelled
 from mottle.images.names import natural_key
 from mottle.images.sources import Collection, Source
 from mottle.io.model_file import Model
 from mottle.io.outputs import model_kind
-from mottle.learning.matching import AugmentedRows, Divergence, Matcher
+from mottle.learning.matching import Divergence, Matcher
 from mottle.learning.splits import factorize, merge_groups
 from mottle.parallel import Pool, serial_blas
 from mottle.tasks.base.models import load_as
 from mottle.tasks.base.reading import Intake, conflicting_labels, log_note, read_rows
-from mottle.tasks.match.old_changes import AUGMENTATIONS, center_crop
 from mottle.tasks.match.references import Matches, Preparation, References, profiles
+from mottle.tasks.match.variations import BASIC, FURTHER, VariedRows, describe_copies, find_confusions
 
 _ReferencesLike: TypeAlias = "Data | References | Preparation | Matches"
 
-_AUTO_FEATURES = f"{DEFAULT_FEATURES}:weight=0.5"
+_AUTO_FEATURES = f"{DEFAULT_FEATURES}:weight=0.7"
 """The weight is that of the last block, the colours."""
 
 _AUTO_HISTOGRAMS = "patterns:sqrt=false,weight=none"
 """The default under a divergence that needs histograms."""
 
-# Limits on the augmented copies: how many for each label, their values in all, and the side of a picture.
-_COPIES_PER_LABEL, _COPIED_VALUES, _LARGEST_SIDE = 200, 2**26, 1024
+_BASIC_PER_LABEL, _FURTHER_PER_LABEL = 200, 100
 _COMMON_SIDE = 512
 _THUMBNAIL_SIDE = 80
 
@@ -162,19 +157,22 @@ def _prepare(
     _require_every_label(sources, classes)
     intake += size_note + conflicting_labels(extraction)
 
-    by_reference = _augment_references(extraction, labels, pool)
-    encoder = Encoder.fit(recipe, rows := np.concatenate(by_reference))
-    rows = encoder.apply(rows)
-    if any(encoder.stages) and not rows.any():
+    varied = VariedRows.originals(extraction.rows)
+    varied += describe_copies(extraction, labels, BASIC, _BASIC_PER_LABEL, pool)
+    encoder, copies = varied.encoded(recipe, labels)
+    if any(encoder.stages) and not copies.rows.any():
         intake += log_note(
             "The references are blank, so every picture matches them: give ones that show something."
         )
-    color = np.repeat(
-        [block.color for block in recipe.blocks], [part.shape[1] for part in encoder.split(rows)]
-    )
-    copies = AugmentedRows(rows, np.array([len(each) for each in by_reference]), labels, color)
     if divergence == "auto":
         divergence = "kl" if _are_histograms(copies.rows) else "adapted"
+    changes, heeded = Change(0), list[Change]()
+    if divergence == "adapted":
+        varied += describe_copies(extraction, labels, FURTHER, _FURTHER_PER_LABEL, pool)
+        changes = Change(int(np.bitwise_or.reduce(varied.kinds)))
+        varied, heeded, pairs = find_confusions(varied, recipe, encoder, labels)
+        encoder, copies = varied.encoded(recipe, labels)
+        copies = replace(copies, pairs=pairs)
     chosen = cast(Divergence, divergence)
     units = merge_groups(factorize(source.group for source in used), factorize(extraction.digests.tolist()))
     model = References(
@@ -188,6 +186,8 @@ def _prepare(
         names=tuple(source.name for source in used),
         thumbnails=np.array(list(pool.map(partial(_thumbnail, recipe), used))),
         profiles=profiles(recipe, extraction.rows),
+        changes=changes.names,
+        heeded=tuple(kinds.names for kinds in heeded),
     )
     return Preparation(model, intake)
 
@@ -221,24 +221,6 @@ def _require_every_label(given: list[Source], classes: tuple[str, ...]) -> None:
         )
 
 
-def _augment_references(extraction: Extraction, labels: Integers, pool: Pool) -> list[Floats]:
-    """Each reference's row, followed by those of its augmented copies.
-
-    A label with many references needs few copies of each, so they take the augmentations in turn.
-    """
-    affordable = _COPIED_VALUES // extraction.rows.size
-    by_label = np.minimum(_COPIES_PER_LABEL // np.bincount(labels), affordable)
-    wanted = np.clip(by_label, 1, len(AUGMENTATIONS))[labels]
-    turns = np.split(np.arange(wanted.sum()) % len(AUGMENTATIONS), np.cumsum(wanted)[:-1])
-    jobs = zip(extraction.sources, extraction.rows, (turn.tolist() for turn in turns), strict=True)
-    progress = Progress("Studying references", len(labels))
-    by_reference = []
-    for rows in pool.map(partial(_augmented_rows, extraction.recipe), jobs):
-        by_reference.append(rows)
-        progress.advance(1)
-    return by_reference
-
-
 def _are_histograms(rows: Floats) -> bool:
     """Whatever the picture, histograms have no negative value and the same sum."""
     sums = rows.sum(axis=1)
@@ -252,21 +234,3 @@ def _thumbnail(recipe: Recipe, source: Source) -> Array:
     top, left = ((length - side) // 2 for length in pixels.shape[:2])
     square = resized(pixels[top : top + side, left : left + side], (_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
     return np.broadcast_to(np.atleast_3d(square), (_THUMBNAIL_SIDE, _THUMBNAIL_SIDE, 3))
-
-
-def _augmented_rows(recipe: Recipe, job: tuple[Source, Floats, Sequence[int]]) -> Floats:
-    """Given a reference, its row and indices into `AUGMENTATIONS`: that row, then one for each augmented copy.
-
-    A copy that is too small for the recipe is left out.
-    """
-    source, row, chosen = job
-    pixels = recipe.depth.scaled(read_picture(source, least_side=recipe.decoded_side))
-    if recipe.decoded_side:
-        pixels = Resize(max_side=recipe.decoded_side).apply(pixels[None])[0]
-    elif not any(block.resize.crop for block in recipe.blocks):
-        pixels = center_crop(pixels, _LARGEST_SIDE, _LARGEST_SIDE)
-    rows = [row]
-    for index in chosen:
-        with suppress(PictureError):
-            rows.append(recipe.describe(np.ascontiguousarray(AUGMENTATIONS[index](pixels))[None])[0])
-    return np.array(rows if len(rows) > 1 else [row, row])

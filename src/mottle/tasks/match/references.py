@@ -155,7 +155,13 @@ def _one_label_note(classes: tuple[str, ...]) -> Intake:
 
 
 def _model_summary(model: "References") -> dict[str, Any]:
-    return {"features": model.features, "divergence": model.divergence, "references": model.info()["classes"]}
+    return {
+        "features": model.features,
+        "divergence": model.divergence,
+        "references": model.info()["classes"],
+        "ignored_changes": model.ignored_changes,
+        "heeded_changes": model.heeded_changes,
+    }
 
 
 @stored("references")
@@ -174,6 +180,8 @@ class References(Predictor[Matches]):
         names: The references' paths, sorted by label. Saving shortens those that leave the working folder.
         thumbnails: uint8 of shape (references, side, side, 3), for a report when the files are gone.
         profiles: A short curve of each reference's features, likewise, of shape (references, points).
+        changes: The kinds of change that the references were augmented by. A plain divergence has none.
+        heeded: For each label, those kinds that were dropped because it differs from another label by them.
     """
 
     kind: ClassVar[ModelKind] = "references"
@@ -188,6 +196,21 @@ class References(Predictor[Matches]):
     names: tuple[str, ...]
     thumbnails: Annotated[Array, "references side side 3"]
     profiles: Annotated[Floats, "references points"]
+    changes: tuple[str, ...] = ()
+    heeded: tuple[tuple[str, ...], ...] = ()
+
+    @property
+    def ignored_changes(self) -> list[str]:
+        """The kinds of change, such as `rotate` and `scale`, that are ignored for every label."""
+        heeded = self.heeded_changes
+        return [kind for kind in self.changes if kind not in heeded]
+
+    @property
+    def heeded_changes(self) -> dict[str, list[str]]:
+        """Each kind of change that some labels differ by, with those labels. It is ignored for the others."""
+        pairs = list(zip(self.classes, self.heeded, strict=False))
+        by_kind = {kind: [label for label, kinds in pairs if kind in kinds] for kind in self.changes}
+        return {kind: labels for kind, labels in by_kind.items() if labels}
 
     def predict_rows(self, rows: Floats) -> tuple[Floats, Mask]:
         scores = self._scores(rows)

@@ -1,0 +1,258 @@
+"""Which augmented copies `match` makes of each reference, and which of them it must drop.
+
+One reference has to stand for its whole label, so the amounts are wider than `train`'s, and spread evenly.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from mottle._core.arrays import Floats, Integers, Mask
+from mottle._core.progress import Progress
+from mottle.errors import PictureError
+from mottle.features.augmenter import working_pixels
+from mottle.features.encoder import Encoder
+from mottle.features.extraction import Extraction
+from mottle.features.recipe import Recipe
+from mottle.imageops.augmentation import Amounts, Change, augmented
+from mottle.images.sources import Source
+from mottle.learning import SEED
+from mottle.learning.batches import row_batches
+from mottle.learning.exemplars import AugmentedRows, Role
+from mottle.learning.matching import AdaptedMetric
+from mottle.learning.transforms import unit_rows
+from mottle.parallel import Pool
+
+_FACTORS = 2**0.5, 2, 8**0.5
+_SCALES = *(Amounts(shrink=factor) for factor in _FACTORS), *(Amounts(zoom=factor) for factor in _FACTORS)
+
+BASIC = (
+    *_SCALES,
+    *(Amounts(corner=corner) for corner in range(4)),
+    *(Amounts(gain=gain) for gain in (0.7, 1.4)),
+    *(Amounts(gamma=gamma) for gamma in (0.6, 1.6)),
+    *(Amounts(cast=cast) for cast in ((0.9, 1, 1.1), (1.1, 1, 0.9))),
+    Amounts(sigma=1),
+)
+"""The copies that every divergence is calibrated on."""
+
+_HARSH = Amounts(noise=7), Amounts(gamma=0.4), Amounts(gamma=2.3)
+FURTHER = (
+    *(Amounts(degrees=degrees) for degrees in (90, 45, 135, 180, 270)),
+    Amounts(mirror=True),
+    *_HARSH,
+    Amounts(shrink=4),
+    Amounts(zoom=4),
+    *(scale._replace(gamma=gamma) for scale in _SCALES for gamma in (0.6, 1.6)),
+    *(scale._replace(degrees=90) for scale in _SCALES),
+    *(scale._replace(degrees=degrees) for scale, degrees in zip(_SCALES, (45, 135) * 3, strict=True)),
+)
+"""For the adapted divergence alone, which compares a picture with the copies themselves."""
+
+_VARIATIONS = Amounts(), *BASIC, *FURTHER
+_KINDS = np.array([each.kinds for each in _VARIATIONS])
+
+
+def _role(amounts: Amounts) -> Role:
+    if amounts in FURTHER:
+        return Role.HARSH if amounts in _HARSH else Role.EXTRA
+    return Role.MILD if amounts.corner is None else Role.CORNER
+
+
+_ROLES = np.array([_role(each) for each in _VARIATIONS])
+_REVERSALS = [_VARIATIONS.index(each) for each in (Amounts(mirror=True), Amounts(degrees=180))]
+
+# Limits on one call of `describe_copies`: the values of all the copies, and the side of a picture.
+_COPIED_VALUES, _LARGEST_SIDE = 2**26, 1024
+
+_GAPS, _COSINES = (0.25, 1.2, 2, 4, 10), (0.35, 0.56, 0.76, 0.86, 0.9)
+"""The cosine between a change and the way to another label, above which that is what the two differ by.
+
+It depends on their squared distance over that of a reference from its corners. The less that is, the more of the
+distance is sampling noise, which no change can explain.
+"""
+
+_LOW_COSINE, _MERGED_DIVERGENCE = 0.62, 0.28
+"""The limit for two labels whose divergence would fall below the second figure if every change were ignored.
+
+It is also the limit for a turn or a mirror, which seldom leads towards another texture by chance.
+"""
+
+_MERGED_GAP = 8
+_OPPOSED_COSINE = -0.1
+_ROUNDING = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class VariedRows:
+    """The rows of references and of their copies, in any order."""
+
+    rows: Floats
+    owners: Integers
+    """The reference of each row."""
+
+    variations: Integers
+    """Each row's index into `_VARIATIONS`, which is 0 for a picture as it is."""
+
+    def __add__(self, other: "VariedRows") -> "VariedRows":
+        return VariedRows(*map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True)))
+
+    def __getitem__(self, which: Mask | Integers) -> "VariedRows":
+        return VariedRows(self.rows[which], self.owners[which], self.variations[which])
+
+    @classmethod
+    def originals(cls, rows: Floats) -> "VariedRows":
+        return cls(rows, np.arange(len(rows)), np.zeros(len(rows), np.int64))
+
+    @property
+    def kinds(self) -> Integers:
+        """The bits of each row's `Change`."""
+        return np.asarray(_KINDS[self.variations])
+
+    @property
+    def roles(self) -> Integers:
+        return np.asarray(_ROLES[self.variations])
+
+    def encoded(self, recipe: Recipe, labels: Integers) -> tuple[Encoder, AugmentedRows]:
+        """An encoder that is fitted to all but the extra rows, and all the rows as it gives them."""
+        encoder = Encoder.fit(recipe, self.rows, using=np.flatnonzero(self.roles != Role.EXTRA))
+        order = np.lexsort((self.variations, self.owners))
+        rows = encoder.apply(self.rows, order)
+        widths = [part.shape[1] for part in encoder.split(rows)]
+        color = np.repeat([block.color for block in recipe.blocks], widths)
+        return encoder, AugmentedRows(rows, np.bincount(self.owners), labels, color, self.roles[order])
+
+
+def describe_copies(
+    extraction: Extraction, labels: Integers, variations: Sequence[Amounts], per_label: int, pool: Pool
+) -> VariedRows:
+    """Copies of each reference, about ``per_label`` at most. A label's references take the variations in turn."""
+    by_label = np.minimum(per_label // np.bincount(labels), _COPIED_VALUES // extraction.rows.size)
+    wanted = np.clip(by_label, 1, len(variations))[labels]
+    numbers = np.resize([_VARIATIONS.index(each) for each in variations], wanted.sum())
+    jobs = zip(extraction.sources, np.split(numbers, np.cumsum(wanted)[:-1]), strict=True)
+    progress, parts = Progress("Studying references", len(labels)), []
+    for rows in pool.map(partial(_copy_rows, extraction.recipe), jobs):
+        parts.append(rows)
+        progress.advance(1)
+    copies = VariedRows(np.concatenate(parts), np.repeat(np.arange(len(labels)), wanted), numbers)
+    return copies[np.flatnonzero(np.isfinite(copies.rows).all(axis=1))]
+
+
+class Confusions(NamedTuple):
+    """Where copies of one label imitate another."""
+
+    mended: VariedRows
+    """The rows without those copies."""
+
+    heeded: list[Change]
+    """The kinds of change that each label differs from another by."""
+
+    pairs: Integers
+    """Of shape (pairs, 2): the labels that differ by a change."""
+
+
+def find_confusions(copies: VariedRows, recipe: Recipe, encoder: Encoder, labels: Integers) -> Confusions:
+    """Find the labels that differ by a change. The references' own rows must come first.
+
+    Each variation shifts a label's rows in some direction. If another label lies that way, near or far, both lose
+    every copy with that kind of change. A variation of two kinds cannot say which is to blame, so it goes alone.
+
+    The features barely tell left from right. So where two labels are each other's mirror image or half turn, they swap
+    those copies, and the accidents of each reference then count for neither label.
+    """
+    originals = encoder.apply(copies.rows[: len(labels)])
+    counts, owners = np.bincount(labels), labels[copies.owners]
+
+    def shifts(members: Mask) -> Floats:
+        return np.asarray(
+            encoder.apply(copies.rows, np.flatnonzero(members)) - originals[copies.owners[members]]
+        )
+
+    means, corners = _label_means(originals, labels)[1], copies.roles == Role.CORNER
+    noise = np.zeros(len(counts))
+    cropped, spreads = _label_means(np.sum(shifts(corners) ** 2, axis=1, keepdims=True), owners[corners])
+    noise[cropped] = spreads[:, 0] / counts[cropped]
+    distances, gaps = _distances_and_gaps(means, noise)
+    # Two lone labels lie on opposite sides of the centre, so their divergence is high however alike they are.
+    merged = gaps < _MERGED_GAP if len(means) <= 2 else _merged(copies.encoded(recipe, labels)[1])
+    cosines = np.minimum(np.interp(gaps, _GAPS, _COSINES), np.where(merged, _LOW_COSINE, 1))
+
+    heeded, pairs = np.zeros(len(counts), np.int64), np.zeros(distances.shape, bool)
+    harmless, swaps = np.ones(len(owners), bool), []
+    for number in np.unique(copies.variations[copies.kinds != 0]):
+        members = copies.variations == number
+        moved, mean_shifts = _label_means(shifts(members), owners[members])
+        kinds = _VARIATIONS[number].kinds
+        limits = cosines[moved].clip(max=_LOW_COSINE if kinds in Change.MIRROR | Change.ROTATE else 1)
+        along = unit_rows(mean_shifts) @ means.T
+        along -= along[np.arange(len(moved)), moved, None]
+        rows, imitated = np.nonzero(along > limits * distances[moved] + _ROUNDING)
+        imitators = moved[rows]
+        pairs[imitators, imitated] = pairs[imitated, imitators] = True
+        harmless[members] = ~np.isin(owners[members], imitators)
+        if number in _REVERSALS:
+            for giver, taker in sorted(_opposed(mean_shifts, moved, imitators, imitated)):
+                given = copies.rows[members & (owners == giver)][:1]
+                swaps.append(VariedRows(given, np.searchsorted(labels, [taker]), np.zeros(1, np.int64)))
+        if len(kinds) == 1:
+            heeded[np.union1d(imitators, imitated)] |= kinds
+    harmless &= copies.kinds & heeded[owners] == 0
+    mended = sum(swaps, copies[harmless])
+    return Confusions(mended, [Change(bits) for bits in heeded.tolist()], np.argwhere(np.triu(pairs)))
+
+
+def _merged(copies: AugmentedRows) -> Mask:
+    """For each two labels, whether little would separate them if every change were ignored."""
+    classes, means = _label_means(copies.originals, copies.labels)
+    metric = replace(AdaptedMetric.fit(copies), penalties=None)
+    starts = np.searchsorted(copies.labels, classes)
+    parts = (metric.compare(means[batch])[0] for batch in row_batches(len(means), 4 * len(copies.rows)))
+    close = np.vstack([np.minimum.reduceat(part, starts, axis=1) < _MERGED_DIVERGENCE for part in parts])
+    return np.asarray(close | close.T)
+
+
+def _opposed(
+    shifts: Floats, moved: Integers, imitators: Integers, imitated: Integers
+) -> set[tuple[int, int]]:
+    """In both orders, the pairs of an imitator and an imitated label that one variation shifts in opposite ways."""
+    directions = dict(zip(moved.tolist(), unit_rows(shifts), strict=True))
+    return {
+        pair
+        for one, other in zip(imitators.tolist(), imitated.tolist(), strict=True)
+        if other in directions and directions[one] @ directions[other] < _OPPOSED_COSINE
+        for pair in ((one, other), (other, one))
+    }
+
+
+def _distances_and_gaps(means: Floats, noise: Floats) -> tuple[Floats, Floats]:
+    """For each two labels, their distance, and its square over their mean noise."""
+    lengths = np.sum(means**2, axis=1)
+    squares = np.maximum(lengths[:, None] + lengths - 2 * means @ means.T, 0)
+    return np.sqrt(squares), squares / ((noise[:, None] + noise) / 2 + _ROUNDING)
+
+
+def _copy_rows(recipe: Recipe, job: tuple[Source, Integers]) -> Floats:
+    """A row for each of some variations of a reference. It is NaN if the copy is too small for the recipe."""
+    source, numbers = job
+    pixels, _ = working_pixels(source, recipe)
+    if not recipe.decoded_side and not any(block.resize.crop for block in recipe.blocks):
+        top, left = (max(0, side - _LARGEST_SIDE) // 2 for side in pixels.shape[:2])
+        pixels = pixels[top : top + _LARGEST_SIDE, left : left + _LARGEST_SIDE]
+    rows = np.full((len(numbers), recipe.length), np.nan, np.float32)
+    for row, number in zip(rows, numbers, strict=True):
+        amounts = _VARIATIONS[number]
+        with suppress(PictureError):
+            copy = augmented(pixels, amounts.kinds, np.random.default_rng(SEED), amounts)
+            row[:] = recipe.describe(copy[None])[0]
+    return rows
+
+
+def _label_means(rows: Floats, labels: Integers) -> tuple[Integers, Floats]:
+    """The labels that occur, and the mean row of each. The rows are sorted by label."""
+    present, starts, counts = np.unique(labels, return_index=True, return_counts=True)
+    return present, np.add.reduceat(rows, starts, dtype=np.float64) / counts[:, None]
