@@ -137,7 +137,7 @@ def test_a_training_shows_its_cautious_score_and_each_kind_of_change(made_up, te
     text = text_of(replace(training, cautious=cautious, robustness=robustness))
     assert f"On new sources</dt><dd><strong>{cautious.accuracy:.1%}" in text
     assert "<dt>Learnt</dt><dd>blur</dd>" in text
-    assert "<dt>Left out</dt><dd>mirror <" in text
+    assert "<dt>Left out</dt><dd>mirror" in text
     assert "12.5%" in text
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from mottle._core.arrays import Array, Floats
 from mottle.descriptors.base import LayoutDescriptor
-from mottle.imageops.color import as_bytes, as_floats
+from mottle.imageops.color import as_bytes, as_floats, white_level
 
 _LINES = 16
 _FLAT_VARIANCE = 1e-10
@@ -17,7 +17,8 @@ _FLAT_VARIANCE = 1e-10
 class Roughness(LayoutDescriptor):
     """One minus the correlation of neighbouring pixels: near 0 for a scene, and 1 for noise or a blank.
 
-    This is half of von Neumann's ratio, the mean squared step over twice the variance, along 16 evenly spaced rows.
+    This is half of von Neumann's ratio, the mean squared step over twice the variance, along 16 evenly spaced rows
+    or as many columns, whichever gives less.
 
     >>> Roughness().describe(np.array([[[0, 10, 20, 30]], [[7, 7, 7, 7]]], np.uint8)).ravel()
     array([0.4, 1. ], dtype=float32)
@@ -32,12 +33,19 @@ class Roughness(LayoutDescriptor):
         return ["ratio"]
 
     def describe(self, stack: Array) -> Floats:
-        lines = as_floats(stack[:, :: -(-stack.shape[1] // _LINES)]).astype(np.float64)
-        steps = np.sum(np.diff(lines) ** 2, axis=(1, 2)) / (lines.shape[1] * max(lines.shape[2] - 1, 1))
-        variance = lines.var(axis=(1, 2))
-        ratio = np.where(variance > _FLAT_VARIANCE, steps / (2 * np.maximum(variance, _FLAT_VARIANCE)), 1)
-        return np.asarray(ratio[:, None], np.float32)
+        ratios = np.minimum(_along_rows(stack), _along_rows(stack.transpose(0, 2, 1)))
+        return np.asarray(ratios[:, None], np.float32)
 
     def visualize(self, image: Array) -> Array:
         values = as_floats(image)
         return as_bytes(np.abs(np.diff(values, prepend=values[:, :1])))
+
+
+def _along_rows(stack: Array) -> Floats:
+    lines = np.divide(
+        stack[:, :: -(-stack.shape[1] // _LINES)], white_level(stack), dtype=np.float64, order="C"
+    )
+    if lines.shape[2] < 2:
+        return np.ones(len(stack))
+    steps, variance = np.mean(np.diff(lines) ** 2, axis=(1, 2)), lines.var(axis=(1, 2))
+    return np.where(variance > _FLAT_VARIANCE, steps / (2 * np.maximum(variance, _FLAT_VARIANCE)), 1)

@@ -9,7 +9,8 @@ from mottle.learning.classifiers.linear import indicator_targets, solve_regulari
 from mottle.learning.splits import NEVER_HELD_OUT
 
 _MOST_SKILL_LOST = 0.2
-_STANDARD_ERRORS = 2.5
+_STANDARD_ERRORS, _MISLEADING_ERRORS = 2, 2.5
+"""How sure each test must be. The second asks for no least size of loss, and so needs more evidence."""
 
 
 def keeps_classes_apart(
@@ -34,8 +35,10 @@ def keeps_classes_apart(
             np.concatenate([rows, copies]) - mean, rate, np.tile(labels, 2), np.tile(fold, 2)
         )
         originals, others = (before.astype(int) - each[held] for each in np.split(hits, 2))
-        blurs = weights @ others > max(_MOST_SKILL_LOST * skill, float(np.linalg.norm(weights * others)))
-        misleads = originals.sum() > _STANDARD_ERRORS * np.linalg.norm(originals)
+        blurs = weights @ others > max(
+            _MOST_SKILL_LOST * skill, _STANDARD_ERRORS * float(np.linalg.norm(weights * others))
+        )
+        misleads = originals.sum() > _MISLEADING_ERRORS * np.linalg.norm(originals)
         if not blurs and not misleads:
             kept.append(key)
     return kept
