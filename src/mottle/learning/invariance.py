@@ -2,19 +2,18 @@
 
 import numpy as np
 
-from mottle._core.arrays import Floats, Integers, Mask
+from mottle._core.arrays import Array, Floats, Integers, Mask
 from mottle.learning.classifiers.instance_based import Ridge
 from mottle.learning.classifiers.kernels import gaussian
 from mottle.learning.classifiers.linear import indicator_targets, solve_regularized
 from mottle.learning.splits import NEVER_HELD_OUT
 
 _MOST_SKILL_LOST = 0.2
-_STANDARD_ERRORS, _MISLEADING_ERRORS = 2, 2.5
-"""How sure each test must be. The second asks for no least size of loss, and so needs more evidence."""
+_STANDARD_ERRORS = 2.5
 
 
 def keeps_classes_apart(
-    rows: Floats, changed: dict[int, Floats], labels: Integers, fold: Integers
+    rows: Floats, changed: dict[int, Floats], labels: Integers, fold: Integers, groups: Integers
 ) -> list[int]:
     """The keys of the changes that leave the classes distinct. Each gives a changed copy of every row.
 
@@ -29,19 +28,23 @@ def keeps_classes_apart(
     weights /= weights.sum()
     before = _held_out_hits(rows - mean, rate, labels, fold)[held]
     skill = weights @ before - 1 / len(np.unique(labels[held]))
+    cluster = np.unique((groups * (labels.max() + 1) + labels)[held], return_inverse=True)[1]
     kept = []
     for key, copies in changed.items():
         hits = _held_out_hits(
             np.concatenate([rows, copies]) - mean, rate, np.tile(labels, 2), np.tile(fold, 2)
         )
         originals, others = (before.astype(int) - each[held] for each in np.split(hits, 2))
-        blurs = weights @ others > max(
-            _MOST_SKILL_LOST * skill, _STANDARD_ERRORS * float(np.linalg.norm(weights * others))
-        )
-        misleads = originals.sum() > _MISLEADING_ERRORS * np.linalg.norm(originals)
-        if not blurs and not misleads:
+        blurs = weights @ others > _MOST_SKILL_LOST * skill and _is_significant(weights * others, cluster)
+        if not blurs and not _is_significant(originals, cluster):
             kept.append(key)
     return kept
+
+
+def _is_significant(losses: Array, cluster: Integers) -> bool:
+    """Whether the losses sum to more than chance gives. The rows of one group and class count as one observation."""
+    sums = np.bincount(cluster, losses)
+    return bool(sums.sum() > _STANDARD_ERRORS * sums.std() * len(sums) ** 0.5)
 
 
 def _held_out_hits(centered: Floats, rate: float, labels: Integers, fold: Integers) -> Mask:

@@ -180,7 +180,17 @@ class Augmentation:
             if len(own) == len(sample):  # Otherwise these features cannot describe such a copy.
                 changed[int(kind)] = encoder.apply(probes.rows, own)
         return Change(
-            reduce(or_, keeps_classes_apart(rows, changed, self._labels[sample], validation.fold[sample]), 0)
+            reduce(
+                or_,
+                keeps_classes_apart(
+                    rows,
+                    changed,
+                    self._labels[sample],
+                    validation.fold[sample],
+                    validation.split_groups.ids[sample],
+                ),
+                0,
+            )
         )
 
 

@@ -21,7 +21,6 @@ from mottle.features.recipe import Recipe
 from mottle.images.inputs import Input
 from mottle.images.sources import Collection
 from mottle.io.outputs import ModelKind
-from mottle.io.tables import save_csv
 from mottle.learning.matching import Divergence, Matcher, MatchScores
 from mottle.parallel import Pool
 from mottle.tasks.base.models import Predictions, Predictor, predict_in_batches
@@ -73,16 +72,6 @@ class Matches(Predictions):
             path: The model file. It replaces only another model of its kind.
         """
         self.model.save(path)
-
-    def save_csv(self, path: str | PathLike[str]) -> None:
-        """Save the table with a further column for each label's probability.
-
-        Args:
-            path: Where to write. An existing file is replaced only if it is a table with the same columns.
-        """
-        columns = [*self.table.columns, *(f"probability_{label}" for label in self.classes)]
-        rows = ((*row, *each.tolist()) for row, each in zip(self.table, self.probabilities, strict=True))
-        save_csv(path, columns, rows)
 
     def summary(self) -> dict[str, Any]:
         return _model_summary(self.model) | super().summary()
