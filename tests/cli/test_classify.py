@@ -139,7 +139,7 @@ def test_changes_are_blamed_on_the_classes_only_if_validation_left_them_out(mott
         save(Path("lines/upright", f"{number}.png"), texture("stripes", 50 + number))
     line = "train lines -o m.mottle --features gradients --classifier ridge --no-report --augment"
     lines = dict(each.split(": ", 1) for each in mottle(line, "auto").out.splitlines() if ": " in each)
-    assert "rotate" in lines["Changes left out, as the classes differ by them"]
+    assert "rotate" in lines["Changes left out, as they confuse the classes"]
     assert "mirror" in lines["Changes learnt"]
     out = mottle(line, "blur").out
     assert "Changes learnt: blur\n" in out

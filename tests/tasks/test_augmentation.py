@@ -77,6 +77,38 @@ def test_what_the_classes_differ_by_is_not_erased(make, telling):
     assert {each.change for each in training.robustness if each.augmented} == set(training.model.augmentation)
 
 
+def test_pairs_among_many_classes_are_kept_apart_too():
+    makers = [arrow, scratches, frame, grit]
+
+    def any_kind(random, label):
+        return makers[label // 2](random, label % 2)
+
+    training = mottle.train(*made(any_kind, list(range(8)) * 12, 0))
+    assert {"mirror", "rotate"}.isdisjoint(training.model.augmentation)
+    assert accuracy(training.model, *made(any_kind, list(range(8)) * 25, 1)) >= 0.95
+
+
+def test_a_blank_is_unfamiliar_even_to_a_model_of_noisy_smooth_things():
+    def paint(random, dented):
+        picture = np.clip(random.normal(128, 3, (SIDE, SIDE)), 0, 255).astype(np.uint8)
+        return cv2.circle(picture, random.integers(12, 52, 2).tolist(), 4, 110, -1) if dented else picture
+
+    assert (
+        mottle.train(*made(paint, [0, 1] * 12, 0))
+        .predict(np.full((SIDE, SIDE), 128, np.uint8))[0]
+        .probability
+        < 0.55
+    )
+
+
+def test_each_split_has_the_priors_of_its_own_training_part():
+    first, second = made(part, [0] * 60 + [1] * 8, 0), made(part, [0] * 8 + [1] * 60, 1)
+    options = {"features": "flaws", "classifier": "ridge", "class_weight": "balanced"}
+    split = [(np.arange(68), np.arange(68, 136))]
+    by_cv = mottle.train(first[0] + second[0], first[1] + second[1], cv=split, **options)
+    assert by_cv["predicted"].tolist() == mottle.train(*first, test=second, **options)["predicted"].tolist()
+
+
 def weave(random, kind):
     return field(random, *[(0.8, 4), (1.2, 1.2), (2.5, 8)][kind])
 

@@ -15,13 +15,13 @@ _FLAT_VARIANCE = 1e-10
 
 @dataclass(frozen=True)
 class Roughness(LayoutDescriptor):
-    """One minus the correlation of neighbouring pixels: near 0 for a scene, and 1 for noise or a blank.
+    """One minus the correlation of neighbouring pixels: near 0 for a scene, 1 for noise, and -1 for a blank.
 
     This is half of von Neumann's ratio, the mean squared step over twice the variance, along 16 evenly spaced rows
     or as many columns, whichever gives less.
 
     >>> Roughness().describe(np.array([[[0, 10, 20, 30]], [[7, 7, 7, 7]]], np.uint8)).ravel()
-    array([0.4, 1. ], dtype=float32)
+    array([ 0.4, -1. ], dtype=float32)
     """
 
     name: ClassVar[str] = "roughness"
@@ -34,7 +34,7 @@ class Roughness(LayoutDescriptor):
 
     def describe(self, stack: Array) -> Floats:
         ratios = np.minimum(_along_rows(stack), _along_rows(stack.transpose(0, 2, 1)))
-        return np.asarray(ratios[:, None], np.float32)
+        return np.asarray(np.nan_to_num(ratios, posinf=-1)[:, None], np.float32)
 
     def visualize(self, image: Array) -> Array:
         values = as_floats(image)
@@ -42,10 +42,11 @@ class Roughness(LayoutDescriptor):
 
 
 def _along_rows(stack: Array) -> Floats:
+    """The ratio, or infinity where the rows show nothing."""
     lines = np.divide(
         stack[:, :: -(-stack.shape[1] // _LINES)], white_level(stack), dtype=np.float64, order="C"
     )
     if lines.shape[2] < 2:
-        return np.ones(len(stack))
+        return np.full(len(stack), np.inf)
     steps, variance = np.mean(np.diff(lines) ** 2, axis=(1, 2)), lines.var(axis=(1, 2))
-    return np.where(variance > _FLAT_VARIANCE, steps / (2 * np.maximum(variance, _FLAT_VARIANCE)), 1)
+    return np.where(variance > _FLAT_VARIANCE, steps / (2 * np.maximum(variance, _FLAT_VARIANCE)), np.inf)

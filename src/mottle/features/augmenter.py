@@ -10,12 +10,12 @@ import numpy as np
 
 from mottle._core.arrays import Array, Floats, Mask
 from mottle._core.progress import Progress
-from mottle.errors import PictureError
+from mottle.errors import DataError, PictureError
 from mottle.features.extraction import chunked
 from mottle.features.recipe import Recipe
 from mottle.features.spec import Block
 from mottle.features.steps import Resize
-from mottle.imageops.augmentation import Change, augmented
+from mottle.imageops.augmentation import Amounts, Change, augmented
 from mottle.images.decode import read_picture
 from mottle.images.sources import Source
 from mottle.parallel import Pool
@@ -33,6 +33,8 @@ class Copy(NamedTuple):
     """It tells apart the copies of one original."""
 
     kinds: Change
+    exact: bool = False
+    """Whether any turn is by quarters, which need no interpolation."""
 
 
 class Augmenter:
@@ -92,12 +94,18 @@ def _describe_copies(recipe: Recipe, seed: int, jobs: list[tuple[Source, list[Co
             continue
         # The seed comes from the pixels, so a picture's copies do not depend on its name or place in the set.
         changed = [
-            augmented(pixels, c.kinds, np.random.default_rng([seed, digest, c.number])) for c in copies
+            _changed(pixels, copy, np.random.default_rng([seed, digest, copy.number])) for copy in copies
         ]
         for shape in {each.shape for each in changed}:
             alike = [index for index, each in enumerate(changed) if each.shape == shape]
             try:
                 rows[alike] = recipe.describe(np.array([changed[index] for index in alike]))
-            except PictureError:
+            except DataError:
                 continue
     return np.concatenate(parts)
+
+
+def _changed(pixels: Array, copy: Copy, random: np.random.Generator) -> Array:
+    return augmented(
+        pixels, copy.kinds, random, Amounts(degrees=90 * int(random.integers(1, 4)) if copy.exact else None)
+    )

@@ -17,8 +17,8 @@ from mottle.learning.scoring import ABSENT_SCORE
 from mottle.learning.validation import CrossValidation
 
 _MIN_ROWS = 16
-_ENOUGH_ACCURACY = 0.99
-"""A group this accurate is used alone: more features could gain little, and might not hold on new material."""
+_ENOUGH_ACCURACY, _ENOUGH_ROWS = 0.99, 36
+"""A group this accurate on this many rows is used alone. More features could gain little, and might not hold."""
 
 _MIN_RELATIVE_SKILL = 0.65
 """A group whose accuracy above chance is less than this share of the best group's is at first left out."""
@@ -128,7 +128,10 @@ def select_features(
     if len(validation.rows) < _MIN_ROWS:
         return FeatureSubset(fallback)
     for group in groups:
-        if validation.accuracy(FeatureSubset(group)) >= _ENOUGH_ACCURACY:
+        if (
+            len(validation.rows) >= _ENOUGH_ROWS
+            and validation.accuracy(FeatureSubset(group)) >= _ENOUGH_ACCURACY
+        ):
             return FeatureSubset(group)
     chance = 1 / len(np.unique(validation.truth))
     skill = {group: validation.accuracy(FeatureSubset(group)) - chance for group in groups}

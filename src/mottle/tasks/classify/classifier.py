@@ -100,8 +100,8 @@ class Classifier(Predictor[Predictions]):
     """Whether probabilities fall toward chance as novelty grows. They do in all but older files."""
 
     threshold: RecallThreshold | None = None
-    max_roughness: float | None = None
-    """If given, the recipe's last value is the roughness, and a picture with more is taken for noise or a blank."""
+    roughness: tuple[float, float] | None = None
+    """If given, the recipe's last value is the roughness. Below these bounds lie blanks, and above them noise."""
 
     picture_index: PictureIndex | None = None
     """For a report to show the nearest training pictures. None if those were arrays, and in older files."""
@@ -206,17 +206,15 @@ class Classifier(Predictor[Predictions]):
         encoded = self.encoder.apply(rows)
         scores = self.scorer.scores(encoded, len(self.classes))
         blocks = self.encoder.split(encoded)
-        blocks += [
-            rows[:, span] for span in self.recipe.spans[len(blocks) : -1 if self.max_roughness else None]
-        ]
+        blocks += [rows[:, span] for span in self.recipe.spans[len(blocks) : -1 if self.roughness else None]]
         probabilities = reweighted(softmax(scores, self.inverse_temperature), self.class_weights)
         novelty = self.novelty.score(blocks)
-        if self.max_roughness:
-            novelty = np.where(rows[:, -1] > self.max_roughness, np.inf, novelty)
+        if self.roughness:
+            novelty = np.where(rows[:, -1].clip(*self.roughness) == rows[:, -1], novelty, np.inf)
         return faded(probabilities, novelty / self.novelty.limit) if self.fades else probabilities, novelty
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the model file, which `mottle.load` opens. It has the training pictures' paths from its own folder.
+        """Write the model file, which `mottle.load` opens. It can find the training pictures from its own folder.
 
         Args:
             path: Where to write. An existing file is replaced only if it is a classifier.
@@ -237,7 +235,7 @@ class Classifier(Predictor[Predictions]):
 
     def info(self) -> dict[str, Any]:
         signed = "" if self.signatures is None else ", signatures"
-        signed += "" if self.picture_index is None else ", relative paths"
+        signed += "" if self.picture_index is None else ", digests of the paths"
         return {
             "kind": self.kind,
             "features": self.features,

@@ -17,7 +17,7 @@ from mottle.features.extraction import Extraction
 from mottle.images.manifest_rows import is_pandas
 from mottle.images.sources import Collection, Source
 from mottle.learning.classifiers.adapter import fill_random_states
-from mottle.learning.decisions import RecallThreshold, faded, reweighted
+from mottle.learning.decisions import RecallThreshold, faded, prior_weights, reweighted
 from mottle.learning.splits import NEVER_HELD_OUT, Split, SplitGroups, factorize
 from mottle.learning.validation import nested_probabilities, split_probabilities
 from mottle.tasks.base.models import Predictions
@@ -253,12 +253,16 @@ def cross_validated(
 ) -> Evaluation | None:
     """The nested score: each held-out part is named by a model that was chosen and fitted without it."""
     outer, split_groups = search.validation, search.validation.split_groups
+    fitted: list[Integers]
     if cv is None:
         outer = replace(outer, fold=split_groups.single_split(test_size)) if test_size else outer
         if not outer.parts:
             return None
         rows, fold = outer.rows, outer.fold[outer.rows]
-        parts = nested_probabilities(outer, search.choose)
+        parts, fitted = (
+            nested_probabilities(outer, search.choose),
+            [np.flatnonzero(~part) for part in outer.parts],
+        )
         sentence = describe_split(split_groups, outer.fold, model.classes, grouped_by)
     else:
         if isinstance(cv, GivenSplits):
@@ -271,9 +275,13 @@ def cross_validated(
         rows = np.concatenate([split.test for split in splits.values()])
         fold = np.repeat(list(splits), [len(split.test) for split in splits.values()])
         parts = split_probabilities(list(splits.values()), outer, search.choose, search.scores)
+        fitted = [split.train for split in splits.values()]
+    if outer.shares is not None:  # Each model's priors are those of its own training part.
+        weights = [prior_weights(split_groups.labels[each], outer.shares) for each in fitted]
+        parts = map(reweighted, parts, weights)
     order = np.argsort(rows, kind="stable")
     rows, fold, probabilities = rows[order], fold[order], np.concatenate(list(parts))[order]
-    probabilities = faded(reweighted(probabilities, model.class_weights), novelty[rows])
+    probabilities = faded(probabilities, novelty[rows])
     truth, decided = split_groups.labels[rows], probabilities.argmax(axis=1)
     if model.threshold:  # Each part is decided by a threshold that it took no part in setting.
         for part in (fold == each for each in np.unique(fold)):

@@ -1,10 +1,15 @@
-"""A compact index of a model's training pictures, from which a report shows those nearest to a new picture."""
+"""A compact index of a model's training pictures, from which a report shows those nearest to a new picture.
+
+A model may be passed on, and paths can name people. So it holds a digest of each name in a path, and the file is found
+again by listing each folder on the way.
+"""
 
 import json
 import os
+import re
 import zlib
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePath
 from typing import Annotated, Any
 
@@ -18,6 +23,7 @@ from mottle.features.extraction import Extraction
 from mottle.features.recipe import Recipe
 from mottle.images.codecs.formats import PICTURE_SUFFIXES
 from mottle.images.decode import read_picture
+from mottle.images.provenance import text_digest
 from mottle.images.sources import Source
 from mottle.learning import current_seed
 from mottle.learning.classifiers import FittedClassifier
@@ -29,6 +35,8 @@ _COMPONENTS = 40
 _PCA_ROWS = 500
 _MOST_BYTES_PER_FILE = 4096
 """Bounds what the list of files may unpack to."""
+
+_DIGEST = re.compile(r"#[0-9a-f]{12}")
 
 
 @stored("picture-index")
@@ -52,6 +60,8 @@ class PictureIndex:
     folder: str
     """The folder that holds them all. It is absolute in memory, and in a file relative to that file's folder."""
 
+    _listings: dict[Path, dict[str, str]] = field(default_factory=dict, metadata={"stored": False})
+
     @classmethod
     def of(
         cls,
@@ -70,7 +80,7 @@ class PictureIndex:
         except ValueError:
             return None
         files = [
-            [path[len(folder) :].replace(os.sep, "/").lstrip("/"), each.box, each.stated_size]
+            [_digested(PurePath(path[len(folder) :].lstrip(os.sep))), each.box, each.stated_size]
             if path
             else None
             for path, each in zip(paths, sources, strict=True)
@@ -109,13 +119,27 @@ class PictureIndex:
         """
         with suppress(PictureError, OSError, ValueError, TypeError, LookupError):
             name, box, size = self._entries[index]
-            path = Path(self.folder, name)
+            path = self._found(Path(self.folder, name))
             if PurePath(name).anchor or path.suffix[1:].lower() not in PICTURE_SUFFIXES or not path.is_file():
                 return None
-            source = Source(name, path, box=box and tuple(box), stated_size=size and tuple(size))
+            source = Source(
+                path.relative_to(self._found(Path(self.folder))).as_posix(),
+                path,
+                box=box and tuple(box),
+                stated_size=size and tuple(size),
+            )
             if read_picture(source, least_side=recipe.decoded_side).digest == int(self.digests[index]):
                 return source
         return None
+
+    def _found(self, path: Path) -> Path:
+        """The path with the names that its digests stand for. Raises OSError or KeyError if one is not there."""
+        found = Path()
+        for part in path.parts:
+            if _DIGEST.fullmatch(part) and found not in self._listings:
+                self._listings[found] = {_digest(each.name): each.name for each in found.iterdir()}
+            found /= self._listings[found][part] if _DIGEST.fullmatch(part) else part
+        return found
 
     @cached_property
     def _entries(self) -> Any:
@@ -132,7 +156,7 @@ class PictureIndex:
                 PurePath(os.path.relpath(folder, model.resolve().parent))
                 for folder in (self.folder, os.path.realpath(self.folder))
             ]
-            return replace(self, folder=min(ways, key=lambda way: len(way.parts)).as_posix())
+            return replace(self, folder=_digested(min(ways, key=lambda way: len(way.parts))))
         return None
 
     def resolved_from(self, model: Path) -> "PictureIndex":
@@ -152,6 +176,14 @@ class PictureIndex:
         count = len(self.center)
         if not self.points.size or _projected(blank, self.axes, scorer, count).shape[1] != count:
             raise ValueError("its index of pictures does not match its features")
+
+
+def _digest(name: str) -> str:
+    return f"#{text_digest(name)[:12]}"
+
+
+def _digested(path: PurePath) -> str:
+    return "/".join(part if part == ".." or _DIGEST.fullmatch(part) else _digest(part) for part in path.parts)
 
 
 def _projected(rows: Floats, axes: Halves | None, scorer: FittedClassifier, count: int) -> Floats:

@@ -11,11 +11,14 @@ from mottle.learning.novelty import NoveltyDetector
 from mottle.tasks.classify.candidates import Candidate, SearchSpace
 from mottle.tasks.classify.classifier import Classifier
 from mottle.tasks.classify.picture_index import PictureIndex
+from mottle.tasks.classify.robustness import CopiedRows
 from mottle.tasks.classify.scale_check import SizeRange
 from mottle.tasks.classify.screening import (
     TrainingPictures,
 )
 from mottle.tasks.classify.search import Search
+
+_NOISY = 0.85
 
 
 def recall_threshold(
@@ -46,7 +49,7 @@ def refitted_model(
     encoder, scorer, rows = fit.encoder, fit.scorer, extraction.rows
     blocks = encoder.split(encoder.apply(rows))
     blocks += [rows[:, extraction.recipe.span_of(block)] for block in space.novelty_blocks]
-    max_roughness = _max_roughness(blocks.pop()) if space.novelty_blocks else None
+    roughness = _roughness_bounds(blocks.pop(), fit.copies) if space.novelty_blocks else None
     ids = split_groups.ids
     recipe = extraction.recipe.only(chosen.blocks + space.novelty_blocks)
     if fit.copies:
@@ -75,13 +78,17 @@ def refitted_model(
         augmentation=chosen.kinds.names if chosen.kinds else (),
         class_weights=search.validation.class_weights,
         fades=True,
-        max_roughness=max_roughness,
+        roughness=roughness,
         picture_index=index,
     )
     return model, held_out
 
 
-def _max_roughness(roughness: Floats) -> float:
-    """A limit well above the training pictures' roughness. It is out of reach if some of them are noise or blank."""
-    usual = float(np.quantile(roughness, 0.99, method="higher"))
-    return max(0.3, min(2 * usual, (1 + usual) / 2)) if usual < 0.85 else 10.0
+def _roughness_bounds(originals: Floats, copies: CopiedRows | None) -> tuple[float, float]:
+    """Bounds that shut out blanks and noise, each unless the training pictures have some."""
+    usual = max(
+        float(np.quantile(each, 0.99))
+        for each in (originals, copies.rows[:, -1] if copies and len(copies.rows) else originals)
+    )
+    most = max(0.3, min(2 * usual, (1 + usual) / 2)) if usual < _NOISY else 10.0
+    return -10.0 if np.mean(originals < 0) > 0.002 else -0.5, most

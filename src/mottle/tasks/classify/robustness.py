@@ -2,9 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
-from operator import or_
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -38,8 +36,8 @@ class Robustness:
 
     Attributes:
         change: The kind, such as `"blur"`, or `"none"` for the same pictures unchanged.
-        augmented: Whether training used copies with this change. If not, and `augment` was `"auto"`, the classes
-            differ by it.
+        augmented: Whether training used copies with this change. If not, and `augment` was `"auto"`, it confuses
+            the classes.
         accuracy: The share of the changed pictures that is named right.
         pictures: How many were scored.
     """
@@ -72,6 +70,7 @@ class AugmentOption(NamedTuple):
 
     @classmethod
     def of(cls, augment: Any) -> "AugmentOption":
+        augment = augment[0] if isinstance(augment, list | tuple) and len(augment) == 1 else augment
         if augment is None or augment is True or is_auto(augment):
             return cls(None, augment is not None)
         if augment is False or (isinstance(augment, str) and augment.strip().lower() == "none"):
@@ -100,7 +99,7 @@ class Augmentation:
         self._augmenter = Augmenter(extraction.sources, extraction.recipe, pool, current_seed())
         self._chosen: dict[tuple[tuple[Block, ...], bytes], Change] = {}
         self._probe_rows: dict[tuple[Block, ...], CopiedRows] = {}
-        self._copy_rows: dict[tuple[tuple[Block, ...], Change], CopiedRows] = {}
+        self._copy_rows: dict[tuple[tuple[Block, ...], Change], CopiedRows | None] = {}
         most_values = _COPIED_VALUES // extraction.recipe.length
         probed = int(np.clip(_PROBED_PER_CLASS * (labels.max() + 1), *_PROBED))
         self._probed = balanced_sample(labels, max(1, min(probed, most_values // len(Change))))
@@ -124,24 +123,34 @@ class Augmentation:
         This uses the pool, so the threads that fit models only look the rows up.
         """
         if blocks not in self._probe_rows:
-            self._probe_rows[blocks] = self._rows(self._probes(EVERY_CHANGE), blocks)
+            self._probe_rows[blocks] = self._rows(self._probes(self._given or EVERY_CHANGE), blocks)
         key = blocks, validation.fold[self._probed].tobytes() + validation.within[self._probed].tobytes()
         if key not in self._chosen:
             self._chosen[key] = self._validated(blocks, validation) if self._given is None else self._given
         kinds = self._chosen[key]
         if kinds and (blocks, kinds) not in self._copy_rows:
-            # Each copy loses the kinds that were not chosen, so choices that nearly agree share most of theirs.
-            mixed = [copy._replace(kinds=copy.kinds & kinds) for copy in self._mixed if copy.kinds & kinds]
-            self._copy_rows[blocks, kinds] = self._rows(self._probes(kinds) + mixed, blocks)
+            rows = self.copies(blocks, kinds)
+            self._copy_rows[blocks, kinds] = (
+                None if self._copy_rows else rows
+            )  # The first choice is the usual one.
         return kinds
 
     def probes(self, blocks: tuple[Block, ...]) -> CopiedRows:
-        """The probes of every kind."""
+        """The probes of every kind, or of those that the user named."""
         return self._probe_rows[blocks]
 
     def copies(self, blocks: tuple[Block, ...], kinds: Change) -> CopiedRows:
         """The copies to train on, with the probes of those kinds."""
-        return self._copy_rows[blocks, kinds]
+        # Each copy loses the kinds that were not chosen, so choices that nearly agree share most of theirs.
+        mixed = (copy._replace(kinds=copy.kinds & kinds) for copy in self._mixed if copy.kinds & kinds)
+        if self._copy_rows.get((blocks, kinds)):
+            return cast(CopiedRows, self._copy_rows[blocks, kinds])
+        copies = [*self._probes(kinds), *mixed]
+        if (
+            self._given is None and Change.BLUR not in kinds
+        ):  # Interpolation blurs too, so turns are by quarters.
+            copies = [copy._replace(exact=True) if copy.kinds & Change.ROTATE else copy for copy in copies]
+        return self._rows(copies, blocks)
 
     def why_left_out(self, validation: CrossValidation[Any]) -> str | None:
         """Why `prepare` leaves any kinds out, unless the user chose them."""
@@ -150,7 +159,7 @@ class Augmentation:
         return (
             "there are too few pictures to try them on"
             if self._too_few(validation)
-            else "the classes differ by them"
+            else "they confuse the classes"
         )
 
     def _too_few(self, validation: CrossValidation[Any]) -> bool:
@@ -164,7 +173,7 @@ class Augmentation:
 
     def _rows(self, copies: list[Copy], blocks: Sequence[Block]) -> CopiedRows:
         rows, usable = self._augmenter.rows(copies, [*blocks, *self._further])
-        originals, _, kinds = np.array(copies, np.int64).reshape(-1, 3)[usable].T
+        originals, _, kinds, _ = np.array(copies, np.int64).reshape(-1, 4)[usable].T
         return CopiedRows(rows, originals, kinds)
 
     def _validated(self, blocks: tuple[Block, ...], validation: CrossValidation[Any]) -> Change:
@@ -179,19 +188,9 @@ class Augmentation:
             own = np.flatnonzero((probes.kinds == kind) & validation.within[probes.originals])
             if len(own) == len(sample):  # Otherwise these features cannot describe such a copy.
                 changed[int(kind)] = encoder.apply(probes.rows, own)
-        return Change(
-            reduce(
-                or_,
-                keeps_classes_apart(
-                    rows,
-                    changed,
-                    self._labels[sample],
-                    validation.fold[sample],
-                    validation.split_groups.ids[sample],
-                ),
-                0,
-            )
-        )
+        fold, groups = validation.fold[sample], validation.split_groups.ids[sample]
+        kinds = Change(sum(keeps_classes_apart(rows, changed, self._labels[sample], fold, groups)))
+        return kinds if Change.BLUR in kinds else kinds & ~(Change.TILT | Change.SCALE)  # They interpolate.
 
 
 def robustness_table(kinds: Integers, right: Mask, learnt: Change) -> list[Robustness]:

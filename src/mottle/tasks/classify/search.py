@@ -18,7 +18,7 @@ from mottle.io.packing import array_bytes
 from mottle.learning.classifiers import FittedClassifier
 from mottle.learning.classifiers.adapter import Adapter
 from mottle.learning.clustering import ward_clusters
-from mottle.learning.decisions import reweighted
+from mottle.learning.decisions import RecallThreshold, reweighted
 from mottle.learning.feature_selection import (
     BlockDistances,
     FeatureSubset,
@@ -161,14 +161,21 @@ class Search:
         self._progress.advance()
         return scorer.scores(encoder.apply(self._extraction.rows, scored), self._classes)
 
-    def cautious_score(self, chosen: Candidate) -> Score | None:
+    def cautious_score(self, chosen: Candidate, threshold: RecallThreshold | None) -> Score | None:
         """The chosen model's score on a sample when clusters of look-alikes are held out. None if groups are known."""
         if self._by_cluster is None or not self._by_cluster.parts:
             return None
         validation = self._by_cluster.on(ScoreCache(self.scores, self._by_cluster.within, self.pool))
         rows = validation.rows
         probabilities, clusters = validation.probabilities(chosen), validation.split_groups.ids[rows]
-        return Score.of(validation.truth, probabilities, validation.fold[rows], clusters)
+        return Score.of(
+            validation.truth,
+            probabilities,
+            validation.fold[rows],
+            clusters,
+            None,
+            threshold.decide(probabilities) if threshold else None,
+        )
 
     def robustness(self, chosen: Candidate) -> list[Robustness]:
         """How the chosen model's fits to the folds name the probes of the pictures that they held out."""

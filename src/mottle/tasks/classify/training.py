@@ -70,7 +70,7 @@ class Training(Result):
         intake: The pictures that could not be used, and notes.
         copies: How many of the pictures are copies of an earlier one.
         cautious: If no groups are known, a second score, with clusters of look-alikes held out. It is a guess at how
-            the model does on new sources.
+            the model does on new sources, and is never above the score.
         robustness: How the model stands each kind of change. Empty for named features without `augment`.
         why_left_out: Why any of those kinds were not learnt, in plain words. None if `augment` named the kinds.
     """
@@ -277,10 +277,14 @@ def train(
             evaluation = cross_validated(
                 search, model, extraction, novelty, collection.grouped_by, cv, test_size
             )
-        cautious, robustness = (
-            search.cautious_score(chosen) if cv is None else None,
-            search.robustness(chosen),
-        )
+        cautious = search.cautious_score(chosen, model.threshold) if cv is None else None
+        robustness = search.robustness(chosen)
+    if cautious and evaluation and cautious.accuracy > evaluation.accuracy:
+        cautious = (
+            evaluation.score
+        )  # Chance, or a model chosen on those very clusters, must not make it the bolder.
+    left_out = any(each.change != "none" and not each.augmented for each in robustness)
+    why = augmentation.why_left_out(search.validation) if left_out else None
     if pattern := group_pattern(groups):
         model = replace(model, group_pattern=pattern_text(pattern))
     if evaluation is not None:
@@ -295,7 +299,7 @@ def train(
         copies,
         cautious,
         robustness,
-        augmentation.why_left_out(search.validation),
+        why,
     )
 
 
