@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import zlib
 from dataclasses import replace
@@ -60,13 +61,15 @@ def test_files_are_found_after_moving_with_the_model_or_saving_it_elsewhere(proj
     assert "Why this label?" in page_of(mottle.load("again.mottle"), tmp_path)
 
 
-def test_a_model_holds_no_absolute_path_and_says_what_it_holds(project, tmp_path):
+def test_a_model_names_no_folder_or_file_and_says_what_it_holds(project, tmp_path):
     model = mottle.load(project / "models/m.mottle")
     with np.load(project / "models/m.mottle") as file:
-        assert json.loads(file["mottle"].tobytes())["model"]["picture_index"]["folder"] == "../data"
-    assert json.loads(zlib.decompress(model.picture_index.files))[0] == ["blobs/0.png", None, None]
+        folder = json.loads(file["mottle"].tobytes())["model"]["picture_index"]["folder"]
+    assert folder.startswith("../#")
+    assert "data" not in folder
+    assert not re.search(b"blobs|png", zlib.decompress(model.picture_index.files))
     assert tmp_path.name.encode() not in model.to_bytes()
-    assert "relative paths" in model.info()["holds"]
+    assert "digests of the paths" in model.info()["holds"]
 
 
 def test_changed_and_missing_files_are_not_shown(project, tmp_path):

@@ -14,12 +14,16 @@ from mottle.features.presets import is_auto
 from mottle.features.spec import Block
 from mottle.imageops.augmentation import EVERY_CHANGE, Change, random_changes
 from mottle.learning import current_seed
-from mottle.learning.invariance import keeps_classes_apart
+from mottle.learning.invariance import ChangeTrial
 from mottle.learning.splits import NEVER_HELD_OUT, balanced_sample
 from mottle.learning.validation import CrossValidation
 from mottle.parallel import Pool
 
 _PROBED_PER_CLASS, _PROBED = 8, (100, 400)
+_PAIRS_CHECKED, _PROBED_PER_SUSPECT = 3, 40
+_SKILL_LOST, _PAIR_SKILL_LOST = 0.2, 0.5
+"""The share of the accuracy above chance whose loss rules a kind out: among all classes, and between two."""
+
 _MIN_HELD_OUT = 8
 _MILD = Change.TILT | Change.NOISE | Change.COMPRESSION
 """Used when there are too few pictures to validate on, since classes seldom differ by these."""
@@ -166,10 +170,9 @@ class Augmentation:
         fold = validation.fold[self._probed[validation.within[self._probed]]]
         return bool(np.sum(fold != NEVER_HELD_OUT) < _MIN_HELD_OUT or len(np.unique(fold)) < 2)
 
-    def _probes(self, kinds: Change) -> list[Copy]:
-        return [
-            Copy(index, _MOST_PER_PICTURE + kind, kind) for kind in kinds for index in self._probed.tolist()
-        ]
+    def _probes(self, kinds: Change, sample: Integers | None = None) -> list[Copy]:
+        pictures = (self._probed if sample is None else sample).tolist()
+        return [Copy(index, _MOST_PER_PICTURE + kind, kind) for kind in kinds for index in pictures]
 
     def _rows(self, copies: list[Copy], blocks: Sequence[Block]) -> CopiedRows:
         rows, usable = self._augmenter.rows(copies, [*blocks, *self._further])
@@ -177,20 +180,45 @@ class Augmentation:
         return CopiedRows(rows, originals, kinds)
 
     def _validated(self, blocks: tuple[Block, ...], validation: CrossValidation[Any]) -> Change:
-        sample = self._probed[validation.within[self._probed]]
         if self._too_few(validation):
             return _MILD
-        extraction, probes = self._extraction, self.probes(blocks)
-        encoder = Encoder.fit(extraction.recipe, extraction.rows, blocks, sample)
-        rows = encoder.apply(extraction.rows, sample)
-        encoder, changed = encoder.moved_to(extraction.recipe.only(blocks)), {}
+        sample = self._probed[validation.within[self._probed]]
+        encoder = Encoder.fit(self._extraction.recipe, self._extraction.rows, blocks, sample)
+        kinds = Change(0)
         for kind in Change:
-            own = np.flatnonzero((probes.kinds == kind) & validation.within[probes.originals])
-            if len(own) == len(sample):  # Otherwise these features cannot describe such a copy.
-                changed[int(kind)] = encoder.apply(probes.rows, own)
-        fold, groups = validation.fold[sample], validation.split_groups.ids[sample]
-        kinds = Change(sum(keeps_classes_apart(rows, changed, self._labels[sample], fold, groups)))
+            trial = self._trial(kind, sample, blocks, encoder, validation)
+            if trial is None or trial.loses(_SKILL_LOST) or trial.misleads():
+                continue
+            # A mirror may swap two signs among many. Few of their pictures were probed, so more of those decide.
+            pairs = trial.suspect_pairs()[:_PAIRS_CHECKED]
+            samples = (
+                np.sort(np.concatenate([self._of_class(c, validation) for c in pair])) for pair in pairs
+            )
+            trials = (self._trial(kind, each, blocks, encoder, validation) for each in samples)
+            if not any(each and each.loses(_PAIR_SKILL_LOST) for each in trials):
+                kinds |= kind
         return kinds if Change.BLUR in kinds else kinds & ~(Change.TILT | Change.SCALE)  # They interpolate.
+
+    def _of_class(self, label: int, validation: CrossValidation[Any]) -> Integers:
+        members = np.flatnonzero(self._labels == label)
+        members = members[:: -(-len(members) // _PROBED_PER_SUSPECT)]
+        return np.asarray(members[validation.within[members]])
+
+    def _trial(
+        self,
+        kind: Change,
+        sample: Integers,
+        blocks: tuple[Block, ...],
+        encoder: Encoder,
+        validation: CrossValidation[Any],
+    ) -> ChangeTrial | None:
+        """None if these features cannot describe such copies, or the pictures cannot be held out."""
+        probes, fold = self._rows(self._probes(kind, sample), blocks), validation.fold[sample]
+        if len(probes.rows) < len(sample) or len(np.unique(fold)) < 2:
+            return None
+        rows = encoder.apply(self._extraction.rows, sample)
+        copies = encoder.moved_to(self._extraction.recipe.only(blocks)).apply(probes.rows)
+        return ChangeTrial.run(rows, copies, self._labels[sample], fold, validation.split_groups.ids[sample])
 
 
 def robustness_table(kinds: Integers, right: Mask, learnt: Change) -> list[Robustness]:
