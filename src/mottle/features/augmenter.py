@@ -46,20 +46,20 @@ class Augmenter:
 
     def rows(self, copies: Sequence[Copy], blocks: Sequence[Block]) -> tuple[Floats, Mask]:
         """The values of some blocks, side by side, for each copy that can be described; and which those are."""
-        missing = [block for block in blocks if not all(copy in self._known[block] for copy in copies)]
-        if missing:
-            self._describe(
-                {copy for copy in copies if any(copy not in self._known[b] for b in missing)}, missing
-            )
-        columns = [
-            np.reshape([self._known[block][copy] for copy in copies], (-1, block.length)) for block in blocks
-        ]
-        rows = np.concatenate(columns, axis=1, dtype=np.float32)
+        wanted = set(copies)
+        lacking = {block: absent for block in blocks if (absent := wanted.difference(self._known[block]))}
+        if lacking:
+            self._describe(set().union(*lacking.values()), list(lacking))
+        ends = np.cumsum([0, *(block.length for block in blocks)])
+        rows = np.empty((len(copies), ends[-1]), np.float32)
+        for block, start, stop in zip(blocks, ends, ends[1:], strict=False):
+            if copies:
+                rows[:, start:stop] = list(map(self._known[block].__getitem__, copies))
         usable = np.asarray(np.isfinite(rows).all(axis=1))
         return rows if usable.all() else rows[usable], usable
 
     def _describe(self, copies: set[Copy], blocks: list[Block]) -> None:
-        recipe, ordered = self._recipe.only(list(dict.fromkeys(blocks))), sorted(copies)
+        recipe, ordered = self._recipe.only(blocks), sorted(copies)
         wanted = [list(some) for _, some in groupby(ordered, lambda copy: copy.original)]
         waiting = iter(wanted)
         chunks = chunked([self._sources[some[0].original] for some in wanted], _PICTURES_PER_TASK, self._pool)

@@ -169,7 +169,10 @@ def solve_regularized(gram: Floats, targets: Floats, shift: float | Floats) -> F
 
     gram.flat[:: len(gram) + 1] += shift
     try:
-        solution = linalg.cho_solve((_cholesky(gram), True), targets.astype(gram.dtype), check_finite=False)
+        # The transposed factor is in Fortran's order, so LAPACK needs no copy of it.
+        solution = linalg.cho_solve(
+            (_cholesky(gram).T, False), targets.astype(gram.dtype), check_finite=False
+        )
     except linalg.LinAlgError:  # Rounding outweighed a tiny shift.
         solution = linalg.lstsq(gram, targets, check_finite=False, lapack_driver="gelsy")[0]
     return np.ascontiguousarray(solution, np.float32)

@@ -110,10 +110,8 @@ class Augmentation:
         short, long = np.median(np.sort(extraction.shapes), axis=0)
         pixels = short * long * min(1, (extraction.recipe.decoded_side or short) / short) ** 2
         budget = min(_COPIES, most_values, max(int(_COPIED_PIXELS / pixels), _COPIES // 8))
-        if (
-            len(labels) > budget // 2
-        ):  # A large set has no need of so many, so its probes count toward the budget.
-            budget -= min(len(Change) * len(self._probed), budget // 2)
+        if len(labels) > budget // 2:  # A large set shows much variety of its own.
+            budget //= 2
         each = int(np.clip(budget // len(labels), 1, _MOST_PER_PICTURE))
         places = [
             (index, number) for index in balanced_sample(labels, budget).tolist() for number in range(each)

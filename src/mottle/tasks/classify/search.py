@@ -28,7 +28,7 @@ from mottle.learning.feature_selection import (
 from mottle.learning.scoring import Score, softmax
 from mottle.learning.splits import NEVER_HELD_OUT, SplitGroups, balanced_sample
 from mottle.learning.validation import CrossValidation, ScoreCache, most_accurate
-from mottle.parallel import Pool
+from mottle.parallel import Pool, serial_blas
 from mottle.tasks.base.reading import Intake, log_note
 from mottle.tasks.classify.candidates import AUTO_FALLBACK, Candidate, SearchSpace
 from mottle.tasks.classify.robustness import Augmentation, CopiedRows, Robustness, robustness_table
@@ -109,8 +109,13 @@ class Search:
         weighting: Weighting,
         augmentation: Augmentation,
         pool: Pool,
+        threads: Pool,
     ) -> None:
-        """``label_values`` has the user's own label for each class."""
+        """``label_values`` has the user's own label for each class.
+
+        ``pool`` fits the folds of all the pictures, and ``threads`` those of a sample, which are always small.
+        """
+        self._threads = threads
         self.pool, self._label_values, self._weights = pool, label_values, weighting.samples
         self._space, self._extraction, self._labels = space, extraction, split_groups.labels
         self._classes, self._augmentation = int(split_groups.labels.max()) + 1, augmentation
@@ -161,11 +166,13 @@ class Search:
         self._progress.advance()
         return scorer.scores(encoder.apply(self._extraction.rows, scored), self._classes)
 
+    @serial_blas()
     def cautious_score(self, chosen: Candidate, threshold: RecallThreshold | None) -> Score | None:
         """The chosen model's score on a sample when clusters of look-alikes are held out. None if groups are known."""
         if self._by_cluster is None or not self._by_cluster.parts:
             return None
-        validation = self._by_cluster.on(ScoreCache(self.scores, self._by_cluster.within, self.pool))
+        pool = self.pool if self._space.has_adapter else self._threads
+        validation = self._by_cluster.on(ScoreCache(self.scores, self._by_cluster.within, pool))
         rows = validation.rows
         probabilities, clusters = validation.probabilities(chosen), validation.split_groups.ids[rows]
         return Score.of(
@@ -227,6 +234,7 @@ class Search:
             ]
         return sorted(trials, key=lambda trial: (-trial.held_out_accuracy, not trial.chosen))
 
+    @serial_blas()
     def _candidates(self, validation: CrossValidation[Candidate]) -> list[Candidate]:
         auto = []
         if self._space.auto_estimators:
@@ -305,7 +313,7 @@ class Search:
             self._record(subset, fitted, scores[len(scored) :], perf_counter() - start, None)
             return scores[: len(scored)]
 
-        return ScoreCache(fit_and_score, self._among(sample), self.pool)
+        return ScoreCache(fit_and_score, self._among(sample), self._threads)
 
     def _fit_and_score(self, candidate: Candidate, fitted: Integers, scored: Integers) -> Floats:
         start = perf_counter()

@@ -257,7 +257,7 @@ def train(
             extraction, split_groups.labels, augment_option, space.novelty_blocks, pool
         )
         values = original_values(classes, given_labels)
-        search = Search(space, extraction, split_groups, values, weighting, augmentation, fitting)
+        search = Search(space, extraction, split_groups, values, weighting, augmentation, fitting, pool.local)
         chosen = search.choose(search.validation)
         model, novelty = refitted_model(search, chosen, space, extraction, classes, trained)
         if wanted:
