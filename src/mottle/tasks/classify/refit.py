@@ -45,20 +45,17 @@ def refitted_model(
     """The chosen model fitted to every picture, and how novel each is to the others, in units of the limit."""
     split_groups = search.validation.split_groups
     inverse_temperature = search.validation.inverse_temperature(chosen)
-    fit = search.fit(chosen)
-    encoder, scorer, rows = fit.encoder, fit.scorer, extraction.rows
-    blocks = encoder.split(encoder.apply(rows))
-    blocks += [rows[:, extraction.recipe.span_of(block)] for block in space.novelty_blocks]
-    roughness = _roughness_bounds(blocks.pop(), fit.copies) if space.novelty_blocks else None
-    ids = split_groups.ids
-    recipe = extraction.recipe.only(chosen.blocks + space.novelty_blocks)
-    if fit.copies:
-        copied = encoder.split(fit.rows[len(fit.rows) - len(fit.copies.rows) :])
-        copied += [fit.copies.rows[:, span] for span in recipe.spans[len(copied) : len(blocks)]]
-        blocks = [np.concatenate(pair) for pair in zip(blocks, copied, strict=True)]
-        ids = np.concatenate([ids, ids[fit.copies.originals]])
+    fit, recipe = search.fit(chosen), extraction.recipe.only(chosen.blocks + space.novelty_blocks)
+    encoder, scorer, rows, encoded = fit.encoder, fit.scorer, extraction.rows, fit.rows
+    copies = fit.copies or CopiedRows(np.empty((0, recipe.length), np.float32), *np.empty((2, 0), np.int64))
+    if (fitted := len(encoded) - len(copies.rows)) < len(rows):  # Pictures of weight 0 are familiar too.
+        encoded = np.concatenate([encoder.apply(rows), encoded[fitted:]])
+    blocks = encoder.split(encoded)
+    for block, span in zip(space.novelty_blocks, recipe.spans[len(blocks) :], strict=True):
+        blocks.append(np.concatenate([rows[:, extraction.recipe.span_of(block)], copies.rows[:, span]]))
+    roughness = _roughness_bounds(*np.split(blocks.pop(), [len(rows)])) if space.novelty_blocks else None
+    ids = np.concatenate([split_groups.ids, split_groups.ids[copies.originals]])
     index = PictureIndex.of(extraction, split_groups.labels, scorer, fit.rows, fit.originals)
-    del fit
     novelty, held_out = NoveltyDetector.fit(blocks, ids, search.pool, len(rows))
     model = Classifier(
         recipe=recipe,
@@ -84,11 +81,8 @@ def refitted_model(
     return model, held_out
 
 
-def _roughness_bounds(originals: Floats, copies: CopiedRows | None) -> tuple[float, float]:
+def _roughness_bounds(originals: Floats, copies: Floats) -> tuple[float, float]:
     """Bounds that shut out blanks and noise, each unless the training pictures have some."""
-    usual = max(
-        float(np.quantile(each, 0.99))
-        for each in (originals, copies.rows[:, -1] if copies and len(copies.rows) else originals)
-    )
+    usual = max(float(np.quantile(each, 0.99)) for each in (originals, copies) if len(each))
     most = max(0.3, min(2 * usual, (1 + usual) / 2)) if usual < _NOISY else 10.0
     return -10.0 if np.mean(originals < 0) > 0.002 else -0.5, most
