@@ -141,7 +141,7 @@ def _show_score(evaluation: "Evaluation", training: "Training | None" = None) ->
     point = evaluation.operating_point
     if cautious:
         share = cautious.balanced_accuracy if score.is_uneven else cautious.accuracy
-        how = "look-alikes held out together" + (", and no threshold" if point else "")
+        how = "look-alikes held out together"
         print(f"  {share:.1%} on new sources (a cautious guess, with {how})")
     if score.is_uneven:
         print(f"Recall: {visible(_recalls(evaluation))}")

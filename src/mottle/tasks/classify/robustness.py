@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, cast
 
 import numpy as np
+from xxhash import xxh3_128_digest
 
 from mottle._core.arrays import Floats, Integers, Mask
 from mottle.features.augmenter import Augmenter, Copy
@@ -20,6 +21,7 @@ from mottle.learning.validation import CrossValidation
 from mottle.parallel import Pool
 
 _PROBED_PER_CLASS, _PROBED = 8, (100, 400)
+_WIDER = 4
 _PAIRS_CHECKED, _PROBED_PER_SUSPECT = 3, 40
 _SKILL_LOST, _PAIR_SKILL_LOST = 0.2, 0.5
 """The share of the accuracy above chance whose loss rules a kind out: among all classes, and between two."""
@@ -126,7 +128,7 @@ class Augmentation:
         """
         if blocks not in self._probe_rows:
             self._probe_rows[blocks] = self._rows(self._probes(self._given or EVERY_CHANGE), blocks)
-        key = blocks, validation.fold[self._probed].tobytes() + validation.within[self._probed].tobytes()
+        key = blocks, xxh3_128_digest(validation.fold.tobytes() + validation.within.tobytes())
         if key not in self._chosen:
             self._chosen[key] = self._validated(blocks, validation) if self._given is None else self._given
         kinds = self._chosen[key]
@@ -182,10 +184,15 @@ class Augmentation:
             return _MILD
         sample = self._probed[validation.within[self._probed]]
         encoder = Encoder.fit(self._extraction.recipe, self._extraction.rows, blocks, sample)
-        kinds = Change(0)
+        wider = balanced_sample(self._labels, _WIDER * len(self._probed))
+        wider, kinds = wider[validation.within[wider]], Change(0)
         for kind in Change:
             trial = self._trial(kind, sample, blocks, encoder, validation)
-            if trial is None or trial.loses(_SKILL_LOST) or trial.misleads():
+            if trial and _fails(trial) and not trial.loses(_PAIR_SKILL_LOST) and len(wider) > 2 * len(sample):
+                trial = self._trial(
+                    kind, wider, blocks, encoder, validation
+                )  # A few pictures cannot teach every change.
+            if trial is None or _fails(trial):
                 continue
             # A mirror may swap two signs among many. Few of their pictures were probed, so more of those decide.
             pairs = trial.suspect_pairs()[:_PAIRS_CHECKED]
@@ -217,6 +224,10 @@ class Augmentation:
         rows = encoder.apply(self._extraction.rows, sample)
         copies = encoder.moved_to(self._extraction.recipe.only(blocks)).apply(probes.rows)
         return ChangeTrial.run(rows, copies, self._labels[sample], fold, validation.split_groups.ids[sample])
+
+
+def _fails(trial: ChangeTrial) -> bool:
+    return trial.loses(_SKILL_LOST) or trial.misleads()
 
 
 def robustness_table(kinds: Integers, right: Mask, learnt: Change) -> list[Robustness]:

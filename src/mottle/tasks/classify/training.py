@@ -279,7 +279,8 @@ def train(
             )
         cautious = search.cautious_score(chosen, model.threshold) if cv is None else None
         robustness = search.robustness(chosen)
-    if cautious and evaluation and cautious.accuracy > evaluation.accuracy:
+    leading = "balanced_accuracy" if evaluation and evaluation.score.is_uneven else "accuracy"
+    if cautious and evaluation and getattr(cautious, leading) > getattr(evaluation.score, leading):
         cautious = (
             evaluation.score
         )  # Chance, or a model chosen on those very clusters, must not make it the bolder.

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mottle._core.arrays import Floats, Integers, Mask
-from mottle._core.progress import Progress
+from mottle._core.progress import Progress, log
 from mottle.errors import PictureError
 from mottle.features.augmenter import working_pixels
 from mottle.features.encoder import Encoder
@@ -84,6 +84,7 @@ It is also the limit for a turn or a mirror, which seldom leads towards another 
 
 _MERGED_GAP = 8
 _OPPOSED_COSINE = -0.1
+_FEW_LABELS, _COLOR_SHARE = 12, 0.1
 _ROUNDING = 1e-6
 
 
@@ -132,6 +133,10 @@ def describe_copies(
 ) -> VariedRows:
     """Copies of each reference, about ``per_label`` at most. A label's references take the variations in turn."""
     by_label = np.minimum(per_label // np.bincount(labels), _COPIED_VALUES // extraction.rows.size)
+    if _COPIED_VALUES // extraction.rows.size < min(len(variations), per_label // np.bincount(labels).max()):
+        log.warning(
+            "With this many references, each gets only some of the changed copies, so fewer changes are ignored."
+        )
     wanted = np.clip(by_label, 1, len(variations))[labels]
     numbers = np.resize([_VARIATIONS.index(each) for each in variations], wanted.sum())
     jobs = zip(extraction.sources, np.split(numbers, np.cumsum(wanted)[:-1]), strict=True)
@@ -182,6 +187,17 @@ def find_confusions(copies: VariedRows, recipe: Recipe, encoder: Encoder, labels
     merged = gaps < _MERGED_GAP if len(means) <= 2 else _merged(copies.encoded(recipe, labels)[1])
     cosines = np.minimum(np.interp(gaps, _GAPS, _COSINES), np.where(merged, _LOW_COSINE, 1))
 
+    # Among many labels some lie in any direction by chance. No turn or blur explains a pair whose colours differ.
+    color = np.repeat(
+        [block.color for block in recipe.blocks], [p.shape[1] for p in encoder.split(originals)]
+    )
+    color_distances = _distances_and_gaps(means[:, color], noise)[0]
+    same_color = (
+        (color_distances <= _COLOR_SHARE**0.5 * distances + _ROUNDING)
+        | (len(means) <= _FEW_LABELS)
+        | color.all()
+    )
+
     heeded, pairs = np.zeros(len(counts), np.int64), np.zeros(distances.shape, bool)
     harmless, swaps = np.ones(len(owners), bool), []
     for number in np.unique(copies.variations[copies.kinds != 0]):
@@ -191,7 +207,8 @@ def find_confusions(copies: VariedRows, recipe: Recipe, encoder: Encoder, labels
         limits = cosines[moved].clip(max=_LOW_COSINE if kinds in Change.MIRROR | Change.ROTATE else 1)
         along = unit_rows(mean_shifts) @ means.T
         along -= along[np.arange(len(moved)), moved, None]
-        rows, imitated = np.nonzero(along > limits * distances[moved] + _ROUNDING)
+        possible = same_color[moved] | bool(kinds & (Change.COLOR | Change.BRIGHTNESS))
+        rows, imitated = np.nonzero(possible & (along > limits * distances[moved] + _ROUNDING))
         imitators = moved[rows]
         pairs[imitators, imitated] = pairs[imitated, imitators] = True
         harmless[members] = ~np.isin(owners[members], imitators)
