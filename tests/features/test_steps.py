@@ -98,7 +98,8 @@ def test_a_codebook_is_saved_with_its_model(spec, tmp_path):
     assert np.mean(np.array(predictions.labels) == labels) > 0.7
 
 
-def test_fitted_steps_see_only_the_training_fold(monkeypatch):
+@pytest.mark.parametrize(("groups", "scores"), [(list("abcde") * 3, 1), (None, 2)], ids=["by group", "cautiously too"])
+def test_fitted_steps_see_only_the_training_fold(monkeypatch, groups, scores):
     seen, principal = [], Projection.principal
 
     def spy(rows, components):
@@ -106,5 +107,5 @@ def test_fitted_steps_see_only_the_training_fold(monkeypatch):
         return principal(rows, components)
 
     monkeypatch.setattr(Projection, "principal", spy)
-    mottle.train(*textures(5), features="lbp:pca=7", classifier="knn")
-    assert sorted(seen) == [12] * 5 + [15]
+    mottle.train(*textures(5), features="lbp:pca=7", classifier="knn", groups=groups)
+    assert sorted(seen) == [12] * 5 * scores + [15] * scores
