@@ -43,23 +43,17 @@ def fit_nystrom(
     rate: float = 1.0,
 ) -> list[Floats]:
     """The coefficient of every landmark, for each of ``targets``. Every point is fitted."""
-    from scipy.linalg.blas import dsyrk
-
     # These equations square the kernel's condition number, which float32 cannot bear.
-    upper = alpha * gaussian(landmarks, landmarks, rate).astype(np.float64)
-    moments = [np.zeros((len(upper), each.shape[1])) for each in targets]
+    gram = alpha * gaussian(landmarks, landmarks, rate).astype(np.float64)
+    moments = [np.zeros((len(gram), each.shape[1])) for each in targets]
     roots, solutions, start = np.sqrt(weights)[:, None], [], 0
     for done, stop in enumerate(map(len, targets)):
-        for batch in row_batches(stop - start, len(upper)):
+        for batch in row_batches(stop - start, len(gram)):
             span = slice(start + batch.start, min(start + batch.stop, stop))
             similarity = gaussian(points[span], landmarks, rate) * roots[span].astype(np.float64)
             for moment, each in zip(moments[done:], targets[done:], strict=True):
                 moment += similarity.T @ (each[span] * roots[span])
-            # In short calls, since dsyrk holds the GIL and so delays Ctrl-C.
-            for part in np.split(similarity, range(512, len(similarity), 512)):
-                dsyrk(1.0, part.T, beta=1.0, c=upper.T, lower=True, overwrite_c=True)
-        gram = np.triu(upper)
-        gram += np.triu(gram, 1).T
-        solutions.append(solve_regularized(gram, moments[done], 1e-4 * alpha))
+            gram += similarity.T @ similarity
+        solutions.append(solve_regularized(gram.copy(), moments[done], 1e-4 * alpha))
         start = stop
     return solutions
