@@ -98,7 +98,9 @@ def test_a_codebook_is_saved_with_its_model(spec, tmp_path):
     assert np.mean(np.array(predictions.labels) == labels) > 0.7
 
 
-@pytest.mark.parametrize(("groups", "scores"), [(list("abcde") * 3, 1), (None, 2)], ids=["by group", "cautiously too"])
+@pytest.mark.parametrize(
+    ("groups", "scores"), [(list("abcde") * 3, 1), (None, 2)], ids=["by group", "cautiously too"]
+)
 def test_fitted_steps_see_only_the_training_fold(monkeypatch, groups, scores):
     seen, principal = [], Projection.principal
 

@@ -236,9 +236,8 @@ class _Tree:
         loose = [
             Path(name).stem for each in unpacked if each.listed and not each.parts for name in each.pictures
         ]
-        only_folder_names = (
-            hints.flat and loose and all(map(is_nameless, loose))
-        )  # As in ann/1.jpg, ann/2.jpg.
+        # As in ann/1.jpg, ann/2.jpg.
+        only_folder_names = hints.flat and loose and all(map(is_nameless, loose))
         if not only_folder_names:
             folders = unpacked
         groups = set()

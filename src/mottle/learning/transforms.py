@@ -146,7 +146,6 @@ def unit_rows(rows: Floats) -> Floats:
 def moments(rows: Floats) -> tuple[Floats, Floats]:
     """Each column's mean and variance, as float32."""
     mean = rows.mean(axis=0, dtype=np.float64).astype(np.float32)
-    parts = (
-        rows[batch] - mean for batch in row_batches(len(rows), 32 * rows.shape[1])
-    )  # Each fits the cache.
+    # Each fits the cache.
+    parts = (rows[batch] - mean for batch in row_batches(len(rows), 32 * rows.shape[1]))
     return mean, np.asarray(sum(np.einsum("ij,ij->j", part, part) for part in parts) / np.float32(len(rows)))

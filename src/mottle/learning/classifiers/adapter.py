@@ -79,9 +79,8 @@ class Adapter(Estimator):
     ) -> "FittedAdapter":
         estimator = _clone(self.template)
         fill_random_states(estimator)
-        estimator.fit(
-            rows.copy(), values[labels], **options
-        )  # A step with copy=False would overwrite the rows.
+        # A step with copy=False would overwrite the rows.
+        estimator.fit(rows.copy(), values[labels], **options)
         return FittedAdapter(estimator, values, rows.shape[1])
 
     def __str__(self) -> str:

@@ -134,9 +134,8 @@ class Augmentation:
         kinds = self._chosen[key]
         if kinds and (blocks, kinds) not in self._copy_rows:
             rows = self.copies(blocks, kinds)
-            self._copy_rows[blocks, kinds] = (
-                None if self._copy_rows else rows
-            )  # The first choice is the usual one.
+            # The first choice is the usual one.
+            self._copy_rows[blocks, kinds] = None if self._copy_rows else rows
         return kinds
 
     def probes(self, blocks: tuple[Block, ...]) -> CopiedRows:
@@ -189,9 +188,8 @@ class Augmentation:
         for kind in Change:
             trial = self._trial(kind, sample, blocks, encoder, validation)
             if trial and _fails(trial) and not trial.loses(_PAIR_SKILL_LOST) and len(wider) > 2 * len(sample):
-                trial = self._trial(
-                    kind, wider, blocks, encoder, validation
-                )  # A few pictures cannot teach every change.
+                # A few pictures cannot teach every change.
+                trial = self._trial(kind, wider, blocks, encoder, validation)
             if trial is None or _fails(trial):
                 continue
             # A mirror may swap two signs among many. Few of their pictures were probed, so more of those decide.

@@ -231,9 +231,8 @@ def train(
     pool, listing = Pool(workers, executor), cache(partial(collect_labelled, data, labels, groups=groups))
     space, augment_option = SearchSpace.of(features, classifier, listing), AugmentOption.of(augment)
     class_weight = checked_class_weight(class_weight, space.classifiers_named)
-    Recipe.of(
-        space.blocks, value_range
-    )  # Features that are too long are refused before any folder is searched.
+    # Features that are too long are refused before any folder is searched.
+    Recipe.of(space.blocks, value_range)
     collection = listing()
     screen_listing(collection)
     space, weights = space.suited_to(collection), checked_sample_weight(sample_weight, collection.sources)
@@ -281,9 +280,8 @@ def train(
         robustness = search.robustness(chosen)
     leading = "balanced_accuracy" if evaluation and evaluation.score.is_uneven else "accuracy"
     if cautious and evaluation and getattr(cautious, leading) > getattr(evaluation.score, leading):
-        cautious = (
-            evaluation.score
-        )  # Chance, or a model chosen on those very clusters, must not make it the bolder.
+        # Chance, or a model chosen on those very clusters, must not make it the bolder.
+        cautious = evaluation.score
     left_out = any(each.change != "none" and not each.augmented for each in robustness)
     why = augmentation.why_left_out(search.validation) if left_out else None
     if pattern := group_pattern(groups):
