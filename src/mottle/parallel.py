@@ -68,9 +68,9 @@ class Pool:
         task = partial(_with_serial_blas, function)
         pending: deque[Future[R]] = deque()
         try:
-            with supervised(executor) as result_of:
+            with supervised(executor) as (submit, result_of):
                 for item in items:
-                    pending.append(executor.submit(task, item))
+                    pending.append(submit(task, item))
                     if len(pending) >= _IN_FLIGHT_PER_WORKER * self.size:
                         yield result_of(pending.popleft())
                 while pending:

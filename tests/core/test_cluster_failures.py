@@ -98,6 +98,19 @@ def test_a_worker_that_comes_back_finishes_the_run(run, cluster, client):
         assert run(lambda executor: list(Pool(1, executor).map(abs, items()))) == list(range(20))
 
 
+def test_a_result_is_kept_if_its_worker_leaves_as_it_arrives(run, cluster, client, monkeypatch):
+    gather = Client._gather
+
+    async def gather_and_lose(self, futures, *arguments, **options):
+        results = await gather(self, futures, *arguments, **options)
+        self._handle_lost_data(futures[0].key)
+        return results
+
+    scale(cluster, client, 1)
+    monkeypatch.setattr(Client, "_gather", gather_and_lose)
+    assert run(lambda executor: list(Pool(1, executor).map(abs, range(3)))) == [0, 1, 2]
+
+
 def test_a_batch_queue_may_be_slow(run, cluster, client, monkeypatch, caplog):
     monkeypatch.setattr(LocalCluster, "requested", {"job"})
     monkeypatch.setattr(Client, "get_metadata", lambda *_: {"type": "dask_jobqueue.slurm.SLURMCluster"})

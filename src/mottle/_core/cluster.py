@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Executor, Future, wait
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, TypeVar
 
 from mottle import __version__
@@ -53,14 +54,30 @@ def connected(address: str) -> Iterator[tuple[Executor, int]]:
 
 
 @contextmanager
-def supervised(executor: Executor) -> Iterator[Callable[[Future[R]], R]]:
-    """A function that waits for the result of a future. If the executor is Dask's, it watches the cluster."""
+def supervised(executor: Executor) -> Iterator[tuple[Callable[..., Future[R]], Callable[[Future[R]], R]]]:
+    """A function that submits a task, and one that waits for its result. For Dask, that watches the cluster."""
     if type(executor).__module__ != "distributed.cfexecutor":
-        yield Future.result
+        yield executor.submit, Future.result
         return
-    with _Watchdog(vars(executor)["_client"]) as watchdog:
+    client, options = vars(executor)["_client"], vars(executor)["_kwargs"]
+    with _Watchdog(client) as watchdog:
         watchdog.check()  # Before any task, which would kill a worker of another version unseen.
-        yield watchdog.result
+        yield partial(_submit, client, **options), watchdog.result
+
+
+def _submit(client: Any, *call: Any, **options: Any) -> Future[Any]:
+    """Like the `submit` of Dask's executor, which takes a result for an error if its worker leaves as it arrives."""
+    import asyncio
+
+    async def fetch(task: Any) -> Any:
+        try:
+            return await task
+        except CancelledError:  # asyncio would pass it on as its own kind.
+            raise asyncio.CancelledError from None
+        finally:
+            task.release()
+
+    return asyncio.run_coroutine_threadsafe(fetch(client.submit(*call, **options)), client.loop.asyncio_loop)
 
 
 class _Watchdog:
