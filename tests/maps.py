@@ -4,7 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mottle._core.geometry import Box
 from mottle.tasks.map.export import export_map
+from mottle.tasks.map.overviews import TilePreview, plan_overviews
+
+LEGEND = {1: "fat", 2: "stroma", 3: "tumour"}
 
 
 @dataclass
@@ -29,7 +33,17 @@ def finished(
     labels = np.asarray(labels, np.uint8)
     shape = shape or (labels.shape[0] * stride, labels.shape[1] * stride)
     slide = PaintedSlide(labels, stride, shape, full_shape or shape, microns)
-    defaults = {"uncertainty": None, "overview": labels, "names": ["fat", "stroma", "tumour"]}
+    (overview,) = plan_overviews([shape])
+    whole = Box.from_shape(shape)
+    preview = TilePreview(overview, whole, np.asarray)
+    preview.paste(whole, labels.repeat(stride, 0).repeat(stride, 1), whole)
+    defaults = {
+        "uncertainty": None,
+        "overview": overview,
+        "previews": [preview.encode()],
+        "legend": LEGEND,
+        "smooth": False,
+    }
     return export_map(
         name, "a", folder, slide=slide, display=np.asarray, labels=labels, stride=stride, **defaults | given
     )

@@ -17,7 +17,7 @@ from mottle.io.outputs import is_own_picture
 from mottle.tasks.base.reading import Intake
 from mottle.tasks.map import export, rasters
 from mottle.tasks.map.export import check_outputs
-from mottle.tasks.map.maps import TextureMap, legend_of
+from mottle.tasks.map.maps import TextureMap, full_legend
 from tests.maps import finished
 
 LABELS = [[1, 1, 2], [0, 255, 2]]
@@ -26,7 +26,10 @@ LABELS = [[1, 1, 2], [0, 255, 2]]
 def features_of(labels):
     labels, stream = np.asarray(labels, np.uint8), io.BytesIO()
     export.write_geojson(
-        stream, labels, rasters.CellEdges.of(labels.shape, labels.shape, 1), legend_of("abc")
+        stream,
+        labels,
+        rasters.CellEdges.of(labels.shape, labels.shape, 1),
+        full_legend(dict(enumerate("abc", 1))),
     )
     return json.loads(stream.getvalue())["features"]
 
@@ -104,12 +107,11 @@ def test_files_state_their_meaning_and_stay_inside_the_picture(tmp_path):
 
 def test_a_raster_of_several_chunks_reads_back(tmp_path):
     labels = np.kron(np.random.default_rng(0).integers(0, 4, (11, 21)), np.ones((100, 100))).astype(np.uint8)
-    picture = finished(labels, tmp_path, stride=1, uncertainty=labels * 50, overview=labels[::10, ::10])
+    picture = finished(labels, tmp_path, stride=1, uncertainty=labels * 50)
     assert np.array_equal(picture.labels, labels) and np.array_equal(picture.uncertainty, labels * 50)
     assert np.array_equal(Image.open(tmp_path / "a.labels.tiff"), labels)
-    assert np.array_equal(Image.open(io.BytesIO(picture.preview.labels)), labels[::10, ::10])
     assert picture.areas == dict(enumerate(np.bincount(labels.ravel())))
-    assert len(picture.examples) == 24 and len(pickle.dumps(picture)) < 50_000
+    assert len(picture.examples) == 24 and len(pickle.dumps(picture)) < 200_000
     for example in picture.examples:
         assert (np.asarray(Image.open(io.BytesIO(example.jpeg))) == example.label).all()
 
@@ -128,7 +130,9 @@ def test_a_second_run_replaces_the_first_and_drops_its_uncertainty(tmp_path):
     for uncertainty in (np.zeros((2, 3), np.uint8), None):
         check_outputs(tmp_path, ["a"], [tmp_path / "a.svs"])
         picture = finished(LABELS, tmp_path, uncertainty=uncertainty, microns=125.0)
-        TextureMap([picture], ["fat", "=1+1", "tumour"], "", None, Intake()).save_csv(tmp_path / "areas.csv")
+        TextureMap([picture], {1: "fat", 2: "=1+1", 3: "tumour"}, "", None, Intake()).save_csv(
+            tmp_path / "areas.csv"
+        )
     assert sorted(each.name for each in tmp_path.iterdir()) == ["a.geojson", "a.labels.tiff", "areas.csv"]
     assert (tmp_path / "areas.csv").read_text().splitlines() == [
         "path,label,name,pixels,square_mm,share",

@@ -25,15 +25,20 @@ def test_the_page_shows_overlays_scales_areas_and_examples(visit, tmp_path):
         finished(labels, name="b.png"),
         finished(labels * 0, name="glass.svs"),
     ]
-    TextureMap(pictures, names, "as asked", None, Intake()).save_report(tmp_path / "map.html")
+    TextureMap(pictures, dict(enumerate(names, 1)), "as asked", None, Intake()).save_report(
+        tmp_path / "map.html"
+    )
     page = visit(tmp_path / "map.html")
 
     overlay = page.locator("img.labels").first
     assert (
-        to_display_colors(overlay)[0, 99].tolist() == [*color_of(2), 255]
-        and to_display_colors(overlay)[99, 0, 3] == 0
+        to_display_colors(overlay)[0, -1].tolist() == [*color_of(2), 255]
+        and to_display_colors(overlay)[-1, 0, 3] == 0
     )
-    assert to_display_colors(page.locator("img.uncertainty"))[::99, ::99, 3].tolist() == [[255, 255], [0, 0]]
+    assert to_display_colors(page.locator("img.uncertainty"))[::1199, ::1199, 3].tolist() == [
+        [255, 255],
+        [0, 0],
+    ]
     page.get_by_label("Overlay").fill("0.2")
     assert overlay.evaluate("image => getComputedStyle(image).opacity") == "0.2"
     assert page.locator(".scale").all_inner_texts() == ["200 µm", "200 µm", "200 px", "200 px"]
@@ -54,10 +59,11 @@ def test_hundreds_of_slides_and_labels_make_a_page_of_bounded_size(visit, tmp_pa
     random = np.random.default_rng(0)
     names = [f"texture {number}" for number in range(1, 201)]
     labels = np.kron(random.integers(1, 201, (40, 40)), np.ones((4, 4))).astype(np.uint8)
-    overview = random.integers(0, 256, (400, 400, 3), dtype=np.uint8)
-    picture = finished(labels, names=names, overview=overview, uncertainty=labels, microns=0.25)
+    picture = finished(labels, legend=dict(enumerate(names, 1)), uncertainty=labels, microns=0.25)
     pictures = [replace(picture, name=f"{number}.svs") for number in range(300)]
-    TextureMap(pictures, names, "as asked", None, Intake()).save_report(tmp_path / "map.html")
+    TextureMap(pictures, dict(enumerate(names, 1)), "as asked", None, Intake()).save_report(
+        tmp_path / "map.html"
+    )
     assert (tmp_path / "map.html").stat().st_size < 12e6
     page = visit(tmp_path / "map.html")
     assert [page.locator(each).count() for each in ("article", "#legend tbody tr", "figure")] == [

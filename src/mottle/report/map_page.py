@@ -10,7 +10,7 @@ from PIL import Image
 from mottle._core.arrays import Array
 from mottle.report.page import Page, figure
 from mottle.report.thumbnails import Card, Thumbnail, Thumbnails, data_uri, file_uri, share_budget
-from mottle.tasks.map.maps import BACKGROUND, DAMAGED, MappedPicture, TextureMap, label_color, legend_of
+from mottle.tasks.map.maps import BACKGROUND, DAMAGED, MappedPicture, TextureMap, full_legend, label_color
 
 _MOST_PICTURES = 400
 _PAGE_PIXELS = 10_000_000
@@ -50,7 +50,7 @@ class _Panel:
 
 
 def map_page(result: TextureMap, thumbnails: Thumbnails) -> Page:
-    legend, shown = legend_of(result.names), result.pictures[:_MOST_PICTURES]
+    legend, shown = full_legend(result.legend), result.pictures[:_MOST_PICTURES]
     count = max(len(shown), 1)
     totals = _totals(result, legend)
     values = {
@@ -81,8 +81,8 @@ def _css(color: tuple[int, int, int]) -> str:
     return f"#{bytes(color).hex()}"
 
 
-def _swatch(label: int) -> str:
-    return "transparent" if label == BACKGROUND else _css(label_color(label))
+def _swatch(label: int, legend: dict[int, str]) -> str:
+    return "transparent" if label == BACKGROUND else _css(label_color(label, legend))
 
 
 def _totals(result: TextureMap, legend: dict[int, str]) -> list[_LegendLine]:
@@ -95,22 +95,24 @@ def _totals(result: TextureMap, legend: dict[int, str]) -> list[_LegendLine]:
         square_mm = sum(each.square_mm(label) or 0.0 for each in result.pictures) if scaled else None
         if textured or pixels:
             share = pixels / mapped if textured else None
-            totals.append(_LegendLine(label, name, _swatch(label), pixels, square_mm, share))
+            totals.append(_LegendLine(label, name, _swatch(label, legend), pixels, square_mm, share))
     return totals
 
 
 def _examples(result: TextureMap) -> list[list[Card]]:
     """For each label, every picture's deepest tile before any picture's second."""
-    offered: list[list[tuple[tuple[int, int], int, int]]] = [[] for _ in result.names]
+    offered: dict[int, list[tuple[tuple[int, int], int, int]]] = {
+        label: [] for label in sorted(result.legend)
+    }
     for number, picture in enumerate(result.pictures):
-        taken = [0] * result.k
+        taken = dict.fromkeys(offered, 0)
         for index, example in enumerate(picture.examples):
-            offered[example.label - 1].append(((taken[example.label - 1], -example.depth), number, index))
-            taken[example.label - 1] += 1
-    shares = share_budget([len(each) for each in offered], _PAGE_EXAMPLES, _LABEL_EXAMPLES)
+            offered[example.label].append(((taken[example.label], -example.depth), number, index))
+            taken[example.label] += 1
+    shares = share_budget([len(each) for each in offered.values()], _PAGE_EXAMPLES, _LABEL_EXAMPLES)
     return [
         [_card(result.pictures[number], number, index) for _, number, index in sorted(each)[:share]]
-        for each, share in zip(offered, shares, strict=True)
+        for each, share in zip(offered.values(), shares, strict=True)
     ]
 
 
@@ -130,7 +132,7 @@ def _panel(picture: MappedPicture, legend: dict[int, str], most_pixels: int, mos
         return np.asarray(Image.open(io.BytesIO(png)).resize(size, Image.Resampling.NEAREST))
 
     labels, uncertainty = cells(picture.preview.labels), None
-    colors = [(0, 0, 0), *(label_color(label) for label in range(1, int(labels.max()) + 1))]
+    colors = [(0, 0, 0), *(label_color(label, legend) for label in range(1, int(labels.max()) + 1))]
     overlay = _palette_png(labels, np.array(colors))
     if picture.preview.uncertainty is not None:
         shades = cells(picture.preview.uncertainty) // (256 // _SHADES) + 1
@@ -141,7 +143,9 @@ def _panel(picture: MappedPicture, legend: dict[int, str], most_pixels: int, mos
     # Damage comes first, so that no cut can hide it.
     largest = sorted(picture.areas.keys() - {BACKGROUND}, key=lambda n: (n != DAMAGED, -picture.areas[n]))
     areas = [
-        _LegendLine(n, legend[n], _swatch(n), picture.areas[n], picture.square_mm(n), picture.share(n))
+        _LegendLine(
+            n, legend[n], _swatch(n, legend), picture.areas[n], picture.square_mm(n), picture.share(n)
+        )
         for n in largest[: min(most_areas, _LISTED_AREAS)]
     ]
     if shrink == 1:

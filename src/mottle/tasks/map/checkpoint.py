@@ -50,7 +50,7 @@ class LabelledTile(NamedTuple):
     labels: Array
     uncertainty: Array
     preview: bytes
-    """The tile's part of the overview, as a JPEG."""
+    """The tile's part of the overview, from `TilePreview.encode`."""
 
     damaged: list[Box]
     features: Floats | None
@@ -104,6 +104,12 @@ class Checkpoint:
     def add_preview(self, key: str, tile: Box, preview: bytes) -> None:
         query = "UPDATE tiles SET preview = ? WHERE key = ? AND top = ? AND left = ?"
         self._connection.execute(query, [preview, key, tile.top, tile.left])
+
+    def previews(self, key: str) -> Iterator[bytes]:
+        """The preview of each of a picture's tiles, in reading order."""
+        query = "SELECT preview FROM tiles WHERE key = ? ORDER BY top, left"
+        for (preview,) in self._connection.execute(query, [key]):
+            yield preview
 
     def erase_pictures(self) -> None:
         """Drop the previews and the masks of tissue, and rewrite the file so that its free pages keep none."""

@@ -26,9 +26,10 @@ from mottle.tasks.map.maps import (
     DAMAGED,
     MappedPicture,
     MapPreview,
+    full_legend,
     label_color,
-    legend_of,
 )
+from mottle.tasks.map.overviews import Overview
 from mottle.tasks.map.rasters import (
     CHUNK_SIDE,
     CellEdges,
@@ -105,23 +106,26 @@ def export_map(
     labels: Raster,
     uncertainty: Raster | None,
     stride: int,
-    overview: Array,
-    names: Sequence[str],
+    overview: Overview,
+    previews: Iterable[bytes],
+    legend: Mapping[int, str],
+    smooth: bool,
     model: str | None = None,
 ) -> MappedPicture:
     """Measure a picture's labels and, given a folder, write its TIFFs and GeoJSON there.
 
     Each raster has a cell for every ``stride`` working pixels, or part of that, and is read in chunks.
-    ``overview`` is a small uint8 picture of the slide, and ``display`` makes the slide's pixels uint8 likewise.
+    ``previews`` are the tiles' parts of the ``overview``, and ``display`` makes the slide's pixels uint8 like theirs.
     ``model`` is the `model_digest` of what made the labels.
     """
-    edges, legend = CellEdges.of(slide.shape, slide.full_shape, stride), legend_of(names)
+    edges, legend = CellEdges.of(slide.shape, slide.full_shape, stride), full_legend(legend)
+    names = {label: name for label, name in legend.items() if label not in (BACKGROUND, DAMAGED)}
     for raster in (labels, uncertainty):
         if raster is not None and tuple(raster.shape) != edges.shape:
             raise DataError(
                 f"the map of {name} has {raster.shape} cells where {edges.shape} cover the picture"
             )
-    picture = Image.fromarray(overview)
+    picture = Image.fromarray(overview.assemble(previews))
     picture.thumbnail((_PREVIEW_SIDE, _PREVIEW_SIDE))
     resizer, finder, areas = RasterResizer(edges, picture.size[::-1]), ExampleFinder(stride), np.zeros(256)
     for chunk, cells in chunks_of(labels):
@@ -130,14 +134,14 @@ def export_map(
         finder.add(chunk, cells)
     present = np.flatnonzero(areas).tolist()
     if unnamed := sorted(set(present) - legend.keys()):
-        raise DataError(f"the map of {name} has the label {unnamed[0]}, but only {len(names)} are named")
+        raise DataError(f"the map of {name} has the label {unnamed[0]}, which its legend lacks")
     uncertainty_png = None if uncertainty is None else _small_png(uncertainty, edges, resizer.pixels.shape)
     jpeg, labels_png = encode_picture(np.asarray(picture), "jpeg"), encode_picture(resizer.pixels, "png")
     examples = finder.read_examples(slide, display)
 
     files = None if folder is None else MapFiles.of(folder.absolute(), stem)
     scale = _scale_of(slide, stride)
-    meaning = {"background": BACKGROUND, "damaged": DAMAGED, "names": dict(enumerate(map(str, names), 1))}
+    meaning = {"background": BACKGROUND, "damaged": DAMAGED, "names": names}
     labels_tiff = _save_tiff(files.labels if files else None, labels, meaning | scale | {"model": model})
     uncertainty_tiff = None
     if uncertainty is not None:
@@ -233,17 +237,17 @@ def write_geojson(stream: BinaryIO, labels: Raster, edges: CellEdges, legend: Ma
         x_text = np.array([b"[%.12g," % x for x in own.x.tolist()])
         y_text = np.array([b"%.12g]" % y for y in own.y.tolist()])
         for label in np.unique(contours.labels).tolist():
-            stream.write(separator + _feature_start(label, legend[label]))
+            stream.write(separator + _feature_start(label, legend))
             stream.writelines(_coordinates(contours, label, x_text, y_text))
             stream.write(b"]]]}}")
             separator = b",\n"
     stream.write(b"\n]}\n")
 
 
-def _feature_start(label: int, name: str) -> bytes:
+def _feature_start(label: int, legend: Mapping[int, str]) -> bytes:
     properties = {
         "objectType": "annotation",
-        "classification": {"name": name, "color": label_color(label)},
+        "classification": {"name": legend[label], "color": label_color(label, legend)},
         "isLocked": True,
         "label": label,
     }

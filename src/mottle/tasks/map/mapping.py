@@ -169,7 +169,7 @@ def texture_map(
         reason = "those of the model"
         if model is None and isinstance(labeller, Segmentation):
             reason = labeller.reason
-        result = TextureMap(pictures, labeller.classes, reason, labeller, intake)
+        result = TextureMap(pictures, dict(enumerate(labeller.classes, 1)), reason, labeller, intake)
         if folder and earlier:
             intake += _note(
                 f"{folder} still holds",

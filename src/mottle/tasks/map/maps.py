@@ -1,7 +1,7 @@
 """What mapping gives: each picture's labels and areas, and enough of its pixels for a report."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
@@ -18,25 +18,39 @@ from mottle.tasks.base.results import Result, Table
 BACKGROUND = 0
 """The label of glass, which was not mapped."""
 
+UNFAMILIAR = 254
+"""The label of windows that are unlike all of a classifier's classes, unless that is one of the classes."""
+
+UNFAMILIAR_NAME = "unfamiliar"
+
 DAMAGED = 255
 """The label of cells whose pixels could not be read."""
 
 AREA_COLUMNS = ("path", "label", "name", "pixels", "square_mm", "share")
 
 _DAMAGED_COLOR = (30, 30, 30)
+_UNFAMILIAR_COLOR = (150, 150, 150)
 
 
-def legend_of(names: Sequence[str]) -> dict[int, str]:
+def full_legend(legend: Mapping[int, str]) -> dict[int, str]:
     """What each value of a label picture stands for.
 
-    >>> legend_of(["fat", "stroma"])
-    {1: 'fat', 2: 'stroma', 0: 'background', 255: 'damaged'}
+    >>> full_legend({3: "stroma", 1: "fat"})
+    {1: 'fat', 3: 'stroma', 0: 'background', 255: 'damaged'}
     """
-    return {**dict(enumerate(map(str, names), 1)), BACKGROUND: "background", DAMAGED: "damaged"}
+    named = {int(label): str(legend[label]) for label in sorted(legend)}
+    return {**named, BACKGROUND: "background", DAMAGED: "damaged"}
 
 
-def label_color(label: int) -> tuple[int, int, int]:
+def is_unfamiliar(label: int, legend: Mapping[int, str]) -> bool:
+    """Whether a value stands for unfamiliar windows, and not for a model's 254th label."""
+    return label == UNFAMILIAR and legend.get(label) == UNFAMILIAR_NAME
+
+
+def label_color(label: int, legend: Mapping[int, str]) -> tuple[int, int, int]:
     """Red, green and blue for any label but the background, which is never painted."""
+    if is_unfamiliar(label, legend):
+        return _UNFAMILIAR_COLOR
     return _DAMAGED_COLOR if label == DAMAGED else color_of(label)
 
 
@@ -158,27 +172,37 @@ class TextureMap(Result):
 
     Attributes:
         pictures: The map of each picture that could be read.
-        names: The labels' names. Label n is `names[n - 1]` on every picture.
+        legend: Each label's name by its value, which means the same on every picture. Merged labels leave gaps.
+            It has 254, `unfamiliar`, if the model marks windows that are unlike all its classes.
         reason: Why there are this many labels.
         model: The `Segmentation` that was fitted, or the model that was given.
         intake: What was skipped or damaged, and notes on the run.
     """
 
     pictures: Sequence[MappedPicture]
-    names: Sequence[str]
+    legend: Mapping[int, str]
     reason: str
     model: Model
     intake: Intake
 
     @property
+    def _labels(self) -> list[int]:
+        return [label for label in sorted(self.legend) if not is_unfamiliar(label, self.legend)]
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The labels' names. Label n is `names[n - 1]`, which is empty if n was merged into another."""
+        return tuple(self.legend.get(label, "") for label in range(1, max(self._labels, default=0) + 1))
+
+    @property
     def k(self) -> int:
-        """The number of labels."""
-        return len(self.names)
+        """The number of labels, without `unfamiliar`."""
+        return len(self._labels)
 
     @cached_property
     def table(self) -> Table:
         """A row for each label of each picture: `path`, `label`, `name`, `pixels`, `square_mm` and `share`."""
-        legend = legend_of(self.names)
+        legend = full_legend(self.legend)
         rows = [
             (each.name, label, name, each.areas.get(label, 0), each.square_mm(label), each.share(label))
             for each in self.pictures
@@ -190,7 +214,7 @@ class TextureMap(Result):
         """Add up a label's area over all the pictures.
 
         Args:
-            label: From 1 to `k`, or 0 for background and 255 for damage.
+            label: A value of `legend`, or 0 for background and 255 for damage.
 
         Returns:
             The number of full-resolution pixels.
@@ -212,8 +236,9 @@ class TextureMap(Result):
             "reason": self.reason,
             "names": [str(name) for name in self.names],
             "pictures": len(self.pictures),
-            "pixels": [self.pixels_of(label) for label in range(1, self.k + 1)],
+            "pixels": [self.pixels_of(label) for label in range(1, len(self.names) + 1)],
             "background_pixels": self.pixels_of(BACKGROUND),
+            "unfamiliar_pixels": self.pixels_of(UNFAMILIAR) if is_unfamiliar(UNFAMILIAR, self.legend) else 0,
             "damaged_pixels": self.pixels_of(DAMAGED),
             **super().summary(),
         }

@@ -8,10 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
-import cv2
 import numpy as np
 
-from mottle._core.arrays import Array
 from mottle._core.display import counted
 from mottle._core.geometry import Box, Shape
 from mottle._core.progress import Progress, log
@@ -33,13 +31,11 @@ from mottle.tasks.map.checkpoint import (
 from mottle.tasks.map.export import export_map, model_digest
 from mottle.tasks.map.maps import BACKGROUND, DAMAGED, MappedPicture
 from mottle.tasks.map.masked_slides import MaskedSlide, measure_lighting
+from mottle.tasks.map.overviews import Overview, plan_overviews
 from mottle.tasks.map.textures import Segmentation
 from mottle.tasks.map.tile_jobs import (
-    GLASS,
     TileJob,
     describe_tile,
-    encode_preview,
-    overview_box,
     preview_tile,
     returning_errors,
 )
@@ -64,6 +60,7 @@ class _SlideState:
     tile_shape: Shape
     halo: int
     lighting: Lighting
+    overview: Overview
     key: str
     store: CellStore | None
     finished: set[Box]
@@ -74,7 +71,8 @@ class _SlideState:
     """Why the picture gets no map."""
 
     def jobs(self) -> Iterator[TileJob]:
-        return self.slide.jobs(self.grid, self.tile_shape, self.halo)
+        jobs = self.slide.jobs(self.grid, self.tile_shape, self.halo)
+        return (replace(job, overview=self.overview) for job in jobs)
 
     def pending_jobs(self) -> Iterator[TileJob]:
         return (replace(job, lighting=self.lighting) for job in self.jobs() if job.tile not in self.finished)
@@ -101,11 +99,13 @@ class MapRun:
             measure_lighting(slides, self.recipe, pool) if isinstance(self.model, Segmentation) else {}
         )
         states, pictures, skipped = [], [], []
-        for slide in slides:
+        for slide, overview in zip(
+            slides, plan_overviews([each.reader.shape for each in slides]), strict=True
+        ):
             if isinstance(lighting := lightings.get(slide.reader, {}), PictureError):
                 skipped.append(Skipped(slide.name, str(lighting)))
             else:
-                states.append(self._start(slide, lighting, digest))
+                states.append(self._start(slide, lighting, overview, digest))
         self.checkpoint.delete_unused()
         if resumed := sum(len(state.finished) for state in states):
             log.info("Going on from %s that an earlier run finished.", counted(resumed, "tile"))
@@ -126,7 +126,7 @@ class MapRun:
                     skipped.append(Skipped(state.slide.name, state.fault or _damage_message(state.damaged)))
         return pictures, skipped
 
-    def _start(self, slide: MaskedSlide, lighting: Lighting, digest: str) -> _SlideState:
+    def _start(self, slide: MaskedSlide, lighting: Lighting, overview: Overview, digest: str) -> _SlideState:
         """Choose a picture's tiles, and look up those that are finished."""
         reader = slide.reader
         grid = CellGrid(reader.shape, self.cell, self.stride)
@@ -143,7 +143,7 @@ class MapRun:
             if not store.resumed:  # The finished tiles' features are gone.
                 self.checkpoint.delete_tiles(key)
                 finished = set()
-        return _SlideState(slide, grid, tile_shape, halo, lighting, key, store, finished)
+        return _SlideState(slide, grid, tile_shape, halo, lighting, overview, key, store, finished)
 
     def _tile_shape(self, band_height: int | None, halo: int) -> Shape:
         """Square, or for a wide file of compressed strips, low enough that a band's strips stay in the cache."""
@@ -193,21 +193,12 @@ class MapRun:
             labels=stored("labels"),
             uncertainty=None if isinstance(self.model, Segmentation) else stored("uncertainty"),
             stride=self.stride,
-            overview=self._overview(state),
-            names=self.model.classes,
+            overview=state.overview,
+            previews=self.checkpoint.previews(state.key),
+            legend=dict(enumerate(self.model.classes, 1)),
+            smooth=False,
             model=digest,
         )
-
-    def _overview(self, state: _SlideState) -> Array:
-        """A small picture of the whole, put together from the tiles' previews so that no slide is read twice."""
-        cells = Box.from_shape(state.grid.shape)
-        whole = overview_box(state.grid, cells)
-        # A last tile that is narrower than a pixel of the overview can overhang it by one.
-        overview = np.full((whole.height + 1, whole.width + 1, 3), GLASS, np.uint8)
-        for tile, jpeg in self.checkpoint.read_tiles(state.key, "preview", cells):
-            preview = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR)
-            overview[overview_box(state.grid, tile).slices()] = np.asarray(preview)
-        return overview[whole.slices()].copy()
 
 
 @returning_errors
@@ -227,7 +218,7 @@ def _label_tile(model: MapModel, recipe: Recipe, keep_features: bool, job: TileJ
     own = job.tile.slices(job.with_halo)
     kept = np.where(usable[own][..., None], features[own], np.float32(np.nan)) if keep_features else None
     damaged = damaged if (labels == DAMAGED).any() else []  # Damage under glass does not count.
-    return LabelledTile(labels[own].copy(), uncertainty[own].copy(), encode_preview(preview), damaged, kept)
+    return LabelledTile(labels[own].copy(), uncertainty[own].copy(), preview.encode(), damaged, kept)
 
 
 def _damage_message(damaged: set[Box]) -> str:

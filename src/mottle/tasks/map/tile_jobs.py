@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from functools import wraps
 from typing import NamedTuple, ParamSpec, TypeVar
 
-import cv2
 import numpy as np
 
 from mottle._core.arrays import Array, Floats, Mask
@@ -14,12 +13,9 @@ from mottle.errors import PictureError
 from mottle.features.recipe import Recipe
 from mottle.features.tiles import CellGrid, Lighting, cell_features, window_features
 from mottle.imageops.color import as_bytes
-from mottle.imageops.resize import resized
 from mottle.images.slides import Slide
+from mottle.tasks.map.overviews import Overview, TilePreview
 
-GLASS = 244
-"""The grey of an overview wherever nothing was read."""
-_OVERVIEW_SIDE = 1500
 _PART_SIDE = 1104
 """Pixels along the side of what is described at once, which bounds a worker's memory."""
 
@@ -41,6 +37,8 @@ class TileJob:
     """For the cells of `with_halo`."""
 
     lighting: Lighting = field(default_factory=dict)
+    overview: Overview | None = None
+    """What the tile's preview is part of, if one is wanted."""
 
 
 class DescribedTile(NamedTuple):
@@ -48,9 +46,7 @@ class DescribedTile(NamedTuple):
 
     features: Floats
     usable: Mask
-    preview: Array
-    """The tile's part of the overview."""
-
+    preview: TilePreview
     damaged: list[Box]
     """The pixels that could not be read."""
 
@@ -82,20 +78,19 @@ def describe_tile(recipe: Recipe, job: TileJob, *, windows: bool = False) -> Des
             features[cells] = window_features(recipe, grid, part, pixels, region, usable[cells])
         else:
             features[cells] = cell_features(recipe, grid, part, pixels, region, job.lighting)
-        if not (own := part.clipped(job.tile)).empty:
-            _paste_preview(preview, job, own, pixels, region)
+        preview.paste(grid.squares(part), pixels, region)
     return DescribedTile(features, usable, preview, damaged)
 
 
 @returning_errors
 def preview_tile(recipe: Recipe, job: TileJob) -> bytes:
-    """Only the preview, as a JPEG, for a tile whose labels are known."""
+    """Only the preview, for a tile whose labels are known."""
     preview = _blank_preview(job)
     for part in _parts_with_tissue(job):
         if not (own := part.clipped(job.tile)).empty:
             region = job.grid.squares(own)
-            _paste_preview(preview, job, own, read_scaled(recipe, job.slide, region)[0], region)
-    return encode_preview(preview)
+            preview.paste(region, read_scaled(recipe, job.slide, region)[0], region)
+    return preview.encode()
 
 
 def read_scaled(recipe: Recipe, slide: Slide, region: Box) -> tuple[Array, list[Box]]:
@@ -114,28 +109,8 @@ def damaged_cells(damaged: list[Box], grid: CellGrid, tile: Box) -> Mask:
     return touched
 
 
-def overview_box(grid: CellGrid, tile: Box) -> Box:
-    """Where a tile lies in its picture's overview. It takes at least one pixel."""
-    factor = max(1.0, max(grid.picture_shape) / _OVERVIEW_SIDE)
-    top, left, bottom, right = (int(edge / factor) for edge in grid.squares(tile).edges)
-    return Box(left, top, max(right - left, 1), max(bottom - top, 1))
-
-
-def encode_preview(preview: Array) -> bytes:
-    """A JPEG that only `cv2.imdecode` reads, so the order of its channels does not matter."""
-    return cv2.imencode(".jpg", preview)[1].tobytes()
-
-
-def _blank_preview(job: TileJob) -> Array:
-    return np.full((*overview_box(job.grid, job.tile).shape, 3), GLASS, np.uint8)
-
-
-def _paste_preview(preview: Array, job: TileJob, cells: Box, pixels: Array, region: Box) -> None:
-    """Shrink some of a tile's cells into its preview, given the pixels of a region around them."""
-    whole = overview_box(job.grid, job.tile)
-    if not (box := overview_box(job.grid, cells).clipped(whole)).empty:
-        small = resized(pixels[job.grid.squares(cells).slices(region)], box.shape)
-        preview[box.slices(whole)] = np.atleast_3d(as_bytes(small))
+def _blank_preview(job: TileJob) -> TilePreview:
+    return TilePreview(job.overview, job.grid.squares(job.tile), as_bytes)
 
 
 def _parts_with_tissue(job: TileJob) -> Iterator[Box]:
