@@ -7,7 +7,7 @@ from skimage import data
 
 import mottle
 from mottle.errors import PictureError
-from mottle.features.depth import learn_ranges, robust_range
+from mottle.features.ranges import learn_ranges, robust_range
 from tests.pictures import texture
 
 SPEC = "lbp+mean-rgb+hog:size=32"

@@ -157,7 +157,7 @@ def test_arrays_take_a_standard_form(array, expected, dtype):
 
 @pytest.mark.parametrize(
     "array",
-    [np.full((2, 2), np.nan), np.full((2, 2), 1e300), np.zeros((5, 5, 5)), np.zeros((0, 3)), 1j * GRAY],
+    [np.full((2, 2), np.nan), np.full((2, 2), 1e300), np.zeros((5, 5, 5, 5)), np.zeros((0, 3)), 1j * GRAY],
 )
 def test_unusable_arrays_are_refused(array):
     with pytest.raises(PictureError):

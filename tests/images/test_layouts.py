@@ -394,12 +394,21 @@ def test_a_container_is_named_for_what_it_is(tmp_path, name, cause):
             task(tmp_path / name)
 
 
-@pytest.mark.parametrize("shape", [(64, 64, 8), (64, 48, 2), (64, 64, 31), (3, 64, 64), (8, 64, 48)])
+@pytest.mark.parametrize("shape", [(64, 64, 8), (64, 48, 2), (64, 64, 31), (9, 9, 200)])
 def test_pictures_of_several_bands_are_not_taken_for_batches(shape):
     arrays = [np.zeros(shape, np.uint8)] * 3
-    for call in (lambda: mottle.extract(arrays, "lbp"), lambda: collect_labelled({"a": arrays})):
+    assert len(mottle.extract(arrays, "lbp")) == len(mottle.extract(np.array(arrays), "lbp")) == 3
+    assert (
+        len(collect_labelled({"a": arrays}).sources) == len(collect_labelled(arrays, [1, 2, 3]).sources) == 3
+    )
+
+
+@pytest.mark.parametrize("shape", [(3, 64, 64), (8, 64, 48)])
+def test_arrays_with_their_bands_first_get_a_message(shape):
+    arrays = [np.zeros(shape, np.uint8)] * 3
+    for data in (arrays, np.array(arrays)):
         with pytest.raises(DataError, match="bands"):
-            call()
+            mottle.extract(data, "lbp")
 
 
 @pytest.mark.parametrize(
@@ -464,8 +473,6 @@ def test_several_folders_are_named_by_what_tells_them_apart(make):
 
 def test_labels_show_that_thin_arrays_are_batches():
     assert len(collect_labelled([np.zeros((5, 64, 64))] * 2, range(10)).sources) == 10
-    with pytest.raises(DataError, match="192 pictures but 3 labels"):
-        collect_labelled([np.zeros((64, 64, 8))] * 3, range(3))
 
 
 NAMES = [

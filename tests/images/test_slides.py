@@ -12,7 +12,7 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from mottle.errors import DataError, OptionError, PictureError
+from mottle.errors import OptionError, PictureError
 from mottle.images.decode import read_picture
 from mottle.images.inputs import collect
 from mottle.images.slides import collect_slides, open_slide, tiled_tiff
@@ -274,9 +274,7 @@ def test_listing(make):
     (root / "e.zarr" / FOLDER_MARK).touch()
     assert [source.content.name for source in collect_slides(root).sources] == ["a.png", "b.mrxs", "c.zarr"]
     assert [source.content for source in collect_slides(root / "c.zarr").sources] == [root / "c.zarr"]
-    assert [source.content.name for source in collect(root).sources] == ["a.png", "preview.jpg"]
-    with pytest.raises(DataError, match="no pictures"):
-        collect(root / "c.zarr")
+    assert [source.content.name for source in collect(root).sources] == ["a.png", "c.zarr", "preview.jpg"]
 
 
 def test_identity_covers_the_companions_of_a_slide(make):

@@ -72,5 +72,5 @@ def test_an_unfitted_union_works_until_a_step_is_told_to_learn():
 
 @pytest.mark.parametrize("shape", [(64, 64, 8), (3, 64, 64), (2, 64, 64, 3)])
 def test_a_sample_is_never_taken_for_several_pictures(shape):
-    with pytest.raises(DataError, match=r"X\[1\] has the shape"):
+    with pytest.raises(DataError, match=r"X\[1\] has the shape|#1: it has 8 bands"):
         LBP().transform([PICTURES[0], np.zeros(shape, np.uint8)])

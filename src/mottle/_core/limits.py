@@ -3,6 +3,9 @@
 PICTURE_PIXELS = 300_000_000
 """Pixels in a picture that is read whole. Slides are read by tile and have no limit."""
 
+BANDS = 1024
+"""Bands in a picture."""
+
 WORKING_SIDE = 8192
 """Pixels along a side that a spec may resize to."""
 

@@ -30,6 +30,12 @@ RangeOption = Annotated[
         help="Black and white in pictures deeper than 8 bits, as in --range 0 4095.",
     ),
 ]
+BandsOption = Annotated[
+    str | None,
+    Parameter(
+        help="The bands to read, as numbers from 1, ranges or names: 1-3,nir. By default all, or a model's."
+    ),
+]
 Labels = Annotated[
     str | None,
     Parameter(
@@ -48,13 +54,14 @@ class ReadingOptions:
     """The address of a Dask scheduler whose workers read the pictures, as in tcp://host:8786."""
 
     range: RangeOption = None
+    bands: BandsOption = None
 
     def keywords(self) -> dict[str, Any]:
         """These options as the library takes them."""
         import cv2
 
         cv2.setNumThreads(1)  # The workers already fill the cores.
-        keywords: dict[str, Any] = {"workers": self.workers, "value_range": self.range}
+        keywords: dict[str, Any] = {"workers": self.workers, "value_range": self.range, "bands": self.bands}
         if self.scheduler:
             from mottle._core.cluster import connected
 

@@ -12,6 +12,7 @@ from mottle.cli.shared_options import (
     DONE,
     READING,
     RESULTS,
+    BandsOption,
     Labels,
     Output,
     RangeOption,
@@ -212,7 +213,15 @@ def features(
     return results.deliver(mottle.save_features(inputs, output, spec, **reading.keywords()), show)
 
 
-def show(image: Path, /, *, output: Output, features: str = "lbp", range: RangeOption = None) -> int:
+def show(
+    image: Path,
+    /,
+    *,
+    output: Output,
+    features: str = "lbp",
+    range: RangeOption = None,
+    bands: BandsOption = None,
+) -> int:
     """Draw what some descriptors see in a picture.
 
     Args:
@@ -223,6 +232,6 @@ def show(image: Path, /, *, output: Output, features: str = "lbp", range: RangeO
     from mottle.io.outputs import check_output
 
     check_output(output, "picture", [image])
-    mottle.show(image, features, output, value_range=range)
+    mottle.show(image, features, output, value_range=range, bands=bands)
     say(f"Saved: {output}")
     return DONE

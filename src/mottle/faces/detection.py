@@ -23,7 +23,6 @@ from mottle.features.depth import Depth
 from mottle.imageops.checks import to_gray
 from mottle.imageops.color import as_bytes
 from mottle.imageops.resize import resized
-from mottle.images.decode import read_picture
 from mottle.images.sources import Source
 from mottle.io.skimage_data import skimage_file
 from mottle.learning.batches import row_batches
@@ -95,7 +94,7 @@ class FaceReader:
     fingerprints: bool = False
 
     def read(self, source: Source) -> Detections:
-        picture = read_picture(source, least_side=_DECODED_SIDE)
+        picture = self.depth.read(source, _DECODED_SIDE)
         scaled = self.depth.scaled(picture)
         # Brightness does not identify a face, so a deep picture that would be read as flat gets its own range.
         if self.depth.underfills_range(picture, scaled):

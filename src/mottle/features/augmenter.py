@@ -16,7 +16,6 @@ from mottle.features.recipe import Recipe
 from mottle.features.spec import Block
 from mottle.features.steps import Resize
 from mottle.imageops.augmentation import Amounts, Change, augmented
-from mottle.images.decode import read_picture
 from mottle.images.sources import Source
 from mottle.parallel import Pool
 
@@ -50,7 +49,7 @@ class Augmenter:
         lacking = {block: absent for block in blocks if (absent := wanted.difference(self._known[block]))}
         if lacking:
             self._describe(set().union(*lacking.values()), list(lacking))
-        ends = np.cumsum([0, *(block.length for block in blocks)])
+        ends = np.cumsum([0, *(self._recipe.lengths[self._recipe.blocks.index(block)] for block in blocks)])
         rows = np.empty((len(copies), ends[-1]), np.float32)
         for block, start, stop in zip(blocks, ends, ends[1:], strict=False):
             if copies:
@@ -75,7 +74,7 @@ class Augmenter:
 
 def working_pixels(source: Source, recipe: Recipe) -> tuple[Array, int]:
     """A picture on the recipe's scale, no larger than its features need, and its digest."""
-    picture = read_picture(source, least_side=recipe.decoded_side)
+    picture = recipe.read(source)
     pixels = recipe.depth.scaled(picture)
     if recipe.decoded_side:
         pixels = Resize(max_side=recipe.decoded_side).apply(pixels[None])[0]

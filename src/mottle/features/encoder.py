@@ -77,11 +77,13 @@ class Encoder:
             )
         return encoded
 
-    def names(self, blocks: Sequence[Block]) -> list[str]:
+    def names(self, recipe: Recipe) -> list[str]:
         """A distinct name for each column that `apply` gives."""
         columns = []
-        for prefix, block, stages in zip(column_prefixes(blocks), blocks, self.stages, strict=True):
-            names = block.names()
+        for index, (prefix, stages) in enumerate(
+            zip(column_prefixes(recipe.blocks), self.stages, strict=True)
+        ):
+            names = recipe.value_names(index)
             for stage in stages:
                 names = stage.names(names)
             columns += [f"{prefix}_{name}" for name in names]

@@ -16,10 +16,10 @@ from mottle._core.limits import MATRIX_BYTES
 from mottle._core.progress import Progress, log
 from mottle.errors import DataError, PictureError
 from mottle.features.copies import FINGERPRINT
-from mottle.features.depth import RangeNeededError, RobustRange, learn_ranges, original_uint8, robust_range
+from mottle.features.depth import RangeNeededError, Survey
 from mottle.features.recipe import Recipe
 from mottle.features.worker import Chunk, Faults, Transform, describe_sources
-from mottle.images.decode import read_picture
+from mottle.images.bands import listed_bands
 from mottle.images.sources import Skipped, Source
 from mottle.parallel import Pool
 
@@ -29,6 +29,9 @@ _CHUNK_PICTURES = 256
 _CHUNK_STORED_BYTES = 2**20
 _CHUNK_ROW_BYTES = 2**24
 _STACK_BYTES = 2**19
+_AGREEING_SCALES = 0.1
+"""Scanners differ by about this share at one nominal magnification."""
+
 DOUBTFUL_RANGE = (
     "%s fills less than an eighth of its type's range, so it is read as nearly flat. If it holds fewer bits, "
     "state black and white, as in --range 0 4095 (value_range in Python)."
@@ -57,6 +60,7 @@ class Extraction:
         self.recipe = recipe
         self.sources: list[Source] = []
         self.skipped: list[Skipped] = []
+        self._scales: list[float] = []
         self._digests = np.empty(len(sources), np.uint64)
         self._shapes = np.empty((len(sources), 2), np.int64)
         self._fingerprints = np.empty(len(sources) if fingerprints else 0, FINGERPRINT)
@@ -85,6 +89,14 @@ class Extraction:
         height, width = np.median(self.shapes, axis=0)
         return round(height), round(width)
 
+    @property
+    def microns_per_pixel(self) -> float | None:
+        """The scale that the pictures state, if most state one and those agree."""
+        if 2 * len(self._scales) <= len(self.sources):
+            return None
+        usual = float(np.median(self._scales))
+        return usual if np.allclose(self._scales, usual, rtol=_AGREEING_SCALES, atol=0) else None
+
     def __iter__(self) -> Iterator[tuple[list[Source], Floats]]:
         if hasattr(self, "rows"):
             yield from [(self.sources, self.rows)] if self.sources else []
@@ -98,6 +110,7 @@ class Extraction:
             self._digests[span], self._shapes[span] = chunk.digests, chunk.shapes
             if len(chunk.fingerprints):
                 self._fingerprints[span] = chunk.fingerprints
+            self._scales += chunk.scales
             self.sources += sources
             self.skipped += skipped
             if sources:
@@ -145,22 +158,22 @@ def empty_rows(count: int, recipe: Recipe) -> Floats:
 
 
 def with_learnt_ranges(sources: Sequence[Source], recipe: Recipe, pool: Pool) -> Recipe:
-    """The recipe with the range of the deep pictures among these, which costs one more reading of them all."""
-    found = pool.map(partial(_robust_ranges, recipe), chunked(sources, _CHUNK_PICTURES, pool))
-    learnt = learn_ranges(each for chunk in found for each in chunk)
-    for kind, (low, high) in learnt.items():
+    """The recipe with the bands and ranges of these pictures, which costs one more reading of them all."""
+    found = pool.map(partial(_surveys, recipe), chunked(sources, _CHUNK_PICTURES, pool))
+    recipe = recipe.surveyed([each for chunk in found for each in chunk])
+    for kind, (low, high) in (recipe.depth.learnt or {}).items():
         log.info("Taking %.10g as black and %.10g as white in the %s pictures.", low, high, kind)
-    return replace(recipe, depth=replace(recipe.depth, learnt=learnt))
+    if recipe.bands:
+        log.info("Reading %s, each with a range of its own.", listed_bands(recipe.bands))
+    return recipe
 
 
-def _robust_ranges(recipe: Recipe, chunk: list[Source]) -> list[RobustRange]:
+def _surveys(recipe: Recipe, chunk: list[Source]) -> list[Survey]:
     found = []
     for source in chunk:
         with suppress(PictureError):  # Extraction names the fault.
-            picture = read_picture(source, least_side=recipe.decoded_side)
-            pixels = picture.pixels
-            if pixels.dtype != np.uint8 and picture.value_range is None and original_uint8(pixels) is None:
-                found.append(robust_range(pixels))
+            picture = recipe.read(source)
+            found.append(Survey.of(picture.pixels, picture.value_range, picture.bands, picture.missing))
     return found
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,6 +16,7 @@ from mottle.features.depth import Depth
 from mottle.features.presets import DEFAULT_FEATURES, is_auto
 from mottle.features.recipe import Recipe
 from mottle.features.spec import Block, blocks_around, parse_spec
+from mottle.images.bands import BandChoice, BandList
 from mottle.images.decode import Picture, read_picture
 from mottle.images.sources import Collection, Source
 
@@ -30,7 +31,7 @@ class FeatureFunction:
     form, which up to 32 of them decide: (height, width, 3) in RGB if one is in colour, or else (height, width); and
     uint8 if all are 8-bit, or else float32 from 0 to 1. It returns as many numbers for every picture, as an array of
     any shape or a dict by name. A picture that gives NaN or infinity is skipped. Several threads call it at once,
-    unless `workers=1`.
+    unless `workers=1`. Pictures with bands come as (height, width, bands), each band scaled to its own range.
 
     With `extract(..., regions=)` it gets each object on black, in its bounding box. If it has a parameter called
     `mask`, that receives the object's pixels, as bool of shape (height, width), or a stack of those with `batch`.
@@ -92,7 +93,11 @@ def features_title(features: FeatureSpec) -> str:
 
 
 def blocks_of(
-    features: FeatureSpec, listing: Callable[[], Collection], *, auto: str = DEFAULT_FEATURES
+    features: FeatureSpec,
+    listing: Callable[[], Collection],
+    bands: BandList | None = None,
+    *,
+    auto: str = DEFAULT_FEATURES,
 ) -> tuple[Block, ...]:
     """The blocks of some features. Each function is tried on a picture, to learn what it returns.
 
@@ -106,7 +111,9 @@ def blocks_of(
             blocks += parse_spec(auto if len(parts) > 1 and is_auto(part) else part)
         else:
             blocks += (
-                blocks_around(part, {}) if isinstance(part, Descriptor) else _probed(part, listing().sources)
+                blocks_around(part, {})
+                if isinstance(part, Descriptor)
+                else _probed(part, listing().sources, BandChoice.of(bands))
             )
     return tuple(blocks)
 
@@ -145,7 +152,7 @@ def is_function(block: Block) -> bool:
 class _FunctionDescriptor(CustomDescriptor):
     """A user's function as a descriptor. It has no options, and equals only itself."""
 
-    takes_color = True
+    takes_color = takes_bands = True
     given: FeatureFunction
     value_names: list[str]
 
@@ -175,14 +182,15 @@ class _FunctionDescriptor(CustomDescriptor):
         )
 
 
-def _probed(given: FeatureFunction, sources: Sequence[Source]) -> list[Block]:
+def _probed(given: FeatureFunction, sources: Sequence[Source], bands: BandChoice) -> list[Block]:
     """A function's blocks, with the form of its pictures chosen and the names of its values found."""
     options = split_options(f":{given.options}")[1]
     # Wrong options fail here, before any reading.
     blocks_around(_FunctionDescriptor(given, np.uint8, [""]), options)
     step = -(-len(sources) // _PROBED_PICTURES) or 1
     forms = {
-        (each.pixels.ndim, each.pixels.dtype) for _, each in _readable(sources[::step], [], least_side=1)
+        (each.pixels.ndim, each.pixels.dtype)
+        for _, each in _readable(sources[::step], bands, [], least_side=1)
     }
     color = any(dimensions == 3 for dimensions, _ in forms)
     dtype = np.uint8 if all(kind == np.uint8 for _, kind in forms) else np.float32
@@ -190,7 +198,7 @@ def _probed(given: FeatureFunction, sources: Sequence[Source]) -> list[Block]:
     trial = _FunctionDescriptor(given, dtype, [""])
     block = blocks_around(trial, options)[0]
     faults: list[str] = []
-    for source, picture in _readable(sources, faults):
+    for source, picture in _readable(sources, bands, faults):
         try:
             result = _first_result(trial, block, picture)
         except PictureError as error:
@@ -208,20 +216,20 @@ def _probed(given: FeatureFunction, sources: Sequence[Source]) -> list[Block]:
 
 
 def _readable(
-    sources: Sequence[Source], faults: list[str], least_side: int | None = None
+    sources: Sequence[Source], bands: BandChoice, faults: list[str], least_side: int | None = None
 ) -> Iterator[tuple[Source, Picture]]:
     """The pictures that can be read. Why any other cannot is added to ``faults``."""
     for source in sources:
         try:
-            yield source, read_picture(source, least_side=least_side)
+            yield source, read_picture(source, least_side=least_side, bands=bands)
         except PictureError as error:
             faults.append(f"; {source.name}: {error}")
 
 
 def _first_result(descriptor: CustomDescriptor, block: Block, picture: Picture) -> Any:
     """What a function returns for a picture's first cell. The set's range is not known yet, so its own serves."""
-    recipe = Recipe.of([block])
-    pixels = Depth.of_picture(picture).scaled(picture)
+    recipe = replace(Recipe.of([block]), depth=Depth.of_picture(picture))
+    pixels = recipe.depth.scaled(picture)
     [size], [resized] = recipe.blocks_by_size, recipe.resize(pixels[None])
     [(_, stack)] = recipe.preprocess(size, resized)
     cells = block.pooling.cells((stack.shape[1], stack.shape[2]), 0)

@@ -24,10 +24,11 @@ from mottle.descriptors.custom import CustomDescriptor
 from mottle.descriptors.glcm import GLCM
 from mottle.descriptors.pooling import Cells, count_pixels
 from mottle.errors import DataError, OptionError, PictureError
+from mottle.features.band_blocks import band_planes, takes_all_bands
 from mottle.features.depth import RangeNeededError
 from mottle.features.encoder import Encoder
 from mottle.features.extraction import DOUBTFUL_RANGE, empty_rows, with_absolute_path, with_learnt_ranges
-from mottle.features.recipe import Recipe
+from mottle.features.recipe import Recipe, WorkingSize
 from mottle.features.spec import Block
 from mottle.features.steps import Pooling, Preprocess, Resize
 from mottle.features.tiles import margin_of
@@ -35,6 +36,7 @@ from mottle.imageops.blur import blurred
 from mottle.imageops.checks import with_color
 from mottle.imageops.color import planes_of
 from mottle.imageops.illumination import LIGHT_FITTERS
+from mottle.images.bands import BandChoice, BandList
 from mottle.images.decode import Picture, read_picture
 from mottle.images.label_pictures import LabelPicture, read_labels
 from mottle.images.sources import Collection, Source
@@ -73,19 +75,21 @@ class _Object(NamedTuple):
         return bool(size > max(_SPARSE_BOX, _SPARSE_RATIO * self.area))
 
 
-def object_recipe(blocks: Sequence[Block], value_range: Range | None) -> Recipe:
+def object_recipe(
+    blocks: Sequence[Block], value_range: Range | None, bands: BandList | None = None
+) -> Recipe:
     """The blocks without `min-side` and `max-side`, which would give each object a scale of its own."""
     if any(block.resize.crop for block in blocks):
         raise OptionError("crop and regions both choose a part of the picture: leave out crop")
     unscaled = [replace(block, resize=Resize(size=block.resize.size)) for block in blocks]
-    return replace(Recipe.of(unscaled, value_range), decoded_side=None)
+    return replace(Recipe.of(unscaled, value_range, bands), decoded_side=None)
 
 
-def sample_objects(pictures: Sequence[LabelledSource]) -> Collection:
+def sample_objects(pictures: Sequence[LabelledSource], bands: BandList | None = None) -> Collection:
     """The largest object of some of the pictures, on which to try a user's function."""
     sources = []
     for source, label_picture in pictures[:: -(-len(pictures) // _SAMPLED_PICTURES)]:
-        picture, labels = _read(source, label_picture)
+        picture, labels = _read(source, label_picture, BandChoice.of(bands))
         if objects := _find_objects(labels):
             largest = max(objects, key=lambda each: each.area)
             sources.append(Source(source.name, _cut_out(picture.pixels, labels, largest)[0][0]))
@@ -129,9 +133,9 @@ def _encode(recipe: Recipe, rows: Floats) -> Floats:
     return encoded
 
 
-def _read(source: Source, label_picture: LabelPicture) -> tuple[Picture, Array]:
+def _read(source: Source, label_picture: LabelPicture, bands: BandChoice) -> tuple[Picture, Array]:
     try:
-        picture = read_picture(source)
+        picture = read_picture(source, bands=bands)
     except PictureError as error:
         raise PictureError(f"{source.name}: {error}") from error
     labels, (height, width) = read_labels(label_picture), picture.pixels.shape[:2]
@@ -145,7 +149,7 @@ def _read(source: Source, label_picture: LabelPicture) -> tuple[Picture, Array]:
 
 def _describe_picture(recipe: Recipe, pool: Pool, job: LabelledSource) -> tuple[Floats, bool]:
     """The rows of one picture's objects, and whether the picture's range may be wrong."""
-    picture, labels = _read(*job)
+    picture, labels = _read(*job, recipe.depth.wanted)
     try:
         pixels = recipe.depth.scaled(picture)
     except PictureError as error:
@@ -153,10 +157,12 @@ def _describe_picture(recipe: Recipe, pool: Pool, job: LabelledSource) -> tuple[
     objects = _find_objects(labels)
     rows = empty_rows(len(objects), recipe)
     rows.fill(np.nan)
+    passes = _passes(recipe, pixels)
 
     def describe(index: int) -> None:
         try:
-            _describe_object(recipe, pixels, labels, objects[index], rows[index])
+            for each in passes:
+                _describe_object(each, labels, objects[index], rows[index])
         except Exception as error:
             label = labels[objects[index].rows[0], objects[index].starts[0]]
             error.add_note(f"The object was {label} of {job[0].name}.")
@@ -192,20 +198,42 @@ def _find_objects(labels: Array) -> list[_Object]:
     ]
 
 
-def _describe_object(recipe: Recipe, pixels: Array, labels: Array, item: _Object, row: Floats) -> None:
+class _Pass(NamedTuple):
+    """A picture or one of its planes, and the blocks that read it at one working size, with their columns."""
+
+    pixels: Array
+    size: WorkingSize
+    blocks: list[tuple[Block, slice]]
+
+
+def _passes(recipe: Recipe, pixels: Array) -> list[_Pass]:
+    passes = []
+    for size, indices in recipe.blocks_by_size.items():
+        apart = [index for index in indices if recipe.bands and not takes_all_bands(recipe.blocks[index])]
+        if whole := [(recipe.blocks[index], recipe.spans[index]) for index in indices if index not in apart]:
+            passes.append(_Pass(pixels, size, whole))
+        for number, plane in enumerate(band_planes(pixels[None], size[1])[0] if apart else ()):
+            starts = (
+                (recipe.applied[i], recipe.spans[i].start + number * recipe.applied[i].length) for i in apart
+            )
+            blocks = [(block, slice(start, start + block.length)) for block, start in starts]
+            passes.append(_Pass(plane, (size[0], False), blocks))
+    return passes
+
+
+def _describe_object(job: _Pass, labels: Array, item: _Object, row: Floats) -> None:
     """Fill in the columns of each block for which the object is large enough."""
-    for (resize, color), indices in recipe.blocks_by_size.items():
-        boxed: tuple[Array, Mask] | None = None
-        for index in indices:
-            block = recipe.blocks[index]
-            with suppress(PictureError):
-                values = _describe_sparse(block, pixels, labels, item) if item.is_sparse else None
-                if values is None:
-                    if boxed is None:
-                        stack, mask = _cut_out(pixels, labels, item)
-                        boxed = _resized(resize, with_color(stack, color), mask)
-                    values = _describe_masked(block, *boxed)
-                row[recipe.spans[index]] = block.postprocess.apply_stateless(values, block.descriptor)[0]
+    pixels, (resize, color), blocks = job
+    boxed: tuple[Array, Mask] | None = None
+    for block, span in blocks:
+        with suppress(PictureError):
+            values = _describe_sparse(block, pixels, labels, item) if item.is_sparse else None
+            if values is None:
+                if boxed is None:
+                    stack, mask = _cut_out(pixels, labels, item)
+                    boxed = _resized(resize, with_color(stack, color), mask)
+                values = _describe_masked(block, *boxed)
+            row[span] = block.postprocess.apply_stateless(values, block.descriptor)[0]
 
 
 def _cut_out(pixels: Array, labels: Array, item: _Object) -> tuple[Array, Mask]:

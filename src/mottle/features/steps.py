@@ -160,6 +160,12 @@ class Preprocess:
         def light() -> Array:
             if self.light is None:
                 return chosen
+            if (
+                fitted_light and chosen.ndim == 3 and len(fitted_light) > 1
+            ):  # The planes of one picture's bands.
+                return np.concatenate(
+                    [step(plane[None]) for step, plane in zip(fitted_light, chosen, strict=True)]
+                )
             return _each_channel(fitted_light or [_LIGHTS[self.light]] * 3, chosen)
 
         chosen = cached(self.channel, channel)

@@ -3,28 +3,30 @@
 A tile is read with a margin as wide as the recipe's blocks reach, so its cells get exactly the whole picture's values.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import TypeAlias
 
 import numpy as np
 
 from mottle._core.arrays import Array, Floats, Integers, Mask, Range
 from mottle._core.geometry import Box, Shape
+from mottle._core.limits import CELL_VALUES
 from mottle.descriptors.base import MapDescriptor
 from mottle.descriptors.pooling import Cells
 from mottle.errors import OptionError, PictureError
+from mottle.features.depth import Survey
+from mottle.features.recipe import Lighting as Lighting
 from mottle.features.recipe import Recipe
 from mottle.features.spec import Block, parse_spec
 from mottle.features.steps import Pooling, Preprocess, Resize
-from mottle.imageops.checks import kernel_ready
+from mottle.imageops.checks import kernel_ready, with_color
 from mottle.imageops.color import as_floats, planes_of
-from mottle.imageops.illumination import LIGHT_FITTERS, LightStep
+from mottle.imageops.illumination import LIGHT_FITTERS
+from mottle.images.bands import BandChoice
+from mottle.images.slides.slide import Slide
 
-Lighting: TypeAlias = dict[tuple[str, str], list[LightStep]]
-"""One picture's light steps by channel and light, with a step for each plane of that channel."""
-
+_REDUCED_VALUES = 320
 _WINDOW_BYTES = 2**21
 """Windows are described in stacks of about this size."""
 
@@ -100,12 +102,25 @@ def _preprocess_reach(preprocess: Preprocess) -> int:
     return preprocess.reach + (LIGHT_FITTERS[preprocess.light].reach if preprocess.light else 0)
 
 
-def cell_recipe(features: str | Sequence[Block], value_range: Range | None = None) -> Recipe:
-    """A spec's blocks without their own sizes and cells, since the grid and the scale decide those."""
+def cell_recipe(
+    features: str | Sequence[Block], value_range: Range | None = None, bands: BandChoice | None = None
+) -> Recipe:
+    """A spec's blocks without their own sizes and cells, since the grid and the scale decide those.
+
+    Where many bands would make a cell's features too long, each block keeps its principal components.
+    """
     given = parse_spec(features) if isinstance(features, str) else features
     blocks = [replace(block, resize=Resize(), pooling=Pooling()) for block in given]
     require_pooled(blocks)
-    return Recipe.of(blocks, value_range)
+    recipe = Recipe.of(blocks, value_range, bands)
+    if not recipe.bands or recipe.length <= CELL_VALUES:
+        return recipe
+    most = max(1, _REDUCED_VALUES // len(blocks))
+    reduced = [
+        block.with_postprocess(pca=most) if length > most and not block.postprocess.pca else block
+        for block, length in zip(blocks, recipe.lengths, strict=True)
+    ]
+    return recipe.only(reduced)
 
 
 def require_pooled(blocks: Sequence[Block]) -> None:
@@ -121,6 +136,26 @@ def require_pooled(blocks: Sequence[Block]) -> None:
             )
 
 
+def learn_slide_ranges(recipe: Recipe, crops: Iterable[tuple[Slide, Array, Mask | None]]) -> Recipe:
+    """Give a recipe the bands and ranges of some slides, from unscaled crops, each with the pixels that must not count.
+
+    The slides are the whole set, so even one may set the range. A slide's crops must have one width.
+    """
+    by_slide: dict[Slide, list[tuple[Array, Mask]]] = {}
+    for slide, crop, missing in crops:
+        if missing is None or not missing.all():
+            by_slide.setdefault(slide, []).append(
+                (crop, np.zeros(crop.shape[:2], bool) if missing is None else missing)
+            )
+    surveys = []
+    for slide, own in by_slide.items():
+        pixels, missing = map(np.concatenate, zip(*own, strict=True))
+        surveys.append(
+            Survey.of(pixels, slide.value_range, slide.selection, missing if missing.any() else None)
+        )
+    return recipe.surveyed(surveys, slides=True)
+
+
 def measure_light(recipe: Recipe, sample: Sequence[tuple[Array, Mask]]) -> Lighting:
     """Measure the light steps on scaled patches of one picture, each with a mask of the pixels that count."""
     lighting: Lighting = {}
@@ -130,7 +165,9 @@ def measure_light(recipe: Recipe, sample: Sequence[tuple[Array, Mask]]) -> Light
         if light and (channel, light) not in lighting:
             unlit = recipe.only([replace(block, preprocess=Preprocess(channel))])
             planes = [
-                planes_of(stack[0]) for pixels, _ in sample for _, stack in _preprocessed(unlit, pixels, {})
+                list(stack) if stack.ndim == 3 else planes_of(stack[0])
+                for pixels, _ in sample
+                for _, stack in _preprocessed(unlit, pixels, {})
             ]
             lighting[channel, light] = [
                 LIGHT_FITTERS[light].fit(list(zip(each, masks, strict=True)))
@@ -150,6 +187,7 @@ def fix_statistics(recipe: Recipe, sample: Sequence[tuple[Array, Lighting]]) -> 
         stacks = [each[index] for each in prepared]
         mixed = len({stack.dtype for stack in stacks}) > 1
         joined = np.concatenate([as_floats(stack) if mixed else stack for stack in stacks])
+        joined = with_color(joined, True) if block.descriptor.color else joined  # Bands come as grey planes.
         blocks.append(replace(block, descriptor=_map_descriptor(block).fix_statistics(joined)))
     return recipe.only(blocks)
 
@@ -160,9 +198,10 @@ def cell_features(
     """Pool per-pixel maps into shape (rows, columns, values). ``pixels`` are scaled, and cover ``region``."""
     features = np.empty((*tile.shape, recipe.length), np.float32)
     for index, stack in _preprocessed(recipe, pixels, lighting):
-        block, descriptor = recipe.blocks[index], _map_descriptor(recipe.blocks[index])
+        block, descriptor = recipe.applied[index], _map_descriptor(recipe.applied[index])
         rows, columns = grid.spans(tile, descriptor.reach)
-        values = descriptor.describe(stack, Cells(rows - region.top, columns - region.left))[0]
+        values = descriptor.describe(stack, Cells(rows - region.top, columns - region.left))
+        values = np.moveaxis(values, 0, 2).reshape(*tile.shape, -1)
         features[..., recipe.spans[index]] = block.postprocess.apply_stateless(values, descriptor)
     return features
 
@@ -175,7 +214,7 @@ def window_features(
     rows, columns = rows - region.top, columns - region.left
     features = np.zeros((*tile.shape, recipe.length), np.float32)
     places = np.argwhere(wanted)
-    step = max(1, _WINDOW_BYTES // (3 * grid.cell[0] * grid.cell[1]))
+    step = max(1, _WINDOW_BYTES // (max(3, recipe.depth.bands.count) * grid.cell[0] * grid.cell[1]))
     for start in range(0, len(places), step):
         some = places[start : start + step]
         stack = np.array([pixels[slice(*rows[row]), slice(*columns[column])] for row, column in some])
@@ -184,15 +223,9 @@ def window_features(
 
 
 def _preprocessed(recipe: Recipe, pixels: Array, lighting: Lighting) -> Iterator[tuple[int, Array]]:
-    """Each block's index, and the stack of one that its descriptor reads, with the light measured beforehand."""
-    for indices, frames in zip(
-        recipe.blocks_by_size.values(), recipe.resize(kernel_ready(pixels[None])), strict=True
-    ):
-        shared: dict[object, Array] = {}
-        for index in indices:
-            preprocess = recipe.blocks[index].preprocess
-            steps = lighting[preprocess.channel, preprocess.light] if preprocess.light else None
-            yield index, preprocess.apply(frames, shared, steps)
+    """Each block's index, and the stack that it reads, of one picture or its planes, with the light measured before."""
+    for size, frames in zip(recipe.blocks_by_size, recipe.resize(kernel_ready(pixels[None])), strict=True):
+        yield from recipe.preprocess(size, frames, lighting)
 
 
 def _map_descriptor(block: Block) -> MapDescriptor:

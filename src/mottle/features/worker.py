@@ -14,7 +14,6 @@ from mottle.errors import PictureError
 from mottle.features.copies import FINGERPRINT, fingerprint
 from mottle.features.preview import keep_thumbnail
 from mottle.features.recipe import Recipe, WorkingSize
-from mottle.images.decode import read_picture
 from mottle.images.sources import Source
 
 Faults: TypeAlias = dict[int, str]
@@ -37,6 +36,9 @@ class Chunk(NamedTuple):
     doubtful: list[str]
     """The names of deep pictures whose range may be wrong."""
 
+    scales: list[float]
+    """The microns per pixel of those that state any."""
+
 
 _reading_tiny = threading.Lock()
 """Threads that read tiny pictures together spend their time passing the GIL back and forth, so they take turns."""
@@ -55,6 +57,7 @@ def describe_sources(
         np.zeros((count, 2), np.int64),
         np.zeros(count if fingerprints else 0, FINGERPRINT),
         [],
+        [],
     )
     worker, waiting = _Worker(recipe, sources, chunk, transform), iter(range(count))
     for first in waiting:
@@ -67,7 +70,7 @@ def describe_sources(
         rows, digests, shapes, prints = (
             np.delete(each, list(worker.faults), axis=0) if len(each) else each for each in chunk[:4]
         )
-        chunk = Chunk(rows, digests, shapes, prints, chunk.doubtful)
+        chunk = Chunk(rows, digests, shapes, prints, chunk.doubtful, chunk.scales)
     return chunk, worker.faults
 
 
@@ -90,7 +93,7 @@ class _Worker:
         """Read and hold one picture, and return how many pixels it had."""
         recipe, source, chunk = self._recipe, self._sources[index], self._chunk
         try:
-            picture = read_picture(source, least_side=recipe.decoded_side)
+            picture = recipe.read(source)
             scaled = recipe.depth.scaled(picture)
         except PictureError as error:
             self.faults[index] = str(error)
@@ -99,9 +102,11 @@ class _Worker:
         chunk.shapes[index] = scaled.shape[0] / picture.scale, scaled.shape[1] / picture.scale
         if recipe.depth.underfills_range(picture, scaled):
             chunk.doubtful.append(source.name)
-        keep_thumbnail(source, scaled, picture.scale)
+        if picture.microns_per_pixel:
+            chunk.scales.append(picture.microns_per_pixel)
+        keep_thumbnail(source, recipe, scaled, picture.scale)
         if len(chunk.fingerprints):
-            chunk.fingerprints[index] = fingerprint(scaled)
+            chunk.fingerprints[index] = fingerprint(scaled, has_bands=picture.has_bands)
         if self._transform is not None:
             scaled = self._transform(scaled)
         self._held[scaled.shape, scaled.dtype][index] = scaled

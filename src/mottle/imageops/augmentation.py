@@ -1,12 +1,13 @@
 """Data augmentation: random changes of angle, scale, focus, noise and light that another picture of a thing may show.
 
-Each change takes one grey or RGB picture, uint8 or float32 from 0 to 1, and keeps its type. Of the random ones,
-only a quarter turn changes its shape. Lengths are in pixels of the size that features are computed at.
+Each change takes one picture, grey, RGB or of bands, uint8 or float32 from 0 to 1, and keeps its type. Of the random
+ones, only a quarter turn changes its shape. Lengths are in pixels of the size that features are computed at.
 """
 
 import re
 from collections.abc import Callable, Iterable
 from enum import IntFlag, auto
+from functools import partial
 from typing import NamedTuple
 
 import cv2
@@ -15,7 +16,7 @@ from numpy.random import Generator
 
 from mottle._core.arrays import Array
 from mottle.errors import OptionError, unknown_name
-from mottle.imageops.color import as_bytes, as_floats, white_level
+from mottle.imageops.color import as_bytes, as_floats, planes_of, white_level
 from mottle.imageops.resize import resized
 
 
@@ -123,7 +124,7 @@ def augmented(pixels: Array, kinds: Change, random: Generator, chosen: Amounts =
     """A contiguous copy of a picture, changed in each of these kinds by the chosen amount, or else a random one."""
     degrees, zoom = 0.0, 1.0
     if Change.MIRROR in kinds:
-        pixels = cv2.flip(pixels, 1)
+        pixels = _by_band(lambda part: cv2.flip(part, 1), pixels)
     if Change.ROTATE in kinds and chosen.degrees:
         pixels, degrees = np.rot90(pixels, int(chosen.degrees // 90)), chosen.degrees % 90
     elif Change.ROTATE in kinds:
@@ -149,19 +150,35 @@ def warped(pixels: Array, degrees: float, zoom: float, *, cubic: bool = False) -
     height, width = pixels.shape[:2]
     matrix = cv2.getRotationMatrix2D(((width - 1) / 2, (height - 1) / 2), degrees, zoom)
     interpolation = cv2.INTER_CUBIC if cubic else cv2.INTER_LINEAR
-    moved = cv2.warpAffine(
-        pixels, matrix, (width, height), flags=interpolation, borderMode=cv2.BORDER_REFLECT
+    moved = _by_band(
+        lambda part: cv2.warpAffine(
+            part, matrix, (width, height), flags=interpolation, borderMode=cv2.BORDER_REFLECT
+        ),
+        pixels,
     )
     return moved if pixels.dtype == np.uint8 else np.asarray(moved.clip(0, 1))
 
 
 def relit(pixels: Array, gain: float | Array = 1.0, gamma: float = 1.0) -> Array:
-    """A picture under a gamma and then a gain, which is one number or, for RGB, one for each channel."""
+    """A picture under a gamma and then a gain, which is one number or one for each channel."""
     gains = np.atleast_1d(gain).astype(np.float32)
     if pixels.dtype != np.uint8:
         return np.asarray(np.minimum(pixels ** np.float32(gamma) * gains, 1))
     curves = np.minimum(np.linspace(0, 1, 256)[:, None, None] ** gamma * gains, 1)
-    return cv2.LUT(pixels, np.rint(255 * curves).astype(np.uint8))
+    tables = np.rint(255 * curves).astype(np.uint8)
+    if not _has_bands(pixels):
+        return cv2.LUT(pixels, tables)
+    each = planes_of(np.broadcast_to(tables, (256, 1, pixels.shape[2])))
+    return np.dstack(list(map(cv2.LUT, planes_of(pixels), each)))
+
+
+def _has_bands(pixels: Array) -> bool:
+    return pixels.shape[2:] not in ((), (3,))
+
+
+def _by_band(change: Callable[[Array], Array], pixels: Array) -> Array:
+    """OpenCV takes only a few channels at once."""
+    return np.dstack([change(plane) for plane in planes_of(pixels)]) if _has_bands(pixels) else change(pixels)
 
 
 def _reframed(pixels: Array, chosen: Amounts) -> Array:
@@ -176,7 +193,8 @@ def _reframed(pixels: Array, chosen: Amounts) -> Array:
 
 
 def _blur(pixels: Array, random: Generator, chosen: Amounts) -> Array:
-    return cv2.GaussianBlur(pixels, (0, 0), chosen.sigma or random.uniform(*_BLUR_SIGMAS))
+    sigma = chosen.sigma or random.uniform(*_BLUR_SIGMAS)
+    return _by_band(lambda part: cv2.GaussianBlur(part, (0, 0), sigma), pixels)
 
 
 def _change_brightness(pixels: Array, random: Generator, chosen: Amounts) -> Array:
@@ -188,7 +206,13 @@ def _change_brightness(pixels: Array, random: Generator, chosen: Amounts) -> Arr
 
 
 def _cast_color(pixels: Array, random: Generator, chosen: Amounts) -> Array:
-    return relit(pixels, np.array(chosen.cast or random.uniform(*_CASTS, 3))) if pixels.ndim == 3 else pixels
+    """Over many bands, a cast is a smooth slope or bend of the spectrum."""
+    if pixels.ndim == 2:
+        return pixels
+    return relit(
+        pixels,
+        np.interp(np.linspace(0, 2, pixels.shape[2]), range(3), chosen.cast or random.uniform(*_CASTS, 3)),
+    )
 
 
 def _add_noise(pixels: Array, random: Generator, chosen: Amounts) -> Array:
@@ -204,8 +228,10 @@ def _add_noise(pixels: Array, random: Generator, chosen: Amounts) -> Array:
 
 def _compress(pixels: Array, random: Generator, _: Amounts) -> Array:
     quality = [cv2.IMWRITE_JPEG_QUALITY, int(random.integers(*_JPEG_QUALITIES))]
-    if max(pixels.shape) > _LONGEST_WARP:
-        return pixels
+    return pixels if max(pixels.shape) > _LONGEST_WARP else _by_band(partial(_through_jpeg, quality), pixels)
+
+
+def _through_jpeg(quality: list[int], pixels: Array) -> Array:
     order = np.s_[..., ::-1] if pixels.ndim == 3 else np.s_[...]  # OpenCV's is BGR.
     encoded = cv2.imencode(".jpg", np.ascontiguousarray(as_bytes(pixels)[order]), quality)[1]
     decoded = np.ascontiguousarray(np.asarray(cv2.imdecode(encoded, cv2.IMREAD_UNCHANGED))[order])

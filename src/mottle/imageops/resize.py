@@ -17,7 +17,7 @@ _ROW_SUM_RATIO = 4
 def resized(pixels: Array, shape: tuple[int, int]) -> Array:
     """Average areas to shrink, so that fine texture does not alias; interpolate linearly to enlarge.
 
-    The picture is grey or colour, and `shape` is (height, width). Each axis follows the rule by itself.
+    The picture is grey, in colour or of bands, and `shape` is (height, width). Each axis follows the rule by itself.
     An 8-bit result is within one level of the exact average.
 
     >>> resized(np.array([[0, 10, 20, 40]], np.uint8), (2, 2)).tolist()
@@ -29,6 +29,9 @@ def resized(pixels: Array, shape: tuple[int, int]) -> Array:
 def resized_stack(stack: Array, shape: tuple[int, int]) -> Array:
     """`resized` for each picture of a stack."""
     rows, columns = stack.shape[1:3]
+    if stack.ndim == 4 and stack.shape[3] != 3 and (rows, columns) != shape:  # OpenCV takes few channels.
+        planes = resized_stack(np.moveaxis(stack, 3, 1).reshape(-1, rows, columns).copy(), shape)
+        return np.ascontiguousarray(np.moveaxis(planes.reshape(len(stack), -1, *shape), 1, 3))
     height, width = min(shape[0], rows), min(shape[1], columns)
     whole = rows % height == 0 and columns % width == 0
     if stack.dtype == np.uint8 and (not whole or rows >= _ROW_SUM_RATIO * height):

@@ -1,20 +1,24 @@
-"""Turns one source into the pixels that a viewer would show."""
+"""Turns one source into the pixels that a viewer would show, or into its bands."""
 
 import os
 from dataclasses import dataclass
+from functools import lru_cache
 from io import FileIO
 from pathlib import Path
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from mottle._core.arrays import Array
+from mottle._core.arrays import Array, Mask
+from mottle._core.progress import log
 from mottle.errors import PictureError
+from mottle.images.bands import EVERY_BAND, BandChoice, Bands, is_plainly_picture
 from mottle.images.codecs.direct import read_bmp, read_deep_jpeg2000, read_netpbm, read_png
 from mottle.images.codecs.formats import FORMAT_NAMES, decoding_error, identify, quiet_decoders
 from mottle.images.codecs.jpeg import read_jpeg
-from mottle.images.codecs.photometric import Decoded, to_gray_or_rgb
+from mottle.images.codecs.photometric import Decoded, from_samples
 from mottle.images.codecs.pillow import read_with_pillow
+from mottle.images.folders import is_store
 from mottle.images.sources import Source
 
 _FIRST_READ = 2**16
@@ -26,7 +30,7 @@ class Picture:
     """Decoded pixels. They may be read-only or the caller's own array, so copy before changing them."""
 
     pixels: Array
-    """(h, w) grey or (h, w, 3) RGB, C-contiguous: uint8 up to 8 bits, else the file's integers or float32."""
+    """(h, w), (h, w, 3) or (h, w, bands), C-contiguous: uint8 up to 8 bits, else the file's integers or float32."""
 
     value_range: tuple[float, float] | None
     """Black and white, only where the file states that its values do not fill their type."""
@@ -37,8 +41,21 @@ class Picture:
     digest: int
     """64 bits that are equal for equal pixels, whatever held them. Reduced decoding changes them."""
 
+    bands: Bands | None = None
+    """None for an ordinary picture of which no bands were chosen."""
 
-def read_picture(source: Source, *, least_side: int | None = None) -> Picture:
+    missing: Mask | None = None
+    """The pixels that have no data, if any. Their values are finite, and set no range."""
+
+    microns_per_pixel: float | None = None
+
+    @property
+    def has_bands(self) -> bool:
+        """Whether it is anything but grey or RGB."""
+        return self.bands is not None and not self.bands.plain
+
+
+def read_picture(source: Source, *, least_side: int | None = None, bands: BandChoice = EVERY_BAND) -> Picture:
     """Decode and crop a picture, or raise `PictureError` with the cause.
 
     With ``least_side``, an uncropped JPEG may come at a half, a quarter or an eighth of its size, as long as
@@ -50,26 +67,44 @@ def read_picture(source: Source, *, least_side: int | None = None) -> Picture:
     """
     measured = source.box is not None or source.stated_size is not None
     if isinstance(source.content, np.ndarray):
-        pixels, value_range, scale = Decoded(source.content)
+        decoded = from_samples(source.content, bands)
     else:
-        pixels, value_range, scale = _read_file(source.content, None if measured else least_side)
-    pixels = to_gray_or_rgb(pixels, value_range, whole=True)
+        decoded = _read_file(source.content, None if measured else least_side, bands)
+    pixels, value_range, scale, found, missing, microns = decoded
     if measured:
-        pixels = _cropped(pixels, source)
+        pixels, missing = _cropped(pixels, source), None if missing is None else _cropped(missing, source)
+    if missing is not None and missing.all():
+        raise PictureError("it has no data: every pixel is NaN, masked or the no-data value")
     pixels = np.ascontiguousarray(pixels)
-    return Picture(pixels, value_range, scale, _digest(pixels))
+    return Picture(pixels, value_range, scale, _digest(pixels), found, missing, microns)
 
 
-def _read_file(path: Path, least_side: int | None) -> Decoded:
+def _read_file(path: Path, least_side: int | None, bands: BandChoice) -> Decoded:
     try:
         data, format_name = _load(path)
     except (OSError, ValueError) as error:
+        if is_store(path):
+            from mottle.images.slides.ome_zarr import read_zarr  # zarr is slow to import.
+
+            return read_zarr(path, bands)
         raise PictureError(f"cannot open it: {getattr(error, 'strerror', None) or error}") from error
     if format_name is None:
         raise PictureError(f"it is not a {FORMAT_NAMES} picture" if data else "the file is empty")
     try:
         with quiet_decoders():
-            return _decode(path, data, format_name, least_side)
+            if format_name == "tiff":
+                from mottle.images.codecs.tiff import read_tiff  # tifffile is slow to import.
+
+                return read_tiff(path, bands)
+            pixels, value_range, scale, *_ = _decode(data, format_name, least_side)
+        if (
+            pixels.shape[2:] == (4,)
+            and not (bands.chosen or bands.names)
+            and is_plainly_picture(pixels[..., 3])
+        ):
+            _warn_of_alpha(path.parent)
+        decoded = from_samples(pixels, bands, value_range, from_file=True)
+        return decoded if scale == 1 else decoded._replace(scale=scale)
     except PictureError:
         raise
     except MemoryError as error:  # A damaged header may ask for it, and the other pictures need not suffer.
@@ -78,6 +113,15 @@ def _read_file(path: Path, least_side: int | None) -> Decoded:
         ) from error
     except Exception as error:  # On damaged input, decoders raise nearly every kind of exception.
         raise decoding_error(f"{format_name.upper()} file", error) from error
+
+
+@lru_cache(maxsize=1024)
+def _warn_of_alpha(folder: Path) -> None:
+    log.warning(
+        "The transparency (alpha) of a file in %s looks like a picture. If it is a band, such as infrared, "
+        "read it with --bands 1-4 (bands in Python).",
+        folder,
+    )
 
 
 def _load(path: Path) -> tuple[bytes, str | None]:
@@ -94,7 +138,7 @@ def _load(path: Path) -> tuple[bytes, str | None]:
         os.close(descriptor)
 
 
-def _decode(path: Path, data: bytes, format_name: str, least_side: int | None) -> Decoded:
+def _decode(data: bytes, format_name: str, least_side: int | None) -> Decoded:
     if format_name == "jpeg":
         return read_jpeg(data, least_side)
     if format_name == "netpbm" and (decoded := read_netpbm(data)):
@@ -105,10 +149,6 @@ def _decode(path: Path, data: bytes, format_name: str, least_side: int | None) -
         return read_png(data)
     if format_name == "jpeg2000" and (decoded := read_deep_jpeg2000(data)):
         return decoded
-    if format_name == "tiff":
-        from mottle.images.codecs.tiff import read_tiff  # tifffile is slow to import.
-
-        return read_tiff(path)
     return read_with_pillow(data, format_name, least_side)
 
 
@@ -134,7 +174,7 @@ def _cropped(pixels: Array, source: Source) -> Array:
 
 def _digest(pixels: Array) -> int:
     """An XXH3 hash, the same for grey in one channel or three. It is ample for finding copies, and fast."""
-    if pixels.ndim == 3 and _is_gray(pixels):
+    if pixels.shape[2:] == (3,) and _is_gray(pixels):
         pixels = np.ascontiguousarray(pixels[..., 0])
     return xxh3_64_intdigest(
         pixels.data.cast("B"), xxh3_64_intdigest(f"{pixels.dtype.str}{pixels.shape}".encode())

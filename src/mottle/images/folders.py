@@ -58,7 +58,7 @@ class Listing:
 def list_folder(root: Path, *, slides: bool = False, depth: int | None = None) -> Listing:
     """Search a folder, passing over hidden files, system folders and mottle's own pictures.
 
-    With ``slides``, slide files and Zarr stores count as pictures. A store is never searched.
+    A Zarr store counts as a picture, and is never searched. With ``slides``, slide files count too.
     ``depth`` limits the levels of folders.
     """
     listing = Listing()
@@ -89,7 +89,7 @@ def list_folder(root: Path, *, slides: bool = False, depth: int | None = None) -
             continue
         listing.folders.append(folder)
         if is_store(folder.path):
-            listing.notes.append(f"{folder.path} is a Zarr store, which only map reads.")
+            listing.notes.append(f"{folder.path} is a Zarr store, which is one picture.")
             continue
         for entry in _without_companions(entries) if slides else entries:
             if not _is_folder(entry):
@@ -97,7 +97,7 @@ def list_folder(root: Path, *, slides: bool = False, depth: int | None = None) -
             elif entry.name.startswith(".") or entry.name.lower() in _SYSTEM_FOLDERS:
                 continue
             elif is_store(entry.path):
-                if slides and not _is_own_store(Path(entry.path)):
+                if not _is_own_store(Path(entry.path)):
                     folder.pictures.append(entry.name)
                 else:
                     listing.ignored += 1

@@ -19,6 +19,7 @@ import numpy as np
 from mottle._core.arrays import Array
 from mottle.errors import DataError, OptionError
 from mottle.images import gtsrb
+from mottle.images.codecs.photometric import to_gray_or_rgb
 from mottle.images.codecs.pillow import pixels_of
 from mottle.images.folders import is_store
 from mottle.images.layouts import LabelHints, from_data_sets, from_folder, label_by_path
@@ -35,7 +36,15 @@ from mottle.images.patterns import (
     one_each,
     relative_path,
 )
-from mottle.images.sources import Collection, Skipped, Source, joined, pictures_in, refuse_banded
+from mottle.images.sources import (
+    Collection,
+    Skipped,
+    Source,
+    are_band_pictures,
+    has_bands_last,
+    joined,
+    pictures_in,
+)
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -269,7 +278,7 @@ class _Gatherer:
     ) -> Collection:
         return from_frame(read_frame(frame, columns, self._load), labelled=labelled, folder=folder)
 
-    def _expand(self, item: object) -> Iterator[Collection | Source | Skipped]:
+    def _expand(self, item: object, has_bands: bool = False) -> Iterator[Collection | Source | Skipped]:
         if isinstance(item, Collection | Source):
             yield item
         elif isinstance(item, str | os.PathLike):
@@ -279,23 +288,26 @@ class _Gatherer:
         elif is_pandas(item):
             yield self.from_frame(item, {}, labelled=False)
         elif hasattr(item, "__array__") and (array := _pixels(item)).dtype.kind not in "OUT":
-            if not self._counted:
-                refuse_banded([array])
-            for picture in pictures_in(array):
+            if array.ndim == 3 and not (has_bands or self._counted):
+                # Nobody maps a batch of slivers.
+                has_bands = has_bands_last([array.shape] * (2 if self._slides else 1))
+            for picture in pictures_in(array, has_bands=has_bands):
                 yield Source(self._next_name(), picture)
         elif isinstance(item, Iterable) and not isinstance(item, bytes | Mapping):
-            if isinstance(item, list | tuple) and not self._counted:
-                refuse_banded(item)
+            are_bands = isinstance(item, list | tuple) and self._are_band_pictures(item)
             for each in item:
-                yield from self._expand(each)
+                yield from self._expand(each, are_bands)
         else:
             raise _not_a_picture(item)
 
+    def _are_band_pictures(self, items: Sequence[object]) -> bool:
+        with suppress(*[DataError] if self._counted else []):
+            return are_band_pictures(items)
+        return False
+
     def _from_path(self, path: Path) -> Collection | Source | Skipped:
-        if self._slides and is_store(path):
-            return Source(str(path), path)
         if os.path.isdir(path):  # noqa: PTH112 - Path.is_dir raises on overlong names
-            return from_folder(path, slides=self._slides)
+            return Source(str(path), path) if is_store(path) else from_folder(path, slides=self._slides)
         if _is_manifest(path):
             return from_manifest(path, labelled=False)
         # A missing file keeps its place, so that labels stay in step. Reading names it.
@@ -309,7 +321,10 @@ class _Gatherer:
                 raise _not_a_picture(picture)
             return name, _pixels(picture)
         try:
-            return name, pixels_of(picture)
+            pixels = pixels_of(
+                picture
+            )  # Its mode says that a last channel is alpha, where an array's shape cannot.
+            return name, to_gray_or_rgb(pixels, whole=True) if pixels.shape[2:] in ((2,), (4,)) else pixels
         except (OSError, ValueError, SyntaxError) as error:
             raise DataError(
                 f"cannot load the Pillow image {name} ({error}): give its path instead"

@@ -110,38 +110,54 @@ def joined(parts: Iterable[Collection | Source | Skipped]) -> Collection:
     return replace(whole, ignored=ignored, grouped_by=grouped_by, layout=next(filter(None, layouts), None))
 
 
-def pictures_in(array: Array) -> Iterable[Array]:
-    """The pictures of an array.
+def pictures_in(array: Array, *, has_bands: bool = False) -> Iterable[Array]:
+    """The pictures of an array. With ``has_bands``, one of three dimensions is a single picture.
 
     >>> len(pictures_in(np.zeros((8, 9, 3)))), len(pictures_in(np.zeros((5, 8, 9))))
     (1, 5)
     """
-    if array.ndim == 2 or (array.ndim == 3 and array.shape[2] in _CHANNELS):
+    if array.ndim == 2 or (array.ndim == 3 and (has_bands or array.shape[2] in _CHANNELS)):
         return [array]
-    if array.ndim == 3 or (array.ndim == 4 and array.shape[3] in _CHANNELS):
+    if array.ndim == 3 or (array.ndim == 4 and not has_bands_first(array.shape[1:])):
         return array
     raise DataError(
         f"an array of shape {array.shape} is neither a picture nor a batch of them: "
-        "give (h, w), (h, w, 3), (n, h, w) or (n, h, w, 3), with the channels last"
+        "give (h, w), (h, w, bands), (n, h, w) or (n, h, w, bands), with the channels last"
     )
 
 
-def refuse_banded(items: Sequence[object]) -> None:
-    """Refuse an array, or a list of like ones, that is more probably pictures of several bands than batches."""
+def has_bands_first(shape: tuple[int, ...]) -> bool:
+    """Whether a picture's shape is more probably (bands, height, width) than (height, width, bands)."""
+    first, second, last = shape
+    return last not in _CHANNELS and first <= _MOST_BANDS and 2 * first <= min(second, last)
+
+
+def has_bands_last(shapes: Sequence[tuple[int, ...]]) -> bool:
+    """Whether some arrays of three dimensions are more probably pictures of several bands than batches of grey ones.
+
+    >>> has_bands_last([(64, 48, 8)]), has_bands_last([(145, 145, 200)]), has_bands_last([(100, 32, 32)])
+    (True, True, False)
+    """
+    (first, second, last), several = shapes[0], len(shapes) > 1
+    is_square = first == second != last and (first > _MOST_BANDS or several)
+    is_thin = 2 * last <= min(first, second) and (several or last <= _MOST_BANDS)
+    return (is_square or is_thin) and all(shape[2] == last for shape in shapes)
+
+
+def are_band_pictures(items: Sequence[object]) -> bool:
+    """Whether an array, or each of a list of like ones, is one picture of several bands.
+
+    Raises `DataError` if they seem to have their bands first.
+    """
     shapes = [each.shape for each in items if isinstance(each, np.ndarray) and each.ndim == 3]
     if not shapes or len(shapes) < len(items) or any(shape[2] in _CHANNELS for shape in shapes):
-        return
-    (first, second, last), several = shapes[0], len(shapes) > 1
-    is_square = first == second != last and first > _MOST_BANDS
-    is_thin = 2 * last <= min(first, second) and (several or last <= _MOST_BANDS)
-    if (is_square or is_thin) and all(shape[2] == last for shape in shapes):
-        raise _bands_error(shapes[0], last)
-    if several and 1 < first <= _MOST_BANDS and all(shape[0] == first for shape in shapes):
-        raise _bands_error(shapes[0], first)
-
-
-def _bands_error(shape: tuple[int, ...], bands: int) -> DataError:
-    return DataError(
-        f"an array of shape {shape} may be one picture of {bands} bands, or {shape[0]} grey pictures: "
-        "give one band or three, with the channels last; or, if they are pictures, one flat list of them"
-    )
+        return False
+    if has_bands_last(shapes):
+        return True
+    first = shapes[0][0]
+    if len(shapes) > 1 and 1 < first <= _MOST_BANDS and all(shape[0] == first for shape in shapes):
+        raise DataError(
+            f"an array of shape {shapes[0]} may be one picture of {first} bands, or {first} grey pictures: "
+            "put the bands last, as numpy.moveaxis does; or, if they are pictures, give one flat list of them"
+        )
+    return False

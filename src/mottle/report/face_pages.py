@@ -17,7 +17,6 @@ from mottle._core.geometry import Box
 from mottle.features.depth import Depth
 from mottle.features.recipe import Recipe
 from mottle.imageops.color import as_bytes
-from mottle.images.decode import read_picture
 from mottle.images.provenance import Origin
 from mottle.images.sources import Source
 from mottle.io.atomic import tidied
@@ -104,7 +103,7 @@ def annotate(result: Identifications, folder: str | PathLike[str]) -> list[Path]
 
     def save(job: tuple[Path, Origin, list[FaceMatch]]) -> Path:
         path, origin, faces = job
-        pixels = np.atleast_3d(as_bytes(result.depth.scaled(read_picture(faces[0].source))))
+        pixels = np.atleast_3d(as_bytes(result.depth.scaled(result.depth.read(faces[0].source))))
         image = np.broadcast_to(pixels, (*pixels.shape[:2], 3)).copy()
         for face in faces:
             _draw_box_and_name(image, face)

@@ -8,10 +8,11 @@ from PIL import Image, ImageDraw, ImageFont
 
 from mottle._core.arrays import Array, Floats, Range
 from mottle.errors import DataError, PictureError
+from mottle.features.depth import Survey
 from mottle.features.functions import FeatureSpec, blocks_of
 from mottle.features.preview import descriptor_views, display_pixels
 from mottle.features.recipe import Recipe
-from mottle.images.decode import read_picture
+from mottle.images.bands import BandList
 from mottle.images.inputs import Input, collect
 from mottle.images.sources import Collection
 from mottle.io.outputs import save_picture
@@ -27,6 +28,7 @@ def show(
     path: str | PathLike[str] | None = None,
     *,
     value_range: Range | None = None,
+    bands: BandList | None = None,
 ) -> Image.Image:
     """Draw what some descriptors see: the picture, then each descriptor's map over a chart of its values.
 
@@ -35,6 +37,7 @@ def show(
         features: A spec, a function of a picture, or a list of those.
         path: Also save the drawing here, as `.png`, `.jpg` or `.tiff`.
         value_range: Black and white, for a picture deeper than 8 bits.
+        bands: The bands to read, as numbers from 1, ranges or names: `"1-3,nir"`. By default, all.
 
     Returns:
         An RGB Pillow image, which a notebook shows.
@@ -45,9 +48,14 @@ def show(
     source, *others = collect(image).sources
     if others:
         raise DataError(f"that is {len(others) + 1:,} pictures: give one to show")
-    recipe = Recipe.of(blocks_of(features, lambda: Collection([source])), value_range).with_default_range()
+    recipe = Recipe.of(blocks_of(features, lambda: Collection([source]), bands), value_range, bands)
     try:
-        picture = read_picture(source, least_side=recipe.decoded_side)
+        picture = recipe.read(source)
+        if picture.bands:
+            recipe = recipe.surveyed(
+                [Survey.of(picture.pixels, picture.value_range, picture.bands, picture.missing)]
+            )
+        recipe = recipe.with_default_range()
         row = recipe.describe(recipe.depth.scaled(picture)[None])[0]
         panels = [_panel("picture", display_pixels(source, recipe, _SIDE), None)]
         for (caption, pixels), span in zip(descriptor_views(source, recipe), recipe.spans, strict=True):

@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from mottle._core.arrays import Array, Floats, Range
 from mottle.features.functions import FeatureSpec
+from mottle.images.bands import BandList
 from mottle.sklearn.transformers import TakesPictures, pictures_in
 from mottle.tasks.base.reading import refuse_skipped
 from mottle.tasks.classify.training import train
@@ -28,6 +29,7 @@ class ImageClassifier(TakesPictures, ClassifierMixin, BaseEstimator):  # type: i
             `"balanced"` unless you name the classifier.
         seed: The seed of the folds, samples, copies and random fits.
         value_range: Black and white in pictures deeper than 8 bits.
+        bands: The bands to read, as numbers from 1, ranges or names: `"1-3,nir"`. By default, all.
         workers: How many threads read pictures; by default one for each core.
 
     Attributes:
@@ -46,6 +48,7 @@ class ImageClassifier(TakesPictures, ClassifierMixin, BaseEstimator):  # type: i
         class_weight: str | Mapping[Any, float] | None = "auto",
         seed: int = 0,
         value_range: Range | None = None,
+        bands: BandList | None = None,
         workers: int | None = None,
     ) -> None:
         self.features = features
@@ -55,6 +58,7 @@ class ImageClassifier(TakesPictures, ClassifierMixin, BaseEstimator):  # type: i
         self.class_weight = class_weight
         self.seed = seed
         self.value_range = value_range
+        self.bands = bands
         self.workers = workers
 
     def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:

@@ -13,12 +13,14 @@ from mottle._core.arrays import Array, Floats, Range
 from mottle._core.geometry import Box, Size
 from mottle._core.options import joined, spell
 from mottle.descriptors.base import Descriptor
-from mottle.errors import DataError
+from mottle.errors import DataError, PictureError
 from mottle.features.functions import FeatureSpec
 from mottle.features.recipe import Recipe
 from mottle.features.spec import defaults_of, parse_spec
+from mottle.images.bands import BandList
 from mottle.images.inputs import collect
 from mottle.images.manifest_rows import is_pandas
+from mottle.images.sources import Source, are_band_pictures, has_bands_first
 from mottle.parallel import Pool
 from mottle.tasks.base.extractor import Extractor
 from mottle.tasks.base.reading import refuse_skipped
@@ -45,18 +47,21 @@ def pictures_in(samples: Any) -> Any:
             f"X has the shape {array.shape}, but each sample must be a picture or a path: "
             "reshape rows to (n, height, width), or put a single picture in a list"
         )
-    return list(array) if array.shape[2] <= 4 else array
+    is_plain = array.shape[2] > 4 and array.shape[3:] in ((), (3,)) and not are_band_pictures([array])
+    return array if is_plain else _single_pictures(list(array))
 
 
 def _single_pictures(samples: Sequence[Any]) -> Sequence[Any]:
-    """Refuses a sample that mottle would read as a stack of pictures, and so give several rows."""
-    for index, sample in enumerate(samples):
-        if isinstance(sample, np.ndarray) and sample.ndim > 2 and (sample.ndim > 3 or sample.shape[2] > 4):
+    """Keeps a sample with bands from being read as a stack of pictures, which would give several rows."""
+    shapes = {index: each.shape for index, each in enumerate(samples) if isinstance(each, np.ndarray)}
+    for index, shape in shapes.items():
+        if len(shape) > 3 or (len(shape) == 3 and has_bands_first(shape)):
             raise DataError(
-                f"X[{index}] has the shape {sample.shape}, but each sample must be one picture: "
-                "give (height, width) or (height, width, 3), with the channels last"
+                f"X[{index}] has the shape {shape}, but each sample must be one picture: "
+                "give (height, width) or (height, width, bands), with the channels last"
             )
-    return samples
+    banded = {index for index, shape in shapes.items() if shape[2:] not in ((), (1,), (3,), (4,))}
+    return [Source(f"#{index}", each) if index in banded else each for index, each in enumerate(samples)]
 
 
 class TakesPictures:
@@ -71,6 +76,7 @@ class TakesPictures:
 
 class _Transformer(TakesPictures, TransformerMixin, BaseEstimator):  # type: ignore[misc]
     value_range: Range | None
+    bands: BandList | None
     workers: int | None
 
     def _spec(self) -> Any:
@@ -100,12 +106,12 @@ class _Transformer(TakesPictures, TransformerMixin, BaseEstimator):  # type: ign
             Float32 of shape (pictures, features).
         """
         self.extractor_, rows = Extractor.fit(
-            pictures_in(X), self._spec(), self.value_range, Pool(self.workers)
+            pictures_in(X), self._spec(), self.value_range, Pool(self.workers), self.bands
         )
         return rows
 
     def transform(self, X: Any) -> Floats:
-        """Compute features. If nothing is left to training, there is no need to fit first.
+        """Compute features. If nothing is left to training, and the pictures have no bands, it needs no fitting.
 
         Args:
             X: Pictures or paths, or a DataFrame that lists them.
@@ -113,7 +119,13 @@ class _Transformer(TakesPictures, TransformerMixin, BaseEstimator):  # type: ign
         Returns:
             Float32 of shape (pictures, features).
         """
-        return self._extractor().transform(pictures_in(X), Pool(self.workers))
+        pictures = pictures_in(X)
+        try:
+            return self._extractor().transform(pictures, Pool(self.workers))
+        except PictureError as error:
+            if not hasattr(self, "extractor_") and "where grey or RGB" in str(error):
+                raise PictureError(f"{error}; or call fit first, which learns each band's range") from None
+            raise
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Name the columns.
@@ -135,7 +147,7 @@ class _Transformer(TakesPictures, TransformerMixin, BaseEstimator):  # type: ign
         check_is_fitted(self)
         if hasattr(self, "extractor_"):
             return self.extractor_
-        return Extractor.unfitted(Recipe.of(self._spec(), self.value_range))
+        return Extractor.unfitted(Recipe.of(self._spec(), self.value_range, self.bands))
 
 
 class Features(_Transformer):
@@ -144,6 +156,7 @@ class Features(_Transformer):
     Args:
         spec: A spec such as `"lbp+hog"`, a function of a picture, or a list of those to join.
         value_range: Black and white in pictures deeper than 8 bits.
+        bands: The bands to read, as numbers from 1, ranges or names: `"1-3,nir"`. By default, all.
         workers: How many threads read pictures; by default one for each core.
 
     >>> Features("lbp+mean-rgb").fit_transform(np.zeros((5, 16, 16), np.uint8)).shape
@@ -155,10 +168,12 @@ class Features(_Transformer):
         spec: FeatureSpec = "multiscale-lbp",
         *,
         value_range: Range | None = None,
+        bands: BandList | None = None,
         workers: int | None = None,
     ):
         self.spec = spec
         self.value_range = value_range
+        self.bands = bands
         self.workers = workers
 
     def _spec(self) -> FeatureSpec:
@@ -176,7 +191,7 @@ def transformer_for(descriptor: type[Descriptor]) -> type:
         return joined(descriptor.name, options, defaults_of(descriptor))
 
     fields = [(key.replace("-", "_"), Any, field(default=_plain(value))) for key, value in parameters.items()]
-    fields += [(name, Any, field(default=None)) for name in ("value_range", "workers")]
+    fields += [(name, Any, field(default=None)) for name in ("value_range", "workers", "bands")]
     summary = (getdoc(descriptor) or "").partition("\n")[0]
     arguments = [
         f"{key.replace('-', '_')}: The spec's option `{key}`. By default `{_plain(value)!r}`."
@@ -185,6 +200,7 @@ def transformer_for(descriptor: type[Descriptor]) -> type:
     arguments += [
         "value_range: Black and white in pictures deeper than 8 bits.",
         "workers: How many threads read pictures; by default one for each core.",
+        "bands: The bands to read, as numbers from 1, ranges or names. By default, all.",
     ]
     about = f"The parameters are the options of `{descriptor.name}` in a spec. A size is one number, or (height, width)."
     namespace = {"_spec": _spec, "__doc__": "\n    ".join([f"{summary}\n\n{about}\n\nArgs:", *arguments])}

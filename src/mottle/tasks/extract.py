@@ -19,6 +19,7 @@ from mottle.features.extraction import Extraction
 from mottle.features.functions import FeatureSpec, blocks_of
 from mottle.features.presets import DEFAULT_FEATURES
 from mottle.features.recipe import Recipe
+from mottle.images.bands import BandList
 from mottle.images.inputs import Input, collect
 from mottle.io.feature_files import FeatureFile, require_known_suffix, write_features
 from mottle.io.outputs import refuse_inputs
@@ -35,6 +36,7 @@ def extract(
     *,
     regions: "ArrayLike | str | PathLike[str] | Sequence[Any] | None" = None,
     value_range: Range | None = None,
+    bands: BandList | None = None,
     workers: int | None = None,
     executor: Executor | None = None,
 ) -> Floats:
@@ -50,6 +52,7 @@ def extract(
             Objects keep the picture's scale, so `min-side` and `max-side` do nothing; `size` and `grid` apply to
             each one's bounding box.
         value_range: Black and white in pictures deeper than 8 bits.
+        bands: The bands to read, as numbers from 1, ranges or names: `"1-3,nir"`. By default, all.
         workers: How many pictures to work on at once. By default, one for each core.
         executor: Runs the work in place of mottle's own threads.
 
@@ -69,7 +72,7 @@ def extract(
     """
     pool = Pool(workers, executor)
     if regions is None:
-        return Extractor.fit(images, features, value_range, pool)[1]
+        return Extractor.fit(images, features, value_range, pool, bands)[1]
     # These import descriptors that whole pictures may not need.
     from mottle.features.objects import extract_objects, object_recipe, sample_objects
     from mottle.images.label_pictures import list_label_pictures
@@ -79,7 +82,9 @@ def extract(
     pictures = list(
         zip(collection.sources, list_label_pictures(regions, len(collection.sources)), strict=True)
     )
-    recipe = object_recipe(blocks_of(features, cache(partial(sample_objects, pictures))), value_range)
+    recipe = object_recipe(
+        blocks_of(features, cache(partial(sample_objects, pictures, bands))), value_range, bands
+    )
     with serial_blas():
         return extract_objects(pictures, recipe, pool)
 
@@ -117,6 +122,7 @@ def save_features(
     features: FeatureSpec = DEFAULT_FEATURES,
     *,
     value_range: Range | None = None,
+    bands: BandList | None = None,
     workers: int | None = None,
     executor: Executor | None = None,
 ) -> SavedFeatures:
@@ -130,6 +136,7 @@ def save_features(
         path: An `.npz`, `.csv` or `.parquet` file. A CSV gets a companion file that says how its rows were made.
         features: A spec, which may name registered descriptors. A function cannot be saved.
         value_range: Black and white in pictures deeper than 8 bits.
+        bands: The bands to read, as numbers from 1, ranges or names: `"1-3,nir"`. By default, all.
         workers: How many pictures to work on at once. By default, one for each core.
         executor: Runs the work in place of mottle's own threads.
 
@@ -143,7 +150,7 @@ def save_features(
     refuse_inputs(target, images if isinstance(images, list | tuple) else [images])
     require_known_suffix(target)
     pool, listing = Pool(workers, executor), cache(partial(collect, images))
-    recipe = Recipe.of(blocks_of(features, listing), value_range)
+    recipe = Recipe.of(blocks_of(features, listing, bands), value_range, bands)
     if recipe.why_not_storable:
         raise OutputError(f"{recipe.why_not_storable}. For the rows alone, use mottle.extract")
     collection = listing()

@@ -17,11 +17,12 @@ from mottle._core.arrays import Array, Floats, Range
 from mottle._core.threads import cached_property
 from mottle.descriptors.registry import DESCRIPTORS
 from mottle.errors import DataError, ModelFileError, MottleError, OptionError
-from mottle.features.depth import RangeNeededError
-from mottle.features.extraction import Extraction, extract_all
+from mottle.features.depth import BandsNeededError, RangeNeededError
+from mottle.features.extraction import Extraction, extract_all, with_learnt_ranges
 from mottle.features.functions import FeatureSpec, blocks_of, with_equal_weights
 from mottle.features.presets import DEFAULT_FEATURES
 from mottle.features.recipe import Recipe
+from mottle.images.bands import BandList
 from mottle.images.inputs import Input, collect
 from mottle.images.sources import Collection, Source, joined
 from mottle.io.feature_files import FeatureFile
@@ -93,6 +94,7 @@ def similar(
     features: FeatureSpec | None = None,
     distance: Distance = "euclidean",
     value_range: Range | None = None,
+    bands: BandList | None = None,
     workers: int | None = None,
     executor: Executor | None = None,
 ) -> Neighbors:
@@ -108,6 +110,7 @@ def similar(
         features: A spec, a function of a picture, or a list of those. By default, texture and colour.
         distance: `euclidean`, or for histograms `kl`, `jensen-shannon`, `chi-square`, `intersection` or `hellinger`.
         value_range: Black and white in pictures deeper than 8 bits.
+        bands: The bands to read, as numbers from 1, ranges or names: `"1-3,nir"`. By default, all.
         workers: How many pictures to work on at once. By default, one for each core.
         executor: Runs the work in place of mottle's own threads.
 
@@ -132,9 +135,13 @@ def similar(
     query, recipe = _one_picture(image), None
     if features is not None:
         blocks = blocks_of(
-            features, lambda: joined([*(each for each in listed() if not isinstance(each, Path)), query])
+            features,
+            lambda: joined([*(each for each in listed() if not isinstance(each, Path)), query]),
+            bands,
         )
-        recipe = Recipe.of(with_equal_weights(blocks) if distance == "euclidean" else blocks, value_range)
+        recipe = Recipe.of(
+            with_equal_weights(blocks) if distance == "euclidean" else blocks, value_range, bands
+        )
     parts = [_open(each, recipe) if isinstance(each, Path) else each for each in listed()]
 
     def search(extractor: Extractor, first: Extraction | None = None) -> Neighbors:
@@ -158,14 +165,19 @@ def similar(
 
     if files := [part for part in parts if isinstance(part, _SavedRows)]:
         shared = _shared_extractor(files)
-        return search(Extractor(shared.recipe.with_range(value_range), shared.encoder))
+        return search(Extractor(shared.recipe.with_range(value_range).with_bands(bands), shared.encoder))
     recipe = recipe or Recipe.of(
-        DEFAULT_FEATURES if distance == "euclidean" else _HISTOGRAM_FEATURES, value_range
+        DEFAULT_FEATURES if distance == "euclidean" else _HISTOGRAM_FEATURES, value_range, bands
     )
-    with suppress(RangeNeededError):  # A bad query should fail now, and not after the whole folder is read.
+    collection = cast(Collection, parts[0])
+    try:  # A bad query should fail now, and not after the whole folder is read.
         list(trial := Extraction([query], recipe, Pool(1)))
         refuse_skipped(trial.skipped)
-    return fit_and_stream(cast(Collection, parts[0]), recipe, pool, search)
+    except BandsNeededError:
+        recipe = with_learnt_ranges(collection.sources, recipe, pool)
+    except RangeNeededError:
+        pass
+    return fit_and_stream(collection, recipe, pool, search)
 
 
 def _one_picture(image: Input) -> Source:
@@ -308,7 +320,9 @@ def _shared_extractor(files: list[_SavedRows]) -> Extractor:
     first = files[0]
     for other in files[1:]:
         if fixed(other) != fixed(first):
-            cause = "hold different features or ranges: make them with the same --features and --range"
+            cause = (
+                "hold different features or ranges: make them with the same --features, --bands and --range"
+            )
         elif fitted(other) != fitted(first):
             cause = (
                 "were each fitted to their own pictures, so their rows do not compare: make one file of all "

@@ -8,17 +8,24 @@ from math import log2, prod
 import cv2
 import numpy as np
 
-from mottle._core.arrays import Array, Floats
+from mottle._core.arrays import Array, Floats, Mask
+from mottle.imageops.color import as_floats
 
 SIDE = 48
 CENTER = 23.85
 """Where a picture's centre falls in its thumbnail, to an eighth of a pixel: halving keeps the even pixels."""
 
 COLOR_SIDE = 12
+_PROFILED_BANDS = 32
 FINGERPRINT = np.dtype(
-    [("grey", np.uint8, (SIDE, SIDE)), ("colour", np.uint8, (COLOR_SIDE, COLOR_SIDE, 3)), ("shape", "f4", 2)]
+    [
+        ("grey", np.uint8, (SIDE, SIDE)),
+        ("colour", np.uint8, (COLOR_SIDE, COLOR_SIDE, 3)),
+        ("shape", "f4", 2),
+        ("bands", "f2", (3, _PROFILED_BANDS)),
+    ]
 )
-"""Two square thumbnails, and the picture's height and width as decoded."""
+"""Two square thumbnails, the picture's height and width as decoded, and the level, spread and detail of any bands."""
 
 BANDPASS = np.dtype([("values", np.int8, (SIDE, SIDE)), ("step", "f4")])
 """A thumbnail's difference of Gaussians, quantised in steps of so many grey levels."""
@@ -40,24 +47,32 @@ _MAX_BASE_SIDE = 32 * SIDE
 _SHIFT_PIXELS = 8
 _SHIFT_SHARES = (0.08, 0.2)
 _CODING_NOISE = (0.3, 75.0)
+_MOST_GAIN = 2.0
+_LEVEL_SLACK, _DETAIL_SLACK, _LEAST_DETAIL = 0.02, 0.5, 0.002
 
 
-def fingerprint(pixels: Array) -> Array:
+def fingerprint(pixels: Array, *, has_bands: bool = False) -> Array:
     """Reduce a picture to the two thumbnails by which its near-copies are found.
 
     Args:
-        pixels: Shape (height, width) or (height, width, 3) in RGB; uint8, or floats from 0 to 1.
+        pixels: Shape (height, width) or (height, width, 3) in RGB, or (height, width, bands); uint8, or floats
+            from 0 to 1.
+        has_bands: Whether three channels are bands, and not colours.
 
     Returns:
         A structured array of shape (), for `np.stack`. Its fields are `grey` (48×48 uint8), `colour` (12×12×3
-        uint8) and `shape` (the height and width, float32).
+        uint8), `shape` (the height and width, float32) and `bands` (3×32 float16, zero for grey and RGB).
 
     >>> record = fingerprint(np.full((30, 40), 7, np.uint8))
     >>> int(record["grey"].max()), record["shape"].tolist(), record.nbytes
-    (7, [30.0, 40.0], 2744)
+    (7, [30.0, 40.0], 2936)
     """
     result = np.empty((), FINGERPRINT)
     result["shape"] = pixels.shape[:2]
+    result["bands"] = 0
+    if pixels.ndim == 3 and (has_bands or pixels.shape[2] != 3):
+        pixels, profile = _merged_bands(pixels)
+        result["bands"][:, : profile.shape[1]] = profile
     pixels = pixels if pixels.dtype == np.uint8 else cv2.convertScaleAbs(pixels, alpha=255)
     while min(pixels.shape[:2]) >= _LARGE_SIDE:
         pixels = _halve(pixels)
@@ -73,6 +88,51 @@ def fingerprint(pixels: Array) -> Array:
         color = _halve(color)
     result["grey"], result["colour"] = gray, np.atleast_3d(color)
     return result
+
+
+def _merged_bands(pixels: Array) -> tuple[Floats, Floats]:
+    """One grey picture in which every independent pattern counts alike, and the level, spread and detail of each band.
+
+    The mean of the bands would hide one that differs among many that repeat one another.
+    """
+    runs = np.array_split(np.arange(pixels.shape[2]), min(pixels.shape[2], _PROFILED_BANDS))
+    planes = [as_floats(pixels[..., run[0] : run[-1] + 1]).mean(axis=2) for run in runs]
+    small = np.array([cv2.resize(plane, (SIDE, SIDE), interpolation=cv2.INTER_AREA) for plane in planes])
+    levels, flat = small.mean(axis=(1, 2)), small.reshape(len(small), -1)
+    details = difference_of_gaussians(small)[0].std(axis=(1, 2))
+    spreads = small.reshape(-1, 4, SIDE // 4, 4, SIDE // 4).mean(axis=(2, 4)).std(axis=(1, 2))
+    centered = flat - levels[:, None]
+    centered /= np.linalg.norm(centered, axis=1, keepdims=True) + 1e-6
+    weights = 1 / np.maximum(np.sum((centered @ centered.T) ** 2, axis=1), 1)
+    # Independent patterns average out, so their contrast is brought back to that of one.
+    gain = min(weights.sum() ** 0.5, _MOST_GAIN) / weights.sum()
+    gray = sum(
+        np.float32(gain * weight) * (plane - level)
+        for weight, plane, level in zip(weights, planes, levels, strict=True)
+    )
+    return np.asarray(np.clip(gray + np.float32(0.5), 0, 1)), np.array([levels, spreads, details])
+
+
+def same_bands(profiles: Floats) -> Mask:
+    """For each pair of (pairs, 2, 3, bands) profiles, whether all its bands changed alike, as those of a copy do.
+
+    >>> one = [[0.2, 0.4, 0.6], [0.0] * 3, [0.1] * 3]
+    >>> same_bands(np.array([[one, np.multiply(one, 0.7)], [one, np.add(one, [[0, 0.2, 0], [0] * 3, [0] * 3])]]))
+    array([ True, False])
+    """
+    same = np.ones(len(profiles), bool)
+    for index in np.flatnonzero(profiles.any(axis=(1, 2, 3))):
+        pair = profiles[index][..., profiles[index].any(axis=(0, 1))].astype(np.float32)
+        (one, other), spreads, details = np.moveaxis(pair, 1, 0)
+        # The tone changed by a gain or by an offset.
+        gain = np.median((other + _LEAST_DETAIL) / (one + _LEAST_DETAIL))
+        slack = _LEVEL_SLACK + spreads.max(axis=0) / 2
+        changes = (other - gain * one, other - one - np.median(other - one))
+        contrast = np.diff(np.log(details + _LEAST_DETAIL), axis=0)
+        same[index] = (
+            any((np.abs(each) <= slack).all() for each in changes) and np.ptp(contrast) <= _DETAIL_SLACK
+        )
+    return same
 
 
 def difference_of_gaussians(thumbnails: Array) -> tuple[Floats, Floats]:

@@ -16,6 +16,7 @@ from mottle.features.copies.fingerprints import (
     coding_noise,
     difference_of_gaussians,
     max_shift,
+    same_bands,
 )
 from mottle.features.copies.poses import Candidates, chunks, extents, within_quota
 from mottle.features.copies.registration import (
@@ -167,6 +168,7 @@ class _Search:
             tried = ~same & np.isfinite(fit.unexplained)
             fitted = Candidates(candidates.pairs, fit.poses)[tried]
             same[tried] = are_augmented_copies(self.pictures, fitted, fit.unexplained[tried])
+        same[same] = same_bands(self.pictures.fingerprints["bands"][candidates.pairs[same]])
         return np.asarray(candidates.pairs[same])
 
 

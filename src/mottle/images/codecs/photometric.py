@@ -5,12 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from mottle._core import limits
-from mottle._core.arrays import Array
+from mottle._core.arrays import Array, Mask
 from mottle.errors import PictureError
+from mottle.images.bands import RGB_NAMES, BandChoice, BandLayout, Bands, is_plainly_picture, select_bands
+from mottle.images.no_data import without_gaps
 
 ORIENTATION_TAG = 274
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+_FIRST_THREE = (("1-3",), ("1", "2", "3"))
 _BLANK = 31 / 32
 """A picture whose darkest luma is above this share of white counts as blank."""
 
@@ -24,9 +27,12 @@ class Decoded(NamedTuple):
     pixels: Array
     value_range: tuple[float, float] | None = None
     scale: float = 1.0
+    bands: Bands | None = None
+    missing: Mask | None = None
+    microns_per_pixel: float | None = None
 
 
-def require_size(width: int, height: int) -> None:
+def require_size(width: int, height: int, bands: int = 1) -> None:
     """Refuse a picture by the size in its header, before memory is spent on it."""
     if width < 1 or height < 1:
         raise PictureError(f"it is {width}×{height} and so has no pixels")
@@ -34,6 +40,52 @@ def require_size(width: int, height: int) -> None:
         raise PictureError(
             f"at {width}×{height} it passes the limit of {limits.PICTURE_PIXELS:,} pixels; shrink or tile it"
         )
+    if width * height * bands > 4 * limits.PICTURE_PIXELS:
+        raise PictureError(
+            f"at {width}×{height} in {bands} bands it passes the limit of {4 * limits.PICTURE_PIXELS:,} values; "
+            "shrink or tile it"
+        )
+
+
+def from_samples(
+    pixels: Array,
+    choice: BandChoice,
+    value_range: tuple[float, float] | None = None,
+    *,
+    from_file: bool = False,
+) -> Decoded:
+    """The chosen bands of a whole picture that names none.
+
+    A file's second or fourth sample is alpha unless it is asked for. An array's fourth is alpha unless it is asked
+    for or is plainly a picture, and its second is a band.
+    """
+    if pixels.ndim not in (2, 3) or not pixels.shape[-1]:
+        raise stack_error(pixels.shape)
+    samples, bands, missing = np.atleast_3d(pixels), None, None
+    count = samples.shape[2]
+    if count not in (1, 3) or choice.chosen or choice.names:
+        require_size(pixels.shape[1], pixels.shape[0], count)
+        if pixels.dtype.kind not in "buif":
+            standard_type(pixels)  # Raises.
+        layout = BandLayout.of_ordinary(count) if count in (1, 3, 4) or from_file else None
+        if count == 4 and not from_file and _is_fourth_band(samples, choice):
+            layout = None
+        layout = layout or BandLayout.of([None] * count)
+        bands = select_bands(layout, choice, lambda: False)
+    if bands:
+        samples = samples if bands.indices == tuple(range(count)) else samples[..., list(bands.indices)]
+    if samples.dtype.kind == "f" and samples.size:
+        samples, missing = without_gaps(samples)
+    if bands and not bands.plain:
+        return Decoded(standard_type(samples), None, 1.0, bands, missing)
+    return Decoded(to_gray_or_rgb(samples, value_range, whole=True), value_range, 1.0, bands, missing)
+
+
+def _is_fourth_band(samples: Array, choice: BandChoice) -> bool:
+    if choice.total:
+        return choice.total == 4 and not set(choice.names) & set(RGB_NAMES)
+    by_color = any(item.casefold() in RGB_NAMES for item in choice.chosen) or choice.chosen in _FIRST_THREE
+    return not (choice.plain or by_color) and is_plainly_picture(samples[..., 3])
 
 
 def to_gray_or_rgb(
@@ -60,8 +112,8 @@ def to_gray_or_rgb(
 def stack_error(shape: tuple[int, ...]) -> PictureError:
     """The error for a volume, or anything else that is not one picture."""
     return PictureError(
-        f"its shape {shape} is not that of one grey or colour picture; "
-        "give each slice or channel of a stack as a picture of its own"
+        f"its shape {shape} is not that of one picture; give each slice or time point of a stack as a picture of "
+        "its own, or if they are bands, save them as channels"
     )
 
 
@@ -79,8 +131,8 @@ def standard_type(pixels: Array) -> Array:
             single = pixels.astype(np.float32, copy=False)
         if (finite := np.isfinite(single)).all():
             return single
-        if not (finite.any() and np.isfinite(pixels).all()):
-            raise PictureError("it holds NaN or infinite values; replace them, as with numpy.nan_to_num")
+        if not finite.any():
+            raise PictureError("it holds only NaN, infinite or huge values; give a picture that has data")
         return np.nan_to_num(single)  # Fill values such as -1.8e308 become the ends of float32.
     if kind not in "iu":
         raise PictureError(f"its values are of type {pixels.dtype}; convert them to integers or floats")

@@ -1,6 +1,8 @@
-"""Reads the first page of a TIFF at its own depth."""
+"""Reads the first picture of a TIFF at its own depth."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, partial
+from itertools import islice
 from math import prod
 from pathlib import Path
 
@@ -8,8 +10,9 @@ import numpy as np
 from imagecodecs import tiff_decode
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TIFF, TiffFile, TiffPage
 
-from mottle._core.arrays import Array
+from mottle._core.arrays import Array, Mask, Range
 from mottle.errors import PictureError
+from mottle.images.bands import ORDINARY, BandChoice, BandLayout, is_plainly_picture, select_bands
 from mottle.images.codecs.direct import CODESTREAM, jpeg2000_header
 from mottle.images.codecs.formats import CUT_SHORT, identify
 from mottle.images.codecs.photometric import (
@@ -17,6 +20,7 @@ from mottle.images.codecs.photometric import (
     Decoded,
     composited,
     from_cmyk,
+    from_samples,
     from_ycbcr,
     full_scale,
     require_size,
@@ -26,6 +30,17 @@ from mottle.images.codecs.photometric import (
     upright,
 )
 from mottle.images.codecs.pillow import read_with_pillow
+from mottle.images.codecs.pixel_size import tiff_microns
+from mottle.images.codecs.tiff_bands import (
+    ALPHAS,
+    band_layout,
+    channel_series,
+    is_georeferenced,
+    mask_pages,
+    no_data_value,
+)
+from mottle.images.no_data import usual_values, without_gaps
+from mottle.images.sources import has_bands_last
 
 _COLOR_CHANNELS: dict[int, int] = {
     PHOTOMETRIC.MINISWHITE: 1,
@@ -36,25 +51,112 @@ _COLOR_CHANNELS: dict[int, int] = {
     PHOTOMETRIC.CIELAB: 3,
     PHOTOMETRIC.SEPARATED: 4,
 }
-_ALPHAS = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
 _JPEGS = (COMPRESSION.OJPEG, COMPRESSION.JPEG, COMPRESSION.JPEG_LOSSY, COMPRESSION.ALT_JPEG)
 _YCBCR_JPEG2000S = (COMPRESSION.APERIO_JP2000_YCBC, COMPRESSION.JPEG_2000_LOSSY)
 _JPEG2000S = (*_YCBCR_JPEG2000S, COMPRESSION.APERIO_JP2000_RGB, COMPRESSION.JPEG2000)
 _HEAD_BYTES = 64
+_PROBED_FOR_ALPHA = 3
 
 
-def read_tiff(path: Path) -> Decoded:
-    """Grey or RGB pixels. Later pages are passed over, unless the file says that they form a stack."""
+def read_tiff(path: Path, choice: BandChoice = ORDINARY) -> Decoded:
+    """The chosen bands. Later pages are passed over, unless the file says that they are channels or a stack."""
     with TiffFile(path) as tiff:
         page = tiff.pages.first
+        if is_band_array(tiff):
+            return from_samples(tiff.series[0].asarray(maxworkers=1), choice)
         correct_tags(page)
         _require_readable(tiff, page)
+        microns = tiff_microns(tiff)
         if needs_libtiff(page):
-            return _read_with_libtiff(page, path.read_bytes())
+            pixels = _read_with_libtiff(page, path.read_bytes()).pixels
+            return from_samples(pixels, choice, from_file=True)._replace(microns_per_pixel=microns)
+        samples = _all_samples(tiff, page)
+        converter = SampleConverter(tiff, choice, lambda: [samples])
+        mask = mask_pages(tiff).get(samples.shape[:2])
+        masked = None if mask is None else mask.asarray(maxworkers=1) == 0
+        wanted = samples if converter.wanted is None else samples[..., converter.wanted]
+        pixels, value_range, missing = converter.convert(page, wanted, masked, whole=True)
+        turn = partial(upright, orientation=page.tags.valueof(ORIENTATION_TAG))
+        missing = None if missing is None else turn(missing)
+        return Decoded(turn(pixels), value_range, 1.0, converter.bands, missing, microns)
+
+
+def is_band_array(tiff: TiffFile) -> bool:
+    """Whether tifffile was given a (height, width, bands) array, and for want of axes wrote each row as a page."""
+    if not tiff.is_shaped or tiff.pages.first.samplesperpixel > 1 or tiff.series[0].axes != "QYX":
+        return False
+    height, width, bands = tiff.series[0].shape
+    if is_one := has_bands_last([(height, width, bands)]) and bands < min(height, width):
+        require_size(width, height, bands)
+    return is_one
+
+
+def _all_samples(tiff: TiffFile, page: TiffPage) -> Array:
+    """(height, width, samples or channels)."""
+    if series := channel_series(tiff):
+        planes = series.asarray(maxworkers=1).reshape(-1, page.imagelength, page.imagewidth, 1)
+    else:
         planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]
-        samples = np.moveaxis(planes, 0, -1).reshape(page.imagelength, page.imagewidth, -1)
-        pixels, value_range = to_display_colors(page, samples, whole=True)
-        return Decoded(upright(pixels, page.tags.valueof(ORIENTATION_TAG)), value_range)
+    return np.asarray(np.moveaxis(planes, 0, -1).reshape(page.imagelength, page.imagewidth, -1))
+
+
+class SampleConverter:
+    """Turns a TIFF's samples into the chosen bands, in the same way for every tile and level.
+
+    ``probe`` gives all the samples of some parts of the picture. It is called only if they are needed.
+    """
+
+    def __init__(self, tiff: TiffFile, choice: BandChoice, probe: Callable[[], Iterable[Array]]) -> None:
+        page, layout = tiff.pages.first, band_layout(tiff)
+        alpha = layout.alpha if layout else None
+        in_color = _COLOR_CHANNELS[page.photometric] > 1 or page.photometric == PHOTOMETRIC.PALETTE
+        self.bands = select_bands(
+            layout or BandLayout.of_ordinary(3 if in_color else 1),
+            choice,
+            lambda: any(is_plainly_picture(part[..., alpha]) for part in islice(probe(), _PROBED_FOR_ALPHA)),
+        )
+        self.wanted = list(self.bands.indices) if layout and self.bands else None
+        """The samples that `convert` takes, if not all as they come."""
+
+        self._channels = len(self.wanted) if self.wanted else _COLOR_CHANNELS[page.photometric]
+        self._is_plain = self.bands is None or self.bands.plain
+        is_band = alpha is None or (layout and self.bands and self.bands.total == len(layout.names))
+        self._alpha_masks = not is_band and (is_georeferenced(page) or not self._is_plain)
+        if self.wanted and self._alpha_masks and alpha is not None:
+            self.wanted.append(alpha)
+        self._no_data = no_data = no_data_value(page)
+        self.may_lack_data = self._alpha_masks or self._no_data is not None or page.sampleformat == 3
+        kept = self.wanted[: self._channels] if self.wanted else slice(self._channels)
+        self._usual = cache(lambda: usual_values((part[..., kept] for part in probe()), no_data))
+
+    def convert(
+        self,
+        page: TiffPage,
+        samples: Array,
+        masked: Mask | None = None,
+        peak: int | None = None,
+        *,
+        whole: bool = False,
+    ) -> tuple[Array, Range | None, Mask | None]:
+        """The pixels, any range that the file states for them, and the pixels that have no data."""
+        missing = None
+        if self.may_lack_data or masked is not None:
+            values, alpha = samples[..., : self._channels], samples[..., self._channels :]
+            if self._alpha_masks:
+                masked = alpha[..., 0] == 0 if masked is None else masked | (alpha[..., 0] == 0)
+            usual = None if whole else self._usual
+            filled, missing = without_gaps(values, self._no_data, masked, usual, plain=self._is_plain)
+            samples = samples if filled is values else np.dstack([filled, alpha])
+        if self.wanted:
+            pixels, value_range = _standard_samples(page, samples[..., : self._channels], peak)
+        else:
+            pixels, value_range = to_display_colors(page, samples, peak, whole=whole)
+            pixels = pixels[..., list(self.bands.indices)] if self.bands else pixels
+        return (
+            pixels[..., 0] if pixels.shape[2] == 1 else pixels,
+            value_range if self._is_plain else None,
+            missing,
+        )
 
 
 def correct_tags(page: TiffPage) -> None:
@@ -102,8 +204,8 @@ def _segment_heads(page: TiffPage) -> Iterator[bytes]:
 
 
 def has_alpha(page: TiffPage) -> bool:
-    """Whether the first sample after the colours is transparency."""
-    return bool(page.extrasamples) and page.extrasamples[0] in _ALPHAS
+    """Whether a sample is called transparency."""
+    return any(kind in ALPHAS for kind in page.extrasamples)
 
 
 def needs_libtiff(page: TiffPage) -> bool:
@@ -130,13 +232,17 @@ def _read_with_libtiff(page: TiffPage, data: bytes) -> Decoded:
 
 
 def _require_readable(tiff: TiffFile, page: TiffPage) -> None:
-    require_size(page.imagewidth, page.imagelength)
     require_flat(tiff, page)
+    series = channel_series(tiff)
+    require_size(
+        page.imagewidth, page.imagelength, series.size // page.size if series else page.samplesperpixel
+    )
     if page.compression != COMPRESSION.OJPEG:
         require_segments(page)
-    ends = map(sum, zip(page.dataoffsets, page.databytecounts, strict=False))
-    if max(ends, default=0) > tiff.filehandle.size:
-        raise PictureError(CUT_SHORT)
+    for each in series.pages if series else [page]:
+        ends = map(sum, zip(each.dataoffsets, each.databytecounts, strict=False))
+        if max(ends, default=0) > each.parent.filehandle.size:
+            raise PictureError(CUT_SHORT)
 
 
 def require_segments(page: TiffPage) -> None:
@@ -146,19 +252,28 @@ def require_segments(page: TiffPage) -> None:
 
 
 def require_flat(tiff: TiffFile, page: TiffPage) -> None:
-    """Refuse a page that is not one grey or colour picture."""
+    """Refuse a file whose first series is not one picture."""
     if page.is_tiled:
         require_size(page.tilewidth, page.tilelength * page.tiledepth)
     if page.photometric not in _COLOR_CHANNELS:
         space = getattr(page.photometric, "name", page.photometric)
         raise PictureError(f"its colour space, {space}, is not supported; save it as RGB or grey")
     extra = page.samplesperpixel - _COLOR_CHANNELS[page.photometric]
-    if page.imagedepth > 1 or not 0 <= extra <= 1:
+    takes_bands = page.photometric in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB)
+    if page.imagedepth > 1 or extra < 0 or (extra > 1 and not takes_bands):
         raise stack_error(page.shape)
-    if tiff.is_imagej or tiff.is_ome or tiff.is_shaped:
+    if tiff.is_imagej or tiff.is_ome or tiff.is_shaped or tiff.is_qpi:
         series = tiff.series[0]
-        if any(size > 1 and axis not in "TYXS" for axis, size in zip(series.axes, series.shape, strict=True)):
+        is_paged = page.samplesperpixel == 1 and channel_series(tiff)
+        if series.size != page.size * (series.shape[series.axes.index("C")] if is_paged else 1):
             raise stack_error(series.shape)
+        if is_paged and None in series.pages:
+            raise PictureError(
+                "some of its channels are missing; copy it again, with any files that belong to it"
+            )
+    stated = tiff.imagej_metadata or {}
+    if tiff.is_imagej and int(stated.get("channels", 1)) > page.samplesperpixel and not channel_series(tiff):
+        raise PictureError(CUT_SHORT)  # tifffile falls back on the pages that it can find.
 
 
 def to_display_colors(

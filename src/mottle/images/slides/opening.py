@@ -5,25 +5,24 @@ mottle reads TIFF and Zarr itself, and other scanners' formats through OpenSlide
 
 import os
 from collections.abc import Iterator
-from functools import partial
+from dataclasses import replace
 from hashlib import blake2b
 from pathlib import Path
 
 import numpy as np
 
-from mottle._core.arrays import Array
-from mottle.errors import PictureError, require_extra
+from mottle.errors import PictureError
+from mottle.images.bands import EVERY_BAND, BandChoice
 from mottle.images.codecs.formats import SIGNATURE_BYTES, VENDOR_SUFFIXES, identify
-from mottle.images.codecs.photometric import to_gray_or_rgb
 from mottle.images.decode import read_picture
 from mottle.images.folders import head_of, is_companion, is_store
-from mottle.images.slides.pyramid import Cache, Level, Pyramid, picture_errors, pixel_microns
+from mottle.images.slides.pyramid import Cache, Pyramid, picture_errors, with_coverage
+from mottle.images.slides.scanner_formats import openslide_pyramid
 from mottle.images.sources import Source
 
 _OPEN_FILES = 12
 _PICTURE_BYTES = 144 * 2**20
 _SAMPLES, _SAMPLE_BYTES = 16, 4096
-_OPENSLIDE_TILE = 512
 
 _files: Cache[Pyramid | None] = Cache(_OPEN_FILES, lambda _: 1)
 _pictures: Cache[Pyramid] = Cache(
@@ -31,14 +30,16 @@ _pictures: Cache[Pyramid] = Cache(
 )
 
 
-def pyramid_of(source: Source, identity: str) -> Pyramid:
+def pyramid_of(source: Source, identity: str, bands: BandChoice = EVERY_BAND) -> Pyramid:
     """A source's levels, opened again if this process no longer holds them."""
     path = source.content
     if isinstance(path, np.ndarray):
         return Pyramid.from_array(path)
-    key = (path, identity)
-    streamed = _files.get(key, lambda: _open(_require_unchanged(source, identity), path))
-    return streamed or _pictures.get(key, lambda: _decoded(_require_unchanged(source, identity)))
+    key = (path, identity, bands)
+    streamed = _files.get(key, lambda: _open(_require_unchanged(source, identity), path, bands))
+    return streamed or _pictures.get(
+        key, lambda: decoded_pyramid(_require_unchanged(source, identity), bands)
+    )
 
 
 def identity_of(source: Source) -> str:
@@ -82,7 +83,7 @@ def _require_unchanged(source: Source, identity: str) -> Source:
     return source
 
 
-def _open(source: Source, path: Path) -> Pyramid | None:
+def _open(source: Source, path: Path, bands: BandChoice) -> Pyramid | None:
     """A file's pyramid, or None if it has to be decoded whole."""
     if source.box or source.stated_size:
         return None
@@ -90,10 +91,10 @@ def _open(source: Source, path: Path) -> Pyramid | None:
         from mottle.images.slides.ome_zarr import zarr_pyramid
 
         with picture_errors("Zarr store"):
-            return zarr_pyramid(path)
+            return zarr_pyramid(path, bands)
     if path.suffix[1:].lower() in VENDOR_SUFFIXES:
         with picture_errors("slide"):
-            return _openslide_pyramid(path)
+            return openslide_pyramid(path, bands)
     if identify(head_of(path, SIGNATURE_BYTES)) == "tiff":
         from tifffile import TiffFile
 
@@ -101,52 +102,14 @@ def _open(source: Source, path: Path) -> Pyramid | None:
 
         with picture_errors("TIFF file"), TiffFile(path) as tiff:
             is_vendor = tiff.is_ndpi or tiff.is_scn or tiff.is_bif or tiff.is_philips
-            return _openslide_pyramid(path) if is_vendor else tiff_pyramid(path, tiff)
+            return openslide_pyramid(path, bands) if is_vendor else tiff_pyramid(path, tiff, bands)
     return None
 
 
-def _decoded(source: Source) -> Pyramid:
-    picture = read_picture(source)
-    return Pyramid.from_array(picture.pixels, picture.value_range)
-
-
-def _openslide_pyramid(path: Path) -> Pyramid:
-    """A slide's levels, with white wherever nothing was scanned."""
-    try:
-        require_extra("openslide", "slides", "reading this scanner's format")
-    except Exception as error:  # The other slides of a run may not need it.
-        raise PictureError(str(error)) from error
-    reader = _OpenSlideReader(path)
-    levels = [
-        Level((height, width), (_OPENSLIDE_TILE, _OPENSLIDE_TILE), partial(reader.decode, index))
-        for index, (width, height) in enumerate(reader.handle.level_dimensions)
-    ]
-    stated = reader.handle.properties
-    scale = pixel_microns(stated.get("openslide.mpp-x"), stated.get("openslide.mpp-y"))
-    is_slide = stated.get("openslide.vendor") != "generic-tiff"
-    return Pyramid(levels, np.zeros((1, 1, 3), np.uint8), None, scale, is_slide)
-
-
-class _OpenSlideReader:
-    """An OpenSlide handle, replaced whenever a bad tile has spoilt it for good."""
-
-    def __init__(self, path: Path) -> None:
-        from openslide import OpenSlide
-
-        self._open = partial(OpenSlide, path)
-        self.handle = self._open()
-        self._downsamples = self.handle.level_downsamples
-
-    def decode(self, level: int, row: int, column: int) -> Array:
-        from openslide import OpenSlideError
-
-        step = _OPENSLIDE_TILE * self._downsamples[level]
-        region = ((round(column * step), round(row * step)), level, (_OPENSLIDE_TILE, _OPENSLIDE_TILE))
-        try:
-            tile = self.handle.read_region(*region)
-        except OpenSlideError:
-            # Another tile may be to blame. Only a handle that no other thread uses can tell.
-            fresh = self._open()
-            tile = fresh.read_region(*region)
-            self.handle = fresh
-        return np.ascontiguousarray(to_gray_or_rgb(np.asarray(tile)))
+def decoded_pyramid(source: Source, bands: BandChoice) -> Pyramid:
+    """A picture that is decoded whole, as one level."""
+    picture = read_picture(source, bands=bands)
+    has_no_data = picture.missing is not None
+    pixels = with_coverage(picture.pixels, picture.missing) if has_no_data else picture.pixels
+    pyramid = Pyramid.from_array(pixels, picture.value_range)
+    return replace(pyramid, bands=picture.bands, has_no_data=has_no_data)

@@ -1,44 +1,35 @@
 """What every slide format comes down to: a pyramid of levels, each a grid of tiles that decode one by one.
 
-Also what the formats' readers share: the cache of decoded tiles, and the rules for a stated pixel size.
+Also what the formats' readers share: the cache of decoded tiles, and the marking of pixels that have no data.
 """
 
 import threading
 from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from math import isclose
 from typing import Generic, TypeVar
 
 import numpy as np
 
-from mottle._core.arrays import Array, Range
+from mottle._core.arrays import Array, Mask, Range
 from mottle._core.geometry import Box, Shape
 from mottle._core.threads import after_fork
 from mottle.errors import MottleError, PictureError
+from mottle.images.bands import Bands
 from mottle.images.codecs.formats import decoding_error, quiet_decoders
 from mottle.images.codecs.photometric import full_scale, require_size
 
 _Value = TypeVar("_Value")
 
-SCALE_TOLERANCE = 0.02
-"""Scales that differ by no more than this share are taken as equal."""
-
-_MICRONS = {
-    **dict.fromkeys(["nm", "nanometer"], 1e-3),
-    **dict.fromkeys(["µm", "μm", "um", r"\u00b5m", "micron", "microns", "micrometer"], 1.0),
-    **dict.fromkeys(["mm", "millimeter"], 1e3),
-    **dict.fromkeys(["cm", "centimeter"], 1e4),
-    **dict.fromkeys(["m", "meter"], 1e6),
-}
 _SCANNER_MICRONS = (0.05, 4.0)
 _CACHE_BYTES = 144 * 2**20
 _BAND_BYTES = _CACHE_BYTES // 3  # Threads straddle two bands, and strips overhang them.
 _WINDOW_OVERLAP = 48
 """Pixels along a window's edge that the next window is likely to read too."""
 _TILE_OVERHEAD_BYTES = 512
+_PROBED_TILES = 16
 
 
 class Cache(Generic[_Value]):
@@ -109,7 +100,7 @@ class Level:
     shape: Shape
     tile_shape: Shape
     decode: Callable[[int, int], Array]
-    """The grey or RGB pixels of the tile at a row and column of the grid, perhaps padded."""
+    """The pixels of the tile at a row and column of the grid, perhaps padded."""
 
     def __post_init__(self) -> None:
         require_size(self.tile_shape[1], self.tile_shape[0])
@@ -139,6 +130,9 @@ class Pyramid:
     microns_per_pixel: float | None = None
     is_slide: bool = False
     in_memory: bool = False
+    bands: Bands | None = None
+    has_no_data: bool = False
+    """Whether tiles have the further channel that `with_coverage` adds."""
 
     @classmethod
     def from_array(cls, pixels: Array, value_range: Range | None = None) -> "Pyramid":
@@ -184,6 +178,8 @@ class Pyramid:
                 part = None
             if part is None or part.shape != target.shape:
                 target[...] = self._white()
+                if self.has_no_data:
+                    target[..., -1] = 1
                 damaged.append(tile)
             else:
                 target[...] = part
@@ -191,6 +187,28 @@ class Pyramid:
 
     def _white(self) -> float:
         return 255 if self.pixel.dtype == np.int64 else full_scale(self.pixel, self.value_range)
+
+
+def with_coverage(pixels: Array, missing: Mask | None) -> Array:
+    """Pixels with a last channel that is 1 where they have data, so that the mask is cached and resampled with them."""
+    return np.dstack([pixels, np.ones(pixels.shape[:2], bool) if missing is None else ~missing])
+
+
+def split_coverage(pixels: Array) -> tuple[Array, Mask]:
+    """The inverse of `with_coverage`. A resampled pixel has no data if most of what it covers has none."""
+    values = pixels[..., 0] if pixels.shape[2] == 2 else pixels[..., :-1]
+    return np.ascontiguousarray(values), pixels[..., -1] <= 0.5
+
+
+def probed_tiles(shape: Shape, tile_shape: Shape, read: Callable[[int, int], Array]) -> Iterator[Array]:
+    """What ``read`` gives for a few tiles along the diagonal, from the middle out, without their padding."""
+    last = (np.array(shape) - 1) // tile_shape
+    places = np.unique(np.linspace(0, last, _PROBED_TILES).astype(int), axis=0)
+    for row, column in places[np.argsort(np.abs(places - last / 2).sum(axis=1), kind="stable")].tolist():
+        try:
+            yield read(row, column)[: shape[0] - row * tile_shape[0], : shape[1] - column * tile_shape[1]]
+        except Exception:  # Reading the tile will report it.
+            continue
 
 
 @contextmanager
@@ -205,23 +223,7 @@ def picture_errors(kind: str) -> Iterator[None]:
         raise decoding_error(kind, error) from error
 
 
-def pixel_microns(width: object, height: object, unit: str = "µm") -> float | None:
-    """The side of a square pixel in microns, or None if it is not stated, not square or absurd.
-
-    >>> pixel_microns("250", 250, "nm")
-    0.25
-    >>> pixel_microns(1, 2), pixel_microns(0, 0), pixel_microns(1, 1, "pixel")
-    (None, None, None)
-    """
-    with suppress(ValueError, KeyError):
-        across, down = float(str(width)), float(str(height))
-        side = (across + down) / 2 * _MICRONS[unit.lower()]
-        if 1e-6 < side < 1e12 and isclose(across, down, rel_tol=SCALE_TOLERANCE):
-            return side
-    return None
-
-
 def is_scanned(microns_per_pixel: float | None, pixel: Array) -> bool:
     """Whether scale and pixels are those of a bright-field slide scanner."""
-    in_color = pixel.ndim == 3 and pixel.dtype == "uint8"
+    in_color = pixel.shape[2:] == (3,) and pixel.dtype == "uint8"
     return in_color and _SCANNER_MICRONS[0] <= (microns_per_pixel or 0) <= _SCANNER_MICRONS[1]

@@ -4,25 +4,30 @@ A scale that no level has is made by area resampling. Its weights depend on a pi
 on the window, so a pixel has the same value in every window that holds it.
 """
 
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from hashlib import blake2b
 from math import ceil, floor, inf, sqrt
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mottle._core.arrays import Array, Range
+from mottle._core.arrays import Array, Mask, Range
 from mottle._core.geometry import Box, Shape
 from mottle._numba.jit import kernel
 from mottle.errors import OptionError, PictureError
-from mottle.images.decode import read_picture
-from mottle.images.slides.opening import identity_of, pyramid_of
-from mottle.images.slides.pyramid import SCALE_TOLERANCE, Pyramid
+from mottle.images.bands import EVERY_BAND, BandChoice, BandList, Bands
+from mottle.images.codecs.pixel_size import SCALE_TOLERANCE
+from mottle.images.slides.opening import decoded_pyramid, identity_of, pyramid_of
+from mottle.images.slides.pyramid import Pyramid, split_coverage
 from mottle.images.sources import Source
 
 _MOST_ENLARGED = 16
 _RESAMPLED_SIDE = 1024
 """Stored pixels along the side of what is resampled at once."""
+_RESAMPLED_BYTES = 2**24
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +38,7 @@ class Slide:
 
     Attributes:
         source: The file or array.
-        identity: A digest that changes when the content does.
+        identity: A digest that changes when the content does, or the choice of bands.
         shape: Height and width in working pixels, which span exactly the whole picture.
         full_shape: Height and width at full resolution.
         full_microns_per_pixel: The side of a full-resolution pixel, or None if the file states none.
@@ -45,6 +50,7 @@ class Slide:
         band_height: For compressed strips, the tallest window, margins included, with which a pass in row order
             decodes each strip once. None where any shape does equally well.
         level: The pyramid level that is read; 0 is the full size.
+        has_no_data: Whether any pixel may have no data, so that `read_masked` gives a mask.
     """
 
     source: Source = field(repr=False)
@@ -59,6 +65,14 @@ class Slide:
     streams: bool = True
     band_height: int | None = None
     level: int = 0
+    has_no_data: bool = False
+    selection: Bands | None = field(default=None, repr=False)
+    _choice: BandChoice = field(default=EVERY_BAND, repr=False)
+
+    @property
+    def bands(self) -> tuple[str, ...] | None:
+        """The names of the bands that are read, or None for a grey or RGB picture."""
+        return None if self.selection is None or self.selection.plain else self.selection.names
 
     def read(
         self, top: int, left: int, height: int, width: int
@@ -72,12 +86,31 @@ class Slide:
             width: The number of its columns.
 
         Returns:
-            The pixels, of `dtype` and of shape (height, width) or (height, width, 3), and a list of the damaged
-            tiles that the window meets. Those are white, and each is given whole, as top, left, bottom and right.
+            The pixels, of `dtype` and of shape (height, width), (height, width, 3) or (height, width, bands), and a
+            list of the damaged tiles that the window meets. Those are white, and each is given whole, as top, left,
+            bottom and right.
 
         Raises:
             OptionError: If the window is empty or leaves the slide.
             PictureError: If the file has changed or can no longer be opened.
+        """
+        return self.read_masked(top, left, height, width)[:2]
+
+    def read_masked(
+        self, top: int, left: int, height: int, width: int
+    ) -> tuple[Array, list[tuple[int, int, int, int]], Mask | None]:
+        """Read a window, and tell which of its pixels have no data. That costs nothing more than `read`.
+
+        Args:
+            top: The window's first row.
+            left: Its first column.
+            height: The number of its rows.
+            width: The number of its columns.
+
+        Returns:
+            What `read` gives, and a bool mask of shape (height, width) that is true where there is no data; or None
+            in its place unless `has_no_data`. Those pixels hold each band's usual value, or in grey and RGB pictures
+            of 8 bits the file's own.
         """
         window = Box(left, top, width, height)
         if window.empty or not Box.from_shape(self.shape).contains(window):
@@ -85,10 +118,11 @@ class Slide:
                 f"a window {height} high and {width} wide at row {top}, column {left} is empty or leaves "
                 f"the slide: keep it inside the shape {self.shape}"
             )
-        pyramid = pyramid_of(self.source, self.identity)
+        pyramid = self._pyramid()
         read = self._read_level if pyramid.levels[self.level].shape == self.shape else self._read_resampled
         pixels, damaged = read(pyramid, window)
-        return pixels, sorted({tile.edges for tile in damaged})
+        pixels, missing = split_coverage(pixels) if self.has_no_data else (pixels, None)
+        return pixels, sorted({tile.edges for tile in damaged}), missing
 
     def reduced(self, factor: float, tolerance: float = SCALE_TOLERANCE) -> "Slide":
         """Get the same picture at another working scale.
@@ -100,7 +134,7 @@ class Slide:
         Returns:
             A slide that reads that level, or else resamples the next larger one.
         """
-        pyramid = pyramid_of(self.source, self.identity)
+        pyramid = self._pyramid()
         height, width = self.full_shape
         factors = [sqrt(height * width / (each.shape[0] * each.shape[1])) for each in pyramid.levels]
         index = min(range(len(factors)), key=lambda each: abs(factors[each] - factor))
@@ -120,6 +154,9 @@ class Slide:
             band_height=rows and max(1, rows * shape[0] // level.shape[0]),
         )
 
+    def _pyramid(self) -> Pyramid:
+        return pyramid_of(self.source, self.identity.partition("-")[0], self._choice)
+
     def _read_level(self, pyramid: Pyramid, window: Box) -> tuple[Array, list[Box]]:
         # Files unpacked from one archive can agree in size, time and sampled bytes, so the path counts too.
         path = self.source.content if isinstance(self.source.content, Path) else None
@@ -127,7 +164,8 @@ class Slide:
 
     def _read_resampled(self, pyramid: Pyramid, window: Box) -> tuple[Array, list[Box]]:
         down, across = map(_Axis, pyramid.levels[self.level].shape, self.shape)
-        height, width = (max(1, int(_RESAMPLED_SIDE / axis.step)) for axis in (down, across))
+        side = min(_RESAMPLED_SIDE, sqrt(_RESAMPLED_BYTES / pyramid.pixel.nbytes))
+        height, width = (max(1, int(side / axis.step)) for axis in (down, across))
         height = min(height, self.band_height or height)
         pixels = np.empty((*window.shape, *pyramid.pixel.shape[2:]), self.dtype)
         damaged = []
@@ -143,13 +181,16 @@ class Slide:
         return pixels, damaged
 
 
-def open_slide(source: Source, microns_per_pixel: float | None = None) -> Slide:
+def open_slide(
+    source: Source, microns_per_pixel: float | None = None, bands: BandList | BandChoice | None = None
+) -> Slide:
     """Open any picture for reading by windows.
 
     Args:
         source: One of the `sources` that `collect_slides` gives.
         microns_per_pixel: The scale to work at; by default the full size. A file that states no scale is read at
             full size whatever this asks.
+        bands: The bands to read, as numbers from 1, ranges or names: `"1-3,nir"` or `[4, 3]`. By default, all.
 
     Returns:
         The slide. Of a format that streams, no more than a few tiles have been decoded.
@@ -167,12 +208,17 @@ def open_slide(source: Source, microns_per_pixel: float | None = None) -> Slide:
         raise OptionError(
             f"microns_per_pixel={microns_per_pixel} is out of range: use a positive value, as 0.5"
         )
+    choice = BandChoice.of(bands)
     if isinstance(source.content, Path):
         source = replace(source, content=source.content.absolute())
+        identity = identity_of(source)
+        pyramid = pyramid_of(source, identity, choice)
     else:
-        source = Source(source.name, read_picture(source).pixels)
-    identity = identity_of(source)
-    pyramid = pyramid_of(source, identity)
+        pyramid = decoded_pyramid(source, choice)
+        source = Source(source.name, pyramid.levels[0].decode(0, 0))
+        identity = identity_of(source)
+    if found := pyramid.bands:
+        identity += "-" + blake2b(repr((found.indices, found.plain)).encode(), digest_size=8).hexdigest()
     shape, scale = pyramid.levels[0].shape, pyramid.microns_per_pixel
     factor = microns_per_pixel / scale if microns_per_pixel and scale else 1.0
     if factor * _MOST_ENLARGED < 1:
@@ -181,8 +227,18 @@ def open_slide(source: Source, microns_per_pixel: float | None = None) -> Slide:
             "ask for more microns per pixel"
         )
     dtype, value_range = pyramid.pixel.dtype, pyramid.value_range
-    full = Slide(source, identity, shape, shape, scale, scale, dtype, value_range, pyramid.is_slide)
-    return full.reduced(factor)
+    is_slide = pyramid.is_slide and (found is None or found.plain)
+    full = Slide(source, identity, shape, shape, scale, scale, dtype, value_range, is_slide)
+    return replace(full, has_no_data=pyramid.has_no_data, selection=found, _choice=choice).reduced(factor)
+
+
+def shared_bands(sources: Sequence[Source], bands: BandList | None = None) -> BandChoice:
+    """The choice under which some slides all give the bands that most of them have, in one order, or do not open."""
+    choice, found = BandChoice.of(bands), []
+    for source in sources:
+        with suppress(PictureError):  # It is named when it is opened for use.
+            found.append(open_slide(source, bands=choice).selection)
+    return choice.settled(found) if found else choice
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,9 @@ from mottle.features.encoder import Encoder
 from mottle.features.extraction import Extraction, extract_all, extract_stack, with_learnt_ranges
 from mottle.features.functions import FeatureSpec, blocks_of
 from mottle.features.recipe import Recipe
+from mottle.images.bands import BandList
 from mottle.images.inputs import Input, collect
-from mottle.images.sources import Collection, refuse_banded
+from mottle.images.sources import Collection, are_band_pictures
 from mottle.io.feature_files import FeatureFile
 from mottle.io.model_file import Model, read_model
 from mottle.io.outputs import ModelKind
@@ -48,14 +49,19 @@ class Extractor(Model):
     @classmethod
     @serial_blas()
     def fit(
-        cls, images: Input, features: FeatureSpec, value_range: Range | None, pool: Pool
+        cls,
+        images: Input,
+        features: FeatureSpec,
+        value_range: Range | None,
+        pool: Pool,
+        bands: BandList | None = None,
     ) -> tuple["Extractor", Floats]:
         """The extractor fitted to some pictures, and their features."""
         if isinstance(features, str):
-            recipe = Recipe.of(features, value_range)
+            recipe = Recipe.of(features, value_range, bands)
         else:
             images = collection = collect(images)
-            recipe = Recipe.of(blocks_of(features, lambda: collection), value_range)
+            recipe = Recipe.of(blocks_of(features, lambda: collection, bands), value_range, bands)
         rows, recipe = _every_row(images, recipe, pool)
         encoder = Encoder.fit(recipe, rows)
         return cls(recipe, encoder), encoder.apply(rows)
@@ -94,10 +100,11 @@ class Extractor(Model):
 
     def names(self) -> list[str]:
         """Return a distinct name for each column of features."""
-        return self.encoder.names(self.recipe.blocks)
+        return self.encoder.names(self.recipe)
 
     def info(self) -> dict[str, Any]:
-        return {"kind": self.kind, "features": str(self.recipe), "recipe": self.recipe.spec}
+        bands = {"bands": ", ".join(names)} if (names := self.recipe.depth.bands.names) else {}
+        return {"kind": self.kind, "features": str(self.recipe), **bands, "recipe": self.recipe.spec}
 
     def check(self) -> None:
         self.encoder.apply(np.zeros((1, self.recipe.length), np.float32))
@@ -105,7 +112,8 @@ class Extractor(Model):
 
 def _every_row(images: Any, recipe: Recipe, pool: Pool) -> tuple[Floats, Recipe]:
     """A row for every picture, or `PictureError`; and the recipe with any range that was learnt."""
-    if pool.executor is None and _is_uint8_stack(images):
+    choice = recipe.depth.bands
+    if pool.executor is None and not (choice.chosen or choice.names) and _is_uint8_stack(images):
         return extract_stack(images, recipe, pool), recipe.with_default_range()
     collection = collect(images)
     extraction = extract_all(collection.sources, recipe, pool)
@@ -116,7 +124,8 @@ def _every_row(images: Any, recipe: Recipe, pool: Pool) -> tuple[Floats, Recipe]
 def _is_uint8_stack(images: Any) -> bool:
     """Whether these are plainly 8-bit grey or RGB arrays of one shape."""
     if type(images) is np.ndarray and images.ndim > 2 and images.size and images.shape[2] > 4:
-        refuse_banded([images])
+        if are_band_pictures([images]):
+            return False
         forms = {(images.shape[1:], images.dtype)}
     elif isinstance(images, list | tuple) and all(type(image) is np.ndarray for image in images):
         forms = {(image.shape, image.dtype) for image in images}

@@ -19,6 +19,7 @@ from mottle.descriptors.pixel_values import Pixels
 from mottle.errors import ModelFileError
 from mottle.features.extraction import Extraction
 from mottle.features.recipe import Recipe
+from mottle.images.bands import BandList
 from mottle.images.inputs import Input, collect
 from mottle.images.sources import Collection, Source
 from mottle.io.model_file import Model, read_model
@@ -46,6 +47,9 @@ class Predictor(Model, Generic[R]):
     picture_shape: tuple[int, int]
     """The median height and width of the pictures that it was made from."""
 
+    microns_per_pixel: float | None
+    """The scale that those pictures state, if they agree on one."""
+
     if TYPE_CHECKING:  # A field in some subclasses, and a property in others.
 
         @property
@@ -63,6 +67,14 @@ class Predictor(Model, Generic[R]):
             return usual
         return f"{usual}. These features are pixels, so its rows are the pictures themselves, at {width}×{height}"
 
+    def describe_pictures(self) -> dict[str, Any]:
+        """For `info`: the bands and the scale of the pictures that it was made from, where they have any."""
+        facts = {
+            "bands": ", ".join(self.recipe.depth.bands.names),
+            "microns_per_pixel": self.microns_per_pixel,
+        }
+        return {key: value for key, value in facts.items() if value}
+
     def opened_from(self, file: Path) -> Self:
         """This model, with any paths that it stores relative to its file made absolute."""
         return self
@@ -72,6 +84,7 @@ class Predictor(Model, Generic[R]):
         images: Input,
         *,
         value_range: Range | None = None,
+        bands: BandList | None = None,
         workers: int | None = None,
         executor: Executor | None = None,
     ) -> R:
@@ -80,15 +93,15 @@ class Predictor(Model, Generic[R]):
         Args:
             images: Files, folders, manifests or arrays. Unusable pictures are skipped and listed in the result.
             value_range: Black and white in pictures deeper than 8 bits.
+            bands: The bands to read, if not those that the model remembers: numbers from 1, ranges or names.
             workers: How many pictures to work on at once. By default, one for each core.
             executor: Runs the work in place of mottle's own threads.
 
         Returns:
             `Predictions` or a subclass, with each usable picture's label, its probability and whether it is unfamiliar.
         """
-        return self._predict(
-            collect(images), self.recipe.with_range(value_range).with_default_range(), Pool(workers, executor)
-        )
+        recipe = self.recipe.with_range(value_range).with_bands(bands).with_default_range()
+        return self._predict(collect(images), recipe, Pool(workers, executor))
 
     @abstractmethod
     def predict_rows(self, rows: Floats) -> tuple[Floats, Mask]:

@@ -12,6 +12,7 @@ from mottle.features.functions import blocks_of, features_title, is_function, st
 from mottle.features.presets import DEFAULT_FEATURES, is_auto
 from mottle.features.spec import Block, parse_spec
 from mottle.imageops.augmentation import Change
+from mottle.images.bands import BandList
 from mottle.images.sources import Collection
 from mottle.learning.classifiers import parse_classifier
 from mottle.learning.classifiers.adapter import Adapter
@@ -60,7 +61,9 @@ class SearchSpace:
     classifiers_named: bool = False
 
     @classmethod
-    def of(cls, features: Any, classifier: Any, listing: Callable[[], Collection]) -> "SearchSpace":
+    def of(
+        cls, features: Any, classifier: Any, listing: Callable[[], Collection], bands: BandList | None = None
+    ) -> "SearchSpace":
         """``listing`` gives the training pictures, on one of which any function is tried."""
         estimators, specs = list(map(_estimator_of, _listed(classifier))), _listed(features)
         if not 0 < len(specs) * len(estimators) <= ALTERNATIVES:
@@ -69,7 +72,7 @@ class SearchSpace:
             )
         usual = [parse_classifier(name) for name in _AUTO_CLASSIFIERS]
         candidates = []
-        for title, blocks in _named_features(specs, listing):
+        for title, blocks in _named_features(specs, listing, bands):
             for estimator in estimators:
                 tried = [estimator] if estimator else usual
                 # A user's classifier gets what `extract` gives, and a distance between histograms needs them whole.
@@ -130,7 +133,7 @@ def _estimator_of(classifier: Any) -> Estimator | None:
 
 
 def _named_features(
-    specs: list[Any], listing: Callable[[], Collection]
+    specs: list[Any], listing: Callable[[], Collection], bands: BandList | None
 ) -> list[tuple[str, tuple[Block, ...]]]:
     """The title and blocks of each alternative but ``auto``. A flat list that holds a function is also tried joined."""
     if (
@@ -143,7 +146,7 @@ def _named_features(
 
     def blocks(part: Any) -> tuple[Block, ...]:
         if id(part) not in known:
-            known[id(part)] = blocks_of(DEFAULT_FEATURES if is_auto(part) else part, listing)
+            known[id(part)] = blocks_of(DEFAULT_FEATURES if is_auto(part) else part, listing, bands)
         return known[id(part)]
 
     return [

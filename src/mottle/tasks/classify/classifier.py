@@ -16,6 +16,7 @@ from mottle.features.encoder import Encoder
 from mottle.features.extraction import Extraction
 from mottle.features.recipe import Recipe
 from mottle.features.worker import Transform
+from mottle.images.bands import BandList
 from mottle.images.inputs import Data, collect_labelled
 from mottle.images.patterns import GroupsLike, LabelsLike
 from mottle.images.sources import Collection
@@ -57,6 +58,7 @@ class Classifier(Predictor[Predictions]):
         groups: The names of the training pictures' groups.
         augmentation: The kinds of change that it was taught to ignore.
         threshold: The threshold that `recall` set, if that was given.
+        microns_per_pixel: The scale that its pictures state, if they agree on one.
     """
 
     kind: ClassVar[ModelKind] = "classifier"
@@ -101,10 +103,12 @@ class Classifier(Predictor[Predictions]):
 
     threshold: RecallThreshold | None = None
     roughness: tuple[float, float] | None = None
-    """If given, the recipe's last value is the roughness. Below these bounds lie blanks, and above them noise."""
+    """If given, the recipe's last block is the roughness. Below these bounds lie blanks, and above them noise."""
 
     picture_index: PictureIndex | None = None
     """For a report to show the nearest training pictures. None if those were arrays, and in older files."""
+
+    microns_per_pixel: float | None = None
 
     @property
     def estimator(self) -> Any:
@@ -118,6 +122,7 @@ class Classifier(Predictor[Predictions]):
         *,
         groups: GroupsLike = None,
         value_range: Range | None = None,
+        bands: BandList | None = None,
         workers: int | None = None,
         executor: Executor | None = None,
     ) -> Evaluation:
@@ -130,6 +135,7 @@ class Classifier(Predictor[Predictions]):
             labels: One for each picture, or a regular expression that finds it in the picture's path.
             groups: As in `mottle.train`, whose pattern is the default wherever it matches.
             value_range: Black and white in pictures deeper than 8 bits. By default, as in training.
+            bands: The bands to read, if not those that the model remembers: numbers from 1, ranges or names.
             workers: How many threads read pictures; by default one for each core.
             executor: Where to read pictures instead.
 
@@ -148,7 +154,7 @@ class Classifier(Predictor[Predictions]):
                 f"all {len(known.sources):,} of these pictures are from groups that the model was trained on, such "
                 f"as {known.sources[0].group!r}: give others to score, or --groups none if only the names are equal"
             )
-        evaluation = self.score_on(held_out, Pool(workers, executor), value_range)
+        evaluation = self.score_on(held_out, Pool(workers, executor), value_range, bands)
         if evaluation is None:
             raise DataError(
                 f"the model was trained on all {len(held_out.sources):,} of these pictures, or on copies of them: "
@@ -161,13 +167,14 @@ class Classifier(Predictor[Predictions]):
         collection: Collection,
         pool: Pool,
         value_range: Range | None = None,
+        bands: BandList | None = None,
         trained: TrainingPictures | None = None,
     ) -> Evaluation | None:
         """`evaluate`, for listed pictures of known classes. None if it was trained on them all.
 
         ``trained`` has the training pictures' thumbnails, which tell copies more surely than signatures do.
         """
-        recipe = self.recipe.with_range(value_range).with_default_range()
+        recipe = self.recipe.with_range(value_range).with_bands(bands).with_default_range()
         extraction = Extraction(collection.sources, recipe, pool, fingerprints=True)
         predictions = self._predictions(collection, extraction, pool)
         pictures, digests = copies.CopyFeatures.of(extraction.fingerprints, pool), extraction.digests
@@ -210,7 +217,8 @@ class Classifier(Predictor[Predictions]):
         probabilities = reweighted(softmax(scores, self.inverse_temperature), self.class_weights)
         novelty = self.novelty.score(blocks)
         if self.roughness:
-            novelty = np.where(rows[:, -1].clip(*self.roughness) == rows[:, -1], novelty, np.inf)
+            roughness = rows[:, self.recipe.spans[-1]]
+            novelty = np.where((roughness.clip(*self.roughness) == roughness).all(axis=1), novelty, np.inf)
         return faded(probabilities, novelty / self.novelty.limit) if self.fades else probabilities, novelty
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -247,6 +255,7 @@ class Classifier(Predictor[Predictions]):
             "augmentation": ", ".join(self.augmentation) or None,
             "threshold": self.threshold
             and f"{self.classes[self.threshold.index]} from a probability of {self.threshold.probability:.3g}",
+            **self.describe_pictures(),
             "length": self.recipe.length,
             "holds": self.describe_contents(
                 f"features{signed} and digests of the training pictures, and the names of classes and groups"

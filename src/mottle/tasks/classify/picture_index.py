@@ -22,7 +22,6 @@ from mottle.errors import PictureError
 from mottle.features.extraction import Extraction
 from mottle.features.recipe import Recipe
 from mottle.images.codecs.formats import PICTURE_SUFFIXES
-from mottle.images.decode import read_picture
 from mottle.images.provenance import text_digest
 from mottle.images.sources import Source
 from mottle.learning import current_seed
@@ -128,7 +127,7 @@ class PictureIndex:
                 box=box and tuple(box),
                 stated_size=size and tuple(size),
             )
-            if read_picture(source, least_side=recipe.decoded_side).digest == int(self.digests[index]):
+            if recipe.read(source).digest == int(self.digests[index]):
                 return source
         return None
 

@@ -77,6 +77,7 @@ def refitted_model(
         fades=True,
         roughness=roughness,
         picture_index=index,
+        microns_per_pixel=extraction.microns_per_pixel,
     )
     return model, held_out
 

@@ -361,7 +361,7 @@ class Search:
             seconds=min(
                 each.seconds for each in records.values()
             ),  # The first may include importing a library.
-            length=sum(block.length for block in tried.blocks),
+            length=self._extraction.recipe.only(tried.blocks).length,
             held_out_accuracy=held_out_accuracy,
             size=max((each.size for each in records.values() if each.size is not None), default=None),
         )

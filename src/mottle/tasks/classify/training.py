@@ -21,6 +21,7 @@ from mottle.features.copies.verification import CopyFeatures
 from mottle.features.extraction import Extraction
 from mottle.features.functions import FeatureSpec
 from mottle.features.recipe import Recipe
+from mottle.images.bands import BandList
 from mottle.images.inputs import Data, Input, collect_labelled
 from mottle.images.names import natural_key
 from mottle.images.patterns import GroupsLike, LabelsLike, group_pattern, pattern_text
@@ -177,6 +178,7 @@ def train(
     recall: Mapping[Any, float] | str | None = None,
     seed: int = SEED,
     value_range: Range | None = None,
+    bands: BandList | None = None,
     workers: int | None = None,
     executor: Executor | None = None,
 ) -> Training:
@@ -208,6 +210,7 @@ def train(
         seed: The seed of the folds, samples, copies and random fits, and of any `random_state` in `classifier` or `cv`
             that is None.
         value_range: Black and white in pictures deeper than 8 bits.
+        bands: The bands to read, as numbers from 1, ranges or names: `"1-3,nir"`. By default, all.
         workers: How many threads read pictures; by default one for each core.
         executor: Where to read pictures instead, such as a Dask client's `get_executor()`.
 
@@ -229,15 +232,15 @@ def train(
     given_labels = data if isinstance(data, Mapping) else labels
 
     pool, listing = Pool(workers, executor), cache(partial(collect_labelled, data, labels, groups=groups))
-    space, augment_option = SearchSpace.of(features, classifier, listing), AugmentOption.of(augment)
+    space, augment_option = SearchSpace.of(features, classifier, listing, bands), AugmentOption.of(augment)
     class_weight = checked_class_weight(class_weight, space.classifiers_named)
     # Features that are too long are refused before any folder is searched.
-    Recipe.of(space.blocks, value_range)
+    Recipe.of(space.blocks, value_range, bands)
     collection = listing()
     screen_listing(collection)
     space, weights = space.suited_to(collection), checked_sample_weight(sample_weight, collection.sources)
     recipe, wanted = (
-        Recipe.of(space.blocks, value_range),
+        Recipe.of(space.blocks, value_range, bands),
         checked_recall(recall, tuple(sorted(collection.labels))),
     )
     held_out, intake = given_test_set(collection, test, labels, groups)

@@ -22,6 +22,7 @@ from mottle.faces.gallery import BaseGallery, GalleryStore, parse_method
 from mottle.faces.opencv_files import read_opencv_model
 from mottle.features import copies
 from mottle.features.depth import Depth
+from mottle.images.bands import BandChoice, BandList
 from mottle.images.inputs import Data, Input, collect
 from mottle.images.patterns import Pattern
 from mottle.parallel import Pool
@@ -128,6 +129,7 @@ class Faces:
         labels: str | Pattern | None = None,
         cropped: bool = False,
         value_range: Range | None = None,
+        bands: BandList | None = None,
         workers: int | None = None,
         executor: Executor | None = None,
     ) -> Enrollment:
@@ -140,6 +142,7 @@ class Faces:
             labels: A regular expression that finds the name in each path, in place of `names`.
             cropped: Take each picture as the face, in place of finding faces in it.
             value_range: Black and white in pictures of more than 8 bits, as in `(0, 4095)`.
+            bands: The bands to read, as numbers from 1, ranges or names: `"1-3,nir"`. By default, all.
             workers: How many threads read pictures; by default one for each core.
             executor: Where to read pictures instead, such as a Dask client's `get_executor()`.
 
@@ -155,7 +158,7 @@ class Faces:
             template = before.method.templates([detections.single_face().pixels])[0]
             return template, detections.digest, detections.fingerprint
 
-        reader = FaceReader(cropped, Depth(value_range).with_default_range(), fingerprints=True)
+        reader = FaceReader(cropped, _depth(value_range, bands), fingerprints=True)
         sources, rows, intake = read_faces(
             collect_to_enroll(data, names, labels, before), reader, pool, describe
         )
@@ -237,6 +240,7 @@ class Faces:
         false_accepts: float | None = None,
         cropped: bool = False,
         value_range: Range | None = None,
+        bands: BandList | None = None,
         workers: int | None = None,
         executor: Executor | None = None,
     ) -> Identifications:
@@ -247,6 +251,7 @@ class Faces:
             false_accepts: The share of strangers that may get a name, from 1e-6 to 0.99. By default 0.02.
             cropped: Take each picture as the face, in place of finding faces in it.
             value_range: Black and white in pictures of more than 8 bits, as in `(0, 4095)`.
+            bands: The bands to read, as numbers from 1, ranges or names: `"1-3,nir"`. By default, all.
             workers: How many threads read pictures; by default one for each core.
             executor: Where to read pictures instead, such as a Dask client's `get_executor()`.
 
@@ -258,7 +263,7 @@ class Faces:
         """
         gallery = self._populated()
         threshold, people = _threshold(gallery, false_accepts), [*gallery.people]
-        reader, pool = _query_reader(gallery, cropped, value_range), Pool(workers, executor)
+        reader, pool = _query_reader(gallery, cropped, value_range, bands), Pool(workers, executor)
 
         def measure(detections: Detections) -> tuple[list[Box], Floats]:
             return [face.box for face in detections.faces], gallery.distances(detections.faces)
@@ -280,6 +285,7 @@ class Faces:
         false_accepts: float | None = None,
         cropped: bool = False,
         value_range: Range | None = None,
+        bands: BandList | None = None,
         workers: int | None = None,
         executor: Executor | None = None,
     ) -> Verification:
@@ -291,6 +297,7 @@ class Faces:
             false_accepts: The share of pairs of different people that may pass as one. By default 0.02.
             cropped: Take each picture as the face, in place of finding faces in it.
             value_range: Black and white in pictures of more than 8 bits, as in `(0, 4095)`.
+            bands: The bands to read, as numbers from 1, ranges or names: `"1-3,nir"`. By default, all.
             workers: How many threads read pictures; by default one for each core.
             executor: Where to read pictures instead, such as a Dask client's `get_executor()`.
 
@@ -303,7 +310,7 @@ class Faces:
         pair = collect([first, second])
         if len(pair.sources) != 2:
             raise DataError(f"that is {counted(len(pair.sources), 'picture')}: give two to compare")
-        method, reader = self.gallery.method, FaceReader(cropped, Depth(value_range).with_default_range())
+        method, reader = self.gallery.method, FaceReader(cropped, _depth(value_range, bands))
         _, faces, intake = read_faces(pair, reader, Pool(workers, executor), Detections.single_face)
         refuse_skipped(intake.skipped)
 
@@ -325,6 +332,7 @@ class Faces:
         false_accepts: float | None = None,
         cropped: bool = False,
         value_range: Range | None = None,
+        bands: BandList | None = None,
         workers: int | None = None,
         executor: Executor | None = None,
     ) -> FaceEvaluation:
@@ -338,6 +346,7 @@ class Faces:
             false_accepts: The share of strangers that may get a name, from 1e-6 to 0.99. By default 0.02.
             cropped: Take each picture as the face, in place of finding faces in it.
             value_range: Black and white in pictures of more than 8 bits, as in `(0, 4095)`.
+            bands: The bands to read, as numbers from 1, ranges or names: `"1-3,nir"`. By default, all.
             workers: How many threads read pictures; by default one for each core.
             executor: Where to read pictures instead, such as a Dask client's `get_executor()`.
 
@@ -349,7 +358,7 @@ class Faces:
         """
         gallery = self._populated()
         threshold, pool = _threshold(gallery, false_accepts), Pool(workers, executor)
-        reader = replace(_query_reader(gallery, cropped, value_range), fingerprints=True)
+        reader = replace(_query_reader(gallery, cropped, value_range, bands), fingerprints=True)
 
         def measure(detections: Detections) -> tuple[Box, Floats, int, Array | None]:
             face = detections.single_face(allow_blank=True)
@@ -416,6 +425,13 @@ def _threshold(gallery: Gallery, false_accepts: float | None) -> float:
     return gallery.threshold(false_accepts)
 
 
-def _query_reader(gallery: Gallery, cropped: bool, value_range: Range | None) -> FaceReader:
+def _query_reader(
+    gallery: Gallery, cropped: bool, value_range: Range | None, bands: BandList | None
+) -> FaceReader:
     """If the detector cropped any enrolled face, it also crops the queries that the user has cropped."""
-    return FaceReader(cropped, Depth(value_range).with_default_range(), recrop=not gallery.cropped.all())
+    return FaceReader(cropped, _depth(value_range, bands), recrop=not gallery.cropped.all())
+
+
+def _depth(value_range: Range | None, bands: BandList | None) -> Depth:
+    """Faces are found in the composite of a picture with bands."""
+    return Depth(value_range, {}, BandChoice.of(bands), composites=True)

@@ -22,6 +22,7 @@ from mottle.features.extraction import Extraction
 from mottle.features.functions import FeatureSpec, blocks_of, features_title, with_equal_weights
 from mottle.features.presets import DEFAULT_FEATURES, is_auto
 from mottle.features.recipe import Recipe
+from mottle.images.bands import BandList
 from mottle.images.inputs import Input, collect
 from mottle.images.sources import Collection, Source
 from mottle.io.outputs import ModelKind
@@ -72,6 +73,7 @@ class Groups(Predictor[Assignments]):
         radii: The median distance of each group's members from its mean, of shape (groups,).
         outlier_threshold: The distance, in radii, past which a picture is an outlier.
         picture_shape: The grouped pictures' median height and width.
+        microns_per_pixel: The scale that its pictures state, if they agree on one.
     """
 
     kind: ClassVar[ModelKind] = "groups"
@@ -86,6 +88,7 @@ class Groups(Predictor[Assignments]):
     radii: Annotated[Floats, "groups"]
     outlier_threshold: float
     picture_shape: tuple[int, int]
+    microns_per_pixel: float | None = None
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -110,6 +113,7 @@ class Groups(Predictor[Assignments]):
             "kind": self.kind,
             "features": self.features,
             "groups": len(self.centers),
+            **self.describe_pictures(),
             "holds": self.describe_contents(
                 "the mean features of each group, and reduced features of a sample of the pictures"
             ),
@@ -187,6 +191,7 @@ class Grouping(Result):
         images: Input,
         *,
         value_range: Range | None = None,
+        bands: BandList | None = None,
         workers: int | None = None,
         executor: Executor | None = None,
     ) -> Assignments:
@@ -195,13 +200,16 @@ class Grouping(Result):
         Args:
             images: Files, folders, manifests or arrays. Unusable pictures are skipped and listed in the result.
             value_range: Black and white in pictures deeper than 8 bits.
+            bands: The bands to read, if not those that the model remembers: numbers from 1, ranges or names.
             workers: How many pictures to work on at once. By default, one for each core.
             executor: Runs the work in place of mottle's own threads.
 
         Returns:
             The `Assignments`, with a row for each usable picture.
         """
-        return self.model.predict(images, value_range=value_range, workers=workers, executor=executor)
+        return self.model.predict(
+            images, value_range=value_range, bands=bands, workers=workers, executor=executor
+        )
 
     def save(self, path: str | PathLike[str]) -> None:
         """Save the groups as a model, which `mottle.load` opens.
@@ -258,6 +266,7 @@ def group(
     *,
     features: FeatureSpec = "auto",
     value_range: Range | None = None,
+    bands: BandList | None = None,
     workers: int | None = None,
     executor: Executor | None = None,
 ) -> Grouping:
@@ -269,6 +278,7 @@ def group(
         features: A spec, a function of a picture, or a list of those. `auto` is texture and colour, under a
             diffusion map.
         value_range: Black and white in pictures deeper than 8 bits.
+        bands: The bands to read, as numbers from 1, ranges or names: `"1-3,nir"`. By default, all.
         workers: How many pictures to work on at once. By default, one for each core.
         executor: Runs the work in place of mottle's own threads.
 
@@ -288,9 +298,11 @@ def group(
     auto = is_auto(features)
     features = DEFAULT_FEATURES if auto else features
     pool, listing = Pool(workers, executor), cache(partial(collect, images))
-    blocks = with_equal_weights(blocks_of(features, listing))
+    blocks = with_equal_weights(blocks_of(features, listing, bands))
     recipe = Recipe.of(
-        [block.with_postprocess(weight=block.postprocess.weight or 1.0) for block in blocks], value_range
+        [block.with_postprocess(weight=block.postprocess.weight or 1.0) for block in blocks],
+        value_range,
+        bands,
     )
     collection = listing()
     count = max(k or 1, min(_FITTED_PICTURES, _FITTED_BYTES // (4 * recipe.length)))
@@ -345,6 +357,7 @@ def _fit(sample: Extraction, k: int | None, features: str, diffuse: bool) -> tup
         radii,
         threshold,
         sample.median_shape,
+        sample.microns_per_pixel,
     )
     return model, k_scores, reason
 

@@ -199,8 +199,8 @@ class CellStore:
             if self.resumed:
                 self._array: Any = zarr.open_array(self._path, mode="r+")
                 return
-            blocks = zip(column_prefixes(recipe.blocks), recipe.blocks, strict=True)
-            names = [f"{prefix}_{name}" for prefix, block in blocks for name in block.names()]
+            prefixes = enumerate(column_prefixes(recipe.blocks))
+            names = [f"{prefix}_{name}" for index, prefix in prefixes for name in recipe.value_names(index)]
             header = {
                 "format": _STORE_FORMAT,
                 "key": key,

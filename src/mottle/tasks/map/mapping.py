@@ -23,10 +23,12 @@ from mottle.features.functions import (
 )
 from mottle.features.recipe import Recipe
 from mottle.features.tiles import cell_recipe
+from mottle.images.bands import BandList
+from mottle.images.codecs.pixel_size import SCALE_TOLERANCE
 from mottle.images.inputs import Input
 from mottle.images.provenance import Origin
 from mottle.images.slides import collect_slides
-from mottle.images.slides.pyramid import SCALE_TOLERANCE
+from mottle.images.slides.slide import shared_bands
 from mottle.images.sources import Collection, Source
 from mottle.io.atomic import locked, tidied
 from mottle.io.model_file import Model, read_model
@@ -78,6 +80,7 @@ def texture_map(
     background: Background = "auto",
     save_features: bool = False,
     value_range: Range | None = None,
+    bands: BandList | None = None,
     workers: int | None = None,
     executor: Executor | None = None,
 ) -> TextureMap:
@@ -97,6 +100,7 @@ def texture_map(
         background: `"glass"` skips bare glass, `"none"` maps everything, `"auto"` skips it on slides only.
         save_features: Keep each cell's features in a Zarr array in `output`.
         value_range: Black and white in pictures deeper than 8 bits.
+        bands: The bands to read, as numbers from 1, ranges or names: `"1-3,nir"`. By default, all.
         workers: How many tiles to work on at once; by default one for each core, up to 8.
         executor: Where to work on them, such as a Dask client's `get_executor()`.
 
@@ -121,7 +125,7 @@ def texture_map(
     if save_features and folder is None:
         raise OptionError("features need somewhere to be kept: give an output folder")
     features = _DEFAULT_FEATURES if features is None or features == "auto" else features
-    recipe = labeller.recipe.with_range(value_range) if labeller else None
+    recipe = labeller.recipe.with_range(value_range).with_bands(bands) if labeller else None
     if recipe is None and isinstance(features, str):  # A mistyped spec fails before any slide is opened.
         recipe = cell_recipe(features, value_range)
     if folder:
@@ -132,6 +136,11 @@ def texture_map(
 
     collection = collect_slides(images)
     sources = collection.sources
+    if labeller and recipe:
+        choice = recipe.depth.wanted
+    else:
+        choice = shared_bands(sources, bands)
+        recipe = recipe and cell_recipe(recipe.blocks, value_range, choice)
     if microns_per_pixel is None and isinstance(labeller, Segmentation):
         microns_per_pixel = labeller.microns_per_pixel
     asked = microns_per_pixel is not None or isinstance(labeller, Segmentation)
@@ -143,14 +152,14 @@ def texture_map(
         open_checkpoint(folder) as checkpoint,
     ):
         slides, skipped = open_slides(
-            sources, microns_per_pixel, background, checkpoint, pool, scale_asked=asked
+            sources, microns_per_pixel, background, checkpoint, pool, choice, scale_asked=asked
         )
         if not slides:
             report_intake(collection, skipped, 0)  # Raises, with the causes.
         notes = _scale_notes(slides, microns_per_pixel)
         if recipe is None:
             blocks = blocks_of(features, lambda: _first_cells(slides, shape), auto=_DEFAULT_FEATURES)
-            recipe = cell_recipe(with_equal_weights(blocks), value_range)
+            recipe = cell_recipe(with_equal_weights(blocks), value_range, choice)
         if labeller is None:
             options = {
                 "features": features_title(features),

@@ -18,6 +18,7 @@ from mottle._core.progress import Progress
 from mottle.errors import PictureError
 from mottle.features.recipe import Recipe
 from mottle.features.tiles import CellGrid, Lighting, measure_light
+from mottle.images.bands import BandChoice
 from mottle.images.slides import Slide, find_tissue, open_slide
 from mottle.images.sources import Skipped, Source
 from mottle.learning import SEED
@@ -95,6 +96,7 @@ def open_slides(
     background: Background,
     checkpoint: Checkpoint,
     pool: Pool,
+    bands: BandChoice,
     *,
     scale_asked: bool,
 ) -> tuple[list[MaskedSlide], list[Skipped]]:
@@ -103,7 +105,7 @@ def open_slides(
     slides, skipped = [], []
     for source, stem in zip(sources, stems_of(sources), strict=True):
         try:
-            opened.append((source.name, stem, _open_at(source, microns_per_pixel, asked=scale_asked)))
+            opened.append((source.name, stem, _open_at(source, microns_per_pixel, bands, asked=scale_asked)))
         except PictureError as error:
             skipped.append(Skipped(source.name, str(error)))
     on_glass = [
@@ -118,15 +120,15 @@ def open_slides(
     return slides, skipped
 
 
-def _open_at(source: Source, microns_per_pixel: float | None, *, asked: bool) -> Slide:
+def _open_at(source: Source, microns_per_pixel: float | None, bands: BandChoice, *, asked: bool) -> Slide:
     """A picture at the run's scale. One that is far coarser is enlarged only if that scale was ``asked`` for."""
-    stated = open_slide(source).full_microns_per_pixel
+    stated = open_slide(source, None, bands).full_microns_per_pixel
     if stated and microns_per_pixel and not asked and stated > microns_per_pixel * _WIDEST_SPREAD:
         raise PictureError(
             f"it states {stated:g} µm a pixel, far coarser than the others' {microns_per_pixel:g}: "
             "map it on its own, or choose a scale with --mpp"
         )
-    slide = open_slide(source, microns_per_pixel)
+    slide = open_slide(source, microns_per_pixel, bands)
     if min(slide.shape) < _LEAST_REDUCED_SIDE <= min(slide.full_shape):
         raise PictureError(
             f"it states {stated:g} µm a pixel, so at {microns_per_pixel:g} it is only "

@@ -16,7 +16,6 @@ from mottle._core.progress import Progress, log
 from mottle.errors import PictureError
 from mottle.features.recipe import Recipe
 from mottle.features.tiles import CellGrid, Lighting, margin_of
-from mottle.imageops.color import as_bytes
 from mottle.images.sources import Skipped
 from mottle.parallel import Pool, serial_blas
 from mottle.tasks.base.models import Predictor
@@ -189,7 +188,9 @@ class MapRun:
             state.slide.stem,
             self.folder,
             slide=reader,
-            display=lambda pixels: as_bytes(self.recipe.depth.scaled_tile(pixels, reader.value_range)),
+            display=lambda pixels: self.recipe.depth.display(
+                self.recipe.depth.scaled_tile(pixels, reader.value_range)
+            ),
             labels=stored("labels"),
             uncertainty=None if isinstance(self.model, Segmentation) else stored("uncertainty"),
             stride=self.stride,

@@ -12,16 +12,15 @@ import numpy as np
 
 from mottle._core.arguments import require_between
 from mottle._core.arrays import Array, Floats, Mask
+from mottle._core.geometry import Box
 from mottle._core.limits import CELL_SIDE, CELL_VALUES
 from mottle._core.progress import Progress
 from mottle._core.tags import stored
 from mottle._core.threads import cached_property
 from mottle.errors import DataError, ModelFileError, OptionError, PictureError
-from mottle.features.depth import learn_ranges, original_uint8, robust_range
 from mottle.features.encoder import Encoder
 from mottle.features.recipe import Recipe
-from mottle.features.tiles import CellGrid, fix_statistics, margin_of, require_pooled
-from mottle.images.slides import Slide
+from mottle.features.tiles import CellGrid, fix_statistics, learn_slide_ranges, margin_of, require_pooled
 from mottle.io.model_file import Model
 from mottle.io.outputs import ModelKind
 from mottle.learning import SEED
@@ -112,6 +111,7 @@ class Segmentation(Model):
             "labels": self.segmenter.k,
             "cell": self.cell,
             "stride": self.stride,
+            **({"bands": ", ".join(names)} if (names := self.recipe.depth.bands.names) else {}),
             "microns_per_pixel": self.microns_per_pixel,
             "recipe": self.recipe.spec,
         }
@@ -208,14 +208,8 @@ def _calibrate(
     """Give the recipe the range of deep pixels and its descriptors' statistics, and each job its slide's light."""
     some = jobs[:: -(-len(jobs) // _CALIBRATION_CROPS)]
     read = pool.map(partial(_read_crop, 2 * margin_of(recipe.blocks) + 1), some)
-    crops = [(job.slide, crop) for job, crop in zip(some, read, strict=True) if isinstance(crop, np.ndarray)]
-    deep: dict[Slide, list[Array]] = {}
-    for slide, crop in crops:
-        if crop.dtype != np.uint8 and slide.value_range is None and original_uint8(crop) is None:
-            deep.setdefault(slide, []).append(crop)
-    # The slides are the whole set here, so even one may set the range. A slide's crops have one shape.
-    learnt = learn_ranges((robust_range(np.concatenate(each)) for each in deep.values()), slides=True)
-    recipe = replace(recipe, depth=replace(recipe.depth, learnt=learnt))
+    crops = [(job.slide, *crop) for job, crop in zip(some, read, strict=True) if isinstance(crop, tuple)]
+    recipe = learn_slide_ranges(recipe, crops)
     lit = {
         slide: each
         for slide, each in measure_lighting(slides, recipe, pool).items()
@@ -223,7 +217,7 @@ def _calibrate(
     }
     sample = [
         (recipe.depth.scaled_tile(crop, slide.value_range), lit[slide])
-        for slide, crop in crops
+        for slide, crop, _ in crops
         if slide in lit
     ]
     jobs = [replace(job, lighting=lit[job.slide]) for job in jobs if job.slide in lit]
@@ -231,11 +225,18 @@ def _calibrate(
 
 
 @returning_errors
-def _read_crop(least_side: int, job: TileJob) -> Array | None:
-    """Unscaled pixels from the corner of a job's tile, or None if the picture is too small."""
+def _read_crop(least_side: int, job: TileJob) -> tuple[Array, Mask] | None:
+    """Unscaled pixels from the corner of a job's tile and which are unknown, or None if the picture is too small."""
     if min(job.slide.shape) < least_side:
         return None
     height, width = (min(max(_CALIBRATION_SIDE, 2 * least_side), side) for side in job.slide.shape)
     corner = job.grid.squares(job.tile)
     top, left = min(corner.top, job.slide.shape[0] - height), min(corner.left, job.slide.shape[1] - width)
-    return job.slide.read(top, left, height, width)[0]
+    pixels, damaged, missing = job.slide.read_masked(top, left, height, width)
+    window, unknown = (
+        Box(left, top, width, height),
+        np.zeros((height, width), bool) if missing is None else missing,
+    )
+    for edges in damaged:
+        unknown[Box.from_edges(*edges).clipped(window).slices(window)] = True
+    return pixels, unknown

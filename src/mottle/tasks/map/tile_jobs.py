@@ -12,7 +12,6 @@ from mottle._core.geometry import Box
 from mottle.errors import PictureError
 from mottle.features.recipe import Recipe
 from mottle.features.tiles import CellGrid, Lighting, cell_features, window_features
-from mottle.imageops.color import as_bytes
 from mottle.images.slides import Slide
 from mottle.tasks.map.overviews import Overview, TilePreview
 
@@ -68,7 +67,7 @@ def describe_tile(recipe: Recipe, job: TileJob, *, windows: bool = False) -> Des
     """Describe a job's cells a part at a time: pooled from per-pixel maps, or as ``windows`` cut out one by one."""
     grid = job.grid
     features, usable = np.zeros((*job.with_halo.shape, recipe.length), np.float32), job.tissue.copy()
-    preview, damaged = _blank_preview(job), []
+    preview, damaged = _blank_preview(recipe, job), []
     for part in _parts_with_tissue(job):
         cells, region = part.slices(job.with_halo), grid.region(part, () if windows else recipe.blocks)
         pixels, faults = read_scaled(recipe, job.slide, region)
@@ -85,7 +84,7 @@ def describe_tile(recipe: Recipe, job: TileJob, *, windows: bool = False) -> Des
 @returning_errors
 def preview_tile(recipe: Recipe, job: TileJob) -> bytes:
     """Only the preview, for a tile whose labels are known."""
-    preview = _blank_preview(job)
+    preview = _blank_preview(recipe, job)
     for part in _parts_with_tissue(job):
         if not (own := part.clipped(job.tile)).empty:
             region = job.grid.squares(own)
@@ -109,13 +108,14 @@ def damaged_cells(damaged: list[Box], grid: CellGrid, tile: Box) -> Mask:
     return touched
 
 
-def _blank_preview(job: TileJob) -> TilePreview:
-    return TilePreview(job.overview, job.grid.squares(job.tile), as_bytes)
+def _blank_preview(recipe: Recipe, job: TileJob) -> TilePreview:
+    return TilePreview(job.overview, job.grid.squares(job.tile), recipe.depth.display)
 
 
 def _parts_with_tissue(job: TileJob) -> Iterator[Box]:
     # Deep pixels become floats, of four times the bytes.
     most = _PART_SIDE if job.slide.dtype == np.uint8 else _PART_SIDE // 2
+    most = int(most * min(1, 8 / len(job.slide.bands or " ")) ** 0.5)
     # Cells that overlap widely share most of their pixels, so a part grows with them.
     side = max(1, max(most, min(*job.grid.cell, 3 * most // 2)) // job.grid.stride)
     parts = job.with_halo.tiles((side, side), even=True)

@@ -21,6 +21,7 @@ from mottle.features.recipe import Recipe
 from mottle.features.spec import Block
 from mottle.imageops.augmentation import Change
 from mottle.imageops.resize import resized
+from mottle.images.bands import BandList
 from mottle.images.inputs import Data, Input, collect, collect_labelled
 from mottle.images.names import natural_key
 from mottle.images.sources import Collection, Source
@@ -56,6 +57,7 @@ def match(
     features: FeatureSpec = ...,
     divergence: str = ...,
     value_range: Range | None = ...,
+    bands: BandList | None = ...,
     workers: int | None = ...,
     executor: Executor | None = ...,
 ) -> Preparation: ...
@@ -68,6 +70,7 @@ def match(
     features: FeatureSpec = ...,
     divergence: str = ...,
     value_range: Range | None = ...,
+    bands: BandList | None = ...,
     workers: int | None = ...,
     executor: Executor | None = ...,
 ) -> Matches: ...
@@ -79,6 +82,7 @@ def match(
     features: FeatureSpec = "auto",
     divergence: str = "auto",
     value_range: Range | None = None,
+    bands: BandList | None = None,
     workers: int | None = None,
     executor: Executor | None = None,
 ) -> Matches | Preparation:
@@ -93,6 +97,7 @@ def match(
         divergence: `adapted`, `kl`, `jensen-shannon`, `chi-square`, `intersection`, `hellinger` or
             `euclidean`. `auto` is `kl` for plain histograms, and otherwise `adapted`.
         value_range: Black and white in pictures deeper than 8 bits.
+        bands: The bands to read, as numbers from 1, ranges or names: `"1-3,nir"`. By default, all.
         workers: How many pictures to work on at once. By default, one for each core.
         executor: Runs the work in place of mottle's own threads.
 
@@ -120,10 +125,12 @@ def match(
         prepared = Preparation(load_as(References, references), Intake())  # type: ignore[arg-type]
     else:
         collection = collect_labelled(references, labels, flat=True)
-        prepared = _prepare(collection, features, divergence, value_range, Pool(workers, executor))
+        prepared = _prepare(collection, features, divergence, value_range, bands, Pool(workers, executor))
     if pictures is None:
         return prepared
-    matches = prepared.predict(pictures, value_range=value_range, workers=workers, executor=executor)
+    matches = prepared.predict(
+        pictures, value_range=value_range, bands=bands, workers=workers, executor=executor
+    )
     return replace(matches, intake=prepared.intake + matches.intake)
 
 
@@ -137,7 +144,12 @@ def _is_saved(references: object) -> bool:
 
 @serial_blas()
 def _prepare(
-    collection: Collection, features: FeatureSpec, divergence: str, value_range: Range | None, pool: Pool
+    collection: Collection,
+    features: FeatureSpec,
+    divergence: str,
+    value_range: Range | None,
+    bands: BandList | None,
+    pool: Pool,
 ) -> Preparation:
     """Read the references, describe augmented copies of each, and calibrate on those."""
     if divergence not in (known := ("auto", *get_args(Divergence))):
@@ -146,9 +158,9 @@ def _prepare(
     if is_auto(features):
         features = _AUTO_HISTOGRAMS if needs_histograms else _AUTO_FEATURES
     sources = sorted(collection.sources, key=lambda source: (natural_key(str(source.label)), source.label))
-    blocks = blocks_of(features, lambda: collection)
+    blocks = blocks_of(features, lambda: collection, bands)
     recipe, size_note = _recipe_for(
-        sources, blocks if needs_histograms else with_equal_weights(blocks), value_range, pool
+        sources, blocks if needs_histograms else with_equal_weights(blocks), value_range, bands, pool
     )
     extraction, intake = read_rows(replace(collection, sources=sources), recipe, pool)
     recipe, used = extraction.recipe, extraction.sources
@@ -188,18 +200,23 @@ def _prepare(
         profiles=profiles(recipe, extraction.rows),
         changes=changes.names,
         heeded=tuple(kinds.names for kinds in heeded),
+        microns_per_pixel=extraction.microns_per_pixel,
     )
     return Preparation(model, intake)
 
 
 def _recipe_for(
-    sources: list[Source], blocks: Sequence[Block], value_range: Range | None, pool: Pool
+    sources: list[Source],
+    blocks: Sequence[Block],
+    value_range: Range | None,
+    bands: BandList | None,
+    pool: Pool,
 ) -> tuple[Recipe, Intake]:
     """Sliding cells need pictures of one size. Where the spec gives none, it is the references' own."""
     unsized = [block for block in blocks if block.pooling.cell and not block.resize.fixed_shape]
     if not unsized:
-        return Recipe.of(blocks, value_range), Intake()
-    survey = extract_all(sources, Recipe.of("mean-rgb", value_range), pool)
+        return Recipe.of(blocks, value_range, bands), Intake()
+    survey = extract_all(sources, Recipe.of("mean-rgb", value_range, bands), pool)
     height, width = survey.median_shape if survey.sources else (_COMMON_SIDE, _COMMON_SIDE)
     factor = min(1.0, _COMMON_SIDE / max(height, width))
     size = Size(max(1, round(width * factor)), max(1, round(height * factor)))
@@ -210,7 +227,7 @@ def _recipe_for(
         for block in blocks
     ]
     note = f"Cells need pictures of one size, so all are brought to {size.width}×{size.height}."
-    return Recipe.of(sized, value_range), log_note(note)
+    return Recipe.of(sized, value_range, bands), log_note(note)
 
 
 def _require_every_label(given: list[Source], classes: tuple[str, ...]) -> None:

@@ -18,6 +18,7 @@ from mottle.descriptors.base import MapDescriptor
 from mottle.features.encoder import Encoder
 from mottle.features.extraction import Extraction
 from mottle.features.recipe import Recipe
+from mottle.images.bands import BandList
 from mottle.images.inputs import Input
 from mottle.images.sources import Collection
 from mottle.io.outputs import ModelKind
@@ -103,6 +104,7 @@ class Preparation(Result):
         images: Input,
         *,
         value_range: Range | None = None,
+        bands: BandList | None = None,
         workers: int | None = None,
         executor: Executor | None = None,
     ) -> Matches:
@@ -111,13 +113,16 @@ class Preparation(Result):
         Args:
             images: Files, folders, manifests or arrays. Unusable pictures are skipped and listed in the result.
             value_range: Black and white in pictures deeper than 8 bits.
+            bands: The bands to read, if not those that the model remembers: numbers from 1, ranges or names.
             workers: How many pictures to work on at once. By default, one for each core.
             executor: Runs the work in place of mottle's own threads.
 
         Returns:
             The `Matches`, with a row for each usable picture.
         """
-        return self.model.predict(images, value_range=value_range, workers=workers, executor=executor)
+        return self.model.predict(
+            images, value_range=value_range, bands=bands, workers=workers, executor=executor
+        )
 
     def save(self, path: str | PathLike[str]) -> None:
         """Save the references as a model, which `mottle.load` opens.
@@ -171,6 +176,7 @@ class References(Predictor[Matches]):
         profiles: A short curve of each reference's features, likewise, of shape (references, points).
         changes: The kinds of change that the references were augmented by. A plain divergence has none.
         heeded: For each label, those kinds that were dropped because it differs from another label by them.
+        microns_per_pixel: The scale that its pictures state, if they agree on one.
     """
 
     kind: ClassVar[ModelKind] = "references"
@@ -187,6 +193,7 @@ class References(Predictor[Matches]):
     profiles: Annotated[Floats, "references points"]
     changes: tuple[str, ...] = ()
     heeded: tuple[tuple[str, ...], ...] = ()
+    microns_per_pixel: float | None = None
 
     @property
     def ignored_changes(self) -> list[str]:
@@ -223,6 +230,7 @@ class References(Predictor[Matches]):
             "divergence": self.divergence,
             "classes": dict(zip(self.classes, self.matcher.counts.tolist(), strict=True)),
             "pictures": len(self.names),
+            **self.describe_pictures(),
             "length": self.recipe.length,
             "holds": self.describe_contents(
                 "the features, file name or relative path, and a small thumbnail of each reference"
@@ -289,12 +297,12 @@ def _file_names(paths: Sequence[str], labels: Sequence[str]) -> tuple[str, ...]:
 def profiles(recipe: Recipe, rows: Floats) -> Floats:
     """A short curve for each row, which a report can lay over a reference's.
 
-    It is the first block's values, averaged over its cells, and over neighbouring bins if there are many.
+    It is the first block's values, averaged over its cells and bands, and over neighbouring bins if there are many.
 
     >>> profiles(Recipe.of("classic-lbp+hog"), np.ones((2, 900), np.float32)).shape
     (2, 64)
     """
-    block = recipe.blocks[0]
+    block = recipe.applied[0]
     bins = block.descriptor.length if isinstance(block.descriptor, MapDescriptor) else block.length
     values = rows[:, recipe.spans[0]].reshape(len(rows), -1, bins).mean(axis=1)
     starts = np.arange(0, bins, -(-bins // _MOST_PROFILE_POINTS))
