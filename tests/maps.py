@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mottle._core.geometry import Box
+from mottle.images.sources import Source
 from mottle.tasks.map.export import export_map
 from mottle.tasks.map.overviews import TilePreview, plan_overviews
 
@@ -20,6 +21,7 @@ class PaintedSlide:
     shape: tuple[int, int]
     full_shape: tuple[int, int]
     full_microns_per_pixel: float | None
+    source: Source
 
     def read(self, top, left, height, width):
         assert 0 <= top < top + height <= self.shape[0] and 0 <= left < left + width <= self.shape[1]
@@ -28,22 +30,32 @@ class PaintedSlide:
 
 
 def finished(
-    labels, folder=None, *, name="a.svs", stride=16, shape=None, full_shape=None, microns=None, **given
+    labels,
+    folder=None,
+    *,
+    name="a.svs",
+    stride=16,
+    shape=None,
+    full_shape=None,
+    microns=None,
+    file=None,
+    **given,
 ):
     labels = np.asarray(labels, np.uint8)
     shape = shape or (labels.shape[0] * stride, labels.shape[1] * stride)
-    slide = PaintedSlide(labels, stride, shape, full_shape or shape, microns)
+    slide = PaintedSlide(
+        labels, stride, shape, full_shape or shape, microns, Source(name, labels if file is None else file)
+    )
     (overview,) = plan_overviews([shape])
     whole = Box.from_shape(shape)
     preview = TilePreview(overview, whole, np.asarray)
     preview.paste(whole, labels.repeat(stride, 0).repeat(stride, 1), whole)
     defaults = {
+        "slide": slide,
         "uncertainty": None,
         "overview": overview,
         "previews": [preview.encode()],
         "legend": LEGEND,
         "smooth": False,
     }
-    return export_map(
-        name, "a", folder, slide=slide, display=np.asarray, labels=labels, stride=stride, **defaults | given
-    )
+    return export_map(name, "a", folder, display=np.asarray, labels=labels, stride=stride, **defaults | given)

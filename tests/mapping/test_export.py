@@ -5,86 +5,21 @@ import pickle
 import numpy as np
 import pytest
 import tifffile
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from hypothesis.extra.numpy import array_shapes, arrays
 from PIL import Image
-from scipy import ndimage
 
-from mottle._core.display import color_of
+from mottle._core.geometry import Box
 from mottle.errors import DataError, OutputError
+from mottle.imageops.resize import resized
+from mottle.images.sources import Source
 from mottle.io.outputs import is_own_picture
 from mottle.tasks.base.reading import Intake
-from mottle.tasks.map import export, rasters
+from mottle.tasks.map import rasters
 from mottle.tasks.map.export import check_outputs
-from mottle.tasks.map.maps import TextureMap, full_legend
-from tests.maps import finished
+from mottle.tasks.map.maps import UNFAMILIAR, TextureMap
+from mottle.tasks.map.overviews import TiledPicture, TilePreview, plan_overviews
+from tests.maps import PaintedSlide, finished
 
 LABELS = [[1, 1, 2], [0, 255, 2]]
-
-
-def features_of(labels):
-    labels, stream = np.asarray(labels, np.uint8), io.BytesIO()
-    export.write_geojson(
-        stream,
-        labels,
-        rasters.CellEdges.of(labels.shape, labels.shape, 1),
-        full_legend(dict(enumerate("abc", 1))),
-    )
-    return json.loads(stream.getvalue())["features"]
-
-
-def inside(ring, shape):
-    """The cells within a ring, which must be closed, follow cell edges and never touch itself."""
-    assert ring[0] == ring[-1]
-    winding, visited = np.zeros((shape[0], shape[1] + 1), int), []
-    for (x, y), (next_x, next_y) in zip(ring, ring[1:], strict=False):  # noqa: RUF007
-        assert (x == next_x) != (y == next_y)
-        across, down = np.sign([next_x - x, next_y - y])
-        visited += [(x + n * across, y + n * down) for n in range(abs(next_x - x) + abs(next_y - y))]
-        winding[min(y, next_y) : max(y, next_y), x] -= down
-    assert len(set(visited)) == len(visited)
-    return winding.cumsum(axis=1)[:, :-1]
-
-
-def assert_tiled(labels):
-    painted = np.zeros(labels.shape, int)
-    for feature in features_of(labels):
-        for shell, *holes in feature["geometry"]["coordinates"]:
-            outer, inner = inside(shell, labels.shape), [inside(hole, labels.shape) for hole in holes]
-            assert outer.max() == 1 and all(hole.min() == -1 for hole in inner)
-            region = outer + sum(inner)
-            assert region.min() >= 0 and ndimage.label(region)[1] == 1 and not painted[region > 0].any()
-            painted += region * feature["properties"]["label"]
-    assert np.array_equal(painted, labels)
-
-
-@settings(derandomize=True, deadline=None, max_examples=150)
-@given(
-    arrays(
-        np.uint8,
-        array_shapes(min_dims=2, max_dims=2, max_side=9),
-        elements=st.sampled_from([0, 1, 1, 2, 255]),
-    )
-)
-def test_polygons_are_valid_and_tile_the_labels(labels):
-    assert_tiled(labels)
-
-
-def test_polygons_tile_noise_across_chunks_and_batches(monkeypatch):
-    monkeypatch.setattr(rasters, "CHUNK_SIDE", 16)
-    monkeypatch.setattr(export, "_RINGS_AT_ONCE", 3)
-    assert_tiled(np.random.default_rng(0).choice(3, (37, 41), p=[0.1, 0.7, 0.2]))
-    assert_tiled(np.indices((16, 16)).sum(axis=0) % 2 + 1)
-
-
-def test_a_hole_that_touches_the_outline_is_its_own_ring():
-    (feature,) = features_of([[1, 1, 1], [1, 0, 1], [1, 1, 0]])
-    assert feature["geometry"]["coordinates"] == [
-        [[[0, 0], [3, 0], [3, 2], [2, 2], [2, 3], [0, 3], [0, 0]], [[1, 2], [2, 2], [2, 1], [1, 1], [1, 2]]]
-    ]
-    assert feature["properties"]["objectType"] == "annotation"
-    assert feature["properties"]["classification"] == {"name": "a", "color": list(color_of(1))}
 
 
 def test_files_state_their_meaning_and_stay_inside_the_picture(tmp_path):
@@ -105,19 +40,80 @@ def test_files_state_their_meaning_and_stay_inside_the_picture(tmp_path):
     assert stroma["geometry"]["coordinates"] == [[[[64, 0], [80, 0], [80, 40], [64, 40], [64, 0]]]]
 
 
-def test_a_raster_of_several_chunks_reads_back(tmp_path):
-    labels = np.kron(np.random.default_rng(0).integers(0, 4, (11, 21)), np.ones((100, 100))).astype(np.uint8)
-    picture = finished(labels, tmp_path, stride=1, uncertainty=labels * 50)
+@pytest.mark.filterwarnings("ignore:Dataset has no geotransform")
+def test_a_large_raster_is_a_pyramid_that_reads_back(tmp_path):
+    labels = np.kron(np.random.default_rng(0).integers(0, 4, (6, 55)), np.ones((171, 150), np.uint8)).astype(
+        np.uint8
+    )
+    picture = finished(labels, tmp_path, stride=1, uncertainty=labels * 50, smooth=True)
     assert np.array_equal(picture.labels, labels) and np.array_equal(picture.uncertainty, labels * 50)
-    assert np.array_equal(Image.open(tmp_path / "a.labels.tiff"), labels)
+    assert np.array_equal(Image.open(tmp_path / "a.labels.tiff"), labels) and is_own_picture(
+        picture.labels_tiff
+    )
+    with tifffile.TiffFile(picture.labels_tiff) as tiff:
+        assert [level.shape for level in tiff.series[0].levels] == [(1026, 8250), (257, 2063), (65, 516)]
+        assert (tiff.pages[2].asarray()[:64] == labels[10::16, 8::16][:64]).mean() > 0.95
+    with pytest.importorskip("rasterio").open(picture.labels_tiff) as file:
+        assert file.overviews(1) == [4, 16]
+    assert np.array_equal(picture.preview.labels.cells(), labels[::2, ::2])
     assert picture.areas == dict(enumerate(np.bincount(labels.ravel())))
-    assert len(picture.examples) == 24 and len(pickle.dumps(picture)) < 200_000
+    assert len(picture.examples) == 18 and len(pickle.dumps(picture)) < 500_000
     for example in picture.examples:
-        assert (np.asarray(Image.open(io.BytesIO(example.jpeg))) == example.label).all()
+        assert (
+            example.width == 128 and (np.asarray(Image.open(io.BytesIO(example.jpeg))) == example.label).all()
+        )
+
+
+def test_examples_are_typical_and_veil_what_is_not_their_label():
+    labels = np.ones((256, 256), np.uint8)
+    labels[:, 100:102] = 2
+    with_hole = np.where(np.arange(256)[:, None] < 40, 250, labels)
+    picture = finished(
+        labels,
+        stride=4,
+        slide=PaintedSlide(
+            with_hole.astype(np.uint8), 4, (1024, 1024), (1024, 1024), None, Source("", labels)
+        ),
+    )
+    tiles = [(each.label, np.asarray(Image.open(io.BytesIO(each.jpeg)))[..., 0]) for each in picture.examples]
+    assert [label for label, _ in tiles] == [1] * 6 + [2] * 6
+    assert all(tile.max() < 10 for _, tile in tiles[:6])
+    assert all((tile < 100).sum() == 8 * 48 for _, tile in tiles[6:])
+
+
+@pytest.mark.parametrize(("count", "bands"), [(1, 3), (500, 3), (500, 7)])
+def test_tiles_of_an_overview_join_up(count, bands):
+    y, x = np.indices((1100, 2300))
+    pixels = np.dstack([y // 5, x // 10, *[(x + y) // 14] * (bands - 2)]).astype(np.uint8)
+    overviews = plan_overviews([(1100, 2300)] * count + [(10**5, 10**5)] * 999 * (count > 1))
+    assert sum(np.prod(each.shape) for each in overviews) <= 40e6
+    overview, whole, previews = overviews[0], Box.from_shape(pixels.shape), []
+    for tile in whole.tiles((1099, 700)):
+        preview = TilePreview(overview, tile, lambda bands: np.ascontiguousarray(bands[..., :3]))
+        for part in tile.padded(9).clipped(whole).tiles((333, 333)):
+            preview.paste(part, pixels, whole)
+        previews.append(preview.encode())
+    shown = TiledPicture.of(overview, previews).pixels()
+    assert (shown.shape[0] == 1100) == (count == 1)
+    assert np.abs(shown.astype(int) - resized(pixels[..., :3], overview.shape)).max() < 12
+
+
+def test_a_legend_may_have_gaps_and_unfamiliar_windows(tmp_path):
+    legend = {1: "tumor", 4: "fat", UNFAMILIAR: "unfamiliar"}
+    result = TextureMap([finished([[1, 4, 4, 254]], tmp_path, legend=legend)], legend, "", None, Intake())
+    assert (result.k, result.names, result.summary()["unfamiliar_pixels"]) == (
+        2,
+        ("tumor", "", "", "fat"),
+        256,
+    )
+    assert [(row.label, row.share) for row in result][:3] == [(1, 0.25), (4, 0.5), (254, 0.25)]
+    last = json.loads((tmp_path / "a.geojson").read_text())["features"][-1]
+    assert last["properties"]["classification"] == {"name": "unfamiliar", "color": [150] * 3}
+    assert TextureMap([], {n: str(n) for n in range(1, 255)}, "", None, Intake()).k == 254
 
 
 def test_cells_narrower_than_a_pixel_keep_their_width():
-    assert rasters.CellEdges.of((16, 17), (4, 4), 16).x.tolist() == [0, 64 / 17, 4]
+    assert rasters.CellLayout((16, 17), (4, 4), 16).pixel_edges(1).tolist() == [0, 64 / 17, 4]
 
 
 def test_without_a_folder_nothing_is_written(tmp_path, monkeypatch):

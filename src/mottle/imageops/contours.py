@@ -10,80 +10,115 @@ right. Where two of its pixels meet only at a corner, the walk crosses from one 
 OpenCV's contours run through the pixels' centres and scikit-image's cut corners, so neither covers a picture exactly.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from mottle._core.arrays import Array, Integers
 from mottle._numba.jit import kernel
+from mottle.imageops.label_runs import LabelRuns
+
+X, Y, IS_NODE = range(3)
+"""The columns of `Contours.corners`."""
 
 
-class Contours:
-    """The closed rings around every region of a 2-D label picture, in which 0 is background.
+class Contours(NamedTuple):
+    """The rings around every region, in reading order, so that a region's outline comes before its holes."""
 
-    Rings are numbered in the reading order of their first corners, so a region's outline comes before its holes.
+    corners: Integers
+    """(corners, 3): x, y, and whether it is a node. A ring's first corner is not repeated at its end."""
 
-    Attributes:
-        labels: Each ring's label.
-        regions: The number of each ring's region.
+    starts: Integers
+    """Where each ring starts in ``corners``, and where the last one stops."""
 
-    >>> contours = Contours(np.array([[0, 7, 7]]))
-    >>> contours.labels.tolist(), [each.tolist() for each in contours.corners(np.array([0]))]
-    ([7], [[0, 0, 1, 1, 0], [1, 3, 3, 1, 1], [5]])
+    labels: Array
+    regions: Integers
+
+
+def trace_contours(runs: LabelRuns, surrounded: Array | None = None) -> Contours:
+    """Follow the edges of every region.
+
+    ``surrounded`` is the picture within a border of its true neighbours. Given that, the nodes are found too: the
+    corners where three or four edges meet, counting the picture's border as an edge.
+
+    >>> contours = trace_contours(LabelRuns(np.array([[0, 7, 7]], np.uint8)))
+    >>> contours.labels.tolist(), contours.corners[:, :2].tolist()
+    ([7], [[1, 0], [3, 0], [3, 1], [1, 1]])
     """
-
-    def __init__(self, labels: Array) -> None:
-        from skimage.measure import label as number_regions
-
-        regions = np.pad(number_regions(labels, background=0, connectivity=1).astype(np.int32), 1)
-        self._width = regions.shape[1]
-        # At worst each pixel is a ring: four corners, and the first again. Untouched pages cost nothing.
-        self._corners = np.empty(5 * labels.size, np.int32)
-        starts = np.zeros(labels.size + 1, np.int32)
-        count = _trace(regions.ravel(), self._width, np.zeros(regions.size, np.bool_), self._corners, starts)
-        self._starts = starts[: count + 1]
-        first_pixels = self._corners[starts[:count]]
-        self.regions: Integers = regions.ravel()[first_pixels]
-        self.labels: Array = np.pad(labels, 1).ravel()[first_pixels]
-
-    def corners(self, rings: Integers) -> tuple[Integers, Integers, Integers]:
-        """The y and x of some rings' corners, one ring after another, and the index at which each ring stops."""
-        lengths = self._starts[rings + 1] - self._starts[rings]
-        stops = np.cumsum(lengths)
-        corners = self._corners[np.arange(stops[-1]) + np.repeat(self._starts[rings + 1] - stops, lengths)]
-        rows, columns = np.divmod(corners, self._width)
-        return rows - 1, columns - 1, stops
+    padded, regions = runs.padded, runs.regions()
+    # A run has four corners of its own, and makes a node on the rows above and below it.
+    corners = np.empty((6 * len(regions) + 2 * padded.shape[1], 3), np.int32)
+    starts, first_runs = np.zeros(len(regions) + 1, np.intp), np.empty(len(regions), np.intp)
+    neighbors = (padded if surrounded is None else surrounded).ravel()
+    nodes = surrounded is not None
+    count = _trace(padded, neighbors, nodes, runs.starts, regions, corners, starts, first_runs)
+    first_runs = first_runs[:count]
+    return Contours(
+        corners[: starts[count]], starts[: count + 1], runs.labels[first_runs], regions[first_runs]
+    )
 
 
 @kernel
-def _trace(regions: Array, width: int, walked: Array, corners: Array, starts: Array) -> int:
-    """Fill in the closed rings of flattened regions with a border of zeros, and count them.
-
-    A corner is the index of the pixel to its lower right. ``walked`` marks pixels whose top edge is in a ring.
-    """
-    steps = (1, width, -1, -width)  # East, south, west, north.
-    ahead_right = (0, -1, -width - 1, -width)  # From a corner. Ahead and left is the entry before.
+def _trace(
+    padded: Array,
+    neighbors: Array,
+    nodes: bool,
+    run_starts: Array,
+    regions: Array,
+    corners: Array,
+    starts: Array,
+    first_runs: Array,
+) -> int:
+    """Fill in the rings, and count them. ``at`` is the flat index of the pixel to a corner's lower right."""
+    cells, (height, width) = padded.reshape(padded.size), padded.shape
+    walked = np.zeros(len(cells), np.bool_)  # The pixels whose left edge is in a ring.
     rings = count = 0
-    for start in range(width, len(regions) - width):
-        region = regions[start]
-        if region == 0 or regions[start - width] == region or walked[start]:
+    for run in range(len(run_starts)):
+        start = run_starts[run]
+        if walked[start]:
             continue
-        corners[count] = start
-        count += 1
-        corner, heading = start, 0
+        label, at = cells[start], start
+        x, y = start % width - 1, start // width - 1
+        dx, dy = 0, -1
         while True:
-            if heading == 0:
-                walked[corner] = True
-            corner += steps[heading]
-            turned = heading
-            if regions[corner + ahead_right[(heading + 3) % 4]] == region:
-                turned = (heading + 3) % 4
-            elif regions[corner + ahead_right[heading]] != region:
-                turned = (heading + 1) % 4
-            if turned != heading:
-                corners[count] = corner
+            if dy < 0:
+                if walked[at]:
+                    break
+                walked[at] = True
+            # The pixels ahead on the right and on the left, and the one behind on the left.
+            right = at + ((dy + dx - 1) >> 1) * width + ((dx - dy - 1) >> 1)
+            left = right - dx * width + dy
+            outside = neighbors[left - dy * width - dx]
+            turns_left = cells[left] == label
+            if cells[right] == label:
+                is_node = not turns_left and neighbors[left] != outside
+                is_corner = turns_left or (nodes and is_node)
+                if turns_left:
+                    dx, dy = dy, -dx
+            else:
+                on_border = x == 0 or y == 0 or x == width - 2 or y == height - 2
+                is_corner, is_node = True, on_border or cells[left] != outside or cells[right] != outside
+                if turns_left and regions[_run_at(run_starts, left)] == regions[run]:
+                    dx, dy = dy, -dx
+                else:
+                    dx, dy = -dy, dx
+            if is_corner:
+                corners[count, X], corners[count, Y], corners[count, IS_NODE] = x, y, is_node
                 count += 1
-            heading = turned
-            if corner == start:
-                break
+            x, y, at = x + dx, y + dy, at + dy * width + dx
+        first_runs[rings] = run
         rings += 1
         starts[rings] = count
     return rings
+
+
+@kernel
+def _run_at(run_starts: Array, cell: int) -> int:
+    low, high = 0, len(run_starts)
+    while high - low > 1:
+        middle = (low + high) // 2
+        if run_starts[middle] <= cell:
+            low = middle
+        else:
+            high = middle
+    return low

@@ -34,6 +34,9 @@ FOLDER_MARK = ".mottle-output"
 GEOJSON_START = b'{"type":"FeatureCollection","generator":"mottle",'
 """How mottle's GeoJSON begins. QuPath drops the mark on export, so annotations edited there are safe."""
 
+GROUND_COLUMN = "square_m"
+"""The last column of a table of areas, which it has only for GeoTIFFs. With or without, it is the same table."""
+
 _DESCRIPTION_TAG, _SOFTWARE_TAG = 270, 305
 _TIFF_STARTS = (b"II", b"MM")
 _MANIFEST_COLUMN = re.compile(r"path|label|group|[xy][12]?|left|top|right|bottom|width|height")
@@ -194,8 +197,12 @@ def _is_own_csv(path: Path, columns: Sequence[str] | None) -> bool:
     if all(map(_MANIFEST_COLUMN.fullmatch, header)):
         return False  # Someone may have typed it, even if mottle would write the same header.
     if columns is not None:
-        return header == list(columns)
+        return _without_ground(header) == _without_ground(columns)
     return is_own_header(header) or header == _REFERENCES_HEADER
+
+
+def _without_ground(header: Sequence[str]) -> list[str]:
+    return list(header[:-1] if GROUND_COLUMN in header[-1:] else header)
 
 
 def is_own_header(header: list[str]) -> bool:

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 from hashlib import sha256
 from itertools import chain, count
@@ -16,7 +17,7 @@ from mottle.images.slides import open_slide
 from mottle.images.sources import Source
 from mottle.io.atomic import explain_write_errors
 from mottle.io.model_file import Model
-from mottle.io.outputs import check_output, is_own_picture, replacing
+from mottle.io.outputs import GROUND_COLUMN, check_output, is_own_picture, replacing
 from mottle.io.tables import read_csv, save_csv, unescape
 from mottle.tasks.base.models import load
 from mottle.tasks.map.checkpoint import features_path
@@ -58,7 +59,7 @@ class EarlierRuns:
         for stem, source in self._displaced.items():
             self._set_aside(stem, source.name)
         if self._displaced and self._areas:
-            save_csv(self._folder / AREAS_FILE, AREA_COLUMNS, self._areas)
+            self._save_areas(self._areas)
         self._record.maps |= self._claimed
         self._record.save(self._folder)
 
@@ -80,7 +81,7 @@ class EarlierRuns:
         }
         replaced = {name for stem in stems for name in self._record.maps[stem].names}
         kept = [row for row in self._areas if text_digest(row[0]) not in replaced]
-        save_csv(self._folder / AREAS_FILE, AREA_COLUMNS, [*kept, *result.table])
+        self._save_areas([*kept, *result.table])
         for stem in stems:
             self._record.maps[stem].names[:] = [text_digest(self._sources[stem].name)]
             with explain_write_errors(own := self._own_model(stem)):
@@ -93,6 +94,12 @@ class EarlierRuns:
             for path in others
             if is_own_picture(path) and _tiff_description(path).get("model") != digest
         ]
+
+    def _save_areas(self, rows: Sequence[Sequence[object]]) -> None:
+        """Save rows of which only some may have an area on the ground."""
+        on_earth = any(cell not in (None, "") for row in rows for cell in row[len(AREA_COLUMNS) :])
+        columns = [*AREA_COLUMNS, GROUND_COLUMN] if on_earth else AREA_COLUMNS
+        save_csv(self._folder / AREAS_FILE, columns, ([*row, None][: len(columns)] for row in rows))
 
     def _files(self, stem: str) -> list[Path]:
         """Every file that a map may have: its labels first, and its own copy of a model last."""

@@ -1,55 +1,37 @@
-"""Turns a picture's finished labels into TIFFs, GeoJSON, its areas and what its report shows."""
+"""Turns a picture's finished labels into TIFFs, GeoJSON, its areas and what its report shows, reading them once."""
 
 import io
 import json
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from hashlib import sha256
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from tempfile import SpooledTemporaryFile
+from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image
 
-from mottle._core.arrays import Array
-from mottle._core.geometry import Shape
+from mottle._core.arrays import Array, Floats
 from mottle.errors import DataError, OutputError
-from mottle.imageops.contours import Contours
 from mottle.images.slides import Slide
+from mottle.images.slides.georeference import Georeference, read_georeference
 from mottle.io.atomic import explain_write_errors
 from mottle.io.model_file import Model
-from mottle.io.outputs import GEOJSON_START, MARK, Kind, check_output, is_own_picture, replacing
-from mottle.tasks.map.maps import (
-    AREA_COLUMNS,
-    BACKGROUND,
-    DAMAGED,
-    MappedPicture,
-    MapPreview,
-    full_legend,
-    label_color,
-)
-from mottle.tasks.map.overviews import Overview
-from mottle.tasks.map.rasters import (
-    CHUNK_SIDE,
-    CellEdges,
-    ExampleFinder,
-    Raster,
-    RasterResizer,
-    chunks_of,
-    encode_picture,
-)
+from mottle.io.outputs import Kind, check_output, is_own_picture, replacing
+from mottle.io.tiff_pyramids import TiffPyramid
+from mottle.tasks.map.examples import ExampleFinder
+from mottle.tasks.map.maps import AREA_COLUMNS, BACKGROUND, DAMAGED, MappedPicture, full_legend, label_color
+from mottle.tasks.map.outlines import OutlineWriter
+from mottle.tasks.map.overviews import SHADES, LayerMaker, MapPreview, Overview, TiledPicture
+from mottle.tasks.map.rasters import BlockMaker, CellLayout, LabelBlock, Raster, chunks_of, edges_of
 
 AREAS_FILE = "areas.csv"
 MODEL_FILE = "textures.mottle"
 
-_PREVIEW_SIDE = 1200
 _MICRONS_A_CENTIMETER = 10_000
-_TIFF_TILE_STEP = 16
-_CLASSIC_TIFF_CELLS = 2**32 - 2**26
-_AFTER_CORNER = np.array([b",", b"],[", b"]],[[", b""])
-_SAME_RING, _NEXT_RING, _NEXT_POLYGON, _END = range(4)
-_RINGS_AT_ONCE = 20_000
+_SPOOL_BYTES = 2**24
+_GDAL_NO_DATA = 42113
 
 
 class MapFiles(NamedTuple):
@@ -116,155 +98,151 @@ def export_map(
 
     Each raster has a cell for every ``stride`` working pixels, or part of that, and is read in chunks.
     ``previews`` are the tiles' parts of the ``overview``, and ``display`` makes the slide's pixels uint8 like theirs.
-    ``model`` is the `model_digest` of what made the labels.
+    Outlines follow the cells' edges unless ``smooth``. ``model`` is the `model_digest` of what made the labels.
     """
-    edges, legend = CellEdges.of(slide.shape, slide.full_shape, stride), full_legend(legend)
-    names = {label: name for label, name in legend.items() if label not in (BACKGROUND, DAMAGED)}
+    layout, legend = CellLayout(slide.shape, slide.full_shape, stride), full_legend(legend)
     for raster in (labels, uncertainty):
-        if raster is not None and tuple(raster.shape) != edges.shape:
+        if raster is not None and tuple(raster.shape) != layout.shape:
             raise DataError(
-                f"the map of {name} has {raster.shape} cells where {edges.shape} cover the picture"
+                f"the map of {name} has {raster.shape} cells where {layout.shape} cover the picture"
             )
-    picture = Image.fromarray(overview.assemble(previews))
-    picture.thumbnail((_PREVIEW_SIDE, _PREVIEW_SIDE))
-    resizer, finder, areas = RasterResizer(edges, picture.size[::-1]), ExampleFinder(stride), np.zeros(256)
-    for chunk, cells in chunks_of(labels):
-        areas += edges.crop(chunk).areas(cells)
-        resizer.add(chunk, cells)
-        finder.add(chunk, cells)
-    present = np.flatnonzero(areas).tolist()
-    if unnamed := sorted(set(present) - legend.keys()):
-        raise DataError(f"the map of {name} has the label {unnamed[0]}, which its legend lacks")
-    uncertainty_png = None if uncertainty is None else _small_png(uncertainty, edges, resizer.pixels.shape)
-    jpeg, labels_png = encode_picture(np.asarray(picture), "jpeg"), encode_picture(resizer.pixels, "png")
-    examples = finder.read_examples(slide, display)
-
+    names = {label: text for label, text in legend.items() if label not in (BACKGROUND, DAMAGED)}
+    place = read_georeference(slide.source)
     files = None if folder is None else MapFiles.of(folder.absolute(), stem)
-    scale = _scale_of(slide, stride)
-    meaning = {"background": BACKGROUND, "damaged": DAMAGED, "names": names}
-    labels_tiff = _save_tiff(files.labels if files else None, labels, meaning | scale | {"model": model})
-    uncertainty_tiff = None
+    blocks, areas, finder = BlockMaker(layout.shape), _Areas(layout, place), ExampleFinder(layout)
+    layer = LayerMaker(layout.shape, overview)
+    with ExitStack() as stack:
+        outlines = None
+        if files:
+            stream = stack.enter_context(stack.enter_context(replacing(files.outlines, "geojson")).open("wb"))
+            outlines = OutlineWriter(stream, layout, legend, place, smooth)
+        tiff = TiffPyramid(layout.shape, stack.enter_context(SpooledTemporaryFile(_SPOOL_BYTES, dir=folder)))
+        for chunk in chunks_of(layout.shape):
+            cells = labels[chunk.slices()]
+            tiff.add(chunk, cells)
+            layer.add(chunk, cells)
+            counts = areas.add(block := blocks.block(chunk, cells))
+            if unnamed := sorted(set(np.flatnonzero(counts).tolist()) - legend.keys()):
+                raise DataError(f"the map of {name} has the label {unnamed[0]}, which its legend lacks")
+            if counts.any():
+                finder.add(block, counts)
+                if outlines:
+                    outlines.add(block)
+        if outlines:
+            outlines.finish()
+        meaning = {"background": BACKGROUND, "damaged": DAMAGED, "names": names, "model": model}
+        tags = _tags(slide, layout, place, meaning)
+        labels_tiff = _save_tiff(files.labels if files else None, tiff, _label_tags(legend, place), tags)
+
+    uncertainty_tiff = shades = None
     if uncertainty is not None:
-        unit = {"uncertainty": "value / 255"}
-        uncertainty_tiff = _save_tiff(files.uncertainty if files else None, uncertainty, unit | scale)
+        with SpooledTemporaryFile(_SPOOL_BYTES, dir=folder) as spool, explain_write_errors(folder or name):
+            tiff, maker = TiffPyramid(layout.shape, spool), LayerMaker(layout.shape, overview)
+            for chunk in chunks_of(layout.shape):
+                tiff.add(chunk, cells := uncertainty[chunk.slices()])
+                maker.add(chunk, cells)
+            tags = _tags(slide, layout, place, {"uncertainty": "value / 255"})
+            path = files.uncertainty if files else None
+            uncertainty_tiff, shades = (
+                _save_tiff(path, tiff, {"photometric": "minisblack"}, tags),
+                maker.finish(SHADES),
+            )
     elif files and is_own_picture(files.uncertainty):
         with explain_write_errors(files.uncertainty):
             files.uncertainty.unlink()
-    if files:
-        with replacing(files.outlines, "geojson") as temporary, temporary.open("wb") as stream:
-            write_geojson(stream, labels, edges, legend)
+
+    cell = layout.cell_size(0), layout.cell_size(1)
     return MappedPicture(
         name=name,
         stride=stride,
         full_shape=slide.full_shape,
         full_microns_per_pixel=slide.full_microns_per_pixel,
-        areas={label: round(areas[label]) for label in present},
-        preview=MapPreview(jpeg, labels_png, uncertainty_png),
-        examples=examples,
+        areas=areas.pixels(),
+        preview=MapPreview(TiledPicture.of(overview, previews), layer.finish(), shades, cell, smooth),
+        examples=finder.read(names, slide, labels, display, overview.pictures),
         labels_tiff=labels_tiff,
         uncertainty_tiff=uncertainty_tiff,
+        ground_areas=areas.square_meters(),
+        full_meters_per_pixel=place.pixel_width(slide.full_shape[1] / 2, slide.full_shape[0] / 2)
+        if place
+        else None,
     )
 
 
-def _small_png(raster: Raster, edges: CellEdges, shape: Shape) -> bytes:
-    resizer = RasterResizer(edges, shape)
-    for chunk, cells in chunks_of(raster):
-        resizer.add(chunk, cells)
-    return encode_picture(resizer.pixels, "png")
+class _Areas:
+    """Adds up each label's cells, full-resolution pixels and square metres of ground."""
+
+    def __init__(self, layout: CellLayout, place: Georeference | None) -> None:
+        self._edges = layout.pixel_edges(1), layout.pixel_edges(0)
+        self._place = place if place and place.pixel_areas(0, 0) is not None else None
+        self._cells, self._pixels, self._ground = np.zeros((3, 256))
+
+    def add(self, block: LabelBlock) -> Floats:
+        """Count a block, and return its cells of each label but the background."""
+        x, y = edges_of(block.box, *self._edges)
+        counts = _add_areas(self._cells, block, np.arange(len(x), dtype=float), np.ones(len(y) - 1))
+        _add_areas(self._pixels, block, x, np.diff(y))
+        if self._place:  # The ground under a pixel changes with the latitude, and so from row to row.
+            ground = self._place.pixel_areas((x[0] + x[-1]) / 2, (y[:-1] + y[1:]) / 2)
+            _add_areas(self._ground, block, x, np.diff(y) * np.asarray(ground))
+        return counts
+
+    def pixels(self) -> dict[int, int]:
+        return {label: round(self._pixels[label]) for label in np.flatnonzero(self._cells).tolist()}
+
+    def square_meters(self) -> dict[int, float] | None:
+        return {label: float(self._ground[label]) for label in self.pixels()} if self._place else None
 
 
-def _scale_of(slide: Slide, stride: int) -> dict[str, Any]:
-    """What a TIFF's description says of sizes."""
-    height, width = map(int, slide.full_shape)
-    cell_height, cell_width = stride * height / slide.shape[0], stride * width / slide.shape[1]
-    return {
+def _add_areas(totals: Floats, block: LabelBlock, x_edges: Floats, heights: Floats) -> Floats:
+    areas = block.runs.areas(x_edges, heights)
+    totals += areas
+    totals[BACKGROUND] += (x_edges[-1] - x_edges[0]) * heights.sum() - areas.sum()
+    return areas
+
+
+def _tags(
+    slide: Slide, layout: CellLayout, place: Georeference | None, meaning: dict[str, Any]
+) -> dict[str, Any]:
+    """tifffile's arguments for what a raster means, its scale and its place."""
+    (height, width), microns = map(int, slide.full_shape), slide.full_microns_per_pixel
+    cell_width, cell_height = layout.cell_size(1), layout.cell_size(0)
+    scale = {
         "full_width": width,
         "full_height": height,
         "cell_width": cell_width,
         "cell_height": cell_height,
-        "full_microns_per_pixel": slide.full_microns_per_pixel,
+        "full_microns_per_pixel": microns,
     }
+    tags: dict[str, Any] = {"description": json.dumps(meaning | scale), "resolutionunit": "NONE"}
+    if place:
+        tags["extratags"] = place.tags(cell_width, cell_height)
+        if "background" in meaning:  # An uncertainty of 0 is a value like any other.
+            tags["extratags"].append((_GDAL_NO_DATA, "s", 0, str(BACKGROUND), True))
+    elif microns:
+        cells = [_MICRONS_A_CENTIMETER / (microns * side) for side in (cell_width, cell_height)]
+        tags |= {"resolution": tuple(cells), "resolutionunit": "CENTIMETER"}
+    return tags
 
 
-def _save_tiff(path: Path | None, raster: Raster, description: dict[str, Any]) -> Path | bytes:
+def _label_tags(legend: Mapping[int, str], place: Georeference | None) -> dict[str, Any]:
+    """A palette for QGIS. Other maps stay grey, since OpenCV would read a palette's colours in place of the labels."""
+    if place is None:
+        return {"photometric": "minisblack"}
+    colors = np.zeros((3, 256), np.uint16)
+    for label in legend.keys() - {BACKGROUND}:
+        colors[:, label] = label_color(label, legend)
+    return {"photometric": "palette", "colormap": colors * 257}
+
+
+def _save_tiff(
+    path: Path | None, tiff: TiffPyramid, colors: dict[str, Any], tags: dict[str, Any]
+) -> Path | bytes:
     """Write a raster's TIFF and return its path or, without a path, its bytes."""
     if path is None:
         stream = io.BytesIO()
-        _write_tiff(stream, raster, description)
+        tiff.write(stream, colors, tags)
         return stream.getvalue()
     with replacing(path, "picture") as temporary:
-        _write_tiff(temporary, raster, description)
+        tiff.write(temporary, colors, tags)
     return path
-
-
-def _write_tiff(target: Path | io.BytesIO, raster: Raster, description: dict[str, Any]) -> None:
-    import tifffile
-
-    rows, columns = raster.shape
-    resolution = None
-    if microns := description["full_microns_per_pixel"]:
-        across, down = (microns * description[side] for side in ("cell_width", "cell_height"))
-        resolution = (_MICRONS_A_CENTIMETER / across, _MICRONS_A_CENTIMETER / down)
-    tifffile.imwrite(
-        target,
-        (cells for _, cells in chunks_of(raster)),
-        shape=(rows, columns),
-        dtype=np.uint8,
-        tile=[min(CHUNK_SIDE, side + -side % _TIFF_TILE_STEP) for side in (rows, columns)],
-        bigtiff=rows * columns > _CLASSIC_TIFF_CELLS,
-        photometric="minisblack",
-        compression="zlib",
-        maxworkers=1,  # With more, tifffile gathers hundreds of megabytes of tiles.
-        software=MARK,
-        description=json.dumps(description),
-        metadata=None,
-        resolution=resolution,
-        resolutionunit="CENTIMETER" if resolution else "NONE",
-    )
-
-
-def write_geojson(stream: BinaryIO, labels: Raster, edges: CellEdges, legend: Mapping[int, str]) -> None:
-    """Write polygons as QuPath imports them: an annotation for each label of each chunk, without the background.
-
-    Each chunk is outlined alone, which bounds memory here and the size of an annotation in a viewer.
-    """
-    stream.write(GEOJSON_START + b'"features":[')
-    separator = b"\n"
-    for chunk, cells in chunks_of(labels):
-        if (cells == BACKGROUND).all():
-            continue
-        contours, own = Contours(cells), edges.crop(chunk)
-        x_text = np.array([b"[%.12g," % x for x in own.x.tolist()])
-        y_text = np.array([b"%.12g]" % y for y in own.y.tolist()])
-        for label in np.unique(contours.labels).tolist():
-            stream.write(separator + _feature_start(label, legend))
-            stream.writelines(_coordinates(contours, label, x_text, y_text))
-            stream.write(b"]]]}}")
-            separator = b",\n"
-    stream.write(b"\n]}\n")
-
-
-def _feature_start(label: int, legend: Mapping[int, str]) -> bytes:
-    properties = {
-        "objectType": "annotation",
-        "classification": {"name": legend[label], "color": label_color(label, legend)},
-        "isLocked": True,
-        "label": label,
-    }
-    text = json.dumps(properties, separators=(",", ":")).encode()
-    return b'{"type":"Feature","properties":%b,"geometry":{"type":"MultiPolygon","coordinates":[[[' % text
-
-
-def _coordinates(contours: Contours, label: int, x_text: Array, y_text: Array) -> Iterator[bytes]:
-    """A label's MultiPolygon coordinates, without the three brackets at each end, from the text of each edge."""
-    rings = np.flatnonzero(contours.labels == label)
-    # A region's outline comes before its holes, and a stable sort keeps it there.
-    rings = rings[np.argsort(contours.regions[rings], kind="stable")]
-    endings = np.append(np.where(np.diff(contours.regions[rings]), _NEXT_POLYGON, _NEXT_RING), _END)
-    for first in range(0, len(rings), _RINGS_AT_ONCE):
-        batch = slice(first, first + _RINGS_AT_ONCE)
-        y, x, stops = contours.corners(rings[batch])
-        after = np.full(len(x), _SAME_RING, np.uint8)
-        after[stops - 1] = endings[batch]
-        # NumPy pads short strings with zeros. Dropping those is far quicker than formatting each corner.
-        yield np.rec.fromarrays((x_text[x], y_text[y], _AFTER_CORNER[after])).tobytes().translate(None, b"\0")

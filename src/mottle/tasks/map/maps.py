@@ -12,8 +12,10 @@ from mottle._core.display import color_of, counted
 from mottle._core.geometry import Shape
 from mottle._core.threads import cached_property
 from mottle.io.model_file import Model
+from mottle.io.outputs import GROUND_COLUMN
 from mottle.tasks.base.reading import Intake
 from mottle.tasks.base.results import Result, Table
+from mottle.tasks.map.overviews import MapPreview
 
 BACKGROUND = 0
 """The label of glass, which was not mapped."""
@@ -27,6 +29,7 @@ DAMAGED = 255
 """The label of cells whose pixels could not be read."""
 
 AREA_COLUMNS = ("path", "label", "name", "pixels", "square_mm", "share")
+"""Those of the table of areas. With any picture on the earth, `GROUND_COLUMN` follows them."""
 
 _DAMAGED_COLOR = (30, 30, 30)
 _UNFAMILIAR_COLOR = (150, 150, 150)
@@ -56,7 +59,7 @@ def label_color(label: int, legend: Mapping[int, str]) -> tuple[int, int, int]:
 
 @dataclass(frozen=True)
 class ExampleTile:
-    """A square tile from deep inside a region, for the report.
+    """A square tile from inside a region, for the report.
 
     Attributes:
         label: The region's label.
@@ -76,21 +79,6 @@ class ExampleTile:
 
 
 @dataclass(frozen=True)
-class MapPreview:
-    """Small pictures of a map, all of one size, for the report.
-
-    Attributes:
-        picture: The whole picture, as a JPEG file.
-        labels: Its labels, as a grey PNG file.
-        uncertainty: Its uncertainty likewise, if the model gives one.
-    """
-
-    picture: bytes
-    labels: bytes
-    uncertainty: bytes | None
-
-
-@dataclass(frozen=True)
 class MappedPicture:
     """One picture's map, as listed in `TextureMap.pictures`.
 
@@ -102,10 +90,12 @@ class MappedPicture:
         full_shape: The picture's height and width at full resolution.
         full_microns_per_pixel: The side of a full-resolution pixel, or None if the file states none.
         areas: Full-resolution pixels by label, for the labels that occur, 0 and 255 included.
-        preview: Small pictures of the whole.
-        examples: Tiles from deep inside each label's regions.
+        preview: What the report shows of the whole.
+        examples: Typical tiles from inside each label's regions.
         labels_tiff: The path of the label TIFF or, if no folder was given, its bytes.
         uncertainty_tiff: The same for the uncertainty, or None if the model gives none.
+        ground_areas: For a GeoTIFF, the square metres of each label in `areas`; otherwise None.
+        full_meters_per_pixel: For a GeoTIFF, the width on the ground of the pixel in its middle; otherwise None.
     """
 
     name: str
@@ -117,6 +107,8 @@ class MappedPicture:
     examples: list[ExampleTile] = field(repr=False)
     labels_tiff: Path | bytes = field(repr=False)
     uncertainty_tiff: Path | bytes | None = field(repr=False)
+    ground_areas: dict[int, float] | None = field(default=None, repr=False)
+    full_meters_per_pixel: float | None = None
 
     @property
     def labels(self) -> Array:
@@ -142,9 +134,22 @@ class MappedPicture:
         Returns:
             The area, or None if the file states no scale.
         """
+        if (ground := self.square_m(label)) is not None:
+            return ground * 1e6
         if self.full_microns_per_pixel is None:
             return None
         return self.areas.get(label, 0) * self.full_microns_per_pixel**2 / 1e6
+
+    def square_m(self, label: int) -> float | None:
+        """Get a label's area on the ground, in square metres.
+
+        Args:
+            label: A value of `labels`.
+
+        Returns:
+            The area, or None unless the picture is a GeoTIFF that states its unit.
+        """
+        return None if self.ground_areas is None else self.ground_areas.get(label, 0.0)
 
     def share(self, label: int) -> float | None:
         """Get a label's share of `mapped_pixels`.
@@ -201,14 +206,19 @@ class TextureMap(Result):
 
     @cached_property
     def table(self) -> Table:
-        """A row for each label of each picture: `path`, `label`, `name`, `pixels`, `square_mm` and `share`."""
-        legend = full_legend(self.legend)
+        """A row for each label of each picture: `path`, `label`, `name`, `pixels`, `square_mm` and `share`.
+
+        If any picture is a GeoTIFF, `square_m` follows.
+        """
+        legend, columns = full_legend(self.legend), list(AREA_COLUMNS)
+        if any(each.ground_areas is not None for each in self.pictures):
+            columns.append(GROUND_COLUMN)
         rows = [
-            (each.name, label, name, each.areas.get(label, 0), each.square_mm(label), each.share(label))
+            (each.name, n, name, each.areas.get(n, 0), each.square_mm(n), each.share(n), each.square_m(n))
             for each in self.pictures
-            for label, name in legend.items()
+            for n, name in legend.items()
         ]
-        return Table(**{column: [row[index] for row in rows] for index, column in enumerate(AREA_COLUMNS)})
+        return Table(**{column: [row[index] for row in rows] for index, column in enumerate(columns)})
 
     def pixels_of(self, label: int) -> int:
         """Add up a label's area over all the pictures.
@@ -221,6 +231,18 @@ class TextureMap(Result):
         """
         return sum(each.areas.get(label, 0) for each in self.pictures)
 
+    def square_m_of(self, label: int) -> float | None:
+        """Add up a label's area on the ground over all the pictures.
+
+        Args:
+            label: A value of `legend`, or 0 for background and 255 for damage.
+
+        Returns:
+            The square metres, or None unless every picture is a GeoTIFF that states its unit.
+        """
+        areas = [area for each in self.pictures if (area := each.square_m(label)) is not None]
+        return sum(areas) if areas and len(areas) == len(self.pictures) else None
+
     def save(self, path: str | PathLike[str]) -> None:
         """Save the model, which maps further pictures with the same labels.
 
@@ -230,13 +252,15 @@ class TextureMap(Result):
         self.model.save(path)
 
     def summary(self) -> dict[str, Any]:
-        """Return the figures that `--json` prints, with areas in full-resolution pixels over all the pictures."""
+        """Return the figures that `--json` prints, with areas over all the pictures in the order of `names`."""
+        square_m = [self.square_m_of(label) for label in range(1, len(self.names) + 1)]
         return {
             "k": self.k,
             "reason": self.reason,
             "names": [str(name) for name in self.names],
             "pictures": len(self.pictures),
             "pixels": [self.pixels_of(label) for label in range(1, len(self.names) + 1)],
+            "square_m": None if None in square_m else square_m,
             "background_pixels": self.pixels_of(BACKGROUND),
             "unfamiliar_pixels": self.pixels_of(UNFAMILIAR) if is_unfamiliar(UNFAMILIAR, self.legend) else 0,
             "damaged_pixels": self.pixels_of(DAMAGED),
