@@ -50,8 +50,8 @@ def in_degrees(crs, x, y):
     [
         ("EPSG:32618", UTM, False),
         ("EPSG:32618", UTM, True),
-        ("EPSG:32618", UTM * Affine.rotation(25), True),
-        ("EPSG:32618", UTM * Affine.scale(1, -1), False),
+        ("EPSG:32618", UTM @ Affine.rotation(25), True),
+        ("EPSG:32618", UTM @ Affine.scale(1, -1), False),
         ("EPSG:4326", Affine(1e-5, 0, -70.1, 0, -2e-5, 60.2), False),
         (ALBERS, UTM, False),
     ],
@@ -65,7 +65,7 @@ def test_labels_and_outlines_lie_on_the_picture(tmp_path, crs, transform, point,
                 assert (file.crs, file.nodata) == (source.crs, no_data) and np.array_equal(
                     file.read(1), LABELS
                 )
-                assert file.transform[:6] == pytest.approx((transform * Affine.scale(4))[:6], rel=1e-12)
+                assert file.transform[:6] == pytest.approx((transform @ Affine.scale(4))[:6], rel=1e-12)
                 assert kind != "labels" or file.colormap(1)[2] == (*color_of(2), 255)
     with Image.open(tmp_path / "a.labels.tiff") as image:
         assert np.array_equal(image, LABELS) and np.array_equal(tifffile.imread(image.filename), LABELS)
@@ -73,7 +73,7 @@ def test_labels_and_outlines_lie_on_the_picture(tmp_path, crs, transform, point,
     shapes = [(shapely.geometry.shape(each["geometry"]), each["properties"]["label"]) for each in outlines]
     assert all(shape.is_valid and shape.geoms[0].exterior.is_ccw for shape, _ in shapes)
     assert np.array_equal(
-        features.rasterize(shapes, LABELS.shape, transform=transform * Affine.scale(4)), LABELS
+        features.rasterize(shapes, LABELS.shape, transform=transform @ Affine.scale(4)), LABELS
     )
 
 
@@ -135,7 +135,7 @@ def test_a_code_alone_gives_the_unit(code):
 
 def test_control_points_are_kept_and_place_the_outlines(tmp_path):
     corners = [(0, 0), (47, 0), (0, 40), (40, 36)]
-    points = [rasterio.control.GroundControlPoint(y, x, *UTM * (x, y)) for x, y in corners]
+    points = [rasterio.control.GroundControlPoint(y, x, *UTM @ (x, y)) for x, y in corners]
     picture = mapped(geotiff(tmp_path / "in.tif", "EPSG:32618", None, gcps=points))
     with rasterio.open(tmp_path / "a.labels.tiff") as file:
         kept, crs = file.gcps

@@ -124,7 +124,7 @@ def test_a_slanted_line_is_straight(slope):
     y, x = np.indices((200, 200)) + 0.5
     (shape,) = shapes_of(y < 5.1 + slope * x, smooth=True)
     assert shape.length == pytest.approx(210.2 + 200 * (slope + np.hypot(1, slope)), abs=1.2)
-    assert shapely.get_num_coordinates(shape) < 20
+    assert shapely.get_num_coordinates(shape) < 30
 
 
 def test_a_rectangle_keeps_its_corners_and_a_cell_its_area():

@@ -9,9 +9,9 @@ rasterising them gives back the labels.
   --|---|-' |   |
     o   o   o   o
 
-Rings are cut into arcs at their nodes, which stay put. An arc is walked in a canonical direction, so that the regions
-on its two sides get the same vertices. Each chord goes through as many gates as it can (cone intersection), and its end
-is moved outward by the area that it cuts off, so that round regions do not shrink.
+Rings are cut into arcs at their nodes, which stay put. An arc is fitted once, and the region on its other side gets
+the same vertices. Each chord goes through as many gates as it can (cone intersection), and its end is moved outward by
+the area that it cuts off, so that round regions do not shrink.
 """
 
 import math
@@ -35,6 +35,8 @@ _MOST_SAG, _MOST_OFF = 0.2, 0.1
 _X, _Y, _DX, _DY, _SWEPT = range(5)
 # As offsets to the right: its ends, where a smooth line would cross it, and the ends of what the chord can reach.
 _LOW, _HIGH, _LEAN, _FROM, _TO = range(5, 10)
+# A fitted arc, in a chained hash table: how its other side starts, its first and last vertex, and the next in the chain.
+_KEY, _FIRST, _LAST, _NEXT = range(4)
 
 
 def smooth_rings(contours: Contours, x_edges: Floats, y_edges: Floats) -> tuple[Floats, Integers]:
@@ -54,15 +56,27 @@ def smooth_rings(contours: Contours, x_edges: Floats, y_edges: Floats) -> tuple[
             edges[:-1] + np.where(widths > 0.6, 0.5, widths / 2),
         )
     scratch = np.empty((longest, 2), np.int32), np.empty((3 * longest, 10))
-    _smooth(contours.corners, contours.starts, axes, *scratch, points, starts)
+    table = (
+        np.zeros(len(contours.corners) // 4 | 1, np.int32),
+        np.empty((len(contours.corners) + 1, 4), np.int64),
+    )
+    _smooth(contours.corners, contours.starts, axes, *scratch, *table, points, starts)
     return points[: starts[-1]], starts
 
 
 @kernel
 def _smooth(
-    corners: Array, ring_starts: Array, axes: Array, arc: Array, gates: Array, points: Array, starts: Array
+    corners: Array,
+    ring_starts: Array,
+    axes: Array,
+    arc: Array,
+    gates: Array,
+    chains: Array,
+    fitted: Array,
+    points: Array,
+    starts: Array,
 ) -> None:
-    count = 0
+    count = arcs = 0
     for ring in range(len(ring_starts) - 1):
         start, stop = ring_starts[ring], ring_starts[ring + 1]
         first = start
@@ -81,14 +95,25 @@ def _smooth(
             while last == 0 or not (at == first or _is_fixed(corners, start, stop, at)):
                 at, last = at + 1 if at + 1 < stop else start, last + 1
                 arc[last, X], arc[last, Y] = corners[at, X], corners[at, Y]
-            order = _rank(arc, 0) - _rank(arc, last)
-            is_backward = order > 0 or (order == 0 and _rank(arc, 1) > _rank(arc, last - 1))
-            if is_backward:
-                _reverse(arc, 0, last)
-            end = _fit_chords(gates, _place_gates(arc, last, is_loop, axes, gates), points, count)
-            if is_backward:
-                _reverse(points, count, end)
-            count = end  # The next arc starts with this one's last point.
+            key = _key(arc, 0, 1)
+            twin = chains[key % len(chains)] if last > 1 else 0
+            while twin and fitted[twin, _KEY] != key:
+                twin = fitted[twin, _NEXT]
+            # An arc's last vertex is left for the next arc to write.
+            points[count, X], points[count, Y] = axes[X, 0, arc[0, X]], axes[Y, 0, arc[0, Y]]
+            if last == 1:
+                count += 1
+            elif twin:
+                count += not is_loop
+                for vertex in range(fitted[twin, _LAST] - 1, fitted[twin, _FIRST] - is_loop, -1):
+                    points[count, X], points[count, Y] = points[vertex, X], points[vertex, Y]
+                    count += 1
+            else:
+                arcs, key = arcs + 1, _key(arc, last, last - 1)
+                fitted[arcs, _KEY], fitted[arcs, _FIRST] = key, count
+                count = _fit_chords(gates, _place_gates(arc, last, is_loop, axes, gates), points, count)
+                fitted[arcs, _LAST], fitted[arcs, _NEXT] = count, chains[key % len(chains)]
+                chains[key % len(chains)] = arcs
             if at == first:
                 break
         starts[ring + 1] = count
@@ -97,7 +122,15 @@ def _smooth(
 @kernel
 def _rank(corners: Array, at: int) -> int:
     """A number that sorts corners in reading order."""
-    return (int(corners[at, Y]) << 32) + int(corners[at, X])
+    return (int(corners[at, Y]) << 28) + int(corners[at, X])
+
+
+@kernel
+def _key(arc: Array, at: int, towards: int) -> int:
+    """A number for a corner and the direction in which an arc leaves it."""
+    return (
+        4 * _rank(arc, at) + 2 * int(arc[at, Y] == arc[towards, Y]) + (_rank(arc, at) < _rank(arc, towards))
+    )
 
 
 @kernel
@@ -107,14 +140,6 @@ def _is_fixed(corners: Array, start: int, stop: int, at: int) -> bool:
     before, after = at - 1 if at > start else stop - 1, at + 1 if at + 1 < stop else start
     across, down = corners[before, X] - corners[after, X], corners[before, Y] - corners[after, Y]
     return bool(min(abs(across), abs(down)) >= _SHARP)
-
-
-@kernel
-def _reverse(rows: Array, first: int, last: int) -> None:
-    while first < last:
-        for column in range(2):
-            rows[first, column], rows[last, column] = rows[last, column], rows[first, column]
-        first, last = first + 1, last - 1
 
 
 @kernel
@@ -129,7 +154,7 @@ def _place_gates(arc: Array, last: int, is_loop: bool, axes: Array, gates: Array
     if not is_loop:
         _set_gate(gates, 0, x, y, 0.0, 0.0, swept, 0.0, 0.0, 0.0)
         count = 1
-    for step in range(last + is_loop if last > 1 else 0):
+    for step in range(last + is_loop):
         edge = step if step < last else 0
         along = X if arc[edge, Y] == arc[edge + 1, Y] else Y
         source, target, line = arc[edge, along], arc[edge + 1, along], arc[edge, 1 - along]
@@ -203,7 +228,7 @@ def _fit_chords(gates: Array, last: int, points: Array, count: int) -> int:
         while end < last or (end > at + 1 and abs(_sag(gates, at, end)) > _MOST_SAG * _chord(gates, at, end)):
             if end < last:
                 dx, dy = gates[end, _DX], gates[end, _DY]
-                ahead = (gates[end, _X] - x) * dx + (gates[end, _Y] - y) * dy
+                ahead = (gates[end, _X] - gates[at, _X]) * dx + (gates[end, _Y] - gates[at, _Y]) * dy
                 sag, length = _sag(gates, at, end), _chord(gates, at, end)
                 wanted = gates[end, _LEAN] + sag / max(ahead, 0.5)
                 offset = min(max(wanted, gates[end, _FROM]), gates[end, _TO])

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from mottle._core.arrays import Array, Floats, Integers
+from mottle._core.arrays import Array, Floats
 from mottle._core.geometry import Box
 from mottle.images.slides import Slide
 from mottle.tasks.map.maps import ExampleTile
@@ -26,12 +26,16 @@ _QUALITY = 80
 
 
 class _Place(NamedTuple):
-    """A cell, and how many more of its label lie on every side. Places sort by that, and then by lot."""
+    """A cell, and how many more of its label lie on every side. Places are chosen by that, and then by lot."""
 
+    label: int
     clearance: int
     lot: float
     y: int
     x: int
+
+
+_PLACE = np.dtype(list(_Place.__annotations__.items()))
 
 
 class ExampleFinder:
@@ -42,7 +46,7 @@ class ExampleFinder:
         self._enough = math.ceil(_SIDE / 2 / layout.stride)
         self._samples = _SAMPLES_A_PICTURE / math.ceil(math.prod(layout.shape) / CHUNK_SIDE**2)
         self._random = np.random.default_rng(0)
-        self._places: dict[int, list[_Place]] = {}
+        self._places: Array = np.empty(0, _PLACE)
 
     def add(self, block: LabelBlock, counts: Floats) -> None:
         """Look through a block, given its number of cells of each label."""
@@ -51,12 +55,11 @@ class ExampleFinder:
         labels, y, x, clearance = block.runs.sample(spacings, self._enough)
         # Weighted reservoir sampling: a sample that stands for more cells draws a higher lot.
         lots = -self._random.exponential(size=len(labels)) / spacings[labels]
-        order: Integers = np.lexsort((-lots, -clearance, labels))
-        present, firsts = np.unique(labels[order], return_index=True)
-        for label, best in zip(present.tolist(), np.split(order, firsts[1:]), strict=False):
-            columns = (clearance, lots, y + block.box.top, x + block.box.left)
-            found = map(_Place, *(column[best[:_CANDIDATES]].tolist() for column in columns))
-            self._places[label] = sorted([*self._places.get(label, ()), *found], reverse=True)[:_CANDIDATES]
+        found = np.rec.fromarrays([labels, clearance, lots, y + block.box.top, x + block.box.left], _PLACE)
+        places = np.concatenate([self._places, found])
+        places = places[np.lexsort((-places["lot"], -places["clearance"], places["label"]))]
+        ranks = np.arange(len(places)) - np.searchsorted(places["label"], places["label"])
+        self._places = places[ranks < _CANDIDATES]
 
     def read(
         self,
@@ -67,7 +70,7 @@ class ExampleFinder:
         pictures: int,
     ) -> list[ExampleTile]:
         """Tiles of the ``wanted`` labels, each one's most typical first. A run of many ``pictures`` needs few of each."""
-        present = sorted(self._places.keys() & wanted)
+        present = sorted(set(self._places["label"].tolist()).intersection(wanted))
         budget = max(_LEAST_A_PICTURE, min(_MOST_A_PICTURE, 8 * _MOST_A_PICTURE // pictures))
         most = min(max(budget // max(len(present), 1), 1), _MOST_A_LABEL)
         largest = _SIDE if len(present) <= 2 * budget else _SIDE // 2
@@ -75,7 +78,8 @@ class ExampleFinder:
         examples = []
         for label in present:
             tiles = []
-            for place in self._spaced_apart(self._places[label])[:count]:
+            places = list(map(_Place._make, self._places[self._places["label"] == label].tolist()))
+            for place in self._spaced_apart(places, count):
                 box, depth = self._square(place, largest)
                 pixels, damaged = slide.read(box.top, box.left, *box.shape)
                 if not damaged:
@@ -94,7 +98,7 @@ class ExampleFinder:
                 examples.append(ExampleTile(label, x, y, width, depth, encode_jpeg(pixels, _QUALITY)))
         return examples
 
-    def _spaced_apart(self, places: list[_Place]) -> list[_Place]:
+    def _spaced_apart(self, places: list[_Place], count: int) -> list[_Place]:
         """Of places sorted deepest first, those whose tiles do not overlap and are not far smaller than the first."""
         chosen: list[_Place] = []
         gap = (
@@ -105,6 +109,8 @@ class ExampleFinder:
             apart = all(max(abs(place.y - other.y), abs(place.x - other.x)) >= gap for other in chosen)
             if apart and place.clearance >= places[0].clearance // 2:
                 chosen.append(place)
+            if len(chosen) == count:
+                break
         return chosen
 
     def _square(self, place: _Place, largest: int) -> tuple[Box, int]:

@@ -3,11 +3,11 @@
 import io
 import json
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
-from tempfile import SpooledTemporaryFile
+from tempfile import SpooledTemporaryFile, gettempdir
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -116,7 +116,7 @@ def export_map(
         if files:
             stream = stack.enter_context(stack.enter_context(replacing(files.outlines, "geojson")).open("wb"))
             outlines = OutlineWriter(stream, layout, legend, place, smooth)
-        tiff = TiffPyramid(layout.shape, stack.enter_context(SpooledTemporaryFile(_SPOOL_BYTES, dir=folder)))
+        tiff = stack.enter_context(_pyramid(layout, folder))
         for chunk in chunks_of(layout.shape):
             cells = labels[chunk.slices()]
             tiff.add(chunk, cells)
@@ -136,8 +136,8 @@ def export_map(
 
     uncertainty_tiff = shades = None
     if uncertainty is not None:
-        with SpooledTemporaryFile(_SPOOL_BYTES, dir=folder) as spool, explain_write_errors(folder or name):
-            tiff, maker = TiffPyramid(layout.shape, spool), LayerMaker(layout.shape, overview)
+        with _pyramid(layout, folder) as tiff:
+            maker = LayerMaker(layout.shape, overview)
             for chunk in chunks_of(layout.shape):
                 tiff.add(chunk, cells := uncertainty[chunk.slices()])
                 maker.add(chunk, cells)
@@ -199,6 +199,14 @@ def _add_areas(totals: Floats, block: LabelBlock, x_edges: Floats, heights: Floa
     totals += areas
     totals[BACKGROUND] += (x_edges[-1] - x_edges[0]) * heights.sum() - areas.sum()
     return areas
+
+
+@contextmanager
+def _pyramid(layout: CellLayout, folder: Path | None) -> Iterator[TiffPyramid]:
+    """Its tiles wait in the output folder, since the temporary one may be in memory."""
+    place = os.fspath(folder or gettempdir())
+    with explain_write_errors(Path(place)), SpooledTemporaryFile(_SPOOL_BYTES, dir=place) as spool:
+        yield TiffPyramid(layout.shape, spool)
 
 
 def _tags(
