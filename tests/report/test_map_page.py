@@ -47,6 +47,7 @@ def test_the_page_shows_and_switches_labels_areas_and_examples(show):
             finished(QUARTERS, microns=0.5, uncertainty=np.where(QUARTERS == 2, 255, 0).astype(np.uint8)),
             finished(QUARTERS, name="b.png", smooth=True),
             finished(QUARTERS * 0, name="glass.svs"),
+            finished(np.pad([[1]], 20, constant_values=2), name="trace.svs"),
         ]
     )
     assert color_at(page, 1200, 1200, "canvas") == [255] * 4 and color_at(page, 400, 1200, "canvas")[0] == 0
@@ -60,7 +61,7 @@ def test_the_page_shows_and_switches_labels_areas_and_examples(show):
     page.get_by_label("Uncertainty").check()
     assert color_at(page, 1200, 400) == [40, 10, 80, 255] and color_at(page, 1200, 1200)[3] == 0
 
-    assert page.locator(".scale").all_inner_texts() == ["200 µm", "200 px", "200 px"]
+    assert page.locator(".scale").all_inner_texts() == ["200 µm", "200 px", "200 px", "100 px"]
     assert "<b>fat</b> 50.0% · 0.16 mm²" in page.locator(".areas").first.inner_text()
     assert "1,280,000 px" in page.locator("#legend tbody tr").first.inner_text()
     assert page.locator("#legend tbody th").all_inner_texts() == [*LEGEND.values(), "background", "damaged"]
@@ -68,6 +69,7 @@ def test_the_page_shows_and_switches_labels_areas_and_examples(show):
         "a.svs",
         "b.png",
     ]
+    assert "trace.svs" not in page.locator("#examples details").first.inner_text()
     assert "No example" in page.locator("#examples details").last.inner_text()
     page.locator("#examples details").nth(1).get_by_role("button").first.click()
     x, y, _ = view(page)

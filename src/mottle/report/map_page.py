@@ -17,6 +17,8 @@ _PAGE_AREAS = 1800
 _LISTED_AREAS = 24
 _PAGE_EXAMPLES = 600
 _LABEL_EXAMPLES = 8
+_TRACE = 0.1
+"""A picture with less of a label than this, against the picture with the most, has only stray cells of it."""
 _RAMP = ("#fffadc", "#faa03c", "#be285a", "#280a50")
 """The colours of uncertainty from 0 to 1."""
 
@@ -91,6 +93,9 @@ def _examples(result: TextureMap) -> list[list[tuple[Card, str]]]:
             )
             taken[example.label] += 1
             largest = max(largest, len(example.jpeg))
+    for places in offered.values():
+        most = min((minus_share for _, minus_share, *_ in places), default=0)
+        places[:] = [place for place in places if place[1] <= _TRACE * most]
     budget = min(_PAGE_EXAMPLES, _EXAMPLE_BYTES // largest)
     shares = share_budget([len(each) for each in offered.values()], budget, _LABEL_EXAMPLES)
     return [
@@ -117,7 +122,7 @@ def _length(picture: MappedPicture, pixels: int) -> str:
         return f"{pixels} px"
     units = (("km", 1e3), ("m", 1.0), ("cm", 1e-2), ("mm", 1e-3))
     unit, size = next((each for each in units if pixels * scale >= each[1]), ("µm", 1e-6))
-    return f"{figure(pixels * scale / size)} {unit}"
+    return f"{figure(float(f'{pixels * scale / size:.3g}'))} {unit}"
 
 
 def _panel(picture: MappedPicture, preview: MapPreview, legend: dict[int, str], most_areas: int) -> _Panel:

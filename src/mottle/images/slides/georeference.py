@@ -99,6 +99,8 @@ def _from_tags(tags: dict[int, Any], to_stored: Floats) -> Georeference | None:
         key, tag, count, value = directory[row : row + 4].tolist()
         if tag == _TEXTS:
             keys[key] = texts[value : value + count].decode(errors="replace").rstrip("|\0")
+        elif tag == _DOUBLES and count > 1:
+            keys[key] = [float(each) for each in doubles[value : value + count]]
         elif tag != _DOUBLES or value < len(doubles):
             keys[key] = float(doubles[value]) if tag == _DOUBLES else value
         if key == _RASTER_TYPE and value == _PIXEL_IS_POINT:

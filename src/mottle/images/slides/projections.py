@@ -17,7 +17,7 @@ _GEOGRAPHIC_CRS, _DATUM, _ANGULAR_UNIT, _SEMI_MAJOR, _SEMI_MINOR, _INVERSE_FLATT
     2058,
     2059,
 )
-_PRIME_MERIDIAN = 2061
+_PRIME_MERIDIAN, _TO_WGS84 = 2061, 2062
 _PROJECTED_CRS, _CITATION, _CONVERSION, _METHOD, _LINEAR_UNIT, _LINEAR_UNIT_SIZE = (
     3072,
     3073,
@@ -214,6 +214,8 @@ class Projection:
         # EPSG numbers the datum of most geographic systems 2,000 higher.
         datum = self._code(_DATUM) or (code + 2000 if 4000 < code < 5000 else 0)
         authority = f',AUTHORITY["EPSG","{datum}"]' if datum else ""
+        if isinstance(shift := self.keys.get(_TO_WGS84), list):
+            authority = f",TOWGS84{shift}{authority}"
         radius, inverse_flattening = self._ellipsoid
         return (
             f'GEOGCS["unknown",DATUM["unknown",SPHEROID["unknown",{radius},{inverse_flattening}]{authority}],'

@@ -284,12 +284,19 @@ class Viewer {
 readControls();
 const viewers = [...document.querySelectorAll(".stage")].map((stage) => new Viewer(stage));
 
-function applyControls() {
+function applyControls(shown = viewers) {
   readControls();
-  for (const viewer of viewers) viewer.redraw();
+  for (const viewer of shown) viewer.redraw();
 }
 
-controls.addEventListener("input", applyControls);
+function isInSight({ stage }) {
+  const { top, bottom } = stage.getBoundingClientRect();
+  return bottom > 0 && top < innerHeight;
+}
+
+// Hundreds of maps could not follow the slider, so the rest wait until it is let go.
+controls.addEventListener("input", () => applyControls(viewers.filter(isInSight)));
+controls.addEventListener("change", () => applyControls());
 addEventListener("wheel", (event) => event.defaultPrevented || (scrolledAt = event.timeStamp), { passive: true });
 document.addEventListener("click", ({ target }) => {
   const place = target.closest("[data-place]")?.dataset.place.split(" ").map(Number);

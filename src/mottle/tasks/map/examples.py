@@ -1,7 +1,7 @@
 """Tiles that show what each label of a map looks like: wholly inside it, from all over it, and typical of it."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import cv2
@@ -18,6 +18,8 @@ _SIDE = 128
 _LEAST_SIDE, _VEILED_SIDE = 20, 48
 """A smaller square shows too little. So a thin label's tile is larger than the label, and has the rest veiled."""
 _MOST_A_LABEL, _MOST_A_PICTURE, _LEAST_A_PICTURE = 6, 32, 8
+_MOST_A_RUN = 8000
+"""With hundreds of both pictures and labels, a picture gives examples of its largest labels only."""
 _READ_FOR_EACH = 1.5
 """Of the tiles that are read, the least typical third are dropped."""
 _SAMPLES_A_PICTURE, _LEAST_SAMPLES_A_BLOCK = 8192, 8
@@ -63,14 +65,17 @@ class ExampleFinder:
 
     def read(
         self,
-        wanted: Iterable[int],
+        wanted: Sequence[int],
         slide: Slide,
         labels: Raster,
         display: Callable[[Array], Array],
         pictures: int,
     ) -> list[ExampleTile]:
-        """Tiles of the ``wanted`` labels, each one's most typical first. A run of many ``pictures`` needs few of each."""
-        present = sorted(set(self._places["label"].tolist()).intersection(wanted))
+        """Tiles of the ``wanted`` labels, which come largest first. Each one's most typical tile is its first.
+
+        A run of many ``pictures`` needs few from each.
+        """
+        present = sorted(wanted[: max(_MOST_A_RUN // pictures, _LEAST_A_PICTURE)])
         budget = max(_LEAST_A_PICTURE, min(_MOST_A_PICTURE, 8 * _MOST_A_PICTURE // pictures))
         most = min(max(budget // max(len(present), 1), 1), _MOST_A_LABEL)
         largest = _SIDE if len(present) <= 2 * budget else _SIDE // 2
@@ -88,7 +93,7 @@ class ExampleFinder:
                 box, depth, pixels = tiles[index]
                 if depth < _LEAST_SIDE:
                     pixels = np.where(
-                        self._labels_at(labels, box)[..., None] == label, pixels, pixels // 5 + 196
+                        self._labels_at(labels, box)[..., None] == label, pixels, pixels // 5 + 120
                     )
                 scale = slide.full_shape[1] / slide.shape[1]
                 x, y, width = (

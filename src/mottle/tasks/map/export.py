@@ -151,15 +151,16 @@ def export_map(
         with explain_write_errors(files.uncertainty):
             files.uncertainty.unlink()
 
-    cell = layout.cell_size(0), layout.cell_size(1)
+    cell, pixels = (layout.cell_size(0), layout.cell_size(1)), areas.pixels()
+    largest = sorted(names.keys() & pixels.keys(), key=lambda label: (-pixels[label], label))
     return MappedPicture(
         name=name,
         stride=stride,
         full_shape=slide.full_shape,
         full_microns_per_pixel=slide.full_microns_per_pixel,
-        areas=areas.pixels(),
+        areas=pixels,
         preview=MapPreview(TiledPicture.of(overview, previews), layer.finish(), shades, cell, smooth),
-        examples=finder.read(names, slide, labels, display, overview.pictures),
+        examples=finder.read(largest, slide, labels, display, overview.pictures),
         labels_tiff=labels_tiff,
         uncertainty_tiff=uncertainty_tiff,
         ground_areas=areas.square_meters(),

@@ -25,11 +25,14 @@ _RUN_PIXELS = 40_000_000
 """Shared among a run's overviews, which bounds its memory and its report."""
 _MOST_PIXELS, _MOST_SIDE = 2**24, 16_000
 """What every browser allows in a canvas."""
+_HALVED = range(2**26, 2**29)
+"""Slides of so many pixels get half of that, since it would be a large part of the time that they take."""
 _LEAST_PIXELS = 160 * 160
 _MOST_CELLS = 2**22
 _SMALL_TILE = 200 * 200
 """Tiles of fewer pixels are mostly a JPEG's header, so they are joined and encoded again."""
-_QUALITY, _INTERIM_QUALITY = 75, 92
+_QUALITY, _HIGH_QUALITY = 75, 92
+"""The higher is for a tile that will be encoded again, and for a picture that leaves most of its allowance."""
 _SAMPLED_EVERY = 4
 _HEADER = struct.Struct("<4q")
 
@@ -65,9 +68,11 @@ class Overview:
 
 def plan_overviews(shapes: Sequence[Shape]) -> list[Overview]:
     """An overview for each of a run's pictures, given their shapes in working pixels."""
-    allowance = fair_limit([min(math.prod(shape), _MOST_PIXELS) for shape in shapes], _RUN_PIXELS)
+    limits = [_MOST_PIXELS // (2 if math.prod(shape) in _HALVED else 1) for shape in shapes]
+    needs = [min(math.prod(shape), limit) for shape, limit in zip(shapes, limits, strict=True)]
+    share = max(fair_limit(needs, _RUN_PIXELS), _LEAST_PIXELS)
     return [
-        Overview(shape, min(max(allowance, _LEAST_PIXELS), _MOST_PIXELS), len(shapes)) for shape in shapes
+        Overview(shape, min(share, limit), len(shapes)) for shape, limit in zip(shapes, limits, strict=True)
     ]
 
 
@@ -109,7 +114,8 @@ class TilePreview:
 
     def encode(self) -> bytes:
         """The tile's place and pixels, for `export_map`."""
-        quality = _QUALITY if math.prod(self._box.shape) >= _SMALL_TILE else _INTERIM_QUALITY
+        has_room = self._overview and 8 * math.prod(self._overview.shape) < self._overview.allowance
+        quality = _HIGH_QUALITY if has_room or math.prod(self._box.shape) < _SMALL_TILE else _QUALITY
         return _HEADER.pack(*self._area) + (b"" if self._box.empty else encode_jpeg(self._pixels, quality))
 
 
@@ -148,7 +154,7 @@ class TiledPicture:
         """From what `TilePreview.encode` gave."""
         placed = ((overview.box(Box(*_HEADER.unpack_from(each))), each[_HEADER.size :]) for each in previews)
         picture = cls(overview.shape, [(box, jpeg) for box, jpeg in placed if jpeg and not box.empty])
-        if 0 < max((math.prod(box.shape) for box, _ in picture.tiles), default=0) < _SMALL_TILE:
+        if len(picture.tiles) > 1 and all(math.prod(box.shape) < _SMALL_TILE for box, _ in picture.tiles):
             return cls._whole(picture.pixels())
         return picture
 
