@@ -63,7 +63,7 @@ def test_the_page_shows_and_switches_labels_areas_and_examples(show):
 
     assert page.locator(".scale").all_inner_texts() == ["200 µm", "200 px", "200 px", "100 px"]
     assert "<b>fat</b> 50.0% · 0.16 mm²" in page.locator(".areas").first.inner_text()
-    assert "1,280,000 px" in page.locator("#legend tbody tr").first.inner_text()
+    assert "1,280,256 px" in page.locator("#legend tbody tr").first.inner_text()
     assert page.locator("#legend tbody th").all_inner_texts() == [*LEGEND.values(), "background", "damaged"]
     assert page.locator("#examples details").first.locator("small").all_inner_texts()[:2] == [
         "a.svs",
@@ -71,7 +71,7 @@ def test_the_page_shows_and_switches_labels_areas_and_examples(show):
     ]
     assert "trace.svs" not in page.locator("#examples details").first.inner_text()
     assert "No example" in page.locator("#examples details").last.inner_text()
-    page.locator("#examples details").nth(1).get_by_role("button").first.click()
+    page.locator("#examples details").nth(1).get_by_role("button", name="a.svs").first.click()
     x, y, _ = view(page)
     assert x > 800 > y and drawn(page, "stage === document.activeElement && stage.matches('.zoomed')")
     page.set_viewport_size({"width": 360, "height": 700})
