@@ -41,7 +41,7 @@ _INTERNAL = {
     "current_names distances threshold",
     "Model": "compressed write to_bytes check",
     "Predictions": "predictor",
-    "Predictor": "describe_contents predict_rows opened_from",
+    "Predictor": "describe_contents describe_pictures predict_rows opened_from",
     "RecallThreshold": "fit decide",
     "Segmentation": "predict",
 }

@@ -82,6 +82,12 @@ def _deep(path):
     mottle.train(deep, LABELS, groups=list("abcd") * 3, features="lbp", classifier="lda").save(path)
 
 
+def _banded(path):
+    """Two chosen bands, which the queries have too."""
+    spec = "lbp:sqrt,weight=1+color-histogram+color-moments"
+    mottle.train(pictures(), LABELS, features=spec, classifier="lda", bands="3,1").save(path)
+
+
 def _imported(path):
     recognizer = mottle.compat.LBPHFaceRecognizer_create(grid_x=2, grid_y=2)
     recognizer.train([texture(kind, 0, (64, 64)) for kind in KINDS], [1, 2, 3])
@@ -108,6 +114,7 @@ MAKERS = {
         _classifier, "sift:size=32,pool=fisher,words=2+surf:size=32,pool=bow,words=4,sqrt", "linear-svm"
     ),
     "format-2/augmented.mottle": _augmented,
+    "format-2/bands.mottle": _banded,
     "format-2/peaks.mottle": partial(_classifier, "peaks:scales=2,weight=1", "lda"),
     "references-plain.mottle": partial(_references, "uniform-lbp"),
     "references-adapted.mottle": partial(_references, "lbp:sqrt,weight=1+color-moments:standardize"),

@@ -32,7 +32,7 @@ from mottle.imageops.checks import rescaled
 from mottle.imageops.color import as_bytes, planes_of
 from mottle.images.bands import EVERY_BAND, ORDINARY, BandChoice, Bands, Color
 from mottle.images.decode import Picture, read_picture
-from mottle.images.no_data import mirrored_into, without_gaps
+from mottle.images.no_data import patched, without_gaps
 from mottle.images.sources import Source
 
 _MOST_CLIPPED = 0.25
@@ -89,8 +89,8 @@ class Depth:
     scales: tuple[BandScale, ...] = ()
     """One for each of the bands, once they have been surveyed."""
 
-    mirrors: bool = field(default=False, compare=False)
-    """Whether the data is mirrored into a whole picture's no-data. It is in all but older files."""
+    patches: bool = field(default=False, compare=False)
+    """Whether a whole picture's no-data is filled with copies of its data. It is in all but older files."""
 
     composites: bool = field(default=False, metadata={"stored": False})
     """Whether `scaled` gives each picture with bands as its own composite."""
@@ -175,9 +175,7 @@ class Depth:
             pixels = own.display(own.scaled(picture))
         else:
             pixels = self._scaled_bands(picture.pixels, lenient=self.given is not None)
-        return (
-            pixels if picture.missing is None or not self.mirrors else mirrored_into(pixels, picture.missing)
-        )
+        return pixels if picture.missing is None or not self.patches else patched(pixels, picture.missing)
 
     def _band_ranges(self, dtype: np.dtype) -> list[Range]:
         given = None if dtype == np.uint8 else self.given

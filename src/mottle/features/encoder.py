@@ -1,7 +1,7 @@
 """The steps of a recipe that learn from training pictures."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Annotated
 
@@ -15,7 +15,9 @@ from mottle._core.threads import cached_property
 from mottle.features.recipe import Recipe
 from mottle.features.spec import Block, column_prefixes
 from mottle.learning.batches import row_batches
-from mottle.learning.transforms import Transformer
+from mottle.learning.transforms import Scaling, Transformer, moments
+
+_MOST_EMPHASIS = 4
 
 
 @stored("encoder")
@@ -44,7 +46,7 @@ class Encoder:
         spans = _spans(recipe, blocks)
         chosen = slice(None) if using is None else using
         stages = (
-            block.fit(rows[chosen, start:stop]) if block.learns else ()
+            _fitted(block, rows[chosen, start:stop], len(recipe.planes_of(block))) if block.learns else ()
             for block, (start, stop) in zip(blocks, spans, strict=True)
         )
         return cls(spans, tuple(stages))
@@ -88,6 +90,21 @@ class Encoder:
                 names = stage.names(names)
             columns += [f"{prefix}_{name}" for name in names]
         return columns
+
+
+def _fitted(block: Block, rows: Floats, planes: int) -> tuple[Transformer, ...]:
+    """A block's fitted steps. Over several bands, its weight is that of as many bands like the median one.
+
+    Otherwise a difference that only one band shows would share the weight with the noise of all the others, and count
+    no more than a block of nothing but noise.
+    """
+    stages = block.fit(rows)
+    if planes == 1 or len(stages) != 1 or not block.postprocess.weight or not isinstance(stages[0], Scaling):
+        return stages
+    variances = np.sort(moments(rows)[1].reshape(planes, -1).sum(axis=1))
+    usual = max(variances[(planes - 1) // 2], variances.mean() / _MOST_EMPHASIS)
+    gain = np.sqrt(variances.mean() / usual) if usual else 1
+    return (replace(stages[0], factor=stages[0].factor * np.float32(gain)),)
 
 
 def _spans(recipe: Recipe, blocks: Sequence[Block]) -> Integers:

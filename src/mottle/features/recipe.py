@@ -67,7 +67,7 @@ class Recipe:
         blocks = parse_spec(features) if isinstance(features, str) else features
         sides = [block.resize.needed_side for block in blocks]
         side = None if None in sides else max(_LEAST_DECODED_SIDE, *filter(None, sides))
-        recipe = cls(decoded_side=side, depth=Depth(mirrors=True), **_spec_fields(blocks))
+        recipe = cls(decoded_side=side, depth=Depth(patches=True), **_spec_fields(blocks))
         return recipe.with_range(value_range).with_bands(bands)
 
     def with_range(self, value_range: Range | None) -> "Recipe":

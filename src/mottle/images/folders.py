@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -27,6 +28,9 @@ from mottle.io.outputs import FOLDER_MARK, MARK, is_own_picture
 _SYSTEM_FOLDERS = frozenset(
     ["__macosx", "__pycache__", "@eadir", "$recycle.bin", "system volume information"]
 )
+_DICOM_HEAD_BYTES = 2**18
+_DICOM_SERIES = re.compile(rb"\x20\0\x0d\0UI..[\d.]*\0?\x20\0\x0e\0UI.\0([\d.]+)", re.DOTALL)
+"""The Series Instance UID that follows the study's. One that stands alone belongs to a series that is referred to."""
 
 
 @dataclass(frozen=True)
@@ -167,6 +171,12 @@ def is_companion(slide: Path, name: str) -> bool:
     if suffix in (".vms", ".vmu") and name.lower().endswith((".jpg", ".ngr", ".opt")):
         return name.startswith(tuple(slide.stem + joint for joint in (".", "(", "_map", "_macro", "_x")))
     return False
+
+
+def dicom_series(path: Path) -> bytes | None:
+    """The identifier that a DICOM file shares with the other levels of its slide."""
+    found = _DICOM_SERIES.search(head_of(path, _DICOM_HEAD_BYTES)) if path.suffix.lower() == ".dcm" else None
+    return found[1] if found else None
 
 
 def _without_companions(entries: list[os.DirEntry[str]]) -> list[os.DirEntry[str]]:

@@ -21,7 +21,7 @@ from mottle.errors import DataError, OptionError
 from mottle.images import gtsrb
 from mottle.images.codecs.photometric import to_gray_or_rgb
 from mottle.images.codecs.pillow import pixels_of
-from mottle.images.folders import is_store
+from mottle.images.folders import dicom_series, is_store
 from mottle.images.layouts import LabelHints, from_data_sets, from_folder, label_by_path
 from mottle.images.manifest_rows import is_pandas, read_frame
 from mottle.images.manifests import from_frame, from_manifest
@@ -79,12 +79,20 @@ def collect_slides(inputs: Input) -> Collection:
         inputs: Slide files, Zarr stores, pictures, folders, manifests, DataFrames or arrays, alone or in a list.
 
     Returns:
-        A collection whose `sources` has one entry for each slide or picture, in the order given.
+        A collection whose `sources` has one entry for each slide or picture, in the order given. The files of a DICOM
+        slide count once, under the name of the first.
 
     Raises:
         DataError: If there is no slide or picture.
     """
-    return _collect(inputs, slides=True)
+    collection = _collect(inputs, slides=True)
+    slides: dict[object, Source] = {}
+    for place, source in enumerate(collection.sources):
+        # OpenSlide finds all of a DICOM slide from any one of its files.
+        path = source.content
+        series = isinstance(path, Path) and (uid := dicom_series(path)) and (path.absolute().parent, uid)
+        slides.setdefault(series or place, source)
+    return replace(collection, sources=list(slides.values()))
 
 
 def collect_labelled(

@@ -12,7 +12,7 @@ from mottle._core.arrays import Array, Mask
 
 _HUGE = 1e38
 _SAMPLED_VALUES = 2**16
-_MIRRORINGS = 6
+_NEARLY = 0.8
 
 
 def gaps_in(samples: Array, value: float | None) -> Mask | None:
@@ -75,23 +75,24 @@ def without_gaps(
     return samples, missing if missing.any() else None
 
 
-def mirrored_into(pixels: Array, missing: Mask) -> Array:
-    """A copy in which what is ``missing`` mirrors the data beside it, so that it adds no texture or level of its own.
+def patched(pixels: Array, missing: Mask) -> Array:
+    """A copy in which what is ``missing`` repeats the data nearby, so that it adds no texture or level of its own.
 
-    >>> mirrored_into(np.array([[1, 2, 3, 0, 0]]), np.array([[0, 0, 0, 1, 1]], bool)).tolist()
-    [[1, 2, 3, 2, 1]]
+    Each round copies by the shortest shift that fills nearly as much as any would.
+
+    >>> patched(np.array([[1, 2, 3, 0, 0]]), np.array([[0, 0, 0, 1, 1]], bool)).tolist()
+    [[1, 2, 3, 2, 3]]
     """
-    from scipy.ndimage import distance_transform_edt
-
     pixels, missing = pixels.copy(), missing.copy()
-    for turn in range(_MIRRORINGS + 1):
-        places = np.array(np.nonzero(missing))
-        if not places.size:
-            break
-        nearest = distance_transform_edt(missing, return_distances=False, return_indices=True)[:, missing]
-        sources = nearest if turn == _MIRRORINGS else 2 * nearest - places
-        found = ((sources >= 0) & (sources < np.array(missing.shape)[:, None])).all(axis=0)
-        found[found] = ~missing[*sources[:, found]]
-        pixels[*places[:, found]] = pixels[*sources[:, found]]
-        missing[*places[:, found]] = False
+    shifts = []
+    for step in 2 ** np.arange(max(missing.shape).bit_length()):
+        late, early = np.s_[step:], np.s_[:-step]
+        for to, source in ((late, early), (early, late)):
+            shifts += [(np.s_[to, :], np.s_[source, :]), (np.s_[:, to], np.s_[:, source])]
+    while missing.any() and not missing.all():
+        counts = np.array([np.count_nonzero(missing[to] > missing[source]) for to, source in shifts])
+        target, origin = shifts[int(np.argmax(counts >= _NEARLY * counts.max()))]
+        filled = missing[target] > missing[origin]
+        pixels[target][filled] = pixels[origin][filled]
+        missing[target][filled] = False
     return pixels

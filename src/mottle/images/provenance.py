@@ -22,6 +22,7 @@ _SAMPLE_BYTES = 2**14
 _COPY_SAMPLES = 4
 """Few, since a search reads them from every copy."""
 _ORIGIN_SAMPLES = 2**10
+_STORE_SAMPLES = 64
 
 
 def text_digest(text: str) -> str:
@@ -41,6 +42,20 @@ def file_digest(file: Path, samples: int = _COPY_SAMPLES) -> str | None:
                     digest.update(stream.read(_SAMPLE_BYTES))
             return digest.hexdigest()
     return None
+
+
+def store_files(store: Path) -> list[Path]:
+    """The files of a Zarr store, relative to it and in order."""
+    return sorted(file.relative_to(store) for file in store.rglob("*") if file.is_file())
+
+
+def copy_digest(picture: Path) -> str | None:
+    """The `file_digest` of a picture or, for a Zarr store, a digest of those of some of its files."""
+    if not os.path.isdir(picture):  # noqa: PTH112 - never raises
+        return file_digest(picture)
+    files = store_files(picture)
+    sample = files[:: 1 + len(files) // _STORE_SAMPLES]
+    return text_digest(repr([(name.as_posix(), file_digest(picture / name)) for name in sample]))
 
 
 class Origin(NamedTuple):
@@ -86,7 +101,7 @@ class Record:
     """By the stem of their files."""
 
     copies: set[str] = field(default_factory=set)
-    """The `file_digest` of each picture copied or linked here, which finds it again when renamed or moved."""
+    """The `copy_digest` of each picture copied or linked here, which finds it again when renamed or moved."""
 
     originals: set[str] = field(default_factory=set)
     """Digests of the relative paths of those originals that lie in this folder themselves."""
@@ -116,5 +131,5 @@ class Record:
         path = folder.joinpath(*parts)
         # A link shows whatever its original has become since.
         return (
-            bool(GROUP_FOLDER.fullmatch(parts[0]) and path.is_symlink()) or file_digest(path) in self.copies
+            bool(GROUP_FOLDER.fullmatch(parts[0]) and path.is_symlink()) or copy_digest(path) in self.copies
         )

@@ -40,8 +40,13 @@ def atomically(path: AnyPath) -> Iterator[Path]:
 
 
 def copy_new(file: Path, target: Path) -> None:
-    """Copy a file whole or not at all, or raise FileExistsError. The caller holds the folder `locked`."""
+    """Copy a file or store whole or not at all, or raise FileExistsError. The caller holds the folder `locked`."""
     with _temporary_for(target.parent.resolve() / target.name, "") as temporary:
+        if file.is_dir():
+            temporary.unlink()
+            shutil.copytree(file, temporary)
+            temporary.rename(target)
+            return
         shutil.copyfile(file, temporary)
         _flush(temporary)
         shutil.copystat(file, temporary)
@@ -61,7 +66,13 @@ def _temporary_for(target: Path, suffix: str) -> Iterator[Path]:
             temporary.touch(exist_ok=False)
             yield temporary
         finally:
-            temporary.unlink(missing_ok=True)
+            _remove(temporary)
+
+
+def _remove(temporary: Path) -> None:
+    if temporary.is_dir() and not temporary.is_symlink():
+        shutil.rmtree(temporary)
+    temporary.unlink(missing_ok=True)
 
 
 def _flush(path: Path) -> None:
@@ -77,7 +88,7 @@ def remove_leftovers(path: Path) -> None:
         for name in os.listdir(folder):  # noqa: PTH208 - a Path for each name is slow in large folders
             found = name.startswith(prefix) and _TEMPORARY.fullmatch(name)
             if found and not _is_being_written(folder / name, int(found["process"] or 0)):
-                (folder / name).unlink(missing_ok=True)
+                _remove(folder / name)
 
 
 @contextmanager

@@ -22,10 +22,10 @@ FINGERPRINT = np.dtype(
         ("grey", np.uint8, (SIDE, SIDE)),
         ("colour", np.uint8, (COLOR_SIDE, COLOR_SIDE, 3)),
         ("shape", "f4", 2),
-        ("bands", "f2", (3, _PROFILED_BANDS)),
+        ("bands", "f2", (4, _PROFILED_BANDS)),
     ]
 )
-"""Two square thumbnails, the picture's height and width as decoded, and the level, spread and detail of any bands."""
+"""Two square thumbnails, the height and width as decoded, and the level, spread, detail and grain of any bands."""
 
 BANDPASS = np.dtype([("values", np.int8, (SIDE, SIDE)), ("step", "f4")])
 """A thumbnail's difference of Gaussians, quantised in steps of so many grey levels."""
@@ -61,11 +61,11 @@ def fingerprint(pixels: Array, *, has_bands: bool = False) -> Array:
 
     Returns:
         A structured array of shape (), for `np.stack`. Its fields are `grey` (48×48 uint8), `colour` (12×12×3
-        uint8), `shape` (the height and width, float32) and `bands` (3×32 float16, zero for grey and RGB).
+        uint8), `shape` (the height and width, float32) and `bands` (4×32 float16, zero for grey and RGB).
 
     >>> record = fingerprint(np.full((30, 40), 7, np.uint8))
     >>> int(record["grey"].max()), record["shape"].tolist(), record.nbytes
-    (7, [30.0, 40.0], 2936)
+    (7, [30.0, 40.0], 3000)
     """
     result = np.empty((), FINGERPRINT)
     result["shape"] = pixels.shape[:2]
@@ -91,7 +91,7 @@ def fingerprint(pixels: Array, *, has_bands: bool = False) -> Array:
 
 
 def _merged_bands(pixels: Array) -> tuple[Floats, Floats]:
-    """One grey picture in which every independent pattern counts alike, and the level, spread and detail of each band.
+    """One grey picture in which every independent pattern counts alike, and the `FINGERPRINT` field `bands`.
 
     The mean of the bands would hide one that differs among many that repeat one another.
     """
@@ -101,6 +101,7 @@ def _merged_bands(pixels: Array) -> tuple[Floats, Floats]:
     levels, flat = small.mean(axis=(1, 2)), small.reshape(len(small), -1)
     details = difference_of_gaussians(small)[0].std(axis=(1, 2))
     spreads = small.reshape(-1, 4, SIDE // 4, 4, SIDE // 4).mean(axis=(2, 4)).std(axis=(1, 2))
+    grains = [cv2.norm(cv2.Laplacian(plane, -1), cv2.NORM_L1) / plane.size for plane in planes]
     centered = flat - levels[:, None]
     centered /= np.linalg.norm(centered, axis=1, keepdims=True) + 1e-6
     weights = 1 / np.maximum(np.sum((centered @ centered.T) ** 2, axis=1), 1)
@@ -110,28 +111,33 @@ def _merged_bands(pixels: Array) -> tuple[Floats, Floats]:
         np.float32(gain * weight) * (plane - level)
         for weight, plane, level in zip(weights, planes, levels, strict=True)
     )
-    return np.asarray(np.clip(gray + np.float32(0.5), 0, 1)), np.array([levels, spreads, details])
+    return np.asarray(np.clip(gray + np.float32(0.5), 0, 1)), np.array([levels, spreads, details, grains])
 
 
-def same_bands(profiles: Floats) -> Mask:
-    """For each pair of (pairs, 2, 3, bands) profiles, whether all its bands changed alike, as those of a copy do.
+def same_bands(pairs: Array) -> Mask:
+    """For each of (pairs, 2) fingerprints, whether all the bands differ alike, as those of a copy do.
 
-    >>> one = [[0.2, 0.4, 0.6], [0.0] * 3, [0.1] * 3]
-    >>> same_bands(np.array([[one, np.multiply(one, 0.7)], [one, np.add(one, [[0, 0.2, 0], [0] * 3, [0] * 3])]]))
-    array([ True, False])
+    >>> one = np.random.default_rng(0).random((32, 32, 5), np.float32) / 2
+    >>> others = one * np.float32(0.7), one + np.float32([0, 0.2, 0, 0, 0])
+    >>> same_bands(np.array([[fingerprint(one), fingerprint(other)] for other in others])).tolist()
+    [True, False]
     """
+    profiles = pairs["bands"]
     same = np.ones(len(profiles), bool)
     for index in np.flatnonzero(profiles.any(axis=(1, 2, 3))):
         pair = profiles[index][..., profiles[index].any(axis=(0, 1))].astype(np.float32)
-        (one, other), spreads, details = np.moveaxis(pair, 1, 0)
+        (one, other), spreads, details, grains = np.moveaxis(pair, 1, 0)
         # The tone changed by a gain or by an offset.
         gain = np.median((other + _LEAST_DETAIL) / (one + _LEAST_DETAIL))
         slack = _LEVEL_SLACK + spreads.max(axis=0) / 2
         changes = (other - gain * one, other - one - np.median(other - one))
-        contrast = np.diff(np.log(details + _LEAST_DETAIL), axis=0)
-        same[index] = (
-            any((np.abs(each) <= slack).all() for each in changes) and np.ptp(contrast) <= _DETAIL_SLACK
+        # Resampling changes the grain of a sharp band more than that of a smooth one.
+        is_same_size = np.ptp(pairs["shape"][index].prod(axis=1)) == 0
+        contrasts = np.diff(
+            np.log(np.array([details, grains][: 2 if is_same_size else 1]) + _LEAST_DETAIL), axis=1
         )
+        is_level = any((np.abs(each) <= slack).all() for each in changes)
+        same[index] = is_level and np.ptp(contrasts, axis=2).max() <= _DETAIL_SLACK
     return same
 
 

@@ -168,7 +168,7 @@ class _Search:
             tried = ~same & np.isfinite(fit.unexplained)
             fitted = Candidates(candidates.pairs, fit.poses)[tried]
             same[tried] = are_augmented_copies(self.pictures, fitted, fit.unexplained[tried])
-        same[same] = same_bands(self.pictures.fingerprints["bands"][candidates.pairs[same]])
+        same[same] = same_bands(self.pictures.fingerprints[candidates.pairs[same]])
         return np.asarray(candidates.pairs[same])
 
 

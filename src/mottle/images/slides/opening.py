@@ -15,7 +15,7 @@ from mottle.errors import PictureError
 from mottle.images.bands import EVERY_BAND, BandChoice
 from mottle.images.codecs.formats import SIGNATURE_BYTES, VENDOR_SUFFIXES, identify
 from mottle.images.decode import read_picture
-from mottle.images.folders import head_of, is_companion, is_store
+from mottle.images.folders import dicom_series, head_of, is_companion, is_store
 from mottle.images.slides.pyramid import Cache, Pyramid, picture_errors, with_coverage
 from mottle.images.slides.scanner_formats import openslide_pyramid
 from mottle.images.sources import Source
@@ -69,6 +69,10 @@ def _files_of(path: Path) -> Iterator[Path]:
     roots = [path]
     if path.suffix[1:].lower() in VENDOR_SUFFIXES:
         roots += sorted(each for each in path.parent.iterdir() if is_companion(path, each.name))
+    if series := dicom_series(path):
+        roots += sorted(
+            each for each in path.parent.iterdir() if each != path and dicom_series(each) == series
+        )
     for root in roots:
         if not root.is_dir():
             yield root

@@ -51,6 +51,7 @@ class Slide:
             decodes each strip once. None where any shape does equally well.
         level: The pyramid level that is read; 0 is the full size.
         has_no_data: Whether any pixel may have no data, so that `read_masked` gives a mask.
+        selection: The places, names and colours of the bands that are read. None for grey or RGB as it is.
     """
 
     source: Source = field(repr=False)

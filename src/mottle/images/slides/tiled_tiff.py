@@ -13,7 +13,7 @@ import numpy as np
 from tifffile import COMPRESSION, PHOTOMETRIC, PLANARCONFIG, TIFF, TiffFile, TiffPage
 
 from mottle._core.arrays import Array, Range
-from mottle._core.geometry import Box
+from mottle._core.geometry import Box, Shape
 from mottle.errors import PictureError
 from mottle.images.bands import BandChoice
 from mottle.images.codecs.formats import CUT_SHORT, quiet_decoders
@@ -41,6 +41,7 @@ from mottle.images.slides.pyramid import Level, Pyramid, is_scanned, probed_tile
 
 _RAW_TILE = (64, 2048)
 _RAW_LINE_BYTES = 2**15
+_ROUNDED_SIDE = 2
 _DRAWING_PIXELS = 2**26
 """A larger picture with transparency is taken for a scan, and is not checked for being a faint drawing."""
 
@@ -80,6 +81,23 @@ def tiff_pyramid(path: Path, tiff: TiffFile, choice: BandChoice) -> Pyramid | No
     levels = [Level(page.shape, page.tile_shape, page.decode) for page in pages]
     pixel = with_coverage(pixel, None) if has_no_data else pixel
     return Pyramid(levels, pixel, value_range, scale, is_slide, bands=bands, has_no_data=has_no_data)
+
+
+def level_like(path: Path, shape: Shape, choice: BandChoice) -> Level | None:
+    """The one tiled page of 8-bit colour that has this shape, to within rounding, if a scanner's TIFF has one."""
+    with TiffFile(path) as tiff:
+        pages = [
+            page
+            for page in (each.aspage() for each in tiff.pages)
+            if page.is_tiled and page.dtype == np.uint8 and page.samplesperpixel == 3
+            if max(abs(page.imagelength - shape[0]), abs(page.imagewidth - shape[1])) <= _ROUNDED_SIDE
+        ]
+        if len(pages) != 1 or needs_libtiff(pages[0]):
+            return None
+        correct_tags(pages[0])
+        page = _Page(_SharedFile(path), pages[0], True)
+        page.prepare(SampleConverter(tiff, choice, list), 0, None, False)
+        return Level(page.shape, page.tile_shape, page.decode)
 
 
 def _libtiff_pyramid(path: Path, page: TiffPage, scale: float | None) -> Pyramid:

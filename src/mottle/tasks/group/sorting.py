@@ -11,7 +11,7 @@ from mottle._core.arrays import Integers
 from mottle._core.display import counted
 from mottle._core.progress import Progress, log
 from mottle.errors import DataError
-from mottle.images.provenance import GROUP_FOLDER, Record, file_digest, text_digest
+from mottle.images.provenance import GROUP_FOLDER, Record, copy_digest, store_files, text_digest
 from mottle.images.sources import Source
 from mottle.io.atomic import copy_new, explain_write_errors, locked, remove_leftovers
 
@@ -32,7 +32,7 @@ def sort_into(folder: Path, sources: Sequence[Source], groups: Integers, *, link
 def _record_copies(folder: Path, files: list[Path]) -> None:
     """Note the copies before any is made, so that no later search takes one for a picture of the user's."""
     record, real = Record.read(folder) or Record(), folder.resolve()
-    digests = {file.parent.resolve() / file.name: file_digest(file) for file in files}
+    digests = {file.parent.resolve() / file.name: copy_digest(file) for file in files}
     inside = {file: file.relative_to(real).parts for file in digests if file.is_relative_to(real)}
     grouped = {file for file, parts in inside.items() if GROUP_FOLDER.fullmatch(parts[0])}
     elsewhere = {digest for file, digest in digests.items() if file not in grouped}
@@ -83,4 +83,8 @@ def _try_to_place(file: Path, target: Path, link: bool) -> bool:
         if not os.path.lexists(target):
             copy_new(file, target)
             return True
+    if file.is_dir():
+        names = store_files(file)
+        is_alike = target.is_dir() and target.is_symlink() == link and store_files(target) == names
+        return is_alike and all(filecmp.cmp(file / name, target / name, shallow=False) for name in names)
     return target.is_file() and target.is_symlink() == link and filecmp.cmp(file, target, shallow=False)
