@@ -83,6 +83,13 @@ def test_an_ordinary_model_takes_true_color_and_names_other_bands(tmp_path):
     assert model.predict(tmp_path / "b.tif", bands="1-3").labels == ["1"]
 
 
+@pytest.mark.parametrize("label", ["C{band}-cell{n}.tif", "cell {n}, plane {band}"])
+def test_labels_that_name_the_file_do_not_part_a_set(tmp_path, label):
+    for n in range(3):
+        write_imagej(tmp_path / f"{n}.tif", banded(n, 2), [label.format(band=band, n=n) for band in (1, 2)])
+    assert mottle.extract(tmp_path, "mean-rgb").shape == (3, 2)
+
+
 def test_pictures_in_other_units_are_named():
     pictures, labels = two_classes(5, 3, "level")
     with pytest.raises(DataError, match="--range"):

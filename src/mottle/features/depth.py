@@ -29,7 +29,7 @@ from mottle.features.ranges import (
     robust_range,
 )
 from mottle.imageops.checks import rescaled
-from mottle.imageops.color import as_bytes, planes_of
+from mottle.imageops.color import as_bytes
 from mottle.images.bands import EVERY_BAND, ORDINARY, BandChoice, Bands, Color
 from mottle.images.decode import Picture, read_picture
 from mottle.images.no_data import patched, without_gaps
@@ -67,7 +67,11 @@ class Survey(NamedTuple):
             pixels = samples.reshape(pixels.shape)
         if bands and not bands.plain:
             known = pixels if missing is None else pixels[~missing][None]
-            return cls(bands, list(map(robust_range, planes_of(pixels))), usual_ranges(known))
+            return cls(
+                bands,
+                [robust_range(plane.copy()) for plane in np.moveaxis(pixels, 2, 0)],
+                usual_ranges(known),
+            )
         is_deep = pixels.dtype != np.uint8 and stated is None and original_uint8(pixels) is None
         return cls(bands, [robust_range(pixels)] if is_deep else [])
 

@@ -6,6 +6,7 @@ A tile is read with a margin as wide as the recipe's blocks reach, so its cells 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from math import isqrt
 
 import numpy as np
 
@@ -27,6 +28,7 @@ from mottle.images.bands import BandChoice
 from mottle.images.slides.slide import Slide
 
 _REDUCED_VALUES = 320
+_MEASURED_VALUES = 2**22
 _WINDOW_BYTES = 2**21
 """Windows are described in stacks of about this size."""
 
@@ -179,6 +181,11 @@ def measure_light(recipe: Recipe, sample: Sequence[tuple[Array, Mask]]) -> Light
 def fix_statistics(recipe: Recipe, sample: Sequence[tuple[Array, Lighting]]) -> Recipe:
     """Fix what descriptors would measure on each whole picture, such as CLBP's means, from scaled patches."""
     height, width = np.min([pixels.shape[:2] for pixels, _ in sample], axis=0)
+    if recipe.bands:  # Each block holds every band of every patch.
+        side = max(
+            2 * margin_of(recipe.blocks) + 16, isqrt(_MEASURED_VALUES // (len(sample) * len(recipe.bands)))
+        )
+        height, width = min(height, side), min(width, side)
     prepared = [
         dict(_preprocessed(recipe, pixels[:height, :width].copy(), lighting)) for pixels, lighting in sample
     ]

@@ -25,11 +25,13 @@ RGB_NAMES = ("red", "green", "blue")
 _REMEDY = "--bands (bands in Python)"
 _NUMBERS = re.compile(r"(\d{1,9})(?: *- *(\d{1,9}))?", re.ASCII)
 _UNNAMED = re.compile(r"band \d+")
-_DEFAULT_NAME = re.compile(r"(channel|band)[ :_]*[\d:]+|c:\d+.*", re.IGNORECASE)
-"""What writers call a channel that has no name. ImageJ follows it with the file's own."""
+_DEFAULT_NAME = re.compile(
+    r"(channel|band)[ :_]*[\d:]+|c:\d+.*|.*\.(tiff?|png|jpe?g|czi|nd2|lif|lsm)", re.IGNORECASE
+)
+"""What writers call a channel that has no name. ImageJ follows it with the file's name, or gives that alone."""
 
 _LONGEST_NAME, _NAMES_SHOWN = 80, 8
-_PROBED_LINES, _MOST_OPAQUE, _LEAST_TURNS = 16, 0.2, 4
+_PROBED_LINES, _MOST_OPAQUE, _LEAST_TURNS, _SAWTOOTH_STEPS = 16, 0.2, 4, 3
 
 
 class BandLayout(NamedTuple):
@@ -152,6 +154,10 @@ class BandChoice(NamedTuple):
                 "band. To leave it out, choose the others with %s.",
                 _REMEDY,
             )
+        if (
+            len(counts) == len(alike) > 2
+        ):  # Names that no two files share are the files' own, and not the bands'.
+            usual = usual._replace(names=tuple(f"band {index + 1}" for index in usual.indices))
         return BandChoice(self.chosen, usual.names, usual.total, usual.plain)
 
     def order_in(self, names: Sequence[str]) -> list[int] | None:
@@ -290,7 +296,7 @@ def is_plainly_picture(plane: Array) -> bool:
     """Whether a supposed alpha is seldom opaque, and rises and falls as no mask, fade or vignette does.
 
     >>> ramp = np.tile(np.arange(64), (64, 1))
-    >>> is_plainly_picture(ramp), is_plainly_picture(ramp % 16 == 0), is_plainly_picture(1 + ramp * 7 % 23)
+    >>> is_plainly_picture(ramp), is_plainly_picture(ramp % 7), is_plainly_picture(ramp**2 % 23)
     (False, False, True)
     """
     rows = plane[:: 1 + len(plane) // _PROBED_LINES]
@@ -298,9 +304,9 @@ def is_plainly_picture(plane: Array) -> bool:
     if not shown.size or np.mean(shown == shown.max()) > _MOST_OPAQUE:
         return False
     for lines in (rows, plane.T[:: 1 + plane.shape[1] // _PROBED_LINES]):
-        slopes = np.sign(np.diff(lines.astype(np.float64))).ravel()
-        slopes = slopes[np.abs(slopes) == 1]
-        if np.count_nonzero(np.diff(slopes)) > _LEAST_TURNS * len(lines):
+        steps = np.diff(lines.astype(np.float64)).ravel()
+        turns = np.count_nonzero(np.diff(np.sign(steps[np.abs(steps) > 0])))
+        if turns > _LEAST_TURNS * len(lines) and len(np.unique(steps)) > _SAWTOOTH_STEPS:
             return True
     return False
 

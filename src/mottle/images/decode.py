@@ -96,15 +96,8 @@ def _read_file(path: Path, least_side: int | None, bands: BandChoice) -> Decoded
                 from mottle.images.codecs.tiff import read_tiff  # tifffile is slow to import.
 
                 return read_tiff(path, bands)
-            pixels, value_range, scale, *_ = _decode(data, format_name, least_side)
-        if (
-            pixels.shape[2:] == (4,)
-            and not (bands.chosen or bands.names)
-            and is_plainly_picture(pixels[..., 3])
-        ):
-            _warn_of_alpha(path.parent)
-        decoded = from_samples(pixels, bands, value_range, from_file=True)
-        return decoded if scale == 1 else decoded._replace(scale=scale)
+            decoded = _decode(data, format_name, least_side)
+        return _chosen_bands(decoded, bands, path)
     except PictureError:
         raise
     except MemoryError as error:  # A damaged header may ask for it, and the other pictures need not suffer.
@@ -113,6 +106,15 @@ def _read_file(path: Path, least_side: int | None, bands: BandChoice) -> Decoded
         ) from error
     except Exception as error:  # On damaged input, decoders raise nearly every kind of exception.
         raise decoding_error(f"{format_name.upper()} file", error) from error
+
+
+def _chosen_bands(decoded: Decoded, bands: BandChoice, path: Path) -> Decoded:
+    pixels, is_chosen = decoded.pixels, bands.chosen or bands.names
+    if pixels.dtype == np.uint8 and pixels.shape[2:] in ((), (3,)) and not is_chosen:
+        return decoded  # Tiny pictures would feel the checks.
+    if pixels.shape[2:] == (4,) and not is_chosen and is_plainly_picture(pixels[..., 3]):
+        _warn_of_alpha(path.parent)
+    return from_samples(pixels, bands, decoded.value_range, from_file=True)._replace(scale=decoded.scale)
 
 
 @lru_cache(maxsize=1024)
