@@ -22,6 +22,9 @@ from numba.extending import intrinsic, models, overload, register_model
 
 LANES = 16
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
+# Near-minimax fits from 0 to 1: of log2(1 + x) / x, and of 2 ** x.
+_LOG2_TERMS = (0.045266, -0.19351, 0.415241, -0.708864, 1.44188)
+_EXP2_TERMS = (0.077909, 0.22623, 0.695778, 0.999928)
 
 
 class _Vector(types.Type):
@@ -83,8 +86,9 @@ def _repeat(typing_context: Any, value: Any) -> Any:
 
 
 def _call_llvm(builder: Any, name: str, values: Any) -> Any:
-    kind = ir.FunctionType(_FLOATS, [_FLOATS] * len(values))
-    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{LANES}f32")
+    floats = values[0].type
+    kind, lanes = ir.FunctionType(floats, [floats] * len(values)), f"v{LANES}" if floats == _FLOATS else ""
+    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.{lanes}f32")
     return builder.call(function, values)
 
 
@@ -96,6 +100,47 @@ def _multiply_add(typing_context: Any, left: Any, right: Any, total: Any) -> Any
 
 def _square_root(typing_context: Any, vector: Any) -> Any:
     return _VECTOR(vector), lambda context, builder, _, values: _call_llvm(builder, "sqrt", values)
+
+
+def _absolute(typing_context: Any, vector: Any) -> Any:
+    return _VECTOR(vector), lambda context, builder, _, values: _call_llvm(builder, "fabs", values)
+
+
+def _polynomial(builder: Any, x: Any, coefficients: tuple[float, ...]) -> Any:
+    """Horner's rule, from the highest power down."""
+    total = x.type(coefficients[0])
+    for coefficient in coefficients[1:]:
+        total = _call_llvm(builder, "fmuladd", [total, x, x.type(coefficient)])
+    return total
+
+
+def _integers_like(value: Any) -> Any:
+    return ir.VectorType(ir.IntType(32), LANES) if value.type == _FLOATS else ir.IntType(32)
+
+
+def _log2(typing_context: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        floats, whole = values[0].type, _integers_like(values[0])
+        bits = builder.bitcast(values[0], whole)
+        exponent = builder.sitofp(builder.sub(builder.ashr(bits, whole(23)), whole(127)), floats)
+        mantissa = builder.bitcast(
+            builder.or_(builder.and_(bits, whole(2**23 - 1)), whole(127 << 23)), floats
+        )
+        fraction = builder.fsub(mantissa, floats(1.0))
+        return builder.fadd(exponent, builder.fmul(fraction, _polynomial(builder, fraction, _LOG2_TERMS)))
+
+    return (value(value), emit) if value in (_VECTOR, types.float32) else None
+
+
+def _exp2(typing_context: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        floats, whole = values[0].type, _integers_like(values[0])
+        exponent = builder.fptosi(values[0], whole)
+        fraction = builder.fsub(values[0], builder.sitofp(exponent, floats))
+        bits = builder.bitcast(_polynomial(builder, fraction, _EXP2_TERMS), whole)
+        return builder.bitcast(builder.add(bits, builder.shl(exponent, whole(23))), floats)
+
+    return types.float32(types.float32), emit
 
 
 def _at_least(typing_context: Any, left: Any, right: Any) -> Any:
@@ -134,6 +179,13 @@ multiply_add: Any = intrinsic(_multiply_add)
 """`left * right + total`, fused where the processor can."""
 
 square_root: Any = intrinsic(_square_root)
+absolute: Any = intrinsic(_absolute)
+
+log2: Any = intrinsic(_log2)
+"""Of a positive vector or float32, to within 1e-4. Unlike the C library's, it does not stop a loop from vectorising."""
+
+exp2: Any = intrinsic(_exp2)
+"""Likewise 2 to the power of a float32 from 0 to 127, to within 1e-4 of the result."""
 
 at_least: Any = intrinsic(_at_least)
 """1 where `left >= right`, and 0 elsewhere."""

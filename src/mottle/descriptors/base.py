@@ -74,12 +74,20 @@ class Descriptor(ABC):
 
 @dataclass(frozen=True)
 class MapDescriptor(Descriptor):
-    """A per-pixel map plus pooling. A tile with a margin of `reach` gives exactly what the whole picture gives."""
+    """A per-pixel map plus pooling. A tile with its `margin` gives exactly what the whole picture gives."""
+
+    period: ClassVar[int] = 1
+    """A map that is made on a pyramid agrees only in tiles that start at a multiple of this."""
 
     @property
     def reach(self) -> int:
         """How many pixels the map looks beyond a pixel. Pixels nearer the border than this are not pooled."""
         return 0
+
+    @property
+    def margin(self) -> int:
+        """The margin that a tile needs: `reach`, or more if the map mirrors the picture at its border."""
+        return self.reach
 
     @property
     @abstractmethod

@@ -21,6 +21,7 @@ BUILT_IN = {
     "glcm": "glcm:GLCM",
     "gabor": "gabor:Gabor",
     "covariance": "covariance:Covariance",
+    "texture-energy": "texture_energy:TextureEnergy",
     "peaks": "peaks:Peaks",
     "roughness": "roughness:Roughness",
     "hog": "hog:HOG",

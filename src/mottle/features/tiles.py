@@ -6,7 +6,7 @@ A tile is read with a margin as wide as the recipe's blocks reach, so its cells 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from math import isqrt
+from math import isqrt, lcm
 
 import numpy as np
 
@@ -79,7 +79,19 @@ class CellGrid:
             rows, columns = self.spans(tile, reach)
             top, bottom = min(top, int(rows.min())), max(bottom, int(rows.max()))
             left, right = min(left, int(columns.min())), max(right, int(columns.max()))
-        return Box.from_edges(top, left, bottom, right).padded(margin_of(blocks)).clipped(self.picture_shape)
+        period = lcm(*(_map_descriptor(block).period for block in blocks))
+        needed = Box.from_edges(top, left, bottom, right)
+        return _aligned(_aligned(needed, period).padded(margin_of(blocks)), period).clipped(
+            self.picture_shape
+        )
+
+
+def _aligned(box: Box, period: int) -> Box:
+    """Grown until its edges are multiples of ``period``."""
+    top, left, bottom, right = box.edges
+    return Box.from_edges(
+        top - top % period, left - left % period, bottom + -bottom % period, right + -right % period
+    )
 
 
 @lru_cache(maxsize=1024)
@@ -96,7 +108,7 @@ def _spans(first: int, last: int, length: int, cell: int, stride: int, reach: in
 def margin_of(blocks: Sequence[Block]) -> int:
     """How many pixels beyond a cell can affect its features."""
     return max(
-        (_map_descriptor(block).reach + _preprocess_reach(block.preprocess) for block in blocks), default=0
+        (_map_descriptor(block).margin + _preprocess_reach(block.preprocess) for block in blocks), default=0
     )
 
 

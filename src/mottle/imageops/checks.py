@@ -82,7 +82,11 @@ def with_color(stack: Array, color: bool) -> Array:
     """A stack in RGB if `color`, and otherwise in grey."""
     if color == (stack.ndim == 4):
         return stack
-    return np.repeat(stack[..., None], 3, axis=3) if color else to_gray(stack)
+    if not color:
+        return to_gray(stack)
+    if stack.size and stack.dtype in (np.uint8, np.float32):  # OpenCV is several times faster.
+        return cv2.cvtColor(stack.reshape(-1, stack.shape[2]), cv2.COLOR_GRAY2RGB).reshape(*stack.shape, 3)
+    return np.repeat(stack[..., None], 3, axis=3)
 
 
 def gray_image(image: ArrayLike) -> Array:
