@@ -4,6 +4,8 @@ from . import sklearn as sklearn
 from ._core.geometry import Box as Box
 from .descriptors.covariance import covariance as covariance
 from .descriptors.custom import CustomDescriptor as CustomDescriptor
+from .descriptors.filter_bank import FilterBank as FilterBank
+from .descriptors.filter_bank import pixel_features as pixel_features
 from .descriptors.gabor import gabor as gabor
 from .descriptors.glcm import cooccurrence as cooccurrence
 from .descriptors.glcm import glcm as glcm

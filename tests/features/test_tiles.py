@@ -8,6 +8,7 @@ from mottle._core.geometry import Box
 from mottle.descriptors.base import MapDescriptor
 from mottle.descriptors.registry import DESCRIPTORS
 from mottle.errors import OptionError
+from mottle.features.depth import Survey
 from mottle.features.recipe import Recipe
 from mottle.features.tiles import CellGrid, cell_features, cell_recipe, fix_statistics, measure_light
 from tests.pictures import KINDS, texture
@@ -16,9 +17,12 @@ PICTURE = np.dstack([texture(kind, 0, (101, 150)) for kind in KINDS])
 POOLED = [name for name, descriptor in DESCRIPTORS.items() if issubclass(descriptor, MapDescriptor)]
 
 
-def by_tiles(spec, picture, cell, stride, tile):
-    lighting = measure_light(cell_recipe(spec), [(picture, np.ones(picture.shape[:2], bool))])
-    recipe = fix_statistics(cell_recipe(spec), [(picture, lighting)])
+def by_tiles(spec, picture, cell, stride, tile, bands=None):
+    recipe = cell_recipe(spec)
+    if bands:
+        recipe = recipe.surveyed([Survey.of(picture, None, bands, None)], slides=True)
+    lighting = measure_light(recipe, [(picture, np.ones(picture.shape[:2], bool))])
+    recipe = fix_statistics(recipe, [(picture, lighting)])
     grid = CellGrid(picture.shape[:2], (cell, cell), stride)
     features = np.empty((*grid.shape, recipe.length), np.float32)
     for each in Box.from_shape(grid.shape).tiles(tile):

@@ -209,7 +209,7 @@ def _average_blocks(lines: Array, line: Floats, means: Floats) -> None:
         for x in range(len(line)):
             line[x] = np.float32(first[x] + second[x] + third[x] + fourth[x]) * np.float32(1 / BLOCK**2)
         for channel in range(channels):
-            at = channel
+            at = np.uint64(channel)
             for x in range(means.shape[2]):
                 pair = at + channels + channels
                 means[channel, y, x] = (line[at] + line[at + channels]) + (line[pair] + line[pair + channels])

@@ -2,7 +2,7 @@
 
 import math
 from functools import lru_cache
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from mottle._core.arrays import Array, Floats, Integers
 from mottle._numba.intrinsics import LANES, load, repeat, store
 from mottle._numba.jit import kernel
 from mottle.imageops.checks import kernel_ready
+
+Border: TypeAlias = Literal["reflect", "edge"]
 
 LARGEST_SIGMA = 64
 
@@ -37,31 +39,36 @@ def blurred(stack: Array, sigma: float) -> Array:
     reach = blur_reach(sigma)
     if reach == 0 or stack.size == 0:
         return stack
+    return gaussian(stack, sigma, reach, "reflect", np.empty(stack.shape, stack.dtype.newbyteorder("=")))
+
+
+def gaussian(stack: Array, sigma: float, reach: int, border: Border, out: Array) -> Array:
+    """Fill a contiguous `out` as `blurred` does, with any reach, and a border in the words of `np.pad`."""
     count, height, width = stack.shape[:3]
     channels = math.prod(stack.shape[3:])
-    rows, columns = _mirrored(height, reach, 1), _mirrored(width, reach, channels)
+    rows, columns = _sources(height, reach, 1, border), _sources(width, reach, channels, border)
     band = min(height, max(32, 4 * reach))
     # Zeros, since stray subnormal numbers in the spare lanes would be slow.
     padded = np.zeros((band + 2 * reach) * len(columns) + 2 * LANES, np.float32)
     halfway = np.zeros(band * len(columns) + 2 * LANES, np.float32)
     pictures = kernel_ready(stack).reshape(count, height, -1)
-    out = np.empty_like(pictures)
     rounding = 0.5 if stack.dtype.kind == "u" else 0.0
-    _blur(pictures, _weights(float(sigma)), rows, columns, channels, rounding, padded, halfway, out)
-    return out.reshape(stack.shape)
+    weights, lines = _weights(float(sigma), reach), out.reshape(pictures.shape)
+    _blur(pictures, weights, rows, columns, channels, rounding, padded, halfway, lines)
+    return out
 
 
 @lru_cache(maxsize=64)
-def _weights(sigma: float) -> Floats:
+def _weights(sigma: float, reach: int) -> Floats:
     """The weights at distances 1 to the reach. The centre has what they leave of 1."""
-    bell = np.exp(-0.5 * (np.arange(1, blur_reach(sigma) + 1) / max(sigma, 0.01)) ** 2)
+    bell = np.exp(-0.5 * (np.arange(1, reach + 1) / max(sigma, 0.01)) ** 2)
     return np.asarray(bell / (1 + 2 * bell.sum()), np.float32)
 
 
 @lru_cache(maxsize=64)
-def _mirrored(length: int, reach: int, channels: int) -> Integers:
+def _sources(length: int, reach: int, channels: int, border: Border) -> Integers:
     """Where each value of a padded line comes from."""
-    places = np.pad(np.arange(length), reach, mode="reflect")
+    places = np.pad(np.arange(length), reach, mode=border)
     return (places[:, None] * channels + np.arange(channels)).astype(np.uint32).ravel()
 
 
