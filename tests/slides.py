@@ -2,6 +2,9 @@
 
 import numpy as np
 import tifffile
+from skimage.color import rgb_from_hed
+
+from tests.pictures import KINDS, texture
 
 GLASS = 243
 
@@ -11,6 +14,15 @@ def stained(height, width, seed=0):
     grain = np.random.default_rng(seed).random((height // 2 + 1, width // 2 + 1, 1))
     grain = grain.repeat(2, axis=0).repeat(2, axis=1)[:height, :width]
     return (np.array([235, 170, 205]) - grain * np.array([120, 110, 60])).astype(np.uint8)
+
+
+def section(seed=0, hematoxylin=1.0, eosin=1.0, shape=(400, 144)):
+    """Three tissues side by side, each with its own texture and mix of the two stains."""
+    tissues = []
+    for kind, mix in zip(KINDS, (1.0, 0.6, 0.8), strict=True):
+        amounts = np.dstack([texture(kind, 2 * seed + stain, shape) / 255 for stain in (0, 1)])
+        tissues.append(amounts * [mix * hematoxylin, (1.5 - mix) * eosin])
+    return np.rint(GLASS * np.exp(-1.5 * np.hstack(tissues) @ rgb_from_hed[:2])).astype(np.uint8)
 
 
 def on_glass(tissue, margin):
