@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from mottle.images.slides import find_tissue, open_slide
+from mottle.images.slides.tissue import EDGE, SOLID, find_zones
 from mottle.images.sources import Source
 from tests.slides import GLASS, on_glass, stained, write_svs
 
@@ -49,6 +50,19 @@ def test_dark_borders_and_white_padding_stay_out(mask_of):
     pixels[:, :30], pixels[:, 300:] = 20, 255
     mask = mask_of(pixels)
     assert mask[150:250, 150:250].all() and not mask[:, :130].any() and not mask[:, 270:].any()
+
+
+def test_zones_leave_out_holes_and_keep_fat(tmp_path):
+    tissue = stained(300, 300)
+    tissue[40:70, 40:70] = tissue[150:251, 150:251] = GLASS
+    tissue[150:251:20, 150:251] = tissue[150:251, 150:251:20] = (225, 185, 210)
+    zones, color = find_zones(
+        open_slide(Source("a", write_svs(tmp_path / "a.svs", on_glass(tissue, 50), microns=4)))
+    )
+    assert np.abs(color - GLASS).max() <= 1
+    assert not zones[96:114, 96:114].any() and not zones[:45].any()
+    assert (zones[200:300, 200:300] == SOLID).all()
+    assert zones[89, 100] == zones[51, 200] == EDGE
 
 
 def test_the_real_slide(shared):

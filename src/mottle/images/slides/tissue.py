@@ -4,6 +4,8 @@ No threshold is fitted to split the picture in two, since a slide may be all tis
 glass's own colour is measured where some shows, and tissue is whatever is tinted or darker beside it.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from mottle._core.arrays import Array, Mask
@@ -22,6 +24,11 @@ _BORDER_LIGHTEST, _BORDER_TINT = 90, 16
 
 # In microns.
 _SPECK, _GAP, _HOLE, _COARSE, _BORDER = 30, 40, 400, 8, 80
+_LEAST_HOLE, _EDGE_WIDTH, _FAT_CELL, _FAT_WALL = 20, 12, 200, 24
+_LEAST_FAT_CELLS = 5
+
+EDGE, SOLID = 1, 2
+"""Zones of tissue: so near the glass that only a closer look can tell them apart, and farther in."""
 
 
 def find_tissue(slide: Slide) -> Mask:
@@ -42,6 +49,56 @@ def find_tissue(slide: Slide) -> Mask:
     >>> bool(mask[:, :50].all()), bool(mask[:, 55:].any()), mask.shape
     (True, False, (100, 100))
     """
+    return _survey(slide).tissue
+
+
+class _Survey(NamedTuple):
+    tissue: Mask
+    bare: Mask
+    """What is plainly glass, within the tissue's outline or not."""
+
+    glass: Array
+    microns: float
+
+
+def find_zones(slide: Slide) -> tuple[Array, Array]:
+    """Like `find_tissue`, but without holes and tears: uint8 with 0, `EDGE` and `SOLID`. Also the glass's colour.
+
+    Fat stays, as many gaps with only thin walls between them.
+    """
+    import cv2
+
+    tissue, bare, glass, microns = _survey(slide)
+    radius = _LEAST_HOLE / 2 / microns
+    gaps = _dilated(~_dilated(~(bare | ~tissue), radius), radius)
+    small = gaps & ~_large_components(gaps, (_FAT_CELL / microns) ** 2, or_at_edge=True)
+    count, lobules = cv2.connectedComponents(_dilated(small, _FAT_WALL / 2 / microns).view(np.uint8))
+    cells = cv2.connectedComponents(small.view(np.uint8))[1]
+    sizes = np.bincount(lobules[small][np.unique(cells[small], return_index=True)[1]], minlength=count)
+    holes = gaps & ~(small & (sizes >= _LEAST_FAT_CELLS).take(np.asarray(lobules, np.intp)))
+    near = _dilated(holes | ~tissue, max(2, _EDGE_WIDTH / microns))
+    return np.where(tissue & _dilated(~holes, 1), np.where(near, EDGE, SOLID), 0).astype(np.uint8), glass
+
+
+def is_stained(colors: Array, glass: Array) -> Mask:
+    """Which of some grey or RGB colours, from 0 to 255, are tinted or darker beside the glass."""
+    return _is_stained(_planes(colors), glass)
+
+
+def _planes(colors: Array) -> Array:
+    """Grey or RGB as signed planes of red, green and blue, on which NumPy is several times faster."""
+    planes = np.broadcast_to(np.moveaxis(np.atleast_3d(colors), 2, 0), (3, *colors.shape[:2]))
+    return np.ascontiguousarray(planes, np.int16)
+
+
+def _is_stained(light: Array, glass: Array) -> Mask:
+    shade = glass[:, None, None] - light
+    # Anything neutral and lighter than the glass is padding, however the glass is tinted.
+    tinted = (_tint(shade) > _LEAST_TINT) & (_tint(light) > _LEAST_TINT / 2)
+    return np.asarray(tinted | (shade.max(axis=0) > _LEAST_SHADE))
+
+
+def _survey(slide: Slide) -> _Survey:
     import cv2
 
     full_microns = slide.full_microns_per_pixel or _USUAL_MICRONS
@@ -51,26 +108,22 @@ def find_tissue(slide: Slide) -> Mask:
     microns = full_microns * max(slide.full_shape) / max(small.shape)
     colors, damaged = _overview(small)
     border = _dark_border(colors, microns)
-    light = cv2.blur(colors, (3, 3))
-    glass = _glass_color(colors).astype(np.int16)
-    shade = glass - light
-    # Anything neutral and lighter than the glass is padding, however the glass is tinted.
-    tinted = (_tint(shade) > _LEAST_TINT) & (_tint(light) > _LEAST_TINT / 2)
-    tissue = (tinted | (_channel_max(shade) > _LEAST_SHADE)) & ~border
+    glass = _glass_color(colors)
+    tissue = _is_stained(np.array([cv2.blur(plane, (3, 3)) for plane in colors]), glass) & ~border
     tissue = _large_components(tissue, min((_SPECK / microns) ** 2, tissue.size))
     # Close gaps and fill holes, since fat is a mesh of thin walls around empty cells.
     tissue = ~_dilated(~_dilated(tissue, _GAP / microns), _GAP / microns)
     tissue = ~_large_components(~tissue, (_HOLE / microns) ** 2, or_at_edge=True)
     # A fine mask grows only over pale edges that the blur wore away: more would add a rim of glass to the areas.
     tissue &= ~border
-    pale = _tint(glass - colors) > _LEAST_TINT / 2
+    pale = _tint(glass[:, None, None] - colors) > _LEAST_TINT / 2
     edge = _dilated(tissue, 1) if microns > _COARSE else _dilated(tissue, 2) & pale
     # What would not decode may be tissue, and has to be met again to be reported.
-    return np.asarray(tissue | edge | damaged)
+    return _Survey(tissue | edge | damaged, ~(_is_stained(colors, glass) | damaged), glass, microns)
 
 
 def _overview(small: Slide) -> tuple[Array, Mask]:
-    """The whole picture as signed RGB from 0 to 255, and where it is damaged."""
+    """The whole picture as `_planes` from 0 to 255, and where it is damaged."""
     pixels, faults = small.read(0, 0, *small.shape)
     damaged = np.zeros(small.shape, bool)
     for top, left, bottom, right in faults:
@@ -78,40 +131,45 @@ def _overview(small: Slide) -> tuple[Array, Mask]:
     white = 255.0 if pixels.dtype == np.uint8 else full_scale(pixels, small.value_range)
     if pixels.dtype != np.uint8 and small.value_range is None:  # Deep types are seldom filled.
         white = float(pixels[~damaged].max(initial=0)) or white
-    colors = (np.atleast_3d(pixels) * np.float32(255 / white)).clip(0, 255).astype(np.int16)
-    return colors if pixels.ndim == 3 else colors.repeat(3, axis=2), damaged
+    return _planes(
+        pixels if pixels.dtype == np.uint8 else (pixels * np.float32(255 / white)).clip(0, 255)
+    ), damaged
+
+
+def glass_color(pixels: Array) -> Array:
+    """The usual colour of what is light, neutral and smooth in uint8 pixels, or white if there is hardly any."""
+    return _glass_color(_planes(pixels))
 
 
 def _glass_color(colors: Array) -> Array:
-    """The usual colour of what is light, neutral and smooth, or white if there is hardly any."""
     import cv2
 
-    grain = _channel_max(cv2.morphologyEx(colors, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)))
-    darkest = -_channel_max(-colors)
+    grain = np.max(
+        [cv2.morphologyEx(plane, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) for plane in colors], axis=0
+    )
+    darkest = colors.min(axis=0)
     glass = (darkest > _GLASS_DARKEST) & (_tint(colors) <= _GLASS_TINT) & (grain <= _GLASS_GRAIN)
     scanned = glass & (darkest < 255)
     if scanned.mean() < 0.002:
         return np.full(3, 255, np.int16)
-    samples = colors[scanned]
+    samples = colors[:, scanned]
     # Smooth, pale tissue can outnumber the glass, but is never the lighter of the two.
-    lightness = samples[:, 1]
-    return np.asarray(np.median(samples[lightness >= np.quantile(lightness, 0.9) - _LEAST_SHADE / 2], axis=0))
+    lightness = samples[1]
+    return np.asarray(
+        np.median(samples[:, lightness >= np.quantile(lightness, 0.9) - _LEAST_SHADE / 2], axis=1), np.int16
+    )
 
 
 def _dark_border(colors: Array, microns: float) -> Mask:
     """Black or dark grey areas that are vast or reach the picture's edge, with their blurred rims."""
-    dark = (_channel_max(colors) < _BORDER_LIGHTEST) & (_tint(colors) < _BORDER_TINT)
+    dark = (colors.max(axis=0) < _BORDER_LIGHTEST) & (_tint(colors) < _BORDER_TINT)
     dark = _large_components(dark, (_BORDER / microns) ** 2)
     return _dilated(_large_components(dark, dark.size / 100, or_at_edge=True), 3)
 
 
-def _channel_max(colors: Array) -> Array:
-    return np.asarray(np.maximum(np.maximum(colors[..., 0], colors[..., 1]), colors[..., 2]))
-
-
 def _tint(colors: Array) -> Array:
     """Chroma: the highest channel less the lowest."""
-    return np.asarray(_channel_max(colors) + _channel_max(-colors))
+    return np.asarray(np.ptp(colors, axis=0))
 
 
 def _dilated(mask: Mask, radius: float) -> Mask:
@@ -127,6 +185,8 @@ def _large_components(mask: Mask, least_area: float, *, or_at_edge: bool = False
     """An area opening, which ``or_at_edge`` also keeps the components that reach the picture's edge."""
     import cv2
 
+    if not mask.any():
+        return mask
     count, components = cv2.connectedComponents(mask.astype(np.uint8))
     kept = np.bincount(components.ravel(), minlength=count) >= least_area
     if or_at_edge:
@@ -135,4 +195,4 @@ def _large_components(mask: Mask, least_area: float, *, or_at_edge: bool = False
                 np.intp
             )
         ] = True
-    return np.asarray(kept[components.astype(np.intp)] & mask)
+    return np.asarray(kept.take(np.asarray(components, np.int32)) & mask)
