@@ -32,7 +32,7 @@ _OTHER_PATHS = {
 """What the manual imports from below the top level, and the types that those return."""
 
 _INTERNAL = {
-    "Classifier": "scorer inverse_temperature novelty score_on picture_index",
+    "Classifier": "scorer decide inverse_temperature novelty score_on picture_index",
     "Collection": "only_labelled",
     "CustomDescriptor": "length describe visualize results as_row",
     "Evaluation": "operating_point",
@@ -41,9 +41,9 @@ _INTERNAL = {
     "current_names distances threshold",
     "Model": "compressed write to_bytes check",
     "Predictions": "predictor",
-    "Predictor": "describe_contents describe_pictures predict_rows opened_from",
+    "Predictor": "describe_contents describe_pictures predict_rows decide opened_from",
     "RecallThreshold": "fit decide",
-    "Segmentation": "predict",
+    "Segmentation": "predict scores blocks square_features is_fused block_weights",
 }
 """Members that have no underscore only because other modules of mottle use them."""
 

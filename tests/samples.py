@@ -16,6 +16,7 @@ import mottle
 from mottle.parallel import Pool
 from mottle.tasks.base.extractor import Extractor
 from tests.pictures import KINDS, save, texture
+from tests.slides import section
 
 STORED = Path(__file__).resolve().with_name("stored")
 LABELS = [kind for kind in KINDS for _ in range(4)]
@@ -65,6 +66,11 @@ def _faces(features, path):
 
 def _segmentation(path):
     mottle.texture_map(bands(0), k=3, features="lbp:sqrt+color-moments:standardize").save(path)
+
+
+def _sections(path):
+    """With fine boundaries, stains and names."""
+    mottle.texture_map(section(), k=3, names="1=nest,2=stroma,3=stroma").save(path)
 
 
 def _extractor(path):
@@ -137,6 +143,7 @@ MAKERS |= {
         "features.npz",
     )
 }
+MAKERS["format-2/sections.mottle"] = _sections
 """Those outside a folder are of format 1."""
 
 MODELS = [name for name in MAKERS if name.endswith(".mottle")]
@@ -155,6 +162,11 @@ def answers(path):
     json.dumps(model.info(), allow_nan=False)
     if model.kind == "extractor":
         return {"values": model.transform(queries, Pool(1)).ravel().tolist()}
+    if model.kind == "segmentation" and model.stains:
+        (picture,) = mottle.texture_map(
+            section(40, hematoxylin=1.3, eosin=0.7), model=model, workers=1
+        ).pictures
+        return {"shares": [picture.share(label) for label in (1, 2)], "labels": picture.labels[50].tolist()}
     if model.kind == "segmentation":
         return {
             "labels": mottle.texture_map(bands(40), model=model, workers=1)

@@ -1,4 +1,4 @@
-"""From a slide of JPEG tiles to riu2 histograms of 16×16 cells at three scales, decoding included."""
+"""From a slide of JPEG tiles to riu2 histograms of 16×16 cells at three scales, and to a whole map."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -10,15 +10,17 @@ import numpy as np
 import tifffile
 from skimage.feature import local_binary_pattern
 
+import mottle
 from benchmarks.slides import write_slide
 from benchmarks.timing import Row
-from mottle.features.tiles import CellGrid, cell_recipe
+from mottle.features.recipe import Recipe
+from mottle.features.tiles import CellGrid, cell_features, cell_recipe
 from mottle.images.slides import open_slide
 from mottle.images.sources import Source
 from mottle.parallel import Pool
 from mottle.tasks.map.masked_slides import MaskedSlide
 from mottle.tasks.map.streaming import TILE_SIDE
-from mottle.tasks.map.tile_jobs import describe_tile
+from mottle.tasks.map.tile_jobs import TileJob, TileReader
 
 _SCALES = ((8, 1), (16, 2), (24, 3))
 _CELL = 16
@@ -28,12 +30,22 @@ _PIXELS = 200_000_000
 _PEER_SHARE = 50
 
 
+def _describe(recipe: Recipe, job: TileJob) -> None:
+    for box, pixels, region in TileReader(recipe, job).parts(recipe.blocks):
+        cell_features(recipe, job.grid, box, pixels, region, {})
+
+
+def _map(path: Path, model: mottle.Segmentation, workers: int) -> None:
+    with TemporaryDirectory() as output:
+        mottle.texture_map(path, output, model=model, workers=workers)
+
+
 def _with_mottle(path: Path, workers: int) -> None:
     slide = open_slide(Source(path.name, path))
     recipe = cell_recipe("+".join(f"lbp:points={points},radius={radius}" for points, radius in _SCALES))
     grid = CellGrid(slide.shape, (_CELL, _CELL), _CELL)
     jobs = MaskedSlide("", "", slide, None).jobs(grid, (TILE_SIDE // _CELL,) * 2)
-    for _ in Pool(workers).map(partial(describe_tile, recipe), jobs):
+    for _ in Pool(workers).map(partial(_describe, recipe), jobs):
         pass
 
 
@@ -71,3 +83,10 @@ def rows() -> Iterator[Row]:
             peer_share=1 / _PEER_SHARE,
         )
         yield Row("the same, two workers", two, one, "one worker", 1.7, 1.9, per, 5)
+        # From another slide with other stains, so that this one has to be normalised.
+        other = np.uint8(255 * (tifffile.imread(write_slide(Path(folder, "other.svs"), 4e6)) / 255) ** 1.2)
+        model = mottle.texture_map(other, k=6).model
+        whole, decode = partial(_map, path, model, 1), partial(tifffile.imread, path, maxworkers=1)
+        yield Row(
+            "map with a model, from a slide", whole, decode, "tifffile's decoding", 1 / 2.5, 1 / 1.5, per, 2
+        )

@@ -241,5 +241,7 @@ def test_a_deep_picture_keeps_its_depth_wherever_it_comes(order):
 
 def test_auto_beside_a_function_is_the_default_of_maps():
     picture = np.hstack([PICTURES[0], PICTURES[-1]])
-    auto, named = (mottle.texture_map(picture, k=2, features=[spec, np.std]) for spec in ("auto", "regions"))
+    auto, named = (
+        mottle.texture_map(picture, k=2, features=[spec, np.std]) for spec in ("auto", "texture-energy")
+    )
     assert auto.model.recipe.spec == named.model.recipe.spec

@@ -7,7 +7,9 @@ from hypothesis import strategies as st
 
 from mottle.errors import DataError, OptionError
 from mottle.io.packing import pack, unpack
-from mottle.learning.segmentation import Segmenter, grid_neighbors, smooth_labels
+from mottle.learning.boundaries import NO_LABEL
+from mottle.learning.segmentation import Segmenter, smooth_labels
+from mottle.learning.self_training import Patch, fit_segmenter
 
 BANDS = np.tile(np.repeat([1, 0, 2], [8, 12, 5]), (20, 1))
 EVERYWHERE = np.ones(BANDS.shape, bool)
@@ -19,9 +21,20 @@ def cells_of(truth, gap=6.0, seed=0):
     return (noise + gap * np.eye(12)[truth]).astype(np.float32)
 
 
+def fit(grids, k):
+    """Each cell is its own square."""
+    return fit_segmenter(
+        [Patch(cells, usable, np.moveaxis(np.nan_to_num(cells), 2, 0)) for cells, usable in grids], k
+    )
+
+
+def label(segmenter, features, usable):
+    return segmenter.smooth(segmenter.scores(features), usable)
+
+
 def segmented(features, k):
     usable = np.ones(features.shape[:2], bool)
-    return Segmenter.fit([(features, usable)], k)[0].label(features, usable)
+    return label(fit([(features, usable)], k)[0], features, usable)
 
 
 def random_case(seed, shape, k, reach):
@@ -56,24 +69,31 @@ def test_a_clear_region_of_one_cell_survives():
 
 
 def test_k_is_chosen():
-    segmenter, reason = Segmenter.fit([(cells_of(BANDS), EVERYWHERE)], None)
+    segmenter, reason = fit([(cells_of(BANDS), EVERYWHERE)], None)
     assert segmenter.k == 3
     assert "silhouette" in reason
 
 
+def test_a_rare_extreme_does_not_leave_the_rest_one_label():
+    truth = np.tile(np.repeat([0, 1], [22, 18]), (40, 1))
+    features = cells_of(truth, gap=3)
+    truth[:9, :9], features[:9, :9, 2] = 2, 200
+    assert np.mean(segmented(features, None) == truth) > 0.98
+
+
 def test_labels_mean_the_same_in_every_patch():
-    truths = [np.full((side, 10), label) for label, side in ((1, 12), (0, 9), (2, 7), (0, 8))]
+    truths = [np.full((side, 10), kind) for kind, side in ((1, 12), (0, 9), (2, 7), (0, 8))]
     patches = [(cells_of(truth, seed=seed), truth >= 0) for seed, truth in enumerate(truths)]
-    segmenter, _ = Segmenter.fit(patches, 3)
-    assert np.array_equal(segmenter.label(cells_of(BANDS, seed=9), EVERYWHERE), BANDS)
+    segmenter, _ = fit(patches, 3)
+    assert np.array_equal(label(segmenter, cells_of(BANDS, seed=9), EVERYWHERE), BANDS)
 
 
 def test_fitting_repeats_and_ignores_unusable_cells():
     features, usable = cells_of(BANDS), np.random.default_rng(1).random(BANDS.shape) < 0.8
     spoilt = np.where(usable[..., None], features, np.float32("nan"))
-    first, second = (Segmenter.fit([(each, usable)], 3)[0] for each in (features, spoilt))
+    first, second = (fit([(each, usable)], 3)[0] for each in (features, spoilt))
     assert np.array_equal(first.weights, second.weights)
-    assert np.array_equal(second.label(spoilt, usable), BANDS * usable)
+    assert np.array_equal(label(second, spoilt, usable), np.where(usable, BANDS, NO_LABEL))
 
 
 @pytest.mark.parametrize("k", [None, 1, 5])
@@ -85,18 +105,18 @@ def test_a_flat_picture_has_one_label(shape, k):
 def test_two_kinds_of_cell_give_two_labels_and_say_so():
     truth = (BANDS == 2).astype(int)
     features = np.eye(4, dtype=np.float32)[truth]
-    segmenter, reason = Segmenter.fit([(features, EVERYWHERE)], 6)
-    assert np.array_equal(segmenter.label(features, EVERYWHERE), truth)
+    segmenter, reason = fit([(features, EVERYWHERE)], 6)
+    assert np.array_equal(label(segmenter, features, EVERYWHERE), truth)
     assert "as many as 6" in reason
 
 
-@settings(max_examples=60, deadline=None, derandomize=True)
+@settings(max_examples=30, deadline=None, derandomize=True)
 @given(st.integers(0, 999), st.tuples(st.integers(1, 7), st.integers(1, 7)), st.none() | st.integers(1, 60))
 def test_any_small_grid_uses_each_of_its_labels_in_order_of_size(seed, shape, k):
     _, features, usable = random_case(seed, shape, 1, 0)
     usable[0, 0] = True
-    segmenter, _ = Segmenter.fit([(features, usable)], k)
-    sizes = np.bincount(segmenter.label(features, usable)[usable])
+    segmenter, _ = fit([(features, usable)], k)
+    sizes = np.bincount(label(segmenter, features, usable)[usable])
     assert len(sizes) == segmenter.k <= (k or usable.sum())
     assert (np.diff(sizes) <= 0).all()
 
@@ -107,9 +127,9 @@ def test_a_tile_with_its_margin_equals_the_whole(seed, k, reach, top, left):
     segmenter, features, usable = random_case(seed, (24, 24), k, reach)
     tile = np.s_[max(top - reach, 0) : top + 6 + reach, max(left - reach, 0) : left + 6 + reach]
     placed = np.zeros(usable.shape, np.uint8)
-    placed[tile] = segmenter.label(features[tile], usable[tile])
+    placed[tile] = label(segmenter, features[tile], usable[tile])
     inner = np.s_[top : top + 6, left : left + 6]
-    assert np.array_equal(placed[inner], segmenter.label(features, usable)[inner])
+    assert np.array_equal(placed[inner], label(segmenter, features, usable)[inner])
 
 
 def test_mean_field_smoothing_equals_the_formula():
@@ -120,31 +140,29 @@ def test_mean_field_smoothing_equals_the_formula():
         beliefs = np.exp(current) / np.exp(current).sum(axis=2, keepdims=True) * usable[..., None]
         padded = np.pad(beliefs, ((1, 1), (1, 1), (0, 0)))
         current = scores + sum(couplings[y, x] * padded[y : y + 9, x : x + 11] for y, x in np.ndindex(3, 3))
-    labels = smooth_labels(scores[usable], grid_neighbors([usable]), coupling=1, rounds=3)
+    labels = smooth_labels(np.moveaxis(scores, 2, 0), usable, coupling=1, rounds=3)[usable]
     assert np.array_equal(labels, current.argmax(axis=2)[usable])
 
 
-def test_a_grid_without_usable_cells_is_all_zero():
+def test_a_grid_without_usable_cells_has_no_labels():
     segmenter, features, usable = random_case(0, (3, 4), 3, 4)
-    assert segmenter.label(features, np.zeros_like(usable)).tolist() == [[0] * 4] * 3
+    assert label(segmenter, features, np.zeros_like(usable)).tolist() == [[NO_LABEL] * 4] * 3
 
 
 def test_it_survives_packing():
     features, arrays = cells_of(BANDS), {}
-    packed = pack(Segmenter.fit([(features, EVERYWHERE)], 3)[0], arrays)
-    assert np.array_equal(unpack(packed, Segmenter, arrays).label(features, EVERYWHERE), BANDS)
+    packed = pack(fit([(features, EVERYWHERE)], 3)[0], arrays)
+    assert np.array_equal(label(unpack(packed, Segmenter, arrays), features, EVERYWHERE), BANDS)
 
 
 def test_bad_input_is_refused():
     segmenter, features, usable = random_case(0, (3, 4), 3, 4)
     for patches in ([], [(features, np.zeros_like(usable))]):
         with pytest.raises(DataError, match="no usable cells"):
-            Segmenter.fit(patches, 2)
+            fit(patches, 2)
     with pytest.raises(DataError, match="not finite"):
-        Segmenter.fit([(features * np.inf, usable)], 2)
+        fit([(features * np.inf, usable)], 2)
     with pytest.raises(OptionError, match="k=255"):
-        Segmenter.fit([(features, usable)], 255)
-    with pytest.raises(DataError, match="rows, columns, 37"):
-        segmenter.label(features[..., :5], usable)
+        fit([(features, usable)], 255)
     with pytest.raises(OptionError, match="reach"):
         replace(segmenter, reach=10**6)

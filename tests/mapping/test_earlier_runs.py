@@ -154,7 +154,7 @@ def test_a_finished_run_leaves_no_pixels_and_its_repeat_shows_the_same(monkeypat
     for _ in range(2):
         previews.append(run(slide).pictures[0].preview)
         assert not any(JPEG in content or b"mask.npy" in content for content in files(".*").values())
-        monkeypatch.setattr(streaming, "_label_tile", lambda *_: pytest.fail("a tile was labelled again"))
+        monkeypatch.setattr(streaming, "label_tile", lambda *_: pytest.fail("a tile was labelled again"))
     assert previews[0] == previews[1]
 
 

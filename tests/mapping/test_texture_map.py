@@ -7,51 +7,20 @@ import zarr
 
 import mottle
 from mottle.errors import OptionError, OutputError
-from mottle.tasks.map import checkpoint, streaming, tile_jobs
-from mottle.tasks.map.textures import _encode_cells
-from tests.mapping.mosaics import mosaic, tiled
+from mottle.images.slides import Slide
+from mottle.learning.boundaries import enlarged
+from mottle.tasks.map import checkpoint, streaming, texture_fitting, tile_jobs
+from mottle.tasks.map.textures import encode_cells
+from tests.mapping.mosaics import bands, mosaic, tiled
 from tests.pictures import KINDS, texture, textures
-from tests.slides import GLASS, on_glass, stained, write_svs
-
-
-@pytest.fixture
-def small_tiles(monkeypatch):
-    monkeypatch.setattr(streaming, "TILE_SIDE", 96)
-    monkeypatch.setattr(streaming, "_MOST_GROWN", 1)
-
-
-@pytest.fixture
-def labelled(monkeypatch):
-    """The tiles that have been labelled. A number in `stop_after` interrupts the run."""
-
-    class Tiles(list):
-        stop_after = None
-
-    tiles, label_tile = Tiles(), streaming._label_tile
-
-    def counting(*arguments):
-        if len(tiles) == tiles.stop_after:
-            raise KeyboardInterrupt
-        tiles.append(arguments[-1].tile)
-        return label_tile(*arguments)
-
-    monkeypatch.setattr(streaming, "_label_tile", counting)
-    return tiles
-
-
-def bands(labels):
-    """The label of each third, which must be nearly pure."""
-    thirds = np.array_split(labels, 3, axis=1)
-    found = [int(np.bincount(third.ravel()).argmax()) for third in thirds]
-    assert all(np.mean(third == label) > 0.85 for third, label in zip(thirds, found, strict=True))
-    return found
+from tests.slides import GLASS, on_glass, section, stained, write_svs, write_tiff
 
 
 def test_a_label_means_the_same_on_every_picture_and_on_later_ones(tmp_path):
     first, second = mottle.texture_map([mosaic(), mosaic((2, 0, 1), seed=1)], tmp_path, k=3).pictures
     a, b, c = bands(first.labels)
     assert ({a, b, c}, bands(second.labels)) == ({1, 2, 3}, [c, a, b])
-    assert first.labels.shape == (25, 36)
+    assert first.labels.shape == (98, 144)
     later = mottle.texture_map(mosaic((1, 1, 0), seed=2), model=tmp_path / "textures.mottle")
     assert bands(later.pictures[0].labels) == [b, b, a]
 
@@ -60,12 +29,82 @@ def test_k_is_chosen():
     assert len(mottle.texture_map(mosaic()).names) == 3
 
 
-def test_tiles_and_workers_change_nothing(tmp_path, monkeypatch):
-    whole = mottle.texture_map(mosaic(), k=5, stride=8, workers=1).pictures[0].labels
-    monkeypatch.setattr(streaming, "TILE_SIDE", 80)
-    monkeypatch.setattr(tile_jobs, "_PART_SIDE", 56)
-    streamed = mottle.texture_map(tiled(tmp_path / "a.tiff", mosaic()), k=5, stride=8, workers=3)
-    np.testing.assert_array_equal(streamed.pictures[0].labels, whole)
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"stride": 8},
+        {"cell": 30},
+        {"cell": 5, "stride": 3},
+        {"features": "lbp:blur=1"},
+        {"boundaries": "cells"},
+    ],
+    ids=str,
+)
+def test_tiles_and_workers_change_nothing(tmp_path, monkeypatch, options):
+    """With more labels than textures, and holes in the glass, so that many squares are in doubt."""
+    pixels = section(shape=(301, 111))
+    pixels[:70, :90] = pixels[150:215, 140:230] = GLASS
+    whole = mottle.texture_map(pixels, k=5, background="glass", workers=1, **options)
+    monkeypatch.setattr(streaming, "TILE_SIDE", 60)
+    monkeypatch.setattr(tile_jobs, "_PART_SIDE", 150)
+    boundaries = options.get("boundaries", "fine")
+    slide = tiled(tmp_path / "a.tiff", pixels)
+    streamed = mottle.texture_map(slide, model=whole, background="glass", boundaries=boundaries, workers=3)
+    assert whole.pixels_of(0) > 8000
+    np.testing.assert_array_equal(streamed.pictures[0].labels, whole.pictures[0].labels)
+
+
+@pytest.mark.parametrize("shift", [0, 5, 8])
+def test_boundaries_follow_a_curve_wherever_the_cells_fall(shift):
+    y, x = np.indices((256, 256))
+    disc = np.hypot(y - 120 - shift, x - 120 - shift) < 77
+    pixels = np.where(disc, texture("grain", 0, disc.shape), texture("stripes", 0, disc.shape))
+    fine = mottle.texture_map(pixels, k=2)
+    coarse = mottle.texture_map(pixels, model=fine, boundaries="cells")
+    wrong = [
+        np.sum((enlarged(each.labels, each.stride) == 2) != disc)
+        for each in (*fine.pictures, *coarse.pictures)
+    ]
+    assert (fine.pictures[0].stride, coarse.pictures[0].stride) == (4, 16)
+    assert wrong[0] < 2.5 * (2 * np.pi * 77) < wrong[1]  # On average, so many pixels from the circle.
+
+
+def test_one_texture_gets_one_label():
+    noise = np.random.default_rng(0).integers(256, size=(512, 512), dtype=np.uint8)
+    assert mottle.texture_map(noise).k == 1
+
+
+def test_holes_are_background_and_their_rims_take_no_label(tmp_path):
+    y, x = np.indices((400, 432))
+    hole, pixels = np.hypot(y - 200, x - 216) < 61, section()
+    pixels[hole] = GLASS
+    result = mottle.texture_map(write_svs(tmp_path / "a.svs", on_glass(pixels, 100)), k=3)
+    labels = enlarged(result.pictures[0].labels, 4)
+    assert np.mean((labels > 0) == np.pad(~hole, 100)) > 0.99
+    left, middle, right = (third[third > 0] for third in np.split(labels[100:-100, 100:-100], 3, axis=1))
+    assert len({np.median(third) for third in (left, middle, right)}) == 3
+    assert np.mean(middle == np.median(middle)) > 0.95
+
+
+@pytest.mark.parametrize("fill", [-9999, np.nan])
+def test_no_data_is_background(tmp_path, fill, monkeypatch):
+    monkeypatch.setattr(texture_fitting, "_SAMPLE_CELLS", 800)
+    pixels = mosaic().astype(np.float32) * 3.7
+    pixels[:98] = fill
+    slide = tiled(tmp_path / "a.tiff", pixels, extratags=[(42113, "s", 0, str(fill), True)])
+    labels = mottle.texture_map(slide, k=3).pictures[0].labels
+    assert not labels[:24].any() and labels[25:].all()
+    assert len(set(bands(labels[25:27]))) == len(set(bands(labels[25:]))) == 3
+
+
+@pytest.mark.parametrize("count", [9, 40])
+def test_many_bands_are_mapped(count):
+    pixels = np.random.default_rng(0).normal(1000, 30, (96, 192, count)).astype(np.uint16)
+    pixels[:, 64:128, 3] += 120
+    pixels[:, 128:, -1] += 120
+    for features in (None, "regions")[: 1 + (count < 10)]:
+        assert len(set(bands(mottle.texture_map([pixels], k=3, features=features).pictures[0].labels))) == 3
 
 
 def test_cell_features_are_kept_on_request(tmp_path, small_tiles):
@@ -84,6 +123,25 @@ def test_a_model_of_tiles_labels_windows_of_their_size_with_uncertainty(make):
     (picture,) = result.pictures
     assert (list(result.names), picture.stride, bands(picture.labels)) == (list(KINDS), 24, [1, 2, 3])
     assert picture.uncertainty[:, 7:9].mean() > picture.uncertainty[:, 2:5].mean()
+
+
+def test_unfamiliar_windows_get_an_area_of_their_own(small_tiles):
+    model, pixels = mottle.train(*textures(8), augment="none").model, mosaic()
+    pixels[96:288, 240:336] = 255
+    marked, nearest = (mottle.texture_map(pixels, model=model, unfamiliar=how) for how in ("mark", "nearest"))
+    (picture,) = marked.pictures
+    assert marked.legend[254] == "unfamiliar" and (picture.labels[5:11, 11:13] == 254).all()
+    assert np.mean(picture.labels[:3] == 254) < 0.02  # Not those that straddle two classes.
+    np.testing.assert_array_equal(picture.labels == 254, picture.uncertainty == 255)
+    assert nearest.pictures[0].labels.max() == 3 and 254 not in nearest.legend
+
+
+def test_a_model_of_tiles_maps_at_their_scale(tmp_path):
+    pictures, labels = textures(6)
+    tiles = [write_tiff(tmp_path / f"{n}.tif", each, tile=None, microns=1) for n, each in enumerate(pictures)]
+    model = mottle.train(tiles, labels, features="multiscale-lbp", classifier="lda").model
+    slide = write_tiff(tmp_path / "slide.tif", enlarged(mosaic(), 4), microns=0.25)
+    assert bands(mottle.texture_map(slide, model=model).pictures[0].labels) == [1, 2, 3]
 
 
 def test_twelve_bit_pictures_map_as_eight_bit_ones_do():
@@ -146,7 +204,7 @@ def test_damage_is_marked_and_stops_nothing(tmp_path):
     for _ in range(2):
         result = mottle.texture_map(tmp_path / "in", tmp_path / "out", k=3)
         assert [each.name[-5:] for each in result.intake.skipped] == ["b.svs", ".tiff"]
-    assert np.argwhere(result.pictures[1].labels == 255)[[0, -1]].tolist() == [[4, 4], [7, 7]]
+    assert np.argwhere(result.pictures[1].labels == 255)[[0, -1]].tolist() == [[16, 16], [31, 31]]
     assert 255 not in result.pictures[0].labels
 
 
@@ -159,13 +217,22 @@ def test_slides_are_brought_to_one_scale_and_glass_is_skipped(tmp_path):
         )
     one, other = mottle.texture_map(tmp_path, k=3).pictures
     assert np.mean(one.labels == other.labels) > 0.95
-    assert one.labels[:, :36].all()
-    assert not one.labels[:, 42:].any()
+    assert one.labels[:, :144].all()
+    assert not one.labels[:, 146:].any()
     assert mottle.texture_map(coarse, k=3).pictures[0].labels.all()
 
 
 @pytest.mark.parametrize(
-    "options", [{"k": 0}, {"k": 300}, {"cell": 0}, {"stride": 17}, {"save_features": True}]
+    "options",
+    [
+        {"k": 0},
+        {"k": 300},
+        {"cell": 0},
+        {"stride": 17},
+        {"save_features": True},
+        {"stain": "he"},
+        {"boundaries": 4},
+    ],
 )
 def test_wrong_options_are_refused(options):
     with pytest.raises(OptionError):
@@ -188,7 +255,7 @@ def test_one_absurd_scale_does_not_ruin_the_others(tmp_path, microns):
     pixels = on_glass(stained(320, 320), 160)
     files = [write_svs(tmp_path / f"{scale}.svs", pixels, microns=scale) for scale in (0.5, microns)]
     mapped = mottle.texture_map(files, k=2)
-    assert [picture.labels.shape for picture in mapped.pictures] == [(40, 40)]
+    assert [picture.labels.shape for picture in mapped.pictures] == [(160, 160)]
     assert f"it states {microns:g} µm a pixel" in mapped.intake.skipped[0].reason
 
 
@@ -204,10 +271,10 @@ def test_enlarging_bare_glass_and_maps_of_an_earlier_run_are_named(tmp_path):
 
 
 def test_large_cells_are_read_a_few_at_a_time(monkeypatch):
-    sides, read = [], tile_jobs.read_scaled
-    monkeypatch.setattr(tile_jobs, "read_scaled", lambda *given: sides.extend(given[2].shape) or read(*given))
+    sides, read = [], Slide.read_masked
+    monkeypatch.setattr(Slide, "read_masked", lambda *given: sides.extend(given[3:]) or read(*given))
     mottle.texture_map(np.tile(mosaic(), (5, 4, 1)[: mosaic().ndim]), k=2, cell=256, features="lbp")
-    assert max(sides) <= tile_jobs._PART_SIDE + 2
+    assert max(sides) <= tile_jobs._PART_SIDE + 32
 
 
 def test_features_too_long_to_cluster_are_refused():
@@ -215,12 +282,12 @@ def test_features_too_long_to_cluster_are_refused():
         mottle.texture_map(mosaic(), features="lbp:points=16,mapping=raw")
 
 
-@pytest.mark.parametrize("features", ["regions", "lbp+glcm:standardize", "lbp:pca=4"])
+@pytest.mark.parametrize("features", ["regions", "lbp+glcm:standardize", "lbp:pca=4,weight=1"])
 def test_folding_the_scalings_into_the_weights_changes_no_label(features):
     model = mottle.texture_map(mosaic(), k=3, features=features).model
     grid = np.random.default_rng(0).random((20, 20, model.recipe.length), np.float32)
     usable = np.ones((20, 20), bool)
-    expected = model.segmenter.label(_encode_cells(model.encoder, grid), usable)
+    expected = model.segmenter.smooth(model.segmenter.scores(encode_cells(model.encoder, grid)), usable)
     np.testing.assert_array_equal(model.label(grid, usable), expected)
 
 

@@ -148,6 +148,10 @@ def map(
     stride: int | None = None,
     microns_per_pixel: Annotated[float | None, Parameter(alias="--mpp")] = None,
     background: Literal["auto", "glass", "none"] = "auto",
+    boundaries: Literal["fine", "cells"] = "fine",
+    stain: Literal["auto", "macenko", "none"] = "auto",
+    names: str | None = None,
+    unfamiliar: Literal["mark", "nearest"] = "mark",
     save_features: bool = False,
     reading: ReadingOptions = READING,
     results: ResultOptions = RESULTS,
@@ -159,11 +163,18 @@ def map(
         output: The folder for the labels, outlines, areas, model and report. The same command resumes a stopped run.
         k: How many textures to find. By default it is chosen.
         model: In place of finding textures, a model from mottle map, train, match or group.
-        features: A spec of descriptors that pool by cell. By default regions.
+        features: A spec of descriptors that pool by cell. By default texture-energy.
         cell: The side of a cell in pixels. By default 16, or the size of the model's pictures.
         stride: Pixels from cell to cell; less than a cell makes them overlap.
         microns_per_pixel: The scale to work at. By default the coarsest of the slides' own, unless far from the rest.
         background: glass skips bare glass, none maps everything, and auto skips it on slides only.
+        boundaries: fine places them within cells, by default to 4 pixels; cells gives a label for each cell.
+        stain: macenko normalises bright-field stains to the model's. auto does so for slides, and for pictures that
+            look like haematoxylin and eosin.
+        names: As in 1=tumor,2=stroma,3=stroma. Labels with one name are merged. Add it to the command of a finished
+            map, and the pictures are not described again.
+        unfamiliar: For a model of whole pictures. mark gives windows that are unlike all its classes an area of their
+            own, and nearest gives them their likeliest class.
         save_features: Keep each cell's features in a Zarr array.
     """
     results = results.with_checked_paths(*images, model, beside=output / "report")
@@ -177,10 +188,14 @@ def map(
         stride=stride,
         microns_per_pixel=microns_per_pixel,
         background=background,
+        boundaries=boundaries,
+        stain=stain,
+        names=names,
+        unfamiliar=unfamiliar,
         save_features=save_features,
         **reading.keywords(),
     )
-    say(f"{counted(len(mapped.names), 'label')}: {mapped.reason}")
+    say(f"{counted(mapped.k, 'label')}: {mapped.reason}")
     say(f"Saved {counted(len(mapped.pictures), 'map')} in {output}")
     return results.deliver(mapped)
 

@@ -181,7 +181,7 @@ def measure_light(recipe: Recipe, sample: Sequence[tuple[Array, Mask]]) -> Light
             planes = [
                 list(stack) if stack.ndim == 3 else planes_of(stack[0])
                 for pixels, _ in sample
-                for _, stack in _preprocessed(unlit, pixels, {})
+                for _, stack in preprocessed(unlit, pixels, {})
             ]
             lighting[channel, light] = [
                 LIGHT_FITTERS[light].fit(list(zip(each, masks, strict=True)))
@@ -199,7 +199,7 @@ def fix_statistics(recipe: Recipe, sample: Sequence[tuple[Array, Lighting]]) -> 
         )
         height, width = min(height, side), min(width, side)
     prepared = [
-        dict(_preprocessed(recipe, pixels[:height, :width].copy(), lighting)) for pixels, lighting in sample
+        dict(preprocessed(recipe, pixels[:height, :width].copy(), lighting)) for pixels, lighting in sample
     ]
     blocks = []
     for index, block in enumerate(recipe.blocks):
@@ -216,7 +216,7 @@ def cell_features(
 ) -> Floats:
     """Pool per-pixel maps into shape (rows, columns, values). ``pixels`` are scaled, and cover ``region``."""
     features = np.empty((*tile.shape, recipe.length), np.float32)
-    for index, stack in _preprocessed(recipe, pixels, lighting):
+    for index, stack in preprocessed(recipe, pixels, lighting):
         block, descriptor = recipe.applied[index], _map_descriptor(recipe.applied[index])
         rows, columns = grid.spans(tile, descriptor.reach)
         values = descriptor.describe(stack, Cells(rows - region.top, columns - region.left))
@@ -241,7 +241,7 @@ def window_features(
     return features
 
 
-def _preprocessed(recipe: Recipe, pixels: Array, lighting: Lighting) -> Iterator[tuple[int, Array]]:
+def preprocessed(recipe: Recipe, pixels: Array, lighting: Lighting) -> Iterator[tuple[int, Array]]:
     """Each block's index, and the stack that it reads, of one picture or its planes, with the light measured before."""
     for size, frames in zip(recipe.blocks_by_size, recipe.resize(kernel_ready(pixels[None])), strict=True):
         yield from recipe.preprocess(size, frames, lighting)

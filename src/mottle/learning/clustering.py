@@ -17,7 +17,7 @@ _MAX_ITERATIONS = 100
 _TOLERANCE = 1e-5
 _K_VALUES = (*range(1, 13), 14, 16, 18, 20, 25, 30)
 _NEARLY_BEST = 0.95
-_WEAK_SILHOUETTE = 0.25
+WEAK_SILHOUETTE = 0.25
 _SILHOUETTE_ROWS = 2000
 _CELLS_PER_POINT = 1.6
 _MIN_TSNE_POINTS = 8
@@ -127,7 +127,7 @@ def choose_k(tried: list[KScore]) -> tuple[int, str]:
     else:
         highest = f"{scores[best]:.2f} at {best} groups, {span}"
         reason = f"the fewest whose silhouette ({scores[k]:.2f}) is near the highest ({highest})"
-    if scores[k] < _WEAK_SILHOUETTE:
+    if scores[k] < WEAK_SILHOUETTE:
         reason += "; the groups are weak, and shade into one another"
     return k, reason
 

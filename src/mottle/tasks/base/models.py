@@ -107,6 +107,10 @@ class Predictor(Model, Generic[R]):
     def predict_rows(self, rows: Floats) -> tuple[Floats, Mask]:
         """For rows of the recipe: probabilities of shape (rows, classes), and whether each row is unfamiliar."""
 
+    def decide(self, probabilities: Floats) -> Integers:
+        """Each row's index into `classes`."""
+        return np.asarray(probabilities.argmax(axis=1))
+
     @abstractmethod
     def _predict(self, collection: Collection, recipe: Recipe, pool: Pool) -> R:
         """``recipe`` is the model's, with the caller's range."""

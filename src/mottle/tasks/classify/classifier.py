@@ -284,6 +284,9 @@ class Classifier(Predictor[Predictions]):
         if not np.isfinite(self.predict_rows(blank)[0]).all():
             raise ValueError("its probabilities are not numbers")
 
+    def decide(self, probabilities: Floats) -> Integers:
+        return self.threshold.decide(probabilities) if self.threshold else super().decide(probabilities)
+
     def _predict(self, collection: Collection, recipe: Recipe, pool: Pool) -> Predictions:
         return self._predictions(collection, Extraction(collection.sources, recipe, pool), pool)
 
@@ -322,7 +325,7 @@ class Classifier(Predictor[Predictions]):
                 answer_again,
                 any_scale="scale" in self.augmentation,
             )
-        decided = self.threshold.decide(probabilities) if self.threshold else None
+        decided = self.decide(probabilities)
         return Predictions(
             sources, self.classes, probabilities, unfamiliar, recipe, intake, _decided=decided, predictor=self
         )

@@ -9,14 +9,15 @@ import hashlib
 import shutil
 import sqlite3
 import time
-import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
+from imagecodecs import DeflateError, deflate_decode
 
 from mottle import __version__
 from mottle._core.arrays import Array, Floats
@@ -27,6 +28,7 @@ from mottle.features.spec import column_prefixes
 from mottle.features.tiles import CellGrid
 from mottle.io.atomic import explain_write_errors
 from mottle.io.outputs import MARK
+from mottle.io.tiff_pyramids import deflate
 
 _FILE_NAME = ".mottle-work.sqlite"
 TISSUE_PREFIX = "tissue-"
@@ -48,7 +50,9 @@ class LabelledTile(NamedTuple):
     """What a worker gives for a tile, without its halo."""
 
     labels: Array
-    uncertainty: Array
+    """One for each cell, or for each of its squares."""
+
+    uncertainty: Array | None
     preview: bytes
     """The tile's part of the overview, from `TilePreview.encode`."""
 
@@ -89,7 +93,7 @@ class Checkpoint:
         self._connection.commit()
 
     def add_tile(self, key: str, tile: Box, done: LabelledTile) -> None:
-        planes = (zlib.compress(plane.tobytes(), 1) for plane in (done.labels, done.uncertainty))
+        planes = (None if plane is None else deflate(plane) for plane in (done.labels, done.uncertainty))
         row = [key, *tile.edges, *planes, done.preview, not done.damaged]
         self._connection.execute("REPLACE INTO tiles VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
         if time.monotonic() > self._committed + _COMMIT_SECONDS:
@@ -139,7 +143,7 @@ class Checkpoint:
         self._connection.commit()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class StoredRaster:
     """One picture's labels or uncertainty, read a window at a time. Where no tile was needed it is 0."""
 
@@ -147,16 +151,28 @@ class StoredRaster:
     key: str
     column: str
     shape: Shape
+    factor: int = 1
+    """A tile's cell has so many values along each side."""
+
+    table: Array | None = None
+    """What each stored value is read as."""
 
     def __getitem__(self, window: tuple[slice, slice]) -> Array:
         rows, columns = window
         wanted = Box.from_edges(rows.start, columns.start, rows.stop, columns.stop)
         values = np.zeros(wanted.shape, np.uint8)
-        for tile, packed in self.checkpoint.read_tiles(self.key, self.column, wanted):
-            plane = np.frombuffer(zlib.decompress(packed), np.uint8).reshape(tile.shape)
+        _, _, bottom, right = (edge // self.factor for edge in wanted.padded(self.factor - 1).edges)
+        cells = Box.from_edges(rows.start // self.factor, columns.start // self.factor, bottom, right)
+        for tile, packed in self.checkpoint.read_tiles(self.key, self.column, cells):
+            tile = Box(*(length * self.factor for length in tile))
+            plane = np.frombuffer(deflate_decode(packed, out=tile.width * tile.height), np.uint8).reshape(
+                tile.shape
+            )
             shared = tile.clipped(wanted)
             values[shared.slices(wanted)] = plane[shared.slices(tile)]
-        return values
+        if self.table is None or (self.table == np.arange(256)).all():
+            return values
+        return np.asarray(cv2.LUT(values, self.table))
 
 
 @contextmanager
@@ -174,7 +190,7 @@ def open_checkpoint(folder: Path | None) -> Iterator[Checkpoint]:
         raise OutputError(
             f"cannot keep the work in {place} ({error}). Once that is mended, the same command goes on"
         ) from None
-    except (sqlite3.DatabaseError, zlib.error) as error:
+    except (sqlite3.DatabaseError, DeflateError) as error:
         raise OutputError(f"{place} is damaged ({error}): delete it to start again") from None
 
 

@@ -5,26 +5,30 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from mottle._core.arrays import Mask
+from mottle._core.arrays import Array
 from mottle._core.geometry import Box, Shape
 from mottle._core.progress import Progress
+from mottle._core.threads import cached_property
 from mottle.errors import PictureError
 from mottle.features.recipe import Recipe
 from mottle.features.tiles import CellGrid, Lighting, measure_light
+from mottle.imageops.stain import Restaining
 from mottle.images.bands import BandChoice
 from mottle.images.slides import Slide, find_tissue, open_slide
+from mottle.images.slides.tissue import EDGE, SOLID, find_zones
 from mottle.images.sources import Skipped, Source
 from mottle.learning import SEED
+from mottle.learning.boundaries import enlarged
 from mottle.parallel import Pool
 from mottle.tasks.map.checkpoint import TISSUE_PREFIX, Checkpoint, key_of
-from mottle.tasks.map.tile_jobs import TileJob, damaged_cells, read_scaled, returning_errors
+from mottle.tasks.map.tile_jobs import TileJob, TileReader, returning_errors
 
 Background: TypeAlias = Literal["auto", "glass", "none"]
 
@@ -34,6 +38,7 @@ _USUAL_SCALE = 0.5
 _LEAST_REDUCED_SIDE = 16
 _TISSUE_WORKERS = 2
 """Finding tissue takes about 200 MB a slide."""
+_DATA_MASK_SIDE = 256
 _LIGHT_CELL, _LIGHT_PATCH_SIDE, _LIGHT_PATCHES = 16, 16, 64
 """Light is measured on up to 64 patches of 16 by 16 cells, each of 16 pixels."""
 
@@ -48,46 +53,66 @@ class MaskedSlide:
 
     reader: Slide
     packed_mask: bytes | None
-    """At low resolution, and compressed because there may be hundreds; None if nothing is background."""
+    """At low resolution, and compressed because there may be hundreds; None if nothing is glass."""
+
+    restaining: Restaining | None = None
 
     @property
-    def mask(self) -> Mask:
+    def mask(self) -> Array:
+        """Bool from `find_tissue`, or zones from `find_zones`."""
         if self.packed_mask is None:
             return np.ones((1, 1), bool)
         return np.asarray(np.load(io.BytesIO(self.packed_mask))["mask"])
+
+    @cached_property
+    def glass(self) -> Array | None:
+        """The colour of bare glass in the slide's own values, if its zones need it."""
+        return np.load(io.BytesIO(self.packed_mask)).get("glass") if self.packed_mask else None
 
     def jobs(self, grid: CellGrid, tile_shape: Shape, halo: int = 0) -> Iterator[TileJob]:
         """A job for each tile that holds any tissue."""
         mask = self.mask
         for tile in Box.from_shape(grid.shape).tiles(tile_shape):
-            with_halo = tile.padded(halo).clipped(grid.shape)
-            tissue = _mask_at_cells(mask, grid, with_halo)
-            if tissue[tile.slices(with_halo)].any():
-                yield TileJob(self.reader, grid, tile, with_halo, tissue)
+            job = self._job(mask, grid, tile, tile.padded(halo).clipped(grid.shape))
+            if job.zones[tile.slices(job.with_halo)].any():
+                yield job
 
     def sample_jobs(
         self, grid: CellGrid, side: int, count: int, random: np.random.Generator
     ) -> list[TileJob]:
         """Jobs for at most ``count`` distinct square tiles, drawn in proportion to the tissue that they hold."""
         mask = self.mask
-        places = np.argwhere(mask)
+        places = np.argwhere((mask == mask.max()) & (mask > 0))
         if not len(places):
             return []
         points = places[random.integers(len(places), size=4 * count)] + random.random((4 * count, 2))
         corners = (points / mask.shape * grid.shape).astype(int) // side * side
         distinct = list(dict.fromkeys(map(tuple, corners.tolist())))[:count]
         tiles = [Box(left, top, side, side).clipped(grid.shape) for top, left in sorted(distinct)]
-        return [TileJob(self.reader, grid, tile, tile, _mask_at_cells(mask, grid, tile)) for tile in tiles]
+        return [self._job(mask, grid, tile, tile) for tile in tiles]
+
+    def _job(self, mask: Array, grid: CellGrid, tile: Box, with_halo: Box) -> TileJob:
+        zones = _zones_of_cells(mask, grid, with_halo)
+        return TileJob(self.reader, grid, tile, with_halo, zones, self.glass, self.restaining)
 
 
-def _mask_at_cells(mask: Mask, grid: CellGrid, tile: Box) -> Mask:
-    """The mask at the middle of each cell's square."""
-    cells = np.arange(tile.top, tile.bottom), np.arange(tile.left, tile.right)
+def _zones_of_cells(mask: Array, grid: CellGrid, tile: Box) -> Array:
+    """A bool mask is taken at the middle of each cell. Among zones, a cell that spans several is on the `EDGE`."""
+    cells = np.arange(tile.top, tile.bottom + 1), np.arange(tile.left, tile.right + 1)
     rows, columns = (
-        np.minimum((along + 0.5) * grid.stride * side / length, side - 1).astype(int)
+        np.minimum((along + 0.5 * (mask.dtype == bool)) * grid.stride * side / length, side - 1).astype(int)
         for along, side, length in zip(cells, mask.shape, grid.picture_shape, strict=True)
     )
-    return np.asarray(mask[np.ix_(rows, columns)])
+    if mask.dtype == bool:
+        return np.asarray(mask[rows[:-1]][:, columns[:-1]] * np.uint8(SOLID))
+    crop = mask[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
+    if crop.min() == crop.max():
+        return np.full(tile.shape, crop[0, 0])
+    low, high = (
+        extreme.reduceat(extreme.reduceat(crop, rows - rows[0]), columns - columns[0], axis=1)[:-1, :-1]
+        for extreme in (np.minimum, np.maximum)
+    )
+    return np.where(low == high, low, np.uint8(EDGE))
 
 
 def open_slides(
@@ -99,8 +124,9 @@ def open_slides(
     bands: BandChoice,
     *,
     scale_asked: bool,
+    zones: bool,
 ) -> tuple[list[MaskedSlide], list[Skipped]]:
-    """The pictures that open, with their tissue found, and those that do not."""
+    """The pictures that open, with their tissue found, in ``zones`` or not, and those that do not."""
     opened: list[tuple[str, str, Slide]] = []
     slides, skipped = [], []
     for source, stem in zip(sources, stems_of(sources), strict=True):
@@ -111,7 +137,7 @@ def open_slides(
     on_glass = [
         each for *_, each in opened if background == "glass" or (background == "auto" and each.is_slide)
     ]
-    masks = _tissue_masks(on_glass, checkpoint, pool)
+    masks = _tissue_masks(on_glass, zones, checkpoint, pool)
     for name, stem, reader in opened:
         if isinstance(mask := masks.get(reader), PictureError):
             skipped.append(Skipped(name, str(mask)))
@@ -138,17 +164,18 @@ def _open_at(source: Source, microns_per_pixel: float | None, bands: BandChoice,
 
 
 def _tissue_masks(
-    slides: list[Slide], checkpoint: Checkpoint, pool: Pool
+    slides: list[Slide], zones: bool, checkpoint: Checkpoint, pool: Pool
 ) -> dict[Slide, bytes | PictureError]:
     """Each slide's packed mask, from the checkpoint if it has it."""
-    keys = {slide: TISSUE_PREFIX + key_of(slide.identity) for slide in slides}
+    keys = {slide: TISSUE_PREFIX + key_of(slide.identity, zones) for slide in slides}
     masks: dict[Slide, bytes | PictureError] = {
         slide: mask for slide, key in keys.items() if (mask := checkpoint.get(key))
     }
     missing = [slide for slide in slides if slide not in masks]
     progress = Progress("Finding tissue", len(missing))
-    pool = pool if pool.executor else Pool(min(pool.size, _TISSUE_WORKERS))
-    for slide, found in zip(missing, pool.map(_packed_mask, missing), strict=True):
+    for slide, found in zip(
+        missing, _few_workers(pool).map(partial(_tissue_mask, zones), missing), strict=True
+    ):
         masks[slide] = found
         if isinstance(found, bytes):
             checkpoint.put(keys[slide], found)
@@ -157,9 +184,39 @@ def _tissue_masks(
 
 
 @returning_errors
-def _packed_mask(slide: Slide) -> bytes:
-    np.savez_compressed(stream := io.BytesIO(), mask=find_tissue(slide))
+def _tissue_mask(zones: bool, slide: Slide) -> bytes:
+    if not zones:
+        return _packed(mask=find_tissue(slide))
+    mask, glass = find_zones(slide)
+    return _packed(mask=mask, glass=glass) if slide.dtype == np.uint8 else _packed(mask=mask)
+
+
+def with_data_masks(slides: list[MaskedSlide], pool: Pool) -> list[MaskedSlide]:
+    """For sampling: where a picture has no data is its `EDGE`, so that patches are drawn from the rest."""
+    patchy = [slide for slide in slides if slide.reader.has_no_data and not slide.packed_mask]
+    masks = dict(
+        zip(patchy, _few_workers(pool).map(_data_mask, [each.reader for each in patchy]), strict=True)
+    )
+    return [
+        replace(each, packed_mask=mask) if isinstance(mask := masks.get(each), bytes) else each
+        for each in slides
+    ]
+
+
+@returning_errors
+def _data_mask(slide: Slide) -> bytes:
+    small = slide.reduced(max(max(slide.full_shape) / _DATA_MASK_SIDE, 1), tolerance=0.5)
+    missing = small.read_masked(0, 0, *small.shape)[2]
+    return _packed(mask=np.where(missing, EDGE, SOLID).astype(np.uint8))  # type: ignore[arg-type]
+
+
+def _packed(**arrays: Any) -> bytes:
+    np.savez_compressed(stream := io.BytesIO(), **arrays)
     return stream.getvalue()
+
+
+def _few_workers(pool: Pool) -> Pool:
+    return pool if pool.executor else Pool(min(pool.size, _TISSUE_WORKERS))
 
 
 def stated_scales(sources: list[Source]) -> list[float]:
@@ -230,11 +287,14 @@ def _lighting(recipe: Recipe, slide: MaskedSlide) -> Lighting:
         jobs = slide.sample_jobs(grid, _LIGHT_PATCH_SIDE, _LIGHT_PATCHES, np.random.default_rng(SEED))
     sample = []
     for job in jobs:
-        pixels, damaged = read_scaled(recipe, job.slide, grid.squares(job.tile))
-        usable = job.tissue & ~damaged_cells(damaged, grid, job.tile)
-        mask = usable.repeat(_LIGHT_CELL, axis=0).repeat(_LIGHT_CELL, axis=1)
-        if mask.any():
-            sample.append((pixels, mask[: pixels.shape[0], : pixels.shape[1]]))
+        reader = TileReader(recipe, job)
+        parts = list(reader.parts())
+        usable = reader.tissue() & reader.sound
+        for box, pixels, region in parts:
+            own = pixels[grid.squares(box).slices(region)]
+            mask = enlarged(usable[box.slices(job.tile)], _LIGHT_CELL)[: own.shape[0], : own.shape[1]]
+            if mask.any():
+                sample.append((own, mask))
     if not sample:
         raise PictureError("no tissue could be read in it, so its light cannot be measured")
     return measure_light(recipe, sample)

@@ -5,20 +5,17 @@ from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
+from math import isqrt
 from pathlib import Path
-from typing import Any, TypeAlias
 
-import numpy as np
-
+from mottle._core.arrays import Array
 from mottle._core.display import counted
 from mottle._core.geometry import Box, Shape
 from mottle._core.progress import Progress, log
 from mottle.errors import PictureError
-from mottle.features.recipe import Recipe
 from mottle.features.tiles import CellGrid, Lighting, margin_of
 from mottle.images.sources import Skipped
-from mottle.parallel import Pool, serial_blas
-from mottle.tasks.base.models import Predictor
+from mottle.parallel import Pool
 from mottle.tasks.map.checkpoint import (
     CellStore,
     Checkpoint,
@@ -28,26 +25,20 @@ from mottle.tasks.map.checkpoint import (
     key_of,
 )
 from mottle.tasks.map.export import export_map, model_digest
-from mottle.tasks.map.maps import BACKGROUND, DAMAGED, MappedPicture
+from mottle.tasks.map.maps import MappedPicture
 from mottle.tasks.map.masked_slides import MaskedSlide, measure_lighting
 from mottle.tasks.map.overviews import Overview, plan_overviews
+from mottle.tasks.map.rasters import CellLayout
 from mottle.tasks.map.textures import Segmentation
-from mottle.tasks.map.tile_jobs import (
-    TileJob,
-    describe_tile,
-    preview_tile,
-    returning_errors,
-)
-
-MapModel: TypeAlias = Segmentation | Predictor[Any]
-"""A segmentation labels cells that are pooled from a whole tile. Any other model takes each as a picture."""
+from mottle.tasks.map.tile_jobs import TileJob, preview_tile
+from mottle.tasks.map.tile_labels import Labeller, label_tile
 
 TILE_SIDE = 2048
 """The usual side of a tile, in pixels."""
-_HALOS_A_TILE, _MOST_GROWN = 8, 4
+_HALOS_A_TILE, _MOST_GROWN = 40, 2
 """A halo is described again for each tile, so a tile grows to this many halos, by at most this factor."""
-_TILE_VALUES = 2**22
-"""The most feature values in a tile."""
+_TILE_BYTES = 2**25
+"""The most that a tile's features, scores and evidence may take."""
 
 
 @dataclass(eq=False)
@@ -77,26 +68,25 @@ class _SlideState:
         return (replace(job, lighting=self.lighting) for job in self.jobs() if job.tile not in self.finished)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class MapRun:
-    """A model and the options with which it maps. ``recipe`` is the model's, with the user's range."""
+    """A labeller, and where its work goes. ``legend`` and ``values`` are from `merged_legend`."""
 
-    model: MapModel
-    recipe: Recipe
-    cell: Shape
-    stride: int
+    labeller: Labeller
+    legend: dict[int, str]
+    values: Array
     folder: Path | None
-    save_features: bool
     checkpoint: Checkpoint
 
     def map(self, slides: list[MaskedSlide], pool: Pool) -> tuple[list[MappedPicture], list[Skipped]]:
         """The pictures that were mapped, and what could not be read."""
         # Only an output folder records the model, so without one it may be a model that cannot be saved.
-        digest = model_digest(self.model) if self.folder else ""
-        # Any other model evens out the light in each window.
-        lightings = (
-            measure_lighting(slides, self.recipe, pool) if isinstance(self.model, Segmentation) else {}
-        )
+        model, lightings = self.labeller.model, {}
+        digest = unnamed = model_digest(model) if self.folder else ""
+        if isinstance(model, Segmentation):  # Any other model evens out the light in each window.
+            lightings = measure_lighting(slides, self.labeller.recipe.only(model.blocks), pool)
+            if model.names and self.folder:  # Names change no tile's work.
+                unnamed = model_digest(replace(model, names=()))
         states, pictures, skipped = [], [], []
         for slide, overview in zip(
             slides, plan_overviews([each.reader.shape for each in slides]), strict=True
@@ -104,7 +94,7 @@ class MapRun:
             if isinstance(lighting := lightings.get(slide.reader, {}), PictureError):
                 skipped.append(Skipped(slide.name, str(lighting)))
             else:
-                states.append(self._start(slide, lighting, overview, digest))
+                states.append(self._start(slide, lighting, overview, unnamed))
         self.checkpoint.delete_unused()
         if resumed := sum(len(state.finished) for state in states):
             log.info("Going on from %s that an earlier run finished.", counted(resumed, "tile"))
@@ -113,7 +103,7 @@ class MapRun:
         pending = [[job.tile for job in state.pending_jobs()] for state in states]
         progress = Progress("Mapping tiles", sum(map(len, pending)))
         # One stream over all the pictures, so that workers go on while a finished one is written out.
-        work = partial(_label_tile, self.model, self.recipe, self.save_features)
+        work = partial(label_tile, self.labeller)
         with closing(pool.map(work, (job for state in states for job in state.pending_jobs()))) as outcomes:
             for state, tiles in zip(states, pending, strict=True):
                 for tile, outcome in zip(tiles, outcomes, strict=False):
@@ -127,32 +117,33 @@ class MapRun:
 
     def _start(self, slide: MaskedSlide, lighting: Lighting, overview: Overview, digest: str) -> _SlideState:
         """Choose a picture's tiles, and look up those that are finished."""
-        reader = slide.reader
-        grid = CellGrid(reader.shape, self.cell, self.stride)
-        halo = self.model.segmenter.reach if isinstance(self.model, Segmentation) else 0
-        tile_shape = self._tile_shape(reader.band_height, halo)
-        options = self.recipe.depth, grid, tile_shape, reader.microns_per_pixel, slide.packed_mask is None
+        reader, (_, recipe, cell, stride, *options), halo = slide.reader, self.labeller, self.labeller.halo
+        grid, tile_shape = CellGrid(reader.shape, cell, stride), self._tile_shape(reader.band_height)
+        reading = recipe.depth, reader.microns_per_pixel, slide.packed_mask is None, slide.restaining
         key = key_of(
-            digest, reader.identity, slide.stem, self.save_features, pickle.dumps(lighting), *options
+            digest, reader.identity, slide.stem, grid, tile_shape, options, reading, pickle.dumps(lighting)
         )
         store, finished = None, self.checkpoint.finished_tiles(key)
-        if self.folder and self.save_features:
+        if self.folder and self.labeller.keep_features:
             path = features_path(self.folder, slide.stem)
-            store = CellStore(path, key, self.recipe, grid, tile_shape, begun=bool(finished))
+            store = CellStore(path, key, recipe, grid, tile_shape, begun=bool(finished))
             if not store.resumed:  # The finished tiles' features are gone.
                 self.checkpoint.delete_tiles(key)
                 finished = set()
         return _SlideState(slide, grid, tile_shape, halo, lighting, overview, key, store, finished)
 
-    def _tile_shape(self, band_height: int | None, halo: int) -> Shape:
+    def _tile_shape(self, band_height: int | None) -> Shape:
         """Square, or for a wide file of compressed strips, low enough that a band's strips stay in the cache."""
-        grown = min(_HALOS_A_TILE * halo, _MOST_GROWN * TILE_SIDE // self.stride)
-        largest = int((_TILE_VALUES / self.recipe.length) ** 0.5)
-        side = max(1, min(max(TILE_SIDE // self.stride, grown), largest))
+        model, recipe, cell, stride, *_ = labeller = self.labeller
+        halo, margin, cell_bytes = labeller.halo, 0, 4 * recipe.length
+        if isinstance(model, Segmentation):
+            margin, k = margin_of(model.blocks), model.segmenter.k
+            cell_bytes = cell_bytes * labeller.keep_features + 16 * k + (3 * k + 8) * labeller.factor**2
+        grown = min(_HALOS_A_TILE * halo, _MOST_GROWN * TILE_SIDE // stride)
+        side = max(1, min(max(TILE_SIDE // stride, grown), isqrt(_TILE_BYTES // cell_bytes)))
         if band_height is None:
             return side, side
-        reach = margin_of(self.recipe.blocks) if isinstance(self.model, Segmentation) else 0
-        rows = min(side, max(1, halo, (band_height - self.cell[0] - 2 * reach) // self.stride - 2 * halo))
+        rows = min(side, max(1, 2 * halo, (band_height - cell[0] - 2 * margin) // stride - 2 * halo))
         return rows, max(side, side * (side + 2 * halo) // (rows + 2 * halo))
 
     def _restore_previews(self, state: _SlideState, pool: Pool) -> None:
@@ -161,7 +152,9 @@ class MapRun:
             return
         progress = Progress("Reading for the report", len(tiles))
         jobs = [job for job in state.jobs() if job.tile in tiles]
-        for job, preview in zip(jobs, pool.map(partial(preview_tile, self.recipe), jobs), strict=True):
+        for job, preview in zip(
+            jobs, pool.map(partial(preview_tile, self.labeller.recipe), jobs), strict=True
+        ):
             if isinstance(preview, PictureError):
                 state.fault = state.fault or str(preview)
             else:
@@ -181,45 +174,24 @@ class MapRun:
     def _export(self, state: _SlideState, digest: str) -> MappedPicture:
         if state.store:
             state.store.finish()
-        reader = state.slide.reader
-        stored = partial(StoredRaster, self.checkpoint, state.key, shape=state.grid.shape)
+        reader, depth, factor = state.slide.reader, self.labeller.recipe.depth, self.labeller.factor
+        layout = CellLayout(reader.shape, reader.full_shape, self.labeller.stride // factor)
+        stored = partial(StoredRaster, self.checkpoint, state.key, shape=layout.shape, factor=factor)
         return export_map(
             state.slide.name,
             state.slide.stem,
             self.folder,
             slide=reader,
-            display=lambda pixels: self.recipe.depth.display(
-                self.recipe.depth.scaled_tile(pixels, reader.value_range)
-            ),
-            labels=stored("labels"),
-            uncertainty=None if isinstance(self.model, Segmentation) else stored("uncertainty"),
-            stride=self.stride,
+            display=lambda pixels: depth.display(depth.scaled_tile(pixels, reader.value_range)),
+            labels=stored("labels", table=self.values),
+            uncertainty=None if isinstance(self.labeller.model, Segmentation) else stored("uncertainty"),
+            stride=layout.stride,
             overview=state.overview,
             previews=self.checkpoint.previews(state.key),
-            legend=dict(enumerate(self.model.classes, 1)),
-            smooth=False,
+            legend=self.legend,
+            smooth=factor > 1,
             model=digest,
         )
-
-
-@returning_errors
-@serial_blas()
-def _label_tile(model: MapModel, recipe: Recipe, keep_features: bool, job: TileJob) -> LabelledTile:
-    features, usable, preview, damaged = describe_tile(
-        recipe, job, windows=not isinstance(model, Segmentation)
-    )
-    index, uncertainty = np.zeros((2, *usable.shape), np.uint8)
-    if isinstance(model, Segmentation):
-        index = model.label(features, usable)
-    elif usable.any():
-        probabilities, unfamiliar = model.predict_rows(features[usable])
-        index[usable] = probabilities.argmax(axis=1)
-        uncertainty[usable] = np.where(unfamiliar, 255, np.rint(255 * (1 - probabilities.max(axis=1))))
-    labels = np.where(usable, index + 1, np.where(job.tissue, DAMAGED, BACKGROUND)).astype(np.uint8)
-    own = job.tile.slices(job.with_halo)
-    kept = np.where(usable[own][..., None], features[own], np.float32(np.nan)) if keep_features else None
-    damaged = damaged if (labels == DAMAGED).any() else []  # Damage under glass does not count.
-    return LabelledTile(labels[own].copy(), uncertainty[own].copy(), preview.encode(), damaged, kept)
 
 
 def _damage_message(damaged: set[Box]) -> str:
