@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from mottle._core.display import color_of
+from mottle.imageops.contours import trace_contours
+from mottle.imageops.label_runs import LabelRuns
 from mottle.io import geojson
 from mottle.tasks.map import rasters
 from mottle.tasks.map.maps import full_legend
@@ -132,3 +134,12 @@ def test_a_rectangle_keeps_its_corners_and_a_cell_its_area():
     labels[1:6, 2:8], labels[7, 10] = 1, 2
     rectangle, cell = shapes_of(labels, smooth=True)
     assert rectangle.equals(shapely.box(2, 1, 8, 6)) and cell.area == pytest.approx(1, abs=0.1)
+
+
+def test_a_comb_has_room_for_its_nodes():
+    # Each tooth has four corners, and makes two nodes on the bar above it and two on the bar below.
+    labels = np.ones((41, 41), np.uint8)
+    labels[1::2] = np.arange(41) % 2 * 2
+    contours = trace_contours(LabelRuns(labels), np.pad(labels, 1))
+    assert len(contours.corners) == contours.starts[-1] == 8 * 20 * 20 + 4 * 21
+    assert_tiled(labels, smooth=True)

@@ -46,8 +46,8 @@ def trace_contours(runs: LabelRuns, surrounded: Array | None = None) -> Contours
     ([7], [[1, 0], [3, 0], [3, 1], [1, 1]])
     """
     padded, regions = runs.padded, runs.regions()
-    # A run has four corners of its own, and makes a node on the rows above and below it.
-    corners = np.empty((6 * len(regions) + 2 * padded.shape[1], 3), np.int32)
+    # A run has four corners of its own, and makes two nodes on the row above it and two on the row below.
+    corners = np.empty((8 * len(regions) + 2 * padded.shape[1], 3), np.int32)
     starts, first_runs = np.zeros(len(regions) + 1, np.intp), np.empty(len(regions), np.intp)
     neighbors = (padded if surrounded is None else surrounded).ravel()
     nodes = surrounded is not None
