@@ -81,6 +81,13 @@ def test_examples_are_typical_and_veil_what_is_not_their_label():
     assert all((tile < 100).sum() == 8 * 48 for _, tile in tiles[6:])
 
 
+def test_examples_come_from_every_region_and_not_only_the_deepest():
+    labels = np.zeros((60, 200), np.uint8)
+    labels[5:55, 5:55] = labels[10:36, 80:106] = labels[20:46, 150:176] = 1
+    regions = {np.digitize(each.x // 4, [70, 130]) for each in finished(labels, stride=4).examples}
+    assert len(regions) > 1
+
+
 @pytest.mark.parametrize(("count", "bands"), [(1, 3), (500, 3), (500, 7)])
 def test_tiles_of_an_overview_join_up(count, bands):
     y, x = np.indices((1100, 2300))

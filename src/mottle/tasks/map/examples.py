@@ -45,7 +45,7 @@ class ExampleFinder:
 
     def __init__(self, layout: CellLayout) -> None:
         self._layout = layout
-        self._enough = math.ceil(_SIDE / 2 / layout.stride)
+        self._half_tile = math.ceil(_SIDE / 2 / layout.stride)  # In cells.
         self._samples = _SAMPLES_A_PICTURE / math.ceil(math.prod(layout.shape) / CHUNK_SIDE**2)
         self._random = np.random.default_rng(0)
         self._places: Array = np.empty(0, _PLACE)
@@ -54,12 +54,16 @@ class ExampleFinder:
         """Look through a block, given its number of cells of each label."""
         each = max(self._samples / max(int(np.count_nonzero(counts)), 1), _LEAST_SAMPLES_A_BLOCK)
         spacings = np.maximum(counts / each, 1)
-        labels, y, x, clearance = block.runs.sample(spacings, self._enough)
+        labels, y, x, clearance = block.runs.sample(spacings, self._half_tile)
         # Weighted reservoir sampling: a sample that stands for more cells draws a higher lot.
         lots = -self._random.exponential(size=len(labels)) / spacings[labels]
         found = np.rec.fromarrays([labels, clearance, lots, y + block.box.top, x + block.box.left], _PLACE)
         places = np.concatenate([self._places, found])
         places = places[np.lexsort((-places["lot"], -places["clearance"], places["label"]))]
+        # Only the best place in each small square stays, or one deep region would supply every candidate.
+        squares = places["label"], places["y"] // self._half_tile, places["x"] // self._half_tile
+        keys = np.ravel_multi_index(squares, (256, *self._layout.shape))
+        places = places[np.sort(np.unique(keys, return_index=True)[1])]
         ranks = np.arange(len(places)) - np.searchsorted(places["label"], places["label"])
         self._places = places[ranks < _CANDIDATES]
 
