@@ -28,6 +28,10 @@ def test_sigmas(sigmas):
     agrees(GRAY, True, True, True, *sigmas)
 
 
+def test_the_widest_sigma_agrees_to_its_stated_bound():
+    agrees(GRAY, sigma_min=1024, sigma_max=1024, white=3e-5 / 2e-6)
+
+
 @pytest.mark.parametrize("axis", [0, 1, 2, -3])
 def test_channels_on_any_axis(axis):
     agrees(np.moveaxis(RGB, 2, axis), sigma_max=2, channel_axis=axis)

@@ -1,4 +1,4 @@
-"""A drop-in replacement for `skimage.feature.multiscale_basic_features`. It uses no pyramid, so its values are equal."""
+"""A drop-in replacement for `skimage.feature.multiscale_basic_features`. It uses no pyramid, so its values agree."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -33,12 +33,12 @@ def multiscale_basic_features(
 
     Args:
         image: (height, width), or with a third axis that `channel_axis` names. Integers are scaled by their
-            type's range. A volume, or a picture with NaN or infinity is handed to scikit-image.
+            type's range. A volume, or a picture with NaN or infinity, is handed to scikit-image.
         intensity: Include the blurred picture.
         edges: Include the size of its Sobel gradient.
         texture: Include its Hessian's eigenvalues, the higher first.
         sigma_min: The narrowest Gaussian's standard deviation, in pixels.
-        sigma_max: The widest one's, at most 1024.
+        sigma_max: The widest one's, at most 1024. Above 64, rounding adds up, and values agree to 3e-5.
         num_sigma: How many Gaussians, in equal ratios. By default, one for each doubling.
         workers: How many threads to use. By default, one for each core.
         channel_axis: The axis of the channels, if there is one.

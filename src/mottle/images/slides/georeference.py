@@ -82,9 +82,8 @@ def read_georeference(source: Source) -> Georeference | None:
                     for tag in (_PIXEL_SCALE, _TIE_POINTS, _TRANSFORMATION, _KEY_DIRECTORY, _DOUBLES)
                     if tag in page.tags
                 }
-                if texts := page.tags.get(
-                    _TEXTS
-                ):  # Keys point at its bytes, which tifffile strips and decodes.
+                # Keys point at the texts' bytes, which tifffile strips and decodes.
+                if texts := page.tags.get(_TEXTS):
                     tiff.filehandle.seek(texts.valueoffset)
                     tags[_TEXTS] = np.frombuffer(tiff.filehandle.read(texts.count), np.uint8)
             return _from_tags(tags, stored @ _shift(*(source.box or (0, 0))[:2]))
