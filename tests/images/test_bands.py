@@ -93,6 +93,37 @@ def test_lost_channels_are_never_read_as_black(tmp_path):
         read(path)
 
 
+@pytest.mark.parametrize("options", [{}, {"bigtiff": True, "byteorder": ">"}])
+def test_a_cut_ome_tiff_is_not_its_first_channel(tmp_path, options):
+    path = tmp_path / "a.ome.tif"
+    tifffile.imwrite(path, np.moveaxis(PIXELS, 2, 0), metadata={"axes": "CYX"}, **options)
+    assert (read(path).pixels == PIXELS).all()
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    for reader in (read_picture, open_slide):
+        with pytest.raises(PictureError, match="cut short"):
+            reader(Source("a", path))
+
+
+@pytest.mark.parametrize(
+    ("bands", "indices"), [(None, (0, 1, 2, 4)), (4, (3,)), (5, (4,)), ("2-4", (1, 2, 3))]
+)
+def test_numbers_count_an_alpha_that_is_not_last(tmp_path, bands, indices):
+    pixels = np.where(np.arange(5) == 3, np.uint16(65535), PIXELS)
+    tifffile.imwrite(
+        tmp_path / "a.tif", pixels, photometric="rgb", extrasamples=["unassalpha", "unspecified"]
+    )
+    assert open_slide(Source("a", tmp_path / "a.tif"), bands=bands).selection.indices == indices
+
+
+@pytest.mark.parametrize(("fill", "rows"), [(-9999, 10), (0, 0)])
+def test_no_data_as_xarray_states_it_in_zarr_2(tmp_path, fill, rows):
+    planes = np.moveaxis(PIXELS // 2, 2, 0).astype(np.int16)
+    planes[:, :10] = fill
+    stated = {"zarr_format": 2, "fill_value": fill, "attributes": {"_ARRAY_DIMENSIONS": ["band", "y", "x"]}}
+    zarr.create_array(tmp_path / "a.zarr", shape=planes.shape, dtype=planes.dtype, **stated)[:] = planes
+    assert np.count_nonzero(read(tmp_path / "a.zarr").missing) == rows * planes.shape[2]
+
+
 @pytest.mark.parametrize("bands", ["0", "", "1,,2", [], [1.5], True, "2,2", -1])
 def test_a_senseless_list_is_refused(bands):
     with pytest.raises(OptionError, match="band"):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import tifffile
 
+from mottle.images.bands import EVERY_BAND
 from mottle.images.slides import collect_slides, open_slide, tiled_tiff
 from mottle.images.slides.opening import identity_of
 from mottle.images.sources import Source
@@ -24,6 +25,13 @@ def test_a_fractional_downsample_gives_the_levels_own_pixels(tmp_path, monkeypat
         monkeypatch.setattr(tiled_tiff, "level_like", lambda *_: None)
     errors = np.abs(open_slide(Source("a", path)).reduced(2).read(0, 0, 1024, 1024)[0] - level.astype(int))
     assert not errors.any() if has_page else errors[512:, 512:].mean() < 1
+
+
+@pytest.mark.parametrize("is_ndpi", [False, True])
+def test_ndpi_levels_are_left_to_openslide(tmp_path, is_ndpi):
+    tags = [(65420, "I", 1, 1), (271, "s", 0, "Hamamatsu")] * is_ndpi
+    tifffile.imwrite(tmp_path / "a.tif", NOISE[:256, :256], extratags=tags, **TILED)
+    assert (tiled_tiff.level_like(tmp_path / "a.tif", (256, 256), EVERY_BAND) is None) == is_ndpi
 
 
 def test_a_slide_is_cropped_to_its_bounds(tmp_path):

@@ -96,6 +96,24 @@ def test_pictures_in_other_units_are_named():
         mottle.train(pictures, labels, **QUICK).predict([pictures[0] / 65535])
 
 
+def test_an_empty_field_is_not_in_other_units():
+    random = np.random.default_rng(0)
+    empty = [random.integers(90, 110, (48, 48, 2), np.uint16) for _ in range(4)]
+    full = [banded(seed)[..., :2] for seed in range(4)]
+    model = mottle.train(empty + full, ["empty"] * 4 + ["full"] * 4, **QUICK)
+    assert model.predict([empty[0], full[0]]).labels == ["empty", "full"]
+    for other_units in (full[0] / 65535, (full[0] >> 8).astype(np.uint8)):
+        with pytest.raises(DataError, match="--range"):
+            model.predict([other_units])
+
+
+def test_many_tiny_grey_pictures_stay_a_batch():
+    batch = np.random.default_rng(0).integers(0, 256, (100, 32, 16), np.uint8)
+    assert (mottle.extract(batch, "lbp") == mottle.extract(list(batch), "lbp")).all()
+    assert len(mottle.extract(batch[:48], "lbp")) == 1
+    assert len(mottle.extract(batch[:48, ..., None], "lbp")) == 48
+
+
 def test_a_block_runs_on_each_band():
     pictures = two_classes(5, 3, "texture", each=2)[0]
     rows = mottle.extract(pictures, "lbp:points=4").reshape(4, 5, -1)

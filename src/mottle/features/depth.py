@@ -39,7 +39,7 @@ _MOST_CLIPPED = 0.25
 """The share of a picture that may lie farther out before its range is taken to be wrong."""
 
 _FAR_OUT, _FLAT_BANDS = 4, 1 / 200
-"""In spans of a band's range: how far from its middle is another unit, and how little variation is."""
+"""In spans of a band's range: the distance from its middle that is far out, and the variation that is flat."""
 
 
 class RangeNeededError(Exception):
@@ -188,13 +188,9 @@ class Depth:
     def _scaled_bands(self, pixels: Array, *, lenient: bool) -> Array:
         ranges = self._band_ranges(pixels.dtype)
         unit = scaled_bands(pixels, ranges)
-        if not lenient:
-            # One band may well be brighter than any seen, but if all are out the units must differ.
-            sample = unit[:: 1 + len(unit) // 32].reshape(-1, len(ranges))
-            is_out = np.mean(np.abs(sample - 0.5) > _FAR_OUT, axis=0) > 1 - _MOST_CLIPPED
-            spans = np.ptp(sample.clip(-1, 2), axis=0)
-            if is_out.mean() > 0.5 or (spans.any() and spans.max() < _FLAT_BANDS):
-                raise _range_error(pixels, "do not suit", (min(ranges)[0], max(white for _, white in ranges)))
+        ends = min(ranges)[0], max(white for _, white in ranges)
+        if not lenient and _in_other_units(pixels, unit, ends[1]):
+            raise _range_error(pixels, "do not suit", ends)
         np.clip(unit, 0, 1, out=unit)
         return as_bytes(unit) if pixels.dtype == np.uint8 else unit
 
@@ -260,6 +256,20 @@ class Depth:
         if self.learnt is None:
             raise RangeNeededError
         return self.learnt.get(dtype.name) or dtype_range(dtype)
+
+
+def _in_other_units(pixels: Array, unit: Floats, white: float) -> bool:
+    """Whether bands that scale to ``unit`` plainly do not belong to ranges that end at ``white``."""
+    sample = unit[:: 1 + len(unit) // 32].reshape(-1, unit.shape[2])
+    # One band may well be brighter than any seen, but not most of them.
+    is_out = np.mean(np.abs(sample - 0.5) > _FAR_OUT, axis=0) > 1 - _MOST_CLIPPED
+    if is_out.mean() > 0.5:
+        return True
+    if not 0 < np.ptp(sample.clip(-_FAR_OUT, _FAR_OUT), axis=0).max() < _FLAT_BANDS:
+        return False
+    # An empty field or calm water is flat too, but it is not below black, nor 0..1 or bytes among far higher values.
+    type_white = dtype_range(pixels.dtype)[1] * (1 + FLOAT_SLACK)
+    return bool(sample.max() < 0 or pixels.max() <= type_white < white / 2)
 
 
 def _range_error(pixels: Array, fault: str, ends: Range) -> PictureError:

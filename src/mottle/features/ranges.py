@@ -11,7 +11,7 @@ _STANDARD_WHITES = (2**8 - 1, 2**10 - 1, 2**12 - 1, 2**14 - 1, 2**16 - 1)
 FLOAT_SLACK = 0.25
 """How far, as a share of the range, resampling may overshoot black or white."""
 
-_BAND_VALUES = 2**15
+_STRIP_VALUES = 2**15
 _SAMPLE_VALUES = 2**12
 _LEAST_FILLED = 1 / 16
 """A set that fills less of its standard range gets a range of its own."""
@@ -53,12 +53,12 @@ def original_uint8(pixels: Array) -> Array | None:
     if pixels.dtype == np.int64:  # Any dark picture would pass.
         return None
     levels = np.empty(pixels.shape, np.uint8)
-    step = max(1, _BAND_VALUES // pixels[0].size)
+    step = max(1, _STRIP_VALUES // pixels[0].size)
     for top in range(0, len(pixels), step):
-        band = pixels[top : top + step]
-        if not low <= band.min() <= band.max() <= high:
+        strip = pixels[top : top + step]
+        if not low <= strip.min() <= strip.max() <= high:
             return None
-        if (narrow := exact_uint8(rescaled(band, *ends), pixels.dtype, ends)) is None:
+        if (narrow := exact_uint8(rescaled(strip, *ends), pixels.dtype, ends)) is None:
             return None
         levels[top : top + step] = narrow
     # 32 bits are finer than float32, in which small values would all pass for one level.
@@ -154,6 +154,7 @@ def learn_ranges(pictures: Iterable[RobustRange], *, slides: bool = False) -> di
 
 
 def ends_of_set(kind: str, ends: list[Range], slides: bool) -> Range:
+    """The lowest and highest of some pictures' ``ends``, without those of a few outlying pictures."""
     lows, highs = np.sort(np.array(ends, np.float64), axis=0).T
     few = 0 if slides else max(len(ends) // _OUTLIER_ONE_IN, len(ends) >= _LEAST_SET)
     near = _trim_outliers(lows, highs, few, _OUTLIER_GAP, _least_span(kind))

@@ -154,9 +154,8 @@ class BandChoice(NamedTuple):
                 "band. To leave it out, choose the others with %s.",
                 _REMEDY,
             )
-        if (
-            len(counts) == len(alike) > 2
-        ):  # Names that no two files share are the files' own, and not the bands'.
+        # Names that no two files share are the files' own, and not the bands'.
+        if len(counts) == len(alike) > 2:
             usual = usual._replace(names=tuple(f"band {index + 1}" for index in usual.indices))
         return BandChoice(self.chosen, usual.names, usual.total, usual.plain)
 
@@ -217,12 +216,20 @@ def select_bands(layout: BandLayout, choice: BandChoice, is_picture: Callable[[]
     return Bands(indices, names, stated, len(own), plain, with_alpha and not choice.chosen)
 
 
+def take_bands(samples: Array, indices: Sequence[int] | None) -> Array:
+    """Some of the bands of (h, w, bands) samples. All of them, in order, need no copy."""
+    if indices is None or list(indices) == list(range(samples.shape[2])):
+        return samples
+    return samples[..., list(indices)]
+
+
 def _is_alpha_wanted(layout: BandLayout, choice: BandChoice, is_picture: Callable[[], bool]) -> bool:
     count = len(layout.names)
     if choice.total:
         return choice.total != count - 1 and (choice.total == count or is_picture())
-    numbers = (_NUMBERS.fullmatch(item) for item in choice.chosen)
-    if any(match and str(count) in match.groups() for match in numbers):
+    # Numbers count as the file does, so alpha keeps its place if any of them reaches it.
+    matches = filter(None, map(_NUMBERS.fullmatch, choice.chosen))
+    if any((layout.alpha or 0) < int(end) <= count for match in matches for end in match.groups("0")):
         return True
     return (bool(choice.chosen) or not choice.plain) and is_picture()
 

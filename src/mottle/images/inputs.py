@@ -329,9 +329,8 @@ class _Gatherer:
                 raise _not_a_picture(picture)
             return name, _pixels(picture)
         try:
-            pixels = pixels_of(
-                picture
-            )  # Its mode says that a last channel is alpha, where an array's shape cannot.
+            pixels = pixels_of(picture)
+            # Its mode says that a last channel is alpha, where an array's shape cannot.
             return name, to_gray_or_rgb(pixels, whole=True) if pixels.shape[2:] in ((2,), (4,)) else pixels
         except (OSError, ValueError, SyntaxError) as error:
             raise DataError(

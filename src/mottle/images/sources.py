@@ -11,6 +11,7 @@ from mottle.errors import DataError
 
 _CHANNELS = (1, 3, 4)
 _MOST_BANDS = 16
+_TINY_HEIGHT = 64
 
 
 @dataclass(frozen=True, eq=False, slots=True, weakref_slot=True)
@@ -140,7 +141,8 @@ def has_bands_last(shapes: Sequence[tuple[int, ...]]) -> bool:
     """
     (first, second, last), several = shapes[0], len(shapes) > 1
     is_square = first == second != last and (first > _MOST_BANDS or several)
-    is_thin = 2 * last <= min(first, second) and (several or last <= _MOST_BANDS)
+    are_tiny_pictures = second <= _TINY_HEIGHT and first > 2 * second
+    is_thin = 2 * last <= min(first, second) and (several or (last <= _MOST_BANDS and not are_tiny_pictures))
     return (is_square or is_thin) and all(shape[2] == last for shape in shapes)
 
 

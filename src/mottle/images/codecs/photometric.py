@@ -7,7 +7,15 @@ import numpy as np
 from mottle._core import limits
 from mottle._core.arrays import Array, Mask
 from mottle.errors import PictureError
-from mottle.images.bands import RGB_NAMES, BandChoice, BandLayout, Bands, is_plainly_picture, select_bands
+from mottle.images.bands import (
+    RGB_NAMES,
+    BandChoice,
+    BandLayout,
+    Bands,
+    is_plainly_picture,
+    select_bands,
+    take_bands,
+)
 from mottle.images.no_data import without_gaps
 
 ORIENTATION_TAG = 274
@@ -73,7 +81,7 @@ def from_samples(
         layout = layout or BandLayout.of([None] * count)
         bands = select_bands(layout, choice, lambda: False)
     if bands:
-        samples = samples if bands.indices == tuple(range(count)) else samples[..., list(bands.indices)]
+        samples = take_bands(samples, bands.indices)
     if samples.dtype.kind == "f" and samples.size:
         samples, missing = without_gaps(samples)
     if bands and not bands.plain:

@@ -5,6 +5,7 @@ from functools import cache, partial
 from itertools import islice
 from math import prod
 from pathlib import Path
+from struct import unpack
 
 import numpy as np
 from imagecodecs import tiff_decode
@@ -12,7 +13,7 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TIFF, 
 
 from mottle._core.arrays import Array, Mask, Range
 from mottle.errors import PictureError
-from mottle.images.bands import ORDINARY, BandChoice, BandLayout, is_plainly_picture, select_bands
+from mottle.images.bands import ORDINARY, BandChoice, BandLayout, is_plainly_picture, select_bands, take_bands
 from mottle.images.codecs.direct import CODESTREAM, jpeg2000_header
 from mottle.images.codecs.formats import CUT_SHORT, identify
 from mottle.images.codecs.photometric import (
@@ -54,6 +55,7 @@ _COLOR_CHANNELS: dict[int, int] = {
 _JPEGS = (COMPRESSION.OJPEG, COMPRESSION.JPEG, COMPRESSION.JPEG_LOSSY, COMPRESSION.ALT_JPEG)
 _YCBCR_JPEG2000S = (COMPRESSION.APERIO_JP2000_YCBC, COMPRESSION.JPEG_2000_LOSSY)
 _JPEG2000S = (*_YCBCR_JPEG2000S, COMPRESSION.APERIO_JP2000_RGB, COMPRESSION.JPEG2000)
+_DESCRIPTION_TAG = 270
 _HEAD_BYTES = 64
 _PROBED_FOR_ALPHA = 3
 
@@ -74,7 +76,7 @@ def read_tiff(path: Path, choice: BandChoice = ORDINARY) -> Decoded:
         converter = SampleConverter(tiff, choice, lambda: [samples])
         mask = mask_pages(tiff).get(samples.shape[:2])
         masked = None if mask is None else mask.asarray(maxworkers=1) == 0
-        wanted = samples if converter.wanted is None else samples[..., converter.wanted]
+        wanted = take_bands(samples, converter.wanted)
         pixels, value_range, missing = converter.convert(page, wanted, masked, whole=True)
         turn = partial(upright, orientation=page.tags.valueof(ORIENTATION_TAG))
         missing = None if missing is None else turn(missing)
@@ -274,6 +276,23 @@ def require_flat(tiff: TiffFile, page: TiffPage) -> None:
     stated = tiff.imagej_metadata or {}
     if tiff.is_imagej and int(stated.get("channels", 1)) > page.samplesperpixel and not channel_series(tiff):
         raise PictureError(CUT_SHORT)  # tifffile falls back on the pages that it can find.
+    if page.samplesperpixel == 1 and _has_lost_description(tiff, page):
+        raise PictureError(CUT_SHORT)
+
+
+def _has_lost_description(tiff: TiffFile, page: TiffPage) -> bool:
+    """Whether further pages follow, and the text that would say what they are lies past the end of the file.
+
+    OME-TIFF has it last. tifffile drops such a tag, and the first channel would pass for the whole picture.
+    """
+    if _DESCRIPTION_TAG in page.tags:
+        return False
+    form, file = tiff.tiff, tiff.filehandle
+    file.seek(page.offset)
+    size = form.tagsize * unpack(form.tagnoformat, file.read(form.tagnosize))[0]
+    entries, next_page = file.read(size), file.read(form.offsetsize)
+    codes = np.frombuffer(entries, f"{tiff.byteorder}u2")[:: form.tagsize // 2]
+    return _DESCRIPTION_TAG in codes and any(next_page)
 
 
 def to_display_colors(

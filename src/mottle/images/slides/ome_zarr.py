@@ -105,8 +105,10 @@ def _layout(plane: "_Plane", channels: list[Any]) -> BandLayout:
 
 
 def _no_data_value(array: Any) -> float | None:
-    """As xarray and GDAL's tools state it. The store's own fill value is usually a mere default of 0."""
-    stated = (array.attrs.get(key) for key in ("_FillValue", "nodata", "missing_value"))
+    """An attribute, or the fill value in which xarray and GDAL keep it in Zarr 2. A fill of 0 is a mere default."""
+    stated = [array.attrs.get(key) for key in ("_FillValue", "nodata", "missing_value")]
+    if "_ARRAY_DIMENSIONS" in array.attrs and array.fill_value:
+        stated.append(np.asarray(array.fill_value).item())
     return next((float(value) for value in stated if isinstance(value, int | float)), None)
 
 

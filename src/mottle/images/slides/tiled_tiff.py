@@ -15,7 +15,7 @@ from tifffile import COMPRESSION, PHOTOMETRIC, PLANARCONFIG, TIFF, TiffFile, Tif
 from mottle._core.arrays import Array, Range
 from mottle._core.geometry import Box, Shape
 from mottle.errors import PictureError
-from mottle.images.bands import BandChoice
+from mottle.images.bands import BandChoice, take_bands
 from mottle.images.codecs.formats import CUT_SHORT, quiet_decoders
 from mottle.images.codecs.jpeg import JPEG_END, was_padded
 from mottle.images.codecs.photometric import (
@@ -92,7 +92,8 @@ def level_like(path: Path, shape: Shape, choice: BandChoice) -> Level | None:
             if page.is_tiled and page.dtype == np.uint8 and page.samplesperpixel == 3
             if max(abs(page.imagelength - shape[0]), abs(page.imagewidth - shape[1])) <= _ROUNDED_SIDE
         ]
-        if len(pages) != 1 or needs_libtiff(pages[0]):
+        # What tifffile calls tiles in NDPI are pieces of one JPEG, which do not decode alone.
+        if len(pages) != 1 or tiff.is_ndpi or needs_libtiff(pages[0]):
             return None
         correct_tags(pages[0])
         page = _Page(_SharedFile(path), pages[0], True)
@@ -261,8 +262,7 @@ class _Page:
     def _samples_of(self, row: int, column: int, wanted: list[int] | None = None) -> Array:
         read = self._read_raw if self._is_raw else self._read_compressed
         if len(self._planes) == 1:
-            samples = read(self._planes[0], row, column)
-            return samples if wanted is None else samples[..., wanted]
+            return take_bands(read(self._planes[0], row, column), wanted)
         planes = self._planes if wanted is None else [self._planes[index] for index in wanted]
         return np.concatenate([read(plane, row, column) for plane in planes], axis=2)
 
