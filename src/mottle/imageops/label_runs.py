@@ -49,9 +49,7 @@ class LabelRuns:
 
     def regions(self) -> Integers:
         """For each run, the first run of its region: the cells of one label that are joined by their sides."""
-        first = np.arange(len(self.starts))
-        _join(self.starts, self.stops, self.labels, self.padded.shape[1], first)
-        return first
+        return join_runs(self.starts, self.stops, self.labels, self.padded.shape[1])
 
     def areas(self, x_edges: Floats, heights: Floats) -> Floats:
         """The area of each of the 256 values but 0, given the edges of the columns and the height of each row."""
@@ -67,6 +65,13 @@ class LabelRuns:
         count = _sample(self.padded, self.starts, self.stops, spacings, most_clearance, found)
         y, x = np.divmod(found[0, :count], width)
         return Samples(self.padded[y, x], y - 1, x - 1, found[1, :count])
+
+
+def join_runs(starts: Integers, stops: Integers, labels: Array, width: int) -> Integers:
+    """For each run of flat indices, the first one that it is joined to by overlaps with its label in the next row."""
+    first = np.arange(len(starts))
+    _join(starts, stops, labels, width, first)
+    return first
 
 
 @kernel

@@ -182,6 +182,11 @@ def _pixels(file: _File) -> Array | None:
     return None
 
 
+def looks_like_mask(path: Path) -> bool:
+    """Whether a file is a picture of a few even regions."""
+    return _is_flat(_pixels(_File(path.parent, path.name)))
+
+
 def _look_like_masks(files: Sequence[_File]) -> bool:
     sample = _sample(files)
     return 2 * sum(_is_flat(_pixels(file)) for file in sample) > len(sample)

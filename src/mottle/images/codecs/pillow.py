@@ -2,7 +2,7 @@
 
 from importlib import import_module
 from io import BytesIO
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -22,6 +22,7 @@ _PLUGINS = {
     "jpeg": ("PIL.JpegImagePlugin", "JpegImageFile"),
     "jpeg2000": ("PIL.Jpeg2KImagePlugin", "Jpeg2KImageFile"),
     "netpbm": ("PIL.PpmImagePlugin", "PpmImageFile"),
+    "png": ("PIL.PngImagePlugin", "PngImageFile"),
     "tiff": ("PIL.TiffImagePlugin", "TiffImageFile"),
     "webp": ("PIL.WebPImagePlugin", "WebPImageFile"),
 }
@@ -29,12 +30,17 @@ _PLUGINS = {
 _PLAIN_MODES = frozenset(["1", "L", "LA", "RGB", "RGBA", "F", "I", "I;16", "I;16B", "I;16L", "I;16N"])
 
 
-def read_with_pillow(data: bytes, format_name: str, least_side: int | None) -> Decoded:
-    """The first frame of a file, reduced where its format can do that while decoding."""
+def open_image(data: bytes, format_name: str) -> Any:
+    """Pillow's image of a file, not yet decoded."""
     if format_name == "webp" and data[12:16] == b"VP8X":  # Merely opening it allocates the whole canvas.
         require_size(1 + int.from_bytes(data[24:27], "little"), 1 + int.from_bytes(data[27:30], "little"))
     module, opener = _PLUGINS[format_name]
-    with getattr(import_module(module), opener)(BytesIO(data)) as image:
+    return getattr(import_module(module), opener)(BytesIO(data))
+
+
+def read_with_pillow(data: bytes, format_name: str, least_side: int | None) -> Decoded:
+    """The first frame of a file, reduced where its format can do that while decoding."""
+    with open_image(data, format_name) as image:
         width, height = image.size
         require_size(width, height)
         scale = 1.0

@@ -301,7 +301,7 @@ def to_display_colors(
     """The colours and range of (h, w, samples) values. For a part of a page, ``peak`` is the page's highest."""
     channels = _COLOR_CHANNELS[page.photometric]
     if page.photometric == PHOTOMETRIC.PALETTE:
-        color, value_range = _palette(page)[samples[..., 0].astype(np.intp)], None
+        color, value_range = palette_of(page)[samples[..., 0].astype(np.intp)], None
         alpha = to_eight_bits(samples[..., 1:].astype(np.intp), 2**page.bitspersample - 1)
     else:
         samples, value_range = _standard_samples(page, samples, peak)
@@ -319,7 +319,7 @@ def to_display_colors(
     return color, value_range
 
 
-def _palette(page: TiffPage) -> Array:
+def palette_of(page: TiffPage) -> Array:
     if page.colormap is None:
         raise PictureError("its palette is missing; save it again")
     colors = page.colormap.T

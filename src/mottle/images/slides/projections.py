@@ -46,6 +46,20 @@ _CODES_IN_FEET = """
 """EPSG's projections in feet, as first:last:step, of which the later may be left out.
 A file that gives the code need not give the unit."""
 
+_LIKE_WGS84 = (_WGS84, 4258, 4269, 4283, 4674, 7844)
+"""Geographic systems that lie within two metres of WGS 84: ETRS89, NAD83, GDA94, SIRGAS 2000 and GDA2020."""
+_UTM_CODES = (
+    (32600, range(1, 61), False),
+    (32700, range(1, 61), True),
+    (25800, range(28, 39), False),
+    (26900, range(1, 24), False),
+    (28300, range(48, 59), True),
+    (7800, range(46, 60), True),
+    (31954, range(11, 23), False),
+    (31960, range(17, 26), True),
+)
+"""UTM on those: what is added to a zone to give its code, the zones, and whether they are southern."""
+
 _MERCATOR, _POLAR_STEREOGRAPHIC, _EQUIRECTANGULAR = 7, 15, 17
 _WEB_MERCATORS = (3785, 3857)
 _METHOD_OF_CODE = {
@@ -155,6 +169,19 @@ class Projection:
             ) / equator
         return np.full(y.shape, unit), np.full(y.shape, unit)
 
+    def from_degrees(self, points: Floats) -> Floats | None:
+        """The x and y of (n, 2) longitudes and latitudes in WGS 84. None unless it is degrees, UTM or Web Mercator."""
+        if self._is_geographic:
+            return points if self._code(_GEOGRAPHIC_CRS) in _LIKE_WGS84 else None
+        code, (longitude, latitude) = self._code(_PROJECTED_CRS), np.radians(points).T
+        if code in _WEB_MERCATORS:
+            return np.asarray(_WGS84_RADIUS * np.column_stack([longitude, np.arcsinh(np.tan(latitude))]))
+        for offset, zones, is_south in _UTM_CODES:
+            if code - offset in zones:
+                meridian = math.radians(6 * (code - offset) - 183)
+                return 0.9996 * _transverse_mercator(longitude - meridian, latitude) + (5e5, 1e7 * is_south)
+        return None
+
     def _code(self, key: int) -> int:
         code = int(self._number(key))
         return code if 0 < code < _USER_DEFINED else 0
@@ -228,3 +255,17 @@ class Projection:
         parameters = "".join(f'PARAMETER["{each}",{value}],' for each, value in values.items())
         base = self._geographic_wkt()
         return f'PROJCS["unknown",{base},PROJECTION["{name}"],{parameters}UNIT["unit",{self._unit or 1}]]'
+
+
+def _transverse_mercator(longitude: Floats, latitude: Floats) -> Floats:
+    """Metres east and north on WGS 84, by Krüger's series to the third order, which is good to a millimetre."""
+    n = 1 / (2 * _WGS84_INVERSE_FLATTENING - 1)
+    eccentricity = 2 * math.sqrt(n) / (1 + n)
+    conformal = np.sinh(
+        np.arcsinh(np.tan(latitude)) - eccentricity * np.arctanh(eccentricity * np.sin(latitude))
+    )
+    east = np.arcsinh(np.sin(longitude) / np.hypot(conformal, np.cos(longitude)))
+    sphere = np.arctan2(conformal, np.cos(longitude)) + 1j * east
+    terms = n / 2 - 2 * n**2 / 3 + 5 * n**3 / 16, 13 * n**2 / 48 - 3 * n**3 / 5, 61 * n**3 / 240
+    place = sphere + sum(term * np.sin(2 * order * sphere) for order, term in enumerate(terms, 1))
+    return np.column_stack([place.imag, place.real]) * (_WGS84_RADIUS / (1 + n) * (1 + n**2 / 4))

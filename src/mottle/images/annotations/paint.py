@@ -1,0 +1,228 @@
+"""Finds the colours that someone painted with, among the soft edges, blends and noise that came with them.
+
+A colour is a vector from the background, so a brush's soft edge lies along the ray of its colour. A colour is solid
+if its pixels mostly meet only themselves and the background. Rays are claimed by the solid colours and then by the
+heaviest of the rest. A cluster is dropped if it lies, both in colour and in the picture, between others.
+"""
+
+from dataclasses import replace
+from itertools import combinations_with_replacement
+
+import numpy as np
+
+from mottle._core.arrays import Array, Floats, Mask
+from mottle.errors import DataError
+from mottle.images.annotations.legends import MOST_CLASSES, SAME_COLOR, Category, require_few_classes
+from mottle.images.annotations.raster_files import OPAQUE, PHOTO, packed, unpacked
+from mottle.images.annotations.runs import Runs, extents
+
+_SOLID_CONTACT = 0.95
+"""Sides shared with other colours, for each pixel. A fringe has at least one, and a stroke four pixels wide 0.6."""
+_SOLID_PIXELS = 6
+_FAINT, _FAINT_ALPHA = 48, 24
+_PAPER_SHARE = 1 / 3
+_RAY_DEGREES, _LOSSY_RAY_DEGREES = 9, 16
+_ENCLOSED = 0.3
+"""The share of its outline that a blend has in common with other paint, at the least."""
+_STRAY = 0.1
+_MOST_CLUSTERS = 400
+_MOST_STRAY = 0.25
+_PHOTO_COVER, _EVEN_RUN, _EVEN_SHARE = 0.5, 6, 0.3
+
+
+def solid_values(runs: Runs) -> Mask:
+    """For each distinct value, in order, whether it makes areas or lines of its own and not only fringes."""
+    values, index, areas = runs.areas()
+    one, other, sides = runs.contacts()
+    foreign = np.bincount(index[one], sides * (index[one] != index[other]), len(values))
+    return np.asarray((foreign < _SOLID_CONTACT * areas) & ((areas >= _SOLID_PIXELS) | (foreign == 0)))
+
+
+def read_paint(runs: Runs, is_lossy: bool) -> tuple[Runs, list[Category]]:
+    """From runs of RGBA to runs that number the painted colours from 1, and those colours."""
+    pixels = runs.shape[0] * runs.shape[1]
+    is_layer = runs.lengths[runs.values >= OPAQUE].sum() < pixels
+    runs, paper = (_without_alpha(runs), None) if is_layer else _without_paper(runs)
+    values, index, areas = runs.areas()
+    solid = solid_values(runs)
+    colors = unpacked(values)[:, :3]
+    if not len(runs):
+        return runs, []
+    vectors = np.column_stack([colors - 128, np.full(len(colors), 128)]) if paper is None else colors - paper
+    vectors = vectors.astype(np.float32)
+    is_hard = not is_lossy and bool(solid.all())
+    if is_hard:
+        require_few_classes(len(values))
+        seeds = np.argsort(-areas, kind="stable")
+        clusters = np.argsort(seeds)
+    else:
+        _refuse_photo(runs, areas[solid].sum(), np.linalg.norm(vectors, axis=1)[index] >= _FAINT)
+        seeds, clusters = _clusters(vectors, areas, solid, is_lossy)
+    kept = _unblended(runs, clusters[index], vectors[seeds], solid[seeds] & (not is_lossy))
+    require_few_classes(len(kept))
+    if is_hard or not kept:
+        classes = np.zeros(len(values), np.int64)
+        classes[seeds[kept]] = np.arange(len(kept)) + 1
+        labels = runs.with_values(classes[index])
+    else:
+        classes = _nearest(vectors, vectors[seeds[kept]])
+        is_exact = np.isin(np.arange(len(values)), seeds[kept])
+        labels = _without_fringes(replace(runs, values=classes[index]), is_exact[index])
+    noises = [0.0 if solid[seed] and not is_lossy else 1.5 * SAME_COLOR for seed in seeds[kept]]
+    categories = [
+        Category(color=(red, green, blue), noise=noise)
+        for (red, green, blue), noise in zip(colors[seeds[kept]].tolist(), noises, strict=True)
+    ]
+    return labels, categories
+
+
+def _without_alpha(runs: Runs) -> Runs:
+    """The pixels that are at least half as opaque as their stroke gets, made opaque."""
+    runs = runs[runs.values >> 24 > 0]
+    rgba = unpacked(runs.values)
+    colors, alpha = rgba[:, :3], rgba[:, 3]
+    if len(np.unique(alpha)) > 2 and (colors.max(axis=1) <= alpha + 1).all():  # Premultiplied.
+        colors = np.minimum((colors * 255 + alpha[:, None] // 2) // alpha[:, None], 255)
+    strokes = replace(runs, values=np.ones_like(alpha)).components()
+    peaks = extents(strokes, alpha, alpha, len(runs))[1][strokes]
+    is_solid = solid_values(runs)[runs.areas()[1]]
+    is_kept = ((2 * alpha >= peaks) | is_solid) & (alpha >= min(_FAINT_ALPHA, alpha.max(initial=0) / 2))
+    return runs.with_values(packed(colors.astype(np.uint8)) * is_kept)
+
+
+def _without_paper(runs: Runs) -> tuple[Runs, Array]:
+    """The background is white if there is much of it, and otherwise black, even where no pixel has that colour."""
+    colors = unpacked(runs.values)[:, :3]
+    is_white, is_black = colors.min(axis=1) >= 240, colors.max(axis=1) <= 15
+    white, black = runs.lengths[is_white].sum(), runs.lengths[is_black].sum()
+    on_white = white > max(black, _PAPER_SHARE * runs.lengths.sum())
+    values, _, areas = runs[is_white if on_white else is_black].areas()
+    paper = values[areas.argmax()] if len(values) and (on_white or OPAQUE not in values) else OPAQUE
+    return runs[runs.values != paper], unpacked(np.array([paper]))[0, :3]
+
+
+def _refuse_photo(runs: Runs, solid_pixels: float, is_strong: Mask) -> None:
+    """Paint that covers most of a picture is mostly even. The changes in a photo's pixels lead everywhere."""
+    covered = runs.lengths[is_strong].sum()
+    uneven = runs.lengths[runs.lengths < _EVEN_RUN].sum()
+    if uneven - solid_pixels > (1 - _EVEN_SHARE) * runs.shape[0] * runs.shape[1] and len(runs) > 256:
+        raise DataError(PHOTO)
+    if covered > _PHOTO_COVER * runs.shape[0] * runs.shape[1] and solid_pixels < _PHOTO_COVER * covered:
+        areas = np.sort(runs[is_strong].with_values(runs.values[is_strong] & 0xFFF8F8F8).areas()[2])[::-1]
+        if areas[:8].sum() < 0.7 * covered:
+            raise DataError(PHOTO)
+
+
+def _clusters(vectors: Floats, areas: Array, solid: Mask, is_lossy: bool) -> tuple[Array, Array]:
+    """The colour that stands for each cluster, and each colour's cluster, which is -1 for the faint and the stray."""
+    strength = np.linalg.norm(vectors, axis=1)
+    rays = vectors / np.maximum(strength, 1)[:, None]
+    narrowest = np.cos(np.radians(_LOSSY_RAY_DEGREES if is_lossy else _RAY_DEGREES))
+    clusters, seeds = np.full(len(vectors), -1), list[int]()
+    is_free = strength >= _FAINT
+    weights = areas * strength**2
+    cells = np.unique(np.rint(rays * 8) @ 17.0 ** np.arange(rays.shape[1]), return_inverse=True)[1]
+    # In JPEG, even blocks come in any shade, so only large ones count.
+    is_sure = solid & (areas >= (0.02 * areas[is_free].sum() if is_lossy else 0))
+    while is_free.any() and len(seeds) < _MOST_CLUSTERS:
+        if (is_free & is_sure).any():
+            seed = int(np.argmax(areas * (is_free & is_sure)))
+        else:
+            densest = is_free & (cells == np.bincount(cells, weights * is_free).argmax())
+            around = is_free & _along(rays, weights[densest] @ rays[densest], narrowest)
+            seed = _typical(np.flatnonzero(densest | around), vectors, strength, areas)
+        is_near = np.linalg.norm(vectors - vectors[seed], axis=1) < SAME_COLOR / (1 if is_lossy else 2)
+        claimed = is_free & (is_near | (~is_sure & _along(rays, rays[seed], narrowest)))
+        clusters[claimed], is_free = len(seeds), is_free & ~claimed
+        seeds.append(seed)
+    if areas[is_free].sum() > _MOST_STRAY * areas.sum():
+        raise DataError(f"it has more than {MOST_CLASSES} colours, so {PHOTO}")
+    return np.array(seeds, np.intp), clusters
+
+
+def _along(rays: Floats, direction: Floats, narrowest: float) -> Mask:
+    return np.asarray(rays @ direction >= narrowest * np.linalg.norm(direction))
+
+
+def _typical(members: Array, vectors: Floats, strength: Floats, areas: Array) -> int:
+    """Of some colours along a ray, the one nearest to the middle of the strongest fifth."""
+    members = members[np.argsort(-strength[members], kind="stable")]
+    strong = members[: np.searchsorted(np.cumsum(areas[members]), areas[members].sum() / 5) + 1]
+    middle = np.average(vectors[strong], axis=0, weights=areas[strong])
+    return int(strong[np.linalg.norm(vectors[strong] - middle, axis=1).argmin()])
+
+
+def _unblended(runs: Runs, clusters: Array, vectors: Floats, solid: Mask) -> list[int]:
+    """The clusters that are classes, given each run's."""
+    runs, count = runs.with_values(clusters + 1), len(vectors)
+    index, (one, other, sides) = runs.values - 1, runs.contacts()
+    areas = np.bincount(index, runs.lengths, count)
+    shared = np.bincount(index[one] * count + index[other], sides, count**2).reshape(count, count)
+    outlines = np.bincount(index, 2 * runs.lengths + 2, count) - shared.diagonal()
+    np.fill_diagonal(shared, 0)
+    strokes = replace(runs, values=np.ones_like(index)).components()
+    kept: list[int] = []
+    for each in np.argsort(-areas, kind="stable").tolist():
+        if shared[each].sum() < _ENCLOSED * outlines[each]:
+            is_blend = not solid[each] and areas[each] < min(_SOLID_PIXELS, _STRAY * areas.max())
+        elif solid[each]:  # Where translucent strokes cross, or else a class of a full mask.
+            around = [
+                k for k in kept if shared[each, k] > 0.2 * outlines[each] and areas[each] < areas[k] / 2
+            ]
+            is_blend = len(around) > 1 and _is_between(vectors[each], vectors[around], SAME_COLOR / 8)
+            is_blend = is_blend and runs.lengths.sum() < _PHOTO_COVER * runs.shape[0] * runs.shape[1]
+        else:
+            near = np.bincount(index[np.isin(strokes, strokes[index == each])], minlength=count)
+            around = [k for k in kept if near[k]][:12]
+            is_even = np.count_nonzero(index == each) * 2 < areas[each] and areas[each] >= 64
+            is_blend = bool(around) and (
+                (areas[each] < _STRAY * areas[around].max() and not is_even)
+                or (
+                    areas[each] < areas[around].max() / 2
+                    and _is_between(vectors[each], vectors[around], SAME_COLOR)
+                )
+            )
+        if not is_blend:
+            kept.append(each)
+    return kept
+
+
+def _is_between(vector: Floats, others: Floats, tolerance: float) -> bool:
+    """Whether a colour is a mixture of the background and at most two others."""
+    for pair in combinations_with_replacement(others, 2):
+        basis = np.transpose(pair)
+        shares = np.linalg.lstsq(basis, vector)[0].clip(0)
+        if np.linalg.norm(basis @ shares - vector) < tolerance:
+            return True
+    return False
+
+
+def _nearest(vectors: Floats, paints: Floats) -> Array:
+    """The number from 1 of the paint that each colour is at least half of, with the background, or else 0."""
+    classes, least = np.zeros(len(vectors), np.int64), np.full(len(vectors), np.inf)
+    for number, paint in enumerate(paints, 1):
+        share = vectors @ paint / (paint @ paint)
+        off_ray = np.linalg.norm(vectors - share[:, None] * paint, axis=1)
+        cost = off_ray + 0.2 * np.linalg.norm(vectors - paint, axis=1)
+        fits = (share >= 0.5) & (off_ray < 0.35 * share * np.linalg.norm(paint))
+        classes = np.where(cost < least, number * fits, classes)
+        least = np.minimum(least, cost)
+    return classes
+
+
+def _without_fringes(labels: Runs, is_exact: Mask) -> Runs:
+    """Leave out the slivers along a stroke whose blend happens to be like another class's colour."""
+    exact = labels[is_exact]
+    labels = labels.merged()
+    pieces = labels.components()
+    one, other, sides = labels.contacts()
+    areas = np.bincount(pieces, labels.lengths)
+    foreign = np.bincount(pieces[one], sides * (labels.values[one] != labels.values[other]), len(areas))
+    owners = pieces[np.searchsorted(labels.starts, exact.starts, "right") - 1]
+    exact_areas = np.bincount(owners, exact.lengths, len(areas))
+    is_sliver = (foreign >= _SOLID_CONTACT * areas) & (2 * exact_areas < areas)
+    inner = np.bincount(pieces[one], sides * (labels.values[one] == labels.values[other]), len(areas))
+    outlines = np.bincount(pieces, 2 * labels.lengths + 2) - inner
+    class_areas = np.bincount(labels.values, labels.lengths)[labels.values]
+    is_overlap = (foreign >= _ENCLOSED * outlines) & (exact_areas == 0)
+    return labels[~(is_sliver[pieces] | (is_overlap[pieces] & (areas[pieces] < _STRAY * class_areas)))]
