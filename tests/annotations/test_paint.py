@@ -114,7 +114,7 @@ def test_soft_grey_strokes_are_their_levels(tmp_path, read):
 @pytest.mark.parametrize("name", ["a.png", "a.jpg", "a.gif"])
 @pytest.mark.parametrize("photo", [data.astronaut, data.camera, data.brick, data.immunohistochemistry])
 def test_a_photo_is_refused(tmp_path, read, photo, name):
-    picture = Image.fromarray(photo()[:120, 150:310]).convert("RGB")
+    picture = Image.fromarray(photo()[100:220, 150:310]).convert("RGB")
     ImageDraw.Draw(picture).line(LINES[0], RED, 3)
     picture.save(tmp_path / name)
     with pytest.raises(DataError, match=f"{name}: .*looks like a photo"):

@@ -8,6 +8,7 @@ heaviest of the rest. A cluster is dropped if it lies, both in colour and in the
 from dataclasses import replace
 from itertools import combinations_with_replacement
 
+import cv2
 import numpy as np
 
 from mottle._core.arrays import Array, Floats, Mask
@@ -21,11 +22,13 @@ _SOLID_CONTACT = 0.95
 _SOLID_PIXELS = 6
 _FAINT, _FAINT_ALPHA = 48, 24
 _PAPER_SHARE = 1 / 3
-_RAY_DEGREES, _LOSSY_RAY_DEGREES = 9, 16
+_RAY_DEGREES, _LOSSY_RAY_DEGREES = 5, 12
+_LOSSY_RIPPLE, _LOSSY_SOLID_PIXELS, _LOSSY_DIMMING = 28, 16, 0.22
+_MOST_DENSE = 2**26
 _ENCLOSED = 0.3
 """The share of its outline that a blend has in common with other paint, at the least."""
 _STRAY = 0.1
-_MOST_CLUSTERS = 400
+_MOST_CLUSTERS, _MOST_AROUND = 400, 12
 _MOST_STRAY = 0.25
 _PHOTO_COVER, _EVEN_RUN, _EVEN_SHARE = 0.5, 6, 0.3
 
@@ -34,8 +37,12 @@ def solid_values(runs: Runs) -> Mask:
     """For each distinct value, in order, whether it makes areas or lines of its own and not only fringes."""
     values, index, areas = runs.areas()
     one, other, sides = runs.contacts()
-    foreign = np.bincount(index[one], sides * (index[one] != index[other]), len(values))
-    return np.asarray((foreign < _SOLID_CONTACT * areas) & ((areas >= _SOLID_PIXELS) | (foreign == 0)))
+    is_same = index[one] == index[other]
+    foreign = np.bincount(index[one], sides * ~is_same, len(values))
+    stacked = np.bincount(one, sides * is_same, len(runs)) - runs.lengths
+    interior = np.bincount(index, np.minimum(stacked, runs.lengths - 2).clip(0), len(values))
+    is_apart = (foreign < _SOLID_CONTACT * areas) & ((areas >= _SOLID_PIXELS) | (foreign == 0))
+    return np.asarray(is_apart | (interior >= np.maximum(2 * _SOLID_PIXELS, _STRAY * areas)))
 
 
 def read_paint(runs: Runs, is_lossy: bool) -> tuple[Runs, list[Category]]:
@@ -54,11 +61,13 @@ def read_paint(runs: Runs, is_lossy: bool) -> tuple[Runs, list[Category]]:
     if is_hard:
         require_few_classes(len(values))
         seeds = np.argsort(-areas, kind="stable")
-        clusters = np.argsort(seeds)
+        clusters, sure = np.argsort(seeds), len(seeds)
     else:
-        _refuse_photo(runs, areas[solid].sum(), np.linalg.norm(vectors, axis=1)[index] >= _FAINT)
-        seeds, clusters = _clusters(vectors, areas, solid, is_lossy)
-    kept = _unblended(runs, clusters[index], vectors[seeds], solid[seeds] & (not is_lossy))
+        strength = np.linalg.norm(vectors, axis=1)
+        _refuse_photo(runs, areas[solid].sum(), strength[index] >= _FAINT)
+        even = np.bincount(index, _plateaus(runs, strength[index])) if is_lossy else areas * solid
+        seeds, clusters, sure = _clusters(vectors, areas, even, is_lossy)
+    kept = _unblended(runs, clusters[index], vectors[seeds], sure, is_lossy)
     require_few_classes(len(kept))
     if is_hard or not kept:
         classes = np.zeros(len(values), np.int64)
@@ -68,7 +77,7 @@ def read_paint(runs: Runs, is_lossy: bool) -> tuple[Runs, list[Category]]:
         classes = _nearest(vectors, vectors[seeds[kept]])
         is_exact = np.isin(np.arange(len(values)), seeds[kept])
         labels = _without_fringes(replace(runs, values=classes[index]), is_exact[index])
-    noises = [0.0 if solid[seed] and not is_lossy else 1.5 * SAME_COLOR for seed in seeds[kept]]
+    noises = [SAME_COLOR * (is_lossy / 2 + (each >= sure)) for each in kept]
     categories = [
         Category(color=(red, green, blue), noise=noise)
         for (red, green, blue), noise in zip(colors[seeds[kept]].tolist(), noises, strict=True)
@@ -81,8 +90,17 @@ def _without_alpha(runs: Runs) -> Runs:
     runs = runs[runs.values >> 24 > 0]
     rgba = unpacked(runs.values)
     colors, alpha = rgba[:, :3], rgba[:, 3]
-    if len(np.unique(alpha)) > 2 and (colors.max(axis=1) <= alpha + 1).all():  # Premultiplied.
-        colors = np.minimum((colors * 255 + alpha[:, None] // 2) // alpha[:, None], 255)
+    for matte in (
+        0,
+        255,
+    ):  # Colours that were multiplied by alpha, or blended with white, stay within its reach.
+        if (
+            len(alpha)
+            and alpha.min() < alpha.max()
+            and (np.abs(colors - matte).max(axis=1) <= alpha + 1).all()
+        ):
+            colors = np.rint(matte + (colors - matte) * 255 / alpha[:, None]).clip(0, 255)
+            break
     strokes = replace(runs, values=np.ones_like(alpha)).components()
     peaks = extents(strokes, alpha, alpha, len(runs))[1][strokes]
     is_solid = solid_values(runs)[runs.areas()[1]]
@@ -113,31 +131,64 @@ def _refuse_photo(runs: Runs, solid_pixels: float, is_strong: Mask) -> None:
             raise DataError(PHOTO)
 
 
-def _clusters(vectors: Floats, areas: Array, solid: Mask, is_lossy: bool) -> tuple[Array, Array]:
-    """The colour that stands for each cluster, and each colour's cluster, which is -1 for the faint and the stray."""
+def _plateaus(runs: Runs, strength: Floats) -> Array:
+    """For each run, its pixels if it is where a stroke is even and at its strongest. JPEG leaves no colour solid."""
+    if runs.shape[0] * runs.shape[1] > _MOST_DENSE:
+        return runs.lengths
+    colors = replace(runs, values=runs.values & 0xFFFFFF).dense().view(np.uint8).reshape(*runs.shape, 4)
+    levels = replace(runs, values=(strength / 2).astype(np.int64)).dense().astype(np.uint8)
+    rows, lefts, rights = runs.spans
+    at, square = (rows, (lefts + rights) // 2), np.ones((3, 3), np.uint8)
+    is_even = cv2.morphologyEx(colors, cv2.MORPH_GRADIENT, square)[at].max(axis=1) <= _LOSSY_RIPPLE
+    return np.asarray(
+        runs.lengths * (is_even & (levels[at] >= 0.85 * cv2.dilate(levels, square, iterations=6)[at]))
+    )
+
+
+def _clusters(vectors: Floats, areas: Array, even: Array, is_lossy: bool) -> tuple[Array, Array, int]:
+    """The colour that stands for each cluster, each colour's cluster or -1, and how many of the first are solid.
+
+    ``even`` counts each colour's pixels that are solid.
+    """
     strength = np.linalg.norm(vectors, axis=1)
     rays = vectors / np.maximum(strength, 1)[:, None]
     narrowest = np.cos(np.radians(_LOSSY_RAY_DEGREES if is_lossy else _RAY_DEGREES))
-    clusters, seeds = np.full(len(vectors), -1), list[int]()
-    is_free = strength >= _FAINT
-    weights = areas * strength**2
-    cells = np.unique(np.rint(rays * 8) @ 17.0 ** np.arange(rays.shape[1]), return_inverse=True)[1]
-    # In JPEG, even blocks come in any shade, so only large ones count.
-    is_sure = solid & (areas >= (0.02 * areas[is_free].sum() if is_lossy else 0))
+    clusters, seeds, is_free = np.full(len(vectors), -1), list[int](), strength >= _FAINT
+
+    def claim(number: int, members: Mask) -> None:
+        clusters[is_free & members] = number
+        is_free[members] = False
+
+    def near(seed: int) -> Mask:
+        return np.asarray(
+            np.linalg.norm(vectors - vectors[seed], axis=1) < SAME_COLOR / (1 if is_lossy else 2)
+        )
+
+    def densest(points: Floats, weights: Array) -> Mask:
+        cells = np.unique(np.rint(points) @ 64.0 ** np.arange(points.shape[1]), return_inverse=True)[1]
+        return np.asarray((cells == np.bincount(cells, weights).argmax()) & (weights > 0))
+
+    while (even := even * is_free).any() and len(seeds) < _MOST_CLUSTERS:
+        seed = int(np.argmax(even * densest(vectors / 16, even) if is_lossy else even))
+        if is_lossy and even[near(seed)].sum() < _LOSSY_SOLID_PIXELS:
+            break
+        # JPEG dims a narrow stroke more than a wide one.
+        is_dimmed = is_lossy & (np.abs(strength / strength[seed] - 1) < _LOSSY_DIMMING)
+        claim(len(seeds), near(seed) | (is_dimmed & _along(rays, rays[seed], narrowest)))
+        seeds.append(seed)
+    sure = len(seeds)
+    for number, seed in enumerate(seeds):
+        claim(number, _along(rays, rays[seed], narrowest))
     while is_free.any() and len(seeds) < _MOST_CLUSTERS:
-        if (is_free & is_sure).any():
-            seed = int(np.argmax(areas * (is_free & is_sure)))
-        else:
-            densest = is_free & (cells == np.bincount(cells, weights * is_free).argmax())
-            around = is_free & _along(rays, weights[densest] @ rays[densest], narrowest)
-            seed = _typical(np.flatnonzero(densest | around), vectors, strength, areas)
-        is_near = np.linalg.norm(vectors - vectors[seed], axis=1) < SAME_COLOR / (1 if is_lossy else 2)
-        claimed = is_free & (is_near | (~is_sure & _along(rays, rays[seed], narrowest)))
-        clusters[claimed], is_free = len(seeds), is_free & ~claimed
+        weights = areas * strength**2 * is_free
+        peak = densest(rays * 12, weights)
+        members = peak | (is_free & _along(rays, weights[peak] @ rays[peak], narrowest))
+        seed = _typical(np.flatnonzero(members), vectors, strength, areas)
+        claim(len(seeds), near(seed) | members | _along(rays, rays[seed], narrowest))
         seeds.append(seed)
     if areas[is_free].sum() > _MOST_STRAY * areas.sum():
         raise DataError(f"it has more than {MOST_CLASSES} colours, so {PHOTO}")
-    return np.array(seeds, np.intp), clusters
+    return np.array(seeds, np.intp), clusters, sure
 
 
 def _along(rays: Floats, direction: Floats, narrowest: float) -> Mask:
@@ -152,8 +203,8 @@ def _typical(members: Array, vectors: Floats, strength: Floats, areas: Array) ->
     return int(strong[np.linalg.norm(vectors[strong] - middle, axis=1).argmin()])
 
 
-def _unblended(runs: Runs, clusters: Array, vectors: Floats, solid: Mask) -> list[int]:
-    """The clusters that are classes, given each run's."""
+def _unblended(runs: Runs, clusters: Array, vectors: Floats, sure: int, is_lossy: bool) -> list[int]:
+    """The clusters that are classes, given each run's. The first ``sure`` are solid."""
     runs, count = runs.with_values(clusters + 1), len(vectors)
     index, (one, other, sides) = runs.values - 1, runs.contacts()
     areas = np.bincount(index, runs.lengths, count)
@@ -161,26 +212,27 @@ def _unblended(runs: Runs, clusters: Array, vectors: Floats, solid: Mask) -> lis
     outlines = np.bincount(index, 2 * runs.lengths + 2, count) - shared.diagonal()
     np.fill_diagonal(shared, 0)
     strokes = replace(runs, values=np.ones_like(index)).components()
-    kept: list[int] = []
-    for each in np.argsort(-areas, kind="stable").tolist():
-        if shared[each].sum() < _ENCLOSED * outlines[each]:
-            is_blend = not solid[each] and areas[each] < min(_SOLID_PIXELS, _STRAY * areas.max())
-        elif solid[each]:  # Where translucent strokes cross, or else a class of a full mask.
-            around = [
-                k for k in kept if shared[each, k] > 0.2 * outlines[each] and areas[each] < areas[k] / 2
-            ]
-            is_blend = len(around) > 1 and _is_between(vectors[each], vectors[around], SAME_COLOR / 8)
-            is_blend = is_blend and runs.lengths.sum() < _PHOTO_COVER * runs.shape[0] * runs.shape[1]
+    is_full = runs.lengths.sum() >= _PHOTO_COVER * runs.shape[0] * runs.shape[1]
+    order, kept = np.argsort(-areas, kind="stable").tolist(), list[int]()
+    for rank, each in enumerate(order):
+        enclosed = shared[each].sum() / max(outlines[each], 1)
+        if enclosed < _ENCLOSED:
+            is_blend = each >= sure and areas[each] < min(_SOLID_PIXELS, _STRAY * areas.max())
+        elif each < sure:  # Where translucent strokes overlap, or else a class that borders on others.
+            around = [k for k in order[:rank] if shared[each, k]][:_MOST_AROUND]
+            is_paler = (
+                len(around) == 1 and vectors[each] @ vectors[each] < vectors[around[0]] @ vectors[around[0]]
+            )
+            is_blend = not (is_full or is_paler) and _is_between(
+                vectors[each], vectors[around], 5 + 15 * is_lossy
+            )
         else:
-            near = np.bincount(index[np.isin(strokes, strokes[index == each])], minlength=count)
-            around = [k for k in kept if near[k]][:12]
+            touching = np.bincount(index[np.isin(strokes, strokes[index == each])], minlength=count)
+            around = [k for k in kept if touching[k]][:_MOST_AROUND]
             is_even = np.count_nonzero(index == each) * 2 < areas[each] and areas[each] >= 64
-            is_blend = bool(around) and (
-                (areas[each] < _STRAY * areas[around].max() and not is_even)
-                or (
-                    areas[each] < areas[around].max() / 2
-                    and _is_between(vectors[each], vectors[around], SAME_COLOR)
-                )
+            share = areas[each] / areas[around].max() if around else 1
+            is_blend = (share < _STRAY and not is_even) or (
+                share < enclosed and _is_between(vectors[each], vectors[around], SAME_COLOR)
             )
         if not is_blend:
             kept.append(each)

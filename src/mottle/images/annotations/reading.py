@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from xxhash import xxh3_128
 
+from mottle._core.display import counted
 from mottle._core.geometry import Box
 from mottle.errors import DataError
 from mottle.images.annotations.coordinates import placed_shapes
@@ -87,6 +88,11 @@ def read_annotations(given: AnnotationsLike, slides: Sequence[Slide]) -> Annotat
         with _naming(names[place]):
             runs, categories = (
                 read_paint(file.runs, file.is_lossy) if file.in_color else read_numbers(file, numbering)
+            )
+        if file.is_lossy and categories:
+            notes.append(
+                f"{names[place]} has lossy compression, which can merge or split similar colours. "
+                f"It shows {counted(len(categories), 'class', 'classes')}: if that is wrong, save it as PNG."
             )
         marks, slide = Marks.of(runs), slides[place]
         scale = _scale_of(file, slide)
