@@ -230,6 +230,8 @@ def _stored_bytes(source: Source) -> int:
     """Roughly the size of a picture's file or array."""
     if not isinstance(source.content, Path):
         return source.content.size
+    if source.box:
+        return abs((source.box[2] - source.box[0]) * (source.box[3] - source.box[1]))
     if source.stated_size:
         return abs(source.stated_size[0] * source.stated_size[1])
     try:

@@ -10,6 +10,7 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from mottle._core.arrays import Array, Mask
+from mottle._core.geometry import Box
 from mottle._core.progress import log
 from mottle.errors import PictureError
 from mottle.images.bands import EVERY_BAND, BandChoice, Bands, is_plainly_picture
@@ -22,6 +23,8 @@ from mottle.images.folders import is_store
 from mottle.images.sources import Source
 
 _FIRST_READ = 2**16
+_TINY_PIXELS = 2**16
+"""A picture that is said to be this small is quicker to decode again than to keep."""
 _READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 
 
@@ -65,21 +68,24 @@ def read_picture(source: Source, *, least_side: int | None = None, bands: BandCh
     >>> read_picture(source).pixels.tolist()
     [[1, 2], [5, 6]]
     """
-    measured = source.box is not None or source.stated_size is not None
-    if isinstance(source.content, np.ndarray):
-        decoded = from_samples(source.content, bands)
+    content, size = source.content, source.stated_size
+    if isinstance(content, np.ndarray):
+        decoded = cropped(from_samples(content, bands), source)
+    elif source.box and not (size and size[0] * size[1] <= _TINY_PIXELS):
+        from mottle.images.slides.boxes import read_box  # Slides are built on this module.
+
+        decoded = read_box(source, content, bands)
     else:
-        decoded = _read_file(source.content, None if measured else least_side, bands)
+        decoded = cropped(read_file(content, None if size else least_side, bands), source)
     pixels, value_range, scale, found, missing, microns = decoded
-    if measured:
-        pixels, missing = _cropped(pixels, source), None if missing is None else _cropped(missing, source)
     if missing is not None and missing.all():
         raise PictureError("it has no data: every pixel is NaN, masked or the no-data value")
     pixels = np.ascontiguousarray(pixels)
     return Picture(pixels, value_range, scale, _digest(pixels), found, missing, microns)
 
 
-def _read_file(path: Path, least_side: int | None, bands: BandChoice) -> Decoded:
+def read_file(path: Path, least_side: int | None, bands: BandChoice) -> Decoded:
+    """All of a file's first picture."""
     try:
         data, format_name = _load(path)
     except (OSError, ValueError) as error:
@@ -154,8 +160,20 @@ def _decode(data: bytes, format_name: str, least_side: int | None) -> Decoded:
     return read_with_pillow(data, format_name, least_side)
 
 
-def _cropped(pixels: Array, source: Source) -> Array:
-    height, width = pixels.shape[:2]
+def cropped(decoded: Decoded, source: Source) -> Decoded:
+    """A source's box of its whole picture."""
+    if source.box is None and source.stated_size is None:
+        return decoded
+    part, missing = checked_box(source, decoded.pixels.shape).slices(), decoded.missing
+    # Copies, since the whole may be kept for other boxes.
+    return decoded._replace(
+        pixels=decoded.pixels[part].copy(), missing=None if missing is None else missing[part].copy()
+    )
+
+
+def checked_box(source: Source, shape: tuple[int, ...]) -> Box:
+    """The part that a source means of a picture of this shape, or `PictureError` if its row does not fit that."""
+    height, width = shape[:2]
     row = source.origin or "its source"
     if source.stated_size not in (None, (width, height)):
         stated = "{}×{}".format(*source.stated_size or ())
@@ -163,15 +181,13 @@ def _cropped(pixels: Array, source: Source) -> Array:
             "width and height are swapped" if source.stated_size == (height, width) else "correct the row"
         )
         raise PictureError(f"{row} gives its size as {stated}, but it is {width}×{height}: {remedy}")
-    if source.box is None:
-        return pixels
-    left, top, right, bottom = source.box
+    left, top, right, bottom = source.box or (0, 0, width, height)
     if not (0 <= left < right <= width and 0 <= top < bottom <= height):
         fault = "is empty" if left >= right or top >= bottom else f"leaves the {width}×{height} picture"
         raise PictureError(
             f"{row} gives a box from ({left}, {top}) to ({right}, {bottom}), which {fault}: correct the row"
         )
-    return pixels[top:bottom, left:right]
+    return Box(left, top, right - left, bottom - top)
 
 
 def _digest(pixels: Array) -> int:

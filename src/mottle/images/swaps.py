@@ -50,10 +50,18 @@ def _is_swapped(rows: list[Row], file_of: Callable[[Row], Path]) -> bool | None:
     for row in oblong[:: 1 + len(oblong) // _PROBED_PICTURES]:
         file = file_of(row)
         with suppress(PictureError):
-            if read_picture(Source(str(file), file)).pixels.shape[:2] != row.stated_size or _is_turned(file):
+            if _shape(file, row) != row.stated_size or _is_turned(file):
                 return False
             verdict = True
     return verdict
+
+
+def _shape(file: Path, row: Row) -> tuple[int, ...]:
+    if row.box is None:
+        return read_picture(Source(str(file), file)).pixels.shape[:2]
+    from mottle.images.slides.boxes import shape_of  # Slides are built on this module.
+
+    return shape_of(file)
 
 
 def _is_turned(file: Path) -> bool:

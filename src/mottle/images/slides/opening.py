@@ -11,10 +11,11 @@ from pathlib import Path
 
 import numpy as np
 
+from mottle._core.geometry import Box
 from mottle.errors import PictureError
 from mottle.images.bands import EVERY_BAND, BandChoice
 from mottle.images.codecs.formats import SIGNATURE_BYTES, VENDOR_SUFFIXES, identify
-from mottle.images.decode import read_picture
+from mottle.images.decode import checked_box, read_picture
 from mottle.images.folders import dicom_series, head_of, is_companion, is_store
 from mottle.images.slides.pyramid import Cache, Pyramid, picture_errors, with_coverage
 from mottle.images.slides.scanner_formats import openslide_pyramid
@@ -88,9 +89,16 @@ def _require_unchanged(source: Source, identity: str) -> Source:
 
 
 def _open(source: Source, path: Path, bands: BandChoice) -> Pyramid | None:
-    """A file's pyramid, or None if it has to be decoded whole."""
-    if source.box or source.stated_size:
+    """The pyramid of a file or its box, or None if it has to be decoded whole."""
+    pyramid = open_pyramid(path, bands)
+    if pyramid is None:
         return None
+    box, whole = checked_box(source, pyramid.levels[0].shape), Box.from_shape(pyramid.levels[0].shape)
+    return pyramid if box == whole else pyramid.cropped(box)
+
+
+def open_pyramid(path: Path, bands: BandChoice) -> Pyramid | None:
+    """The levels of a file that has tiles or strips, or else None."""
     if is_store(path):
         from mottle.images.slides.ome_zarr import zarr_pyramid
 

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Generic, TypeVar
 
@@ -30,6 +30,7 @@ _WINDOW_OVERLAP = 48
 """Pixels along a window's edge that the next window is likely to read too."""
 _TILE_OVERHEAD_BYTES = 512
 _PROBED_TILES = 16
+_CROP_TILE = 512
 
 
 class Cache(Generic[_Value]):
@@ -139,6 +140,19 @@ class Pyramid:
         """A picture that is already decoded, as one level of one tile."""
         shape = (pixels.shape[0], pixels.shape[1])
         return cls([Level(shape, shape, lambda *_: pixels)], pixels[:1, :1], value_range, in_memory=True)
+
+    def cropped(self, box: Box) -> "Pyramid":
+        """A part of the full size as a picture of one level."""
+        key = object()
+
+        def decode(row: int, column: int) -> Array:
+            tile = Box(box.left + column * _CROP_TILE, box.top + row * _CROP_TILE, _CROP_TILE, _CROP_TILE)
+            pixels, damaged = self.read(key, 0, tile.clipped(box))
+            if damaged:
+                raise EOFError
+            return pixels
+
+        return replace(self, levels=[Level(box.shape, (_CROP_TILE, _CROP_TILE), decode)])
 
     def has_huge_tiles(self, level: Level) -> bool:
         """Whether a level's tiles are too large to be streamed."""
