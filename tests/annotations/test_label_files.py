@@ -245,3 +245,14 @@ def test_a_box_takes_its_part_of_the_marks(tmp_path):
     assert np.array_equal(
         read_annotations(strokes(1, 2), [slide]).marks[0].raster()[0], strokes(1, 2)[5:45, 20:100]
     )
+
+
+@pytest.mark.parametrize("channels", [(1, 0, 0, 0), (1, 1, 1, 0)])
+def test_numbers_stored_as_colours_stay_apart_across_files(read, channels):
+    given = [strokes(1, 3), strokes(2, 3)]
+    colored = [
+        (each[..., None] * channels + np.multiply(each[..., None] > 0, (0, 0, 0, 255))).astype(np.uint8)
+        for each in given
+    ]
+    found = read(colored, count=2)
+    assert all(np.array_equal(found.marks[place].raster()[0], given[place]) for place in (0, 1))

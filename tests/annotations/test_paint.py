@@ -116,6 +116,6 @@ def test_soft_grey_strokes_are_their_levels(tmp_path, read):
 def test_a_photo_is_refused(tmp_path, read, photo, name):
     picture = Image.fromarray(photo()[100:220, 150:310]).convert("RGB")
     ImageDraw.Draw(picture).line(LINES[0], RED, 3)
-    picture.save(tmp_path / name)
+    picture.save(tmp_path / name, quality=92)
     with pytest.raises(DataError, match=f"{name}: .*looks like a photo"):
         read(tmp_path / name)

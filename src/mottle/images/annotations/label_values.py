@@ -150,7 +150,9 @@ def _has_fringes(runs: Runs) -> bool:
 
 def _is_gray(runs: Runs) -> bool:
     is_opaque = runs.lengths.sum() == runs.shape[0] * runs.shape[1]
-    return bool(is_opaque and (runs.values == OPAQUE + (runs.values & 255) * _GRAY).all())
+    levels = runs.values & 255
+    are_numbers = ((levels > 0) & (levels <= _SPARE_NUMBERS)).all()  # Saved with 0 as transparent.
+    return bool((is_opaque or are_numbers) and (runs.values == OPAQUE + levels * _GRAY).all())
 
 
 def _as_levels(file: RasterFile) -> RasterFile:

@@ -1,8 +1,9 @@
 """From the classes that each file has to one legend: a value, a name and perhaps a colour for each."""
 
-import unicodedata
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import combinations
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -70,10 +71,11 @@ def make_legend(files: list[list[Category]]) -> Legend:
     owners: list[set[int]] = []
     places: dict[tuple[int, int], int] = {}
     entries = [(file, index, each) for file, found in enumerate(files) for index, each in enumerate(found)]
+    tolerance = min([SAME_COLOR, *map(_least_distance, files)])
     for file, index, each in sorted(entries, key=lambda entry: _certainty(entry[2])):
         # Colours that one file tells apart stay apart, however near.
         free = [at for at in range(len(classes)) if file not in owners[at] or not _is_painted(each)]
-        place = _match(each, classes, free)
+        place = _match(each, classes, free, tolerance)
         if place is None:
             place = len(classes)
             classes.append(each)
@@ -118,13 +120,18 @@ def _certainty(category: Category) -> tuple[bool, bool, float]:
     return category.name is None, _is_painted(category), category.noise
 
 
-def _folded(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
+def _least_distance(categories: list[Category]) -> float:
+    colors = [each.color for each in categories if each.color and _is_painted(each) and not each.noise]
+    return min((math.dist(*pair) for pair in combinations(colors, 2)), default=math.inf)
 
 
-def _match(category: Category, classes: list[Category], places: Iterable[int]) -> int | None:
+def _match(
+    category: Category, classes: list[Category], places: Iterable[int], tolerance: float
+) -> int | None:
     if category.name is not None:
-        return next((at for at in places if _folded(classes[at].name or "") == _folded(category.name)), None)
+        return next(
+            (at for at in places if (classes[at].name or "").casefold() == category.name.casefold()), None
+        )
     if category.number is not None:
         return next((at for at in places if classes[at].number == category.number), None)
     distances = {}
@@ -133,9 +140,9 @@ def _match(category: Category, classes: list[Category], places: Iterable[int]) -
         if color is None and number is not None and len(set(category.color or ())) == 1:
             color = (number,) * 3  # A grey level, in a file that has soft edges.
         if color is not None:
-            distances[at] = np.linalg.norm(np.subtract(color, category.color or ()))
+            distances[at] = math.dist(color, category.color or color)
     nearest = min(distances, key=distances.__getitem__, default=None)
-    return nearest if nearest is not None and distances[nearest] < SAME_COLOR + category.noise else None
+    return nearest if nearest is not None and distances[nearest] < tolerance + category.noise else None
 
 
 def _values(classes: list[Category]) -> dict[int, int]:

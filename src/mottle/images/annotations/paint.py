@@ -24,10 +24,13 @@ _FAINT, _FAINT_ALPHA = 48, 24
 _PAPER_SHARE = 1 / 3
 _RAY_DEGREES, _LOSSY_RAY_DEGREES = 5, 12
 _LOSSY_RIPPLE, _LOSSY_SOLID_PIXELS, _LOSSY_DIMMING = 28, 16, 0.22
+_WIDE_PIXELS = 200
 _MOST_DENSE = 2**26
 _ENCLOSED = 0.3
 """The share of its outline that a blend has in common with other paint, at the least."""
 _STRAY = 0.1
+_MOST_OVERLAP = 1.85
+"""Where two translucent strokes overlap, their shares add up to less than 2."""
 _MOST_CLUSTERS, _MOST_AROUND = 400, 12
 _MOST_STRAY = 0.25
 _PHOTO_COVER, _EVEN_RUN, _EVEN_SHARE = 0.5, 6, 0.3
@@ -67,7 +70,9 @@ def read_paint(runs: Runs, is_lossy: bool) -> tuple[Runs, list[Category]]:
         _refuse_photo(runs, areas[solid].sum(), strength[index] >= _FAINT)
         even = np.bincount(index, _plateaus(runs, strength[index])) if is_lossy else areas * solid
         seeds, clusters, sure = _clusters(vectors, areas, even, is_lossy)
-    kept = _unblended(runs, clusters[index], vectors[seeds], sure, is_lossy)
+    is_exact = np.isin(np.arange(len(values)), seeds)[index]
+    owners = _adopted(runs, clusters[index], is_exact, vectors[seeds[:sure]])
+    kept = _unblended(runs, owners, vectors[seeds], sure, is_lossy)
     require_few_classes(len(kept))
     if is_hard or not kept:
         classes = np.zeros(len(values), np.int64)
@@ -75,8 +80,8 @@ def read_paint(runs: Runs, is_lossy: bool) -> tuple[Runs, list[Category]]:
         labels = runs.with_values(classes[index])
     else:
         classes = _nearest(vectors, vectors[seeds[kept]])
-        is_exact = np.isin(np.arange(len(values)), seeds[kept])
-        labels = _without_fringes(replace(runs, values=classes[index]), is_exact[index])
+        is_exact = np.isin(np.arange(len(values)), seeds[kept])[index] & (classes[index] > 0)
+        labels = _without_fringes(replace(runs, values=classes[index]), is_exact)
     noises = [SAME_COLOR * (is_lossy / 2 + (each >= sure)) for each in kept]
     categories = [
         Category(color=(red, green, blue), noise=noise)
@@ -123,11 +128,12 @@ def _refuse_photo(runs: Runs, solid_pixels: float, is_strong: Mask) -> None:
     """Paint that covers most of a picture is mostly even. The changes in a photo's pixels lead everywhere."""
     covered = runs.lengths[is_strong].sum()
     uneven = runs.lengths[runs.lengths < _EVEN_RUN].sum()
-    if uneven - solid_pixels > (1 - _EVEN_SHARE) * runs.shape[0] * runs.shape[1] and len(runs) > 256:
+    pixels = runs.shape[0] * runs.shape[1]
+    if uneven > (1 - _EVEN_SHARE) * pixels and solid_pixels < _PHOTO_COVER * pixels and len(runs) > 256:
         raise DataError(PHOTO)
-    if covered > _PHOTO_COVER * runs.shape[0] * runs.shape[1] and solid_pixels < _PHOTO_COVER * covered:
+    if covered > _PHOTO_COVER * pixels and solid_pixels < _PHOTO_COVER * covered:
         areas = np.sort(runs[is_strong].with_values(runs.values[is_strong] & 0xFFF8F8F8).areas()[2])[::-1]
-        if areas[:8].sum() < 0.7 * covered:
+        if areas[:8].sum() < 0.7 * covered or solid_pixels < _STRAY * covered:
             raise DataError(PHOTO)
 
 
@@ -173,7 +179,9 @@ def _clusters(vectors: Floats, areas: Array, even: Array, is_lossy: bool) -> tup
         if is_lossy and even[near(seed)].sum() < _LOSSY_SOLID_PIXELS:
             break
         # JPEG dims a narrow stroke more than a wide one.
-        is_dimmed = is_lossy & (np.abs(strength / strength[seed] - 1) < _LOSSY_DIMMING)
+        is_dimmed = (
+            is_lossy & (even < _WIDE_PIXELS) & (np.abs(strength / strength[seed] - 1) < _LOSSY_DIMMING)
+        )
         claim(len(seeds), near(seed) | (is_dimmed & _along(rays, rays[seed], narrowest)))
         seeds.append(seed)
     sure = len(seeds)
@@ -201,6 +209,20 @@ def _typical(members: Array, vectors: Floats, strength: Floats, areas: Array) ->
     strong = members[: np.searchsorted(np.cumsum(areas[members]), areas[members].sum() / 5) + 1]
     middle = np.average(vectors[strong], axis=0, weights=areas[strong])
     return int(strong[np.linalg.norm(vectors[strong] - middle, axis=1).argmin()])
+
+
+def _adopted(runs: Runs, clusters: Array, is_exact: Mask, solids: Floats) -> Array:
+    """Each run's cluster. Pale and strong paint share a ray, so there a fringe goes to the one that it touches."""
+    rays = solids / np.maximum(np.linalg.norm(solids, axis=1, keepdims=True), 1e-6)
+    share_ray = np.pad(rays @ rays.T >= np.cos(np.radians(_LOSSY_RAY_DEGREES)), (0, 1))
+    if share_ray.sum() <= len(solids):
+        return clusters
+    (one, other, _), clusters, is_settled = runs.contacts(), clusters.copy(), is_exact.copy()
+    for _ in range(2):
+        solid = clusters.clip(-1, len(solids))
+        moves = is_settled[other] & ~is_settled[one] & share_ray[solid[one], solid[other]]
+        clusters[one[moves]], is_settled[one[moves]] = clusters[other[moves]], True
+    return clusters
 
 
 def _unblended(runs: Runs, clusters: Array, vectors: Floats, sure: int, is_lossy: bool) -> list[int]:
@@ -232,7 +254,7 @@ def _unblended(runs: Runs, clusters: Array, vectors: Floats, sure: int, is_lossy
             is_even = np.count_nonzero(index == each) * 2 < areas[each] and areas[each] >= 64
             share = areas[each] / areas[around].max() if around else 1
             is_blend = (share < _STRAY and not is_even) or (
-                share < enclosed and _is_between(vectors[each], vectors[around], SAME_COLOR)
+                share < 2 * (enclosed - _ENCLOSED) and _is_between(vectors[each], vectors[around], SAME_COLOR)
             )
         if not is_blend:
             kept.append(each)
@@ -244,7 +266,8 @@ def _is_between(vector: Floats, others: Floats, tolerance: float) -> bool:
     for pair in combinations_with_replacement(others, 2):
         basis = np.transpose(pair)
         shares = np.linalg.lstsq(basis, vector)[0].clip(0)
-        if np.linalg.norm(basis @ shares - vector) < tolerance:
+        is_mixture = shares.sum() < _MOST_OVERLAP or np.array_equal(*pair)
+        if is_mixture and np.linalg.norm(basis @ shares - vector) < tolerance:
             return True
     return False
 

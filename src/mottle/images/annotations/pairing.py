@@ -139,6 +139,7 @@ class _Index:
     def __init__(self, sources: Sequence[Source]) -> None:
         self._sources = sources
         self.files = [each.content.resolve() if isinstance(each.content, Path) else None for each in sources]
+        self.pictures = set(self.files)
         self._places: dict[str, dict[int, None]] = {}
         for place, source in enumerate(sources):
             path = source.content if isinstance(source.content, Path) else Path(source.name.lstrip("#"))
@@ -167,10 +168,10 @@ class _Index:
             names += _bare_names(shorter if shorter != names[-1] else _BEFORE.sub("", shorter))
         for name in names:
             places = [place for place in self._places.get(name, ()) if self.files[place] != real]
-            if places and real in self.files and not looks_like_mask(path):
+            if places and real in self.pictures and not looks_like_mask(path):
                 return []
             if (
-                real in self.files and name == names[0]
+                real in self.pictures and name == names[0]
             ):  # Of two drawings with one stem, neither marks the other.
                 places = [place for place in places if not looks_like_mask(self.files[place] or path)]
             if len({self.files[place] or place for place in places}) > 1:
@@ -191,7 +192,7 @@ def _from_folder(folder: Path, sources: Sequence[Source]) -> tuple[dict[int, Con
     except OSError as error:
         raise DataError(f"cannot list {folder}: {error.strerror}") from error
     index, found = _Index(sources), dict[int, Content]()
-    pictures = set(index.files)
+    pictures = index.pictures
     is_shared = any(each and each.parent == folder.resolve() for each in pictures)
     strays, unread = [], {}
     for file in sorted(files, key=lambda each: natural_key(each.name)):

@@ -3,12 +3,12 @@
 import gzip
 import json
 import re
+import unicodedata
 import zipfile
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -90,11 +90,20 @@ def _load(path: Path) -> Any:
             "it passes the limit of 1 GB: export the annotations without detections or measurements"
         )
     try:
-        return json.loads(data)
+        return json.loads(data, object_hook=_compacted)
     except UnicodeError as error:
         raise DataError("it is not UTF-8 text: export it again, in that encoding") from error
     except (ValueError, RecursionError) as error:
         raise DataError(f"it is cut short or is not JSON ({error}): export it again") from error
+
+
+def _compacted(node: dict[str, Any]) -> dict[str, Any]:
+    """Turn a polygon into arrays as soon as it is parsed. As lists, its vertices take eight times the memory."""
+    node.pop("measurements", None)
+    if node.get("type") == "Polygon":
+        with suppress(TypeError, ValueError, LookupError, OverflowError):  # It is named later.
+            node["coordinates"] = [np.array(ring, float) for ring in node["coordinates"]]
+    return node
 
 
 def _parse(document: Any) -> VectorFile:
@@ -107,7 +116,7 @@ def _parse(document: Any) -> VectorFile:
     found = (
         _qupath_classes(features, properties, notes) if is_qupath else _attribute_classes(properties, notes)
     )
-    places: dict[Category, int] = {}
+    places: dict[object, tuple[int, Category]] = {}
     paths: list[Any] = []
     polygons, objects, classes = list[int](), list[int](), list[int]()
     for feature, category in zip(features, found, strict=True):
@@ -120,18 +129,18 @@ def _parse(document: Any) -> VectorFile:
             paths += parts
         if len(paths) > before:
             objects += [len(classes)] * (len(paths) - before)
-            classes.append(places.setdefault(category, len(places)))
-    require_few_classes(len({each.name or each.number for each in places}))
+            classes.append(places.setdefault(category.name or category.number, (len(places), category))[0])
+    require_few_classes(len(places))
     if features and not any(found):
         raise DataError("none of its objects has a class: set their classes, and export it again")
-    vertices = list(chain.from_iterable(paths))
-    points = np.column_stack([np.array([each[axis] for each in vertices], float) for axis in (0, 1)])
+    points = np.concatenate([np.empty((0, 2)), *(np.asarray(path, float)[:, :2] for path in paths)])
     if not (np.abs(points) < 1e12).all():
         raise DataError("some of its coordinates are missing or out of range: export it again")
     shapes = Shapes(points, *(np.array(each, np.int64) for each in ([*map(len, paths)], polygons, objects)))
     crs = document.get("crs") if isinstance(document, dict) else None
     crs = crs["properties"]["name"] if isinstance(crs, dict) else crs
-    return VectorFile(shapes, list(places), np.array(classes, np.intp), crs and str(crs), is_qupath, notes)
+    categories = [category for _, category in places.values()]
+    return VectorFile(shapes, categories, np.array(classes, np.intp), crs and str(crs), is_qupath, notes)
 
 
 def _features(node: Any) -> Iterator[dict[str, Any]]:
@@ -209,7 +218,7 @@ def _classification(given: Any, label: Any = None) -> Category | None:
 
 
 def _category(value: Any, color: Color | None = None) -> Category | None:
-    text = "" if value is None or value != value else str(value).strip()
+    text = "" if value is None or value != value else unicodedata.normalize("NFC", str(value).strip())
     if _WHOLE_NUMBER.fullmatch(text):
         return Category(None, int(float(text)), color)
     return Category(text, None, color) if text else None
