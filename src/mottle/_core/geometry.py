@@ -111,6 +111,18 @@ class Box(NamedTuple):
         """
         return Box(self.left - margin, self.top - margin, self.width + 2 * margin, self.height + 2 * margin)
 
+    def aligned(self, period: int) -> "Box":
+        """Grow this box onto a grid.
+
+        Args:
+            period: The grid's spacing.
+
+        Returns:
+            The least box round this one whose edges are multiples of `period`.
+        """
+        top, left, bottom, right = self.edges
+        return Box.from_edges(top - top % period, left - left % period, bottom + -bottom % period, right + -right % period)
+
     def clipped(self, bounds: "Box | Shape") -> "Box":
         """Intersect this box with another.
 

@@ -29,7 +29,7 @@ from mottle.errors import OptionError, PictureError
 from mottle.imageops.blur import blur_reach, blurred
 from mottle.imageops.checks import as_array, kernel_ready, unit_stack
 from mottle.imageops.color import white_level
-from mottle.imageops.octaves import double, halved, source_rows
+from mottle.imageops.octaves import double, halved, shape_at, source_rows
 
 Family: TypeAlias = Literal["intensity", "gradient", "hessian", "texture"]
 
@@ -200,19 +200,21 @@ def scales_of(bank: FilterBank, planes: Floats, gray: Floats) -> list[Scale]:
     return scales
 
 
-def feature_strips(scales: Sequence[Scale], shape: tuple[int, ...]) -> Iterator[tuple[int, Floats]]:
-    """Each strip's first row, and its (features, rows, width) planes, which the next strip overwrites."""
-    height, width = shape[:2]
+def feature_strips(scales: Sequence[Scale], shape: tuple[int, ...], finest: int = 0) -> Iterator[tuple[int, Floats]]:
+    """Each strip's first row, and its (features, rows, width) planes, which the next strip overwrites.
+
+    They are doubled as far as the octave `finest` of a picture of `shape`.
+    """
+    height, width = shape_at(shape, finest)
     starts = np.cumsum([0] + [scale.length for scale in scales])
-    step = (
-        max(8, _STRIP_VALUES // (starts[-1] * width)) | 1
-    )  # An even count of rows may crowd a few cache sets.
+    # An even count of rows may crowd a few sets of the processor's cache.
+    step = int(max(8, _STRIP_VALUES // (starts[-1] * width))) | 1
     buffer = np.empty(starts[-1] * min(step, height) * width, np.float32)
 
     def enlarged(scale: Scale, octave: int, rows: range, out: Floats) -> Floats:
         if octave == scale.octave:
             return scale.fill(rows.start, out)
-        sources = source_rows(rows, -(-height >> octave + 1))
+        sources = source_rows(rows, shape_at(shape, octave + 1)[0])
         half = np.empty((len(out), len(sources), (out.shape[2] + 1) // 2), np.float32)
         return double(enlarged(scale, octave + 1, sources, half), rows.start, out)
 
@@ -220,7 +222,7 @@ def feature_strips(scales: Sequence[Scale], shape: tuple[int, ...]) -> Iterator[
         rows = range(top, min(top + step, height))
         strip = buffer[: starts[-1] * len(rows) * width].reshape(-1, len(rows), width)
         for scale, start in zip(scales, starts, strict=False):
-            enlarged(scale, 0, rows, strip[start : start + scale.length])
+            enlarged(scale, finest, rows, strip[start : start + scale.length])
         yield top, strip
 
 

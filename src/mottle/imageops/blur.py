@@ -58,6 +58,22 @@ def gaussian(stack: Array, sigma: float, reach: int, border: Border, out: Array)
     return out
 
 
+def guided(planes: Floats, guide: Floats, sigma: float, flat_variance: float) -> Floats:
+    """The guided filter (He, Sun and Tang, 2010) in Gaussian windows: a blur that stops at the edges of `guide`.
+
+    `planes` are (n, height, width). Where `guide` varies less than `flat_variance`, they are blurred twice.
+    It looks twice as far as `blurred`.
+
+    >>> step = np.array([[0, 0, 1, 1]], np.float32)
+    >>> guided(step[None], step, 2, 1e-6).round(2).tolist()
+    [[[0.0, 0.0, 1.0, 1.0]]]
+    """
+    mean, square = blurred(np.stack([guide, guide * guide]), sigma)
+    means = blurred(planes, sigma)
+    slopes = (blurred(planes * guide, sigma) - means * mean) / (square - mean * mean + np.float32(flat_variance))
+    return np.asarray(blurred(slopes, sigma) * guide + blurred(means - slopes * mean, sigma))
+
+
 @lru_cache(maxsize=64)
 def _weights(sigma: float, reach: int) -> Floats:
     """The weights at distances 1 to the reach. The centre has what they leave of 1."""

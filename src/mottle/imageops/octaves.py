@@ -10,6 +10,15 @@ from mottle._core.arrays import Floats
 from mottle._numba.jit import kernel
 
 
+def shape_at(shape: tuple[int, ...], octave: int) -> tuple[int, int]:
+    """A picture's height and width after so many halvings.
+
+    >>> shape_at((9, 8, 3), 2)
+    (3, 2)
+    """
+    return -(-shape[0] >> octave), -(-shape[1] >> octave)
+
+
 def halved(planes: Floats) -> Floats:
     """Contiguous (n, height, width) planes at half their size, rounded up.
 

@@ -1,0 +1,139 @@
+"""Stacking (Wolpert, 1992): several classifiers' log probabilities, summed with weights fitted on held-out samples.
+
+Classes are on the first axis of scores and probabilities. Votes are (members, classes, samples).
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from mottle._core.arrays import Array, Floats, Integers
+from mottle._numba.intrinsics import exp2, log2
+from mottle._numba.jit import kernel
+
+_DOUBT = 0.02
+"""Added to a member's probabilities, so that none has a veto."""
+
+_RIDGE = 0.05
+_RAREST = 0.01
+"""Added to each class's share before its logarithm becomes a bias."""
+
+_KEPT_RECALL = 0.5
+_RUN = 1024
+
+
+def to_probabilities(scores: Floats) -> Floats:
+    """The softmax of contiguous float32 scores, in place.
+
+    >>> to_probabilities(np.log(np.array([[1], [3]], np.float32))).round(3).tolist()
+    [[0.25], [0.75]]
+    """
+    _softmax(scores.reshape(len(scores), -1), *np.empty((2, _RUN), np.float32))
+    return scores
+
+
+def add_vote(total: Floats, probabilities: Floats, weight: float) -> Floats:
+    """Add a member's weighted log probabilities to a total, in place. Both are contiguous float32."""
+    _add_logs(total.reshape(-1), probabilities.reshape(-1), np.float32(weight * math.log(2)))
+    return total
+
+
+def vote_of(probabilities: Floats) -> Floats:
+    """What `add_vote` adds at a weight of 1."""
+    return add_vote(np.zeros_like(probabilities), probabilities, 1)
+
+
+def decide(scores: Floats, classes: Array, labels: Array, confidence: Array) -> None:
+    """Fill contiguous uint8 arrays with each winner among `classes`, and its probability out of 255."""
+    probabilities = to_probabilities(scores).reshape(len(scores), -1)
+    _winners(probabilities, classes, np.empty(_RUN, np.float32), labels.reshape(-1), confidence.reshape(-1))
+
+
+def fit_weights(votes: Floats, labels: Integers, default: Floats) -> Floats:
+    """Weights from 0 up, with the least log loss when classes count equally. Without two classes, `default`."""
+    if len(np.unique(labels)) < 2:
+        return default
+    shares = 1 / np.bincount(labels)[labels]
+    shares /= shares.sum()
+    gaps = (votes - votes[:, labels, np.arange(len(labels))][:, None]).astype(np.float64)
+
+    def evaluate(weights: Floats) -> tuple[float, Floats]:
+        odds = np.exp(np.tensordot(weights, gaps, 1))
+        return np.log(odds.sum(axis=0)) @ shares + _RIDGE * weights @ weights, odds / odds.sum(axis=0)
+
+    weights, (loss, probabilities) = default, evaluate(default)
+    for _ in range(12):  # Newton's method, on the weights that are not held at 0.
+        means = (gaps * probabilities).sum(axis=1)
+        slope = means @ shares + 2 * _RIDGE * weights
+        spread = ((gaps - means[:, None]) * np.sqrt(probabilities * shares)).reshape(len(weights), -1)
+        curvature = spread @ spread.T + 2 * _RIDGE * np.eye(len(weights))
+        free, step = (weights > 0) | (slope < 0), np.zeros(len(weights))
+        step[free] = np.linalg.solve(curvature[np.ix_(free, free)], slope[free])
+        if abs(step).max() < 1e-3:
+            break
+        for halvings in range(12):
+            tried = np.maximum(weights - step / 2**halvings, 0)
+            if (outcome := evaluate(tried))[0] < loss:
+                weights, (loss, probabilities) = tried, outcome
+                break
+    return weights
+
+
+def prior_bias(unlabelled: Floats, scores: Floats, labels: Integers) -> Floats:
+    """A bias for each class toward its share of some unlabelled samples, given their scores.
+
+    This is one step of Saerens, Latinne and Decaestecker (2002); further steps drive rare classes out. It is
+    weakened until no class loses more than half of its recall on the labelled samples.
+    """
+    bias = np.log(to_probabilities(np.array(unlabelled, np.float32, order="C")).mean(axis=1) + _RAREST)
+
+    def hits(strength: float) -> Floats:
+        return np.bincount(labels, (scores + strength * bias[:, None]).argmax(axis=0) == labels)
+
+    strength = next(each for each in (1, 0.75, 0.5, 0.25, 0) if (hits(each) >= _KEPT_RECALL * hits(0)).all())
+    return np.asarray(strength * bias)
+
+
+@kernel
+def _softmax(scores: Floats, highest: Floats, total: Floats) -> None:
+    gain, headroom = np.float32(1 / math.log(2)), np.float32(60)  # `exp2` takes no negative power.
+    for start in range(0, scores.shape[1], _RUN):
+        run = min(_RUN, scores.shape[1] - start)
+        for x in range(run):
+            highest[x], total[x] = -np.inf, 0
+        for index in range(len(scores)):
+            row = scores[index, start:]
+            for x in range(run):
+                highest[x] = row[x] if row[x] > highest[x] else highest[x]
+        for index in range(len(scores)):
+            row = scores[index, start:]
+            for x in range(run):
+                power = (row[x] - highest[x]) * gain + headroom
+                row[x] = odds = exp2(power if power > 0 else np.float32(0))
+                total[x] += odds
+        for index in range(len(scores)):
+            row = scores[index, start:]
+            for x in range(run):
+                row[x] /= total[x]
+
+
+@kernel
+def _add_logs(total: Floats, probabilities: Floats, weight: Any) -> None:
+    for x in range(len(total)):
+        total[x] += weight * log2(probabilities[x] + np.float32(_DOUBT))
+
+
+@kernel
+def _winners(probabilities: Floats, classes: Array, best: Floats, labels: Array, confidence: Array) -> None:
+    for start in range(0, len(labels), _RUN):
+        run, winners, levels = min(_RUN, len(labels) - start), labels[start:], confidence[start:]
+        for x in range(run):
+            best[x] = -1
+        for index in range(len(classes)):
+            row, label = probabilities[index, start:], classes[index]
+            for x in range(run):
+                wins = row[x] > best[x]
+                best[x], winners[x] = row[x] if wins else best[x], label if wins else winners[x]
+        for x in range(run):
+            levels[x] = np.int32(best[x] * np.float32(255) + np.float32(0.5))

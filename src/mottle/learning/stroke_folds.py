@@ -1,0 +1,141 @@
+"""Cross-validation for samples that come in strokes, whose neighbours are all but copies of each other."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from mottle._core.arrays import Floats, Integers, Mask
+from mottle._core.display import counted
+from mottle._core.tags import stored
+
+Unit: TypeAlias = Literal["pictures", "strokes", "areas"]
+
+FOLDS = 3
+_LARGE_AREA, _LARGE_EXTENT = 8192, 512
+"""A stroke with this many pixels, or this long a box, is an area, and is held out in squares."""
+
+_LEAST_SQUARE, _SQUARES_ACROSS = 64, 4
+_RIM = 1 / 8
+"""The share of a square's side, along each edge, that is not scored."""
+
+SAMPLE = np.dtype([(name, np.int64) for name in ("label", "picture", "stroke", "area", "row", "column")])
+"""Where a sample comes from. `area` counts the pixels of its stroke, at least those nearby."""
+
+
+class Folds(NamedTuple):
+    fold: Integers
+    """The fold that holds each sample out; -1 in a class that has only one stroke, and is always learnt from."""
+
+    scored: Mask
+    unit: Unit
+    units: int
+
+
+@stored("stroke-score")
+@dataclass(frozen=True, eq=False)
+class StrokeScore:
+    """How well marked pixels were labelled by classifiers that had not learnt from their stroke, or their picture."""
+
+    classes: Annotated[Integers, "classes"]
+    """The classes' values in the marks."""
+
+    confusion: Annotated[Integers, "classes classes"]
+    """Counts of sampled pixels, with true classes in rows. A class that could not be held out has none."""
+
+    unit: Unit
+    """What was held out."""
+
+    units: int
+
+    @property
+    def scored(self) -> Mask:
+        return np.asarray(self.confusion.any(axis=1))
+
+    @property
+    def recall(self) -> Floats:
+        """For each class; NaN for one that is not scored."""
+        return np.diag(self._shares)
+
+    @property
+    def iou(self) -> Floats:
+        """Intersection over union for each class, if all were equally common; NaN for one that is not scored."""
+        return np.asarray(self.recall / (1 + np.nansum(self._shares, axis=0) - self.recall))
+
+    @property
+    def balanced_accuracy(self) -> float | None:
+        """The mean recall of the scored classes, if there are any."""
+        return float(self.recall[self.scored].mean()) if self.scored.any() else None
+
+    @property
+    def _shares(self) -> Floats:
+        return np.asarray(self.confusion / np.where(self.scored, self.confusion.sum(axis=1), np.nan)[:, None])
+
+    def sentence(self, names: dict[int, str] | None = None) -> str:
+        """The score in words, with what was held out. `names` are by the classes' values."""
+        if self.balanced_accuracy is None:
+            return "There is no honest score, since each class has a single stroke: add another of each, elsewhere."
+        held = {
+            "pictures": f"pictures ({self.units:,} in all), so it is what to expect of further pictures like them",
+            "strokes": f"strokes ({self.units:,} in all) of the same pictures, so other pictures may do worse",
+            "areas": f"strokes and squares of large marks ({self.units:,} in all) of the same pictures, so other "
+            "pictures may do worse",
+        }[self.unit]
+        words = f"{self.balanced_accuracy:.1%} of marked pixels are right, averaged over classes. That is on held-out {held}."
+        if lone := [(names or {}).get(value, f"class {value}") for value in self.classes[~self.scored].tolist()]:
+            words += (
+                f" It leaves out {counted(len(lone), 'class', 'classes')} with a single stroke, which cannot be "
+                f"scored honestly: add another, elsewhere, for {', '.join(lone)}."
+            )
+        return words
+
+
+def stroke_folds(samples: np.ndarray) -> Folds:
+    """Hold out whole pictures if there are enough with every class, or else whole strokes and squares of areas.
+
+    `samples` are of the type `SAMPLE`, with labels from 0.
+    """
+    labels, everything = samples["label"], np.ones(len(samples), np.bool_)
+    pictures = _numbered(samples["picture"])
+    if pictures.max() + 1 >= FOLDS and ((fold := _dealt(pictures, labels)) >= 0).all():
+        return Folds(fold, everything, "pictures", int(pictures.max()) + 1)
+    strokes = _numbered(pictures, samples["stroke"], labels)
+    extent = np.maximum(_spread(samples["row"], strokes), _spread(samples["column"], strokes))
+    areas = np.zeros(len(extent), np.int64)
+    np.maximum.at(areas, strokes, samples["area"])
+    large = ((areas >= _LARGE_AREA) | (extent >= _LARGE_EXTENT))[strokes]
+    side = max(_LEAST_SQUARE, int(np.median(extent[strokes[large]])) // _SQUARES_ACROSS) if large.any() else 1
+    squares, within = np.divmod([samples["row"], samples["column"]], side)
+    groups = _numbered(pictures, np.where(large, -1, strokes), *(squares * large))
+    fold = _dealt(groups, labels)
+    inner = ((within >= _RIM * side) & (within < (1 - _RIM) * side)).all(axis=0)
+    scored = (fold >= 0) & (inner | ~large)
+    return Folds(fold, scored, "areas" if large.any() else "strokes", len(np.unique(groups[scored])))
+
+
+def _numbered(*keys: Integers) -> Integers:
+    """A number from 0 for each distinct combination."""
+    numbers = np.zeros(len(keys[0]), np.int64)
+    for key in keys:
+        numbers = np.unique(numbers * len(key) + np.unique(key, return_inverse=True)[1], return_inverse=True)[1]
+    return numbers
+
+
+def _spread(values: Integers, groups: Integers) -> Integers:
+    low, high = np.full(groups.max() + 1, values.max()), np.full(groups.max() + 1, values.min())
+    np.minimum.at(low, groups, values)
+    np.maximum.at(high, groups, values)
+    return np.asarray(high - low)
+
+
+def _dealt(groups: Integers, labels: Integers) -> Integers:
+    """Each sample's fold, with its group's, and with every class spread evenly; -1 if its class lies in one fold."""
+    counts = np.zeros((groups.max() + 1, labels.max() + 1), np.int64)
+    np.add.at(counts, (groups, labels), 1)
+    folds, held = np.full(len(counts), -1), np.zeros((FOLDS, counts.shape[1]), np.int64)
+    for label in np.argsort(np.count_nonzero(counts, axis=0), kind="stable"):
+        for group in np.argsort(-counts[:, label], kind="stable")[: np.count_nonzero(counts[:, label])]:
+            if folds[group] < 0:
+                folds[group] = np.lexsort((held.sum(axis=1), held[:, label]))[0]
+                held[folds[group]] += counts[group]
+    return np.where(np.count_nonzero(held, axis=0)[labels] > 1, folds[groups], -1)
