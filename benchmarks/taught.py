@@ -16,8 +16,9 @@ from sklearn.ensemble import RandomForestClassifier
 from benchmarks.map import mosaics
 from benchmarks.public import data_set
 from mottle._core.arrays import Array
+from mottle.features.marked_crops import MarkedCrop
 from mottle.features.pixel_classifier import PixelClassifier
-from mottle.features.pixel_training import MarkedCrop, fit_pixel_classifier
+from mottle.features.pixel_training import fit_pixel_classifier
 
 Case = tuple[Array, Array, Array]
 """A picture, its strokes and its truth."""
@@ -47,7 +48,9 @@ def cases(name: str) -> Iterator[Case]:
         return
     folder = data_set("regions") / name
     for path in sorted((folder / "pictures").iterdir()):
-        strokes, truth = (np.array(Image.open(folder / part / f"{path.stem}.png")) for part in ("strokes", "truth"))
+        strokes, truth = (
+            np.array(Image.open(folder / part / f"{path.stem}.png")) for part in ("strokes", "truth")
+        )
         yield np.array(Image.open(path)), strokes, truth
 
 
@@ -67,10 +70,16 @@ def peer(picture: Array, strokes: Array) -> Callable[[Array], Array]:
 
     def features(image: Array) -> Array:
         axis = -1 if image.ndim == 3 else None
-        return np.asarray(multiscale_basic_features(image, True, True, True, 1, 16, None, 1, channel_axis=axis))
+        return np.asarray(
+            multiscale_basic_features(image, True, True, True, 1, 16, None, 1, channel_axis=axis)
+        )
 
-    forest = RandomForestClassifier(100, random_state=0).fit(features(picture)[strokes > 0], strokes[strokes > 0])
-    return lambda image: forest.predict(features(image).reshape(-1, forest.n_features_in_)).reshape(image.shape[:2])
+    forest = RandomForestClassifier(100, random_state=0).fit(
+        features(picture)[strokes > 0], strokes[strokes > 0]
+    )
+    return lambda image: forest.predict(features(image).reshape(-1, forest.n_features_in_)).reshape(
+        image.shape[:2]
+    )
 
 
 def mean_iou(labels: Array, strokes: Array, truth: Array) -> float:

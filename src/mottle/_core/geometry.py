@@ -121,7 +121,9 @@ class Box(NamedTuple):
             The least box round this one whose edges are multiples of `period`.
         """
         top, left, bottom, right = self.edges
-        return Box.from_edges(top - top % period, left - left % period, bottom + -bottom % period, right + -right % period)
+        return Box.from_edges(
+            top - top % period, left - left % period, bottom + -bottom % period, right + -right % period
+        )
 
     def clipped(self, bounds: "Box | Shape") -> "Box":
         """Intersect this box with another.

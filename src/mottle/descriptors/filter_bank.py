@@ -200,7 +200,9 @@ def scales_of(bank: FilterBank, planes: Floats, gray: Floats) -> list[Scale]:
     return scales
 
 
-def feature_strips(scales: Sequence[Scale], shape: tuple[int, ...], finest: int = 0) -> Iterator[tuple[int, Floats]]:
+def feature_strips(
+    scales: Sequence[Scale], shape: tuple[int, ...], finest: int = 0
+) -> Iterator[tuple[int, Floats]]:
     """Each strip's first row, and its (features, rows, width) planes, which the next strip overwrites.
 
     They are doubled as far as the octave `finest` of a picture of `shape`.

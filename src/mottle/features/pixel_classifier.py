@@ -31,7 +31,7 @@ BLOCK_OCTAVE = 2
 _FILTERED_BANDS = 8
 """More bands than this are filtered as so many means of neighbouring bands, and each is also blurred once."""
 
-_FLAT_VARIANCE = 0.003
+_FLAT_VARIANCE = 0.001
 
 
 @stored("pixel-filters")
@@ -98,13 +98,30 @@ def margin_for(filters: PixelFilters, votes: Sequence[BlockVote]) -> int:
     return reach + -reach % filters.bank.period
 
 
+DETAIL_FILTERS = PixelFilters((0.7, 1.4, 2.8, 5.6), (), 0)
+BLOCK_FILTERS = PixelFilters((5.6, 11.2, 22.4), (3.0, 8.0, 32.0), BLOCK_OCTAVE)
+# What a new classifier starts from. These weights stand where no strokes can be held out.
+DETAIL_WEIGHT = 0.35
+VOTES = (BlockVote(0, 1.5, False, 0.2), BlockVote(0, 2.3, True, 0.2), BlockVote(1, 2.0, True, 0.3))
+
+MARGIN = margin_for(BLOCK_FILTERS, VOTES)
+"""How far a crop to learn from must reach beyond its marks, unless the picture ends."""
+
+PERIOD = BLOCK_FILTERS.bank.period
+"""Its first row and column are multiples of this."""
+
+
 def planes_for(pixels: Array, channels: int) -> tuple[Floats, Floats]:
     """`channel_planes` for a classifier of so many channels. Grey and RGB serve for each other."""
     given = pixels.shape[2] if pixels.ndim == 3 else 1
     if {given, channels} == {1, 3}:
-        pixels = with_color((pixels if given == 3 else pixels.reshape(pixels.shape[:2]))[None], channels == 3)[0]
+        pixels = with_color(
+            (pixels if given == 3 else pixels.reshape(pixels.shape[:2]))[None], channels == 3
+        )[0]
     elif given != channels:
-        raise PictureError(f"it has {given} bands, where the marked pictures have {channels}: give the same bands")
+        raise PictureError(
+            f"it has {given} bands, where the marked pictures have {channels}: give the same bands"
+        )
     return channel_planes(pixels, rgb=True)
 
 
@@ -131,7 +148,11 @@ class PixelClassifier:
 
     @property
     def margin(self) -> int:
-        return max(margin_for(self.block_filters, self.votes), margin_for(self.detail_filters, []))
+        reach = max(
+            margin_for(self.detail_filters, []),
+            margin_for(self.block_filters, self.votes) if self.votes else 0,
+        )
+        return reach + -reach % self.period
 
     def check(self) -> None:
         """Raise `ValueError` if the parts of one that was read from a file do not fit together."""
@@ -178,7 +199,12 @@ class PixelClassifier:
     def _block_totals(self, planes: Floats, gray: Floats) -> Floats:
         totals = np.empty((len(self.bias), *shape_at(gray.shape, BLOCK_OCTAVE)), np.float32)
         totals[:] = self.bias[:, None, None]
-        probabilities, guide = self.block_filters.probabilities(self.networks, planes, gray), block_means(gray)[0]
+        if not self.votes:
+            return totals
+        probabilities, guide = (
+            self.block_filters.probabilities(self.networks, planes, gray),
+            block_means(gray)[0],
+        )
         for vote in self.votes:
             add_vote(totals, vote.smoothed(probabilities[vote.network], guide), vote.weight)
         return totals

@@ -70,7 +70,9 @@ def guided(planes: Floats, guide: Floats, sigma: float, flat_variance: float) ->
     """
     mean, square = blurred(np.stack([guide, guide * guide]), sigma)
     means = blurred(planes, sigma)
-    slopes = (blurred(planes * guide, sigma) - means * mean) / (square - mean * mean + np.float32(flat_variance))
+    slopes = (blurred(planes * guide, sigma) - means * mean) / (
+        square - mean * mean + np.float32(flat_variance)
+    )
     return np.asarray(blurred(slopes, sigma) * guide + blurred(means - slopes * mean, sigma))
 
 

@@ -116,7 +116,10 @@ def _descend(rows: Floats, targets: Floats, batches: Integers, random: np.random
         for flat in (weights, slopes)
     )
     hidden, hidden_bias, output, output_bias = layers
-    hidden[:], output[:] = random.normal(0, 0.5 / (width + 1) ** 0.5, shapes[0]), random.normal(0, 0.1, shapes[2])
+    hidden[:], output[:] = (
+        random.normal(0, 0.5 / (width + 1) ** 0.5, shapes[0]),
+        random.normal(0, 0.1, shapes[2]),
+    )
     noise, ones = np.resize(_unit_noise(), max(2**19, 2 * _BATCH * width)), np.ones(_BATCH, np.float32)
     starts = random.integers(len(noise) - _BATCH * width, size=len(batches))
     for step, (batch, start) in enumerate(zip(batches, starts, strict=True), 1):
@@ -127,7 +130,9 @@ def _descend(rows: Floats, targets: Floats, batches: Integers, random: np.random
         odds = np.exp(np.maximum(logits - logits.max(axis=0), -30))  # Subnormal numbers would be slow.
         errors = (odds / odds.sum(axis=0)).T - targets[batch]
         blame = (errors @ output.T) * (units > 0)
-        for left, right, gradient in zip((inputs.T, ones, units.T, ones), (blame, blame, errors, errors), gradients, strict=True):
+        for left, right, gradient in zip(
+            (inputs.T, ones, units.T, ones), (blame, blame, errors, errors), gradients, strict=True
+        ):
             np.matmul(left, right, out=gradient)
         rate = _RATE * min(1, 2 - 2 * (step - 1) / len(batches)) * (1 - 0.99**step) ** 0.5 / (1 - 0.9**step)
         momentum += 0.1 * (slopes - momentum)

@@ -4,13 +4,15 @@ Classes are on the first axis of scores and probabilities. Votes are (members, c
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mottle._core.arrays import Array, Floats, Integers
+from mottle._core.arrays import Array, Floats, Integers, Mask
 from mottle._numba.intrinsics import exp2, log2
 from mottle._numba.jit import kernel
+from mottle.learning.scoring import fit_inverse_temperature
+from mottle.learning.splits import balanced_sample
 
 _DOUBT = 0.02
 """Added to a member's probabilities, so that none has a veto."""
@@ -19,8 +21,44 @@ _RIDGE = 0.05
 _RAREST = 0.01
 """Added to each class's share before its logarithm becomes a bias."""
 
-_KEPT_RECALL = 0.5
+_KEPT_RECALL = 0.6
+_FITTED_SAMPLES = 6000
 _RUN = 1024
+
+
+class Stack(NamedTuple):
+    weights: Floats
+    bias: Floats
+
+
+def cross_fit(
+    votes: Floats, unlabelled: Floats, labels: Integers, fold: Integers, scored: Mask, default: Floats
+) -> tuple[Stack, Integers]:
+    """A calibrated stack, and the confusion of the `scored` samples, each under a stack that its fold had no say in.
+
+    `votes` come from members that did not learn from the sample's fold. `unlabelled` are their votes on random samples.
+    """
+    classes = votes.shape[1]
+
+    def chosen_by(used: Mask) -> Stack:
+        some = np.flatnonzero(used & scored)
+        some = some[balanced_sample(labels[some], _FITTED_SAMPLES)] if len(some) else some
+        weights = fit_weights(votes[..., some], labels[some], default)
+        if not unlabelled.size or not used.any():
+            return Stack(weights, np.zeros(classes))
+        scores = np.tensordot(weights, votes[..., used], 1)
+        return Stack(weights, prior_bias(np.tensordot(weights, unlabelled, 1), scores, labels[used]))
+
+    scores, predicted = np.zeros((len(labels), classes)), np.zeros_like(labels)
+    for each in np.unique(fold[scored]):
+        stack, held = chosen_by(fold != each), fold == each
+        scores[held] = np.tensordot(stack.weights, votes[..., held], 1).T
+        predicted[held] = (scores[held] + stack.bias).argmax(axis=1)
+    confusion = np.bincount((labels * classes + predicted)[scored], minlength=classes**2).reshape(classes, -1)
+    # The bias is for a whole picture's shares, which the marks do not have.
+    gain = np.clip(fit_inverse_temperature(scores[scored], labels[scored]), 0.25, 4)
+    stack = chosen_by(np.ones(len(labels), np.bool_))
+    return Stack(gain * stack.weights, gain * stack.bias), confusion
 
 
 def to_probabilities(scores: Floats) -> Floats:
@@ -84,7 +122,7 @@ def prior_bias(unlabelled: Floats, scores: Floats, labels: Integers) -> Floats:
     """A bias for each class toward its share of some unlabelled samples, given their scores.
 
     This is one step of Saerens, Latinne and Decaestecker (2002); further steps drive rare classes out. It is
-    weakened until no class loses more than half of its recall on the labelled samples.
+    weakened until no class loses more than two fifths of its recall on the labelled samples.
     """
     bias = np.log(to_probabilities(np.array(unlabelled, np.float32, order="C")).mean(axis=1) + _RAREST)
 

@@ -27,9 +27,11 @@ class Folds(NamedTuple):
     fold: Integers
     """The fold that holds each sample out; -1 in a class that has only one stroke, and is always learnt from."""
 
+    group: Integers
+    """Equal for the samples of one picture, stroke or square."""
+
     scored: Mask
     unit: Unit
-    units: int
 
 
 @stored("stroke-score")
@@ -82,7 +84,9 @@ class StrokeScore:
             "pictures may do worse",
         }[self.unit]
         words = f"{self.balanced_accuracy:.1%} of marked pixels are right, averaged over classes. That is on held-out {held}."
-        if lone := [(names or {}).get(value, f"class {value}") for value in self.classes[~self.scored].tolist()]:
+        if lone := [
+            (names or {}).get(value, f"class {value}") for value in self.classes[~self.scored].tolist()
+        ]:
             words += (
                 f" It leaves out {counted(len(lone), 'class', 'classes')} with a single stroke, which cannot be "
                 f"scored honestly: add another, elsewhere, for {', '.join(lone)}."
@@ -98,7 +102,7 @@ def stroke_folds(samples: np.ndarray) -> Folds:
     labels, everything = samples["label"], np.ones(len(samples), np.bool_)
     pictures = _numbered(samples["picture"])
     if pictures.max() + 1 >= FOLDS and ((fold := _dealt(pictures, labels)) >= 0).all():
-        return Folds(fold, everything, "pictures", int(pictures.max()) + 1)
+        return Folds(fold, pictures, everything, "pictures")
     strokes = _numbered(pictures, samples["stroke"], labels)
     extent = np.maximum(_spread(samples["row"], strokes), _spread(samples["column"], strokes))
     areas = np.zeros(len(extent), np.int64)
@@ -110,14 +114,16 @@ def stroke_folds(samples: np.ndarray) -> Folds:
     fold = _dealt(groups, labels)
     inner = ((within >= _RIM * side) & (within < (1 - _RIM) * side)).all(axis=0)
     scored = (fold >= 0) & (inner | ~large)
-    return Folds(fold, scored, "areas" if large.any() else "strokes", len(np.unique(groups[scored])))
+    return Folds(fold, groups, scored, "areas" if large.any() else "strokes")
 
 
 def _numbered(*keys: Integers) -> Integers:
     """A number from 0 for each distinct combination."""
     numbers = np.zeros(len(keys[0]), np.int64)
     for key in keys:
-        numbers = np.unique(numbers * len(key) + np.unique(key, return_inverse=True)[1], return_inverse=True)[1]
+        numbers = np.unique(numbers * len(key) + np.unique(key, return_inverse=True)[1], return_inverse=True)[
+            1
+        ]
     return numbers
 
 
