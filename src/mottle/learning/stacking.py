@@ -17,11 +17,16 @@ from mottle.learning.splits import balanced_sample
 _DOUBT = 0.02
 """Added to a member's probabilities, so that none has a veto."""
 
-_RIDGE = 0.05
+_RIDGE = 0.08
+"""How strongly weights are drawn toward their defaults: a dozen strokes are little evidence."""
+
 _RAREST = 0.01
 """Added to each class's share before its logarithm becomes a bias."""
 
-_KEPT_RECALL = 0.6
+_LEAST_LOSS, _MOST_LOSS = 0.05, 0.4
+_OVERSHOOT = 1.25
+"""A bias is tried this much stronger, so that none is taken that only just spares the labelled samples."""
+
 _FITTED_SAMPLES = 6000
 _RUN = 1024
 
@@ -47,7 +52,11 @@ def cross_fit(
         if not unlabelled.size or not used.any():
             return Stack(weights, np.zeros(classes))
         scores = np.tensordot(weights, votes[..., used], 1)
-        return Stack(weights, prior_bias(np.tensordot(weights, unlabelled, 1), scores, labels[used]))
+        bias = prior_bias(np.tensordot(weights, unlabelled, 1), scores, labels[used])
+        # Nothing shows what a bias would cost a class that cannot be held out.
+        return Stack(
+            weights, np.where(np.isin(np.arange(classes), labels[scored]), bias, bias.clip(bias.max() - 1))
+        )
 
     scores, predicted = np.zeros((len(labels), classes)), np.zeros_like(labels)
     for each in np.unique(fold[scored]):
@@ -98,12 +107,13 @@ def fit_weights(votes: Floats, labels: Integers, default: Floats) -> Floats:
 
     def evaluate(weights: Floats) -> tuple[float, Floats]:
         odds = np.exp(np.tensordot(weights, gaps, 1))
-        return np.log(odds.sum(axis=0)) @ shares + _RIDGE * weights @ weights, odds / odds.sum(axis=0)
+        penalty = _RIDGE * (weights - default) @ (weights - default)
+        return np.log(odds.sum(axis=0)) @ shares + penalty, odds / odds.sum(axis=0)
 
     weights, (loss, probabilities) = default, evaluate(default)
     for _ in range(12):  # Newton's method, on the weights that are not held at 0.
         means = (gaps * probabilities).sum(axis=1)
-        slope = means @ shares + 2 * _RIDGE * weights
+        slope = means @ shares + 2 * _RIDGE * (weights - default)
         spread = ((gaps - means[:, None]) * np.sqrt(probabilities * shares)).reshape(len(weights), -1)
         curvature = spread @ spread.T + 2 * _RIDGE * np.eye(len(weights))
         free, step = (weights > 0) | (slope < 0), np.zeros(len(weights))
@@ -122,15 +132,19 @@ def prior_bias(unlabelled: Floats, scores: Floats, labels: Integers) -> Floats:
     """A bias for each class toward its share of some unlabelled samples, given their scores.
 
     This is one step of Saerens, Latinne and Decaestecker (2002); further steps drive rare classes out. It is
-    weakened until no class loses more than two fifths of its recall on the labelled samples.
+    weakened until no class loses much more recall on the labelled samples than twice their error rate: where classes
+    are seldom confused, there are no false alarms for it to remove.
     """
     bias = np.log(to_probabilities(np.array(unlabelled, np.float32, order="C")).mean(axis=1) + _RAREST)
+    counts = np.bincount(labels)
 
-    def hits(strength: float) -> Floats:
-        return np.bincount(labels, (scores + strength * bias[:, None]).argmax(axis=0) == labels)
+    def recall(strength: float) -> Floats:
+        right = (scores + _OVERSHOOT * strength * bias[:, None]).argmax(axis=0) == labels
+        return np.asarray(np.bincount(labels, right)[counts > 0] / counts[counts > 0])
 
-    strength = next(each for each in (1, 0.75, 0.5, 0.25, 0) if (hits(each) >= _KEPT_RECALL * hits(0)).all())
-    return np.asarray(strength * bias)
+    plain = recall(0)
+    least = plain * (1 - min(_MOST_LOSS, _LEAST_LOSS + 2 * (1 - plain.mean())))
+    return np.asarray(bias * next(each for each in np.linspace(1, 0, 9) if (recall(each) >= least).all()))
 
 
 @kernel

@@ -83,12 +83,12 @@ class StrokeScore:
             "areas": f"strokes and squares of large marks ({self.units:,} in all) of the same pictures, so other "
             "pictures may do worse",
         }[self.unit]
-        words = f"{self.balanced_accuracy:.1%} of marked pixels are right, averaged over classes. That is on held-out {held}."
+        words = f"{self.balanced_accuracy:.1%} of marked pixels are right, averaged over classes, on held-out {held}."
         if lone := [
             (names or {}).get(value, f"class {value}") for value in self.classes[~self.scored].tolist()
         ]:
             words += (
-                f" It leaves out {counted(len(lone), 'class', 'classes')} with a single stroke, which cannot be "
+                f" It leaves out {counted(len(lone), 'class', 'classes')} with a single stroke or patch, which cannot be "
                 f"scored honestly: add another, elsewhere, for {', '.join(lone)}."
             )
         return words

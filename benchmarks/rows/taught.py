@@ -1,0 +1,42 @@
+"""A pixel classifier's features and prediction, beside scikit-image's features under a forest of 100 trees."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+from skimage import data
+
+from benchmarks.map import SIDE, curved_regions
+from benchmarks.taught import drawn_strokes, peer, taught
+from benchmarks.timing import Row
+from mottle._core.arrays import Array
+
+
+def _learn_and_map(picture: Array, strokes: Array) -> None:
+    taught(picture, strokes).predict(picture)
+
+
+def rows() -> Iterator[Row]:
+    random = np.random.default_rng(0)
+    truth = curved_regions(3, random)
+    strokes = drawn_strokes(truth + 1, random, 6)
+    gray = np.choose(truth, [data.brick(), data.grass(), data.gravel()])
+    photos = [data.immunohistochemistry(), data.astronaut(), data.retina()[400:912, 400:912]]
+    for kind, picture, required, goal in (
+        ("colour", np.choose(truth[..., None], photos), 20, 80),
+        ("grey", gray, 10, 40),
+    ):
+        ours, theirs = (
+            partial(taught(picture, strokes).predict, picture),
+            partial(peer(picture, strokes), picture),
+        )
+        work = f"Taught map, features and prediction, {kind}"
+        yield Row(work, ours, theirs, "scikit-image", required, goal, per=(SIDE**2, "px"), turns=2)
+    large = np.tile(np.choose(truth[..., None], photos), (2, 2, 1))
+    yield Row(
+        "Learning from strokes on 1 Mpx, and mapping it",
+        partial(_learn_and_map, large, np.tile(strokes, (2, 2))),
+        required=1.5,
+        goal=1,
+        turns=2,
+    )
