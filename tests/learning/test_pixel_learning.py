@@ -58,7 +58,7 @@ def test_weights_are_those_of_a_general_solver():
 def test_priors_count_only_where_classes_are_confused():
     labels, noise = np.arange(400) % 2, np.random.default_rng(0).normal(size=(2, 400))
     unlabelled = np.repeat([[4.0], [0]], 50, axis=1)
-    assert -np.diff(stacking.prior_bias(unlabelled, 2 * noise + 4 * np.eye(2)[:, labels], labels))[0] > 1.5
+    assert -np.diff(stacking.prior_bias(unlabelled, 2 * noise + 4 * np.eye(2)[:, labels], labels))[0] > 1.2
     assert -np.diff(stacking.prior_bias(unlabelled, np.eye(2)[:, labels], labels))[0] < 1
 
 

@@ -45,9 +45,14 @@ class _Noise(NamedTuple):
     scales: tuple[float, ...]
     """The sigmas and windows that it reads."""
 
+    growth: float = 0
+    """The power of the scale by which noise grows, from 2 pixels. It makes narrow filters place the edges."""
+
     def of(self, name: str) -> float:
-        if float(name.rpartition("-")[2]) not in self.scales:
-            return np.inf
+        scale = float(name.rpartition("-")[2])
+        return self._of_kind(name) * (scale / 2) ** self.growth if scale in self.scales else np.inf
+
+    def _of_kind(self, name: str) -> float:
         if _is_derivative(name):
             return (
                 self.color_derivatives if name.startswith(("red-green", "yellow-blue")) else self.derivatives
@@ -56,7 +61,7 @@ class _Noise(NamedTuple):
 
 
 _NETWORKS = (
-    _Noise(0.3, 0.5, np.inf, np.inf, DETAIL_FILTERS.sigmas),
+    _Noise(0.3, 0.5, np.inf, np.inf, DETAIL_FILTERS.sigmas, growth=0.7),
     _Noise(0.7, 1, 1, 1, (BLOCK_FILTERS.sigmas[0], BLOCK_FILTERS.windows[0])),
     _Noise(0.5, 1, 1, 1.4, BLOCK_FILTERS.sigmas + BLOCK_FILTERS.windows[1:]),
 )

@@ -28,6 +28,7 @@ _OVERSHOOT = 1.25
 """A bias is tried this much stronger, so that none is taken that only just spares the labelled samples."""
 
 _FITTED_SAMPLES = 6000
+_ENOUGH = 0.99
 _RUN = 1024
 
 
@@ -42,13 +43,17 @@ def cross_fit(
     """A calibrated stack, and the confusion of the `scored` samples, each under a stack that its fold had no say in.
 
     `votes` come from members that did not learn from the sample's fold. `unlabelled` are their votes on random samples.
+    The first member is the simplest, and decides alone if it is all but always right.
     """
     classes = votes.shape[1]
 
     def chosen_by(used: Mask) -> Stack:
         some = np.flatnonzero(used & scored)
         some = some[balanced_sample(labels[some], _FITTED_SAMPLES)] if len(some) else some
-        weights = fit_weights(votes[..., some], labels[some], default)
+        if len(np.unique(labels[some])) == classes and _recall(votes[0][:, some], labels[some]).min() >= _ENOUGH:
+            weights = np.eye(len(default))[0] * default.sum()
+        else:
+            weights = fit_weights(votes[..., some], labels[some], default)
         if not unlabelled.size or not used.any():
             return Stack(weights, np.zeros(classes))
         scores = np.tensordot(weights, votes[..., used], 1)
@@ -136,15 +141,16 @@ def prior_bias(unlabelled: Floats, scores: Floats, labels: Integers) -> Floats:
     are seldom confused, there are no false alarms for it to remove.
     """
     bias = np.log(to_probabilities(np.array(unlabelled, np.float32, order="C")).mean(axis=1) + _RAREST)
-    counts = np.bincount(labels)
-
-    def recall(strength: float) -> Floats:
-        right = (scores + _OVERSHOOT * strength * bias[:, None]).argmax(axis=0) == labels
-        return np.asarray(np.bincount(labels, right)[counts > 0] / counts[counts > 0])
-
-    plain = recall(0)
+    plain = _recall(scores, labels)
     least = plain * (1 - min(_MOST_LOSS, _LEAST_LOSS + 2 * (1 - plain.mean())))
-    return np.asarray(bias * next(each for each in np.linspace(1, 0, 9) if (recall(each) >= least).all()))
+    weaker = (strength * bias for strength in np.linspace(1, 0, 9))
+    return next(each for each in weaker if (_recall(scores + _OVERSHOOT * each[:, None], labels) >= least).all())
+
+
+def _recall(scores: Floats, labels: Integers) -> Floats:
+    """Of each class that has samples."""
+    counts = np.bincount(labels)
+    return np.asarray(np.bincount(labels, scores.argmax(axis=0) == labels)[counts > 0] / counts[counts > 0])
 
 
 @kernel
