@@ -50,7 +50,10 @@ def cross_fit(
     def chosen_by(used: Mask) -> Stack:
         some = np.flatnonzero(used & scored)
         some = some[balanced_sample(labels[some], _FITTED_SAMPLES)] if len(some) else some
-        if len(np.unique(labels[some])) == classes and _recall(votes[0][:, some], labels[some]).min() >= _ENOUGH:
+        if (
+            len(np.unique(labels[some])) == classes
+            and _recall(votes[0][:, some], labels[some]).min() >= _ENOUGH
+        ):
             weights = np.eye(len(default))[0] * default.sum()
         else:
             weights = fit_weights(votes[..., some], labels[some], default)
@@ -144,7 +147,9 @@ def prior_bias(unlabelled: Floats, scores: Floats, labels: Integers) -> Floats:
     plain = _recall(scores, labels)
     least = plain * (1 - min(_MOST_LOSS, _LEAST_LOSS + 2 * (1 - plain.mean())))
     weaker = (strength * bias for strength in np.linspace(1, 0, 9))
-    return next(each for each in weaker if (_recall(scores + _OVERSHOOT * each[:, None], labels) >= least).all())
+    return next(
+        each for each in weaker if (_recall(scores + _OVERSHOOT * each[:, None], labels) >= least).all()
+    )
 
 
 def _recall(scores: Floats, labels: Integers) -> Floats:
