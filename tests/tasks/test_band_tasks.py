@@ -199,6 +199,17 @@ def test_stores_feature_files_reports_and_estimators(tmp_path):
     )
 
 
+@pytest.mark.parametrize("suffix", ["npz", "csv"])
+def test_saved_features_are_fitted_to_every_band(tmp_path, suffix):
+    pictures, path = two_classes(5, 3, "level")[0], tmp_path / f"a.{suffix}"
+    mottle.save_features(pictures, path, QUICK["features"])
+    if suffix == "npz":
+        rows = np.load(path)["features"]
+    else:
+        rows = np.genfromtxt(path, delimiter=",", skip_header=1, comments=None)[:, 1:]
+    assert np.allclose(rows, mottle.extract(pictures, QUICK["features"]))
+
+
 def test_many_bands_keep_a_cells_features_short():
     recipe = cell_recipe("regions", bands=shared_bands([Source("a", banded(0, 20))]))
     rows = np.random.default_rng(0).random((100, recipe.length), np.float32)

@@ -152,7 +152,7 @@ def fit_and_stream(
         count = min(_FITTED_PICTURES, _FITTED_BYTES // (4 * recipe.length))
         sample, whole = read_sample(collection, recipe, pool, count)
         extraction = sample if whole else extraction
-        encoder = Encoder.fit(recipe, sample.rows)
+        encoder = Encoder.fit(sample.recipe, sample.rows)
         del sample
         stages = tuple(tuple(map(_without_zero_factor, block)) for block in encoder.stages)
         return use(
