@@ -11,7 +11,7 @@ from typing import Annotated
 
 import numpy as np
 
-from mottle._core.arrays import Array, Floats
+from mottle._core.arrays import Array, Floats, Mask
 from mottle._core.tags import stored
 from mottle._numba.intrinsics import exp2, log2
 from mottle._numba.jit import kernel
@@ -20,6 +20,7 @@ from mottle.imageops.checks import kernel_ready
 _LEAST_DENSITY = 0.25
 """In bits. Paler pixels have no reliable hue."""
 _LEAST_PIXELS = 500
+_LEAST_DYED, _LEAST_CHROMA = 0.7, 0.15
 _FAINT = 1 / 3
 """Of the strong pixels' density. A relative limit keeps the same pixels however pale a slide is."""
 _SECTOR = (0.02, 0.2)
@@ -29,6 +30,7 @@ _RIDGE = 1e-4
 _MOST_GAIN = 3.0
 _MOST_DEGREES = 25
 """Stains whose hues lie further apart are different dyes."""
+_LEAST_SPREAD = 2
 _NEGLIGIBLE = 1e-3
 
 
@@ -53,6 +55,8 @@ class Stains:
         densities = _stained_densities(pixels, glass)
         if len(densities) < _LEAST_PIXELS:
             return None
+        if (is_dye := _absorbs_green(densities)).mean() > 0.5:
+            densities = densities[is_dye]  # The rest is ink or dirt.
         strengths = _lengths(densities)[:, 0]
         densities = densities[strengths > _FAINT * np.quantile(strengths, 0.9)]
         plane = np.linalg.eigh(densities.T @ densities)[1][:, :0:-1]
@@ -73,11 +77,13 @@ class Stains:
         return cls(np.median(glass, axis=0), np.median(densities, axis=0))
 
     def has_dyes_of(self, other: "Stains") -> bool:
-        """Whether both stains have about the hues of another slide's, so that one can be normalised to the other."""
-        own, others = (
-            each / np.linalg.norm(each, axis=1)[:, None] for each in (self.densities, other.densities)
-        )
-        return bool((own * others).sum(axis=1).min() > np.cos(np.radians(_MOST_DEGREES)))
+        """Whether both stains have about the hues of another slide's, so that one can be normalised to the other.
+
+        They must also lie about as far apart, or a slide that shows one stain would have its noise spread over two.
+        """
+        own, others = (each / _lengths(each) for each in (self.densities, other.densities))
+        spreads = [max(_degrees(*each), _LEAST_SPREAD) for each in (own, others)]
+        return max(map(_degrees, own, others)) < _MOST_DEGREES and max(spreads) < _MOST_GAIN * min(spreads)
 
     def toward(self, target: "Stains") -> "Restaining | None":
         """What gives this slide the target's stains and glass. None if it has them.
@@ -112,20 +118,35 @@ class Restaining:
 
 
 def looks_like_h_and_e(pixels: Array, glass: Array) -> bool:
-    """Whether uint8 pixels of shape (n, 3) are nearly all from pink to blue-violet, the hues that absorb green."""
+    """Whether uint8 pixels of shape (n, 3) are mostly pink to blue-violet, and differ by how much dye they have.
+
+    A tinted surface has the same hues, but its pixels differ by light and shade, which is alike in all channels.
+    """
     densities = _stained_densities(pixels, glass)
-    if len(densities) < _LEAST_PIXELS:
+    if len(densities) < _LEAST_PIXELS or (is_dye := _absorbs_green(densities)).mean() < _LEAST_DYED:
         return False
-    red, green, blue = (densities / _lengths(densities)).T
-    return bool(
-        np.mean((green > blue) & (green > red - 0.1)) > 0.85
-        and np.median(green - np.minimum(red, blue)) > 0.15
+    dyed = densities[is_dye]
+    hues = dyed.mean(axis=0), np.abs(np.linalg.eigh(np.cov(dyed.T))[1][:, -1])
+    return all(
+        green - min(red, blue) > _LEAST_CHROMA * np.hypot(red, np.hypot(green, blue))
+        for red, green, blue in hues
     )
+
+
+def _absorbs_green(densities: Floats) -> Mask:
+    """The hues of haematoxylin and eosin, and not those of black, blue or green pens, or of brown stains."""
+    red, green, blue = (densities / _lengths(densities)).T
+    return np.asarray((green > blue + 0.03) & (green > red - 0.1))
 
 
 def _stained_densities(pixels: Array, glass: Array) -> Floats:
     densities = np.log2((glass + 1.0) / (pixels + 1.0))
     return np.asarray(densities[densities.mean(axis=1) > _LEAST_DENSITY])
+
+
+def _degrees(one: Floats, other: Floats) -> float:
+    """Between two unit vectors."""
+    return float(np.degrees(np.arccos(np.clip(one @ other, -1, 1))))
 
 
 def _lengths(rows: Floats) -> Floats:

@@ -62,9 +62,10 @@ _UTM_CODES = (
 
 _MERCATOR, _POLAR_STEREOGRAPHIC, _EQUIRECTANGULAR = 7, 15, 17
 _WEB_MERCATORS = (3785, 3857)
-_METHOD_OF_CODE = {
-    **dict.fromkeys((*_WEB_MERCATORS, 3395, 3832), _MERCATOR),
-    **dict.fromkeys((4087, 32662, 32663), _EQUIRECTANGULAR),
+_PARALLEL_OF_CODE: dict[object, float] = {3994: -41, 3752: -41, 3388: 42}
+_METHOD_OF_CODE: dict[object, int] = {
+    **dict.fromkeys((*_WEB_MERCATORS, 3395, 3832, 3349, *_PARALLEL_OF_CODE), _MERCATOR),
+    **dict.fromkeys((3786, 4087, 4088, 32662, 32663), _EQUIRECTANGULAR),
 }
 _ORIGIN, _CENTER = ("latitude_of_origin", "central_meridian"), ("latitude_of_center", "longitude_of_center")
 _METHODS = {
@@ -137,9 +138,8 @@ class Projection:
         they are used, and are taken at their word.
         """
         radius, inverse_flattening = self._ellipsoid
-        squared = (
-            (2 - 1 / inverse_flattening) / inverse_flattening if inverse_flattening else 0.0
-        )  # The eccentricity.
+        # The eccentricity.
+        squared = (2 - 1 / inverse_flattening) / inverse_flattening if inverse_flattening else 0.0
 
         def radii(latitude: Any) -> tuple[Floats, Floats]:
             """Of the parallel and of the meridian."""
@@ -154,7 +154,10 @@ class Projection:
         code = self._code(_PROJECTED_CRS)
         is_web = code in _WEB_MERCATORS or "Mercator_Auxiliary_Sphere" in self._esri_wkt
         method = _MERCATOR if is_web else _METHOD_OF_CODE.get(code, self.keys.get(_METHOD))
-        north, standard = (y - self._number(_FALSE_NORTHING)) * unit, math.radians(self._number(_PARALLEL))
+        north, standard = (
+            (y - self._number(_FALSE_NORTHING)) * unit,
+            math.radians(_PARALLEL_OF_CODE.get(code, self._number(_PARALLEL))),
+        )
         if method == _EQUIRECTANGULAR:
             parallel, meridian = radii(north / radius + math.radians(self._number(*_LATITUDES)))
             return unit * parallel / (radius * math.cos(standard)), unit * meridian / radius

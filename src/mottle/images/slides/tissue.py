@@ -54,30 +54,38 @@ def find_tissue(slide: Slide) -> Mask:
 
 class _Survey(NamedTuple):
     tissue: Mask
-    bare: Mask
-    """What is plainly glass, within the tissue's outline or not."""
-
+    colors: Array
+    damaged: Mask
     glass: Array
     microns: float
 
+    def gaps(self, sensitivity: float) -> Mask:
+        """Stretches of bare glass, within the tissue's outline or not, that are wide enough for a hole."""
+        covered = self.tissue & (self.damaged | _is_stained(self.colors, self.glass, sensitivity))
+        radius = _LEAST_HOLE / 2 / self.microns
+        return _grown(~_grown(covered, radius), radius)
+
 
 def find_zones(slide: Slide) -> tuple[Array, Array]:
-    """Like `find_tissue`, but without holes and tears: uint8 with 0, `EDGE` and `SOLID`. Also the glass's colour.
+    """Like `find_tissue`, but without holes and tears: uint8 with 0, `EDGE` and `SOLID`. Also the glass's colour."""
+    survey = _survey(slide)
+    if (holes := (gaps := survey.gaps(1)) & survey.tissue).any():
+        # The walls of fat may be thinner than a pixel here, and then are faint.
+        holes &= ~(_fat(gaps, survey.microns) | _fat(survey.gaps(2), survey.microns))
+    near = _grown(holes | ~survey.tissue, max(2, _EDGE_WIDTH / survey.microns))
+    zones = np.where(near, np.uint8(EDGE), np.uint8(SOLID))
+    return zones * (survey.tissue & _grown(~holes & survey.tissue, 1)), survey.glass
 
-    Fat stays, as many gaps with only thin walls between them.
-    """
+
+def _fat(gaps: Mask, microns: float) -> Mask:
+    """Where several small gaps have only thin walls between them."""
     import cv2
 
-    tissue, bare, glass, microns = _survey(slide)
-    radius = _LEAST_HOLE / 2 / microns
-    gaps = _dilated(~_dilated(~(bare | ~tissue), radius), radius)
     small = gaps & ~_large_components(gaps, (_FAT_CELL / microns) ** 2, or_at_edge=True)
-    count, lobules = cv2.connectedComponents(_dilated(small, _FAT_WALL / 2 / microns).view(np.uint8))
+    count, lobules = cv2.connectedComponents(_grown(small, _FAT_WALL / 2 / microns).view(np.uint8))
     cells = cv2.connectedComponents(small.view(np.uint8))[1]
     sizes = np.bincount(lobules[small][np.unique(cells[small], return_index=True)[1]], minlength=count)
-    holes = gaps & ~(small & (sizes >= _LEAST_FAT_CELLS).take(np.asarray(lobules, np.intp)))
-    near = _dilated(holes | ~tissue, max(2, _EDGE_WIDTH / microns))
-    return np.where(tissue & _dilated(~holes, 1), np.where(near, EDGE, SOLID), 0).astype(np.uint8), glass
+    return np.asarray((sizes >= _LEAST_FAT_CELLS).take(np.asarray(lobules, np.int32)))
 
 
 def is_stained(colors: Array, glass: Array) -> Mask:
@@ -91,11 +99,11 @@ def _planes(colors: Array) -> Array:
     return np.ascontiguousarray(planes, np.int16)
 
 
-def _is_stained(light: Array, glass: Array) -> Mask:
+def _is_stained(light: Array, glass: Array, sensitivity: float = 1) -> Mask:
     shade = glass[:, None, None] - light
     # Anything neutral and lighter than the glass is padding, however the glass is tinted.
-    tinted = (_tint(shade) > _LEAST_TINT) & (_tint(light) > _LEAST_TINT / 2)
-    return np.asarray(tinted | (shade.max(axis=0) > _LEAST_SHADE))
+    tinted = (_tint(shade) > int(_LEAST_TINT / sensitivity)) & (_tint(light) > _LEAST_TINT // 2)
+    return np.asarray(tinted | (shade.max(axis=0) > int(_LEAST_SHADE / sensitivity)))
 
 
 def _survey(slide: Slide) -> _Survey:
@@ -112,14 +120,14 @@ def _survey(slide: Slide) -> _Survey:
     tissue = _is_stained(np.array([cv2.blur(plane, (3, 3)) for plane in colors]), glass) & ~border
     tissue = _large_components(tissue, min((_SPECK / microns) ** 2, tissue.size))
     # Close gaps and fill holes, since fat is a mesh of thin walls around empty cells.
-    tissue = ~_dilated(~_dilated(tissue, _GAP / microns), _GAP / microns)
+    tissue = ~_grown(~_grown(tissue, _GAP / microns), _GAP / microns)
     tissue = ~_large_components(~tissue, (_HOLE / microns) ** 2, or_at_edge=True)
     # A fine mask grows only over pale edges that the blur wore away: more would add a rim of glass to the areas.
     tissue &= ~border
     pale = _tint(glass[:, None, None] - colors) > _LEAST_TINT / 2
-    edge = _dilated(tissue, 1) if microns > _COARSE else _dilated(tissue, 2) & pale
+    edge = _grown(tissue, 1) if microns > _COARSE else _grown(tissue, 2) & pale
     # What would not decode may be tissue, and has to be met again to be reported.
-    return _Survey(tissue | edge | damaged, ~(_is_stained(colors, glass) | damaged), glass, microns)
+    return _Survey(tissue | edge | damaged, colors, damaged, glass, microns)
 
 
 def _overview(small: Slide) -> tuple[Array, Mask]:
@@ -164,7 +172,7 @@ def _dark_border(colors: Array, microns: float) -> Mask:
     """Black or dark grey areas that are vast or reach the picture's edge, with their blurred rims."""
     dark = (colors.max(axis=0) < _BORDER_LIGHTEST) & (_tint(colors) < _BORDER_TINT)
     dark = _large_components(dark, (_BORDER / microns) ** 2)
-    return _dilated(_large_components(dark, dark.size / 100, or_at_edge=True), 3)
+    return _grown(_large_components(dark, dark.size / 100, or_at_edge=True), 3)
 
 
 def _tint(colors: Array) -> Array:
@@ -172,7 +180,7 @@ def _tint(colors: Array) -> Array:
     return np.asarray(np.ptp(colors, axis=0))
 
 
-def _dilated(mask: Mask, radius: float) -> Mask:
+def _grown(mask: Mask, radius: float) -> Mask:
     import cv2
 
     side = 2 * min(max(1, round(radius)), 20) + 1
