@@ -13,12 +13,10 @@ from PIL import Image
 from skimage.feature import multiscale_basic_features
 from sklearn.ensemble import RandomForestClassifier
 
+import mottle
 from benchmarks.map import mosaics
 from benchmarks.public import data_set
 from mottle._core.arrays import Array
-from mottle.features.marked_crops import MarkedCrop
-from mottle.features.pixel_classifier import PixelClassifier
-from mottle.features.pixel_training import fit_pixel_classifier
 
 Case = tuple[Array, Array, Array]
 """A picture, its strokes and its truth."""
@@ -60,9 +58,8 @@ def turned(case: Case) -> Case:
     return picture, strokes, truth
 
 
-def taught(picture: Array, strokes: Array) -> PixelClassifier:
-    numbers = cv2.connectedComponents((strokes > 0).view(np.uint8))[1]
-    return fit_pixel_classifier([MarkedCrop(picture, strokes, numbers)])[0]
+def taught(picture: Array, strokes: Array) -> mottle.TextureMap:
+    return mottle.texture_map(picture, annotations=strokes)
 
 
 def peer(picture: Array, strokes: Array) -> Callable[[Array], Array]:
@@ -90,7 +87,7 @@ def mean_iou(labels: Array, strokes: Array, truth: Array) -> float:
 
 
 def score(case: Case) -> float:
-    return mean_iou(taught(*case[:2]).predict(case[0])[0], *case[1:])
+    return mean_iou(taught(*case[:2]).pictures[0].labels, *case[1:])
 
 
 def main() -> None:

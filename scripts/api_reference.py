@@ -43,7 +43,9 @@ _INTERNAL = {
     "Predictions": "predictor",
     "Predictor": "describe_contents describe_pictures predict_rows decide opened_from",
     "RecallThreshold": "fit decide",
-    "Segmentation": "predict scores blocks square_features is_fused block_weights",
+    "TaughtModel": "predict named",
+    "StrokeScore": "merged",
+    "Segmentation": "predict named depth scores blocks square_features is_fused block_weights",
 }
 """Members that have no underscore only because other modules of mottle use them."""
 

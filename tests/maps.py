@@ -6,7 +6,9 @@ import numpy as np
 
 from mottle._core.geometry import Box
 from mottle.images.sources import Source
+from mottle.tasks.base.reading import Intake
 from mottle.tasks.map.export import export_map
+from mottle.tasks.map.maps import TextureMap, label_colors
 from mottle.tasks.map.overviews import TilePreview, plan_overviews
 
 LEGEND = {1: "fat", 2: "stroma", 3: "tumour"}
@@ -56,6 +58,12 @@ def finished(
         "overview": overview,
         "previews": [preview.encode()],
         "legend": LEGEND,
+        "colors": label_colors(given.get("legend", LEGEND), {}),
         "smooth": False,
+        "made_with": {},
     }
     return export_map(name, "a", folder, display=np.asarray, labels=labels, stride=stride, **defaults | given)
+
+
+def result_of(pictures, legend=LEGEND, reason=""):
+    return TextureMap(pictures, legend, reason, None, Intake(), label_colors(legend, {}))

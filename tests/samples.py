@@ -73,6 +73,13 @@ def _sections(path):
     mottle.texture_map(section(), k=3, names="1=nest,2=stroma,3=stroma").save(path)
 
 
+def _taught(path):
+    marks = np.zeros((96, 192), np.uint8)
+    for value, left in ((1, 20), (2, 84), (7, 148)):
+        marks[20:23, left : left + 24] = marks[70:73, left : left + 24] = value
+    mottle.texture_map(bands(0), annotations=marks, names="7=stripes").save(path)
+
+
 def _extractor(path):
     Extractor.fit(pictures(), "lbp:standardize,pca=3", None, Pool(1))[0].save(path)
 
@@ -144,6 +151,7 @@ MAKERS |= {
     )
 }
 MAKERS["format-2/sections.mottle"] = _sections
+MAKERS["format-2/taught.mottle"] = _taught
 """Those outside a folder are of format 1."""
 
 MODELS = [name for name in MAKERS if name.endswith(".mottle")]
@@ -162,6 +170,13 @@ def answers(path):
     json.dumps(model.info(), allow_nan=False)
     if model.kind == "extractor":
         return {"values": model.transform(queries, Pool(1)).ravel().tolist()}
+    if isinstance(model, mottle.TaughtModel):
+        (picture,) = mottle.texture_map(bands(40), model=model, workers=1).pictures
+        middles = np.s_[8::16, 32::64]
+        return {
+            "labels": picture.labels[middles].ravel().tolist(),
+            "probability": [float(picture.probability.mean())],
+        }
     if model.kind == "segmentation" and model.stains:
         (picture,) = mottle.texture_map(
             section(40, hematoxylin=1.3, eosin=0.7), model=model, workers=1

@@ -31,7 +31,7 @@ _PEER_SHARE = 50
 
 
 def _describe(recipe: Recipe, job: TileJob) -> None:
-    for box, pixels, region in TileReader(recipe, job).parts(recipe.blocks):
+    for box, pixels, region in TileReader(recipe.depth, job).parts(recipe.blocks):
         cell_features(recipe, job.grid, box, pixels, region, {})
 
 

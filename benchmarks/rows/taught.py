@@ -1,4 +1,4 @@
-"""A pixel classifier's features and prediction, beside scikit-image's features under a forest of 100 trees."""
+"""A whole taught map, with its TIFFs and areas, beside scikit-image's features under a forest of 100 trees."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -6,14 +6,10 @@ from functools import partial
 import numpy as np
 from skimage import data
 
+import mottle
 from benchmarks.map import SIDE, curved_regions
 from benchmarks.taught import drawn_strokes, peer, taught
 from benchmarks.timing import Row
-from mottle._core.arrays import Array
-
-
-def _learn_and_map(picture: Array, strokes: Array) -> None:
-    taught(picture, strokes).predict(picture)
 
 
 def rows() -> Iterator[Row]:
@@ -27,7 +23,7 @@ def rows() -> Iterator[Row]:
         ("grey", gray, 10, 40),
     ):
         ours, theirs = (
-            partial(taught(picture, strokes).predict, picture),
+            partial(mottle.texture_map, picture, model=taught(picture, strokes), workers=1),
             partial(peer(picture, strokes), picture),
         )
         work = f"Taught map, features and prediction, {kind}"
@@ -35,7 +31,7 @@ def rows() -> Iterator[Row]:
     large = np.tile(np.choose(truth[..., None], photos), (2, 2, 1))
     yield Row(
         "Learning from strokes on 1 Mpx, and mapping it",
-        partial(_learn_and_map, large, np.tile(strokes, (2, 2))),
+        partial(taught, large, np.tile(strokes, (2, 2))),
         required=1.5,
         goal=1,
         turns=2,

@@ -66,7 +66,8 @@ from .tasks.group.grouping import group as group
 from .tasks.map.mapping import texture_map as texture_map
 from .tasks.map.maps import MappedPicture as MappedPicture
 from .tasks.map.maps import TextureMap as TextureMap
-from .tasks.map.textures import Segmentation as Segmentation
+from .tasks.map.region_models import Segmentation as Segmentation
+from .tasks.map.region_models import TaughtModel as TaughtModel
 from .tasks.match.preparation import match as match
 from .tasks.match.references import Matches as Matches
 from .tasks.match.references import Preparation as Preparation

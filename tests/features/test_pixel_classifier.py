@@ -93,6 +93,14 @@ def test_it_repeats_on_any_threads_and_survives_storing(taught):
         loaded.predict(np.zeros((9, 9, 5), np.uint8))
 
 
+def test_a_stroke_that_crosses_crops_is_still_one_and_priors_ignore_background():
+    whole, upper = crop(mosaic(0), TRUTH * LINES), np.indices(SHAPE)[1] < 40
+    halves = [replace(whole, classes=whole.classes * part, foreground=TRUTH == 7) for part in (upper, ~upper)]
+    model, score = fit_pixel_classifier(halves)
+    assert score.units == 8
+    assert model.bias[1] > model.bias[0] + 1
+
+
 def test_many_full_masks_are_sampled_and_held_out_by_picture(monkeypatch):
     monkeypatch.setattr(marked_crops, "_KEPT_PIXELS", 3 * TRUTH.size)
     monkeypatch.setattr(marked_crops, "_ALL_SAMPLES", 1000)

@@ -20,7 +20,9 @@ POOLED = [name for name, descriptor in DESCRIPTORS.items() if issubclass(descrip
 def by_tiles(spec, picture, cell, stride, tile, bands=None):
     recipe = cell_recipe(spec)
     if bands:
-        recipe = recipe.surveyed([Survey.of(picture, None, bands, None)], slides=True)
+        recipe = recipe.with_depth(
+            recipe.depth.surveyed([Survey.of(picture, None, bands, None)], slides=True)
+        )
     lighting = measure_light(recipe, [(picture, np.ones(picture.shape[:2], bool))])
     recipe = fix_statistics(recipe, [(picture, lighting)])
     grid = CellGrid(picture.shape[:2], (cell, cell), stride)

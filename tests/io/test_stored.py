@@ -28,7 +28,12 @@ def test_a_stored_file_gives_its_answers(name):
 def test_every_part_that_a_model_can_hold_is_stored():
     models = [mottle.load(STORED / name) for name in MODELS]
     assert {model.kind for model in models} == set(MODEL_CLASSES)
-    blocks = [block for model in models if model.kind != "faces" for block in model.recipe.blocks]
+    blocks = [
+        block
+        for model in models
+        if model.kind != "faces" and hasattr(model, "recipe")
+        for block in model.recipe.blocks
+    ]
     assert {block.descriptor.name for block in blocks} == set(DESCRIPTORS)
     headers = json.dumps([pack(model, {}) for model in models])
     assert [tag.name for tag in TAGS.values() if f'"type": "{tag.name}"' not in headers] in ([], ["legend"])

@@ -9,7 +9,8 @@ from mottle.errors import DataError, OptionError
 from mottle.io.packing import pack, unpack
 from mottle.learning.boundaries import NO_LABEL
 from mottle.learning.segmentation import Segmenter, smooth_labels
-from mottle.learning.self_training import Patch, fit_segmenter
+from mottle.learning.self_training import Patch
+from mottle.learning.texture_search import fit_segmenter
 
 BANDS = np.tile(np.repeat([1, 0, 2], [8, 12, 5]), (20, 1))
 EVERYWHERE = np.ones(BANDS.shape, bool)

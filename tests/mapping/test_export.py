@@ -12,12 +12,11 @@ from mottle.errors import DataError, OutputError
 from mottle.imageops.resize import resized
 from mottle.images.sources import Source
 from mottle.io.outputs import is_own_picture
-from mottle.tasks.base.reading import Intake
 from mottle.tasks.map import rasters
 from mottle.tasks.map.export import check_outputs
-from mottle.tasks.map.maps import UNFAMILIAR, TextureMap
+from mottle.tasks.map.maps import UNFAMILIAR
 from mottle.tasks.map.overviews import TiledPicture, TilePreview, plan_overviews
-from tests.maps import PaintedSlide, finished
+from tests.maps import PaintedSlide, finished, result_of
 
 LABELS = [[1, 1, 2], [0, 255, 2]]
 
@@ -107,7 +106,7 @@ def test_tiles_of_an_overview_join_up(count, bands):
 
 def test_a_legend_may_have_gaps_and_unfamiliar_windows(tmp_path):
     legend = {1: "tumor", 4: "fat", UNFAMILIAR: "unfamiliar"}
-    result = TextureMap([finished([[1, 4, 4, 254]], tmp_path, legend=legend)], legend, "", None, Intake())
+    result = result_of([finished([[1, 4, 4, 254]], tmp_path, legend=legend)], legend)
     assert (result.k, result.names, result.summary()["unfamiliar_pixels"]) == (
         2,
         ("tumor", "", "", "fat"),
@@ -116,7 +115,7 @@ def test_a_legend_may_have_gaps_and_unfamiliar_windows(tmp_path):
     assert [(row.label, row.share) for row in result][:3] == [(1, 0.25), (4, 0.5), (254, 0.25)]
     last = json.loads((tmp_path / "a.geojson").read_text())["features"][-1]
     assert last["properties"]["classification"] == {"name": "unfamiliar", "color": [150] * 3}
-    assert TextureMap([], {n: str(n) for n in range(1, 255)}, "", None, Intake()).k == 254
+    assert result_of([], {n: str(n) for n in range(1, 255)}).k == 254
 
 
 def test_cells_narrower_than_a_pixel_keep_their_width():
@@ -133,9 +132,7 @@ def test_a_second_run_replaces_the_first_and_drops_its_uncertainty(tmp_path):
     for uncertainty in (np.zeros((2, 3), np.uint8), None):
         check_outputs(tmp_path, ["a"], [tmp_path / "a.svs"])
         picture = finished(LABELS, tmp_path, uncertainty=uncertainty, microns=125.0)
-        TextureMap([picture], {1: "fat", 2: "=1+1", 3: "tumour"}, "", None, Intake()).save_csv(
-            tmp_path / "areas.csv"
-        )
+        result_of([picture], {1: "fat", 2: "=1+1", 3: "tumour"}).save_csv(tmp_path / "areas.csv")
     assert sorted(each.name for each in tmp_path.iterdir()) == ["a.geojson", "a.labels.tiff", "areas.csv"]
     assert (tmp_path / "areas.csv").read_text().splitlines() == [
         "path,label,name,pixels,square_mm,share",

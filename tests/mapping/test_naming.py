@@ -40,6 +40,23 @@ def test_names_reach_every_output_and_nothing_is_described_again(tmp_path, label
     np.testing.assert_array_equal(apart.pictures[0].labels, before)
 
 
+def test_names_are_for_the_map_that_was_seen(tmp_path, labelled):
+    first, second = (tiled(tmp_path / f"{n}.tiff", mosaic((n, 1, 2 - n))) for n in (0, 2))
+    out, options = tmp_path / "out", {"k": 3, "features": "lbp", "boundaries": "cells"}
+    before = mottle.texture_map([first, second], out, **options).pictures[1].labels
+    labelled.clear()
+    for slide, names in ((first, "1=a"), (second, "2=b")):
+        named = mottle.texture_map(slide, out, features="lbp", names=names)
+    assert not labelled and named.names == ("a", "b", "texture 3") and not named.intake.notes
+    np.testing.assert_array_equal(named.pictures[0].labels, before)
+    assert mottle.texture_map([first, second], out, **options).names == named.names
+    with pytest.raises(OptionError, match="another k"):
+        mottle.texture_map(first, out, k=2, names="1=a")
+    mottle.texture_map(first, out, model=mottle.texture_map(first, k=2))
+    with pytest.raises(OptionError, match="give that as --model"):
+        mottle.texture_map(first, out, names="1=a")
+
+
 def test_a_model_from_elsewhere_is_left_as_it_is(tmp_path):
     mottle.texture_map(mosaic(), k=2).save(model := tmp_path / "mine.mottle")
     mottle.texture_map(mosaic(), tmp_path / "out", model=model, names="2=grain")
@@ -54,7 +71,8 @@ def test_the_classes_of_another_model_are_merged_in_the_map():
 
 
 @pytest.mark.parametrize(
-    "names", ["4=x", "0=x", "1=", "1=a,1=b", "1=a,b", "x=y", "1=damaged", "1=a\nb", {1: None}]
+    "names",
+    ["4=x", "0=x", "1=", "1=a,1=b", "1=a,b", "1=a 2=b", "2:a,1:b", "x=y", "1=damaged", "1=a\nb", {1: None}],
 )
 def test_wrong_names_are_refused_before_any_work(tmp_path, names):
     with pytest.raises(OptionError):

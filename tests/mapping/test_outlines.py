@@ -13,7 +13,7 @@ from mottle.imageops.contours import trace_contours
 from mottle.imageops.label_runs import LabelRuns
 from mottle.io import geojson
 from mottle.tasks.map import rasters
-from mottle.tasks.map.maps import full_legend
+from mottle.tasks.map.maps import full_legend, label_colors
 from mottle.tasks.map.outlines import OutlineWriter
 
 shapely = pytest.importorskip("shapely")
@@ -23,7 +23,9 @@ def features_of(labels, *, smooth, stride=1, cut=(0, 0)):
     labels, stream = np.asarray(labels, np.uint8), io.BytesIO()
     shape = tuple(side * stride - less for side, less in zip(labels.shape, cut, strict=True))
     legend, blocks = full_legend(dict(enumerate("abc", 1))), rasters.BlockMaker(labels.shape)
-    writer = OutlineWriter(stream, rasters.CellLayout(shape, shape, stride), legend, None, smooth)
+    writer = OutlineWriter(
+        stream, rasters.CellLayout(shape, shape, stride), legend, label_colors(legend, {}), None, smooth
+    )
     for chunk in rasters.chunks_of(labels.shape):
         writer.add(blocks.block(chunk, labels[chunk.slices()]))
     writer.finish()

@@ -32,7 +32,7 @@ def test_three_stainings_get_the_same_labels(shared):
     assert agreement(stainings(tifffile.imread(shared / "slides" / SECTION)[1400:2168, 1400:2168])) > 0.9
 
 
-@pytest.mark.parametrize("k", [None, 4])
+@pytest.mark.parametrize("k", [None, 2, 4])
 def test_dark_canals_share_no_label_with_white_sand(shared, k):
     picture = Image.open(shared / "regions/aerial/pictures/1.jpg")
     gray = np.asarray(picture.convert("L"))
@@ -40,7 +40,7 @@ def test_dark_canals_share_no_label_with_white_sand(shared, k):
     dark, white = (
         np.bincount(labels[where], minlength=255) / where.sum() for where in (gray < 40, gray > 225)
     )
-    assert np.minimum(dark, white).sum() < 0.35 and white[dark.argmax()] < 0.03
+    assert np.minimum(dark, white).sum() < 0.2 and white[dark.argmax()] < 0.03
 
 
 def test_no_data_is_background_as_gdal_sees_it(shared):

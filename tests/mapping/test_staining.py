@@ -42,8 +42,21 @@ def test_labels_that_follow_the_stain_are_named():
         mottle.texture_map(section(), model=result, stain="macenko")
 
 
+@pytest.mark.parametrize("ink", [(60, 150, 110), (50, 80, 180), (190, 40, 50), (25, 25, 30)])
+def test_a_pen_mark_changes_no_label_elsewhere(ink):
+    clean, inked = section(), section()
+    inked[:48] = ink
+    mapped = mottle.texture_map(clean, k=5)
+    labels = mottle.texture_map(inked, model=mapped).pictures[0].labels
+    assert np.mean(labels[24:] == mapped.pictures[0].labels[24:]) > 0.95
+
+
 def test_other_pictures_keep_their_colors():
     assert mottle.texture_map(data.coffee(), k=2).model.stains is None
+    tinted = (mosaic()[..., None] * np.array([0.9, 0.3, 0.6])).astype(np.uint8)
+    assert mottle.texture_map(np.vstack([tinted] * 2), k=2).model.stains is None
     assert mottle.texture_map(section(shape=(96, 64)), k=2).model.stains is None
-    result = mottle.texture_map([section(), section(1), data.immunohistochemistry(), mosaic()], k=2)
+    result = mottle.texture_map(
+        [section(), section(1), data.immunohistochemistry(), mosaic()], k=2, stain="macenko"
+    )
     assert result.intake.notes[0].startswith("The stains of #2 have other hues")

@@ -10,7 +10,7 @@ from mottle.errors import OptionError, OutputError
 from mottle.images.slides import Slide
 from mottle.learning.boundaries import enlarged
 from mottle.tasks.map import checkpoint, streaming, texture_fitting, tile_jobs
-from mottle.tasks.map.textures import encode_cells
+from mottle.tasks.map.region_models import encode_cells
 from tests.mapping.mosaics import bands, mosaic, tiled
 from tests.pictures import KINDS, texture, textures
 from tests.slides import GLASS, on_glass, section, stained, write_svs, write_tiff

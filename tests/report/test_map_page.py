@@ -3,11 +3,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+import mottle
 from mottle._core.display import color_of
 from mottle.report import map_page
-from mottle.tasks.base.reading import Intake
-from mottle.tasks.map.maps import UNFAMILIAR, TextureMap
-from tests.maps import finished
+from mottle.tasks.map.maps import UNFAMILIAR
+from tests.mapping.mosaics import mosaic, strokes
+from tests.maps import finished, result_of
 
 QUARTERS = np.kron([[1, 2], [0, 255]], np.ones((50, 50))).astype(np.uint8)
 LEGEND = {1: "<b>fat</b>", 2: "stroma", 4: "absent", UNFAMILIAR: "unfamiliar"}
@@ -16,7 +17,7 @@ LEGEND = {1: "<b>fat</b>", 2: "stroma", 4: "absent", UNFAMILIAR: "unfamiliar"}
 @pytest.fixture
 def show(visit, tmp_path):
     def open_report(pictures, legend=LEGEND):
-        TextureMap(pictures, legend, "as asked", None, Intake()).save_report(tmp_path / "map.html")
+        result_of(pictures, legend, "as asked").save_report(tmp_path / "map.html")
         page = visit(tmp_path / "map.html")
         page.wait_for_function("!document.querySelector('.stage:not([data-view])')")
         return page
@@ -125,3 +126,19 @@ def test_many_slides_and_labels_make_a_page_of_bounded_size(show, tmp_path, monk
     page = show([replace(picture, name=f"{number}.svs") for number in range(40)], legend)
     assert (tmp_path / "map.html").stat().st_size < 1e6
     assert [page.locator(each).count() for each in ("article", "#legend tbody tr")] == [30, 200]
+
+
+def test_a_taught_map_shows_its_marks_score_and_where_to_mark(visit, tmp_path):
+    pixels = mosaic(side=96)
+    pixels[130:, :96] = (pixels[130:, :96] // 2) + (pixels[130:, 192:] // 2)
+    result = mottle.texture_map(pixels, annotations=strokes(side=96), names="1=<i>blobs")
+    result.save_report(tmp_path / "map.html")
+    page = visit(tmp_path / "map.html")
+    page.wait_for_function("!document.querySelector('.stage:not([data-view])')")
+    assert max(color_at(page, 48, y)[3] for y in (23.5, 24.5, 25.5)) == 255
+    page.get_by_label("Marks").uncheck()
+    assert max(color_at(page, 48, y)[3] for y in (23.5, 24.5, 25.5)) < 255
+    assert "held-out strokes" in page.locator("#score").inner_text()
+    assert "<i>blobs" in page.locator("#score tbody tr").first.inner_text()
+    page.locator("#where-to-mark-next button").first.click()
+    assert drawn(page, "document.activeElement === stage")

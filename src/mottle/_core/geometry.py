@@ -111,6 +111,17 @@ class Box(NamedTuple):
         """
         return Box(self.left - margin, self.top - margin, self.width + 2 * margin, self.height + 2 * margin)
 
+    def scaled(self, factor: int) -> "Box":
+        """Multiply this box's lengths.
+
+        Args:
+            factor: The units of the result in one of this box's.
+
+        Returns:
+            The same area in those units.
+        """
+        return Box(*(length * factor for length in self))
+
     def aligned(self, period: int) -> "Box":
         """Grow this box onto a grid.
 

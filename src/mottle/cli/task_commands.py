@@ -142,6 +142,7 @@ def map(
     *,
     output: Output,
     k: _Count = None,
+    annotations: Path | None = None,
     model: Path | None = None,
     features: str | None = None,
     cell: int | None = None,
@@ -162,6 +163,8 @@ def map(
         images: Slides, pictures, or folders of them.
         output: The folder for the labels, outlines, areas, model and report. The same command resumes a stopped run.
         k: How many textures to find. By default it is chosen.
+        annotations: In place of finding textures, marks to learn classes from: a label picture, painted strokes or
+            GeoJSON; or a folder of them, named like the pictures.
         model: In place of finding textures, a model from mottle map, train, match or group.
         features: A spec of descriptors that pool by cell. By default texture-energy.
         cell: The side of a cell in pixels. By default 16, or the size of the model's pictures.
@@ -177,11 +180,12 @@ def map(
             own, and nearest gives them their likeliest class.
         save_features: Keep each cell's features in a Zarr array.
     """
-    results = results.with_checked_paths(*images, model, beside=output / "report")
+    results = results.with_checked_paths(*images, annotations, model, beside=output / "report")
     mapped = mottle.texture_map(
         images,
         output,
         k=k,
+        annotations=annotations,
         model=model,
         features=features,
         cell=cell,
@@ -196,6 +200,10 @@ def map(
         **reading.keywords(),
     )
     say(f"{counted(mapped.k, 'label')}: {mapped.reason}")
+    if mapped.score:
+        say(mapped.score.sentence(dict(mapped.legend)))
+        for name, recall in mapped.summary()["recall"].items():
+            say(f"  {name}: {'not scored' if recall is None else f'{recall:.1%}'}")
     say(f"Saved {counted(len(mapped.pictures), 'map')} in {output}")
     return results.deliver(mapped)
 

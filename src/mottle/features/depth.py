@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mottle._core.arguments import require_between
+from mottle._core.arguments import checked_range, require_between
 from mottle._core.arrays import Array, Floats, Mask, Range
 from mottle._core.limits import BANDS
 from mottle._core.tags import stored
@@ -30,7 +30,7 @@ from mottle.features.ranges import (
 )
 from mottle.imageops.checks import rescaled
 from mottle.imageops.color import as_bytes
-from mottle.images.bands import EVERY_BAND, ORDINARY, BandChoice, Bands, Color
+from mottle.images.bands import EVERY_BAND, ORDINARY, BandChoice, BandList, Bands, Color
 from mottle.images.decode import Picture, read_picture
 from mottle.images.no_data import patched, without_gaps
 from mottle.images.sources import Source
@@ -117,6 +117,12 @@ class Depth:
             found = picture.bands and picture.bands._replace(has_alpha=False)
             return cls().surveyed([Survey.of(picture.pixels, None, found, picture.missing)])
         return cls(learnt=learn_ranges([robust_range(picture.pixels)], slides=True))
+
+    def with_range(self, value_range: Range | None) -> "Depth":
+        return self if value_range is None else replace(self, given=checked_range(value_range))
+
+    def with_bands(self, bands: BandList | BandChoice | None) -> "Depth":
+        return self if bands is None else replace(self, bands=self.bands.overridden(bands))
 
     def with_default_range(self) -> "Depth":
         """A copy that falls back on the type's range, where this one would raise `RangeNeededError`."""

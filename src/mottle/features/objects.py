@@ -311,9 +311,8 @@ def _describe_sparse(block: Block, pixels: Array, labels: Array, item: _Object) 
     is_built_in_map = isinstance(descriptor, MapDescriptor) and not isinstance(descriptor, CustomDescriptor)
     if not is_built_in_map or block.pooling != Pooling() or preprocess.light:
         return None
-    if (
-        isinstance(descriptor, MapDescriptor) and descriptor.period > 1
-    ):  # Packing would shift its pyramid's grid.
+    # Packing would shift its pyramid's grid.
+    if isinstance(descriptor, MapDescriptor) and descriptor.period > 1:
         return None
     if isinstance(descriptor, GLCM):
         return None if preprocess.blur else _describe_pairs(block, descriptor, pixels, labels, item)

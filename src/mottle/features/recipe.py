@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from mottle._core.arguments import checked_range, require_between
+from mottle._core.arguments import require_between
 from mottle._core.arrays import Array, Floats, Range
 from mottle._core.limits import FEATURE_LENGTH, WORKING_SIDE
 from mottle._core.tags import stored
@@ -70,21 +70,20 @@ class Recipe:
         recipe = cls(decoded_side=side, depth=Depth(patches=True), **_spec_fields(blocks))
         return recipe.with_range(value_range).with_bands(bands)
 
+    def with_depth(self, depth: Depth) -> "Recipe":
+        return self if depth is self.depth else replace(self, depth=depth)
+
     def with_range(self, value_range: Range | None) -> "Recipe":
         """A recipe with the user's black and white, if any are given."""
-        if value_range is None:
-            return self
-        return replace(self, depth=replace(self.depth, given=checked_range(value_range)))
+        return self.with_depth(self.depth.with_range(value_range))
 
     def with_bands(self, bands: BandList | BandChoice | None) -> "Recipe":
         """A recipe that reads the user's bands, if any are given, in place of those that it remembers."""
-        if bands is None:
-            return self
-        return replace(self, depth=replace(self.depth, bands=self.depth.bands.overridden(bands)))
+        return self.with_depth(self.depth.with_bands(bands))
 
-    def surveyed(self, surveys: Sequence[Survey], *, slides: bool = False) -> "Recipe":
+    def surveyed(self, surveys: Sequence[Survey]) -> "Recipe":
         """A recipe with the bands and ranges of a set."""
-        return replace(self, depth=self.depth.surveyed(surveys, slides=slides))
+        return self.with_depth(self.depth.surveyed(surveys))
 
     def read(self, source: Source) -> Picture:
         """A picture with this recipe's bands, decoded no larger than it needs."""

@@ -160,9 +160,8 @@ class Preprocess:
         def light() -> Array:
             if self.light is None:
                 return chosen
-            if (
-                fitted_light and chosen.ndim == 3 and len(fitted_light) > 1
-            ):  # The planes of one picture's bands.
+            # The planes of one picture's bands.
+            if fitted_light and chosen.ndim == 3 and len(fitted_light) > 1:
                 return np.concatenate(
                     [step(plane[None]) for step, plane in zip(fitted_light, chosen, strict=True)]
                 )

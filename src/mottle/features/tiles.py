@@ -16,7 +16,7 @@ from mottle._core.limits import CELL_VALUES
 from mottle.descriptors.base import MapDescriptor
 from mottle.descriptors.pooling import Cells
 from mottle.errors import OptionError, PictureError
-from mottle.features.depth import Survey
+from mottle.features.depth import Depth, Survey
 from mottle.features.recipe import Lighting as Lighting
 from mottle.features.recipe import Recipe
 from mottle.features.spec import Block, parse_spec
@@ -52,7 +52,7 @@ class CellGrid:
 
     def squares(self, tile: Box) -> Box:
         """The pixels that a tile's cells stand for."""
-        return Box(*(length * self.stride for length in tile)).clipped(self.picture_shape)
+        return tile.scaled(self.stride).clipped(self.picture_shape)
 
     def spans(self, tile: Box, reach: int = 0) -> tuple[Integers, Integers]:
         """The start and stop, in pixels, of each row and each column of a tile's cells.
@@ -81,17 +81,7 @@ class CellGrid:
             left, right = min(left, int(columns.min())), max(right, int(columns.max()))
         period = lcm(*(_map_descriptor(block).period for block in blocks))
         needed = Box.from_edges(top, left, bottom, right)
-        return _aligned(_aligned(needed, period).padded(margin_of(blocks)), period).clipped(
-            self.picture_shape
-        )
-
-
-def _aligned(box: Box, period: int) -> Box:
-    """Grown until its edges are multiples of ``period``."""
-    top, left, bottom, right = box.edges
-    return Box.from_edges(
-        top - top % period, left - left % period, bottom + -bottom % period, right + -right % period
-    )
+        return needed.aligned(period).padded(margin_of(blocks)).aligned(period).clipped(self.picture_shape)
 
 
 @lru_cache(maxsize=1024)
@@ -110,6 +100,11 @@ def margin_of(blocks: Sequence[Block]) -> int:
     return max(
         (_map_descriptor(block).margin + _preprocess_reach(block.preprocess) for block in blocks), default=0
     )
+
+
+def reach_of(blocks: Sequence[Block]) -> int:
+    """How near the picture's border some block has no values."""
+    return max(_map_descriptor(block).reach for block in blocks)
 
 
 def _preprocess_reach(preprocess: Preprocess) -> int:
@@ -150,8 +145,8 @@ def require_pooled(blocks: Sequence[Block]) -> None:
             )
 
 
-def learn_slide_ranges(recipe: Recipe, crops: Iterable[tuple[Slide, Array, Mask | None]]) -> Recipe:
-    """Give a recipe the bands and ranges of some slides, from unscaled crops, each with the pixels that must not count.
+def learn_slide_ranges(depth: Depth, crops: Iterable[tuple[Slide, Array, Mask | None]]) -> Depth:
+    """Learn the bands and ranges of some slides, from unscaled crops, each with the pixels that must not count.
 
     The slides are the whole set, so even one may set the range. A slide's crops must have one width.
     """
@@ -167,7 +162,7 @@ def learn_slide_ranges(recipe: Recipe, crops: Iterable[tuple[Slide, Array, Mask 
         surveys.append(
             Survey.of(pixels, slide.value_range, slide.selection, missing if missing.any() else None)
         )
-    return recipe.surveyed(surveys, slides=True)
+    return depth.surveyed(surveys, slides=True)
 
 
 def measure_light(recipe: Recipe, sample: Sequence[tuple[Array, Mask]]) -> Lighting:

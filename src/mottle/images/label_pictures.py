@@ -71,9 +71,8 @@ def _read_file(path: Path) -> Array:
                     page = tiff.pages.first
                     require_size(page.imagewidth, page.imagelength)
                     return upright(tiff.asarray(), page.tags.valueof(ORIENTATION_TAG))
-            if (
-                format_name == "png" and head[_PNG_DEPTH_OFFSET] == 16
-            ):  # Pillow cuts three channels to 8 bits.
+            # Pillow cuts three channels to 8 bits.
+            if format_name == "png" and head[_PNG_DEPTH_OFFSET] == 16:
                 return read_png(stream.read()).pixels
             with Image.open(stream) as image:
                 require_size(*image.size)

@@ -66,9 +66,8 @@ class BlockDistances:
         targets, priors = indicator_targets(labels)
         training, others = np.searchsorted(self.sample, fitted), np.searchsorted(self.sample, scored)
         kernel = self._combined(subset.families, training)
-        if (
-            subset.estimator.kernel == "linear"
-        ):  # Double centring turns squared distances into inner products.
+        # Double centring turns squared distances into inner products.
+        if subset.estimator.kernel == "linear":
             kernel -= kernel.mean(axis=1, keepdims=True)
             kernel -= kernel[training].mean(axis=0)
             kernel *= -0.5

@@ -43,9 +43,8 @@ def nearest_neighbors(
     (array([[1]]), array([[4.]], dtype=float32))
     """
     indices, squares = np.empty((len(rows), count), np.int64), np.empty((len(rows), count), np.float32)
-    for batch in row_batches(
-        len(rows), len(references) * (1 if count == 1 else 4)
-    ):  # Partitioning takes memory.
+    # Partitioning takes memory.
+    for batch in row_batches(len(rows), len(references) * (1 if count == 1 else 4)):
         distances = squared_euclidean(rows[batch], references)
         if groups is not None:
             distances[groups[0][batch, None] == groups[1]] = np.inf
@@ -80,9 +79,8 @@ def distances_to(query: Floats, rows: Floats, distance: Distance) -> Floats:
         raise DataError(f"rows of {len(query)} and {rows.shape[1]} values cannot be compared")
     if distance == "hellinger" and min(query.min(), rows.min()) >= 0:
         query, rows, distance = hellinger_map(query[None])[0], hellinger_map(rows), "euclidean"
-    if (
-        distance == "euclidean"
-    ):  # `pairwise` expands the square into a matrix product, which loses small distances.
+    # `pairwise` expands the square into a matrix product, which loses small distances.
+    if distance == "euclidean":
         distances = np.empty(len(rows), np.float32)
         _exact_euclidean(query, rows, distances)
     else:

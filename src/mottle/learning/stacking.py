@@ -146,7 +146,7 @@ def prior_bias(unlabelled: Floats, scores: Floats, labels: Integers) -> Floats:
     bias = np.log(to_probabilities(np.array(unlabelled, np.float32, order="C")).mean(axis=1) + _RAREST)
     plain = _recall(scores, labels)
     least = plain * (1 - min(_MOST_LOSS, _LEAST_LOSS + 2 * (1 - plain.mean())))
-    weaker = (strength * bias for strength in np.linspace(1, 0, 9))
+    weaker: list[Floats] = [strength * bias for strength in np.linspace(1, 0, 9)]
     return next(
         each for each in weaker if (_recall(scores + _OVERSHOOT * each[:, None], labels) >= least).all()
     )

@@ -1,11 +1,11 @@
 """Cross-validation for samples that come in strokes, whose neighbours are all but copies of each other."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from mottle._core.arrays import Floats, Integers, Mask
+from mottle._core.arrays import Array, Floats, Integers, Mask
 from mottle._core.display import counted
 from mottle._core.tags import stored
 
@@ -72,6 +72,12 @@ class StrokeScore:
     @property
     def _shares(self) -> Floats:
         return np.asarray(self.confusion / np.where(self.scored, self.confusion.sum(axis=1), np.nan)[:, None])
+
+    def merged(self, values: Array) -> "StrokeScore":
+        """The score once each class has its value in a table, so that confusing two with one value is no error."""
+        classes, index = np.unique(values[self.classes], return_inverse=True)
+        members = np.eye(len(classes), dtype=np.int64)[index]
+        return replace(self, classes=classes.astype(np.int64), confusion=members.T @ self.confusion @ members)
 
     def sentence(self, names: dict[int, str] | None = None) -> str:
         """The score in words, with what was held out. `names` are by the classes' values."""

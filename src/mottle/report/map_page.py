@@ -4,10 +4,22 @@ import base64
 from collections import Counter
 from dataclasses import dataclass
 
+import numpy as np
+
+from mottle.learning.stroke_folds import StrokeScore
 from mottle.report.page import Page, figure
 from mottle.report.thumbnails import Card, Thumbnail, Thumbnails, file_uri, share_budget
-from mottle.tasks.map.maps import BACKGROUND, DAMAGED, MappedPicture, TextureMap, full_legend, label_color
+from mottle.tasks.map.maps import (
+    BACKGROUND,
+    DAMAGED,
+    ExampleTile,
+    MappedPicture,
+    Suggestion,
+    TextureMap,
+    full_legend,
+)
 from mottle.tasks.map.overviews import GLASS, SHADES, Layer, MapPreview, fair_limit
+from mottle.tasks.map.region_models import TaughtModel
 
 _MOST_PICTURES = 400
 _PREVIEW_BYTES, _EXAMPLE_BYTES = 12_000_000, 1_500_000
@@ -17,6 +29,9 @@ _PAGE_AREAS = 1800
 _LISTED_AREAS = 24
 _PAGE_EXAMPLES = 600
 _LABEL_EXAMPLES = 8
+_SUGGESTIONS, _LEAST_MISTAKEN = 6, 0.01
+_LATER_SUGGESTION = 0.9
+"""A picture's next place counts so much less, which spreads the suggestions over the pictures."""
 _TRACE = 0.1
 """A picture with less of a label than this, against the picture with the most, has only stray cells of it."""
 _RAMP = ("#fffadc", "#faa03c", "#be285a", "#280a50")
@@ -36,6 +51,17 @@ class _LegendLine:
 
 
 @dataclass(frozen=True)
+class _ScoreLine:
+    """How a class did on held-out marks, with the class that it was most often ``taken_for``, and how often."""
+
+    line: _LegendLine
+    recall: float | None = None
+    iou: float | None = None
+    taken_for: _LegendLine | None = None
+    mistaken: float = 0
+
+
+@dataclass(frozen=True)
 class _Panel:
     """One picture as the page shows it. ``view`` is all that the script needs, and holds no text of the user's."""
 
@@ -47,7 +73,7 @@ class _Panel:
 
 
 def map_page(result: TextureMap, thumbnails: Thumbnails) -> Page:
-    legend, shown = full_legend(result.legend), result.pictures[:_MOST_PICTURES]
+    legend, shown = _entries(result), result.pictures[:_MOST_PICTURES]
     most_bytes = fair_limit([each.preview.size for each in shown], _PREVIEW_BYTES)
     most_areas = min(_PAGE_AREAS // max(len(shown), 1), _LISTED_AREAS)
     lines = (_line(label, legend, list(result.pictures)) for label in legend)
@@ -56,6 +82,9 @@ def map_page(result: TextureMap, thumbnails: Thumbnails) -> Page:
         "totals": totals,
         "sheets": list(zip(totals, _examples(result), strict=False)),
         "panels": [_panel(each, each.preview.within(most_bytes), legend, most_areas) for each in shown],
+        "sentence": result.score and result.score.sentence(dict(result.legend)),
+        "scores": result.score and _scores(result.score, totals),
+        "suggestions": _suggestions(result) if isinstance(result.model, TaughtModel) else None,
         "ramp": ", ".join(_RAMP),
         "shades": SHADES,
         "glass": GLASS,
@@ -63,7 +92,53 @@ def map_page(result: TextureMap, thumbnails: Thumbnails) -> Page:
     return Page("map.html", values)
 
 
-def _line(label: int, legend: dict[int, str], pictures: list[MappedPicture]) -> _LegendLine:
+def _entries(result: TextureMap) -> dict[int, tuple[str, str]]:
+    """Each label's name and CSS colour."""
+    return {
+        label: (name, "transparent" if label == BACKGROUND else f"#{bytes(result.colors[label]).hex()}")
+        for label, name in full_legend(result.legend).items()
+    }
+
+
+def _scores(score: StrokeScore, totals: list[_LegendLine]) -> list[_ScoreLine]:
+    lines = {line.label: line for line in totals}
+    classes = [lines[label] for label in score.classes.tolist()]
+    mistakes = (
+        score.confusion * (1 - np.eye(len(classes))) / np.maximum(score.confusion.sum(axis=1), 1)[:, None]
+    )
+    return [
+        _ScoreLine(
+            line, recall, iou, classes[own.argmax()] if own.max() >= _LEAST_MISTAKEN else None, own.max()
+        )
+        if is_scored
+        else _ScoreLine(line)
+        for line, is_scored, recall, iou, own in zip(
+            classes, score.scored, score.recall, score.iou, mistakes, strict=True
+        )
+    ]
+
+
+def _suggestions(result: TextureMap) -> list[tuple[Card, str]]:
+    """The least certain places of all the pictures, each with its place for the viewer."""
+    offered = [
+        (rank, -place.uncertainty, number, place)
+        for number, picture in enumerate(result.pictures)
+        for rank, place in enumerate(picture.suggestions)
+    ]
+    offered.sort(key=lambda each: (each[1] * _LATER_SUGGESTION ** each[0], each[2]))
+    return [
+        _card(
+            result.pictures[number],
+            number,
+            place,
+            f"suggestion-{number}-{rank}",
+            f"{result.legend[place.label]}, {1 - place.uncertainty:.0%} sure",
+        )
+        for rank, _, number, place in offered[:_SUGGESTIONS]
+    ]
+
+
+def _line(label: int, legend: dict[int, tuple[str, str]], pictures: list[MappedPicture]) -> _LegendLine:
     """A label over some pictures, in the best unit that they all have."""
     size: float
     size = pixels = sum(each.areas.get(label, 0) for each in pictures)
@@ -77,8 +152,7 @@ def _line(label: int, legend: dict[int, str], pictures: list[MappedPicture]) -> 
         extent = f"{pixels:,} px"
     mapped = max(sum(each.mapped_pixels for each in pictures), 1)
     share = None if label in (BACKGROUND, DAMAGED) else pixels / mapped
-    color = "transparent" if label == BACKGROUND else f"#{bytes(label_color(label, legend)).hex()}"
-    return _LegendLine(label, legend[label], color, size, extent, share)
+    return _LegendLine(label, *legend[label], size, extent, share)
 
 
 def _examples(result: TextureMap) -> list[list[tuple[Card, str]]]:
@@ -99,18 +173,25 @@ def _examples(result: TextureMap) -> list[list[tuple[Card, str]]]:
     budget = min(_PAGE_EXAMPLES, _EXAMPLE_BYTES // largest)
     shares = share_budget([len(each) for each in offered.values()], budget, _LABEL_EXAMPLES)
     return [
-        [_card(result.pictures[number], number, index) for *_, number, index in sorted(each)[:share]]
+        [
+            _card(
+                picture := result.pictures[number],
+                number,
+                picture.examples[index],
+                f"example-{number}-{index}",
+            )
+            for *_, number, index in sorted(each)[:share]
+        ]
         for each, share in zip(offered.values(), shares, strict=True)
     ]
 
 
-def _card(picture: MappedPicture, number: int, index: int) -> tuple[Card, str]:
-    example = picture.examples[index]
-    thumbnail = Thumbnail(f"example-{number}-{index}", file_uri(example.jpeg, "jpeg"))
-    card = Card(
-        thumbnail, picture.name, detail=f"{_length(picture, example.width)} at {example.x}, {example.y}"
-    )
-    return card, f"{number} {example.x} {example.y} {example.width}" if number < _MOST_PICTURES else ""
+def _card(
+    picture: MappedPicture, number: int, tile: ExampleTile | Suggestion, key: str, caption: str = ""
+) -> tuple[Card, str]:
+    detail = f"{_length(picture, tile.width)} at {tile.x}, {tile.y}"
+    card = Card(Thumbnail(key, file_uri(tile.jpeg, "jpeg")), picture.name, caption=caption, detail=detail)
+    return card, f"{number} {tile.x} {tile.y} {tile.width}" if number < _MOST_PICTURES else ""
 
 
 def _meters_per_pixel(picture: MappedPicture) -> float | None:
@@ -125,7 +206,9 @@ def _length(picture: MappedPicture, pixels: int) -> str:
     return f"{figure(float(f'{pixels * scale / size:.3g}'))} {unit}"
 
 
-def _panel(picture: MappedPicture, preview: MapPreview, legend: dict[int, str], most_areas: int) -> _Panel:
+def _panel(
+    picture: MappedPicture, preview: MapPreview, legend: dict[int, tuple[str, str]], most_areas: int
+) -> _Panel:
     # Damage comes first, so that no cut can hide it.
     largest = sorted(picture.areas.keys() - {BACKGROUND}, key=lambda n: (n != DAMAGED, -picture.areas[n]))
     view = {
@@ -135,6 +218,7 @@ def _panel(picture: MappedPicture, preview: MapPreview, legend: dict[int, str], 
         "smooth": preview.smooth,
         "meters": _meters_per_pixel(picture),
         "labels": _layer(preview.labels),
+        "marks": preview.marks and _layer(preview.marks),
         "uncertainty": preview.uncertainty and _layer(preview.uncertainty),
     }
     return _Panel(

@@ -95,10 +95,11 @@ def _without_alpha(runs: Runs) -> Runs:
     runs = runs[runs.values >> 24 > 0]
     rgba = unpacked(runs.values)
     colors, alpha = rgba[:, :3], rgba[:, 3]
+    # Colours that were multiplied by alpha, or blended with white, stay within its reach.
     for matte in (
         0,
         255,
-    ):  # Colours that were multiplied by alpha, or blended with white, stay within its reach.
+    ):
         if (
             len(alpha)
             and alpha.min() < alpha.max()

@@ -170,9 +170,8 @@ class _Index:
             places = [place for place in self._places.get(name, ()) if self.files[place] != real]
             if places and real in self.pictures and not looks_like_mask(path):
                 return []
-            if (
-                real in self.pictures and name == names[0]
-            ):  # Of two drawings with one stem, neither marks the other.
+            # Of two drawings with one stem, neither marks the other.
+            if real in self.pictures and name == names[0]:
                 places = [place for place in places if not looks_like_mask(self.files[place] or path)]
             if len({self.files[place] or place for place in places}) > 1:
                 first, second = (self._sources[place].name for place in (places[0], places[-1]))

@@ -1,6 +1,6 @@
 // The viewers of a map's report. Places are in full-resolution pixels, and `zoom` is CSS pixels to one of those.
 const controls = document.querySelector(".controls");
-const switches = [...controls.querySelectorAll("[type=checkbox]")];
+const switches = [...controls.querySelectorAll(".switches input")];
 const names = new Map(switches.map((each) => [Number(each.value), each.parentElement.textContent]));
 const UNITS = [["km", 1e3], ["m", 1], ["cm", 1e-2], ["mm", 1e-3], ["µm", 1e-6], ["nm", 1e-9]];
 const DAMAGED = 255;
@@ -15,10 +15,11 @@ const newCanvas = (width, height) => Object.assign(document.createElement("canva
 let palette;
 function readControls() {
   const [mode, opacity] = [controls.elements.mode.value, Number(controls.elements.opacity.value)];
-  const [fill, line] = [new Uint32Array(256), new Uint32Array(256)];
+  const [fill, line, solid] = [new Uint32Array(256), new Uint32Array(256), new Uint32Array(256)];
   for (const { value, dataset } of switches.filter((each) => each.checked)) {
     fill[value] = packed(channels(dataset.color), mode === "outlines" ? 0 : opacity);
     line[value] = packed(channels(dataset.color), Math.min(1, 2.5 * opacity));
+    solid[value] = packed(channels(dataset.color), 1);
   }
   const stops = controls.dataset.ramp.split(", ").map(channels);
   const shades = Uint32Array.from({ length: controls.dataset.shades }, (_, shade) => {
@@ -26,7 +27,7 @@ function readControls() {
     const [low, high] = [stops[Math.floor(place)], stops[Math.ceil(place)]];
     return packed(low.map((value, at) => value + (high[at] - value) * (place % 1)), Math.min(1, 2 * opacity));
   });
-  palette = { mode, fill, line, shades };
+  palette = { mode, fill, line, shades, solid, showsMarks: controls.elements.marks?.checked };
   document.getElementById("ramp").hidden = mode !== "uncertainty";
 }
 
@@ -56,10 +57,11 @@ class Viewer {
       if (event.button || event.target.closest("button")) return;
       stage.setPointerCapture(event.pointerId);
       this.pointers.set(event.pointerId, this.offset(event));
+      this.showLabelAt(this.offset(event));
     });
     stage.addEventListener("pointermove", (event) => this.onMove(event));
     stage.addEventListener("lostpointercapture", (event) => this.pointers.delete(event.pointerId));
-    stage.addEventListener("pointerleave", () => (stage.querySelector(".readout").textContent = ""));
+    stage.addEventListener("pointerleave", ({ pointerType }) => pointerType === "touch" || this.clearReadout());
     stage.addEventListener("dblclick", (event) => event.target.closest("button") || this.zoomBy(2, this.offset(event)));
     stage.addEventListener("click", ({ target }) => this.onKey(target.dataset.key));
     stage.addEventListener("keydown", (event) => {
@@ -81,7 +83,7 @@ class Viewer {
       half.getContext("2d").drawImage(last, 0, 0, half.width, half.height);
       levels.push(half);
     }
-    await Promise.all([this.labels, this.uncertainty].map(unpack));
+    await Promise.all([this.labels, this.uncertainty, this.marks].map(unpack));
     this.levels = levels;
     this.redraw();
   }
@@ -140,6 +142,7 @@ class Viewer {
     else if (factor !== undefined) this.zoomBy(factor);
     else if (key === "e") this.enlarge(!this.stage.closest(".enlarged"));
     else return false;
+    this.clearReadout();
     return true;
   }
 
@@ -164,6 +167,10 @@ class Viewer {
       text = `${name} at ${Math.floor(x)}, ${Math.floor(y)}`;
     }
     this.stage.querySelector(".readout").textContent = text;
+  }
+
+  clearReadout() {
+    this.stage.querySelector(".readout").textContent = "";
   }
 
   redraw() {
@@ -201,7 +208,7 @@ class Viewer {
     const height = clamp(Math.round((this.height - top) * scale) - y0, 1, this.overlay.height - y0);
     const sample = (layer, smooth) =>
       this.sample(layer, left + (x0 + 0.5) / scale, top + (y0 + 0.5) / scale, 1 / scale, width, height, smooth);
-    const { mode, fill, line, shades } = palette;
+    const { mode, fill, line, shades, solid, showsMarks } = palette;
     const labels = sample(this.labels, this.smooth);
     const image = new ImageData(width, height);
     const pixels = new Uint32Array(image.data.buffer);
@@ -222,6 +229,17 @@ class Viewer {
           pixels[at] = isEdge ? line[label] : fill[label];
         }
       }
+    }
+    if (showsMarks && this.marks) {
+      // Marks have a dark rim, which sets them off from their own label. A wide one lets the picture through.
+      const marks = sample(this.marks, false);
+      const [rim, wide] = [packed([0, 0, 0], 1), Math.round(4 * density)];
+      const differs = (at, by) => marks[at] !== marks[at - by] || marks[at] !== marks[at + by];
+      marks.forEach((mark, at) => {
+        if (!solid[mark]) return;
+        if (differs(at, 1) || differs(at, width)) pixels[at] = rim;
+        else if (differs(at, wide) || differs(at, wide * width)) pixels[at] = solid[mark];
+      });
     }
     const context = this.overlay.getContext("2d");
     context.putImageData(image, x0, y0);

@@ -149,9 +149,8 @@ class Augmentation:
         if self._copy_rows.get((blocks, kinds)):
             return cast(CopiedRows, self._copy_rows[blocks, kinds])
         copies = [*self._probes(kinds), *mixed]
-        if (
-            self._given is None and Change.BLUR not in kinds
-        ):  # Interpolation blurs too, so turns are by quarters.
+        # Interpolation blurs too, so turns are by quarters.
+        if self._given is None and Change.BLUR not in kinds:
             copies = [copy._replace(exact=True) if copy.kinds & Change.ROTATE else copy for copy in copies]
         return self._rows(copies, blocks)
 

@@ -49,15 +49,19 @@ _SCHEMA = """
 class LabelledTile(NamedTuple):
     """What a worker gives for a tile, without its halo."""
 
-    labels: Array
-    """One for each cell, or for each of its squares."""
+    labels: bytes
+    """Compressed, with one for each cell or for each of its squares."""
 
-    uncertainty: Array | None
+    uncertainty: bytes | None
     preview: bytes
     """The tile's part of the overview, from `TilePreview.encode`."""
 
     damaged: list[Box]
     features: Floats | None
+
+    @classmethod
+    def of(cls, labels: Array, uncertainty: Array | None, *others: Any) -> "LabelledTile":
+        return cls(deflate(labels), None if uncertainty is None else deflate(uncertainty), *others)
 
 
 def key_of(*parts: object) -> str:
@@ -93,8 +97,7 @@ class Checkpoint:
         self._connection.commit()
 
     def add_tile(self, key: str, tile: Box, done: LabelledTile) -> None:
-        planes = (None if plane is None else deflate(plane) for plane in (done.labels, done.uncertainty))
-        row = [key, *tile.edges, *planes, done.preview, not done.damaged]
+        row = [key, *tile.edges, done.labels, done.uncertainty, done.preview, not done.damaged]
         self._connection.execute("REPLACE INTO tiles VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
         if time.monotonic() > self._committed + _COMMIT_SECONDS:
             self._connection.commit()
@@ -164,7 +167,7 @@ class StoredRaster:
         _, _, bottom, right = (edge // self.factor for edge in wanted.padded(self.factor - 1).edges)
         cells = Box.from_edges(rows.start // self.factor, columns.start // self.factor, bottom, right)
         for tile, packed in self.checkpoint.read_tiles(self.key, self.column, cells):
-            tile = Box(*(length * self.factor for length in tile))
+            tile = tile.scaled(self.factor)
             plane = np.frombuffer(deflate_decode(packed, out=tile.width * tile.height), np.uint8).reshape(
                 tile.shape
             )

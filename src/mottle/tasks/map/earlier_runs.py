@@ -2,8 +2,8 @@
 
 import json
 import os
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from hashlib import sha256
 from itertools import chain, count
 from pathlib import Path
@@ -15,17 +15,51 @@ from mottle.images.codecs.formats import quiet_decoders
 from mottle.images.provenance import MapEntry, Origin, Record, text_digest
 from mottle.images.slides import open_slide
 from mottle.images.sources import Source
-from mottle.io.atomic import explain_write_errors
+from mottle.io.atomic import explain_write_errors, locked, tidied
 from mottle.io.model_file import Model
 from mottle.io.outputs import GROUND_COLUMN, check_output, is_own_picture, replacing
 from mottle.io.tables import read_csv, save_csv, unescape
 from mottle.tasks.base.models import load
-from mottle.tasks.map.checkpoint import features_path
-from mottle.tasks.map.export import AREAS_FILE, MODEL_FILE, MapFiles, model_digest
+from mottle.tasks.map.checkpoint import check_store, features_path
+from mottle.tasks.map.export import (
+    AREAS_FILE,
+    MODEL_FILE,
+    MapFiles,
+    check_outputs,
+    model_digest,
+    unnamed_digest,
+)
 from mottle.tasks.map.maps import AREA_COLUMNS, TextureMap
 from mottle.tasks.map.masked_slides import stems_of
+from mottle.tasks.map.region_models import RegionModel
 
 _LABELS_ENDING = MapFiles.of(Path(), "").labels.name
+
+
+@contextmanager
+def holding_folder(
+    folder: Path | None, sources: list[Source], others: list[Path], *, saves_model: bool, save_features: bool
+) -> Iterator["EarlierRuns | None"]:
+    """Hold the folder for a run. Whatever would be refused after hours of work is refused before any change.
+
+    ``others`` are further inputs, which no output may replace.
+    """
+    if folder is None:
+        yield None
+        return
+    stems, inputs = stems_of(sources), [*(each.content for each in sources), *others]
+    check_outputs(folder, stems, inputs)
+    if saves_model:
+        check_output(folder / MODEL_FILE, "segmentation", inputs)
+    for stem in stems if save_features else ():
+        check_store(features_path(folder, stem))
+    origins = [Origin.of(source, folder) for source in sources]
+    EarlierRuns(folder, sources, origins)  # A refusal here leaves not even a lock file.
+    with locked(folder):
+        earlier = EarlierRuns(folder, sources, origins)  # Again, as another run may have gone first.
+        with tidied(folder):
+            earlier.begin()
+            yield earlier
 
 
 class EarlierRuns:
@@ -63,6 +97,11 @@ class EarlierRuns:
         self._record.maps |= self._claimed
         self._record.save(self._folder)
 
+    def with_kept_names(self, model: RegionModel) -> RegionModel:
+        """A model that was fitted again, with the names that it had in the folder."""
+        kept = folders_model(self._folder, [])
+        return kept if kept and kept.named(()).to_bytes() == model.to_bytes() else model
+
     def save_model(self, model: Model) -> None:
         """Save the folder's model. Each map that its former model made first gets a copy of that."""
         path = self._folder / MODEL_FILE
@@ -88,11 +127,12 @@ class EarlierRuns:
                 if (digests := _model_digests(own)) and digest not in digests:
                     own.unlink()
         self._record.save(self._folder)
+        unnamed = unnamed_digest(result.model)
         others = (MapFiles.of(self._folder, stem).labels for stem in self._mapped_stems if stem not in stems)
         return [
             path.name
             for path in others
-            if is_own_picture(path) and _tiff_description(path).get("model") != digest
+            if is_own_picture(path) and _made_by(_tiff_description(path)) != unnamed
         ]
 
     def _save_areas(self, rows: Sequence[Sequence[object]]) -> None:
@@ -151,6 +191,27 @@ class EarlierRuns:
         self._areas = [[aside if path == name else path, *rest] for path, *rest in self._areas]
         self._record.maps.pop(stem, None)
         log.info("The earlier map %s is kept as %s.", self._folder / stem, aside)
+
+
+def earlier_descriptions(folder: Path, stems: list[str]) -> list[dict[str, Any]]:
+    """Those of the label files that a folder has for these stems or, if it has none, for any."""
+    own = [path for stem in stems if (path := MapFiles.of(folder, stem).labels).is_file()]
+    return list(filter(None, map(_tiff_description, own or sorted(folder.glob(f"*{_LABELS_ENDING}")))))
+
+
+def folders_model(folder: Path, descriptions: list[dict[str, Any]]) -> RegionModel | None:
+    """A folder's model, unless it has none or another one made the maps that are so described."""
+    digests = _model_digests(folder / MODEL_FILE)
+    if not digests:
+        return None
+    model: RegionModel = load(folder / MODEL_FILE)
+    digests.add(unnamed_digest(model))
+    return model if set(map(_made_by, descriptions)) - {None} <= digests else None
+
+
+def _made_by(description: dict[str, Any]) -> str | None:
+    """The digest of a map's model, without its names."""
+    return description.get("unnamed_model", description.get("model"))
 
 
 def _model_digests(file: Path) -> set[str]:

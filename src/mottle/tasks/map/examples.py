@@ -104,7 +104,7 @@ class ExampleFinder:
                     round(scale * each)
                     for each in (box.left + box.width / 2, box.top + box.height / 2, box.width)
                 )
-                examples.append(ExampleTile(label, x, y, width, depth, encode_jpeg(pixels, _QUALITY)))
+                examples.append(ExampleTile(label, x, y, width, encode_jpeg(pixels, _QUALITY)))
         return examples
 
     def _spaced_apart(self, places: list[_Place], count: int) -> list[_Place]:

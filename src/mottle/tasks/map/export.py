@@ -21,10 +21,11 @@ from mottle.io.model_file import Model
 from mottle.io.outputs import Kind, check_output, is_own_picture, replacing
 from mottle.io.tiff_pyramids import TiffPyramid
 from mottle.tasks.map.examples import ExampleFinder
-from mottle.tasks.map.maps import AREA_COLUMNS, BACKGROUND, DAMAGED, MappedPicture, full_legend, label_color
+from mottle.tasks.map.maps import AREA_COLUMNS, BACKGROUND, DAMAGED, Color, MappedPicture, full_legend
 from mottle.tasks.map.outlines import OutlineWriter
 from mottle.tasks.map.overviews import SHADES, LayerMaker, MapPreview, Overview, TiledPicture
 from mottle.tasks.map.rasters import BlockMaker, CellLayout, LabelBlock, Raster, chunks_of, edges_of
+from mottle.tasks.map.region_models import RegionModel
 
 AREAS_FILE = "areas.csv"
 MODEL_FILE = "textures.mottle"
@@ -71,6 +72,11 @@ def model_digest(model: Model) -> str:
     return sha256(model.to_bytes()).hexdigest()
 
 
+def unnamed_digest(model: Model) -> str:
+    """The same without the names that a user gave to its labels, which change no tile's work."""
+    return model_digest(model.named(()) if isinstance(model, RegionModel) else model)
+
+
 def _file_identity(path: str | os.PathLike[str]) -> object:
     with suppress(OSError, ValueError):
         status = Path(path).stat()
@@ -91,14 +97,15 @@ def export_map(
     overview: Overview,
     previews: Iterable[bytes],
     legend: Mapping[int, str],
+    colors: Mapping[int, Color],
     smooth: bool,
-    model: str | None = None,
+    made_with: Mapping[str, Any],
 ) -> MappedPicture:
     """Measure a picture's labels and, given a folder, write its TIFFs and GeoJSON there.
 
     Each raster has a cell for every ``stride`` working pixels, or part of that, and is read in chunks.
     ``previews`` are the tiles' parts of the ``overview``, and ``display`` makes the slide's pixels uint8 like theirs.
-    Outlines follow the cells' edges unless ``smooth``. ``model`` is the `model_digest` of what made the labels.
+    Outlines follow the cells' edges unless ``smooth``. The label TIFF's description takes in ``made_with``.
     """
     layout, legend = CellLayout(slide.shape, slide.full_shape, stride), full_legend(legend)
     for raster in (labels, uncertainty):
@@ -115,7 +122,7 @@ def export_map(
         outlines = None
         if files:
             stream = stack.enter_context(stack.enter_context(replacing(files.outlines, "geojson")).open("wb"))
-            outlines = OutlineWriter(stream, layout, legend, place, smooth)
+            outlines = OutlineWriter(stream, layout, legend, colors, place, smooth)
         tiff = stack.enter_context(_pyramid(layout, folder))
         for chunk in chunks_of(layout.shape):
             cells = labels[chunk.slices()]
@@ -130,9 +137,9 @@ def export_map(
                     outlines.add(block)
         if outlines:
             outlines.finish()
-        meaning = {"background": BACKGROUND, "damaged": DAMAGED, "names": names, "model": model}
+        meaning = {"background": BACKGROUND, "damaged": DAMAGED, "names": names, **made_with}
         tags = _tags(slide, layout, place, meaning)
-        labels_tiff = _save_tiff(files.labels if files else None, tiff, _label_tags(legend, place), tags)
+        labels_tiff = _save_tiff(files.labels if files else None, tiff, _label_tags(colors, place), tags)
 
     uncertainty_tiff = shades = None
     if uncertainty is not None:
@@ -234,14 +241,13 @@ def _tags(
     return tags
 
 
-def _label_tags(legend: Mapping[int, str], place: Georeference | None) -> dict[str, Any]:
+def _label_tags(colors: Mapping[int, Color], place: Georeference | None) -> dict[str, Any]:
     """A palette for QGIS. Other maps stay grey, since OpenCV would read a palette's colours in place of the labels."""
     if place is None:
         return {"photometric": "minisblack"}
-    colors = np.zeros((3, 256), np.uint16)
-    for label in legend.keys() - {BACKGROUND}:
-        colors[:, label] = label_color(label, legend)
-    return {"photometric": "palette", "colormap": colors * 257}
+    palette = np.zeros((256, 3), np.uint16)
+    palette[list(colors)] = list(colors.values())
+    return {"photometric": "palette", "colormap": palette.T * 257}
 
 
 def _save_tiff(

@@ -1,53 +1,47 @@
 """`texture_map`: from large pictures to maps of their textures."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Callable
 from concurrent.futures import Executor
-from contextlib import contextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, cast
 
-from mottle._core.arguments import require_between, require_choice, require_whole
 from mottle._core.arrays import Range
-from mottle._core.geometry import Shape
-from mottle._core.limits import CELL_SIDE, MAP_LABELS
-from mottle.errors import ModelFileError, OptionError, OutputError, PictureError
+from mottle.errors import DataError
+from mottle.features.depth import Depth
 from mottle.features.functions import (
     FeatureSpec,
     blocks_of,
     features_title,
-    why_not_storable,
     with_equal_weights,
 )
 from mottle.features.presets import is_auto
-from mottle.features.recipe import Recipe
 from mottle.features.tiles import cell_recipe
-from mottle.imageops.stain import Stains
+from mottle.images.annotations import (
+    Annotations,
+    AnnotationsLike,
+    Marks,
+    read_annotations,
+    without_annotations,
+)
 from mottle.images.bands import BandList
 from mottle.images.inputs import Input
-from mottle.images.provenance import Origin
-from mottle.images.slides import collect_slides
+from mottle.images.slides import Slide, collect_slides
 from mottle.images.slides.slide import shared_bands
-from mottle.images.sources import Collection, Source
-from mottle.io.atomic import locked, tidied
+from mottle.images.sources import Collection, Skipped, Source
 from mottle.io.model_file import Model, read_model
-from mottle.io.outputs import check_output
-from mottle.parallel import Pool, cores, serial_blas
-from mottle.tasks.base.models import MODEL_CLASSES, Predictor, load, load_as
-from mottle.tasks.base.reading import Intake, report_intake
-from mottle.tasks.map.checkpoint import (
-    Checkpoint,
-    check_store,
-    features_path,
-    key_of,
-    open_checkpoint,
-    remove_unfinished_stores,
-)
-from mottle.tasks.map.earlier_runs import EarlierRuns
-from mottle.tasks.map.export import MODEL_FILE, check_outputs
-from mottle.tasks.map.maps import UNFAMILIAR, UNFAMILIAR_NAME, TextureMap
+from mottle.parallel import Pool, serial_blas
+from mottle.tasks.base.models import MODEL_CLASSES, Predictor
+from mottle.tasks.base.reading import log_note, report_intake
+from mottle.tasks.map.checkpoint import Checkpoint, key_of, open_checkpoint, remove_unfinished_stores
+from mottle.tasks.map.earlier_runs import holding_folder
+from mottle.tasks.map.export import MODEL_FILE, model_digest, unnamed_digest
+from mottle.tasks.map.labellers import PIXEL_STRIDE, CellLabeller, Labeller, PixelLabeller, WindowLabeller
+from mottle.tasks.map.map_options import Boundaries, MapModel, MapOptions, Unfamiliar, legend_of
+from mottle.tasks.map.maps import UNFAMILIAR, UNFAMILIAR_NAME, TextureMap, label_colors
 from mottle.tasks.map.masked_slides import (
     Background,
     MaskedSlide,
@@ -55,20 +49,15 @@ from mottle.tasks.map.masked_slides import (
     open_slides,
     stated_scales,
     stems_of,
+    with_tissue_masks,
 )
 from mottle.tasks.map.naming import Names, merged_legend, parse_names, renamed
-from mottle.tasks.map.notes import glass_note, note_on, scale_notes, split_note
-from mottle.tasks.map.staining import Stain, common_stains, measure_stains, restained
-from mottle.tasks.map.streaming import MapRun
-from mottle.tasks.map.texture_fitting import default_features, fit_segmentation
-from mottle.tasks.map.textures import Segmentation
-from mottle.tasks.map.tile_labels import Boundaries, Labeller, MapModel, Unfamiliar
-
-_DEFAULT_CELL = 16
-_MOST_DEFAULT_WORKERS = 8
-"""Each holds a tile and its features, and this many stay within 1 GB."""
-_CELL_PIXELS_AT_ONCE = 2**24
-"""No part of a tile is smaller than a cell, so fewer workers take on huge cells."""
+from mottle.tasks.map.notes import glass_note, other_models_note, scale_notes, split_note, stain_note
+from mottle.tasks.map.region_models import RegionModel, Segmentation, TaughtModel
+from mottle.tasks.map.staining import Stain, Staining, normalize_stains
+from mottle.tasks.map.streaming import MapStream
+from mottle.tasks.map.teaching import marks_glass, teach_model
+from mottle.tasks.map.texture_fitting import default_features, first_cells, fit_segmentation
 
 
 @serial_blas()
@@ -77,6 +66,7 @@ def texture_map(
     output: str | PathLike[str] | None = None,
     *,
     k: int | None = None,
+    annotations: AnnotationsLike | None = None,
     model: Model | str | PathLike[str] | None = None,
     features: FeatureSpec | None = None,
     cell: int | None = None,
@@ -100,6 +90,8 @@ def texture_map(
         output: The folder for the labels, outlines, areas and model. The same call resumes a run that stopped.
             Other pictures' maps there are kept: a file with the same stem is refused, and an array's map is renamed.
         k: How many textures to find, up to 254; by default it is chosen.
+        annotations: In place of finding textures, marks to learn classes from: a label picture, painted strokes or
+            GeoJSON, as a file or an array; a folder of files with the pictures' stems; or a list or mapping of those.
         model: In place of finding textures: one from an earlier map, a classifier, references or groups.
         features: A spec of descriptors that pool by cell; by default `texture-energy`. A function, which gets
             each cell, works only without `output`, as does a `model` that cannot be saved.
@@ -121,229 +113,200 @@ def texture_map(
         executor: Where to work on them, such as a Dask client's `get_executor()`.
 
     Returns:
-        A `TextureMap`. Each of its `pictures` has `labels`, a uint8 array with a value for each square of
-        `stride` pixels: 0 for background, 1 to k for the textures, and 255 where the pixels could not be read.
+        A `TextureMap`. Each of its `pictures` has `labels`, a uint8 array with a value for each small square or, in a
+        taught map, for each pixel. The `legend` names the values. Besides, 0 is background, and 255 is where the
+        pixels could not be read.
 
     Raises:
         OptionError: If an option is out of range, or is one that `model` fixes.
-        DataError: If no picture can be read, or none has any tissue.
+        DataError: If no picture can be read, none has any tissue, or the annotations do not suit them.
         ModelFileError: If `model` cannot be opened or cannot label regions.
         OutputError: If a file in `output` cannot be written, or would replace one that is not this map's.
     """
-    folder = None if output is None else Path(output)
-    new_names = None if names is None else parse_names(names)
-    if new_names and folder and (folder / MODEL_FILE).is_file() and {k, cell, stride} == {None}:
-        # The numbers are those of the map that the user has seen.
-        model = folder / MODEL_FILE if model is None and features is None else model
-    labeller = None if model is None else _map_model(model, k=k, features=features)
-    shape, stride = _cell_and_stride(labeller, cell, stride)
-    k = None if k is None else require_whole("k", k, 1, MAP_LABELS)
-    if microns_per_pixel is not None:
-        require_between("microns_per_pixel", microns_per_pixel, 1e-4, 1e9)
-    require_choice("background", background, get_args(Background))
-    require_choice("boundaries", boundaries, get_args(Boundaries))
-    require_choice("stain", stain, get_args(Stain))
-    require_choice("unfamiliar", unfamiliar, get_args(Unfamiliar))
-    if stain == "macenko" and labeller and not getattr(labeller, "stains", None):
-        raise OptionError("the model has no stains to normalise to: leave out stain, or leave out the model")
-    if save_features and folder is None:
-        raise OptionError("features need somewhere to be kept: give an output folder")
-    features = "auto" if features is None else features
-    if isinstance(features, str) and not is_auto(features):
-        cell_recipe(features, value_range)  # A mistyped spec fails before any slide is opened.
-    if new_names and (labeller or k):
-        renamed(labeller.classes if labeller else [f"texture {n + 1}" for n in range(k or 0)], new_names)
-    if folder:
-        _require_storable(labeller, features)
-
+    options = MapOptions(
+        folder=None if output is None else Path(output),
+        k=k,
+        annotations=annotations,
+        features=features,
+        cell=cell,
+        stride=stride,
+        microns_per_pixel=microns_per_pixel,
+        background=background,
+        boundaries=boundaries,
+        stain=stain,
+        names={} if names is None else parse_names(names),
+        unfamiliar=unfamiliar,
+        save_features=save_features,
+    ).checked(model)
     collection = collect_slides(images)
-    sources = collection.sources
-    if labeller:
-        recipe = labeller.recipe.with_range(value_range).with_bands(bands)
-        choice = recipe.depth.wanted
-    else:
-        choice = shared_bands(sources, bands)
-        recipe = cell_recipe(default_features(choice.count, stained=False), value_range, choice)
-    pool = Pool(_default_workers(shape, choice.count) if workers is None else workers, executor)
-    if microns_per_pixel is None and labeller:
-        microns_per_pixel = labeller.microns_per_pixel
-    asked = microns_per_pixel is not None or isinstance(labeller, Segmentation)
-    if not asked:
-        microns_per_pixel = common_scale(stated_scales(sources))
-    saves_model = labeller is None or (bool(new_names) and isinstance(labeller, Segmentation))
-
+    options = options.for_naming(stems_of(collection.sources))
+    run, folder = _open_run(collection, options, value_range, bands), options.folder
+    pool = Pool(options.default_workers(run.depth.bands.count) if workers is None else workers, executor)
+    marked = run.annotations.files if run.annotations else []
     with (
-        _output_folder(folder, sources, saves_model, save_features) as earlier,
+        holding_folder(
+            folder, run.sources, marked, saves_model=options.saves_model, save_features=options.save_features
+        ) as earlier,
         open_checkpoint(folder) as checkpoint,
     ):
-        zones = labeller is None or bool(getattr(labeller, "square", None))
-        slides, skipped = open_slides(
-            sources, microns_per_pixel, background, checkpoint, pool, choice, scale_asked=asked, zones=zones
-        )
-        if not slides:
-            report_intake(collection, skipped, 0)  # Raises, with the causes.
-        slides, stains, stained, notes = _normalize_stains(slides, labeller, recipe, stain, pool)
-        notes = scale_notes(slides, microns_per_pixel) + notes
-        reason = "those of the model"
-        if labeller is None:
-            auto = default_features(choice.count, stained=stained)
-            features = auto if is_auto(features) else features
-            blocks = blocks_of(features, lambda: _first_cells(slides, shape), auto=auto)
-            recipe = cell_recipe(with_equal_weights(blocks), value_range, choice)
-            options = {
-                "features": features_title(features),
-                "k": k,
-                "cell": shape[0],
-                "stride": stride,
-                "microns_per_pixel": microns_per_pixel,
-                "stains": stains,
-            }
-            labeller = _fit_or_resume(slides, recipe, background, options, checkpoint, pool)
-            recipe, reason = labeller.recipe, labeller.reason
-        classes = renamed(labeller.classes, new_names or {})
-        if new_names and isinstance(labeller, Segmentation):
-            labeller = replace(labeller, names=classes)
-        if earlier and saves_model:
-            earlier.save_model(labeller)
-        tiles = Labeller(labeller, recipe, shape, stride, boundaries, unfamiliar, save_features)
-        legend, values = merged_legend(
-            classes, named=isinstance(labeller, Segmentation) or classes != labeller.classes
-        )
-        if tiles.marks_unfamiliar:
-            legend[UNFAMILIAR] = UNFAMILIAR_NAME
-        pictures, unread = MapRun(tiles, legend, values, folder, checkpoint).map(slides, pool)
-        intake = (
-            report_intake(collection, skipped + unread, len(pictures)) + notes + glass_note(pictures, slides)
-        )
-        if isinstance(labeller, Segmentation):
-            intake += split_note(pictures)
-        result = TextureMap(pictures, legend, reason, labeller, intake)
+        run = _measured(run, options, checkpoint, pool)
+        labelling = options.model or _fitted(run, options, checkpoint, pool)
+        if earlier and options.model is None and isinstance(labelling, RegionModel):
+            labelling = earlier.with_kept_names(labelling)
+        if options.names and isinstance(labelling, RegionModel):
+            labelling = labelling.named(renamed(labelling.legend, options.names).values())
+        if earlier and options.saves_model:
+            earlier.save_model(labelling)
+        result = _mapped(run, labelling, options, checkpoint, pool)
         if folder and earlier:
-            intake += note_on(
-                f"{folder} still holds",
-                earlier.finish(result),
-                " from an earlier run with another model, whose labels mean other things, in areas.csv too. "
-                "For labels that compare, map the pictures in one run, or give each run the same --model.",
-            )
+            result = replace(result, intake=result.intake + other_models_note(folder, earlier.finish(result)))
             remove_unfinished_stores(folder)
             checkpoint.erase_pictures()
-    return replace(result, intake=intake)
+    return result
 
 
-def _default_workers(cell: Shape, bands: int) -> int:
-    most = _MOST_DEFAULT_WORKERS // 2 if bands else _MOST_DEFAULT_WORKERS
-    return max(1, min(cores(), most, _CELL_PIXELS_AT_ONCE // (cell[0] * cell[1] * max(1, bands // 3))))
+@dataclass(frozen=True, eq=False)
+class _Run:
+    """The pictures of a run, and what has been found out about them."""
+
+    collection: Collection
+    sources: list[Source]
+    slides: list[MaskedSlide]
+    skipped: list[Skipped]
+    depth: Depth
+    microns_per_pixel: float | None
+    annotations: Annotations | None = None
+    marks: dict[Slide, Marks] = field(default_factory=dict)
+    labels_glass: bool = False
+    staining: Staining = field(default_factory=Staining)
+
+    def __post_init__(self) -> None:
+        if not self.slides:
+            report_intake(self.collection, self.skipped, 0)  # Raises, with the causes.
 
 
-def _normalize_stains(
-    slides: list[MaskedSlide], model: MapModel | None, recipe: Recipe, stain: Stain, pool: Pool
-) -> tuple[list[MaskedSlide], Stains | None, bool, Intake]:
-    """The slides with their restaining, its target, whether most are stained sections, and a note on any left out."""
-    target = getattr(model, "stains", None)
-    if model and (target is None or stain == "none"):
-        return slides, None, False, Intake()
-    measured = measure_stains(slides, recipe, pool)
-    target, foreign = target or common_stains(measured, stain), list[str]()
-    if target:
-        slides, foreign = restained(slides, measured, target)
-    note = note_on(
-        "The stains of", foreign, " have other hues than the model's, so they were not normalised."
+def _open_run(
+    collection: Collection, options: MapOptions, value_range: Range | None, bands: BandList | None
+) -> _Run:
+    """Open the pictures at one scale and with like bands, and read their marks."""
+    model, given, scale, sources = (
+        options.model,
+        options.annotations,
+        options.microns_per_pixel,
+        collection.sources,
     )
-    return slides, target, 2 * sum(each.is_section for each in measured) >= len(measured), note
-
-
-def _map_model(model: Model | str | PathLike[str], **fixed: object) -> MapModel:
-    """The model that a path, a result or a model stands for. The ``fixed`` options must not be given with it."""
-    if given := [name for name, value in fixed.items() if value is not None]:
-        raise OptionError(
-            f"a model has its own {' and '.join(given)}: leave that out, or leave out the model"
+    if given is not None:
+        sources = without_annotations(given, sources)
+    if model:
+        depth = (model if isinstance(model, RegionModel) else model.recipe).depth.with_bands(bands)
+        scale = scale or model.microns_per_pixel
+    else:
+        depth = Depth(patches=True).with_bands(shared_bands(sources, bands))
+    if not (is_asked := scale is not None or isinstance(model, RegionModel)):
+        scale = common_scale(stated_scales(sources))
+    slides, skipped = open_slides(sources, scale, depth.wanted, scale_asked=is_asked)
+    run = _Run(collection, sources, slides, skipped, depth.with_range(value_range), scale)
+    if given is None:
+        return run
+    if skipped and not isinstance(given, str | PathLike):  # They may go by the pictures' order.
+        raise DataError(
+            f"cannot pair the annotations with the pictures, as {skipped[0].name} fails: {skipped[0].reason}"
         )
-    loaded = load(model) if isinstance(model, str | PathLike) else getattr(model, "model", model)
-    if not isinstance(loaded, Segmentation | Predictor):
-        raise ModelFileError(
-            f"{model} cannot label regions: give a model from mottle map, train, match or group"
+    found = read_annotations(given, [slide.reader for slide in slides])
+    renamed(found.legend, {key: name for key, name in options.names.items() if key.isdigit()})
+    return replace(
+        run, annotations=found, marks={slides[n].reader: marks for n, marks in found.marks.items()}
+    )
+
+
+def _measured(run: _Run, options: MapOptions, checkpoint: Checkpoint, pool: Pool) -> _Run:
+    """Find each slide's tissue and stains. Glass is mapped after all where it was taught as a class."""
+    model, is_auto_background = options.model, options.background == "auto"
+    slides, skipped = run.slides, run.skipped
+    labels_glass = is_auto_background and isinstance(model, TaughtModel) and model.labels_glass
+    if not labels_glass:
+        slides, unread = with_tissue_masks(
+            slides, options.background, checkpoint, pool, zones=options.finds_holes
         )
-    if len(loaded.classes) > MAP_LABELS:
-        raise ModelFileError(
-            f"the model has {len(loaded.classes):,} classes, and a map holds at most {MAP_LABELS}"
-        )
-    return loaded
+        skipped = skipped + unread
+    if is_auto_background and marks_glass(slides, run.marks):
+        slides, labels_glass = [replace(slide, packed_mask=None) for slide in slides], True
+    staining = Staining()
+    if model is None or (options.target and options.stain != "none"):
+        slides, staining = normalize_stains(slides, run.depth, options.stain, options.target, pool)
+    return replace(run, slides=slides, skipped=skipped, labels_glass=labels_glass, staining=staining)
 
 
-def _require_storable(model: MapModel | None, features: FeatureSpec) -> None:
-    """Refuse what an output folder could not record, before the folder is touched."""
-    advice = "An output folder records its model, to resume and to tell maps apart: leave out output"
-    if model is not None:
-        try:
-            model.to_bytes()
-        except OutputError as error:
-            raise OutputError(f"{error}. {advice}") from None
-    elif reason := why_not_storable(features):
-        raise OutputError(f"{reason}. {advice}")
-
-
-def _first_cells(slides: list[MaskedSlide], shape: Shape) -> Collection:
-    """A cell of each slide, on which to try a user's function."""
-    sources = []
-    for slide in slides:
-        with suppress(PictureError):  # The picture is named later, when it is mapped.
-            height, width = map(min, shape, slide.reader.shape)
-            sources.append(Source(slide.name, slide.reader.read(0, 0, height, width)[0]))
-    return Collection(sources)
-
-
-def _cell_and_stride(labeller: MapModel | None, cell: int | None, stride: int | None) -> tuple[Shape, int]:
-    """A cell's shape, and the stride."""
-    if isinstance(labeller, Segmentation):
-        if cell not in (None, labeller.cell) or stride not in (None, labeller.stride):
-            raise OptionError(
-                f"the model was made with cell {labeller.cell} and stride {labeller.stride}: leave them out"
-            )
-        return (labeller.cell, labeller.cell), labeller.stride
-    default = labeller.picture_shape if labeller else (_DEFAULT_CELL, _DEFAULT_CELL)
-    shape = default if cell is None else (cell, cell)
-    shape = require_whole("cell", shape[0], 1, CELL_SIDE), require_whole("cell", shape[1], 1, CELL_SIDE)
-    usual = max(1, min(shape) // 2) if labeller else shape[0]
-    return shape, usual if stride is None else require_whole("stride", stride, 1, min(shape))
-
-
-def _fit_or_resume(
-    slides: list[MaskedSlide],
-    recipe: Recipe,
-    background: Background,
-    options: dict[str, Any],
-    checkpoint: Checkpoint,
-    pool: Pool,
-) -> Segmentation:
-    """The segmentation that an earlier run fitted to the same slides with the same ``options``, or a new one."""
-    if recipe.why_not_storable:
-        return fit_segmentation(slides, recipe, pool, **options)
-    key = key_of([(slide.reader.identity, slide.restaining) for slide in slides], recipe, background, options)
-    if (stored := checkpoint.get(key)) is None:
-        stored = fit_segmentation(slides, recipe, pool, **options).to_bytes()
-        checkpoint.put(key, stored)
+def _fitted(run: _Run, options: MapOptions, checkpoint: Checkpoint, pool: Pool) -> RegionModel:
+    """The model that an earlier run fitted to the same slides with the same options, or a new one."""
+    fields: dict[str, Any] = {"microns_per_pixel": run.microns_per_pixel, "stains": run.staining.target}
+    fit: Callable[[], RegionModel]
+    if run.annotations:
+        fields["labels_glass"] = run.labels_glass
+        fit = partial(teach_model, run.slides, run.marks, run.annotations, run.depth, pool, **fields)
+        basis: object = run.annotations.digest, run.depth
+    else:
+        shape, stride = options.cell_and_stride
+        auto = default_features(run.depth.bands.count, stained=run.staining.are_sections)
+        features = auto if options.features is None or is_auto(options.features) else options.features
+        blocks = blocks_of(features, lambda: first_cells(run.slides, shape), auto=auto)
+        basis = recipe = cell_recipe(with_equal_weights(blocks), run.depth.given, run.depth.bands)
+        fields |= {"features": features_title(features), "k": options.k, "cell": shape[0], "stride": stride}
+        fit = partial(fit_segmentation, run.slides, recipe, pool, **fields)
+        if recipe.why_not_storable:
+            return fit()
+    slides = [(each.reader.identity, each.packed_mask is None, each.restaining) for each in run.slides]
+    if (stored := checkpoint.get(key := key_of(slides, basis, fields))) is None:
+        checkpoint.put(key, stored := fit().to_bytes())
     # A fresh run also reads the stored bytes, so that it labels exactly as a resumed one does.
-    return load_as(Segmentation, read_model(io.BytesIO(stored), Path(MODEL_FILE), MODEL_CLASSES))
+    return cast(RegionModel, read_model(io.BytesIO(stored), Path(MODEL_FILE), MODEL_CLASSES))
 
 
-@contextmanager
-def _output_folder(
-    folder: Path | None, sources: list[Source], saves_model: bool, save_features: bool
-) -> Iterator[EarlierRuns | None]:
-    """Hold the folder for this run. Whatever would be refused after hours of work is refused before any change."""
-    if folder is None:
-        yield None
-        return
-    stems, inputs = stems_of(sources), [each.content for each in sources]
-    check_outputs(folder, stems, inputs)
-    if saves_model:
-        check_output(folder / MODEL_FILE, "segmentation", inputs)
-    for stem in stems if save_features else ():
-        check_store(features_path(folder, stem))
-    origins = [Origin.of(source, folder) for source in sources]
-    EarlierRuns(folder, sources, origins)  # A refusal here leaves not even a lock file.
-    with locked(folder):
-        earlier = EarlierRuns(folder, sources, origins)  # Again, as another run may have gone first.
-        with tidied(folder):
-            earlier.begin()
-            yield earlier
+def _mapped(
+    run: _Run, model: MapModel, options: MapOptions, checkpoint: Checkpoint, pool: Pool
+) -> TextureMap:
+    """Label every tile, and write each picture's files."""
+    is_new = options.model is None
+    labeller = _labeller(
+        model, model.depth if is_new and isinstance(model, RegionModel) else run.depth, options
+    )
+    # A class that was taught keeps its value, whatever it is called, as does one that a model came with.
+    joins = isinstance(model, Segmentation) or (
+        not options.is_taught and "background" in options.names.values()
+    )
+    named = model.legend if isinstance(model, RegionModel) else renamed(legend_of(model), options.names)
+    legend, values = merged_legend(named, joins_background=joins)
+    if isinstance(labeller, WindowLabeller) and labeller.marks_unfamiliar:
+        legend[UNFAMILIAR] = UNFAMILIAR_NAME
+    taught = model.taught if isinstance(model, TaughtModel) else ()
+    colors = label_colors(legend, {each.value: each.color for each in taught if each.color})
+    made_with: dict[str, Any] = {"options": options.recorded}
+    if options.folder:  # Without one, it may be a model that cannot be saved.
+        made_with |= {"model": model_digest(model), "unnamed_model": unnamed_digest(model)}
+    outputs = options.folder, checkpoint, made_with
+    stream = MapStream(
+        labeller, legend, values, colors, run.marks, *outputs, drops_other_work=not options.names
+    )
+    pictures, unread = stream.map(run.slides, pool)
+
+    intake = report_intake(run.collection, run.skipped + unread, len(pictures))
+    intake += scale_notes(run.slides, run.microns_per_pixel) + stain_note(run.staining.foreign)
+    intake += glass_note(pictures, run.slides)
+    reason, score = "those of the model", None
+    if isinstance(model, Segmentation):
+        intake += split_note(pictures)
+        reason = model.reason if is_new else reason
+    elif isinstance(model, TaughtModel) and run.annotations:
+        intake = sum(map(log_note, run.annotations.notes), intake)
+        reason, score = "those that are marked", model.score.merged(values)
+    return TextureMap(pictures, legend, reason, model, intake, colors, score)
+
+
+def _labeller(model: MapModel, depth: Depth, options: MapOptions) -> Labeller:
+    common = depth, *options.cell_and_stride, options.save_features
+    if isinstance(model, Segmentation):
+        return CellLabeller(*common, model, options.boundaries == "fine")
+    if isinstance(model, TaughtModel):
+        return PixelLabeller(depth, (PIXEL_STRIDE, PIXEL_STRIDE), PIXEL_STRIDE, False, model)
+    assert isinstance(model, Predictor)
+    return WindowLabeller(*common, model, options.unfamiliar == "mark" and len(model.classes) < UNFAMILIAR)

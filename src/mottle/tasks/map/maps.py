@@ -5,14 +5,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
-from mottle._core.arrays import Array
+import numpy as np
+
+from mottle._core.arrays import Array, Floats
 from mottle._core.display import color_of, counted
 from mottle._core.geometry import Shape
 from mottle._core.threads import cached_property
 from mottle.io.model_file import Model
 from mottle.io.outputs import GROUND_COLUMN
+from mottle.learning.stroke_folds import StrokeScore
 from mottle.tasks.base.reading import Intake
 from mottle.tasks.base.results import Result, Table
 from mottle.tasks.map.overviews import MapPreview
@@ -30,6 +33,8 @@ DAMAGED = 255
 
 AREA_COLUMNS = ("path", "label", "name", "pixels", "square_mm", "share")
 """Those of the table of areas. With any picture on the earth, `GROUND_COLUMN` follows them."""
+
+Color: TypeAlias = tuple[int, int, int]
 
 _DAMAGED_COLOR = (30, 30, 30)
 _UNFAMILIAR_COLOR = (150, 150, 150)
@@ -50,11 +55,10 @@ def is_unfamiliar(label: int, legend: Mapping[int, str]) -> bool:
     return label == UNFAMILIAR and legend.get(label) == UNFAMILIAR_NAME
 
 
-def label_color(label: int, legend: Mapping[int, str]) -> tuple[int, int, int]:
-    """Red, green and blue for any label but the background, which is never painted."""
-    if is_unfamiliar(label, legend):
-        return _UNFAMILIAR_COLOR
-    return _DAMAGED_COLOR if label == DAMAGED else color_of(label)
+def label_colors(legend: Mapping[int, str], given: Mapping[int, Color]) -> dict[int, Color]:
+    """Red, green and blue for each label and for damage: the ``given`` ones, or else mottle's own."""
+    own = {label: _UNFAMILIAR_COLOR if is_unfamiliar(label, legend) else color_of(label) for label in legend}
+    return {label: given.get(label, color) for label, color in own.items()} | {DAMAGED: _DAMAGED_COLOR}
 
 
 @dataclass(frozen=True)
@@ -66,7 +70,6 @@ class ExampleTile:
         x: The column of the tile's middle, in full-resolution pixels.
         y: The row of its middle, likewise.
         width: Its side, likewise.
-        depth: The side, in working pixels, of the square around it that has no other label.
         jpeg: Its pixels, as a JPEG file.
     """
 
@@ -74,7 +77,27 @@ class ExampleTile:
     x: int
     y: int
     width: int
-    depth: int
+    jpeg: bytes = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    """A square of a taught map in which a further stroke would help, since the model is unsure there.
+
+    Attributes:
+        label: The label that its middle has now.
+        x: The column of its middle, in full-resolution pixels.
+        y: The row of its middle, likewise.
+        width: Its side, likewise.
+        uncertainty: The mean of 1 less the label's probability.
+        jpeg: Its pixels, as a JPEG file.
+    """
+
+    label: int
+    x: int
+    y: int
+    width: int
+    uncertainty: float
     jpeg: bytes = field(repr=False)
 
 
@@ -96,6 +119,7 @@ class MappedPicture:
         uncertainty_tiff: The same for the uncertainty, or None if the model gives none.
         ground_areas: For a GeoTIFF, the square metres of each label in `areas`; otherwise None.
         full_meters_per_pixel: For a GeoTIFF, the width on the ground of the pixel in its middle; otherwise None.
+        suggestions: For a taught map, the places where a further stroke would help most.
     """
 
     name: str
@@ -109,6 +133,7 @@ class MappedPicture:
     uncertainty_tiff: Path | bytes | None = field(repr=False)
     ground_areas: dict[int, float] | None = field(default=None, repr=False)
     full_meters_per_pixel: float | None = None
+    suggestions: list[Suggestion] = field(default_factory=list, repr=False)
 
     @property
     def labels(self) -> Array:
@@ -119,6 +144,11 @@ class MappedPicture:
     def uncertainty(self) -> Array | None:
         """Each cell's uncertainty as uint8 like `labels`, where 255 stands for 1. None if the model gives none."""
         return None if self.uncertainty_tiff is None else _read_tiff(self.uncertainty_tiff)
+
+    @property
+    def probability(self) -> Floats | None:
+        """The probability of each of `labels`, as float32 of the same shape. None if the model gives none."""
+        return None if (doubt := self.uncertainty) is None else ~doubt / np.float32(255)
 
     @cached_property
     def mapped_pixels(self) -> int:
@@ -180,8 +210,10 @@ class TextureMap(Result):
         legend: Each label's name by its value, which means the same on every picture. Merged labels leave gaps.
             It has 254, `unfamiliar`, if the model marks windows that are unlike all its classes.
         reason: Why there are this many labels.
-        model: The `Segmentation` that was fitted, or the model that was given.
+        model: The `Segmentation` or `TaughtModel` that was fitted, or the model that was given.
         intake: What was skipped or damaged, and notes on the run.
+        colors: Red, green and blue by value: those of the annotations, or else mottle's own.
+        score: For a run with annotations, how well the model did on held-out marks; otherwise None.
     """
 
     pictures: Sequence[MappedPicture]
@@ -189,6 +221,8 @@ class TextureMap(Result):
     reason: str
     model: Model
     intake: Intake
+    colors: Mapping[int, Color]
+    score: StrokeScore | None = None
 
     @property
     def _labels(self) -> list[int]:
@@ -264,7 +298,24 @@ class TextureMap(Result):
             "background_pixels": self.pixels_of(BACKGROUND),
             "unfamiliar_pixels": self.pixels_of(UNFAMILIAR) if is_unfamiliar(UNFAMILIAR, self.legend) else 0,
             "damaged_pixels": self.pixels_of(DAMAGED),
+            **self._score_summary(),
             **super().summary(),
+        }
+
+    def _score_summary(self) -> dict[str, Any]:
+        if self.score is None:
+            return {}
+        score, names = self.score, [self.legend[value] for value in self.score.classes.tolist()]
+        recall, iou = (
+            [None if np.isnan(share) else share for share in each.tolist()]
+            for each in (score.recall, score.iou)
+        )
+        return {
+            "balanced_accuracy": score.balanced_accuracy,
+            "recall": dict(zip(names, recall, strict=True)),
+            "iou": dict(zip(names, iou, strict=True)),
+            "held_out": score.unit,
+            "score": score.sentence(dict(self.legend)),
         }
 
     @property

@@ -69,6 +69,12 @@ class MaskedSlide:
         """The colour of bare glass in the slide's own values, if its zones need it."""
         return np.load(io.BytesIO(self.packed_mask)).get("glass") if self.packed_mask else None
 
+    @property
+    def is_gray(self) -> bool:
+        with suppress(PictureError):  # It is named when it is mapped.
+            return self.reader.read(0, 0, 1, 1)[0].ndim == 2
+        return True
+
     def jobs(self, grid: CellGrid, tile_shape: Shape, halo: int = 0) -> Iterator[TileJob]:
         """A job for each tile that holds any tissue."""
         mask = self.mask
@@ -90,6 +96,10 @@ class MaskedSlide:
         distinct = list(dict.fromkeys(map(tuple, corners.tolist())))[:count]
         tiles = [Box(left, top, side, side).clipped(grid.shape) for top, left in sorted(distinct)]
         return [self._job(mask, grid, tile, tile) for tile in tiles]
+
+    def job(self, grid: CellGrid, tile: Box) -> TileJob:
+        """A job for one tile, with or without tissue."""
+        return self._job(self.mask, grid, tile, tile)
 
     def _job(self, mask: Array, grid: CellGrid, tile: Box, with_halo: Box) -> TileJob:
         zones = _zones_of_cells(mask, grid, with_halo)
@@ -116,33 +126,31 @@ def _zones_of_cells(mask: Array, grid: CellGrid, tile: Box) -> Array:
 
 
 def open_slides(
-    sources: list[Source],
-    microns_per_pixel: float | None,
-    background: Background,
-    checkpoint: Checkpoint,
-    pool: Pool,
-    bands: BandChoice,
-    *,
-    scale_asked: bool,
-    zones: bool,
+    sources: list[Source], microns_per_pixel: float | None, bands: BandChoice, *, scale_asked: bool
 ) -> tuple[list[MaskedSlide], list[Skipped]]:
-    """The pictures that open, with their tissue found, in ``zones`` or not, and those that do not."""
-    opened: list[tuple[str, str, Slide]] = []
+    """The pictures that open, as yet without masks, and those that do not."""
     slides, skipped = [], []
     for source, stem in zip(sources, stems_of(sources), strict=True):
         try:
-            opened.append((source.name, stem, _open_at(source, microns_per_pixel, bands, asked=scale_asked)))
+            reader = _open_at(source, microns_per_pixel, bands, asked=scale_asked)
+            slides.append(MaskedSlide(source.name, stem, reader, None))
         except PictureError as error:
             skipped.append(Skipped(source.name, str(error)))
-    on_glass = [
-        each for *_, each in opened if background == "glass" or (background == "auto" and each.is_slide)
-    ]
-    masks = _tissue_masks(on_glass, zones, checkpoint, pool)
-    for name, stem, reader in opened:
-        if isinstance(mask := masks.get(reader), PictureError):
-            skipped.append(Skipped(name, str(mask)))
+    return slides, skipped
+
+
+def with_tissue_masks(
+    opened: list[MaskedSlide], background: Background, checkpoint: Checkpoint, pool: Pool, *, zones: bool
+) -> tuple[list[MaskedSlide], list[Skipped]]:
+    """The slides with their tissue found, in ``zones`` or not, and those that could not be read for it."""
+    readers = (slide.reader for slide in opened)
+    on_glass = [each for each in readers if background == "glass" or (background == "auto" and each.is_slide)]
+    masks, slides, skipped = _tissue_masks(on_glass, zones, checkpoint, pool), [], []
+    for slide in opened:
+        if isinstance(mask := masks.get(slide.reader), PictureError):
+            skipped.append(Skipped(slide.name, str(mask)))
         else:
-            slides.append(MaskedSlide(name, stem, reader, mask))
+            slides.append(replace(slide, packed_mask=mask))
     return slides, skipped
 
 
@@ -287,7 +295,7 @@ def _lighting(recipe: Recipe, slide: MaskedSlide) -> Lighting:
         jobs = slide.sample_jobs(grid, _LIGHT_PATCH_SIDE, _LIGHT_PATCHES, np.random.default_rng(SEED))
     sample = []
     for job in jobs:
-        reader = TileReader(recipe, job)
+        reader = TileReader(recipe.depth, job)
         parts = list(reader.parts())
         usable = reader.tissue() & reader.sound
         for box, pixels, region in parts:

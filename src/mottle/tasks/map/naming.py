@@ -1,5 +1,6 @@
 """The names that users give to a map's labels, and the merging of labels that share one."""
 
+import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import TypeAlias
@@ -36,6 +37,8 @@ def parse_names(names: Names) -> dict[str, str]:
             raise OptionError(
                 f"names needs a label and a name in each pair, {_EXAMPLE}; {key!r} has {given!r}"
             )
+        if isinstance(names, str) and re.search(r"=|^\d+\s*:", name):
+            raise OptionError(f"cannot read {name!r} as a name: put commas between the pairs, {_EXAMPLE}")
         if not name.isprintable() or name.casefold() in (_FIXED[DAMAGED], UNFAMILIAR_NAME):
             raise OptionError(f"a label cannot be named {name!r}: choose another name")
         if parsed.setdefault(key, name) != name:
@@ -43,40 +46,44 @@ def parse_names(names: Names) -> dict[str, str]:
     return parsed
 
 
-def renamed(classes: Sequence[str], names: Mapping[str, str]) -> tuple[str, ...]:
-    """A name for each of a model's labels. Those that were merged keep together, unless one is named apart.
+def renamed(legend: Mapping[int, str], names: Mapping[str, str]) -> dict[int, str]:
+    """A model's legend with new names. Labels that were merged keep together, unless one is named apart.
 
-    >>> renamed(["a", "b", "b", "d"], {"2": "stroma", "d": "Stroma"}), renamed(["a", "b", "b"], {"3": "c"})
-    (('a', 'stroma', 'stroma', 'stroma'), ('a', 'b', 'c'))
+    >>> renamed({1: "a", 2: "b", 3: "b", 7: "d"}, {"2": "stroma", "d": "Stroma"})
+    {1: 'a', 2: 'stroma', 3: 'stroma', 7: 'stroma'}
     """
-    numbers = {str(number + 1): number for number in range(len(classes))}
-    firsts = {name.casefold(): number for number, name in reversed(list(enumerate(classes)))}
+    firsts = {name: value for value, name in reversed(list(legend.items()))}
+    keys = {name.casefold(): value for name, value in firsts.items()} | {
+        str(value): value for value in legend
+    }
     chosen: dict[int, str] = {}
     for key, name in names.items():
-        if (number := numbers.get(key, firsts.get(key.casefold()))) is None:
-            raise OptionError(f"there is no label {key!r} to name: the labels are 1 to {len(classes)}")
-        chosen[number] = name
-    given = [chosen.get(number, chosen.get(classes.index(old), old)) for number, old in enumerate(classes)]
+        if key.casefold() not in keys:
+            known = f"1 to {len(legend)}" if max(legend) == len(legend) > 2 else ", ".join(map(str, legend))
+            raise OptionError(f"there is no label {key!r} to name: the labels are {known}")
+        chosen[keys[key.casefold()]] = name
+    # What joined the background has no value in the map to stand for all its parts.
+    leaders = {
+        value: value if old.casefold() == _FIXED[BACKGROUND] else firsts[old] for value, old in legend.items()
+    }
+    given = {value: chosen.get(value, chosen.get(leaders[value], old)) for value, old in legend.items()}
     # A new name joins one that differs only by letter case. A model's own classes stay as distinct as they are.
-    spellings = {name.casefold(): name for name in reversed(given)} | {_FIXED[BACKGROUND]: _FIXED[BACKGROUND]}
-    return tuple(
-        new if new == old else spellings[new.casefold()] for old, new in zip(classes, given, strict=True)
-    )
+    spellings = {name.casefold(): name for name in reversed(given.values())}
+    return {value: new if new == legend[value] else spellings[new.casefold()] for value, new in given.items()}
 
 
-def merged_legend(classes: Sequence[str], *, named: bool) -> tuple[dict[int, str], Array]:
-    """The names by value, and each label's value as a table of 256. Labels with one name take their lowest value.
+def merged_legend(legend: Mapping[int, str], *, joins_background: bool) -> tuple[dict[int, str], Array]:
+    """The legend in which labels with one name have their lowest value, and each label's new value as a table of 256.
 
-    A label that was ``named`` "background" joins the background.
-
-    >>> legend, values = merged_legend(["fat", "background", "stroma", "fat"], named=True)
+    >>> legend, values = merged_legend({1: "fat", 2: "Background", 3: "stroma", 4: "fat"}, joins_background=True)
     >>> legend, values[:5].tolist()
     ({1: 'fat', 3: 'stroma'}, [0, 1, 0, 3, 1])
     """
-    values, firsts = np.arange(256, dtype=np.uint8), {_FIXED[BACKGROUND]: BACKGROUND} if named else {}
-    for label, name in enumerate(classes, 1):
-        values[label] = firsts.setdefault(name, label)
-    return {label: name for name, label in firsts.items() if label != BACKGROUND}, values
+    values, firsts = np.arange(256, dtype=np.uint8), dict[str, int]()
+    for value, name in legend.items():
+        is_background = joins_background and name.casefold() == _FIXED[BACKGROUND]
+        values[value] = BACKGROUND if is_background else firsts.setdefault(name, value)
+    return {value: name for name, value in firsts.items()}, values
 
 
 def _cleaned(text: object) -> str:

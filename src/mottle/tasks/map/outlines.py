@@ -12,7 +12,7 @@ from mottle.imageops.polygons import CLEARANCE, smooth_rings
 from mottle.images.slides.georeference import Georeference
 from mottle.io.geojson import multipolygon_text
 from mottle.io.outputs import GEOJSON_START
-from mottle.tasks.map.maps import label_color
+from mottle.tasks.map.maps import Color
 from mottle.tasks.map.rasters import CellLayout, LabelBlock, edges_of
 
 _EXACT_DIGITS, _MOST_DIGITS = 12, 15
@@ -26,10 +26,11 @@ class OutlineWriter:
         stream: BinaryIO,
         layout: CellLayout,
         legend: Mapping[int, str],
+        colors: Mapping[int, Color],
         place: Georeference | None,
         smooth: bool,
     ) -> None:
-        self._stream, self._legend, self._smooth = stream, legend, smooth
+        self._stream, self._legend, self._colors, self._smooth = stream, legend, colors, smooth
         self._separator = b"\n"
         if smooth or place:
             self._edges = layout.edges(1), layout.edges(0)
@@ -37,6 +38,8 @@ class OutlineWriter:
             self._transform = (place.transform @ to_pixels if place else to_pixels)[:2]
         else:
             self._edges, self._transform = (layout.pixel_edges(1), layout.pixel_edges(0)), np.eye(2, 3)
+        # Once turned and rounded, a corner no longer lies on its neighbour's edge, so that needs a vertex there too.
+        self._is_turned = bool(self._transform[0, 1] or self._transform[1, 0])
         self._decimals = self._decimals_needed(on_earth=place is not None)
         stream.write(GEOJSON_START)
         if place:
@@ -48,7 +51,7 @@ class OutlineWriter:
 
     def add(self, block: LabelBlock) -> None:
         """Write a block's regions, without the background."""
-        contours = trace_contours(block.runs, block.surrounded if self._smooth else None)
+        contours = trace_contours(block.runs, block.surrounded if self._smooth or self._is_turned else None)
         x_edges, y_edges = edges_of(block.box, *self._edges)
         if self._smooth:
             points, starts = smooth_rings(contours, x_edges, y_edges)
@@ -61,7 +64,7 @@ class OutlineWriter:
         for label, rings in zip(labels.tolist(), np.split(order, firsts[1:]), strict=False):
             properties = {
                 "objectType": "annotation",
-                "classification": {"name": self._legend[label], "color": label_color(label, self._legend)},
+                "classification": {"name": self._legend[label], "color": self._colors[label]},
                 "isLocked": True,
                 "label": label,
             }

@@ -49,9 +49,8 @@ class Overview:
     def factor(self) -> int:
         """How many times smaller it is."""
         factor = _step_within(self.picture_shape, self.allowance)
-        return factor + factor % 2 * (
-            factor > _SAMPLED_EVERY
-        )  # An even one averages, where an odd one picks.
+        # An even one averages, where an odd one picks.
+        return factor + factor % 2 * (factor > _SAMPLED_EVERY)
 
     @property
     def shape(self) -> Shape:
@@ -242,6 +241,7 @@ class MapPreview:
         uncertainty: Its uncertainty in 16 steps, if the model gives one.
         cell: The height and width of a cell of the map, in full-resolution pixels.
         smooth: Whether boundaries are drawn smooth, and not along the cells' edges.
+        marks: What the user marked, if the map was taught on this picture.
     """
 
     picture: TiledPicture
@@ -249,18 +249,24 @@ class MapPreview:
     uncertainty: Layer | None
     cell: tuple[float, float]
     smooth: bool
+    marks: Layer | None = None
 
     @property
     def size(self) -> int:
         """Its bytes."""
-        return self.picture.size + sum(len(each.packed) for each in (self.labels, self.uncertainty) if each)
+        return self.picture.size + sum(
+            len(each.packed) for each in (self.labels, self.uncertainty, self.marks) if each
+        )
 
     def within(self, most_bytes: int) -> "MapPreview":
         """Itself, or a coarser preview that takes no more than this."""
         if self.size <= most_bytes:
             return self
         uncertainty = self.uncertainty.within(most_bytes // 5) if self.uncertainty else None
-        smaller = replace(self, labels=self.labels.within(most_bytes // 3), uncertainty=uncertainty)
+        marks = self.marks.within(most_bytes // 8) if self.marks else None
+        smaller = replace(
+            self, labels=self.labels.within(most_bytes // 3), uncertainty=uncertainty, marks=marks
+        )
         return replace(smaller, picture=self.picture.within(most_bytes - smaller.size + self.picture.size))
 
 

@@ -7,13 +7,16 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from math import isqrt
 from pathlib import Path
+from typing import Any
 
 from mottle._core.arrays import Array
 from mottle._core.display import counted
 from mottle._core.geometry import Box, Shape
 from mottle._core.progress import Progress, log
 from mottle.errors import PictureError
-from mottle.features.tiles import CellGrid, Lighting, margin_of
+from mottle.features.tiles import CellGrid, Lighting
+from mottle.images.annotations import Marks
+from mottle.images.slides import Slide
 from mottle.images.sources import Skipped
 from mottle.parallel import Pool
 from mottle.tasks.map.checkpoint import (
@@ -24,14 +27,14 @@ from mottle.tasks.map.checkpoint import (
     features_path,
     key_of,
 )
-from mottle.tasks.map.export import export_map, model_digest
-from mottle.tasks.map.maps import MappedPicture
+from mottle.tasks.map.export import export_map
+from mottle.tasks.map.labellers import Labeller, PixelLabeller, label_tile
+from mottle.tasks.map.maps import Color, MappedPicture
 from mottle.tasks.map.masked_slides import MaskedSlide, measure_lighting
 from mottle.tasks.map.overviews import Overview, plan_overviews
 from mottle.tasks.map.rasters import CellLayout
-from mottle.tasks.map.textures import Segmentation
+from mottle.tasks.map.suggestions import with_marks, with_suggestions
 from mottle.tasks.map.tile_jobs import TileJob, preview_tile
-from mottle.tasks.map.tile_labels import Labeller, label_tile
 
 TILE_SIDE = 2048
 """The usual side of a tile, in pixels."""
@@ -69,24 +72,27 @@ class _SlideState:
 
 
 @dataclass(frozen=True, eq=False)
-class MapRun:
-    """A labeller, and where its work goes. ``legend`` and ``values`` are from `merged_legend`."""
+class MapStream:
+    """A labeller, and where its work goes."""
 
     labeller: Labeller
     legend: dict[int, str]
     values: Array
+    """With the `legend`, from `merged_legend`."""
+
+    colors: dict[int, Color]
+    marks: dict[Slide, Marks]
     folder: Path | None
     checkpoint: Checkpoint
 
+    made_with: dict[str, Any]
+    """What the label files record of the model and the options."""
+
+    drops_other_work: bool
+
     def map(self, slides: list[MaskedSlide], pool: Pool) -> tuple[list[MappedPicture], list[Skipped]]:
         """The pictures that were mapped, and what could not be read."""
-        # Only an output folder records the model, so without one it may be a model that cannot be saved.
-        model, lightings = self.labeller.model, {}
-        digest = unnamed = model_digest(model) if self.folder else ""
-        if isinstance(model, Segmentation):  # Any other model evens out the light in each window.
-            lightings = measure_lighting(slides, self.labeller.recipe.only(model.blocks), pool)
-            if model.names and self.folder:  # Names change no tile's work.
-                unnamed = model_digest(replace(model, names=()))
+        lightings = measure_lighting(slides, lit, pool) if (lit := self.labeller.lit_recipe) else {}
         states, pictures, skipped = [], [], []
         for slide, overview in zip(
             slides, plan_overviews([each.reader.shape for each in slides]), strict=True
@@ -94,8 +100,9 @@ class MapRun:
             if isinstance(lighting := lightings.get(slide.reader, {}), PictureError):
                 skipped.append(Skipped(slide.name, str(lighting)))
             else:
-                states.append(self._start(slide, lighting, overview, unnamed))
-        self.checkpoint.delete_unused()
+                states.append(self._start(slide, lighting, overview))
+        if self.drops_other_work:
+            self.checkpoint.delete_unused()
         if resumed := sum(len(state.finished) for state in states):
             log.info("Going on from %s that an earlier run finished.", counted(resumed, "tile"))
         for state in states:
@@ -110,23 +117,32 @@ class MapRun:
                     self._record(state, tile, outcome)
                     progress.advance()
                 if state.fault is None:
-                    pictures.append(self._export(state, digest))
+                    pictures.append(self._export(state))
                 if state.fault or state.damaged:
                     skipped.append(Skipped(state.slide.name, state.fault or _damage_message(state.damaged)))
         return pictures, skipped
 
-    def _start(self, slide: MaskedSlide, lighting: Lighting, overview: Overview, digest: str) -> _SlideState:
+    def _start(self, slide: MaskedSlide, lighting: Lighting, overview: Overview) -> _SlideState:
         """Choose a picture's tiles, and look up those that are finished."""
-        reader, (_, recipe, cell, stride, *options), halo = slide.reader, self.labeller, self.labeller.halo
-        grid, tile_shape = CellGrid(reader.shape, cell, stride), self._tile_shape(reader.band_height)
-        reading = recipe.depth, reader.microns_per_pixel, slide.packed_mask is None, slide.restaining
-        key = key_of(
-            digest, reader.identity, slide.stem, grid, tile_shape, options, reading, pickle.dumps(lighting)
+        reader, labeller, halo = slide.reader, self.labeller, self.labeller.halo
+        grid, tile_shape = (
+            CellGrid(reader.shape, labeller.cell, labeller.stride),
+            self._tile_shape(reader.band_height),
         )
+        labelling = (
+            self.made_with.get("unnamed_model"),
+            grid,
+            tile_shape,
+            halo,
+            labeller.factor,
+            labeller.keep_features,
+        )
+        reading = labeller.depth, reader.microns_per_pixel, slide.packed_mask is None, slide.restaining
+        key = key_of(reader.identity, slide.stem, labelling, reading, pickle.dumps(lighting))
         store, finished = None, self.checkpoint.finished_tiles(key)
-        if self.folder and self.labeller.keep_features:
+        if self.folder and labeller.keep_features and labeller.recipe:
             path = features_path(self.folder, slide.stem)
-            store = CellStore(path, key, recipe, grid, tile_shape, begun=bool(finished))
+            store = CellStore(path, key, labeller.recipe, grid, tile_shape, begun=bool(finished))
             if not store.resumed:  # The finished tiles' features are gone.
                 self.checkpoint.delete_tiles(key)
                 finished = set()
@@ -134,16 +150,20 @@ class MapRun:
 
     def _tile_shape(self, band_height: int | None) -> Shape:
         """Square, or for a wide file of compressed strips, low enough that a band's strips stay in the cache."""
-        model, recipe, cell, stride, *_ = labeller = self.labeller
-        halo, margin, cell_bytes = labeller.halo, 0, 4 * recipe.length
-        if isinstance(model, Segmentation):
-            margin, k = margin_of(model.blocks), model.segmenter.k
-            cell_bytes = cell_bytes * labeller.keep_features + 16 * k + (3 * k + 8) * labeller.factor**2
+        labeller, stride, halo = self.labeller, self.labeller.stride, self.labeller.halo
         grown = min(_HALOS_A_TILE * halo, _MOST_GROWN * TILE_SIDE // stride)
-        side = max(1, min(max(TILE_SIDE // stride, grown), isqrt(_TILE_BYTES // cell_bytes)))
+        side = max(1, min(max(TILE_SIDE // stride, grown), isqrt(_TILE_BYTES // labeller.cell_bytes)))
         if band_height is None:
             return side, side
-        rows = min(side, max(1, 2 * halo, (band_height - cell[0] - 2 * margin) // stride - 2 * halo))
+        rows = min(
+            side,
+            max(
+                1,
+                2 * halo,
+                2 * labeller.margin // stride,
+                (band_height - labeller.cell[0] - 2 * labeller.margin) // stride - 2 * halo,
+            ),
+        )
         return rows, max(side, side * (side + 2 * halo) // (rows + 2 * halo))
 
     def _restore_previews(self, state: _SlideState, pool: Pool) -> None:
@@ -153,7 +173,7 @@ class MapRun:
         progress = Progress("Reading for the report", len(tiles))
         jobs = [job for job in state.jobs() if job.tile in tiles]
         for job, preview in zip(
-            jobs, pool.map(partial(preview_tile, self.labeller.recipe), jobs), strict=True
+            jobs, pool.map(partial(preview_tile, self.labeller.depth), jobs), strict=True
         ):
             if isinstance(preview, PictureError):
                 state.fault = state.fault or str(preview)
@@ -171,27 +191,37 @@ class MapRun:
         self.checkpoint.add_tile(state.key, tile, outcome)
         state.damaged.update(outcome.damaged)
 
-    def _export(self, state: _SlideState, digest: str) -> MappedPicture:
+    def _export(self, state: _SlideState) -> MappedPicture:
         if state.store:
             state.store.finish()
-        reader, depth, factor = state.slide.reader, self.labeller.recipe.depth, self.labeller.factor
+        reader, depth, factor = state.slide.reader, self.labeller.depth, self.labeller.factor
         layout = CellLayout(reader.shape, reader.full_shape, self.labeller.stride // factor)
         stored = partial(StoredRaster, self.checkpoint, state.key, shape=layout.shape, factor=factor)
-        return export_map(
+
+        def display(pixels: Array) -> Array:
+            return depth.display(depth.scaled_tile(pixels, reader.value_range))
+
+        picture = export_map(
             state.slide.name,
             state.slide.stem,
             self.folder,
             slide=reader,
-            display=lambda pixels: depth.display(depth.scaled_tile(pixels, reader.value_range)),
+            display=display,
             labels=stored("labels", table=self.values),
-            uncertainty=None if isinstance(self.labeller.model, Segmentation) else stored("uncertainty"),
+            uncertainty=stored("uncertainty") if self.labeller.has_uncertainty else None,
             stride=layout.stride,
             overview=state.overview,
             previews=self.checkpoint.previews(state.key),
             legend=self.legend,
+            colors=self.colors,
             smooth=factor > 1,
-            model=digest,
+            made_with=self.made_with,
         )
+        if reader in self.marks:
+            picture = with_marks(picture, self.marks[reader], self.values)
+        if isinstance(self.labeller, PixelLabeller):
+            picture = with_suggestions(picture, reader, display, state.overview.pictures)
+        return picture
 
 
 def _damage_message(damaged: set[Box]) -> str:

@@ -1,39 +1,38 @@
 """Fits a `Segmentation` to a sample drawn from all the pictures of a run, so that a label means the same on each."""
 
-from dataclasses import replace
+from contextlib import suppress
 from functools import partial
 from math import isqrt
 
 import numpy as np
 
-from mottle._core.arrays import Array, Mask
-from mottle._core.geometry import Box
+from mottle._core.geometry import Shape
 from mottle._core.limits import CELL_VALUES
 from mottle._core.progress import Progress
-from mottle.descriptors.base import MapDescriptor
 from mottle.errors import DataError, OptionError, PictureError
 from mottle.features.band_blocks import TEXTURE_PLANES
 from mottle.features.encoder import Encoder
 from mottle.features.recipe import Recipe
 from mottle.features.squares import SquareFeatures, square_side
-from mottle.features.tiles import CellGrid, cell_features, fix_statistics, learn_slide_ranges
+from mottle.features.tiles import CellGrid, cell_features
+from mottle.imageops.morphology import dilated
 from mottle.imageops.stain import Stains
+from mottle.images.sources import Collection, Source
 from mottle.learning import SEED
 from mottle.learning.boundaries import enlarged
-from mottle.learning.self_training import Patch, fit_segmenter
+from mottle.learning.self_training import Patch
+from mottle.learning.texture_search import fit_segmenter
 from mottle.parallel import Pool
-from mottle.tasks.map.masked_slides import MaskedSlide, measure_lighting, with_data_masks
-from mottle.tasks.map.textures import Segmentation, encode_cells
-from mottle.tasks.map.tile_jobs import TileJob, TileReader, returning_errors
-from mottle.tasks.map.tile_labels import count_by_cell, rim_of
+from mottle.tasks.map.calibration import calibrate
+from mottle.tasks.map.masked_slides import MaskedSlide, with_data_masks
+from mottle.tasks.map.region_models import Segmentation, encode_cells
+from mottle.tasks.map.tile_jobs import RIM, TileJob, TileReader, count_by_cell, returning_errors
 
 # The sample keeps within all three.
 _SAMPLE_CELLS, _SAMPLE_VALUES, _SAMPLE_PIXELS = 30_000, 2**24 + 2**23, 2**28
 # The side of a patch of the sample.
 _LEAST_PATCH_CELLS, _MOST_PATCH_CELLS, _MOST_PATCH_PIXELS = 8, 24, 2048
 _USUAL_PATCHES = 48
-# Ranges and means are measured beforehand, on so many crops of so many pixels a side, with so many values in all.
-_CALIBRATION_CROPS, _CALIBRATION_SIDE, _CALIBRATION_VALUES = 32, 384, 2**24
 
 
 def default_features(bands: int, *, stained: bool) -> str:
@@ -46,6 +45,16 @@ def default_features(bands: int, *, stained: bool) -> str:
     if bands:
         return "texture-energy:directions=0"
     return "texture-energy:first-octave=1,directions=0.1" if stained else "texture-energy"
+
+
+def first_cells(slides: list[MaskedSlide], shape: Shape) -> Collection:
+    """A cell of each slide, on which to try a user's function."""
+    sources = []
+    for slide in slides:
+        with suppress(PictureError):  # The picture is named later, when it is mapped.
+            height, width = map(min, shape, slide.reader.shape)
+            sources.append(Source(slide.name, slide.reader.read(0, 0, height, width)[0]))
+    return Collection(sources)
 
 
 def fit_segmentation(
@@ -64,11 +73,13 @@ def fit_segmentation(
     if not recipe.learns:
         _require_short(recipe.length)
     side, block = square_side(cell, stride), SquareFeatures.block_for(recipe.blocks, recipe.depth.bands.count)
-    values = recipe.length + SquareFeatures(recipe.only([block]), side).sharp.sum() * (stride // side) ** 2
+    # A square has its features, and three bytes of evidence for each label.
+    each = SquareFeatures(recipe.only([block]), side).sharp.sum() + 3 * (k or 0) // 4
+    values = recipe.length + each * (stride // side) ** 2
     cells = min(_SAMPLE_CELLS, max(1, _SAMPLE_VALUES // values), _SAMPLE_PIXELS // stride**2)
     if not (jobs := _sample_jobs(slides, cell, stride, cells, pool)):
         raise DataError("found no tissue: if these pictures have no glass to skip, use --background none")
-    both, jobs = _calibrate(recipe.only([*recipe.blocks, block]), slides, jobs, pool)
+    both, jobs = calibrate(recipe.only([*recipe.blocks, block]), slides, jobs, pool)
     recipe, squares = both.only(both.blocks[:-1]), SquareFeatures(both.only([block]), side)
     progress = Progress("Sampling textures", len(jobs))
     patches, faults = [], []
@@ -100,7 +111,7 @@ def _require_short(length: int) -> None:
 @returning_errors
 def _describe_patch(recipe: Recipe, squares: SquareFeatures, job: TileJob) -> Patch:
     """The features of a job's cells and of their squares, and which cells to learn from."""
-    reader, (rows, columns) = TileReader(recipe, job, squares.side), job.tile.shape
+    reader, (rows, columns) = TileReader(recipe.depth, job, squares.side), job.tile.shape
     features = np.zeros((rows, columns, recipe.length), np.float32)
     details = np.zeros((squares.sharp.sum(), rows * reader.factor, columns * reader.factor), np.float32)
     for box, pixels, region in reader.parts([*recipe.blocks, *squares.recipe.blocks], squares.recipe.length):
@@ -117,7 +128,7 @@ def _describe_patch(recipe: Recipe, squares: SquareFeatures, job: TileJob) -> Pa
     inside = reader.tissue() & enlarged(reader.sound, reader.factor)
     # Cells on the tissue's edge are half glass, and would take a label for themselves.
     usable = count_by_cell(inside, reader.factor) > reader.factor**2 // 2
-    inner = count_by_cell(rim_of(inside), reader.factor) == 0
+    inner = count_by_cell(dilated(~inside, RIM), reader.factor) == 0
     return Patch(features, inner if 4 * inner.sum() > usable.sum() else usable, details)
 
 
@@ -140,50 +151,3 @@ def _sample_jobs(slides: list[MaskedSlide], cell: int, stride: int, cells: int, 
     # Each slide gives at least one patch, so of very many slides only some are drawn.
     drawn = np.sort(random.permutation(len(slides))[: wanted + wanted // 4])
     return [job for n in drawn for job in slides[n].sample_jobs(grids[n], side, quotas[n], random)]
-
-
-def _calibrate(
-    recipe: Recipe, slides: list[MaskedSlide], jobs: list[TileJob], pool: Pool
-) -> tuple[Recipe, list[TileJob]]:
-    """Give the recipe the range of deep pixels and its descriptors' statistics, and each job its slide's light."""
-    some = jobs[:: -(-len(jobs) // _CALIBRATION_CROPS)]
-    side = isqrt(_CALIBRATION_VALUES // (len(some) * max(recipe.depth.bands.count, 1)))
-    read = pool.map(partial(_read_crop, recipe, min(side, _CALIBRATION_SIDE)), some)
-    crops = [(job, *crop) for job, crop in zip(some, read, strict=True) if isinstance(crop, tuple)]
-    recipe = learn_slide_ranges(recipe, [(job.slide, crop, unknown) for job, crop, unknown in crops])
-    lit = {
-        slide: each
-        for slide, each in measure_lighting(slides, recipe, pool).items()
-        if isinstance(each, dict)
-    }
-    sample = [
-        (job.restained(recipe.depth.scaled_tile(crop, job.slide.value_range)), lit[job.slide])
-        for job, crop, _ in crops
-        if job.slide in lit
-    ]
-    jobs = [replace(job, lighting=lit[job.slide]) for job in jobs if job.slide in lit]
-    return fix_statistics(recipe, sample) if sample else recipe, jobs
-
-
-@returning_errors
-def _read_crop(recipe: Recipe, side: int, job: TileJob) -> tuple[Array, Mask] | None:
-    """Unscaled pixels from the middle of a job's tile and which are unknown, or None if the picture is too small."""
-    least = (
-        2
-        * max(
-            block.descriptor.reach for block in recipe.applied if isinstance(block.descriptor, MapDescriptor)
-        )
-        + 1
-    )
-    if min(job.slide.shape) < least:
-        return None
-    height, width = (min(max(side, 2 * least), length) for length in job.slide.shape)
-    tile = job.grid.squares(job.tile)
-    top = min(max(tile.top + (tile.height - height) // 2, 0), job.slide.shape[0] - height)
-    left = min(max(tile.left + (tile.width - width) // 2, 0), job.slide.shape[1] - width)
-    pixels, damaged, missing = job.slide.read_masked(top, left, height, width)
-    window = Box(left, top, width, height)
-    unknown = np.zeros(window.shape, bool) if missing is None else missing
-    for edges in damaged:
-        unknown[Box.from_edges(*edges).clipped(window).slices(window)] = True
-    return pixels, unknown

@@ -132,9 +132,8 @@ def describe_copies(
     extraction: Extraction, labels: Integers, variations: Sequence[Amounts], per_label: int, pool: Pool
 ) -> VariedRows:
     """Copies of each reference, about ``per_label`` at most. A label's references take the variations in turn."""
-    if (
-        extraction.recipe.bands
-    ):  # Their levels are measurements, and one band's may be all that tells two labels apart.
+    # Their levels are measurements, and one band's may be all that tells two labels apart.
+    if extraction.recipe.bands:
         variations = [each for each in variations if not each.kinds & (Change.BRIGHTNESS | Change.COLOR)]
     by_label = np.minimum(per_label // np.bincount(labels), _COPIED_VALUES // extraction.rows.size)
     if _COPIED_VALUES // extraction.rows.size < min(len(variations), per_label // np.bincount(labels).max()):

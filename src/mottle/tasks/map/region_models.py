@@ -1,17 +1,22 @@
-"""The model of textures that are found without labels."""
+"""The models that `map` makes: of textures that are found without labels, and of classes that were marked."""
 
+from abc import abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, NoReturn
+from itertools import chain
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, NoReturn, Self
 
 import numpy as np
 
 from mottle._core.arguments import require_between
 from mottle._core.arrays import Array, Floats, Mask
-from mottle._core.limits import CELL_SIDE
+from mottle._core.limits import CELL_SIDE, MAP_LABELS
 from mottle._core.tags import stored
 from mottle._core.threads import cached_property
 from mottle.errors import DataError, ModelFileError
+from mottle.features.depth import Depth
 from mottle.features.encoder import Encoder
+from mottle.features.pixel_classifier import PixelClassifier
 from mottle.features.recipe import Recipe
 from mottle.features.spec import Block, parse_spec
 from mottle.features.squares import SquareFeatures
@@ -20,12 +25,64 @@ from mottle.imageops.stain import Stains
 from mottle.io.model_file import Model
 from mottle.io.outputs import ModelKind
 from mottle.learning.segmentation import Segmenter
+from mottle.learning.stroke_folds import StrokeScore
 from mottle.learning.transforms import Scaling
+
+
+class RegionModel(Model):
+    """A model that labels the regions of pictures."""
+
+    kind: ClassVar[ModelKind] = "segmentation"
+
+    microns_per_pixel: float | None
+    stains: Stains | None
+    names: tuple[str, ...]
+
+    if TYPE_CHECKING:  # A field in one subclass, and a property in the other.
+
+        @property
+        def depth(self) -> Depth: ...
+
+    @property
+    @abstractmethod
+    def legend(self) -> dict[int, str]:
+        """The name of each label, by its value. Labels with one name are merged in a map."""
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The labels' names, in the order of their values."""
+        return tuple(self.legend.values())
+
+    def named(self, names: Iterable[str]) -> Self:
+        """A copy with a name for each label, or with none."""
+        return replace(self, names=tuple(names))  # type: ignore[type-var]
+
+    def predict(self, *_: object, **__: object) -> NoReturn:
+        """Raise `ModelFileError`, since this model labels regions and not whole pictures."""
+        raise ModelFileError("this model labels regions, not whole pictures: give it to mottle map --model")
+
+    def _info(self, **own: Any) -> dict[str, Any]:
+        bands = ", ".join(self.depth.bands.names)
+        return {
+            "kind": self.kind,
+            "labels": len(self.legend),
+            "names": ", ".join(f"{value}={name}" for value, name in self.legend.items()),
+            **own,
+            "stain": "normalised" if self.stains else "as it is",
+            **({"bands": bands} if bands else {}),
+            "microns_per_pixel": self.microns_per_pixel,
+        }
+
+    def _check(self, labels: int) -> None:
+        if self.microns_per_pixel is not None and self.microns_per_pixel <= 0:
+            raise ValueError("its scale is impossible")
+        if len(self.names) not in (0, labels) or not all(self.classes):
+            raise ValueError("its names do not match its labels")
 
 
 @stored("segmentation")
 @dataclass(frozen=True, eq=False, repr=False)
-class Segmentation(Model):
+class Segmentation(RegionModel):
     """The textures that `mottle.texture_map` found. Give it as `model=` to map further pictures with the same labels.
 
     Attributes:
@@ -43,8 +100,6 @@ class Segmentation(Model):
         names: The name of each label, if any were given.
     """
 
-    kind: ClassVar[ModelKind] = "segmentation"
-
     recipe: Recipe
     features: str
     cell: int
@@ -59,9 +114,13 @@ class Segmentation(Model):
     names: tuple[str, ...] = ()
 
     @property
-    def classes(self) -> tuple[str, ...]:
-        """The name of each label, by default from `texture 1`. Labels with one name are merged in a map."""
-        return self.names or tuple(f"texture {number + 1}" for number in range(self.segmenter.k))
+    def legend(self) -> dict[int, str]:
+        """The name of each label from 1, by default `texture 1` and so on."""
+        return dict(enumerate(self.names, 1)) or numbered_textures(self.segmenter.k)
+
+    @property
+    def depth(self) -> Depth:
+        return self.recipe.depth
 
     def label(self, features: Floats, usable: Mask) -> Array:
         """Label a grid of cells.
@@ -125,46 +184,92 @@ class Segmentation(Model):
         bias = bias + (weights * self.encoder.apply(origin[None])).sum(axis=1)
         return replace(self.segmenter, weights=weights * factor, bias=bias), origin
 
-    def predict(self, *_: object, **__: object) -> NoReturn:
-        """Raise `ModelFileError`, since this model labels regions and not whole pictures."""
-        raise ModelFileError("this model labels regions, not whole pictures: give it to mottle map --model")
-
     def info(self) -> dict[str, Any]:
         """Return what `mottle info` prints, by name."""
-        return {
-            "kind": self.kind,
-            "features": self.features,
-            "labels": self.segmenter.k,
-            **(
-                {"names": ", ".join(f"{n}={name}" for n, name in enumerate(self.names, 1))}
-                if self.names
-                else {}
-            ),
-            "cell": self.cell,
-            "stride": self.stride,
-            "boundaries": f"to {self.square or self.stride} px",
-            "stain": "normalised" if self.stains else "as it is",
-            **({"bands": ", ".join(names)} if (names := self.recipe.depth.bands.names) else {}),
-            "microns_per_pixel": self.microns_per_pixel,
-            "recipe": self.recipe.spec,
-        }
+        boundaries = f"to {self.square or self.stride} px"
+        own = self._info(features=self.features, cell=self.cell, stride=self.stride, boundaries=boundaries)
+        return own | {"recipe": self.recipe.spec}
 
     def check(self) -> None:
         """Raise if the parts of a model that was just read do not fit together."""
         require_pooled(self.blocks)
-        if self.microns_per_pixel is not None and self.microns_per_pixel <= 0:
-            raise ValueError("its scale is impossible")
+        self._check(self.segmenter.k)
         require_between("cell", self.cell, 1, CELL_SIDE)
         require_between("stride", self.stride, 1, self.cell)
         if [slice(*span) for span in self.encoder.spans.tolist()] != self.recipe.spans:
             raise ValueError("its steps do not match its features")
-        if len(self.classes) != self.segmenter.k or not all(self.classes):
-            raise ValueError("its names do not match its labels")
         if self.square is not None:
             require_between("square", self.square, max(1, self.stride // 16), self.stride)
-            if self.stride % self.square or not len(self.block_weights(of_squares=True)):
+            features, squares = self.square_features(self.recipe), self.segmenter.squares
+            if self.stride % self.square or not (
+                features and squares and len(squares.weights) == features.sharp.sum()
+            ):
                 raise ValueError("its squares do not match its cells")
         self.label(np.zeros((2, 2, self.recipe.length), np.float32), np.ones((2, 2), bool))
+
+
+class TaughtClass(NamedTuple):
+    """A class as the annotations gave it."""
+
+    value: int
+    name: str
+    color: tuple[int, int, int] | None
+
+
+@stored("taught-model")
+@dataclass(frozen=True, eq=False, repr=False)
+class TaughtModel(RegionModel):
+    """The classes that `mottle.texture_map` learnt from annotations. Give it as `model=` to map further pictures.
+
+    Attributes:
+        depth: The bands that are read, and their ranges.
+        microns_per_pixel: The scale at which slides are read, if they state theirs.
+        stains: What bright-field slides are normalised to, if they are.
+        taught: The value, name and colour of each class, as the annotations gave them.
+        classifier: The networks that label each pixel.
+        score: How well they did on held-out marks.
+        labels_glass: Whether glass was marked as a class, and so is not skipped.
+        names: Other names for the classes, if any were given.
+    """
+
+    depth: Depth
+    microns_per_pixel: float | None
+    stains: Stains | None
+    taught: tuple[TaughtClass, ...]
+    classifier: PixelClassifier
+    score: StrokeScore
+    labels_glass: bool
+    names: tuple[str, ...] = ()
+
+    @property
+    def legend(self) -> dict[int, str]:
+        """The name of each class, by its value in the annotations."""
+        names = self.names or [each.name for each in self.taught]
+        return {each.value: name for each, name in zip(self.taught, names, strict=True)}
+
+    def info(self) -> dict[str, Any]:
+        """Return what `mottle info` prints, by name."""
+        return self._info(boundaries="to 1 px", score=self.score.sentence(self.legend))
+
+    def check(self) -> None:
+        """Raise if the parts of a model that was just read do not fit together."""
+        self._check(len(self.taught))
+        self.classifier.check()
+        values = [each.value for each in self.taught]
+        if (
+            not values
+            == sorted(set(values))
+            == self.classifier.classes.tolist()
+            == self.score.classes.tolist()
+        ):
+            raise ValueError("its parts disagree on its classes")
+        require_between("a class", values[-1], 1, MAP_LABELS)
+        for level in chain.from_iterable(each.color or () for each in self.taught):
+            require_between("a colour", level, 0, 255)
+
+
+def numbered_textures(k: int) -> dict[int, str]:
+    return {number: f"texture {number}" for number in range(1, k + 1)}
 
 
 def encode_cells(encoder: Encoder, features: Floats) -> Floats:
