@@ -33,6 +33,7 @@ lint: $(VENV)/.dev
 
 docs: $(VENV)/.plain
 	$(BIN)/python scripts/api_reference.py
+	$(BIN)/python scripts/teaching_picture.py
 
 benchmark: $(VENV)/.contrib
 	$(BIN)/python -m benchmarks.speed
