@@ -23,7 +23,7 @@ def test_a_saddle_worked_by_hand():
 @pytest.mark.parametrize("shape", [(1, 1), (2, 7), (45, 1), (37, 50)])
 def test_it_agrees_with_the_naive_version(shape, monkeypatch):
     monkeypatch.setattr(filter_bank, "_STRIP_VALUES", 1)
-    picture, sigmas, windows = GRAY[: shape[0], : shape[1]], (0.5, 2, 16, 2.8, 6), (12, 2)
+    picture, sigmas, windows = GRAY[: shape[0], : shape[1]], (0.5, 2, 16, 2.8, 6), (12, 8, 3)
     features = pixel_features(picture, sigmas, windows=windows)
     assert features.dtype == np.float32
     expected = naive.pixel_features(picture, sigmas, windows)

@@ -44,7 +44,7 @@ def test_tiles_and_a_saved_model_change_nothing(taught, tmp_path, monkeypatch):
     assert whole.score is None and bands(whole.pictures[0].labels[:, : 3 * SIDE]) == [4, 1, 200]
     taught.save(tmp_path / "model")
     monkeypatch.setattr(streaming, "TILE_SIDE", 170)
-    monkeypatch.setattr(labellers, "_PIXEL_PART_VALUES", 1)
+    monkeypatch.setattr(labellers, "_PIXEL_TILE_BYTES", 1)
     streamed = mottle.texture_map(tiled(tmp_path / "a.tiff", pixels), model=tmp_path / "model", workers=3)
     np.testing.assert_array_equal(streamed.pictures[0].labels, whole.pictures[0].labels)
     np.testing.assert_array_equal(streamed.pictures[0].uncertainty, whole.pictures[0].uncertainty)

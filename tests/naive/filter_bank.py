@@ -48,10 +48,11 @@ def texture_energies(gray):
 
 
 def _blurred(plane, finest, sigma):
-    octave = max(finest, int(np.log2(sigma / 1.4 + 1e-9)))
+    octave = max(finest, int(np.log2(sigma / 1.4 + 1e-9)), 3 if finest and sigma >= 8 else 0)
     for _ in range(finest, octave):
         plane = halved(plane)
     left = np.sqrt(max(1e-9, sigma**2 - (4**octave - 1) / 2)) / 2**octave
+    left = 1e-9 if finest and left < 1 / 3 else left
     return ndimage.gaussian_filter(plane, left, mode="mirror", radius=int(np.ceil(3 * left))), octave
 
 

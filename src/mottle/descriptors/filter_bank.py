@@ -4,8 +4,8 @@ Each scale is computed at the coarsest octave of a pyramid that resolves it, and
 
     octave 0    sigma 1, 2 ───────────────────────────────┐
     octave 1    sigma 4 ──────────────────────── double ──┼──  a strip of rows
-    octave 2    sigma 8, texture ───── double ── double ──┤
-    octave 3    sigma 16 ─── double ── double ── double ──┘
+    octave 2    sigma 8 ────────────── double ── double ──┤
+    octave 3    16, texture  double ── double ── double ──┘
 
 Only the blurred planes are held whole. Doubling is linear, so a model may weigh each octave's features where they
 lie, and double the sums.
@@ -38,6 +38,9 @@ _SIGMAS, _WINDOWS = (1.0, 2.0, 4.0, 8.0, 16.0), (8.0,)
 _KINDS = {"intensity": ["intensity"], "gradient": ["gradient"], "hessian": ["hessian-high", "hessian-low"]}
 _RESOLVED = 1.4
 """The least sigma, in an octave's own pixels, at which derivatives hardly depend on where its grid lies."""
+
+_LEAST_POOLING = 1 / 3
+"""A narrower Gaussian gives a neighbouring block about 1%, which is not worth a pass over all the texture planes."""
 
 _LARGEST_SIGMA, _MOST_SCALES = 256, 64
 _TEXTURE, _BLOCK_OCTAVE = TextureEnergy(), BLOCK.bit_length() - 1
@@ -129,9 +132,11 @@ class FilterBank:
         """For each sigma and then each window, its octave and the blur that halving and doubling leave to do."""
         filters = []
         for index, sigma in enumerate([*self.sigmas, *self.windows]):
-            finest = 0 if index < len(self.sigmas) else _BLOCK_OCTAVE
+            # Pooled texture is not differentiated, and has many planes, so it is halved as soon as it may be.
+            finest = 0 if index < len(self.sigmas) else _BLOCK_OCTAVE + (sigma >= 2 * BLOCK)
             octave = max(finest, math.floor(math.log2(sigma / _RESOLVED) + 1e-9))
-            filters.append((octave, math.sqrt(max(0, sigma**2 - (4**octave - 1) / 2)) / 2**octave))
+            blur = math.sqrt(max(0, sigma**2 - (4**octave - 1) / 2)) / 2**octave
+            filters.append((octave, 0 if finest and blur < _LEAST_POOLING else blur))
         return filters
 
 

@@ -116,7 +116,7 @@ class TextureEnergy(MapDescriptor):
         gray = padded if padded.ndim == 2 else to_gray(padded)
         _fill_pyramid(gray, scale, layout.starts, layout.halvings, pyramid)
         means = _block_means(padded)
-        sums = np.empty((len(mixed), rows, columns + -columns % LANES), np.float32)
+        sums = np.empty((len(mixed), rows, max(columns, LANES)), np.float32)
         scratch = np.empty((mixed.shape[1] + BLOCK**2) * LANES, np.float32)
         _sum_blocks(pyramid, layout.starts, layout.steps, self.first_octave, means, mixed, scratch, sums)
         return sums[: len(colors), :, :columns]
@@ -353,7 +353,8 @@ def _sum_blocks(
 ) -> None:
     plane = sums.shape[1] * sums.shape[2]
     for row in range(sums.shape[1]):
-        for x in range(0, sums.shape[2], LANES):
+        for start in range(0, sums.shape[2], LANES):
+            x = min(start, sums.shape[2] - LANES)  # The last vector overlaps the one before it.
             for channel in range(len(means)):
                 line = (channel * means.shape[1] + row + _MARGIN) * means.shape[2]
                 store(values, channel * LANES, load(means, line + _MARGIN + x))

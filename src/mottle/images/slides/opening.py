@@ -6,10 +6,10 @@ mottle reads TIFF and Zarr itself, and other scanners' formats through OpenSlide
 import os
 from collections.abc import Iterator
 from dataclasses import replace
-from hashlib import blake2b
 from pathlib import Path
 
 import numpy as np
+from xxhash import xxh3_128
 
 from mottle._core.geometry import Box
 from mottle.errors import PictureError
@@ -46,7 +46,7 @@ def pyramid_of(source: Source, identity: str, bands: BandChoice = EVERY_BAND) ->
 def identity_of(source: Source) -> str:
     """A digest that changes with the content, found without reading all of a file."""
     content = source.content
-    digest = blake2b(repr((source.box, source.stated_size)).encode(), digest_size=16)
+    digest = xxh3_128(repr((source.box, source.stated_size)).encode())
     if isinstance(content, np.ndarray):
         digest.update(f"{content.dtype.str}{content.shape}".encode())
         digest.update(np.ascontiguousarray(content).data)

@@ -26,8 +26,10 @@ PIXEL_STRIDE = 16
 
 _RIM_EVIDENCE, _RIM_SOFTNESS = 1.0, 8
 """In nats. A cell on the rim has about one neighbour's say, if its scores differ by well over the softness."""
-_PIXEL_PART_VALUES = 2**24
-"""About so many floats are held while a part's pixels are classified."""
+_TILE_BYTES = 2**25
+"""The most that a tile's features, scores and evidence may take."""
+_PIXEL_TILE_BYTES = 110 * 2**20
+"""The same for the filtered planes of a taught map. Its margin is wide, so that a smaller tile would be much slower."""
 
 
 class _Labels(NamedTuple):
@@ -76,8 +78,8 @@ class Labeller(ABC):
 
     @property
     @abstractmethod
-    def cell_bytes(self) -> int:
-        """About what a worker holds for each cell of its tile."""
+    def largest_tile(self) -> int:
+        """The side, in cells, of a square tile that a worker can hold."""
 
     @abstractmethod
     def label(self, job: TileJob) -> tuple[TileReader, _Labels]:
@@ -143,9 +145,9 @@ class CellLabeller(Labeller):
         return boundaries + self.model.segmenter.reach + -(-glass // squares)
 
     @property
-    def cell_bytes(self) -> int:
-        k = self.model.segmenter.k
-        return 4 * self.model.recipe.length * self.keep_features + 16 * k + (3 * k + 8) * self.factor**2
+    def largest_tile(self) -> int:
+        k, features = self.model.segmenter.k, 4 * self.model.recipe.length * self.keep_features
+        return isqrt(_TILE_BYTES // (features + 16 * k + (3 * k + 8) * self.factor**2))
 
     def label(self, job: TileJob) -> tuple[TileReader, _Labels]:
         reader, segmenter = TileReader(self.depth, job, self.model.square), self.model.segmenter
@@ -207,8 +209,8 @@ class WindowLabeller(Labeller):
         return -(-max(self.cell) // (2 * self.stride)) * self.marks_unfamiliar
 
     @property
-    def cell_bytes(self) -> int:
-        return 8 * self.model.recipe.length
+    def largest_tile(self) -> int:
+        return isqrt(_TILE_BYTES // (8 * self.model.recipe.length))
 
     def label(self, job: TileJob) -> tuple[TileReader, _Labels]:
         reader, recipe = TileReader(self.depth, job), self.recipe
@@ -259,14 +261,16 @@ class PixelLabeller(Labeller):
         return int(not self.model.labels_glass)  # For the glass alone: the classifier reads its own margin.
 
     @property
-    def cell_bytes(self) -> int:
-        return 6 * self.stride**2
+    def largest_tile(self) -> int:
+        classifier = self.model.classifier
+        pixel_bytes = 24 + 6 * classifier.channels + len(classifier.classes)
+        side = max(isqrt(_PIXEL_TILE_BYTES // pixel_bytes) - 2 * self.margin, self.margin)
+        return max(side // self.stride - 2 * self.halo, 1)
 
     def label(self, job: TileJob) -> tuple[TileReader, _Labels]:
         reader, classifier = TileReader(self.depth, job, 1), self.model.classifier
         labels, probability = np.zeros((2, *job.with_halo.scaled(self.stride).shape), np.uint8)
-        values = classifier.channels + 1 + len(classifier.classes) / 4
-        side = max(isqrt(int(_PIXEL_PART_VALUES / values)) - 2 * self.margin, 2 * self.margin, self.stride)
+        side = (self.largest_tile + 2 * self.halo) * self.stride
         for box, pixels, region in reader.read(side, self._region):
             window = job.grid.squares(box)
             window = window._replace(left=window.left - region.left, top=window.top - region.top)

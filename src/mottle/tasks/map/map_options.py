@@ -38,8 +38,6 @@ _RECORDED = {
     "save_features": False,
 }
 """With their defaults."""
-_MOST_WORKERS, _MOST_PIXEL_WORKERS = 8, 4
-"""By default. Each holds a tile and its features, and this many stay within 1 GB; fewer with bands."""
 _MANY_BANDS = 64
 _CELL_PIXELS_AT_ONCE = 2**24
 """No part of a tile is smaller than a cell, so fewer workers take on huge cells."""
@@ -209,9 +207,8 @@ class MapOptions:
 
     def default_workers(self, bands: int) -> int:
         (height, width), _ = self.cell_and_stride
-        most = (_MOST_PIXEL_WORKERS if self.is_taught else _MOST_WORKERS) // (
-            4 if bands > _MANY_BANDS else 2 if bands else 1
-        )
+        # Each holds a tile and its features, and so many stay within 1 GB.
+        most = 2 if bands > _MANY_BANDS else 3 if self.is_taught else 4 if bands else 8
         return max(1, min(cores(), most, _CELL_PIXELS_AT_ONCE // (height * width * max(1, bands // 3))))
 
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
-from math import isqrt
 from pathlib import Path
 from typing import Any
 
@@ -40,8 +39,6 @@ TILE_SIDE = 2048
 """The usual side of a tile, in pixels."""
 _HALOS_A_TILE, _MOST_GROWN = 40, 2
 """A halo is described again for each tile, so a tile grows to this many halos, by at most this factor."""
-_TILE_BYTES = 2**25
-"""The most that a tile's features, scores and evidence may take."""
 
 
 @dataclass(eq=False)
@@ -152,7 +149,7 @@ class MapStream:
         """Square, or for a wide file of compressed strips, low enough that a band's strips stay in the cache."""
         labeller, stride, halo = self.labeller, self.labeller.stride, self.labeller.halo
         grown = min(_HALOS_A_TILE * halo, _MOST_GROWN * TILE_SIDE // stride)
-        side = max(1, min(max(TILE_SIDE // stride, grown), isqrt(_TILE_BYTES // labeller.cell_bytes)))
+        side = max(1, min(max(TILE_SIDE // stride, grown), labeller.largest_tile))
         if band_height is None:
             return side, side
         rows = min(
