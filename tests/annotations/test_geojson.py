@@ -73,7 +73,7 @@ def test_lines_points_and_nested_objects(read):
     areas = {found.legend[value]: area for value, area in found.marks[0].areas.items()}
     assert areas == {"inner": 25, "outer": 1549, "line": 41, "points": 2, "sliver": 31, "various": 6}
     strokes = found.marks[0].raster()[1]
-    assert strokes[12, 12] == strokes[70, 70] == 4
+    assert strokes[12, 12] != strokes[70, 70]  # QuPath keeps all of a class's points in one object.
     assert read(given, factor=4).legend == found.legend
 
 
@@ -106,6 +106,7 @@ def test_every_container_gives_the_same(tmp_path, read):
     with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
         archive.writestr("a.geojson", text)
     assert {read(path).digest for path in tmp_path.iterdir()} == {expected}
+    assert read(TWO).digest == read({"a": TWO}).digest == read([TWO, None], count=2).digest == expected
     assert read([TWO[0], drawn("tumor", [square(0, 0, 5)]), TWO[1]], count=3).legend == {
         1: "Stroma",
         2: "Tumor",
@@ -133,7 +134,7 @@ def test_the_attribute_that_holds_the_class(read, rows, legend):
     ("given", "message"),
     [
         (collection(), "no marks"),
-        (collection(TWO[0]), r"only one class \(Tumor\)"),
+        (collection(TWO[0]), r"only one class \(Tumor\) .* background$"),
         (collection(*TWO, drawn("x", [square(900, 0, 9)])), "1 object outside a.png, which is 160×120"),
         (collection(drawn(None, [square(0, 0, 9)])), "none of its objects has a class"),
         (
@@ -229,4 +230,8 @@ def test_a_maps_own_outputs_teach_the_same_classes(tmp_path):
         read_annotations(next(tmp_path.glob(end)), slides) for end in ("*.labels.tiff", "*.geojson")
     )
     assert raster.legend == vector.legend
+    with pytest.raises(DataError, match=r"holds maps, not marks: .*labels\.tiff"):
+        read_annotations(tmp_path, slides)
+    np.save(tmp_path / "0.npy", np.eye(256) + 1)
+    assert read_annotations(tmp_path, slides).files == [tmp_path / "0.npy"]
     assert (raster.marks[0].raster()[0] == vector.marks[0].raster()[0]).mean() > 0.97

@@ -14,6 +14,7 @@ from mottle.images.slides import collect_slides, open_slide
 from mottle.images.sources import Source
 
 PALETTE = [0, 0, 0, 128, 0, 0, 0, 128, 0, 128, 128, 0, 0, 0, 128]
+THIRDS = np.tile(np.arange(160) // 54, (120, 1))
 
 
 def strokes(*values, ground=0, dtype=np.int64):
@@ -77,6 +78,13 @@ def test_values_are_kept_in_every_format(tmp_path, read, name):
         (strokes(1, 1000, 254), strokes(1, 3, 2), "cannot hold 1000"),
         (strokes(0, 1, 3, ground=255), strokes(2, 1, 3), "0 is a class"),
         (strokes(0, 1, ground=-1), strokes(2, 1), "0 is a class"),
+        (
+            strokes(0, 1, 3, ground=np.nan, dtype=float),
+            strokes(2, 1, 3),
+            "no-data, so that is unmarked and 0",
+        ),
+        (np.ma.masked_equal(strokes(0, 1, 3, ground=9), 9), strokes(2, 1, 3), "0 is a class"),
+        (THIRDS, THIRDS, "0 is unmarked, on 34%"),
         (np.tri(120, 160, dtype=np.uint8) * 255, 2 - np.tri(120, 160), "binary masks"),
         (np.tri(120, 160, dtype=bool), 2 - np.tri(120, 160), "binary masks"),
     ],
@@ -85,6 +93,24 @@ def test_values_that_a_map_cannot_hold(read, given, expected, note):
     found = read(given)
     assert np.array_equal(found.marks[0].raster()[0], expected)
     assert note in " ".join(found.notes)
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_zero_is_a_class_on_a_ground_of_no_data(tmp_path, read, sparse):
+    labels = strokes(0, 1, 3, ground=99, dtype=np.uint8)
+    tiles = (labels[:, left : left + 32] if left < 128 or not sparse else None for left in range(0, 160, 32))
+    options = {"shape": labels.shape, "dtype": np.uint8, "tile": (128, 32), "compression": "zlib"}
+    tifffile.imwrite(tmp_path / "a.tif", tiles, extratags=[(42113, "s", 0, "99")], **options)
+    assert np.array_equal(read(tmp_path / "a.tif").marks[0].raster()[0], strokes(2, 1, 3))
+
+
+@pytest.mark.parametrize(("name", "factor"), [("a.png", 2), ("a.png", 4), ("a.jpg", 1)])
+def test_a_binary_mask_that_was_resized_or_compressed(tmp_path, read, name, factor):
+    disc = np.hypot(*(np.indices((120 * factor, 160 * factor)) / factor - 60)) < 50
+    Image.fromarray(disc * np.uint8(255)).reduce(factor).save(tmp_path / name)
+    found = read(tmp_path / name)
+    assert found.legend == {1: "white", 2: "black"}
+    assert (found.marks[0].raster()[0] == 2 - disc[::factor, ::factor]).mean() > 0.99
 
 
 def test_palettes_that_disagree_are_matched_by_colour(tmp_path, read):
@@ -245,6 +271,8 @@ def test_a_box_takes_its_part_of_the_marks(tmp_path):
     assert np.array_equal(
         read_annotations(strokes(1, 2), [slide]).marks[0].raster()[0], strokes(1, 2)[5:45, 20:100]
     )
+    with pytest.raises(DataError, match="its size is 120×90, but that of a is 160×120"):
+        read_annotations(strokes(1, 2)[:90, :120], [slide])
 
 
 @pytest.mark.parametrize("channels", [(1, 0, 0, 0), (1, 1, 1, 0)])

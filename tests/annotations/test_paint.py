@@ -80,6 +80,20 @@ def test_a_pale_class_is_not_confused_with_the_fringe_of_a_strong_one(tmp_path, 
     assert_strokes(found.marks[0].raster()[0], [1, 4, 2, 3], *areas)
 
 
+def test_an_eraser_does_not_make_the_paper_a_class(tmp_path, read):
+    areas = paint(tmp_path / "a.png", [RED, BLUE], ground="white")
+    rgba = np.array(Image.open(tmp_path / "a.png").convert("RGBA"))
+    rgba[100:, 120:] = 0
+    assert_strokes(read(rgba).marks[0].raster()[0], [1, 2], *areas)
+
+
+def test_a_layer_full_of_soft_strokes_is_no_photo(read):
+    y, x = np.indices((120, 160))
+    alpha = 255 * np.sin(np.pi * x / 40) ** 2 * np.sin(np.pi * y / 40) ** 2
+    rgba = np.dstack([np.where(x[..., None] < 80, RED, BLUE), alpha]).astype(np.uint8)
+    assert read(rgba).colors == {1: RED, 2: BLUE}
+
+
 def test_a_colour_is_one_class_across_files(tmp_path, read):
     first = paint(tmp_path / "a.png", [BLUE, RED])
     second = paint(tmp_path / "b.jpg", [GREEN, BLUE], "hard", "white")

@@ -93,6 +93,8 @@ def test_boxes_on_a_slide_past_the_limit_of_pixels(tmp_path):
     assert np.array_equal(mottle.extract(tmp_path / "boxes.csv", "lbp"), expected)
     with pytest.raises(PictureError, match="x=0, y=0 is cut short or damaged"):
         read_picture(Source("a", path, box=(500, 500, 600, 600)))
+    with pytest.raises(PictureError, match="row 2 gives too large a box"):
+        read_picture(Source("a", path, box=(0, 0, 20000, 20000), origin="row 2"))
 
     slide = open_slide(Source("a", path, box=(1500, 1000, 20000, 20000)))
     assert (slide.shape, slide.streams, slide.microns_per_pixel) == ((19000, 18500), True, 0.5)

@@ -1,6 +1,7 @@
 """Decides, for a set of label pictures together, whether they hold numbers or paint, and which numbers are classes."""
 
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -8,17 +9,18 @@ import numpy as np
 from mottle._core.arrays import Array
 from mottle.errors import DataError
 from mottle.images.annotations.legends import Category, require_few_classes
-from mottle.images.annotations.paint import solid_values
-from mottle.images.annotations.raster_files import OPAQUE, RasterFile, unpacked
+from mottle.images.annotations.paint import read_paint, solid_values
+from mottle.images.annotations.raster_files import NO_DATA, OPAQUE, WHITE, RasterFile, unpacked
 from mottle.images.annotations.runs import Runs
 
-_GRAY, _WHITE = 0x010101, 0xFFFFFFFF
+_GRAY = 0x010101
 _VOIDS = (255, 65535)
 _PAPER_SHARE = 0.75
 _MASK_SHARE = 0.1
 """Strokes cover less of a picture than this, and each side of a binary mask at least as much."""
 _SOFT_VALUES, _SOFT_PEAK = 8, 64
 _SPARE_NUMBERS = 20
+_NEARLY_WHITE = 240
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,13 @@ def numbers_or_paint(files: list[RasterFile]) -> list[RasterFile]:
     ]
     if all(_is_gray(file.runs) for file in files if file.in_color):
         files = [_as_levels(file) if file.in_color else file for file in files]
-    return [_in_color(file) if not file.in_color and _is_soft(file) else file for file in files]
+    files = [_in_color(file) if not file.in_color and _is_soft(file) else file for file in files]
+    if all(map(_is_white_on_black, files)):
+        return [
+            RasterFile(file.runs.with_values(255 * (file.runs.values & 255 > 127))) if file.in_color else file
+            for file in files
+        ]
+    return files
 
 
 def choose_numbering(files: list[RasterFile], *, alone: bool) -> Numbering:
@@ -64,14 +72,23 @@ def choose_numbering(files: list[RasterFile], *, alone: bool) -> Numbering:
         return Numbering(negative, {top: "white", 0: "black"}, [note])
     voids = negative | ({top} if top in _VOIDS and others else set())
     if sum(areas[value] for value in voids) > _PAPER_SHARE * total:
-        note = f"Most of the annotations' pixels are {max(voids)}, so that is unmarked"
-        return Numbering(voids, notes=[note + (" and 0 is a class." if areas[0] else ".")])
+        void = max(voids, key=areas.__getitem__)
+        note = f"Most of the annotations' pixels are {'no-data' if void == NO_DATA else void}, so that is unmarked"
+        if areas[0]:
+            return Numbering(voids, notes=[f"{note} and 0 is a class."])
+        return Numbering(voids | {0}, notes=[f"{note}."] * (void != NO_DATA))
+    notes = ["Negative values in the annotations are unmarked."] * bool(negative - {NO_DATA})
+    if others and _MASK_SHARE * total <= areas[0] <= _PAPER_SHARE * total:
+        notes.append(
+            f"0 is unmarked, on {areas[0] / total:.0%} of the annotations' pixels. "
+            "If it is a class, give it a value of its own."
+        )
     # 255 after 1, 2 and 3 is the "void" of Pascal VOC. After 85 and 170 it is one more grey level.
     if top in voids and others[-1] <= 2 * len(others) + _SPARE_NUMBERS:
-        return Numbering(voids | {0}, notes=[f"In the annotations, {top} is taken for unmarked, as 0 is."])
-    return Numbering(
-        negative | {0}, notes=["Negative values in the annotations are unmarked."] * bool(negative)
-    )
+        return Numbering(
+            voids | {0}, notes=[f"In the annotations, {top} is taken for unmarked, as 0 is.", *notes]
+        )
+    return Numbering(negative | {0}, notes=notes)
 
 
 def read_numbers(file: RasterFile, numbering: Numbering) -> tuple[Runs, list[Category]]:
@@ -79,7 +96,7 @@ def read_numbers(file: RasterFile, numbering: Numbering) -> tuple[Runs, list[Cat
     if file.is_lossy and len(file.runs):
         raise DataError("lossy compression has changed the values of its classes: save it as PNG or TIFF")
     names = {int(value): str(name) for value, name in file.description.get("names", {}).items()}
-    unmarked = {0, 255, *(n for n in names if (n, names[n]) == (254, "unfamiliar"))}
+    unmarked = {0, 255, NO_DATA, *(n for n in names if (n, names[n]) == (254, "unfamiliar"))}
     unmarked = unmarked if file.description else set(numbering.unmarked)
     numbers = [value for value in _areas(file.runs) if value not in unmarked]
     require_few_classes(len(numbers))
@@ -115,7 +132,7 @@ def _mapped(runs: Runs, table: Array) -> Runs:
 
 def _used_palette(file: RasterFile) -> dict[int, int]:
     assert file.palette is not None
-    return {value: int(file.palette[value]) for value in _areas(file.runs) if value < len(file.palette)}
+    return {value: int(file.palette[value]) for value in _areas(file.runs) if 0 <= value < len(file.palette)}
 
 
 def _without_gray_palette(file: RasterFile) -> RasterFile:
@@ -133,7 +150,7 @@ def _is_indexed(file: RasterFile) -> bool:
     """Whether a palette's indices are the classes, and not merely how a painting was stored."""
     areas, colors = _areas(file.runs), _used_palette(file)
     commonest = max(areas, key=areas.__getitem__)
-    is_paper = colors.get(commonest) in (OPAQUE, _WHITE) and areas[commonest] > _PAPER_SHARE * sum(
+    is_paper = colors.get(commonest) in (OPAQUE, WHITE) and areas[commonest] > _PAPER_SHARE * sum(
         areas.values()
     )
     if commonest not in (0, 255) and (is_paper or colors.get(commonest) == 0):
@@ -169,7 +186,23 @@ def _is_soft(file: RasterFile) -> bool:
         or file.runs.values.min() < 0
     ):
         return False
-    return file.is_lossy or _has_fringes(file.runs)
+    if file.is_lossy or _has_fringes(file.runs):
+        return True
+    # Halving a mask leaves only three levels along its edges.
+    levels = file.runs.areas()[0]
+    is_fringe = ~solid_values(file.runs) & (levels > _SPARE_NUMBERS) & (levels < peak)
+    return bool(is_fringe.sum() >= max(2, (~is_fringe).sum()))
+
+
+def _is_white_on_black(file: RasterFile) -> bool:
+    """Whether it is a mask of 0 and 255, which resizing, a brush or JPEG may have softened."""
+    if not file.in_color:
+        return bool((file.runs.values == 255).all())
+    with suppress(DataError):  # It is raised again with the file's name.
+        return _is_gray(file.runs) and all(
+            min(each.color or ()) >= _NEARLY_WHITE for each in read_paint(file.runs, file.is_lossy)[1]
+        )
+    return False
 
 
 def _in_color(file: RasterFile) -> RasterFile:

@@ -13,7 +13,7 @@ from mottle.images.annotations.runs import Runs, extents, first_center, ranges
 class Marks:
     """The marked pixels of a picture. It holds no file, and takes 24 bytes for each row of each stroke.
 
-    A stroke is an 8-connected region of one class in a label picture, or one object in GeoJSON.
+    A stroke is an 8-connected region of one class.
 
     >>> marks = Marks.of(Runs.of(np.array([[5, 0, 0, 0, 5], [0, 0, 0, 0, 2]])))
     >>> [each.tolist() for each in marks.raster(Box(3, 0, 2, 2))]

@@ -14,14 +14,14 @@ import numpy as np
 from mottle._core.arrays import Array, Floats, Mask
 from mottle.errors import DataError
 from mottle.images.annotations.legends import MOST_CLASSES, SAME_COLOR, Category, require_few_classes
-from mottle.images.annotations.raster_files import OPAQUE, PHOTO, packed, unpacked
+from mottle.images.annotations.raster_files import OPAQUE, PHOTO, WHITE, packed, unpacked
 from mottle.images.annotations.runs import Runs, extents
 
 _SOLID_CONTACT = 0.95
 """Sides shared with other colours, for each pixel. A fringe has at least one, and a stroke four pixels wide 0.6."""
 _SOLID_PIXELS = 6
 _FAINT, _FAINT_ALPHA = 48, 24
-_PAPER_SHARE = 1 / 3
+_PAPER_SHARE, _ERASED_PAPER_SHARE = 1 / 3, 0.75
 _RAY_DEGREES, _LOSSY_RAY_DEGREES = 5, 12
 _LOSSY_RIPPLE, _LOSSY_SOLID_PIXELS, _LOSSY_DIMMING = 28, 16, 0.22
 _WIDE_PIXELS = 200
@@ -52,7 +52,10 @@ def read_paint(runs: Runs, is_lossy: bool) -> tuple[Runs, list[Category]]:
     """From runs of RGBA to runs that number the painted colours from 1, and those colours."""
     pixels = runs.shape[0] * runs.shape[1]
     is_layer = runs.lengths[runs.values >= OPAQUE].sum() < pixels
-    runs, paper = (_without_alpha(runs), None) if is_layer else _without_paper(runs)
+    plain = max(runs.lengths[runs.values == each].sum() for each in (OPAQUE, WHITE))
+    runs, paper = _without_alpha(runs) if is_layer else runs, None
+    if not is_layer or plain > _ERASED_PAPER_SHARE * pixels:  # An eraser makes paper transparent.
+        runs, paper = _without_paper(runs)
     values, index, areas = runs.areas()
     solid = solid_values(runs)
     colors = unpacked(values)[:, :3]
@@ -96,10 +99,7 @@ def _without_alpha(runs: Runs) -> Runs:
     rgba = unpacked(runs.values)
     colors, alpha = rgba[:, :3], rgba[:, 3]
     # Colours that were multiplied by alpha, or blended with white, stay within its reach.
-    for matte in (
-        0,
-        255,
-    ):
+    for matte in (0, 255):
         if (
             len(alpha)
             and alpha.min() < alpha.max()

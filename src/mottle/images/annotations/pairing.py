@@ -16,6 +16,7 @@ from mottle.images.codecs.formats import PICTURE_SUFFIXES, SLIDE_SUFFIXES
 from mottle.images.folders import head_of
 from mottle.images.masks import looks_like_mask
 from mottle.images.names import natural_key
+from mottle.images.provenance import Record
 from mottle.images.sources import Source
 
 _One: TypeAlias = str | os.PathLike[str] | Array | Mapping[str, Any]
@@ -67,9 +68,12 @@ def pair_annotations(
         return _from_mapping(given, sources), []
     items: Any = list(given) if isinstance(given, Iterator) else given
     if isinstance(items, list | tuple):
-        is_one = bool(items) and not _is_geojson(items[0]) and np.ndim(items[0]) == 1  # Rows of numbers.
+        if _is_geojson(items):  # Features.
+            is_one = len(sources) == 1
+        else:  # Rows of numbers.
+            is_one = bool(items) and not _is_geojson(items[0]) and np.ndim(items[0]) == 1
     elif not (is_one := _is_geojson(items)):
-        items = np.asarray(items)
+        items = np.asanyarray(items)
         is_color = items.ndim == 3 and items.shape[2] <= 4
         is_one = items.ndim in (0, 2) or is_color or (items.ndim == 3 and len(sources) == 1)
     items = [items] if is_one else list(items)
@@ -107,6 +111,8 @@ def _path(given: str | os.PathLike[str]) -> Path:
 
 
 def _is_geojson(given: Any) -> bool:
+    if isinstance(given, list | tuple):
+        return bool(given) and all(map(_is_geojson, given))
     is_parsed = isinstance(given, Mapping) and given.get("type") in ("FeatureCollection", "Feature")
     return is_parsed or hasattr(given, "__geo_interface__")
 
@@ -114,7 +120,12 @@ def _is_geojson(given: Any) -> bool:
 def _content(given: Any) -> Content:
     if isinstance(given, str | os.PathLike):
         return _path(given)
-    return dict(getattr(given, "__geo_interface__", given)) if _is_geojson(given) else np.asarray(given)
+    if not _is_geojson(given):
+        pixels: Array = np.asanyarray(given)  # A masked array keeps its mask.
+        return pixels
+    if isinstance(given, list | tuple):
+        return {"features": [*map(_content, given)]}
+    return dict(getattr(given, "__geo_interface__", given))
 
 
 def _is_same(source: Source, path: Path) -> bool:
@@ -141,7 +152,10 @@ class _Index:
         self.files = [each.content.resolve() if isinstance(each.content, Path) else None for each in sources]
         self.pictures = set(self.files)
         self._places: dict[str, dict[int, None]] = {}
+        self._exact: dict[str | Path | None, list[int]] = {}
         for place, source in enumerate(sources):
+            for whole in (source.name, self.files[place]):
+                self._exact.setdefault(whole, []).append(place)
             path = source.content if isinstance(source.content, Path) else Path(source.name.lstrip("#"))
             # As map names its outputs where stems clash.
             long = f"{path.absolute().parent.name}-{path.stem}-{path.suffix[1:]}"
@@ -151,8 +165,7 @@ class _Index:
 
     def of_key(self, key: str) -> list[int]:
         """The picture that has a path, name or stem, or its boxes."""
-        places = [at for at, each in enumerate(self._sources) if each.name == key]
-        places = places or [at for at, each in enumerate(self.files) if each == Path(key).resolve()]
+        places = self._exact.get(key) or self._exact.get(Path(key).resolve())
         places = places or list(self._places.get(next(_bare_names(key)), ()))
         if len({self.files[place] or place for place in places}) > 1:
             raise DataError(
@@ -193,8 +206,8 @@ def _from_folder(folder: Path, sources: Sequence[Source]) -> tuple[dict[int, Con
     index, found = _Index(sources), dict[int, Content]()
     pictures = index.pictures
     is_shared = any(each and each.parent == folder.resolve() for each in pictures)
-    strays, unread = [], {}
-    for file in sorted(files, key=lambda each: natural_key(each.name)):
+    strays, unread, outputs = [], {}, _outputs_in(folder)
+    for file in sorted(set(files) - outputs, key=lambda each: natural_key(each.name)):
         suffix = suffix_of(file)
         if suffix in _EXPORTS and not file.name.lower().endswith(".aux.xml"):
             unread[file] = index.of_file(file)
@@ -217,6 +230,8 @@ def _from_folder(folder: Path, sources: Sequence[Source]) -> tuple[dict[int, Con
     shown = ", ".join(strays[:_SHOWN]) + (
         f" and {len(strays) - _SHOWN:,} more" if len(strays) > _SHOWN else ""
     )
+    if outputs and not found:
+        raise DataError(f"{folder} holds maps, not marks: to learn from a map, name its .labels.tiff")
     if not found:
         stem = Path(sources[0].name.lstrip("#")).stem
         cause = f"no file in {folder} is named after a picture" + (f" (it has {shown})" if strays else "")
@@ -228,6 +243,16 @@ def _from_folder(folder: Path, sources: Sequence[Source]) -> tuple[dict[int, Con
     if strays:
         notes.append(f"These files in {folder} are named after no picture, and are left out: {shown}.")
     return found, notes
+
+
+def _outputs_in(folder: Path) -> set[Path]:
+    """The files of the maps that were saved in a folder. A lone one was left or put there to serve as marks."""
+    outputs = set()
+    for stem in (Record.read(folder) or Record()).maps:
+        pair = {folder / f"{stem}.geojson", folder / f"{stem}.labels.tiff"}
+        if all(each.exists() for each in pair):
+            outputs |= {*pair, folder / f"{stem}.uncertainty.tiff"}
+    return outputs
 
 
 def _is_sidecar(path: Path) -> bool:

@@ -21,7 +21,9 @@ from mottle.images.codecs.pillow import open_image, pixels_of
 if TYPE_CHECKING:
     from tifffile import TiffPage
 
-OPAQUE = 255 << 24
+OPAQUE, WHITE = 255 << 24, 0xFFFFFFFF
+NO_DATA = -(2**53)
+"""Stands for NaN, a masked pixel and a TIFF's no-data value."""
 PHOTO = (
     "it looks like a photo, not like marks: give a label picture, or paint on a new transparent layer "
     "and export that layer alone"
@@ -121,9 +123,11 @@ def _encoded(shape: Shape, windows: Iterator[tuple[int, int, Array]]) -> Runs:
         if count > _MOST_RUNS:
             raise DataError(f"it changes value more than {_MOST_RUNS:,} times, so {PHOTO}")
     runs = Runs.joined(shape, parts)
+    alphas = runs.values >> 24
+    busy = runs.values[(alphas == 0) | (alphas == 255)]  # A soft brush changes at every pixel too.
     if (
-        count > _BUSY_SHARE * shape[0] * shape[1]
-        and len(np.unique(runs.values[:: 1 + count // 9999])) > _BUSY_VALUES
+        len(busy) > _BUSY_SHARE * shape[0] * shape[1]
+        and len(np.unique(busy[:: 1 + count // 9999])) > _BUSY_VALUES
     ):
         # JPEG's ripples around close strokes are as busy, but they stay near a few colours.
         coarse = np.bincount(np.unique(runs.values & 0xF0F0F0, return_inverse=True)[1], runs.lengths)
@@ -134,10 +138,13 @@ def _encoded(shape: Shape, windows: Iterator[tuple[int, int, Array]]) -> Runs:
 
 def _numbers(samples: Array) -> Array:
     if samples.shape[2] > 1:
+        samples = np.ma.filled(samples, 0)
         return packed(samples[..., [0, 0, 0, 1]] if samples.shape[2] == 2 else samples)
     values = samples[..., 0]
-    if values.dtype.kind == "f":  # NaN and the lowest float are no-data values.
-        values = np.where(np.abs(values, dtype=np.float64) < 2**53, values, 0)
+    if np.ma.isMaskedArray(values):
+        values = np.ma.filled(values.astype(float), np.nan)
+    if values.dtype.kind == "f":  # The lowest float is a no-data value too.
+        values = np.where(np.abs(values, dtype=np.float64) < -NO_DATA, values, np.float64(NO_DATA))
     if values.dtype.kind not in "buif" or (values.dtype.kind == "f" and (values != np.rint(values)).any()):
         raise DataError(
             "it holds values that are not whole numbers: number the classes from 1, with 0 for unmarked"
@@ -194,7 +201,8 @@ def _read_tiff(path: Path) -> RasterFile:
                 upright(np.moveaxis(pixels, 0, -1) if page.axes == "SYX" else pixels, orientation)
             )
         if (no_data := no_data_value(page)) and not file.in_color:
-            file = replace(file, runs=file.runs[file.runs.values != no_data])
+            values = np.where(file.runs.values == no_data, NO_DATA, file.runs.values)
+            file = replace(file, runs=file.runs.with_values(values))
         if page.photometric == PHOTOMETRIC.PALETTE and samples == 1:
             file = replace(file, palette=packed(palette_of(page)))
         with suppress(ValueError, TypeError):
@@ -212,10 +220,12 @@ def _marked_segments(page: "TiffPage") -> Iterator[tuple[int, int, Array]]:
     for data, index in page.parent.filehandle.read_segments(
         page.dataoffsets, page.databytecounts, buffersize=2**24
     ):
-        if not data or data in blanks:
+        if data in blanks:
             continue
-        samples, (_, _, top, left, _), _ = page.decode(data, index, jpegtables=page.jpegtables)
-        if samples is not None and samples.any():
+        samples, (_, _, top, left, _), shape = page.decode(data, index, jpegtables=page.jpegtables)
+        if samples is None:  # A sparse file leaves out the tiles that have no data.
+            samples = np.full(shape, page.nodata, page.dtype)
+        if samples.any():
             yield top, left, samples[0]
         elif len(blanks) < _KNOWN_BLANKS:
             blanks.add(data)

@@ -26,6 +26,7 @@ from mottle.images.annotations.pairing import (
 from mottle.images.annotations.raster_files import RasterFile, read_raster
 from mottle.images.annotations.shapes import draw_shapes
 from mottle.images.annotations.vector_files import read_vectors
+from mottle.images.slides.boxes import shape_of
 from mottle.images.slides.slide import Slide
 
 _TOO_LARGE_TO_PAINT = 2**26
@@ -101,7 +102,7 @@ def read_annotations(given: AnnotationsLike, slides: Sequence[Slide]) -> Annotat
             marks = marks.cropped(Box.from_edges(top, left, bottom, right))
         found[place] = marks.resized(slide.shape, scale), categories
     files = list(dict.fromkeys(each for each in contents.values() if isinstance(each, Path)))
-    return _with_legend(dict(sorted(found.items())), names, files, notes)
+    return _with_legend(dict(sorted(found.items())), names, files, notes, bool(rasters))
 
 
 @contextmanager
@@ -135,10 +136,13 @@ def _scale_of(file: RasterFile, slide: Slide) -> tuple[float, float] | None:
         is_reduced and full_height * full_width > _TOO_LARGE_TO_PAINT
     ):
         return slide.shape[0] / height, slide.shape[1] / width
-    if (box := slide.source.box) and box[2] <= width and box[3] <= height:
-        return None
+    if slide.source.box:
+        content = slide.source.content
+        full_height, full_width = shape_of(content) if isinstance(content, Path) else content.shape[:2]
+        if (height, width) == (full_height, full_width):
+            return None
     remedy = "export the marks at the picture's full size, without cropping them"
-    if (width, height) == slide.full_shape:
+    if (width, height) == (full_height, full_width):
         remedy = "turn the marks as a viewer shows the picture, which may be by its EXIF orientation"
     raise DataError(
         f"its size is {width}×{height}, but that of {slide.source.name} is {full_width}×{full_height}: {remedy}"
@@ -146,7 +150,11 @@ def _scale_of(file: RasterFile, slide: Slide) -> tuple[float, float] | None:
 
 
 def _with_legend(
-    found: dict[int, tuple[Marks, list[Category]]], names: dict[int, str], files: list[Path], notes: list[str]
+    found: dict[int, tuple[Marks, list[Category]]],
+    names: dict[int, str],
+    files: list[Path],
+    notes: list[str],
+    has_rasters: bool,
 ) -> Annotations:
     """Give the classes that still have pixels their values."""
     present = {place: list(marks.areas) for place, (marks, _) in found.items()}
@@ -164,9 +172,11 @@ def _with_legend(
     if len(legend.names) == 1:
         raise DataError(
             f"only one class ({next(iter(legend.names.values()))}) is marked in {where}: mark a second class too, "
-            "such as the background. 0 is unmarked, so if this is a full mask, give the rest a value of its own"
+            "such as the background"
+            + ". 0 and black are unmarked, so if this is a full mask, give the rest a value of its own"
+            * has_rasters
             + "".join(f". {note.rstrip('.')}" for note in notes[:3])
         )
-    empty = dict.fromkeys(names[place] for place in found if names[place] not in listed)
+    empty = sorted({names[place] for place in found} - set(listed))
     notes = [*notes, *(f"There are no marks in {name}." for name in empty), *legend.notes]
     return Annotations(marked, legend.names, legend.colors, files, list(dict.fromkeys(notes)))

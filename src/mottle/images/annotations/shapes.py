@@ -63,7 +63,7 @@ def draw_shapes(shapes: Shapes, classes: Array, shape: Shape) -> Marks:
     owners = np.append(owners[filled], objects[drawn][segments])
     order = np.argsort(-np.bincount(owners, rights - lefts, count), kind="stable")
     ranked = Runs.painted(shape, rows, lefts, rights, np.argsort(order)[owners] + 1)
-    return Marks(ranked.with_values(order[ranked.values - 1] + 1), np.append(0, classes).astype(np.uint8))
+    return Marks.of(ranked.with_values(classes[order[ranked.values - 1]]))
 
 
 def _interiors(

@@ -28,7 +28,10 @@ def read_box(source: Source, path: Path, bands: BandChoice) -> Decoded:
         return cropped(whole(), source)
     height, width = pyramid.levels[0].shape
     box = checked_box(source, (height, width))
-    require_size(box.width, box.height, pyramid.pixel.size)
+    try:
+        require_size(box.width, box.height, pyramid.pixel.size)
+    except PictureError as error:
+        raise PictureError(f"{source.origin or 'its source'} gives too large a box: {error}") from error
     pixels, damaged = pyramid.read(key, 0, box)
     if damaged:
         x, y = damaged[0][:2]
