@@ -181,7 +181,10 @@ def answers(path):
         (picture,) = mottle.texture_map(
             section(40, hematoxylin=1.3, eosin=0.7), model=model, workers=1
         ).pictures
-        return {"shares": [picture.share(label) for label in (1, 2)], "labels": picture.labels[50].tolist()}
+        return {
+            "shares": [picture.share(label) for label in (1, 2)],
+            "labels": picture.labels[len(picture.labels) // 2].tolist(),
+        }
     if model.kind == "segmentation":
         return {
             "labels": mottle.texture_map(bands(40), model=model, workers=1)

@@ -142,6 +142,13 @@ def test_a_class_that_lies_only_on_damage_is_named(tmp_path):
         mottle.texture_map(slide, annotations=marks)
 
 
+def test_the_marks_of_a_damaged_picture_teach_no_other(tmp_path):
+    save(tmp_path / "in/a.png", mosaic(side=SIDE))
+    (tmp_path / "in/b.png").write_bytes(b"\x89PNG")
+    with pytest.raises(DataError, match=r"b\.png fails"):
+        mottle.texture_map(tmp_path / "in", annotations=save(tmp_path / "b.png", strokes(side=SIDE)))
+
+
 def test_a_place_of_a_new_kind_is_suggested():
     pixels = mosaic(side=SIDE)
     pixels[130:, :SIDE] = mosaic((0,), SIDE, 1)[130:] // 2 + mosaic((1,), SIDE, 1)[130:] // 2

@@ -11,9 +11,9 @@ import pytest
 
 import mottle
 from mottle.errors import ModelFileError
+from mottle.features.recipe import Recipe
 from mottle.report.nearest_pictures import nearest_pictures
 from mottle.report.thumbnails import Thumbnails
-from mottle.tasks.classify import picture_index
 from tests.pictures import KINDS, save, texture, texture_folder, textures
 
 QUICK = {"features": "patterns", "classifier": "knn"}
@@ -90,11 +90,10 @@ def test_only_regular_files_named_as_pictures_are_opened(project, monkeypatch):
     (project / "data/folder.png").mkdir()
     names = ["notes.txt", "folder.png", os.fspath(project / "data/blobs/0.png"), 7, "blobs/0.png"]
     files = zlib.compress(json.dumps([[name, None, None] for name in names]).encode())
-    index, read = (
-        replace(model.picture_index, files=np.frombuffer(files, np.uint8)),
-        picture_index.read_picture,
+    index, read = replace(model.picture_index, files=np.frombuffer(files, np.uint8)), Recipe.read
+    monkeypatch.setattr(
+        Recipe, "read", lambda recipe, source: opened.append(source.name) or read(recipe, source)
     )
-    monkeypatch.setattr(picture_index, "read_picture", lambda s, **o: opened.append(s.name) or read(s, **o))
     assert not any(index.source(each, model.recipe) for each in range(6))
     assert opened == ["blobs/0.png"]
     assert replace(index, files=np.zeros(9, np.uint8)).source(0, model.recipe) is None

@@ -208,7 +208,9 @@ def _open_run(
     run = _Run(collection, sources, slides, skipped, depth.with_range(value_range), scale)
     if given is None:
         return run
-    if skipped and not isinstance(given, str | PathLike):  # They may go by the pictures' order.
+    # Annotations that go by order, or belong to the only picture left, could land on the wrong one.
+    by_name = isinstance(given, str | PathLike) and (len(slides) > 1 or Path(given).is_dir())
+    if skipped and not by_name:
         raise DataError(
             f"cannot pair the annotations with the pictures, as {skipped[0].name} fails: {skipped[0].reason}"
         )
