@@ -124,7 +124,7 @@ class Projection(Transformer):
         else:
             shape = rows.shape[1], min(components + 16, *rows.shape)
             basis = np.random.default_rng(current_seed()).standard_normal(shape, np.float32)
-            for _ in range(iterations):
+            for _ in range(iterations if shape[1] < len(rows) else 1):  # One round spans all of a few rows.
                 basis = np.linalg.qr(centered.T @ (centered @ basis))[0]
         projected = (centered @ basis).astype(np.float64)
         axes = basis @ np.linalg.eigh(projected.T @ projected)[1][:, ::-1][:, :components]
