@@ -20,7 +20,7 @@ test-bounds: $(VENV)/.contrib
 	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m pytest -n auto $(KERNEL_TESTS)
 
 test-install:
-	.ci/install wheel git newest
+	.ci/install git newest
 
 test-lowest:
 	.ci/install lowest
