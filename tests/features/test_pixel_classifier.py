@@ -112,6 +112,11 @@ def test_many_full_masks_are_sampled_and_held_out_by_picture(monkeypatch):
     assert (model.predict(mosaic(9))[0] == TRUTH).mean() > 0.98
 
 
+def test_copies_of_a_picture_are_not_held_out_from_each_other():
+    score = fit_pixel_classifier([crop(mosaic(0), TRUTH * LINES, picture=n) for n in range(3)])[1]
+    assert (score.unit, score.units) == ("strokes", 8)
+
+
 def test_one_of_many_bands_is_enough_and_single_strokes_get_no_score():
     bands = np.random.default_rng(0).random((60, SHAPE[1], 11), np.float32) / 2
     bands[..., 6] += (TRUTH[:60] == 3) / 4

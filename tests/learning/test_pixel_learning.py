@@ -62,10 +62,18 @@ def test_priors_count_only_where_classes_are_confused():
     assert -np.diff(stacking.prior_bias(unlabelled, np.eye(2)[:, labels], labels))[0] < 1
 
 
+def test_a_run_without_mistakes_is_not_taken_for_certainty():
+    labels, default = np.arange(600) % 2, np.ones(1)
+    votes, everything = np.eye(2)[None, :, labels], np.ones(600, bool)
+    stack, confusion = stacking.cross_fit(votes, votes, labels, np.arange(600) % 3, everything, default)
+    assert confusion.tolist() == [[300, 0], [0, 300]]
+    assert 1 < stack.weights[0] < 2
+
+
 def samples_of(*strokes):
     """Twenty samples for each (label, picture)."""
     rows = [
-        (label, picture, n, 20, 9 * n, x) for n, (label, picture) in enumerate(strokes) for x in range(20)
+        (label, picture, n, 20, 30 * n, x) for n, (label, picture) in enumerate(strokes) for x in range(20)
     ]
     return np.array(rows, SAMPLE)
 
@@ -78,6 +86,28 @@ def test_strokes_are_held_out_whole_and_a_lone_one_never():
     assert sorted(fold[:3, 0]) == [0, 1, 2]
     assert fold[3, 0] != fold[4, 0]
     assert (fold[5, 0], folds.scored.sum()) == (-1, 100)
+
+
+@pytest.mark.parametrize(("down", "across"), [(16, 0), (0, 16), (16, -16)])
+def test_near_strokes_of_one_class_are_held_out_together(down, across):
+    points = [
+        (label, picture, 3 * n + dash, 1, 70 * n + down * dash, 33 + across * dash)
+        for picture, label in [(0, 0), (0, 1), (1, 1)]
+        for n in range(2)
+        for dash in range(3)
+    ]
+    groups = stroke_folds(np.array(points, SAMPLE)).group.reshape(-1, 3)
+    assert (groups == groups[:, :1]).all()
+    assert len(set(groups[:, 0])) == 6
+
+
+def test_polygons_are_held_out_whole_where_a_class_has_several():
+    pixels = [
+        (n % 2, 0, n, 10_000, 200 * n + y, x) for n in range(6) for y in range(0, 100, 9) for x in (9, 99)
+    ]
+    folds = stroke_folds(np.array(pixels, SAMPLE))
+    assert folds.unit == "strokes" and folds.scored.all()
+    assert not np.ptp(folds.fold.reshape(6, -1), axis=1).any()
 
 
 def test_pictures_are_held_out_when_every_class_is_in_several():

@@ -156,6 +156,17 @@ def test_a_place_of_a_new_kind_is_suggested():
     assert any(each.x < SIDE + 16 and each.y > 130 for each in picture.suggestions[:2])
 
 
+def test_the_edges_of_objects_are_suggested_when_all_else_is_sure():
+    rows, columns = np.indices((192, 288))
+    distances = np.hypot(rows % 96 - 48, columns % 96 - 48)
+    pixels = np.random.default_rng(0).normal(70 + 100 * (distances < 14), 8).astype(np.uint8)
+    marks = 2 * ((distances < 4) & (rows < 96)) + ((rows < 3) & (columns % 96 < 40))
+    result = mottle.texture_map(pixels, annotations=marks)
+    places = result.pictures[0].suggestions
+    assert result.score.balanced_accuracy == 1 and places
+    assert all(distances[each.y, each.x] < each.width and each.uncertainty < 0.1 for each in places)
+
+
 @pytest.mark.parametrize(
     "options", [{"k": 3}, {"features": "lbp"}, {"cell": 8}, {"boundaries": "cells"}, {"names": "5=x"}]
 )

@@ -4,13 +4,14 @@ Every crop gives samples to learn from. Some crops are also kept, since smoothin
 stroke's surroundings are predicted too.
 """
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, zip_longest
 from typing import NamedTuple
 
 import numpy as np
+from xxhash import xxh3_128_digest
 
 from mottle._core.arrays import Array, Floats, Integers, Mask
 from mottle._core.geometry import Box
@@ -82,12 +83,21 @@ def sample_crops(crops: Iterable[MarkedCrop], pool: Pool) -> tuple[Samples, list
     channels = np.atleast_3d(first.pixels).shape[2]
     waiting: list[Samples] = []
     kept: list[KeptCrop] = []
-    for samples, crop in pool.map(partial(_sample, channels, current_seed()), chain([first], marked)):
+    crops = _with_copies_as_one(chain([first], marked))
+    for samples, crop in pool.map(partial(_sample, channels, current_seed()), crops):
         waiting.append(samples)
         if sum(len(each.keys) for each in waiting) > 2 * _ALL_SAMPLES:
             waiting = [_thinned(waiting)]
         kept = _within_budget([*kept, crop])
     return _thinned(waiting), kept, channels
+
+
+def _with_copies_as_one(crops: Iterable[MarkedCrop]) -> Iterator[MarkedCrop]:
+    """A crop that repeats an earlier one counts as of that picture, so that neither is scored on the other."""
+    pictures: dict[tuple[int, int, bytes], int] = {}
+    for crop in crops:
+        key = crop.top, crop.left, xxh3_128_digest(np.ascontiguousarray(crop.pixels).data)
+        yield replace(crop, picture=pictures.setdefault(key, crop.picture))
 
 
 def _lowest(keys: Floats, labels: Integers, most: int) -> Integers:

@@ -61,7 +61,7 @@ class _Noise(NamedTuple):
 
 
 _NETWORKS = (
-    _Noise(0.3, 0.5, np.inf, np.inf, DETAIL_FILTERS.sigmas, growth=0.7),
+    _Noise(0.6, 0.5, np.inf, np.inf, DETAIL_FILTERS.sigmas, growth=0.7),
     _Noise(0.7, 1, 1, 1, (BLOCK_FILTERS.sigmas[0], BLOCK_FILTERS.windows[0])),
     _Noise(0.5, 1, 1, 1.4, BLOCK_FILTERS.sigmas + BLOCK_FILTERS.windows[1:]),
 )

@@ -27,6 +27,9 @@ _LEAST_LOSS, _MOST_LOSS = 0.05, 0.4
 _OVERSHOOT = 1.25
 """A bias is tried this much stronger, so that none is taken that only just spares the labelled samples."""
 
+_GAINS = 0.25, 1.5
+"""The range of the calibration. Strokes avoid hard places, so no mistakes on them is no ground for certainty."""
+
 _FITTED_SAMPLES = 6000
 _ENOUGH = 0.99
 _RUN = 1024
@@ -73,7 +76,7 @@ def cross_fit(
         predicted[held] = (scores[held] + stack.bias).argmax(axis=1)
     confusion = np.bincount((labels * classes + predicted)[scored], minlength=classes**2).reshape(classes, -1)
     # The bias is for a whole picture's shares, which the marks do not have.
-    gain = np.clip(fit_inverse_temperature(scores[scored], labels[scored]), 0.25, 4)
+    gain = np.clip(fit_inverse_temperature(scores[scored], labels[scored]), *_GAINS)
     stack = chosen_by(np.ones(len(labels), np.bool_))
     return Stack(gain * stack.weights, gain * stack.bias), confusion
 

@@ -1,6 +1,7 @@
 """Cross-validation for samples that come in strokes, whose neighbours are all but copies of each other."""
 
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Annotated, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -8,12 +9,19 @@ import numpy as np
 from mottle._core.arrays import Array, Floats, Integers, Mask
 from mottle._core.display import counted
 from mottle._core.tags import stored
+from mottle.learning.splits import connected_components
 
 Unit: TypeAlias = Literal["pictures", "strokes", "areas"]
 
 FOLDS = 3
+_CELL, _NEAR_CELLS = 4, 4
+"""Strokes of one class are held out together if they come within so many cells of so many pixels."""
+
 _LARGE_AREA, _LARGE_EXTENT = 8192, 512
-"""A stroke with this many pixels, or this long a box, is an area, and is held out in squares."""
+"""A stroke with this many pixels, or this long a box, is an area."""
+
+_MOST_OF_CLASS = 2 / 3
+"""An area with more of its class's samples is held out in squares, since too little would be left to learn from."""
 
 _LEAST_SQUARE, _SQUARES_ACROSS = 64, 4
 _RIM = 1 / 8
@@ -82,12 +90,12 @@ class StrokeScore:
     def sentence(self, names: dict[int, str] | None = None) -> str:
         """The score in words, with what was held out. `names` are by the classes' values."""
         if self.balanced_accuracy is None:
-            return "There is no honest score, since each class has a single stroke: add another of each, elsewhere."
+            return "There is no honest score, since each class is marked in one place: add a stroke of each elsewhere."
         held = {
             "pictures": f"pictures ({self.units:,} in all), so it is what to expect of further pictures like them",
             "strokes": f"strokes ({self.units:,} in all) of the same pictures, so other pictures may do worse",
             "areas": f"strokes and squares of large marks ({self.units:,} in all) of the same pictures, so other "
-            "pictures may do worse",
+            "places and pictures may do worse",
         }[self.unit]
         words = f"{self.balanced_accuracy:.1%} of marked pixels are right, averaged over classes, on held-out {held}."
         if lone := [
@@ -101,7 +109,7 @@ class StrokeScore:
 
 
 def stroke_folds(samples: np.ndarray) -> Folds:
-    """Hold out whole pictures if there are enough with every class, or else whole strokes and squares of areas.
+    """Hold out whole pictures if there are enough with every class, or else whole strokes and squares of lone areas.
 
     `samples` are of the type `SAMPLE`, with labels from 0.
     """
@@ -109,11 +117,14 @@ def stroke_folds(samples: np.ndarray) -> Folds:
     pictures = _numbered(samples["picture"])
     if pictures.max() + 1 >= FOLDS and ((fold := _dealt(pictures, labels)) >= 0).all():
         return Folds(fold, pictures, everything, "pictures")
-    strokes = _numbered(pictures, samples["stroke"], labels)
+    pieces = _numbered(pictures, samples["stroke"], labels)
+    areas = np.zeros(pieces.max() + 1, np.int64)
+    np.maximum.at(areas, pieces, samples["area"])
+    joined = _joined(samples, pieces, _numbered(pictures, labels))
+    strokes = joined[pieces]
     extent = np.maximum(_spread(samples["row"], strokes), _spread(samples["column"], strokes))
-    areas = np.zeros(len(extent), np.int64)
-    np.maximum.at(areas, strokes, samples["area"])
-    large = ((areas >= _LARGE_AREA) | (extent >= _LARGE_EXTENT))[strokes]
+    large = ((np.bincount(joined, areas) >= _LARGE_AREA) | (extent >= _LARGE_EXTENT))[strokes]
+    large &= np.bincount(strokes)[strokes] > _MOST_OF_CLASS * np.bincount(labels)[labels]
     side = max(_LEAST_SQUARE, int(np.median(extent[strokes[large]])) // _SQUARES_ACROSS) if large.any() else 1
     squares, within = np.divmod([samples["row"], samples["column"]], side)
     groups = _numbered(pictures, np.where(large, -1, strokes), *(squares * large))
@@ -121,6 +132,22 @@ def stroke_folds(samples: np.ndarray) -> Folds:
     inner = ((within >= _RIM * side) & (within < (1 - _RIM) * side)).all(axis=0)
     scored = (fold >= 0) & (inner | ~large)
     return Folds(fold, groups, scored, "areas" if large.any() else "strokes")
+
+
+def _joined(samples: np.ndarray, pieces: Integers, layers: Integers) -> Integers:
+    """A number for each piece, which is that of any near it in its layer: dashes, hatching or a cluster of points."""
+    rows, columns = samples["row"] // _CELL, samples["column"] // _CELL
+    height, width = rows.max() + _NEAR_CELLS + 1, columns.max() + _NEAR_CELLS + 1
+    cells, firsts, own = np.unique(
+        (layers * height + rows) * width + columns, return_index=True, return_inverse=True
+    )
+    owners = pieces[firsts]
+    pairs = [np.column_stack([pieces, owners[own]])]
+    for down, across in product(range(_NEAR_CELLS + 1), range(-_NEAR_CELLS, _NEAR_CELLS + 1)):
+        wanted = cells + down * width + across
+        found = np.searchsorted(cells[:-1], wanted)
+        pairs.append(np.column_stack([owners, owners[found]])[cells[found] == wanted])
+    return connected_components(pieces.max() + 1, np.concatenate(pairs))
 
 
 def _numbered(*keys: Integers) -> Integers:

@@ -18,7 +18,8 @@ from mottle.tasks.map.overviews import SHADES, Layer, as_rgb, encode_jpeg
 _THINNEST_MARK = 1 / 500
 """Of a picture's longer side. Thinner marks would vanish while all of it is in view."""
 _PLACE_SIDE, _LEAST_PLACE_CELLS, _MOST_PLACE_SIDE, _SHOWN_SIDE = 64, 3, 1024, 128
-_LEAST_UNCERTAINTY = 0.1
+_LEAST_UNCERTAINTY = 0.003
+"""This is low because, where all else is sure, it is the edges of objects that want a stroke."""
 _REPEAT_DISCOUNT = 0.8
 """A place counts so much less for each that was chosen with its label, so that the suggestions differ."""
 _MOST_A_PICTURE, _MOST_A_RUN = 6, 200
@@ -38,8 +39,8 @@ def with_suggestions(
 ) -> MappedPicture:
     """The picture with its least certain places, apart from its marks and from each other: uncertainty sampling.
 
-    Averaged over a square, a boundary between two sure regions counts for little. A run of many ``pictures`` needs few
-    places from each.
+    Averaged over a square, a boundary between two sure regions comes last. A run of many ``pictures`` needs few places
+    from each.
     """
     preview = picture.preview
     assert preview.uncertainty
@@ -48,7 +49,7 @@ def with_suggestions(
     is_open = (labels != BACKGROUND) & (labels != DAMAGED)
     if preview.marks:
         is_open &= ~dilated(preview.marks.cells() > 0, side // 4)
-    shades = (preview.uncertainty.cells() + np.float32(0.5)) * is_open
+    shades = preview.uncertainty.cells().astype(np.float32) * is_open
     # Squares start half a side apart.
     hop = max(side // 2, 1)
     means = cv2.blur(shades, (side, side), anchor=(0, 0))[
@@ -63,10 +64,11 @@ def with_suggestions(
         if not merits.any():
             break
         row, column = map(int, np.unravel_index(merits.argmax(), merits.shape))
-        label, uncertainty = int(middles[row, column]), float(means[row, column]) / SHADES
+        label, square = int(middles[row, column]), Box(column * hop, row * hop, side, side)
+        uncertainty = float(means[row, column] / is_open[square.slices()].mean() + 0.5) / SHADES
         merits[Box(column, row, 1, 1).padded(3).clipped(merits.shape).slices()] = 0
         merits[middles == label] *= _REPEAT_DISCOUNT
-        box = Box(column * hop, row * hop, side, side).scaled(step)
+        box = square.scaled(step)
         box = box.padded(-max(box.width - _MOST_PLACE_SIDE, 0) // 2).clipped(slide.shape)
         pixels = as_rgb(display(slide.read(box.top, box.left, *box.shape)[0]))
         shown = resized(pixels, (_SHOWN_SIDE, _SHOWN_SIDE)) if box.width > _SHOWN_SIDE else pixels
