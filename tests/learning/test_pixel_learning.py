@@ -108,6 +108,7 @@ def test_polygons_are_held_out_whole_where_a_class_has_several():
     folds = stroke_folds(np.array(pixels, SAMPLE))
     assert folds.unit == "strokes" and folds.scored.all()
     assert not np.ptp(folds.fold.reshape(6, -1), axis=1).any()
+    assert stroke_folds(np.array([each for each in pixels if each[2] < 4], SAMPLE)).unit == "areas"
 
 
 def test_pictures_are_held_out_when_every_class_is_in_several():

@@ -20,8 +20,8 @@ _CELL, _NEAR_CELLS = 4, 4
 _LARGE_AREA, _LARGE_EXTENT = 8192, 512
 """A stroke with this many pixels, or this long a box, is an area."""
 
-_MOST_OF_CLASS = 2 / 3
-"""An area with more of its class's samples is held out in squares, since too little would be left to learn from."""
+_MOST_OF_CLASS = 0.85
+"""If two strokes have more of a class's samples, its areas are held out in squares: the two may look unalike."""
 
 _LEAST_SQUARE, _SQUARES_ACROSS = 64, 4
 _RIM = 1 / 8
@@ -109,7 +109,7 @@ class StrokeScore:
 
 
 def stroke_folds(samples: np.ndarray) -> Folds:
-    """Hold out whole pictures if there are enough with every class, or else whole strokes and squares of lone areas.
+    """Hold out whole pictures if there are enough with every class, or else whole strokes and squares of areas.
 
     `samples` are of the type `SAMPLE`, with labels from 0.
     """
@@ -124,7 +124,9 @@ def stroke_folds(samples: np.ndarray) -> Folds:
     strokes = joined[pieces]
     extent = np.maximum(_spread(samples["row"], strokes), _spread(samples["column"], strokes))
     large = ((np.bincount(joined, areas) >= _LARGE_AREA) | (extent >= _LARGE_EXTENT))[strokes]
-    large &= np.bincount(strokes)[strokes] > _MOST_OF_CLASS * np.bincount(labels)[labels]
+    for label in range(labels.max() + 1):
+        counts = np.sort(np.bincount(strokes[labels == label]))
+        large[labels == label] &= counts[-2:].sum() > _MOST_OF_CLASS * counts.sum()
     side = max(_LEAST_SQUARE, int(np.median(extent[strokes[large]])) // _SQUARES_ACROSS) if large.any() else 1
     squares, within = np.divmod([samples["row"], samples["column"]], side)
     groups = _numbered(pictures, np.where(large, -1, strokes), *(squares * large))
