@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from skimage import data
+from skimage.color import rgb_from_hed
 
 from mottle.imageops.stain import Restaining, Stains, looks_like_h_and_e
 from tests.slides import GLASS, section
@@ -40,6 +41,15 @@ def test_a_little_ink_changes_little():
     inked = section()
     inked[:4] = (20, 150, 90)
     assert np.abs(stains_of(inked).densities - stains_of(section()).densities).max() < 0.1
+
+
+def test_a_minority_of_brown_is_a_stain_and_no_ink():
+    amounts = np.random.default_rng(0).uniform(0.3, 1, (9000, 1)) * np.repeat(
+        [[1, 0, 0], [0.1, 0, 1]], [6000, 3000], 0
+    )
+    pixels = np.rint(GLASS * np.exp(-amounts @ rgb_from_hed)).astype(np.uint8)
+    red, _, blue = stains_of(pixels).densities[1]
+    assert blue > 2 * red
 
 
 def test_the_target_ignores_other_dyes_and_glass_has_no_stains():

@@ -65,6 +65,14 @@ def test_a_stopped_run_resumes_and_a_new_stroke_starts_afresh(tmp_path, small_ti
     assert len(labelled) == 18
 
 
+def test_a_command_with_names_can_be_repeated(tmp_path):
+    pixels, marks = mosaic(side=SIDE), strokes(side=SIDE)
+    mottle.texture_map(pixels, tmp_path, k=2, boundaries="cells")
+    for options in [{"annotations": marks, "names": "class 1=blobs"}] * 2 + [{"names": "blobs=spots"}] * 2:
+        result = mottle.texture_map(pixels, tmp_path, **options)
+    assert result.names == ("spots", "class 2", "class 3") and result.score.unit == "strokes"
+
+
 def test_qupaths_names_and_colors_reach_the_outputs(tmp_path):
     def line(name, color, x, y):
         geometry = {"type": "LineString", "coordinates": [[x, y], [x + 50, y + 9]]}

@@ -48,6 +48,9 @@ class PixelFilters:
         return FilterBank(self.sigmas, self.windows)
 
     def names(self, channels: int) -> list[str]:
+        if self._shapes_in_gray(channels):
+            colors = [name for name in self._levels.names(channels) if not name.startswith("lightness")]
+            return self.bank.names() + colors
         names = self.bank.names(min(channels, _FILTERED_BANDS))
         return names + self._each_band.names(channels) if channels > _FILTERED_BANDS else names
 
@@ -56,6 +59,8 @@ class PixelFilters:
         if len(planes) > _FILTERED_BANDS:
             means = [sum(some[1:], some[0]) / len(some) for some in np.array_split(planes, _FILTERED_BANDS)]
             scales = scales_of(self.bank, np.array(means), gray) + scales_of(self._each_band, planes, gray)
+        elif self._shapes_in_gray(len(planes)):
+            scales = scales_of(self.bank, planes[:1], gray) + scales_of(self._levels, planes[1:], gray)
         else:
             scales = scales_of(self.bank, planes, gray)
         return feature_strips(scales, gray.shape, self.octave)
@@ -64,6 +69,14 @@ class PixelFilters:
         """Each network's, of shape (classes, rows, columns) in this octave."""
         strips = [[network.scores(strip) for network in networks] for _, strip in self.strips(planes, gray)]
         return [to_probabilities(np.concatenate(scores, axis=1)) for scores in zip(*strips, strict=True)]
+
+    def _shapes_in_gray(self, channels: int) -> bool:
+        """At single pixels, the derivatives of the two opponent colours are mostly noise and compression."""
+        return channels == 3 and self.octave == 0
+
+    @property
+    def _levels(self) -> FilterBank:
+        return FilterBank(self.sigmas, families=["intensity"])
 
     @property
     def _each_band(self) -> FilterBank:

@@ -40,7 +40,6 @@ class _Noise(NamedTuple):
 
     intensity: float
     derivatives: float
-    color_derivatives: float
     texture: float
     scales: tuple[float, ...]
     """The sigmas and windows that it reads."""
@@ -54,16 +53,14 @@ class _Noise(NamedTuple):
 
     def _of_kind(self, name: str) -> float:
         if _is_derivative(name):
-            return (
-                self.color_derivatives if name.startswith(("red-green", "yellow-blue")) else self.derivatives
-            )
+            return self.derivatives
         return self.intensity if "-intensity-" in name else self.texture
 
 
 _NETWORKS = (
-    _Noise(0.6, 0.5, np.inf, np.inf, DETAIL_FILTERS.sigmas, growth=0.7),
-    _Noise(0.7, 1, 1, 1, (BLOCK_FILTERS.sigmas[0], BLOCK_FILTERS.windows[0])),
-    _Noise(0.5, 1, 1, 1.4, BLOCK_FILTERS.sigmas + BLOCK_FILTERS.windows[1:]),
+    _Noise(0.6, 0.5, np.inf, DETAIL_FILTERS.sigmas, growth=0.7),
+    _Noise(0.7, 1, 1, (BLOCK_FILTERS.sigmas[0], BLOCK_FILTERS.windows[0])),
+    _Noise(0.5, 1, 1.4, BLOCK_FILTERS.sigmas + BLOCK_FILTERS.windows[1:]),
 )
 """Of detail, at each pixel; then of texture and of context, in blocks."""
 

@@ -55,7 +55,9 @@ class Stains:
         densities = _stained_densities(pixels, glass)
         if len(densities) < _LEAST_PIXELS:
             return None
-        if (is_dye := _absorbs_green(densities)).mean() > 0.5:
+        red, green, blue = densities.T
+        is_brown = (blue > 1.3 * red) & (green > red)
+        if (is_dye := _absorbs_green(densities) | is_brown).mean() > 0.5:
             densities = densities[is_dye]  # The rest is ink or dirt.
         strengths = _lengths(densities)[:, 0]
         densities = densities[strengths > _FAINT * np.quantile(strengths, 0.9)]

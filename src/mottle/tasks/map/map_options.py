@@ -65,6 +65,8 @@ class MapOptions:
     unfamiliar: Unfamiliar
     save_features: bool
     model: MapModel | None = None
+    is_renaming: bool = False
+    """Whether the `model` is the folder's own, and was taken only to be given names."""
 
     def checked(self, model: Model | str | PathLike[str] | None) -> "MapOptions":
         """These options with their ``model`` opened, or an error."""
@@ -80,10 +82,15 @@ class MapOptions:
     def for_naming(self, stems: list[str]) -> "MapOptions":
         """With names, those of the maps that the user has seen in the folder: their model, and how they were made."""
         options = self
-        if self.names and self.folder and (earlier := earlier_descriptions(self.folder, stems)):
-            if self.model is None and self.annotations is None:
+        is_naming = self.names and self.annotations is None
+        if is_naming and self.folder and (earlier := earlier_descriptions(self.folder, stems)):
+            if self.model is None:
                 options = replace(
-                    self, k=None, features=None, model=self._folders_model(self.folder, earlier)
+                    self,
+                    k=None,
+                    features=None,
+                    is_renaming=True,
+                    model=self._folders_model(self.folder, earlier),
                 )
             recorded = earlier[0].get("options", {}).items()
             omitted = {

@@ -151,7 +151,9 @@ def texture_map(
     ):
         run = _measured(run, options, checkpoint, pool)
         labelling = options.model or _fitted(run, options, checkpoint, pool)
-        if earlier and options.model is None and isinstance(labelling, RegionModel):
+        # Names that come with annotations refer to the annotations' own.
+        keeps_names = options.model is None and not (run.annotations and options.names)
+        if earlier and keeps_names and isinstance(labelling, RegionModel):
             labelling = earlier.with_kept_names(labelling)
         if options.names and isinstance(labelling, RegionModel):
             labelling = labelling.named(renamed(labelling.legend, options.names).values())
@@ -215,7 +217,7 @@ def _open_run(
             f"cannot pair the annotations with the pictures, as {skipped[0].name} fails: {skipped[0].reason}"
         )
     found = read_annotations(given, [slide.reader for slide in slides])
-    renamed(found.legend, {key: name for key, name in options.names.items() if key.isdigit()})
+    renamed(found.legend, options.names)
     return replace(
         run, annotations=found, marks={slides[n].reader: marks for n, marks in found.marks.items()}
     )
@@ -298,9 +300,9 @@ def _mapped(
     if isinstance(model, Segmentation):
         intake += split_note(pictures)
         reason = model.reason if is_new else reason
-    elif isinstance(model, TaughtModel) and run.annotations:
-        intake = sum(map(log_note, run.annotations.notes), intake)
-        reason, score = "those that are marked", model.score.merged(values)
+    elif isinstance(model, TaughtModel) and (run.annotations or options.is_renaming):
+        intake = sum(map(log_note, run.annotations.notes if run.annotations else ()), intake)
+        reason, score = "the classes that were marked", model.score.merged(values)
     return TextureMap(pictures, legend, reason, model, intake, colors, score)
 
 

@@ -59,6 +59,8 @@ def renamed(legend: Mapping[int, str], names: Mapping[str, str]) -> dict[int, st
     chosen: dict[int, str] = {}
     for key, name in names.items():
         if key.casefold() not in keys:
+            if name in firsts and not key.isdigit():  # The same command has renamed it already.
+                continue
             known = f"1 to {len(legend)}" if max(legend) == len(legend) > 2 else ", ".join(map(str, legend))
             raise OptionError(f"there is no label {key!r} to name: the labels are {known}")
         chosen[keys[key.casefold()]] = name
