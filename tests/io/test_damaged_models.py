@@ -5,7 +5,6 @@ import io
 import json
 import sys
 import zipfile
-from contextlib import suppress
 from functools import cache, reduce
 from operator import getitem
 from pathlib import Path
@@ -16,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mottle
-from mottle.errors import ModelFileError
+from mottle.errors import DataError, ModelFileError
 from mottle.io import model_file
 from tests.samples import MODELS, STORED, answers
 
@@ -127,8 +126,12 @@ def sound_answers(name):
 
 
 def refused_or_works(path):
-    with suppress(ModelFileError):
+    try:
         assert np.isfinite(answers(path).get("probabilities", [])).all()
+    except ModelFileError:
+        pass
+    except DataError as error:  # With another name for a band, it is a sound model of other pictures.
+        assert "it has 3 bands" in str(error)
 
 
 @pytest.fixture(scope="module")

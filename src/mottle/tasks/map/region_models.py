@@ -198,6 +198,9 @@ class Segmentation(RegionModel):
         require_between("stride", self.stride, 1, self.cell)
         if [slice(*span) for span in self.encoder.spans.tolist()] != self.recipe.spans:
             raise ValueError("its steps do not match its features")
+        blank = np.zeros((2, 2, self.recipe.length), np.float32)
+        if encode_cells(self.encoder, blank).shape[2] != self.segmenter.weights.shape[1]:
+            raise ValueError("its weights do not match its features")
         if self.square is not None:
             require_between("square", self.square, max(1, self.stride // 16), self.stride)
             features, squares = self.square_features(self.recipe), self.segmenter.squares
@@ -205,7 +208,7 @@ class Segmentation(RegionModel):
                 features and squares and len(squares.weights) == features.sharp.sum()
             ):
                 raise ValueError("its squares do not match its cells")
-        self.label(np.zeros((2, 2, self.recipe.length), np.float32), np.ones((2, 2), bool))
+        self.label(blank, np.ones((2, 2), bool))
 
 
 class TaughtClass(NamedTuple):
