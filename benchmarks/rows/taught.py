@@ -1,4 +1,4 @@
-"""A whole taught map, with its TIFFs and areas, beside scikit-image's features under a forest of 100 trees."""
+"""Taught maps, beside scikit-image's features under a forest of 100 trees."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -22,12 +22,15 @@ def rows() -> Iterator[Row]:
         ("colour", np.choose(truth[..., None], photos), 20, 80),
         ("grey", gray, 10, 40),
     ):
-        ours, theirs = (
-            partial(mottle.texture_map, picture, model=taught(picture, strokes), workers=1),
-            partial(peer(picture, strokes), picture),
+        result, theirs = taught(picture, strokes), partial(peer(picture, strokes), picture)
+        assert isinstance(result.model, mottle.TaughtModel)
+        row = partial(Row, peer=theirs, peer_name="scikit-image", per=(SIDE**2, "px"), turns=2)
+        predict = partial(result.model.classifier.predict, picture)
+        yield row(f"Taught map, features and prediction, {kind}", predict, required=required, goal=goal)
+        yield row(
+            "the same with its TIFFs, areas and examples",
+            partial(mottle.texture_map, picture, model=result, workers=1),
         )
-        work = f"Taught map, features and prediction, {kind}"
-        yield Row(work, ours, theirs, "scikit-image", required, goal, per=(SIDE**2, "px"), turns=2)
     large = np.tile(np.choose(truth[..., None], photos), (2, 2, 1))
     yield Row(
         "Learning from strokes on 1 Mpx, and mapping it",

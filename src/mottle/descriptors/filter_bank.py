@@ -23,6 +23,7 @@ from numpy.typing import ArrayLike
 from mottle._core import limits
 from mottle._core.arguments import as_list, checked_switch, require_between, require_choice, require_whole
 from mottle._core.arrays import Array, Floats, Range
+from mottle._core.threads import cached_property
 from mottle._numba.jit import kernel
 from mottle.descriptors.texture_energy import BLOCK, TextureEnergy
 from mottle.errors import OptionError, PictureError
@@ -127,7 +128,7 @@ class FilterBank:
     def _kinds(self) -> list[str]:
         return [kind for family in self.families for kind in _KINDS.get(family, [])]
 
-    @property
+    @cached_property
     def _filters(self) -> list[tuple[int, float]]:
         """For each sigma and then each window, its octave and the blur that halving and doubling leave to do."""
         filters = []

@@ -155,11 +155,11 @@ class PixelClassifier:
     votes: tuple[BlockVote, ...]
     bias: Annotated[Floats, "classes"]
 
-    @property
+    @cached_property
     def period(self) -> int:
         return max(self.detail_filters.bank.period, self.block_filters.bank.period, BLOCK)
 
-    @property
+    @cached_property
     def margin(self) -> int:
         reach = max(
             margin_for(self.detail_filters, []),

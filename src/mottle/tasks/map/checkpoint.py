@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
-from imagecodecs import DeflateError, deflate_decode
+from imagecodecs import ZstdError, zstd_decode, zstd_encode
 
 from mottle import __version__
 from mottle._core.arrays import Array, Floats
@@ -28,7 +28,6 @@ from mottle.features.spec import column_prefixes
 from mottle.features.tiles import CellGrid
 from mottle.io.atomic import explain_write_errors
 from mottle.io.outputs import MARK
-from mottle.io.tiff_pyramids import deflate
 
 _FILE_NAME = ".mottle-work.sqlite"
 TISSUE_PREFIX = "tissue-"
@@ -61,7 +60,11 @@ class LabelledTile(NamedTuple):
 
     @classmethod
     def of(cls, labels: Array, uncertainty: Array | None, *others: Any) -> "LabelledTile":
-        return cls(deflate(labels), None if uncertainty is None else deflate(uncertainty), *others)
+        return cls(_packed(labels), None if uncertainty is None else _packed(uncertainty), *others)
+
+
+def _packed(plane: Array) -> bytes:
+    return bytes(zstd_encode(plane.tobytes(), level=1))
 
 
 def key_of(*parts: object) -> str:
@@ -168,7 +171,7 @@ class StoredRaster:
         cells = Box.from_edges(rows.start // self.factor, columns.start // self.factor, bottom, right)
         for tile, packed in self.checkpoint.read_tiles(self.key, self.column, cells):
             tile = tile.scaled(self.factor)
-            plane = np.frombuffer(deflate_decode(packed, out=tile.width * tile.height), np.uint8).reshape(
+            plane = np.frombuffer(zstd_decode(packed, out=tile.width * tile.height), np.uint8).reshape(
                 tile.shape
             )
             shared = tile.clipped(wanted)
@@ -193,7 +196,7 @@ def open_checkpoint(folder: Path | None) -> Iterator[Checkpoint]:
         raise OutputError(
             f"cannot keep the work in {place} ({error}). Once that is mended, the same command goes on"
         ) from None
-    except (sqlite3.DatabaseError, DeflateError) as error:
+    except (sqlite3.DatabaseError, ZstdError) as error:
         raise OutputError(f"{place} is damaged ({error}): delete it to start again") from None
 
 

@@ -23,6 +23,7 @@ _MOST_A_RUN = 8000
 _READ_FOR_EACH = 1.5
 """Of the tiles that are read, the least typical third are dropped."""
 _SAMPLES_A_PICTURE, _LEAST_SAMPLES_A_BLOCK = 8192, 8
+_CELLS_A_PICTURE = 2**23
 _CANDIDATES = 64
 _QUALITY = 80
 
@@ -46,7 +47,9 @@ class ExampleFinder:
     def __init__(self, layout: CellLayout) -> None:
         self._layout = layout
         self._half_tile = math.ceil(_SIDE / 2 / layout.stride)  # In cells.
-        self._samples = _SAMPLES_A_PICTURE / math.ceil(math.prod(layout.shape) / CHUNK_SIDE**2)
+        # A sample costs a look at every cell within its clearance, so fine maps take fewer.
+        samples = min(_SAMPLES_A_PICTURE, _CELLS_A_PICTURE / (2 * self._half_tile) ** 2)
+        self._samples = samples / math.ceil(math.prod(layout.shape) / CHUNK_SIDE**2)
         self._random = np.random.default_rng(0)
         self._places: Array = np.empty(0, _PLACE)
 
