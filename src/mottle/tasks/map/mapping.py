@@ -191,14 +191,8 @@ def _open_run(
     collection: Collection, options: MapOptions, value_range: Range | None, bands: BandList | None
 ) -> _Run:
     """Open the pictures at one scale and with like bands, and read their marks."""
-    model, given, scale, sources = (
-        options.model,
-        options.annotations,
-        options.microns_per_pixel,
-        collection.sources,
-    )
-    if given is not None:
-        sources = without_annotations(given, sources)
+    model, given, scale = options.model, options.annotations, options.microns_per_pixel
+    sources = collection.sources if given is None else without_annotations(given, collection.sources)
     if model:
         depth = (model if isinstance(model, RegionModel) else model.recipe).depth.with_bands(bands)
         scale = scale or model.microns_per_pixel

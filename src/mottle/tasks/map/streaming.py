@@ -81,11 +81,11 @@ class MapStream:
     marks: dict[Slide, Marks]
     folder: Path | None
     checkpoint: Checkpoint
-
     made_with: dict[str, Any]
     """What the label files record of the model and the options."""
 
     drops_other_work: bool
+    """Whether the checkpoint loses what this run does not use. Naming one picture should not cost the others' tiles."""
 
     def map(self, slides: list[MaskedSlide], pool: Pool) -> tuple[list[MappedPicture], list[Skipped]]:
         """The pictures that were mapped, and what could not be read."""
@@ -122,18 +122,9 @@ class MapStream:
     def _start(self, slide: MaskedSlide, lighting: Lighting, overview: Overview) -> _SlideState:
         """Choose a picture's tiles, and look up those that are finished."""
         reader, labeller, halo = slide.reader, self.labeller, self.labeller.halo
-        grid, tile_shape = (
-            CellGrid(reader.shape, labeller.cell, labeller.stride),
-            self._tile_shape(reader.band_height),
-        )
-        labelling = (
-            self.made_with.get("unnamed_model"),
-            grid,
-            tile_shape,
-            halo,
-            labeller.factor,
-            labeller.keep_features,
-        )
+        grid = CellGrid(reader.shape, labeller.cell, labeller.stride)
+        tile_shape, model = self._tile_shape(reader.band_height), self.made_with.get("unnamed_model")
+        labelling = model, grid, tile_shape, halo, labeller.factor, labeller.keep_features
         reading = labeller.depth, reader.microns_per_pixel, slide.packed_mask is None, slide.restaining
         key = key_of(reader.identity, slide.stem, labelling, reading, pickle.dumps(lighting))
         store, finished = None, self.checkpoint.finished_tiles(key)
@@ -152,15 +143,8 @@ class MapStream:
         side = max(1, min(max(TILE_SIDE // stride, grown), labeller.largest_tile))
         if band_height is None:
             return side, side
-        rows = min(
-            side,
-            max(
-                1,
-                2 * halo,
-                2 * labeller.margin // stride,
-                (band_height - labeller.cell[0] - 2 * labeller.margin) // stride - 2 * halo,
-            ),
-        )
+        fitting = (band_height - labeller.cell[0] - 2 * labeller.margin) // stride - 2 * halo
+        rows = min(side, max(fitting, 1, 2 * halo, 2 * labeller.margin // stride))
         return rows, max(side, side * (side + 2 * halo) // (rows + 2 * halo))
 
     def _restore_previews(self, state: _SlideState, pool: Pool) -> None:
