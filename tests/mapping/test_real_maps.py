@@ -36,7 +36,9 @@ def test_three_stainings_get_the_same_labels(shared):
 def test_dark_canals_share_no_label_with_white_sand(shared, k):
     picture = Image.open(shared / "regions/aerial/pictures/1.jpg")
     gray = np.asarray(picture.convert("L"))
-    labels = enlarged(mottle.texture_map(picture, k=k).pictures[0].labels, 4)[: len(gray), : gray.shape[1]]
+    result = mottle.texture_map(picture, k=k)
+    assert result.model.stains is None  # Its sand is faintly lilac.
+    labels = enlarged(result.pictures[0].labels, 4)[: len(gray), : gray.shape[1]]
     dark, white = (
         np.bincount(labels[where], minlength=255) / where.sum() for where in (gray < 40, gray > 225)
     )

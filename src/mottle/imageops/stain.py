@@ -20,7 +20,7 @@ from mottle.imageops.checks import kernel_ready
 _LEAST_DENSITY = 0.25
 """In bits. Paler pixels have no reliable hue."""
 _LEAST_PIXELS = 500
-_LEAST_DYED, _LEAST_CHROMA = 0.7, 0.15
+_LEAST_DYED, _LEAST_CHROMA = 0.85, 0.25
 _FAINT = 1 / 3
 """Of the strong pixels' density. A relative limit keeps the same pixels however pale a slide is."""
 _SECTOR = (0.02, 0.2)
