@@ -50,6 +50,16 @@ def test_tiles_and_a_saved_model_change_nothing(taught, tmp_path, monkeypatch):
     np.testing.assert_array_equal(streamed.pictures[0].uncertainty, whole.pictures[0].uncertainty)
 
 
+def test_two_long_straight_strokes_of_each_class_are_scored():
+    pixels, marks = (
+        np.hstack([np.tile(mosaic((kind,), 30), (1, 20)) for kind in (0, 2)]),
+        np.zeros((65, 1200), np.uint8),
+    )
+    for row in (2, 61):
+        marks[row : row + 2, 20:580], marks[row : row + 2, 620:1180] = 1, 2
+    assert mottle.texture_map(pixels, annotations=marks).score.scored.all()
+
+
 def test_a_stopped_run_resumes_and_a_new_stroke_starts_afresh(tmp_path, small_tiles, labelled):
     slide, marks = tiled(tmp_path / "a.tiff", mosaic(side=SIDE)), strokes(side=SIDE)
     labelled.stop_after = 4
@@ -176,7 +186,15 @@ def test_the_edges_of_objects_are_suggested_when_all_else_is_sure():
 
 
 @pytest.mark.parametrize(
-    "options", [{"k": 3}, {"features": "lbp"}, {"cell": 8}, {"boundaries": "cells"}, {"names": "5=x"}]
+    "options",
+    [
+        {"k": 3},
+        {"features": "lbp"},
+        {"cell": 8},
+        {"boundaries": "cells"},
+        {"names": "5=x"},
+        {"names": "clas 1=class 2"},
+    ],
 )
 def test_options_that_do_not_apply_are_refused_before_any_work(tmp_path, options):
     with pytest.raises(OptionError):

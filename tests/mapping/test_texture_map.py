@@ -98,6 +98,14 @@ def test_no_data_is_background(tmp_path, fill, monkeypatch):
     assert len(set(bands(labels[25:27]))) == len(set(bands(labels[25:]))) == 3
 
 
+def test_direction_in_one_band_is_seen():
+    rows = texture("stripes", 0, (128, 128))
+    pixels = np.random.default_rng(0).integers(256, size=(128, 256, 5), dtype=np.uint8)
+    pixels[..., 3] = np.hstack([rows, rows.T])
+    labels = mottle.texture_map([pixels], k=2).pictures[0].labels
+    assert np.mean(labels[:, :32] != labels[:, 32:]) > 0.9
+
+
 @pytest.mark.parametrize("count", [9, 40])
 def test_many_bands_are_mapped(count):
     pixels = np.random.default_rng(0).normal(1000, 30, (96, 192, count)).astype(np.uint16)

@@ -122,13 +122,16 @@ def stroke_folds(samples: np.ndarray) -> Folds:
     np.maximum.at(areas, pieces, samples["area"])
     joined = _joined(samples, pieces, _numbered(pictures, labels))
     strokes = joined[pieces]
-    extent = np.maximum(_spread(samples["row"], strokes), _spread(samples["column"], strokes))
+    spreads = np.array([_spread(samples[axis], strokes) for axis in ("row", "column")])
+    extent = spreads.max(axis=0)
     large = ((np.bincount(joined, areas) >= _LARGE_AREA) | (extent >= _LARGE_EXTENT))[strokes]
     for label in range(labels.max() + 1):
         counts = np.sort(np.bincount(strokes[labels == label]))
         large[labels == label] &= counts[-2:].sum() > _MOST_OF_CLASS * counts.sum()
     side = max(_LEAST_SQUARE, int(np.median(extent[strokes[large]])) // _SQUARES_ACROSS) if large.any() else 1
     squares, within = np.divmod([samples["row"], samples["column"]], side)
+    thin = spreads[:, strokes] < side // 2  # Cut only along its length, or it might lie wholly in the rims.
+    squares, within = np.where(thin, -1 - strokes, squares), np.where(thin, side // 2, within)
     groups = _numbered(pictures, np.where(large, -1, strokes), *(squares * large))
     fold = _dealt(groups, labels)
     inner = ((within >= _RIM * side) & (within < (1 - _RIM) * side)).all(axis=0)
@@ -156,9 +159,8 @@ def _numbered(*keys: Integers) -> Integers:
     """A number from 0 for each distinct combination."""
     numbers = np.zeros(len(keys[0]), np.int64)
     for key in keys:
-        numbers = np.unique(numbers * len(key) + np.unique(key, return_inverse=True)[1], return_inverse=True)[
-            1
-        ]
+        ranks = np.unique(key, return_inverse=True)[1]
+        numbers = np.unique(numbers * len(key) + ranks, return_inverse=True)[1]
     return numbers
 
 

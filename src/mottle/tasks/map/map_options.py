@@ -21,7 +21,7 @@ from mottle.tasks.base.models import Predictor, load
 from mottle.tasks.map.earlier_runs import earlier_descriptions, folders_model
 from mottle.tasks.map.export import MODEL_FILE
 from mottle.tasks.map.masked_slides import Background
-from mottle.tasks.map.naming import renamed
+from mottle.tasks.map.naming import renamed, yet_to_apply
 from mottle.tasks.map.region_models import RegionModel, Segmentation, TaughtModel, numbered_textures
 from mottle.tasks.map.staining import Stain
 
@@ -99,9 +99,12 @@ class MapOptions:
                 if getattr(self, name, None) == _RECORDED.get(name, ...)
             }
             (options := replace(options, **omitted))._check()
+        if isinstance(options.model, RegionModel) and options.model.names:
+            options = replace(options, names=yet_to_apply(options.model.legend, self.names))
         if options.model or options.k:
             renamed(
-                legend_of(options.model) if options.model else numbered_textures(options.k or 0), self.names
+                legend_of(options.model) if options.model else numbered_textures(options.k or 0),
+                options.names,
             )
         return options
 

@@ -283,7 +283,13 @@ def _mapped(
         made_with |= {"model": model_digest(model), "unnamed_model": unnamed_digest(model)}
     outputs = options.folder, checkpoint, made_with
     stream = MapStream(
-        labeller, legend, values, colors, run.marks, *outputs, drops_other_work=not options.names
+        labeller,
+        legend,
+        values,
+        colors,
+        run.marks,
+        *outputs,
+        drops_other_work=not (options.names or options.is_renaming),
     )
     pictures, unread = stream.map(run.slides, pool)
 

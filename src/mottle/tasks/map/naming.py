@@ -8,6 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from mottle._core.arrays import Array
+from mottle._core.progress import log
 from mottle.errors import OptionError
 from mottle.tasks.map.maps import BACKGROUND, DAMAGED, UNFAMILIAR_NAME, full_legend
 
@@ -53,15 +54,11 @@ def renamed(legend: Mapping[int, str], names: Mapping[str, str]) -> dict[int, st
     {1: 'a', 2: 'stroma', 3: 'stroma', 7: 'stroma'}
     """
     firsts = {name: value for value, name in reversed(list(legend.items()))}
-    keys = {name.casefold(): value for name, value in firsts.items()} | {
-        str(value): value for value in legend
-    }
-    chosen: dict[int, str] = {}
+    keys, chosen = _keys(legend), {}
     for key, name in names.items():
         if key.casefold() not in keys:
-            if name in firsts and not key.isdigit():  # The same command has renamed it already.
-                continue
-            known = f"1 to {len(legend)}" if max(legend) == len(legend) > 2 else ", ".join(map(str, legend))
+            listed = [f"{value} ({old})" for value, old in legend.items()]
+            known = ", ".join(listed if len(listed) < 9 else [*listed[:7], "…", listed[-1]])
             raise OptionError(f"there is no label {key!r} to name: the labels are {known}")
         chosen[keys[key.casefold()]] = name
     # What joined the background has no value in the map to stand for all its parts.
@@ -72,6 +69,23 @@ def renamed(legend: Mapping[int, str], names: Mapping[str, str]) -> dict[int, st
     # A new name joins one that differs only by letter case. A model's own classes stay as distinct as they are.
     spellings = {name.casefold(): name for name in reversed(given.values())}
     return {value: new if new == legend[value] else spellings[new.casefold()] for value, new in given.items()}
+
+
+def yet_to_apply(legend: Mapping[int, str], names: Mapping[str, str]) -> dict[str, str]:
+    """The names less those that a repeated command has given already, whose old names are gone."""
+    keys, left = _keys(legend), {}
+    for key, name in names.items():
+        if key.casefold() in keys or key.isdigit() or name not in legend.values():
+            left[key] = name
+        else:
+            log.warning("There is no label %r, so it is taken to have been renamed %r already.", key, name)
+    return left
+
+
+def _keys(legend: Mapping[int, str]) -> dict[str, int]:
+    """The labels by their numbers and by their names in lower case. A name stands for the lowest that has it."""
+    by_name = {name.casefold(): value for value, name in reversed(list(legend.items()))}
+    return by_name | {str(value): value for value in legend}
 
 
 def merged_legend(legend: Mapping[int, str], *, joins_background: bool) -> tuple[dict[int, str], Array]:

@@ -33,6 +33,8 @@ _SAMPLE_CELLS, _SAMPLE_VALUES, _SAMPLE_PIXELS = 30_000, 2**24 + 2**23, 2**28
 # The side of a patch of the sample.
 _LEAST_PATCH_CELLS, _MOST_PATCH_CELLS, _MOST_PATCH_PIXELS = 8, 24, 2048
 _USUAL_PATCHES = 48
+_DIRECTED_BANDS = 8
+"""With more, the energies along each line would leave room for too few cells in the sample."""
 
 
 def default_features(bands: int, *, stained: bool) -> str:
@@ -42,9 +44,9 @@ def default_features(bands: int, *, stained: bool) -> str:
     """
     if bands > TEXTURE_PLANES:
         return "texture-energy:directions=0,channel=gray,weight=1+mean-rgb:weight=1"
-    if bands:
+    if bands > _DIRECTED_BANDS:
         return "texture-energy:directions=0"
-    return "texture-energy:first-octave=1,directions=0.1" if stained else "texture-energy"
+    return "texture-energy:first-octave=1,directions=0.1" if stained and not bands else "texture-energy"
 
 
 def first_cells(slides: list[MaskedSlide], shape: Shape) -> Collection:
