@@ -38,6 +38,10 @@ def test_every_pixel_gets_a_marked_value_and_a_probability(taught):
     assert summary["balanced_accuracy"] > 0.9
 
 
+def test_the_model_shows_itself(taught):
+    assert repr(taught.model) == "<mottle segmentation: labels=3>"
+
+
 def test_tiles_and_a_saved_model_change_nothing(taught, tmp_path, monkeypatch):
     pixels = np.hstack([mosaic((2, 0, 1), SIDE, seed) for seed in (1, 2, 3)])
     whole = mottle.texture_map(pixels, model=taught, workers=1)

@@ -109,7 +109,8 @@ class Model(ABC):
             for key, value in counts.items()
             if value is not None
         ]
-        return f"<mottle {self.kind}: {', '.join([info['features'], *facts])}>"
+        features = [info["features"]] if "features" in info else []
+        return f"<mottle {self.kind}: {', '.join([*features, *facts])}>"
 
 
 def read_model(stream: BinaryIO, file: Path, classes: Mapping[str, str]) -> Model:
