@@ -44,7 +44,6 @@ _INTERNAL = {
     "Predictor": "describe_contents describe_pictures predict_rows decide opened_from",
     "RecallThreshold": "fit decide",
     "TaughtModel": "predict named",
-    "StrokeScore": "merged",
     "Segmentation": "predict named depth scores blocks square_features is_fused block_weights",
 }
 """Members that have no underscore only because other modules of mottle use them."""

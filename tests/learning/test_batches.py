@@ -21,7 +21,7 @@ def test_batches_are_the_same_however_the_rows_arrive(count, cuts, size):
 def test_a_rows_product_is_the_same_alone_to_the_last_bit(length, outputs):
     values = np.random.default_rng(0).standard_normal((51 + outputs, length), np.float32)
     rows, origin, weights = values[:50], values[50], values[51:]
-    together = rowwise_product(rows, np.arange(50), origin, weights)
+    together = rowwise_product(rows, origin, weights)
     np.testing.assert_allclose(together, (rows - origin) @ weights.T, atol=1e-3)
-    alone = [rowwise_product(row[None], np.arange(1), origin, weights)[0] for row in rows]
+    alone = [rowwise_product(row[None], origin, weights)[0] for row in rows]
     np.testing.assert_array_equal(alone, together)

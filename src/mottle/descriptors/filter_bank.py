@@ -25,7 +25,7 @@ from mottle._core.arguments import as_list, checked_switch, require_between, req
 from mottle._core.arrays import Array, Floats, Range
 from mottle._core.threads import cached_property
 from mottle._numba.jit import kernel
-from mottle.descriptors.texture_energy import BLOCK, TextureEnergy
+from mottle.descriptors.texture_energy import BLOCK, BLOCK_OCTAVE, TextureEnergy
 from mottle.errors import OptionError, PictureError
 from mottle.imageops.blur import blur_reach, blurred
 from mottle.imageops.checks import as_array, kernel_ready, unit_stack
@@ -44,7 +44,7 @@ _LEAST_POOLING = 1 / 3
 """A narrower Gaussian gives a neighbouring block about 1%, which is not worth a pass over all the texture planes."""
 
 _LARGEST_SIGMA, _MOST_SCALES = 256, 64
-_TEXTURE, _BLOCK_OCTAVE = TextureEnergy(), BLOCK.bit_length() - 1
+_TEXTURE = TextureEnergy()
 _COLORS = 3
 """How many of `TextureEnergy`'s values, at their start, are not texture."""
 
@@ -134,7 +134,7 @@ class FilterBank:
         filters = []
         for index, sigma in enumerate([*self.sigmas, *self.windows]):
             # Pooled texture is not differentiated, and has many planes, so it is halved as soon as it may be.
-            finest = 0 if index < len(self.sigmas) else _BLOCK_OCTAVE + (sigma >= 2 * BLOCK)
+            finest = 0 if index < len(self.sigmas) else BLOCK_OCTAVE + (sigma >= 2 * BLOCK)
             octave = max(finest, math.floor(math.log2(sigma / _RESOLVED) + 1e-9))
             blur = math.sqrt(max(0, sigma**2 - (4**octave - 1) / 2)) / 2**octave
             filters.append((octave, 0 if finest and blur < _LEAST_POOLING else blur))
@@ -195,7 +195,7 @@ def scales_of(bank: FilterBank, planes: Floats, gray: Floats) -> list[Scale]:
     scales = []
     for index, (octave, blur) in enumerate(bank._filters):
         if index == len(bank.sigmas):
-            pyramid = {_BLOCK_OCTAVE: kernel_ready(_TEXTURE.planes(gray)[_COLORS:])}
+            pyramid = {BLOCK_OCTAVE: kernel_ready(_TEXTURE.planes(gray)[_COLORS:])}
         for finer in range(max(pyramid), octave):
             pyramid[finer + 1] = halved(pyramid[finer])
         smooth = blurred(pyramid[octave], blur)

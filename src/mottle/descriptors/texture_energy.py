@@ -31,6 +31,7 @@ from mottle.imageops.checks import kernel_ready, to_gray
 from mottle.imageops.color import as_bytes, white_level
 
 BLOCK = 4
+BLOCK_OCTAVE = BLOCK.bit_length() - 1
 OCTAVES = 3
 _MARGIN = 3
 """In blocks: the last octave looks two beyond a block, and the halvings one more."""

@@ -98,10 +98,6 @@ class _AsGrayRGB(MapDescriptor):
         return self.inner.reach
 
     @property
-    def margin(self) -> int:
-        return self.inner.margin
-
-    @property
     def length(self) -> int:
         return self.inner.length // 3 if self.only_red else self.inner.length
 

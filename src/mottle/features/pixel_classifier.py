@@ -19,7 +19,7 @@ from mottle._core.geometry import Box
 from mottle._core.tags import stored
 from mottle._core.threads import cached_property
 from mottle.descriptors.filter_bank import FilterBank, channel_planes, feature_strips, scales_of
-from mottle.descriptors.texture_energy import BLOCK, block_means
+from mottle.descriptors.texture_energy import BLOCK, BLOCK_OCTAVE, block_means
 from mottle.errors import PictureError
 from mottle.imageops.blur import blur_reach, blurred, guided
 from mottle.imageops.checks import with_color
@@ -27,7 +27,6 @@ from mottle.imageops.octaves import double, shape_at, source_rows
 from mottle.learning.perceptron import Perceptron
 from mottle.learning.stacking import add_vote, decide, to_probabilities
 
-BLOCK_OCTAVE = 2
 _FILTERED_BANDS = 8
 """More bands than this are filtered as so many means of neighbouring bands, and each is also blurred once."""
 

@@ -11,12 +11,10 @@ from mottle._core.arrays import Array
 from mottle._core.display import counted
 from mottle.errors import DataError, PictureError
 from mottle.images.codecs.direct import read_png
-from mottle.images.codecs.formats import SIGNATURE_BYTES, identify, quiet_decoders
+from mottle.images.codecs.formats import PNG_DEPTH_OFFSET, SIGNATURE_BYTES, identify, quiet_decoders
 from mottle.images.codecs.photometric import ORIENTATION_TAG, require_size, upright
 
 LabelPicture: TypeAlias = Path | Array
-
-_PNG_DEPTH_OFFSET = 24
 
 
 def list_label_pictures(regions: Any, count: int) -> list[LabelPicture]:
@@ -72,7 +70,7 @@ def _read_file(path: Path) -> Array:
                     require_size(page.imagewidth, page.imagelength)
                     return upright(tiff.asarray(), page.tags.valueof(ORIENTATION_TAG))
             # Pillow cuts three channels to 8 bits.
-            if format_name == "png" and head[_PNG_DEPTH_OFFSET] == 16:
+            if format_name == "png" and head[PNG_DEPTH_OFFSET] == 16:
                 return read_png(stream.read()).pixels
             with Image.open(stream) as image:
                 require_size(*image.size)

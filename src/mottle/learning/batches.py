@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from mottle._core.arrays import Floats, Integers
+from mottle._core.arrays import Floats
 from mottle._numba.jit import summing_kernel
 
 _BATCH_VALUES = 2**23
@@ -39,21 +39,21 @@ def equal_batches(chunks: Iterable[Floats], size: int) -> Iterator[Floats]:
         yield np.resize(waiting, (size, waiting.shape[1]))
 
 
-def rowwise_product(rows: Floats, indices: Integers, origin: Floats, weights: Floats) -> Floats:
-    """``(rows[indices] - origin) @ weights.T`` as float32, in which each row's rounding depends on it alone.
+def rowwise_product(rows: Floats, origin: Floats, weights: Floats) -> Floats:
+    """``(rows - origin) @ weights.T`` as float32, in which each row's rounding depends on it alone.
 
     With a few rows of weights this is faster than BLAS. With hundreds it is about three times slower.
     """
     rows, origin, weights = (np.ascontiguousarray(each, np.float32) for each in (rows, origin, weights))
-    products = np.empty((len(indices), len(weights)), np.float32)
-    _multiply(rows, indices, origin, weights, products)
+    products = np.empty((len(rows), len(weights)), np.float32)
+    _multiply(rows, origin, weights, products)
     return products
 
 
 @summing_kernel
-def _multiply(rows: Floats, indices: Integers, origin: Floats, weights: Floats, products: Floats) -> None:
-    for i in range(len(indices)):
-        row = rows[indices[i]]
+def _multiply(rows: Floats, origin: Floats, weights: Floats, products: Floats) -> None:
+    for i in range(len(rows)):
+        row = rows[i]
         for j in range(len(weights)):
             weight, total = weights[j], np.float32(0)
             for k in range(len(row)):

@@ -54,7 +54,7 @@ class Segmenter:
         """Log-likelihoods of shape (labels, rows, columns), for (rows, columns, values) less their ``origin``."""
         rows = features.reshape(-1, self.weights.shape[1])
         origin = np.zeros(rows.shape[1]) if origin is None else origin
-        scores = rowwise_product(rows, np.arange(len(rows)), origin, self.weights) + self.bias
+        scores = rowwise_product(rows, origin, self.weights) + self.bias
         return np.asarray(scores.T.reshape(self.k, *features.shape[:2]))
 
     def smooth(self, scores: Floats, usable: Mask) -> Array:

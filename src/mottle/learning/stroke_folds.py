@@ -65,12 +65,12 @@ class StrokeScore:
     @property
     def recall(self) -> Floats:
         """For each class; NaN for one that is not scored."""
-        return np.diag(self._shares)
+        return np.diag(self.shares)
 
     @property
     def iou(self) -> Floats:
         """Intersection over union for each class, if all were equally common; NaN for one that is not scored."""
-        return np.asarray(self.recall / (1 + np.nansum(self._shares, axis=0) - self.recall))
+        return np.asarray(self.recall / (1 + np.nansum(self.shares, axis=0) - self.recall))
 
     @property
     def balanced_accuracy(self) -> float | None:
@@ -78,7 +78,7 @@ class StrokeScore:
         return float(self.recall[self.scored].mean()) if self.scored.any() else None
 
     @property
-    def _shares(self) -> Floats:
+    def shares(self) -> Floats:
         return np.asarray(self.confusion / np.where(self.scored, self.confusion.sum(axis=1), np.nan)[:, None])
 
     def merged(self, values: Array) -> "StrokeScore":

@@ -103,9 +103,7 @@ def _entries(result: TextureMap) -> dict[int, tuple[str, str]]:
 def _scores(score: StrokeScore, totals: list[_LegendLine]) -> list[_ScoreLine]:
     lines = {line.label: line for line in totals}
     classes = [lines[label] for label in score.classes.tolist()]
-    mistakes = (
-        score.confusion * (1 - np.eye(len(classes))) / np.maximum(score.confusion.sum(axis=1), 1)[:, None]
-    )
+    mistakes = score.shares * (1 - np.eye(len(classes)))
     return [
         _ScoreLine(
             line, recall, iou, classes[own.argmax()] if own.max() >= _LEAST_MISTAKEN else None, own.max()

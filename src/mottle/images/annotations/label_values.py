@@ -137,11 +137,12 @@ def _used_palette(file: RasterFile) -> dict[int, int]:
 
 def _without_gray_palette(file: RasterFile) -> RasterFile:
     """An optimiser stores grey levels as a palette, whose order means nothing."""
-    if file.palette is None or any(
-        each != OPAQUE + (each & 255) * _GRAY for each in _used_palette(file).values()
-    ):
+    if file.palette is None:
         return file
-    if len(set(_used_palette(file).values())) < len(_used_palette(file)):
+    used = _used_palette(file)
+    if any(each != OPAQUE + (each & 255) * _GRAY for each in used.values()):
+        return file
+    if len(set(used.values())) < len(used):
         return replace(file, palette=None)
     return replace(file, runs=_mapped(file.runs, file.palette & 255), palette=None)
 

@@ -205,7 +205,7 @@ def _from_folder(folder: Path, sources: Sequence[Source]) -> tuple[dict[int, Con
         raise DataError(f"cannot list {folder}: {error.strerror}") from error
     index, found = _Index(sources), dict[int, Content]()
     pictures = index.pictures
-    is_shared = any(each and each.parent == folder.resolve() for each in pictures)
+    is_shared = folder.resolve() in {each.parent for each in pictures if each}
     strays, unread, outputs = [], {}, _outputs_in(folder)
     for file in sorted(set(files) - outputs, key=lambda each: natural_key(each.name)):
         suffix = suffix_of(file)

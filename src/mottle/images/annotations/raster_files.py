@@ -14,7 +14,14 @@ from mottle._core.geometry import Shape
 from mottle.errors import DataError, MottleError
 from mottle.images.annotations.runs import Runs
 from mottle.images.codecs.direct import read_png
-from mottle.images.codecs.formats import CUT_SHORT, SIGNATURE_BYTES, decoding_error, identify, quiet_decoders
+from mottle.images.codecs.formats import (
+    CUT_SHORT,
+    PNG_DEPTH_OFFSET,
+    SIGNATURE_BYTES,
+    decoding_error,
+    identify,
+    quiet_decoders,
+)
 from mottle.images.codecs.photometric import ORIENTATION_TAG, require_size, upright
 from mottle.images.codecs.pillow import open_image, pixels_of
 
@@ -34,7 +41,6 @@ _MOST_RUNS = 20_000_000
 _BUSY_SHARE, _BUSY_VALUES = 0.5, 100
 """A photo changes at this share of its pixels or more, among so many values."""
 _KNOWN_BLANKS = 64
-_PNG_DEPTH = 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +71,7 @@ def read_raster(content: Path | Array) -> RasterFile:
         with quiet_decoders():
             if format_name == "tiff":
                 return _read_tiff(content)
-            if format_name == "png" and head[_PNG_DEPTH] == 16:  # Pillow cuts three channels to 8 bits.
+            if format_name == "png" and head[PNG_DEPTH_OFFSET] == 16:  # Pillow cuts three channels to 8 bits.
                 return _from_array(read_png(content.read_bytes()).pixels)
             return _read_with_pillow(content)
     except MottleError:

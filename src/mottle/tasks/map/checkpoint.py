@@ -167,8 +167,7 @@ class StoredRaster:
         rows, columns = window
         wanted = Box.from_edges(rows.start, columns.start, rows.stop, columns.stop)
         values = np.zeros(wanted.shape, np.uint8)
-        _, _, bottom, right = (edge // self.factor for edge in wanted.padded(self.factor - 1).edges)
-        cells = Box.from_edges(rows.start // self.factor, columns.start // self.factor, bottom, right)
+        cells = Box(*(length // self.factor for length in wanted.aligned(self.factor)))
         for tile, packed in self.checkpoint.read_tiles(self.key, self.column, cells):
             tile = tile.scaled(self.factor)
             plane = np.frombuffer(zstd_decode(packed, out=tile.width * tile.height), np.uint8).reshape(

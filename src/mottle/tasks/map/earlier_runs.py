@@ -127,7 +127,7 @@ class EarlierRuns:
                 if (digests := _model_digests(own)) and digest not in digests:
                     own.unlink()
         self._record.save(self._folder)
-        unnamed = unnamed_digest(result.model)
+        unnamed = unnamed_digest(result.model, digest)
         others = (MapFiles.of(self._folder, stem).labels for stem in self._mapped_stems if stem not in stems)
         return [
             path.name
@@ -205,7 +205,8 @@ def folders_model(folder: Path, descriptions: list[dict[str, Any]]) -> RegionMod
     if not digests:
         return None
     model: RegionModel = load(folder / MODEL_FILE)
-    digests.add(unnamed_digest(model))
+    if model.names:
+        digests.add(model_digest(model.named(())))
     return model if set(map(_made_by, descriptions)) - {None} <= digests else None
 
 

@@ -102,11 +102,7 @@ class ExampleFinder:
                     pixels = np.where(
                         self._labels_at(labels, box)[..., None] == label, pixels, pixels // 5 + 120
                     )
-                scale = slide.full_shape[1] / slide.shape[1]
-                x, y, width = (
-                    round(scale * each)
-                    for each in (box.left + box.width / 2, box.top + box.height / 2, box.width)
-                )
+                x, y, width = full_place(slide, box)
                 examples.append(ExampleTile(label, x, y, width, encode_jpeg(pixels, _QUALITY)))
         return examples
 
@@ -144,6 +140,12 @@ class ExampleFinder:
         rows, columns = (np.arange(each.start, each.stop) // self._layout.stride for each in box.slices())
         cells = labels[int(rows[0]) : int(rows[-1]) + 1, int(columns[0]) : int(columns[-1]) + 1]
         return np.asarray(cells[np.ix_(rows - rows[0], columns - columns[0])])
+
+
+def full_place(slide: Slide, box: Box) -> list[int]:
+    """The x and y of a box's middle, and its width, in full-resolution pixels."""
+    scale = slide.full_shape[1] / slide.shape[1]
+    return [round(scale * each) for each in (box.left + box.width / 2, box.top + box.height / 2, box.width)]
 
 
 def _most_typical(tiles: list[Array]) -> list[int]:

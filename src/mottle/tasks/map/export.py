@@ -72,9 +72,9 @@ def model_digest(model: Model) -> str:
     return sha256(model.to_bytes()).hexdigest()
 
 
-def unnamed_digest(model: Model) -> str:
-    """The same without the names that a user gave to its labels, which change no tile's work."""
-    return model_digest(model.named(()) if isinstance(model, RegionModel) else model)
+def unnamed_digest(model: Model, digest: str) -> str:
+    """A model's ``digest`` without the names that a user gave to its labels, which change no tile's work."""
+    return model_digest(model.named(())) if isinstance(model, RegionModel) and model.names else digest
 
 
 def _file_identity(path: str | os.PathLike[str]) -> object:

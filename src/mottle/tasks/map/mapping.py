@@ -230,7 +230,8 @@ def _measured(run: _Run, options: MapOptions, checkpoint: Checkpoint, pool: Pool
     if is_auto_background and marks_glass(slides, run.marks):
         slides, labels_glass = [replace(slide, packed_mask=None) for slide in slides], True
     staining = Staining()
-    if model is None or (options.target and options.stain != "none"):
+    finds_textures = model is None and not run.annotations  # Their default features depend on the stains.
+    if finds_textures or (options.stain != "none" and (model is None or options.target)):
         slides, staining = normalize_stains(slides, run.depth, options.stain, options.target, pool)
     return replace(run, slides=slides, skipped=skipped, labels_glass=labels_glass, staining=staining)
 
@@ -280,7 +281,8 @@ def _mapped(
     colors = label_colors(legend, {each.value: each.color for each in taught if each.color})
     made_with: dict[str, Any] = {"options": options.recorded}
     if options.folder:  # Without one, it may be a model that cannot be saved.
-        made_with |= {"model": model_digest(model), "unnamed_model": unnamed_digest(model)}
+        digest = model_digest(model)
+        made_with |= {"model": digest, "unnamed_model": unnamed_digest(model, digest)}
     outputs = options.folder, checkpoint, made_with
     stream = MapStream(
         labeller,

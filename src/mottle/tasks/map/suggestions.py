@@ -12,6 +12,7 @@ from mottle.imageops.morphology import dilated
 from mottle.imageops.resize import resized
 from mottle.images.annotations import Marks
 from mottle.images.slides import Slide
+from mottle.tasks.map.examples import full_place
 from mottle.tasks.map.maps import BACKGROUND, DAMAGED, MappedPicture, Suggestion
 from mottle.tasks.map.overviews import SHADES, Layer, as_rgb, encode_jpeg
 
@@ -72,9 +73,6 @@ def with_suggestions(
         box = box.padded(-max(box.width - _MOST_PLACE_SIDE, 0) // 2).clipped(slide.shape)
         pixels = as_rgb(display(slide.read(box.top, box.left, *box.shape)[0]))
         shown = resized(pixels, (_SHOWN_SIDE, _SHOWN_SIDE)) if box.width > _SHOWN_SIDE else pixels
-        scale = slide.full_shape[1] / slide.shape[1]
-        x, y, width = (
-            round(scale * each) for each in (box.left + box.width / 2, box.top + box.height / 2, box.width)
-        )
+        x, y, width = full_place(slide, box)
         suggestions.append(Suggestion(label, x, y, width, uncertainty, encode_jpeg(shown)))
     return replace(picture, suggestions=suggestions)
