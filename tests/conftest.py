@@ -14,6 +14,9 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 
+# Helper processes start by the clock, and would not see what a test has patched.
+os.environ["MOTTLE_PROCESSES"] = "0"
+
 OPTIONAL_LIBRARIES = {"dask", "distributed", "mahotas", "openslide", "playwright", "pyarrow"}
 
 

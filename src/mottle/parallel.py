@@ -1,6 +1,5 @@
 """Ordered, bounded parallel work on any `concurrent.futures.Executor`."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
@@ -10,6 +9,8 @@ from typing import TypeVar
 
 from mottle._core.arguments import require_whole
 from mottle._core.cluster import supervised
+from mottle._core.machine import usable_cores
+from mottle._core.processes import offloadable
 from mottle._core.threads import serial_blas as serial_blas
 
 T = TypeVar("T")
@@ -19,7 +20,7 @@ _IN_FLIGHT_PER_WORKER = 3
 
 def cores() -> int:
     """How many cores this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return usable_cores()
 
 
 @dataclass(frozen=True)
@@ -51,12 +52,16 @@ class Pool:
         """Threads of this process, for work on data that is already here."""
         return self if self.executor is None else Pool()
 
-    def map(self, function: Callable[[T], R], items: Iterable[T]) -> Generator[R, None, None]:
+    def map(
+        self, function: Callable[[T], R], items: Iterable[T], *, pure: bool = False
+    ) -> Generator[R, None, None]:
         """Apply a function to each item. Only a few for each worker are under way or waiting at once.
 
         Args:
             function: From an item to its result. An error that it raises is raised here.
             items: Any iterable, which is read only as fast as the results are.
+            pure: Whether the function has no side effects. If it is mottle's own, helper processes may then take
+                over from threads that wait long for the GIL.
 
         Yields:
             The results, in the items' order.
@@ -65,6 +70,8 @@ class Pool:
             yield from map(function, items)
             return
         executor = self.executor or ThreadPoolExecutor(self.size, thread_name_prefix="mottle")
+        if pure and self.executor is None:
+            function = offloadable(function, min(self.size, cores()) - 1)
         task = partial(_with_serial_blas, function)
         pending: deque[Future[R]] = deque()
         try:

@@ -1,7 +1,7 @@
 """The features of augmented copies of pictures, each computed once, when it is first asked for."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import groupby
 from typing import NamedTuple
@@ -10,11 +10,12 @@ import numpy as np
 
 from mottle._core.arrays import Array, Floats, Mask
 from mottle._core.progress import Progress
-from mottle.errors import DataError, PictureError
-from mottle.features.extraction import chunked
+from mottle.errors import PictureError
+from mottle.features.extraction import are_whole, chunked
 from mottle.features.recipe import Recipe
 from mottle.features.spec import Block
 from mottle.features.steps import Resize
+from mottle.features.worker import describe_arrays
 from mottle.imageops.augmentation import Amounts, Change, augmented
 from mottle.images.sources import Source
 from mottle.parallel import Pool
@@ -41,6 +42,7 @@ class Augmenter:
 
     def __init__(self, sources: Sequence[Source], recipe: Recipe, pool: Pool, seed: int) -> None:
         self._sources, self._recipe, self._pool, self._seed = sources, recipe, pool, seed
+        self._are_whole = are_whole(sources)
         self._known: defaultdict[Block, dict[Copy, Floats]] = defaultdict(dict)
 
     def rows(self, copies: Sequence[Copy], blocks: Sequence[Block]) -> tuple[Floats, Mask]:
@@ -64,7 +66,7 @@ class Augmenter:
         chunks = chunked([self._sources[some[0].original] for some in wanted], _PICTURES_PER_TASK, self._pool)
         jobs = ([(source, next(waiting)) for source in chunk] for chunk in chunks)
         progress, parts = Progress("Augmenting pictures", len(ordered)), []
-        for part in self._pool.map(partial(_describe_copies, recipe, self._seed), jobs):
+        for part in self._pool.map(partial(_describe_copies, recipe, self._seed), jobs, pure=self._are_whole):
             parts.append(part)
             progress.advance(len(part))
         rows = np.concatenate(parts)
@@ -83,25 +85,19 @@ def working_pixels(source: Source, recipe: Recipe) -> tuple[Array, int]:
 
 def _describe_copies(recipe: Recipe, seed: int, jobs: list[tuple[Source, list[Copy]]]) -> Floats:
     """One worker's job. A copy that cannot be described, as when a turn takes it out of a crop, is NaN."""
-    parts = []
-    for source, copies in jobs:
-        rows = np.full((len(copies), recipe.length), np.nan, np.float32)
-        parts.append(rows)
-        try:
-            pixels, digest = working_pixels(source, recipe)
-        except PictureError:  # The file has changed since it was first read.
-            continue
-        # The seed comes from the pixels, so a picture's copies do not depend on its name or place in the set.
-        changed = [
-            _changed(pixels, copy, np.random.default_rng([seed, digest, copy.number])) for copy in copies
-        ]
-        for shape in {each.shape for each in changed}:
-            alike = [index for index, each in enumerate(changed) if each.shape == shape]
+
+    def changed() -> Iterator[Array | None]:
+        for source, copies in jobs:
             try:
-                rows[alike] = recipe.describe(np.array([changed[index] for index in alike]))
-            except DataError:
+                pixels, digest = working_pixels(source, recipe)
+            except PictureError:  # The file has changed since it was first read.
+                yield from [None] * len(copies)
                 continue
-    return np.concatenate(parts)
+            for copy in copies:
+                # The seed comes from the pixels, so a picture's copies do not depend on its name or place in the set.
+                yield _changed(pixels, copy, np.random.default_rng([seed, digest, copy.number]))
+
+    return describe_arrays(recipe, changed(), sum(len(copies) for _, copies in jobs))
 
 
 def _changed(pixels: Array, copy: Copy, random: np.random.Generator) -> Array:

@@ -162,9 +162,9 @@ class Depth:
             return self.bands
         return self.bands._replace(plain=True) if self.bands.chosen else ORDINARY
 
-    def read(self, source: Source, least_side: int | None = None) -> Picture:
+    def read(self, source: Source, least_side: int | None = None, data: bytes | None = None) -> Picture:
         """A picture with the bands that `scaled` takes."""
-        return read_picture(source, least_side=least_side, bands=self.wanted)
+        return read_picture(source, least_side=least_side, bands=self.wanted, data=data)
 
     def display(self, scaled: Array) -> Array:
         """Scaled pixels as uint8 grey or RGB. Bands give a composite, in which no pixel depends on another."""

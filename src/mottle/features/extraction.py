@@ -20,12 +20,14 @@ from mottle.features.depth import RangeNeededError, Survey
 from mottle.features.recipe import Recipe
 from mottle.features.worker import Chunk, Faults, Transform, describe_sources
 from mottle.images.bands import listed_bands
+from mottle.images.decode import is_read_whole
 from mottle.images.sources import Skipped, Source
 from mottle.parallel import Pool
 
 T = TypeVar("T")
 
-_CHUNK_PICTURES = 256
+_CHUNK_PICTURES, _LAST_CHUNK_PICTURES = 256, 8
+_SIZED_TOGETHER = 16
 _CHUNK_STORED_BYTES = 2**20
 _CHUNK_ROW_BYTES = 2**24
 _STACK_BYTES = 2**19
@@ -57,7 +59,7 @@ class Extraction:
         fingerprints: bool = False,
         transform: Transform | None = None,
     ) -> None:
-        self.recipe = recipe
+        self.recipe, self.pool = recipe, pool
         self.sources: list[Source] = []
         self.skipped: list[Skipped] = []
         self._scales: list[float] = []
@@ -66,7 +68,7 @@ class Extraction:
         self._fingerprints = np.empty(len(sources) if fingerprints else 0, FINGERPRINT)
         describe = partial(describe_sources, recipe, fingerprints=fingerprints, transform=transform)
         self._chunks: Iterator[tuple[list[Source], list[Skipped], Chunk]] = read_chunks(
-            sources, describe, pool, most=_CHUNK_ROW_BYTES // (4 * recipe.length)
+            sources, describe, pool, most=_CHUNK_ROW_BYTES // (4 * recipe.length), pure=are_whole(sources)
         )
 
     @property
@@ -185,16 +187,18 @@ def read_chunks(
     then: Callable[[Any], tuple[T, Faults]] | None = None,
     most: int = _CHUNK_PICTURES,
     title: str = "Reading pictures",
+    pure: bool = False,
 ) -> Iterator[tuple[list[Source], list[Skipped], T]]:
     """Share pictures out in chunks of up to ``most``, and give each chunk's usable ones, skipped ones and value.
 
     ``read`` runs on the pool, and returns a value for the chunk's usable pictures and the `Faults` of the others.
     If ``then`` is given, it makes that pair of what ``read`` returned, on this process's threads.
+    ``pure`` is as for `Pool.map`, of ``read``.
     """
     pool = Pool(1) if len(sources) == 1 and pool.executor is None else pool  # A thread would only delay it.
     progress = Progress(title, len(sources))
     chunks, originals = tee(chunked(sources, most, pool))
-    results = pool.map(read, chunks)
+    results = pool.map(read, chunks, pure=pure)
     start = 0
     for (value, faults), sent in zip(
         pool.local.map(then, results) if then else results, originals, strict=True
@@ -207,18 +211,27 @@ def read_chunks(
 
 
 def chunked(sources: Sequence[Source], most: int, pool: Pool) -> Iterator[list[Source]]:
-    """Runs of pictures that are long enough to hide the cost of a task, and short enough to share out."""
-    most = min(most, _CHUNK_PICTURES, len(sources) // (4 * pool.size))
-    chunk: list[Source] = []
-    stored = 0
-    for source in sources:
-        chunk.append(source if pool.executor is None else with_absolute_path(source))
-        stored += _stored_bytes(source)
-        if stored >= _CHUNK_STORED_BYTES or len(chunk) >= most:
-            yield chunk
-            chunk, stored = [], 0
-    if chunk:
-        yield chunk
+    """Runs of pictures that are long enough to hide the cost of a task, and short enough to share out.
+
+    The last ones are shorter, so that the workers finish together.
+    """
+    start, most = 0, min(most, _CHUNK_PICTURES)
+    while start < len(sources):
+        share = (len(sources) - start) // (2 * pool.size) if pool.size > 1 else most
+        longest = min(most, max(share, min(len(sources) // (8 * pool.size), _LAST_CHUNK_PICTURES)))
+        stop, end, stored = start, min(start + max(longest, 1), len(sources)), 0
+        while stop < end and stored < _CHUNK_STORED_BYTES:
+            # Asking for a size hands over the GIL, so a small file stands for the next few.
+            size = _stored_bytes(sources[stop])
+            count = min(end - stop, _SIZED_TOGETHER if 0 < size < _CHUNK_STORED_BYTES // 32 else 1)
+            stop, stored = stop + count, stored + count * size
+        chunk, start = sources[start:stop], stop
+        yield list(chunk if pool.executor is None else map(with_absolute_path, chunk))
+
+
+def are_whole(sources: Sequence[Source]) -> bool:
+    """Whether none is a box of a large file, whose decoded pixels each process would keep in a cache of its own."""
+    return all(map(is_read_whole, sources))
 
 
 def with_absolute_path(source: Source) -> Source:

@@ -85,9 +85,9 @@ class Recipe:
         """A recipe with the bands and ranges of a set."""
         return self.with_depth(self.depth.surveyed(surveys))
 
-    def read(self, source: Source) -> Picture:
-        """A picture with this recipe's bands, decoded no larger than it needs."""
-        return self.depth.read(source, self.decoded_side)
+    def read(self, source: Source, data: bytes | None = None) -> Picture:
+        """A picture with this recipe's bands, decoded no larger than it needs. ``data`` is its file's, if loaded."""
+        return self.depth.read(source, self.decoded_side, data)
 
     def with_default_range(self) -> "Recipe":
         """A recipe that takes deep pictures of an unknown range at their type's range, without a survey."""
@@ -171,6 +171,12 @@ class Recipe:
         """About what even a tiny picture takes in all its working sizes."""
         shapes = (resize.fixed_shape or (resize.min_side or 0,) * 2 for resize, _ in self.blocks_by_size)
         return sum(max(3, self.depth.bands.count) * height * width for height, width in shapes)
+
+    @cached_property
+    def gray_shapes(self) -> list[tuple[int, int]]:
+        """The shape of each working size, if all are whole grey pictures of a fixed size. Otherwise none."""
+        sizes = [None if color or resize.crop else resize.size for resize, color in self.blocks_by_size]
+        return [] if self.bands or None in sizes else [size.shape for size in filter(None, sizes)]
 
     def __str__(self) -> str:
         return "+".join(block.text() for block in self.blocks)

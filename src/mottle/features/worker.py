@@ -2,18 +2,21 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from time import thread_time
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from mottle._core.arrays import Array, Floats
 from mottle._core.threads import after_fork
-from mottle.errors import PictureError
+from mottle.errors import DataError, PictureError
 from mottle.features.copies import FINGERPRINT, fingerprint
+from mottle.features.mixed_sizes import gray_stacks
 from mottle.features.preview import keep_thumbnail
 from mottle.features.recipe import Recipe, WorkingSize
+from mottle.images.small_files import small_contents
 from mottle.images.sources import Source
 
 Faults: TypeAlias = dict[int, str]
@@ -24,6 +27,11 @@ Transform: TypeAlias = Callable[[Array], Array]
 
 _HELD_PIXEL_BYTES = 2**21
 _TINY_PIXELS = 80 * 80
+_MANY_FILES = 32
+"""Only small files make so long a chunk."""
+
+_MIXED_SIZES = 8
+"""From this many sizes among the pictures that are held, they are resized together."""
 
 
 class Chunk(NamedTuple):
@@ -43,6 +51,9 @@ class Chunk(NamedTuple):
 _reading_tiny = threading.Lock()
 """Threads that read tiny pictures together spend their time passing the GIL back and forth, so they take turns."""
 
+_is_quick: dict[str, bool] = {}
+"""By spec, whether describing took much less time than reading. It is then not worth giving up a turn for."""
+
 after_fork(lambda: globals().update(_reading_tiny=threading.Lock()))
 
 
@@ -61,11 +72,17 @@ def describe_sources(
     )
     worker, waiting = _Worker(recipe, sources, chunk, transform), iter(range(count))
     for first in waiting:
-        with _reading_tiny if worker.read(first) <= _TINY_PIXELS else nullcontext():
+        with ExitStack() as turn:
+            if worker.read(first) <= _TINY_PIXELS:
+                turn.enter_context(_reading_tiny)
+            start = thread_time()
             while worker.held_bytes < _HELD_PIXEL_BYTES and (index := next(waiting, None)) is not None:
                 worker.read(index)
-            stacks = worker.resize()
-        worker.describe(stacks)
+            stacks, resized = worker.resize(), thread_time()
+            if not _is_quick.get(recipe.spec):
+                turn.close()
+            worker.describe(stacks)
+            _is_quick[recipe.spec] = thread_time() - resized < (resized - start) / 2
     if worker.faults:
         rows, digests, shapes, prints = (
             np.delete(each, list(worker.faults), axis=0) if len(each) else each for each in chunk[:4]
@@ -74,26 +91,101 @@ def describe_sources(
     return chunk, worker.faults
 
 
+def describe_arrays(recipe: Recipe, pictures: Iterable[Array | None], count: int) -> Floats:
+    """A row for each of some scaled pictures, which are held only a few at a time. It is NaN for any that gives none."""
+    rows = np.full((count, recipe.length), np.nan, np.float32)
+    batch = _Batch(recipe, rows, DataError)
+    for index, pixels in enumerate(pictures):
+        if pixels is not None:
+            batch.hold(index, pixels)
+        if batch.held_bytes >= _HELD_PIXEL_BYTES or index == count - 1:
+            batch.describe(batch.resize())
+    rows[list(batch.faults)] = np.nan
+    return rows
+
+
 _Stacks: TypeAlias = dict[tuple[Any, ...], list[tuple[list[int], Array]]]
 """Resized stacks with their pictures' indices, by working size, shape and type."""
 
 
-class _Worker:
-    """Fills a chunk's arrays, holding a few pictures at a time."""
+class _Batch:
+    """Fills some rows from the pictures that it holds, with one call for those of one size."""
+
+    def __init__(self, recipe: Recipe, rows: Floats, excused: type[Exception]) -> None:
+        """An error of the ``excused`` kind is only its picture's fault."""
+        self._recipe, self._rows, self._excused = recipe, rows, excused
+        self._held: defaultdict[tuple[Any, ...], dict[int, Array]] = defaultdict(dict)
+        self.held_bytes = 0
+        self.faults: Faults = {}
+
+    def hold(self, index: int, scaled: Array) -> None:
+        self._held[scaled.shape, scaled.dtype][index] = scaled
+        self.held_bytes += max(scaled.nbytes, self._recipe.least_resized_bytes)
+
+    def resize(self) -> _Stacks:
+        """Bring the held pictures to their working sizes, with one call for those of one shape, and let them go."""
+        stacks: _Stacks = defaultdict(list)
+        if len(self._held) >= _MIXED_SIZES and self._recipe.gray_shapes:
+            self._resize_mixed(stacks)
+        for alike in self._held.values():
+            try:
+                resized = self._recipe.resize(_joined([each[None] for each in alike.values()]))
+            except self._excused as error:
+                self.faults |= dict.fromkeys(alike, str(error))
+                continue
+            for position, stack in enumerate(resized):
+                stacks[position, stack.shape[1:], stack.dtype].append((list(alike), stack))
+        self._held.clear()
+        self.held_bytes = 0
+        return stacks
+
+    def _resize_mixed(self, stacks: _Stacks) -> None:
+        for dimensions in (2, 3):
+            keys = [key for key in self._held if len(key[0]) == dimensions and key[1] == np.uint8]
+            if held := {index: each for key in keys for index, each in self._held.pop(key).items()}:
+                for position, stack in enumerate(gray_stacks(list(held.values()), self._recipe.gray_shapes)):
+                    stacks[position, stack.shape[1:], stack.dtype].append((list(held), stack))
+
+    def describe(self, stacks: _Stacks) -> None:
+        sizes = list(self._recipe.blocks_by_size)
+        for (position, *_), parts in stacks.items():
+            indices = [index for some, _ in parts for index in some]
+            self._fill(sizes[position], _joined([stack for _, stack in parts]), indices)
+
+    def _fill(self, size: WorkingSize, stack: Array, indices: list[int]) -> None:
+        try:
+            self._recipe.fill(size, stack, self._rows, indices)
+            return
+        except Exception as error:
+            if len(indices) == 1 and isinstance(error, self._excused):
+                self.faults[indices[0]] = str(error)
+                return
+            if len(indices) == 1:
+                self._annotate(error, indices[0])
+                raise
+        # A user's descriptor may fail on one picture of a stack alone.
+        for position, index in enumerate(indices):
+            self._fill(size, stack[position : position + 1], [index])
+
+    def _annotate(self, error: Exception, index: int) -> None:
+        """Say which picture an error that is passed on came from, if it has a name."""
+
+
+class _Worker(_Batch):
+    """Fills a chunk's arrays, reading a few pictures at a time."""
 
     def __init__(
         self, recipe: Recipe, sources: list[Source], chunk: Chunk, transform: Transform | None
     ) -> None:
-        self._recipe, self._sources, self._chunk, self._transform = recipe, sources, chunk, transform
-        self._held: defaultdict[tuple[object, ...], dict[int, Array]] = defaultdict(dict)
-        self.held_bytes = 0
-        self.faults: Faults = {}
+        super().__init__(recipe, chunk.rows, PictureError)
+        self._sources, self._chunk, self._transform = sources, chunk, transform
+        self._loaded = small_contents(sources) if len(sources) >= _MANY_FILES else {}
 
     def read(self, index: int) -> int:
         """Read and hold one picture, and return how many pixels it had."""
         recipe, source, chunk = self._recipe, self._sources[index], self._chunk
         try:
-            picture = recipe.read(source)
+            picture = recipe.read(source, self._loaded.pop(index, None))
             scaled = recipe.depth.scaled(picture)
         except PictureError as error:
             self.faults[index] = str(error)
@@ -109,45 +201,11 @@ class _Worker:
             chunk.fingerprints[index] = fingerprint(scaled, has_bands=picture.has_bands)
         if self._transform is not None:
             scaled = self._transform(scaled)
-        self._held[scaled.shape, scaled.dtype][index] = scaled
-        self.held_bytes += max(scaled.nbytes, recipe.least_resized_bytes)
+        self.hold(index, scaled)
         return int(picture.pixels.shape[0] * picture.pixels.shape[1])
 
-    def resize(self) -> _Stacks:
-        """Bring the held pictures to their working sizes, with one call for those of one shape, and let them go."""
-        stacks: _Stacks = defaultdict(list)
-        for alike in self._held.values():
-            try:
-                resized = self._recipe.resize(_joined([each[None] for each in alike.values()]))
-            except PictureError as error:
-                self.faults |= dict.fromkeys(alike, str(error))
-                continue
-            for position, stack in enumerate(resized):
-                stacks[position, stack.shape[1:], stack.dtype].append((list(alike), stack))
-        self._held.clear()
-        self.held_bytes = 0
-        return stacks
-
-    def describe(self, stacks: _Stacks) -> None:
-        sizes = list(self._recipe.blocks_by_size)
-        for (position, *_), parts in stacks.items():
-            indices = [index for some, _ in parts for index in some]
-            self._fill(sizes[position], _joined([stack for _, stack in parts]), indices)
-
-    def _fill(self, size: WorkingSize, stack: Array, indices: list[int]) -> None:
-        try:
-            self._recipe.fill(size, stack, self._chunk.rows, indices)
-            return
-        except Exception as error:
-            if len(indices) == 1 and isinstance(error, PictureError):
-                self.faults[indices[0]] = str(error)
-                return
-            if len(indices) == 1:
-                error.add_note(f"The picture was {self._sources[indices[0]].name}.")
-                raise
-        # A user's descriptor may fail on one picture of a stack alone.
-        for position, index in enumerate(indices):
-            self._fill(size, stack[position : position + 1], [index])
+    def _annotate(self, error: Exception, index: int) -> None:
+        error.add_note(f"The picture was {self._sources[index].name}.")
 
 
 def _joined(stacks: list[Array]) -> Array:

@@ -1,6 +1,7 @@
 """Turns one source into the pixels that a viewer would show, or into its bands."""
 
 import os
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import lru_cache
 from io import FileIO
@@ -28,7 +29,7 @@ _TINY_PIXELS = 2**16
 _READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(eq=False, slots=True)  # Freezing it would cost a tiny picture a twentieth of its time.
 class Picture:
     """Decoded pixels. They may be read-only or the caller's own array, so copy before changing them."""
 
@@ -58,11 +59,17 @@ class Picture:
         return self.bands is not None and not self.bands.plain
 
 
-def read_picture(source: Source, *, least_side: int | None = None, bands: BandChoice = EVERY_BAND) -> Picture:
+def read_picture(
+    source: Source,
+    *,
+    least_side: int | None = None,
+    bands: BandChoice = EVERY_BAND,
+    data: bytes | None = None,
+) -> Picture:
     """Decode and crop a picture, or raise `PictureError` with the cause.
 
     With ``least_side``, an uncropped JPEG may come at a half, a quarter or an eighth of its size, as long as
-    its shorter side keeps that many pixels.
+    its shorter side keeps that many pixels. ``data`` is all of the source's file, if that is loaded already.
 
     >>> source = Source("#0", np.arange(12, dtype=np.uint8).reshape(3, 4), box=(1, 0, 3, 2))
     >>> read_picture(source).pixels.tolist()
@@ -71,12 +78,12 @@ def read_picture(source: Source, *, least_side: int | None = None, bands: BandCh
     content, size = source.content, source.stated_size
     if isinstance(content, np.ndarray):
         decoded = cropped(from_samples(content, bands), source)
-    elif source.box and not (size and size[0] * size[1] <= _TINY_PIXELS):
+    elif not is_read_whole(source):
         from mottle.images.slides.boxes import read_box  # Slides are built on this module.
 
         decoded = read_box(source, content, bands)
     else:
-        decoded = cropped(read_file(content, None if size else least_side, bands), source)
+        decoded = cropped(read_file(content, None if size else least_side, bands, data), source)
     pixels, value_range, scale, found, missing, microns = decoded
     if missing is not None and missing.all():
         raise PictureError("it has no data: every pixel is NaN, masked or the no-data value")
@@ -84,10 +91,16 @@ def read_picture(source: Source, *, least_side: int | None = None, bands: BandCh
     return Picture(pixels, value_range, scale, _digest(pixels), found, missing, microns)
 
 
-def read_file(path: Path, least_side: int | None, bands: BandChoice) -> Decoded:
+def is_read_whole(source: Source) -> bool:
+    """Whether a source is decoded for itself alone, and not cut from a file that is kept open for other boxes."""
+    size = source.stated_size
+    return not source.box or (size is not None and size[0] * size[1] <= _TINY_PIXELS)
+
+
+def read_file(path: Path, least_side: int | None, bands: BandChoice, data: bytes | None = None) -> Decoded:
     """All of a file's first picture."""
     try:
-        data, format_name = _load(path)
+        data, format_name = (data, identify(data)) if data else _load(path)
     except (OSError, ValueError) as error:
         if is_store(path):
             from mottle.images.slides.ome_zarr import read_zarr  # zarr is slow to import.
@@ -97,7 +110,7 @@ def read_file(path: Path, least_side: int | None, bands: BandChoice) -> Decoded:
     if format_name is None:
         raise PictureError(f"it is not a {FORMAT_NAMES} picture" if data else "the file is empty")
     try:
-        with quiet_decoders():
+        with nullcontext() if format_name == "netpbm" else quiet_decoders():
             if format_name == "tiff":
                 from mottle.images.codecs.tiff import read_tiff  # tifffile is slow to import.
 
@@ -164,11 +177,12 @@ def cropped(decoded: Decoded, source: Source) -> Decoded:
     """A source's box of its whole picture."""
     if source.box is None and source.stated_size is None:
         return decoded
-    part, missing = checked_box(source, decoded.pixels.shape).slices(), decoded.missing
+    pixels, value_range, scale, bands, missing, microns = decoded
+    left, top, width, height = checked_box(source, pixels.shape)
+    part = slice(top, top + height), slice(left, left + width)
     # Copies, since the whole may be kept for other boxes.
-    return decoded._replace(
-        pixels=decoded.pixels[part].copy(), missing=None if missing is None else missing[part].copy()
-    )
+    missing = None if missing is None else missing[part].copy()
+    return Decoded(pixels[part].copy(), value_range, scale, bands, missing, microns)
 
 
 def checked_box(source: Source, shape: tuple[int, ...]) -> Box:
@@ -194,13 +208,18 @@ def _digest(pixels: Array) -> int:
     """An XXH3 hash, the same for grey in one channel or three. It is ample for finding copies, and fast."""
     if pixels.shape[2:] == (3,) and _is_gray(pixels):
         pixels = np.ascontiguousarray(pixels[..., 0])
-    return xxh3_64_intdigest(
-        pixels.data.cast("B"), xxh3_64_intdigest(f"{pixels.dtype.str}{pixels.shape}".encode())
-    )
+    return xxh3_64_intdigest(pixels.data, _digest_seed(pixels.dtype, pixels.shape))
+
+
+@lru_cache(maxsize=4096)
+def _digest_seed(dtype: np.dtype, shape: tuple[int, ...]) -> int:
+    return xxh3_64_intdigest(f"{dtype.str}{shape}".encode())
 
 
 def _is_gray(pixels: Array) -> bool:
-    red, green, blue = pixels[len(pixels) // 2, pixels.shape[1] // 2].tolist()
-    if not red == green == blue:
+    y, x = len(pixels) // 2, pixels.shape[1] // 2
+    if not pixels.item(y, x, 0) == pixels.item(y, x, 1) == pixels.item(y, x, 2):
         return False
-    return all((part[..., 1:] == part[..., :1]).all() for part in (pixels[::16, ::16], pixels))
+    # A plane at a time, since NumPy is slow along an axis of two.
+    parts = pixels[::8, ::8], pixels
+    return not any(np.count_nonzero(part[..., 1] != part[..., other]) for part in parts for other in (0, 2))

@@ -117,7 +117,7 @@ def list_folder(root: Path, *, slides: bool = False, depth: int | None = None) -
 
 def is_store(path: str | Path) -> bool:
     """Whether a path is the folder of a Zarr array or group."""
-    return any(os.path.isfile(Path(path, mark)) for mark in ZARR_MARKS)  # noqa: PTH113 - Path.is_file can raise
+    return any(os.path.isfile(os.path.join(path, mark)) for mark in ZARR_MARKS)  # noqa: PTH113, PTH118 - Path's can raise
 
 
 def head_of(path: str | Path, size: int) -> bytes:

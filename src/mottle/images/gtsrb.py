@@ -68,7 +68,7 @@ class Adapter:
     def source_of(self, file: Path) -> Source | Skipped:
         """A file that was named alone."""
         row = self._rows.get(file.parent, {}).get(file.name)
-        return _from_row(file, row, None) if row else Source(str(file), file)
+        return _from_row(file, file.name, row, None) if row else Source(str(file), file)
 
     def gather(self, folders: list[Folder], levels: FolderLevels | None) -> Collection:
         """The pictures in some folders. Without ``levels``, only the CSVs label them."""
@@ -80,7 +80,7 @@ class Adapter:
             for name in folder.pictures:
                 file = folder.path / name
                 if row := rows.get(name):
-                    found.append(_from_row(file, row, label))
+                    found.append(_from_row(file, name, row, label))
                 else:
                     found.append(Source(str(file), file, label, _track(label, name) or group))
             if rows:
@@ -111,11 +111,11 @@ class Adapter:
         return rows, lambda row: table.parent / row.path.replace("\\", "/")
 
 
-def _from_row(file: Path, row: Row, folder_label: str | None) -> Source | Skipped:
+def _from_row(file: Path, name: str, row: Row, folder_label: str | None) -> Source | Skipped:
     if row.fault:
         return Skipped(str(file), row.fault)
     label = row.label or folder_label
-    return Source(str(file), file, label, _track(label, file.name), row.box, row.stated_size, row.origin)
+    return Source(str(file), file, label, _track(label, name), row.box, row.stated_size, row.origin)
 
 
 def _label_and_group(folder: Folder, levels: FolderLevels) -> tuple[str | None, str | None]:

@@ -4,11 +4,12 @@
 file or array directly. `collect_labelled` does the same, and then applies the ``labels`` and ``groups`` options.
 """
 
+import gc
 import os
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -61,6 +62,18 @@ _CONTAINERS = {
     ".json .jsonl .xml": "not a manifest that mottle reads: save its paths and labels as CSV",
     ".mottle": "a model, where pictures are expected: check the order of the arguments",
 }
+
+
+@contextmanager
+def _without_gc() -> Iterator[None]:
+    """Listing makes several objects for each picture and no cycles, so a collection of garbage would be wasted."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def collect(inputs: Input) -> Collection:
@@ -168,6 +181,7 @@ def labels_pattern(labels: LabelsLike) -> Pattern | None:
     return compile_pattern(labels, "labels") if isinstance(labels, str | re.Pattern) else None
 
 
+@_without_gc()
 def _collect(inputs: Input, *, slides: bool) -> Collection:
     if isinstance(inputs, Collection):
         return inputs
@@ -179,6 +193,7 @@ def _collect(inputs: Input, *, slides: bool) -> Collection:
     return _not_empty(_Gatherer(slides).gather(inputs), inputs)
 
 
+@_without_gc()
 def _list_labelled(data: Any, labels: LabelsLike, hints: LabelHints, columns: _Columns) -> Collection:
     """Choose where the labels come from: a dict's keys, ``labels``, the data sets themselves, or the paths."""
     paths = _paths_of(data)

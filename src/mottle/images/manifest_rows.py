@@ -119,13 +119,13 @@ def read_manifest(path: Path, *, exact: bool = False) -> Manifest:
         raise DataError(f"cannot open {path}: {error.strerror}") from error
     except UnicodeDecodeError as error:
         raise DataError(f"{path} is not UTF-8 text: save it as 'CSV UTF-8'") from error
-    delimiter, titles, header = _find_header(text, path)
+    name, (delimiter, titles, header) = str(path), _find_header(text, path)
     records: list[_Record] = [
-        (f"{path} row {line}", cells + [""] * (len(header) - len(cells)), None)
+        (f"{name} row {line}", cells + [""] * (len(header) - len(cells)), None)
         for line, cells in islice(_records(text, delimiter, path), titles + 1, None)
         if cells != header
     ]
-    return _parse(str(path), header, _columns(header, str(path)), records, exact=exact)
+    return _parse(name, header, _columns(header, name), records, exact=exact)
 
 
 def read_frame(
@@ -281,6 +281,7 @@ def _records(text: str, delimiter: str, path: Path) -> Iterator[tuple[int, list[
         raise DataError(f"{path} is not valid CSV near row {number} ({error}): check its quotes") from error
 
 
+@lru_cache(maxsize=256)
 def plain_heading(heading: str) -> str:
     """A heading in lower case and without punctuation."""
     return _PUNCTUATION.sub("", heading.casefold())
@@ -340,9 +341,10 @@ def _text(cells: list[str], column: int | None) -> str | None:
 
 def _numbers(cells: list[str], columns: list[int], header: list[str]) -> list[int]:
     """Whole numbers from all of these columns, or none if all are blank."""
-    texts = [cells[column].strip() for column in columns]
-    with suppress(ValueError):
-        return list(map(int, texts))
+    try:
+        return [int(cells[column]) for column in columns]
+    except ValueError:
+        texts = [cells[column].strip() for column in columns]
     if not any(texts):
         return []
     return [_whole_number(text, header[column]) for column, text in zip(columns, texts, strict=True)]

@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Container, Hashable, Iterable
 from dataclasses import replace
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from mottle.images.sources import Collection
 
@@ -49,7 +49,7 @@ def natural_key(text: str) -> tuple[list[str | int], str]:
     >>> sorted(["s10", "S2", "s1"], key=natural_key)
     ['s1', 'S2', 's10']
     """
-    parts: list[str | int] = list(_DIGITS.split(text.casefold()))
+    parts: list[Any] = _DIGITS.split(text.casefold())
     parts[1::2] = map(int, parts[1::2])
     return parts, text
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -41,6 +42,16 @@ class Source:
 
     mask: Path | None = None
     """The picture's mask, if the search of a folder found one."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The usual way takes longer than it does to describe a tiny picture, and holds the GIL."""
+        content = str(self.content) if isinstance(self.content, Path) else self.content
+        facts = self.label, self.group, self.box, self.stated_size, self.origin, self.mask
+        return _unpickled, (self.name, content, *facts)
+
+
+def _unpickled(name: str, content: str | Array, *facts: Any) -> Source:
+    return Source(name, Path(content) if isinstance(content, str) else content, *facts)
 
 
 @dataclass(frozen=True)

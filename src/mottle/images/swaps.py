@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mottle.errors import PictureError
 from mottle.images.codecs.photometric import ORIENTATION_TAG
-from mottle.images.decode import read_picture
+from mottle.images.decode import is_read_whole, read_picture
 from mottle.images.manifest_rows import Row
 from mottle.images.sources import Source
 
@@ -57,7 +57,7 @@ def _is_swapped(rows: list[Row], file_of: Callable[[Row], Path]) -> bool | None:
 
 
 def _shape(file: Path, row: Row) -> tuple[int, ...]:
-    if row.box is None:
+    if is_read_whole(Source(str(file), file, box=row.box, stated_size=row.stated_size)):
         return read_picture(Source(str(file), file)).pixels.shape[:2]
     from mottle.images.slides.boxes import shape_of  # Slides are built on this module.
 

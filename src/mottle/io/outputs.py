@@ -127,10 +127,13 @@ def save_picture(path: AnyPath, array: "Array", jpeg_description: str | None = N
 def is_own_picture(path: AnyPath) -> bool:
     """Whether a PNG, TIFF or JPEG names mottle as its Software. Quick enough to ask of every file."""
     with suppress(Exception):  # Decoders raise anything, and what they cannot parse is not ours.
-        with open(path, "rb", buffering=0) as stream:  # noqa: PTH123 - a Path costs as much as the read
-            head = stream.read(1024)
+        file = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))  # A stream costs as much as the read.
+        try:
+            head = os.read(file, 1024)
             if head.startswith(_TIFF_STARTS):
-                head += stream.read(2**16)  # A table of strips comes before the tag's text.
+                head += os.read(file, 2**16)  # A table of strips comes before the tag's text.
+        finally:
+            os.close(file)
         return MARK.encode() in head and _software(path, head).split()[0] == MARK
     return False
 

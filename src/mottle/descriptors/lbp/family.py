@@ -34,8 +34,8 @@ from mottle.descriptors.pooling import Cells, count_labels
 from mottle.errors import OptionError
 from mottle.imageops.checks import kernel_ready
 
-_PIECE = 2**16
-"""Pixels of small pictures that are labelled together."""
+_PIECE = 2**18
+"""Pixels of small pictures that are labelled together. Fewer would hold the GIL for more of the time."""
 
 _SAMPLES = 2**20
 """Magnitudes held at once."""

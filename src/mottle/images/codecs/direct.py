@@ -77,6 +77,12 @@ def read_netpbm(data: bytes) -> Decoded | None:
         raise PictureError(f"its header gives {highest} as the highest value, which must be from 1 to 65535")
     channels = 3 if variant in (3, 6) else 1
     count = height * width * channels
+    if variant in (5, 6) and highest == 255:
+        if len(data) < header.end() + count:
+            raise PictureError(CUT_SHORT)
+        return Decoded(
+            np.ndarray((height, width, 3) if variant == 6 else (height, width), np.uint8, data, header.end())
+        )
     if variant in (2, 3):
         values = np.array(re.sub(rb"#[^\r\n]*", b"", data[header.end() :]).split()[:count], np.uint16)
     else:
@@ -86,8 +92,6 @@ def read_netpbm(data: bytes) -> Decoded | None:
     if len(values) < count:
         raise PictureError(CUT_SHORT)
     pixels = values.reshape(height, width, channels)
-    if variant in (5, 6) and highest == 255:
-        return Decoded(pixels)
     if pixels.max() > highest:
         raise PictureError(f"it holds values above {highest}, the highest that its header allows")
     if highest < 256:

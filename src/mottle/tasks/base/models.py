@@ -123,15 +123,18 @@ def predict_in_batches(
     answer: Callable[[Floats], tuple[Array, ...]],
     *,
     pad: bool = True,
+    is_thread_safe: bool = True,
 ) -> tuple[list[Array], Intake]:
     """What ``answer`` gives for the row of every usable picture, without ever holding all the rows.
 
     It always gets the same number of rows, so that an answer does not depend on how the workers divided the pictures.
     Without ``pad``, a few pictures are not made up to that number, so their answers may differ in the fifth digit.
+    Several threads call it at once, if it ``is_thread_safe``.
     """
     size = min(_BATCH_ROWS, _BATCH_VALUES // extraction.recipe.length + 1)
     size = size if pad else min(size, len(collection.sources) or 1)
-    answers = [answer(batch) for batch in equal_batches((rows for _, rows in extraction), size)]
+    pool = extraction.pool.local if is_thread_safe and len(collection.sources) > 2 * size else Pool(1)
+    answers = list(pool.map(answer, equal_batches((rows for _, rows in extraction), size)))
     used = len(extraction.sources)
     intake = report_intake(collection, extraction.skipped, used)
     return [np.concatenate(parts)[:used] for parts in zip(*answers, strict=True)], intake

@@ -296,6 +296,7 @@ class Classifier(Predictor[Predictions]):
             extraction,
             self._probabilities_and_novelty,
             pad=len(self.digests) < _LARGE_MODEL_PICTURES,
+            is_thread_safe=self.estimator is None,
         )
         sources, shapes, recipe = extraction.sources, extraction.shapes, extraction.recipe
         limit = self.novelty.limit
@@ -309,7 +310,10 @@ class Classifier(Predictor[Predictions]):
                 position = {sources[row]: row for row in rows}
                 again = Extraction(list(position), recipe, pool, transform=transform)
                 (rescored, scores), _ = predict_in_batches(
-                    Collection(list(position)), again, self._probabilities_and_novelty
+                    Collection(list(position)),
+                    again,
+                    self._probabilities_and_novelty,
+                    is_thread_safe=self.estimator is None,
                 )
                 read = [position[source] for source in again.sources]
                 answers.predicted[read], answers.novelty[read] = rescored.argmax(axis=1), scores

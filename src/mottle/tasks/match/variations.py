@@ -3,21 +3,20 @@
 One reference has to stand for its whole label, so the amounts are wider than `train`'s, and spread evenly.
 """
 
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from mottle._core.arrays import Floats, Integers, Mask
+from mottle._core.arrays import Array, Floats, Integers, Mask
 from mottle._core.progress import Progress, log
-from mottle.errors import PictureError
 from mottle.features.augmenter import working_pixels
 from mottle.features.encoder import Encoder
-from mottle.features.extraction import Extraction
+from mottle.features.extraction import Extraction, are_whole, chunked
 from mottle.features.recipe import Recipe
+from mottle.features.worker import describe_arrays
 from mottle.imageops.augmentation import Amounts, Change, augmented
 from mottle.images.sources import Source
 from mottle.learning import SEED
@@ -68,6 +67,8 @@ _REVERSALS = [_VARIATIONS.index(each) for each in (Amounts(mirror=True), Amounts
 
 # Limits on one call of `describe_copies`: the values of all the copies, and the side of a picture.
 _COPIED_VALUES, _LARGEST_SIDE = 2**26, 1024
+
+_COPIES_PER_TASK = 128
 
 _GAPS, _COSINES = (0.25, 1.2, 2, 4, 10), (0.35, 0.56, 0.76, 0.86, 0.9)
 """The cosine between a change and the way to another label, above which that is what the two differ by.
@@ -142,13 +143,19 @@ def describe_copies(
         )
     wanted = np.clip(by_label, 1, len(variations))[labels]
     numbers = np.resize([_VARIATIONS.index(each) for each in variations], wanted.sum())
-    jobs = zip(extraction.sources, np.split(numbers, np.cumsum(wanted)[:-1]), strict=True)
-    progress, parts = Progress("Studying references", len(labels)), []
-    for rows in pool.map(partial(_copy_rows, extraction.recipe), jobs):
-        parts.append(rows)
-        progress.advance(1)
-    copies = VariedRows(np.concatenate(parts), np.repeat(np.arange(len(labels)), wanted), numbers)
-    return copies[np.flatnonzero(np.isfinite(copies.rows).all(axis=1))]
+    own = iter(np.split(numbers, np.cumsum(wanted)[:-1]))
+    chunks = chunked(extraction.sources, -(-_COPIES_PER_TASK // int(wanted.max())), pool)
+    jobs = ([(source, next(own)) for source in chunk] for chunk in chunks)
+    progress = Progress("Studying changed references", len(numbers))
+    rows = np.empty((len(numbers), extraction.recipe.length), np.float32)
+    for part in pool.map(partial(_copy_rows, extraction.recipe), jobs, pure=are_whole(extraction.sources)):
+        rows[progress.done : progress.done + len(part)] = part
+        progress.advance(len(part))
+    copies, usable = (
+        VariedRows(rows, np.repeat(np.arange(len(labels)), wanted), numbers),
+        np.isfinite(rows).all(axis=1),
+    )
+    return copies if usable.all() else copies[np.flatnonzero(usable)]
 
 
 class Confusions(NamedTuple):
@@ -256,20 +263,19 @@ def _distances_and_gaps(means: Floats, noise: Floats) -> tuple[Floats, Floats]:
     return np.sqrt(squares), squares / ((noise[:, None] + noise) / 2 + _ROUNDING)
 
 
-def _copy_rows(recipe: Recipe, job: tuple[Source, Integers]) -> Floats:
-    """A row for each of some variations of a reference. It is NaN if the copy is too small for the recipe."""
-    source, numbers = job
+def _copy_rows(recipe: Recipe, jobs: list[tuple[Source, Integers]]) -> Floats:
+    """A row for each of some variations of some references. It is NaN if the copy is too small for the recipe."""
+    copies = (copy for job in jobs for copy in _copies(recipe, *job))
+    return describe_arrays(recipe, copies, sum(len(numbers) for _, numbers in jobs))
+
+
+def _copies(recipe: Recipe, source: Source, numbers: Integers) -> Iterator[Array]:
     pixels, _ = working_pixels(source, recipe)
     if not recipe.decoded_side and not any(block.resize.crop for block in recipe.blocks):
         top, left = (max(0, side - _LARGEST_SIDE) // 2 for side in pixels.shape[:2])
         pixels = pixels[top : top + _LARGEST_SIDE, left : left + _LARGEST_SIDE]
-    rows = np.full((len(numbers), recipe.length), np.nan, np.float32)
-    for row, number in zip(rows, numbers, strict=True):
-        amounts = _VARIATIONS[number]
-        with suppress(PictureError):
-            copy = augmented(pixels, amounts.kinds, np.random.default_rng(SEED), amounts)
-            row[:] = recipe.describe(copy[None])[0]
-    return rows
+    for amounts in (_VARIATIONS[number] for number in numbers):
+        yield augmented(pixels, amounts.kinds, np.random.default_rng(SEED), amounts)
 
 
 def _label_means(rows: Floats, labels: Integers) -> tuple[Integers, Floats]:

@@ -1,0 +1,259 @@
+"""Helper processes, which take over work from threads that would otherwise wait for the GIL.
+
+Work always starts on threads, since a process needs half a second to load. Once they have waited that long while
+cores lay idle, a helper is started, and from then on one thread only passes its items to it. Helpers are added for as
+long as the waiting goes on, and each ends after some seconds without work.
+
+A helper is a fresh interpreter that runs only mottle's own code. It is not forked and never imports ``__main__``, so
+scripts need no guard. It is outside the terminal's process group, so Ctrl-C reaches only its parent, and it ends when
+its pipe closes. Whatever a helper fails at, raises or warns of is done again by the thread, so errors and messages are
+the same as without it.
+"""
+
+import io
+import logging
+import os
+import pickle
+import subprocess
+import sys
+import threading
+import time
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache, lru_cache, partial
+from pathlib import Path
+from types import BuiltinFunctionType, FunctionType
+from typing import IO, Any, TypeVar, cast
+
+from mottle import __version__
+from mottle._core.machine import free_bytes, idle_seconds
+from mottle._core.progress import log
+from mottle._core.threads import after_fork
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+MOST_HELPERS = 15
+_START_SECONDS = 0.6
+"""About the processor time that a helper takes to load."""
+
+_WINDOW_SECONDS = 0.2
+"""The machine's idle time is looked up each time that threads have waited this long."""
+
+_LONGEST_WAIT = 0.1
+"""One item counts for no more than this. Longer waits are for the compiler or a disk."""
+
+_IDLE_SECONDS = 5.0
+_HELPER_BYTES, _SPARED_BYTES = 2**28, 2**30
+_OWN_PACKAGES = ("mottle", "numpy", "builtins", "functools", "copyreg", "collections")
+_BLAS_SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "BLIS_NUM_THREADS")
+_PROGRAM = f"import sys; sys.path[:] = sys.argv[2:]; from {__name__} import serve; serve(sys.argv[1])"
+_IDENTITY = f"{__version__} {__file__}"
+_LENGTH_BYTES = 8
+
+
+def offloadable(function: Callable[[T], R], most: int) -> Callable[[T], R]:
+    """The same function for several threads to call, which up to ``most`` helpers may run. It has no side effects."""
+    if most < 1 or not _can_start():
+        return function
+    packed = cache(partial(_packed, function))
+
+    def call(item: T) -> R:
+        def request() -> bytes:
+            return pickle.dumps((os.getcwd(), packed(), item), pickle.HIGHEST_PROTOCOL)  # noqa: PTH109
+
+        if helpers.idle and packed() and (answer := helpers.ask(request)):
+            return cast(R, answer[0])
+        start = time.perf_counter() - time.thread_time()
+        result = function(item)
+        if helpers.is_due(time.perf_counter() - time.thread_time() - start, most) and packed():
+            helpers.start(request)
+        return result
+
+    return call
+
+
+def _can_start() -> bool:
+    """In a frozen program, or one that embeds Python as QGIS does, the executable is that program itself."""
+    is_python = Path(sys.executable or "").name.lower().startswith("python") and not hasattr(sys, "frozen")
+    return is_python and os.environ.get("MOTTLE_PROCESSES") != "0"
+
+
+class _OwnPickler(pickle.Pickler):
+    """Refuses a user's functions and classes, which may depend on state that another process lacks."""
+
+    def reducer_override(self, value: Any) -> Any:
+        named = value if isinstance(value, type | FunctionType | BuiltinFunctionType) else type(value)
+        if (named.__module__ or "builtins").partition(".")[0] not in _OWN_PACKAGES:
+            raise pickle.PicklingError(named)
+        return NotImplemented
+
+
+def _packed(function: Callable[..., Any]) -> bytes | None:
+    stream = io.BytesIO()
+    with suppress(Exception):  # Pickling raises anything.
+        _OwnPickler(stream, pickle.HIGHEST_PROTOCOL).dump(function)
+        return stream.getvalue()
+    return None
+
+
+class _Helpers:
+    """This process's helpers, and the account of waiting that decides when to add one."""
+
+    def __init__(self) -> None:
+        self.idle: list[subprocess.Popen[bytes]] = []
+        self._last_used: dict[subprocess.Popen[bytes], float] = {}
+        self._lock = threading.Lock()
+        self._count, self._failed = 0, False
+        self._waited = self._wasted = 0.0
+        self._window: tuple[float, float] | None = None
+        """When the machine's idle time was last looked up, and what it was."""
+
+    def is_due(self, waited: float, most: int) -> bool:
+        """Count one item's waiting, and say whether to start a helper now. On a busy machine it would gain nothing."""
+        with self._lock:
+            self._waited += min(waited, _LONGEST_WAIT)
+            if self._waited < _WINDOW_SECONDS or self._failed or self._count >= min(most, MOST_HELPERS):
+                self._waited = min(self._waited, _WINDOW_SECONDS)
+                return False
+            before, self._window = self._window, (time.monotonic(), idle_seconds())
+            if before and self._window[0] - before[0] < _IDLE_SECONDS:
+                self._wasted += min(self._waited, self._window[1] - before[1])
+            else:
+                self._wasted = 0
+            self._waited = 0
+            if self._wasted < _START_SECONDS:
+                return False
+            self._wasted -= _START_SECONDS
+            return free_bytes() > _SPARED_BYTES + _HELPER_BYTES * (self._count + 1)
+
+    def start(self, request: Callable[[], bytes]) -> None:
+        """Add a helper in the background. It loads its modules and kernels by answering a request that is not needed."""
+        with suppress(RuntimeError):  # The interpreter is ending, or may have no more threads.
+            threading.Thread(target=self._keep, args=[request], name="mottle-helper", daemon=True).start()
+
+    def ask(self, request: Callable[[], bytes]) -> tuple[Any, ...]:
+        """An idle helper's result in a tuple, which is empty if there is no such helper or it has no result."""
+        try:
+            process = self.idle.pop()
+        except IndexError:
+            return ()
+        try:
+            answer = _exchange(process, request())
+        except Exception:
+            self._last_used[process] = -_IDLE_SECONDS
+            return ()
+        self._last_used[process] = time.monotonic()
+        self.idle.append(process)
+        return answer
+
+    def _keep(self, request: Callable[[], bytes]) -> None:
+        """One helper's whole life."""
+        with self._lock:
+            self._count += 1
+        try:
+            with _spawn() as process:
+                try:
+                    self._last_used[process] = time.monotonic()
+                    _exchange(process, request())
+                    del request
+                    self._last_used[process] = time.monotonic()
+                    self.idle.append(process)
+                    while not self._retires(process):
+                        time.sleep(_IDLE_SECONDS / 5)
+                finally:
+                    process.kill()
+                    del self._last_used[process]
+        except Exception as error:
+            self._failed = True
+            log.debug("Helper processes do not work here (%r), so threads do all the work.", error)
+        with self._lock:
+            self._count -= 1
+
+    def _retires(self, process: "subprocess.Popen[bytes]") -> bool:
+        if self._last_used[process] < 0:
+            raise EOFError("a helper was lost")
+        if time.monotonic() - self._last_used[process] > _IDLE_SECONDS:
+            with suppress(ValueError):  # It is at work.
+                self.idle.remove(process)
+                return True
+        return False
+
+    def disown(self) -> None:
+        """A forked child must neither talk to its parent's helpers nor keep their pipes open."""
+        for process in self._last_used:
+            for pipe in filter(None, [process.stdin, process.stdout]):
+                pipe.close()
+            process.returncode = 0
+        vars(self).update(vars(_Helpers()))
+
+
+helpers = _Helpers()
+after_fork(helpers.disown)
+
+
+def _spawn() -> "subprocess.Popen[bytes]":
+    options = ["-I" if sys.flags.ignore_environment else "-P", f"-Xutf8={sys.flags.utf8_mode}"]
+    paths = [os.path.abspath(each) for each in sys.path]  # noqa: PTH100
+    flags = (getattr(subprocess, name, 0) for name in ("CREATE_NEW_PROCESS_GROUP", "CREATE_NO_WINDOW"))
+    return subprocess.Popen(
+        [sys.executable, *options, "-c", _PROGRAM, _IDENTITY, *paths],
+        bufsize=0,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        env=os.environ | dict.fromkeys([*_BLAS_SETTINGS, "OPENCV_FOR_THREADS_NUM"], "1"),
+        start_new_session=True,
+        creationflags=sum(flags),
+    )
+
+
+def _exchange(process: "subprocess.Popen[bytes]", request: bytes) -> tuple[Any, ...]:
+    assert process.stdin and process.stdout
+    _send(process.stdin, request)
+    return cast(tuple[Any, ...], pickle.loads(_receive(process.stdout)))
+
+
+def _send(pipe: IO[bytes], message: bytes) -> None:
+    for part in memoryview(len(message).to_bytes(_LENGTH_BYTES)), memoryview(message):
+        while part:
+            part = part[pipe.write(part) :]
+
+
+def _receive(pipe: Any) -> bytearray:
+    def read(count: int) -> bytearray:
+        rest = memoryview(data := bytearray(count))
+        while rest:
+            if not (got := pipe.readinto(rest)):
+                raise EOFError
+            rest = rest[got:]
+        return data
+
+    return read(int.from_bytes(read(_LENGTH_BYTES)))
+
+
+def serve(identity: str) -> None:
+    """A helper's program."""
+    if identity != _IDENTITY:  # It was upgraded while the parent ran.
+        return
+    requests, answers = io.FileIO(os.dup(0)), io.FileIO(os.dup(1), "w")
+    for stream in (0, 1):
+        os.dup2(os.open(os.devnull, os.O_RDWR), stream)
+    remarks: list[object] = []
+    log.setLevel(logging.INFO)
+    log.addFilter(lambda record: bool(remarks.append(record)))  # type: ignore[func-returns-value]
+    warnings.showwarning = lambda *warning, **_: remarks.append(warning)
+    unpacked = lru_cache(4)(pickle.loads)
+    with suppress(EOFError, OSError):
+        while True:
+            request, answer = _receive(requests), pickle.dumps(())
+            with suppress(Exception):
+                folder, function, item = pickle.loads(request)
+                os.chdir(folder)
+                result = unpacked(function)(item)
+                answer = answer if remarks else pickle.dumps((result,), pickle.HIGHEST_PROTOCOL)
+            remarks.clear()
+            os.chdir(sys.base_prefix)  # Windows cannot delete a folder that is some process's working one.
+            _send(answers, answer)
+    os._exit(0)
