@@ -34,7 +34,7 @@ def package(tmp_path):
 
 def probed(package, **variables):
     """The kernel's value in a new process, and whether it came from the cache."""
-    script = "from mottle.probe import value; print(value(), len(value.stats.cache_hits))"
+    script = "from mottle.probe import value; print(value(), len(value.func.stats.cache_hits))"
     environment = os.environ | {"NUMBA_CACHE_DIR": "", "NUMBA_BOUNDSCHECK": "0"} | variables
     printed = subprocess.check_output(
         [sys.executable, "-B", "-c", script], cwd=package.parent, env=environment
@@ -67,7 +67,7 @@ def test_a_read_only_install_uses_a_temporary_folder_only_if_it_is_private(packa
 def test_a_kernel_runs_though_its_folder_is_lost_after_import(package):
     with (package / "probe.py").open("a") as probe:
         probe.write(
-            "import os\nos.rmdir(value.stats.cache_path)\nopen(value.stats.cache_path, 'x').close()\n"
+            "import os\nos.rmdir(value.func.stats.cache_path)\nopen(value.func.stats.cache_path, 'x').close()\n"
         )
     assert probed(package) == (1, False)
 

@@ -22,7 +22,6 @@ import llvmlite
 import numba
 import numpy as np
 from numba.core import config, serialize
-from numba.extending import is_jitted
 
 from mottle._core.interrupts import unfinished
 
@@ -109,8 +108,6 @@ class _KernelFiles:
 
 def enable_cache(dispatcher: Any) -> None:
     """Cache a kernel where Numba would or, failing that, in a private temporary folder. With neither, do nothing."""
-    if not is_jitted(dispatcher):  # Under NUMBA_DISABLE_JIT it is the plain function.
-        return
     if not _try_caching(dispatcher):  # The install is read-only, and there is no writable home.
         folder = _private_folder()
         if folder is None or not _try_caching(dispatcher, folder):

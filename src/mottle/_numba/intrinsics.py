@@ -18,7 +18,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 LANES = 16
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
@@ -77,12 +77,14 @@ def _store(typing_context: Any, array: Any, index: Any, vector: Any) -> Any:
     return types.void(array, types.intp, _VECTOR), emit
 
 
-def _repeat(typing_context: Any, value: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        first = builder.insert_element(_FLOATS(None), values[0], ir.IntType(32)(0))
-        return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
+def repeated(builder: Any, value: Any, vector: Any) -> Any:
+    """For intrinsics: a value in every lane of a type of vector."""
+    first = builder.insert_element(vector(None), value, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), vector.count)(None))
 
-    return _VECTOR(types.float32), emit
+
+def _repeat(typing_context: Any, value: Any) -> Any:
+    return _VECTOR(types.float32), lambda context, builder, _, values: repeated(builder, values[0], _FLOATS)
 
 
 def _call_llvm(builder: Any, name: str, values: Any) -> Any:
@@ -150,21 +152,20 @@ def _at_least(typing_context: Any, left: Any, right: Any) -> Any:
     return _VECTOR(left, right), emit
 
 
-def _overload_operator(operation: Callable[[Any, Any], Any], emit: Callable[[Any, Any, Any], Any]) -> None:
-    def typed(typing_context: Any, left: Any, right: Any) -> Any:
-        return _VECTOR(left, right), lambda context, builder, _, values: emit(builder, *values)
+def define_operator(name: str, kind: type, emit: Callable[[Any, Any, Any], Any]) -> None:
+    """Give an operator, and its form in place, to two vectors of one type. Unlike an overload, it compiles nothing."""
 
-    apply: Any = intrinsic(typed)
+    def typed(left: Any, right: Any) -> Any:
+        return left if isinstance(left, kind) and left == right else None
 
-    def choose(left, right):  # type: ignore[no-untyped-def]  # Numba wants the lambda's very signature.
-        return (lambda left, right: apply(left, right)) if left == right == _VECTOR else None
+    for operation in (getattr(operator, f"__{name}__"), getattr(operator, f"__i{name}__")):
+        type_callable(operation)(lambda context: typed)
+        lower_builtin(operation, kind, kind)(lambda context, builder, _, values: emit(builder, *values))
 
-    overload(operation)(choose)
 
-
-_overload_operator(operator.add, ir.IRBuilder.fadd)
-_overload_operator(operator.sub, ir.IRBuilder.fsub)
-_overload_operator(operator.mul, ir.IRBuilder.fmul)
+define_operator("add", _Vector, ir.IRBuilder.fadd)
+define_operator("sub", _Vector, ir.IRBuilder.fsub)
+define_operator("mul", _Vector, ir.IRBuilder.fmul)
 
 load: Any = intrinsic(_load)
 """`load(array, index)`, from float32 or unsigned integers."""

@@ -265,9 +265,12 @@ def _count_cells(
         for row in range(len(rows)):
             if rows[row, 0] >= bottom:
                 top = bottom = rows[row, 0]
-                totals.fill(0)
-            for start, stop, sign in ((top, rows[row, 0], np.int64(-1)), (bottom, rows[row, 1], np.int64(1))):
+                for strip in range(len(totals)):
+                    for label in range(totals.shape[1]):
+                        totals[strip, label] = 0
+            for side in range(2):  # The rows that leave, and then those that enter.
+                start, stop = bottom if side else top, rows[row, side]
                 if start < stop:
-                    _count_rows(labels[picture], mask, start, stop, edges, sign, totals, tallies)
+                    _count_rows(labels[picture], mask, start, stop, edges, 2 * side - 1, totals, tallies)
             top, bottom = rows[row, 0], rows[row, 1]
             _slide_window(totals, windows, normalize, out[picture, row])

@@ -130,7 +130,7 @@ def _lab_bytes(pixels: Array) -> Array:
 @kernel
 def _fill_lab(rgb: Array, shares: Array, roots: Array, found: Array, out: Array) -> None:
     """Looking up comes first, so that the arithmetic is a loop of its own, which vectorises."""
-    table, xs, ys, zs = shares.ravel(), found[0], found[1], found[2]
+    table, xs, ys, zs = shares.reshape(-1), found[0], found[1], found[2]
     half = 1 << _ROOT_BITS - 1
     middle = (128 << _ROOT_BITS) + half
     for start in range(0, len(rgb), 3 * _LAB_RUN):

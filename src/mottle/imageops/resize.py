@@ -1,8 +1,5 @@
 """Resizing: area averaging to shrink, and linear interpolation to enlarge."""
 
-import math
-from typing import Any
-
 import cv2
 import numpy as np
 
@@ -54,25 +51,23 @@ def _resize_each(stack: Array, shape: tuple[int, int], interpolation: int) -> Ar
 def _shrink_rows(stack: Array, height: int) -> Array:
     pictures = kernel_ready(stack).reshape(*stack.shape[:2], -1)
     out = np.empty((len(stack), height, pictures.shape[2]), np.uint8)
-    _average_each(pictures, np.zeros(pictures.shape[2], np.float32), out)
+    _average_rows(pictures, np.zeros(pictures.shape[2], np.float32), out)
     return out.reshape(len(stack), height, *stack.shape[2:])
 
 
 @kernel
-def _average_each(pictures: Array, sums: Array, out: Array) -> None:
+def _average_rows(pictures: Array, sums: Array, out: Array) -> None:
+    _, height, width = pictures.shape
+    ratio = height / out.shape[1]
     for index in range(len(pictures)):
-        _average_rows(pictures[index], sums, out[index])
-
-
-@kernel
-def _average_rows(rows: Array, sums: Array, out: Array) -> None:
-    ratio = len(rows) / len(out)
-    for row in range(len(out)):
-        top, bottom = row * ratio, (row + 1) * ratio
-        for y in range(int(top), min(math.ceil(bottom), len(rows))):
-            share: Any = np.float32((min(y + 1, bottom) - max(y, top)) / ratio)
-            for x in range(rows.shape[1]):
-                sums[x] += share * np.float32(rows[y, x])
-        for x in range(rows.shape[1]):
-            out[row, x] = np.int32(np.rint(sums[x]))
-            sums[x] = 0
+        for row in range(out.shape[1]):
+            top, bottom = row * ratio, (row + 1) * ratio
+            y = np.int64(top)
+            while y < bottom and y < height:
+                share = np.float32(((y + 1 if y + 1 < bottom else bottom) - (y if y > top else top)) / ratio)
+                for x in range(width):
+                    sums[x] += share * np.float32(pictures[index, y, x])
+                y += 1
+            for x in range(width):
+                out[index, row, x] = np.int32(np.rint(sums[x]))
+                sums[x] = 0

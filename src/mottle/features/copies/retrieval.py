@@ -15,6 +15,8 @@ pictures give millions of votes, so each is packed in one int64, with the shift 
 Fourier series, so the magnitudes on four rings find the neighbours, and cross-correlation then gives the angle.
 """
 
+from typing import Any
+
 import numpy as np
 
 from mottle._core.arrays import Array, Floats, Integers
@@ -84,7 +86,9 @@ _INVERSE_DFT = np.exp(-2j * np.pi * _PHASES / _ANGLE_STEPS).astype(np.complex64)
 def keypoint_hashes(dog: Floats, levels: Floats) -> Integers:
     """Hashes of shape (pictures, KEYPOINTS, PROBES), strongest first, and 0 where a picture has too few."""
     keys = np.zeros((len(dog), KEYPOINTS, PROBES), np.int64)
-    _detect_keypoints(dog, levels, keys)
+    peaks, columns = np.empty((SIDE - 2 * MARGIN) * SIDE, np.float32), np.empty(SIDE, np.int64)
+    strengths, places = np.empty(KEYPOINTS + 1, np.float32), np.empty(KEYPOINTS + 1, np.int64)
+    _detect_keypoints(dog, levels, (peaks, columns, strengths, places), keys)
     return keys
 
 
@@ -165,14 +169,13 @@ def _cast_votes(
 
 
 @kernel
-def _detect_keypoints(dog: Floats, levels: Floats, keys: Integers) -> None:
-    peaks, columns = np.empty((SIDE - 2 * MARGIN) * SIDE, np.float32), np.empty(SIDE, np.int64)
-    strengths, places = np.empty(KEYPOINTS + 1, np.float32), np.empty(KEYPOINTS + 1, np.int64)
-    around = np.empty(25, np.float32)
+def _detect_keypoints(dog: Floats, levels: Floats, scratch: tuple[Array, ...], keys: Integers) -> None:
+    peaks, columns, strengths, places = scratch
     for picture in range(len(dog)):
         values = dog[picture]
         _mark_extrema(values.reshape(-1)[(MARGIN - 1) * SIDE - 1 :], peaks)
-        strengths[:] = _MIN_RESPONSE
+        for rank in range(KEYPOINTS + 1):
+            strengths[rank] = _MIN_RESPONSE
         for row in range(MARGIN, SIDE - MARGIN):
             # Extrema are listed first, so that the loop over pixels has no branch.
             line, count = peaks[(row - MARGIN) * SIDE :], 0
@@ -188,7 +191,7 @@ def _detect_keypoints(dog: Floats, levels: Floats, keys: Integers) -> None:
         for rank in range(KEYPOINTS):
             if strengths[rank] > np.float32(_MIN_RESPONSE):
                 top, left = divmod(places[rank], SIDE)
-                _hash_keypoint(values, levels[picture], top, left, around, keys[picture, rank])
+                _hash_keypoint(values, levels[picture], top, left, keys[picture, rank])
 
 
 @kernel
@@ -204,23 +207,21 @@ def _mark_extrema(values: Floats, peaks: Floats) -> None:
 
 
 @kernel
-def _hash_keypoint(dog: Floats, levels: Floats, top: int, left: int, around: Floats, keys: Integers) -> None:
+def _hash_keypoint(dog: Floats, levels: Floats, top: int, left: int, keys: Integers) -> None:
     row = top + _subpixel_offset(dog[top - 1, left], dog[top, left], dog[top + 1, left])
     column = left + _subpixel_offset(dog[top, left - 1], dog[top, left], dog[top, left + 1])
     down, right = row - CENTER, column - CENTER
-    code = 0
+    code, least, next_least = 0, 1 << 32, 1 << 32
     for point in range(25):
         value = bilinear(dog, down + _OFFSETS[0, point] * _SPACING, right + _OFFSETS[1, point] * _SPACING)
         code |= (value > 0) << point
-        around[point] = abs(value)
-    # Each point's index is packed in the low bits of its magnitude, to find the weakest two without a branch.
-    least = next_least = 1 << 32
-    for point in range(25):
-        size = int(around.view(np.int32)[point]) & ~31 | point
+        # Its index is packed in the low bits of its magnitude, to find the weakest two without a branch.
+        size: Any = np.float32(abs(value)).view(np.int32) & ~31 | point
         least, next_least = min(least, size), min(next_least, max(least, size))
     level = int(bilinear(levels, down, right) * _LEVEL_STEPS)
     rest = level << _LEVEL | int(row * _POSITION_STEPS + 0.5) << 9 | int(column * _POSITION_STEPS + 0.5)
-    keys[:] = 1 << 62
+    for probe in range(PROBES):
+        keys[probe] = 1 << 62
     for symmetry in range(8):
         permuted = _PERMUTED[0, code & 511, symmetry] | _PERMUTED[1, code >> 9 & 511, symmetry]
         permuted |= _PERMUTED[2, code >> 18, symmetry]
