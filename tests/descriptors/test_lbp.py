@@ -213,6 +213,10 @@ def test_shortcuts_give_the_bits_of_one_sample_at_a_time(points, radius):
         sign_kernel(ring, 512, image.dtype)(image.ravel(), sampler.border, quick)
         ring_bits(sampler.steps, sampler.weights, image.ravel(), sampler.border, plain)
         assert np.array_equal(quick, plain)
+        for count in (1, 63, 64, 65, 1000):  # Runs that end within a vector, and far from the picture's end.
+            short = np.empty((len(plain), count), np.uint8)
+            sign_kernel(ring, 512, image.dtype)(image.ravel(), sampler.border + 9, short)
+            assert np.array_equal(short, plain[:, 9 : 9 + count])
         difference = np.empty(plain.shape[1], np.int32)
         differences(image.ravel(), sampler.border, sampler.steps[1], sampler.weights[1], difference)
         assert np.array_equal(difference >= 0, plain[0] & 2 > 0)

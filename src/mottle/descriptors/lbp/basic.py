@@ -19,7 +19,7 @@ from mottle._core.arrays import Array, Floats, Integers, Mask
 from mottle.descriptors.base import MapDescriptor, nothing_to_count
 from mottle.descriptors.lbp.mappings import MappingName, PatternMapper, make_mapper
 from mottle.descriptors.lbp.sampling import Ring, RingShape, comparable, make_ring, make_sampler, ring_bits
-from mottle.descriptors.lbp.uint8_signs import BLOCK, group_mirrored_samples, unit_circle_bits
+from mottle.descriptors.lbp.uint8_signs import group_mirrored_samples, unit_circle_bits
 from mottle.descriptors.pooling import Cells, chosen_cells, count_labels
 from mottle.errors import OptionError
 from mottle.imageops.checks import checked_mask, gray_image, kernel_ready
@@ -27,6 +27,8 @@ from mottle.imageops.color import draw_labels
 
 _PIECE = 2**18
 """Bytes handed from one kernel to the next."""
+
+_MOST_BUFFERED = 2**22
 
 
 @dataclass(frozen=True)
@@ -281,12 +283,10 @@ def sign_kernel(ring: Ring, width: int, dtype: np.dtype[Any]) -> Callable[[Array
     if (dtype.itemsize <= 2 or dtype.kind == "f") and np.array_equal(ring.weights, make_ring(8, 1).weights):
         return partial(unit_circle_bits, width, sampler.weights)
     # Sharing pays only while the rows beyond a run are few, and many points make runs short.
-    if (
-        dtype.itemsize == 1
-        and ring.points % 2 == 0
-        and 4 * sampler.border < min(BLOCK, 2 * _run_length(ring))
-    ):
-        return group_mirrored_samples(ring, sampler, width).bits
+    if dtype.itemsize == 1 and ring.points % 2 == 0 and 2 * sampler.border < _run_length(ring):
+        mirrored = group_mirrored_samples(ring, sampler, width)
+        if mirrored.buffer_bytes <= _MOST_BUFFERED:
+            return mirrored.bits
     return partial(ring_bits, sampler.steps, sampler.weights)
 
 

@@ -18,7 +18,7 @@ import numpy as np
 from mottle._core.arguments import cache_by_options, require_choice, require_whole
 from mottle._core.arrays import Array, Integers
 from mottle._core.threads import cached_property
-from mottle._numba.intrinsics import bit_count
+from mottle._numba.intrinsics import add, bit_count, multiply, subtract
 from mottle._numba.jit import kernel
 from mottle.errors import OptionError
 
@@ -95,7 +95,7 @@ class PatternMapper:
         if self.mapping in ("riu2", "u2"):
             _count_ones(planes, self.points, np.empty(_BLOCK, np.uint8), out)
             if self.mapping == "u2":
-                _number_runs(planes, self.points, np.empty(len(out), np.uint16), out)
+                _number_runs(planes, self.points, np.zeros(len(out), np.uint16), out)
         else:
             _join_planes(planes, out)
             if self.mapping == "ri":
@@ -135,6 +135,7 @@ def _top_bit(points: int, plane: int) -> Any:
 
 @kernel
 def _count_ones(planes: Array, points: int, runs: Array, out: Array) -> None:
+    other = out.dtype.type(points + 1)
     for first in range(0, len(out), _BLOCK):
         ones = out[first : first + _BLOCK]
         for x in range(len(ones)):
@@ -148,7 +149,8 @@ def _count_ones(planes: Array, points: int, runs: Array, out: Array) -> None:
                     np.uint8(runs[x] + bit_count(_rising_edges(bits[x], following[x], top))), np.uint8(2)
                 )
         for x in range(len(ones)):
-            ones[x] = ones[x] if runs[x] < 2 else points + 1
+            # A choice that may keep the old value would become a masked store, which needs AVX-512.
+            ones[x] = max(ones[x], multiply(other, runs[x] >> 1))
 
 
 @kernel
@@ -159,11 +161,11 @@ def _number_runs(planes: Array, points: int, places: Array, labels: Array) -> No
         top = _top_bit(points, plane)
         for x in range(len(labels)):
             rise = _rising_edges(bits[x], following[x], top)
-            places[x] = 8 * plane + bit_count(np.uint8(rise - 1)) if rise else places[x]
+            places[x] |= np.uint16(8 * plane + bit_count(np.uint8(rise - 1)) if rise else 0)
     for x in range(len(labels)):
         ones = np.int32(labels[x])
-        label = ones * points - places[x] if ones < points else points * (points - 2) + 1 + ones
-        labels[x] = label if ones else 0
+        run, other = subtract(multiply(ones, points), places[x]), add(ones, points * (points - 2) + 1)
+        labels[x] = run if ones < points else other
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 `MirroredSamples`, for uint8: four samples that mirror each other weigh a square of pixels alike, each from its
 own corner, so three products serve all four. A centre is a whole number, so a sample may be rounded down to a
-byte before the two are compared.
+byte before the two are compared. Samples are made just ahead of the centres, and wait in circular buffers.
 
 `unit_circle_bits`, for 8 points at radius 1, in one pass: twice a diagonal sample's difference is
 `(corner - centre) + (√2 - 1)·sides`, where `sides` sums the differences of the two pixels beside the corner.
@@ -19,103 +19,151 @@ from numba import types
 from numba.extending import overload
 
 from mottle._core.arrays import Array, Integers
-from mottle._numba.intrinsics import add, multiply, multiply_high, shift_down, subtract
+from mottle._numba.integer_vectors import (
+    BYTES,
+    append_at_least,
+    byte_of,
+    load_bytes,
+    repeat_integer,
+    store_bytes,
+    top_bytes,
+)
+from mottle._numba.intrinsics import add, multiply_high, subtract
 from mottle._numba.jit import kernel
 from mottle.descriptors.lbp.sampling import WEIGHT_BITS, Ring, Sampler
 
-BLOCK = 2**17
-"""Centres handled at once. A block also interpolates the rows that its rings reach above and below it."""
+_LEAD = 4 * BYTES
+"""How far ahead of their first use samples are made. A load that spans two recent stores would wait for both."""
 
-_ON_PIXEL = 4
-"""In place of a corner, for a sample that needs no interpolation."""
-
+_MEAN_FACTOR = np.int32(1 << WEIGHT_BITS - 1)
 _SLOPE = math.sqrt(2) - 1
 
 
 @dataclass(frozen=True, eq=False)
 class MirroredSamples:
-    """A ring's samples, gathered into groups with equal weights, for pictures of one width."""
+    """A ring's samples, gathered into groups with equal weights, for pictures of one width.
+
+    The first circular buffer holds the pixels themselves. Each group then has one for each corner, in reading order.
+    """
 
     width: int
     border: int
+    points: int
 
-    groups: Integers
-    """For each: its span of `members`, their least and greatest step, three factors, and the tolerance."""
+    period: int
+    """The length of a buffer, a power of two. A copy of its first vector follows, so that no load need wrap."""
 
-    members: Integers
-    """For each: the sample's number, its near corner in reading order, and the step to its square."""
+    factors: Integers
+    """For each group: three factors and the tolerance. They are doubled, which puts a sample in the top byte."""
+
+    sources: Integers
+    """For each bit of each plane: where its buffer starts, and the step to its square from `border` before the centre."""
+
+    @property
+    def buffer_bytes(self) -> int:
+        return (1 + 4 * len(self.factors)) * (self.period + BYTES)
 
     def bits(self, pixels: Array, start: int, planes: Array) -> None:
         """Fill the planes of bits for the centres from `start` on."""
-        squares = np.empty((4, min(BLOCK, planes.shape[1]) + 2 * self.border), np.uint8)
-        planes.fill(0)
-        _mirrored_bits(self.width, self.groups, self.members, squares, pixels, start, planes)
+        count = planes.shape[1]
+        whole = planes if count >= BYTES else np.empty((len(planes), BYTES), np.uint8)
+        run = pixels[start - self.border :]
+        reached = count + 2 * self.border + self.width + _LEAD + 2 * BYTES
+        if len(run) < reached:
+            run = np.concatenate([run, np.empty(reached - len(run), np.uint8)])
+        buffers = np.empty(self.buffer_bytes + BYTES, np.uint8)
+        sizes = (self.width, self.border, self.points, self.period)
+        _mirrored_bits(*sizes, self.factors, self.sources, buffers, run, whole)
+        if whole is not planes:
+            planes[:] = whole[:, :count]
 
 
 def group_mirrored_samples(ring: Ring, sampler: Sampler, width: int) -> MirroredSamples:
     """Group the samples of a sampler for uint8."""
-    alike: dict[tuple[int, ...], list[tuple[int, int, int]]] = {}
-    for sample, weights in enumerate(sampler.weights.tolist()):
+    period = 1 << (2 * sampler.border + _LEAD + 2 * BYTES).bit_length()
+    groups: dict[tuple[int, ...], int] = {}
+    sources = np.zeros((-(-ring.points // 8) * 8, 2), np.int64)
+    for sample, (near, across, down, far, tolerance) in enumerate(sampler.weights.tolist()):
         (row, column), _, _, (far_row, far_column) = ring.taps[sample].tolist()
-        corner = (
-            _ON_PIXEL
-            if (row, column) == (far_row, far_column)
-            else 2 * (row > far_row) + (column > far_column)
-        )
-        step = min(row, far_row) * width + min(column, far_column)
-        alike.setdefault((corner == _ON_PIXEL, *weights), []).append((sample, corner, step))
-    groups, members = [], list[tuple[int, int, int]]()
-    for (_, near, across, down, far, tolerance), group in alike.items():
-        steps = [step for _, _, step in group]
-        factors = (near - across + down - far, near + across - down - far, near - across - down + far)
-        span = (len(members), len(members) + len(group))
-        groups.append((*span, min(steps), max(steps), *(factor // 4 for factor in factors), tolerance))
-        members += group
-    return MirroredSamples(width, sampler.border, np.array(groups, np.int64), np.array(members, np.int64))
+        if (row, column) != (far_row, far_column):
+            sums = (near - across + down - far, near + across - down - far, near - across - down + far)
+            group = groups.setdefault((*(each // 2 for each in sums), 2 * tolerance), len(groups))
+            corner = 2 * (row > far_row) + (column > far_column)
+            sources[sample, 0] = (1 + 4 * group + corner) * (period + BYTES)
+        sources[sample, 1] = sampler.border + min(row, far_row) * width + min(column, far_column)
+    factors = np.array(list(groups), np.int32).reshape(-1, 4)
+    return MirroredSamples(width, sampler.border, ring.points, period, factors, sources)
 
 
 @kernel
-def _sum_and_difference(left: Any, right: Any) -> tuple[Any, Any]:
-    return add(left, right), subtract(left, right)
+def _square_terms(upper: Any, upper_right: Any, lower: Any, lower_right: Any, place: int) -> tuple[Any, ...]:
+    """For every fourth square of pixels: the mean in fixed point, and differences across, down and crosswise."""
+    left, right = byte_of(upper, place), byte_of(upper_right, place)
+    low_left, low_right = byte_of(lower, place), byte_of(lower_right, place)
+    left_sum, left_rise, right_sum, right_rise = (
+        left + low_left,
+        left - low_left,
+        right + low_right,
+        right - low_right,
+    )
+    mean = (left_sum + right_sum) * repeat_integer(_MEAN_FACTOR)
+    return mean, left_sum - right_sum, left_rise + right_rise, left_rise - right_rise
 
 
 @kernel
-def _interpolate(upper: Array, lower: Array, count: int, factors: Array, squares: Array) -> None:
-    """For each square of pixels, the sample near each of its corners, plus the tolerance, rounded down."""
-    across, down, twist = np.int32(factors[0]), np.int32(factors[1]), np.int32(factors[2])
-    tolerance = np.int32(factors[3])
-    for x in range(count):
-        top_sum, top_step = _sum_and_difference(np.int32(upper[x]), np.int32(upper[x + 1]))
-        low_sum, low_step = _sum_and_difference(np.int32(lower[x]), np.int32(lower[x + 1]))
-        total, rise = _sum_and_difference(top_sum, low_sum)
-        slope, turn = _sum_and_difference(top_step, low_step)
-        mean = add(multiply(total, 1 << WEIGHT_BITS - 2), tolerance)
-        top, low = _sum_and_difference(mean, multiply(rise, down))
-        top_lean, low_lean = _sum_and_difference(multiply(slope, across), multiply(turn, twist))
-        squares[0, x] = shift_down(add(top, top_lean), WEIGHT_BITS)
-        squares[1, x] = shift_down(subtract(top, top_lean), WEIGHT_BITS)
-        squares[2, x] = shift_down(add(low, low_lean), WEIGHT_BITS)
-        squares[3, x] = shift_down(subtract(low, low_lean), WEIGHT_BITS)
+def _corners(terms: tuple[Any, ...], factors: Array) -> tuple[Any, ...]:
+    """The sample near each corner of some squares, plus the tolerance."""
+    mean, rise = terms[0] + repeat_integer(factors[3]), terms[2] * repeat_integer(factors[1])
+    slope, turn = terms[1] * repeat_integer(factors[0]), terms[3] * repeat_integer(factors[2])
+    top, low, top_lean, low_lean = mean + rise, mean - rise, slope + turn, slope - turn
+    return top + top_lean, top - top_lean, low + low_lean, low - low_lean
 
 
 @kernel
 def _mirrored_bits(
-    width: int, groups: Array, members: Array, squares: Array, pixels: Array, start: int, planes: Array
+    width: int,
+    border: int,
+    points: int,
+    period: int,
+    factors: Array,
+    sources: Array,
+    buffers: Array,
+    pixels: Array,
+    planes: Array,
 ) -> None:
-    for first in range(0, planes.shape[1], BLOCK):
-        at, count = start + first, min(BLOCK, planes.shape[1] - first)
-        centers = pixels[at:]
-        for group in groups:
-            least, greatest = group[2], group[3]
-            if members[group[0], 1] != _ON_PIXEL:
-                upper, lower = pixels[at + least :], pixels[at + least + width :]
-                _interpolate(upper, lower, count + greatest - least, group[4:], squares)
-            for member in range(group[0], group[1]):
-                sample, corner, step = members[member, 0], members[member, 1], members[member, 2]
-                values = pixels[at + step :] if corner == _ON_PIXEL else squares[corner, step - least :]
-                plane, bit = planes[sample // 8, first:], np.uint8(1 << sample % 8)
-                for x in range(count):
-                    plane[x] |= bit if values[x] >= centers[x] else np.uint8(0)
+    """The first centre is `pixels[border]`."""
+    count, pitch = planes.shape[1], period + BYTES
+    origin, made = -np.int64(buffers.ctypes.data) & BYTES - 1, 0
+    for first in range(0, count, BYTES):
+        while made < first + 2 * border + _LEAD:
+            upper, lower = load_bytes(pixels, made), load_bytes(pixels, made + width)
+            upper_right, lower_right = load_bytes(pixels, made + 1), load_bytes(pixels, made + width + 1)
+            terms0 = _square_terms(upper, upper_right, lower, lower_right, 0)
+            terms1 = _square_terms(upper, upper_right, lower, lower_right, 1)
+            terms2 = _square_terms(upper, upper_right, lower, lower_right, 2)
+            terms3 = _square_terms(upper, upper_right, lower, lower_right, 3)
+            at = origin + (made & period - 1)
+            store_bytes(buffers, at, upper)
+            for group in factors:
+                one, two = _corners(terms0, group), _corners(terms1, group)
+                three, four = _corners(terms2, group), _corners(terms3, group)
+                for corner in range(4):
+                    at += pitch
+                    store_bytes(buffers, at, top_bytes(one[corner], two[corner], three[corner], four[corner]))
+            if made & period - 1 == 0:
+                for start in range(origin, at + 1, pitch):
+                    store_bytes(buffers, start + period, load_bytes(buffers, start))
+            made += BYTES
+        x = min(first, count - BYTES)  # The last vector overlaps the one before.
+        centers = load_bytes(pixels, border + x)
+        for plane in range(len(planes)):
+            bits = repeat_integer(np.uint8(0))
+            for bit in range(8):
+                sample = np.uint64(8 * plane + 7 - bit)
+                at = origin + sources[sample, 0] + (x + sources[sample, 1] & period - 1)
+                bits = append_at_least(bits, load_bytes(buffers, at), centers)
+            used = np.uint8((1 << min(points - 8 * plane, 8)) - 1)
+            store_bytes(planes, plane * count + x, bits & repeat_integer(used))
 
 
 def _bits(center: Any, beside: Any, following: Any, corner: Any, tolerance: Any) -> tuple[bool, bool]:
