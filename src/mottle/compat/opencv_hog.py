@@ -17,8 +17,8 @@ from mottle._core import limits
 from mottle._core.arguments import as_list, checked_option, checked_switch, require_whole
 from mottle._core.arrays import Array, Floats, Integers
 from mottle._numba.jit import kernel
-from mottle.descriptors.hog import normalize_as_opencv, require_hog_memory
-from mottle.descriptors.hog_blocks import BlockLayout, weighted_blocks
+from mottle.descriptors.hog import normalize_as_opencv
+from mottle.descriptors.hog_blocks import BlockLayout, require_hog_memory, weighted_blocks
 from mottle.errors import MottleError, OptionError, PictureError
 from mottle.imageops.checks import as_array, kernel_ready
 
@@ -174,7 +174,8 @@ class HOGDescriptor:
             region = np.atleast_3d(padded[y : bottom + 2, x : right + 2])
             blocks = self._normalized_blocks(region, 1, max(right - width // 4 * 4, 0) + 1)
             starts: Array = (corners[members] - (x, y)) // self._stride * (1, self._block_length)
-            _copy_windows(blocks.reshape(blocks.shape[1], -1), starts, members, features)
+            columns = (right - x - self._block[0]) // self._stride[0] + 1
+            _copy_windows(blocks.reshape(columns, -1), starts, members, features)
         return features.reshape(-1)
 
     def detect(self, *arguments: object, **options: object) -> NoReturn:
@@ -259,7 +260,7 @@ class HOGDescriptor:
 
     def _normalized_blocks(self, pixels: Array, margin: int = 0, tail: int | None = None) -> Floats:
         blocks = weighted_blocks(kernel_ready(pixels[None]), self._layout, margin, tail)
-        normalize_as_opencv(blocks.reshape(-1, self._block_length), "l2-hys", 1.0, self._threshold)
+        normalize_as_opencv(blocks, "l2-hys", 1.0, self._threshold)
         return blocks
 
 

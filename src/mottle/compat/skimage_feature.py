@@ -15,7 +15,8 @@ from mottle.descriptors.glcm_matrices import (
     entropy,
     moment_statistics,
 )
-from mottle.descriptors.hog import MOST_BINS, Norm, normalize_as_skimage, require_hog_memory
+from mottle.descriptors.hog import MOST_BINS, Norm, normalize_as_skimage
+from mottle.descriptors.hog_blocks import require_hog_memory
 from mottle.descriptors.hog_cells import cell_histograms, grouped_blocks, unscaled_stack
 from mottle.descriptors.lbp.basic import inner_labels
 from mottle.descriptors.lbp.mappings import MappingName, make_mapper

@@ -33,30 +33,26 @@ def gradient_space(rows: int, width: int, dtype: type = np.float32) -> Array:
 
 
 @kernel
-def _load_channel(pixels: Array, channel: int, channels: int, plane: Array) -> None:
+def _load_channel(pixels: Array, channels: int, gamma: bool, plane: Array) -> None:
     # A step that the compiler knows lets it vectorise.
     if channels == 1:
         for i in range(len(plane)):
             plane[i] = pixels[i]
     elif channels == 3:
-        shifted = pixels[channel:]
         for i in range(len(plane)):
-            plane[i] = shifted[3 * i]
+            plane[i] = pixels[3 * i]
     else:
         for i in range(len(plane)):
-            plane[i] = pixels[channels * i + channel]
+            plane[i] = pixels[np.uint64(channels * i)]
+    if gamma:
+        for i in range(len(plane)):
+            plane[i] = np.sqrt(plane[i])
 
 
 @kernel
-def _differences(plane: Array, width: int, rows: int, across: Array, down: Array) -> None:
-    left, right, below = plane[width - 1 :], plane[width + 1 :], plane[2 * width :]
-    for i in range(rows * width):
-        across[i] = right[i] - left[i]
-    for i in range(rows * width):
-        down[i] = below[i] - plane[i]
-    for row in range(rows):
-        across[row * width] = 0
-        across[row * width + width - 1] = 0
+def _subtract(after: Array, before: Array, count: int, out: Array) -> None:
+    for i in range(count):
+        out[i] = after[i] - before[i]
 
 
 @kernel
@@ -80,7 +76,8 @@ def _keep_stronger(space: Array, count: int, exact_ties: bool) -> None:
 @kernel
 def _prefer_last_in_tail(space: Array, rows: int, width: int, tail: int) -> None:
     for row in range(1, rows + 1):
-        for i in range(row * width - tail, row * width):
+        for back in range(min(tail, 4)):  # The limit tells LLVM that this is too short to vectorise.
+            i = np.uint64(row * width - 1 - back)
             x, y, u, v = space[0, i], space[1, i], space[2, i], space[3, i]
             if u * u + v * v == x * x + y * y:
                 space[0, i], space[1, i] = u, v
@@ -92,25 +89,23 @@ def strip_gradients(
 ) -> None:
     """Put the differences across and down of some rows of a (height, width, channels) picture in `space[:2]`.
 
-    The first of equally strong channels wins, but the last does in the final `tail` columns. With
-    `exact_ties`, channels within rounding of each other are compared by `hypot`, as in scikit-image.
+    The first of equally strong channels wins, but the last does in the final `tail` columns, up to 4.
+    With `exact_ties`, channels within rounding of each other are compared by `hypot`, as in scikit-image.
     """
     height, width, channels = image.shape
     pixels, plane = image.reshape(-1), space[4, : (rows + 2) * width]
     first, last = max(top - 1, 0), min(top + rows + 1, height)
     inside = plane[(first - top + 1) * width : (last - top + 1) * width]
     for channel in range(channels):
-        _load_channel(pixels[first * width * channels :], channel, channels, inside)
-        if gamma:
-            for i in range(len(inside)):
-                inside[i] = np.sqrt(inside[i])
-        slot = 2 if channel else 0
-        down = space[slot + 1]
-        _differences(plane, width, rows, space[slot], down)
-        if top == 0:
-            down[:width] = 0
-        if top + rows == height:
-            down[(rows - 1) * width : rows * width] = 0
+        _load_channel(pixels[first * width * channels + channel :], channels, gamma, inside)
+        across, down = space[2 if channel else 0], space[3 if channel else 1]
+        _subtract(plane[width + 1 :], plane[width - 1 :], rows * width, across)
+        _subtract(plane[2 * width :], plane, rows * width, down)
+        for row in range(rows):
+            across[np.uint64(row * width)] = across[np.uint64(row * width + width - 1)] = 0
+            if top + row == 0 or top + row == height - 1:
+                for x in range(np.uint64(row * width), np.uint64(row * width + width)):
+                    down[x] = 0
         if channel:
             _keep_stronger(space, rows * width, exact_ties)
             _prefer_last_in_tail(space, rows, width, tail)

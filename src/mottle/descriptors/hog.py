@@ -11,16 +11,15 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mottle._core import limits
 from mottle._core.arguments import require_between
 from mottle._core.arrays import Array, Floats, Range
 from mottle._core.threads import cached_property
-from mottle._numba.jit import kernel, summing_kernel
+from mottle._numba.jit import summing_kernel
 from mottle.descriptors.base import LayoutDescriptor
-from mottle.descriptors.hog_blocks import BlockLayout, weighted_blocks
+from mottle.descriptors.hog_blocks import BlockLayout, require_hog_memory, weighted_blocks
 from mottle.descriptors.hog_cells import cell_histograms, grouped_blocks, unscaled_stack
 from mottle.descriptors.pooling import sliding_cells
-from mottle.errors import OptionError, PictureError
+from mottle.errors import OptionError
 from mottle.imageops.checks import checked_image, kernel_ready, unit_stack
 
 Style = Literal["opencv", "skimage"]
@@ -128,20 +127,18 @@ class HOG(LayoutDescriptor):
     def describe(self, stack: Array, unit: float = 1.0) -> Floats:
         """See `LayoutDescriptor`. `unit` is the factor by which the caller has scaled the gradients."""
         stack = _with_channels(stack)
-        count, height, width, _ = stack.shape
-        cell, block, stride = self._sizes
-        rows, columns = self._block_grid((height, width))
-        length = rows * columns * self.local_length
-        require_hog_memory(count * length)
         if self.style == "skimage":
-            blocks = grouped_blocks(self._cells(stack), (block // cell, block // cell), stride // cell)
-            normalize_as_skimage(blocks.reshape(-1, self.local_length), self.norm, unit)
+            cell, block, stride = self._sizes
+            require_hog_memory(len(stack) * (self.length(stack.shape[1:3]) or 0))
+            grouped = grouped_blocks(self._cells(stack), (block // cell, block // cell), stride // cell)
+            blocks = grouped.reshape(-1, self.local_length)
+            normalize_as_skimage(blocks, self.norm, unit)
         else:
             blocks = weighted_blocks(stack, self._layout)
             if stack.dtype.char != "B":
                 unit /= 255 ** (0.5 if self.gamma else 1)
-            normalize_as_opencv(blocks.reshape(-1, self.local_length), self.norm, unit)
-        return blocks.reshape(count, length)
+            normalize_as_opencv(blocks, self.norm, unit)
+        return blocks.reshape(len(stack), -1 if len(stack) else self.length(stack.shape[1:3]) or 0)
 
     def visualize(self, image: Array) -> Array:
         self._block_grid(image.shape[:2])  # Refuses a picture that is too small.
@@ -206,12 +203,6 @@ def hog(
     return descriptor.describe(unit_stack(image, color=None, value_range=value_range)).ravel()
 
 
-def require_hog_memory(values: int) -> None:
-    """Refuse features that would not fit in memory."""
-    if 4 * values > limits.MATRIX_BYTES:
-        raise PictureError(f"HOG would give {values:,} values: use larger cells, fewer bins or fewer pixels")
-
-
 def _with_channels(stack: Array) -> Array:
     return kernel_ready(stack if stack.ndim == 4 else stack[..., None])
 
@@ -233,9 +224,9 @@ def normalize_as_skimage(rows: Floats, norm: Norm, unit: float) -> None:
 def _normalize(rows: Floats, norm: Norm, first: _Epsilons, second: _Epsilons, limit: float) -> None:
     """Normalise in place. Only L2-Hys divides a `second` time, after clipping at `limit`."""
     if norm == "l2-hys":
-        _l2_hys(rows, first[0], first[1], second[0], second[1], limit)
+        _divide_by_length(rows, np.empty(_BATCH, np.float32), 2, *first, limit, *second)
     elif norm == "l2":
-        _divide_by_length(rows, *first, 1.0)
+        _divide_by_length(rows, np.empty(_BATCH, np.float32), 1, *first, 1.0, *second)
     elif norm != "none":
         _divide_by_sum(rows, sum(first))
         if norm == "l1-sqrt":
@@ -243,35 +234,34 @@ def _normalize(rows: Floats, norm: Norm, first: _Epsilons, second: _Epsilons, li
 
 
 @summing_kernel
-def _divide_by_length(blocks: Floats, added: float, floor: float, limit: float) -> None:
-    """v / (√(Σv² + floor²) + added), clipped at `limit`."""
-    scales = np.empty(_BATCH, np.float32)
+def _divide_by_length(
+    blocks: Floats,
+    scales: Floats,
+    rounds: int,
+    added: float,
+    floor: float,
+    limit: float,
+    then_added: float,
+    then_floor: float,
+) -> None:
+    """v / (√(Σv² + floor²) + added), clipped at `limit`. A second round has its own terms, and clips at 1."""
     # In batches, so that no block waits for its own square root and division.
     for start in range(0, len(blocks), _BATCH):
         batch = blocks[start : start + _BATCH]
-        for block in range(len(batch)):
-            total = np.float32(0)
-            for i in range(batch.shape[1]):
-                total += batch[block, i] * batch[block, i]
-            scales[block] = total
-        for block in range(len(batch)):
-            scales[block] = np.float32(1) / (
-                np.sqrt(scales[block] + np.float32(floor * floor)) + np.float32(added)
-            )
-        for block in range(len(batch)):
-            scale = scales[block]
-            for i in range(batch.shape[1]):
-                batch[block, i] = min(batch[block, i] * scale, np.float32(limit))
-
-
-@kernel
-def _l2_hys(
-    blocks: Floats, added: float, floor: float, then_added: float, then_floor: float, limit: float
-) -> None:
-    """L2-Hys, on as many blocks at a time as stay in the nearest cache."""
-    for start in range(0, len(blocks), 4 * _BATCH):
-        _divide_by_length(blocks[start : start + 4 * _BATCH], added, floor, limit)
-        _divide_by_length(blocks[start : start + 4 * _BATCH], then_added, then_floor, 1.0)
+        terms = np.float32(added), np.float32(floor * floor), np.float32(limit)
+        for _ in range(rounds):
+            for block in range(len(batch)):
+                total = np.float32(0)
+                for i in range(batch.shape[1]):
+                    total += batch[block, i] * batch[block, i]
+                scales[block] = total
+            for block in range(len(batch)):
+                scales[block] = np.float32(1) / (np.sqrt(scales[block] + terms[1]) + terms[0])
+            for block in range(len(batch)):
+                scale = scales[block]
+                for i in range(batch.shape[1]):
+                    batch[block, i] = min(batch[block, i] * scale, terms[2])
+            terms = np.float32(then_added), np.float32(then_floor * then_floor), np.float32(1)
 
 
 @summing_kernel

@@ -11,6 +11,7 @@ The innermost steps are intrinsics, since LLVM does not find these vectors by it
 contiguous, and a *place* is a flat index.
 """
 
+import math
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
@@ -20,10 +21,13 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from mottle._core import limits
 from mottle._core.arrays import Array, Floats, Integers
 from mottle._numba.intrinsics import LANES, vector_address
 from mottle._numba.jit import kernel
 from mottle.descriptors.gradients import soft_votes, strip_gradients, strip_rows
+from mottle.descriptors.pooling import sliding_cells
+from mottle.errors import PictureError
 
 _SLOTS = 4
 """Weighted copies of a histogram that one vote updates. They lie side by side within each bin."""
@@ -49,42 +53,51 @@ class BlockLayout(NamedTuple):
 
 
 def weighted_blocks(stack: Array, layout: BlockLayout, margin: int = 0, tail: int | None = None) -> Floats:
-    """Histograms of an (n, height, width, channels) stack whose pictures hold at least one block.
+    """Histograms of an (n, height, width, channels) stack whose pictures must hold a block.
 
-    The axes are picture, block column, block row, cell column, cell row and bin.
+    Each row is a block. They run by picture, block column and block row, and hold cell columns, cell rows and bins.
 
     A crop gets the values that it has within its picture from a `margin` of pixels, which serve only for gradients,
     and a `tail`. OpenCV takes a row's pixels in fours, and breaks ties between channels the other way in the tail
     that is left over.
     """
     count, height, width, _ = stack.shape
-    shape, (plan, across, spans, down) = _plan(
+    (each, length), space, room, (plan, across, spans, down) = _plan(
         height, width, layout, margin, width % 4 if tail is None else tail
     )
-    blocks = np.empty((count, *shape), np.float32)
-    _fill_blocks(stack, plan, across, spans, down, blocks)
+    require_hog_memory(count * each * length)
+    blocks = np.empty((count * each, length), np.float32)
+    gradients, lower_bin = np.empty(space, np.float32), np.empty(space[1], np.int32)
+    _fill_blocks(stack, plan, across, spans, down, gradients, lower_bin, np.empty(room, np.float32), blocks)
     return blocks
+
+
+def require_hog_memory(values: int) -> None:
+    """Refuse features that would not fit in memory."""
+    if 4 * values > limits.MATRIX_BYTES:
+        raise PictureError(f"HOG would give {values:,} values: use larger cells, fewer bins or fewer pixels")
 
 
 @lru_cache(maxsize=64)
 def _plan(
     height: int, width: int, layout: BlockLayout, margin: int, tail: int
-) -> tuple[tuple[int, ...], tuple[Array, ...]]:
-    """The shape of a picture's blocks, and `_fill_blocks`' tables. Numba takes arrays sooner than tuples."""
+) -> tuple[tuple[int, int], tuple[int, int], int, tuple[Array, ...]]:
+    """The shape of a picture's blocks, the room for its gradients and its histograms, and tables."""
     bins, cell, block, (band, stride), _, signed, gamma = layout
-    rows, columns = (
-        (height - 2 * margin - block[0]) // band + 1,
-        (width - 2 * margin - block[1]) // stride + 1,
-    )
-    cell_rows, cell_columns = block[0] // cell[0], block[1] // cell[1]
+    rows, columns = sliding_cells((height - 2 * margin, width - 2 * margin), block, (band, stride)).shape
+    shape = (columns, rows, block[1] // cell[1], block[0] // cell[0], bins)
     # One spare bin after the last saves wrapping round for each pixel.
     length = -(-(bins + 1) * _SLOTS // LANES) * LANES
     # Blocks are summed across in whole groups. The extra ones read zeros beyond the last column.
     extra = -columns % _BLOCKS
-    counts = (length, (columns + extra) * cell_columns, width + extra * stride)
-    extent = (band, stride, strip_rows((height, width), band), (rows - 1) * band + block[0], margin, tail)
-    plan = np.array([*counts, *extent, signed, gamma], np.int64)
-    return (columns, rows, cell_columns, cell_rows, bins), (plan, *_weights(layout, margin))
+    sums, strip = (columns + extra) * shape[2] * length, strip_rows((height, width), band)
+    extent = (band, stride, strip, (rows - 1) * band + block[0], margin, tail)
+    plan = np.array(
+        [*shape, length, sums, *extent, signed, gamma], np.int64
+    )  # Numba takes it sooner than a tuple.
+    room = 2 * LANES + sums + (width + extra * stride) * length
+    space = (5, (min(strip, height) + 2) * width)
+    return (columns * rows, math.prod(shape[2:])), space, room, (plan, *_weights(layout, margin))
 
 
 @lru_cache(maxsize=64)
@@ -107,13 +120,12 @@ def _weights(layout: BlockLayout, margin: int) -> tuple[Floats, Integers, Floats
     return across, spans, down.reshape(-1, _SLOTS, overlap * band).swapaxes(1, 2).copy()
 
 
-def _arguments(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
-    """The arguments, with each array replaced by a function from a place and lanes to their address."""
+def _arrays(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
+    """For each array among the arguments, a function from a place and lanes to their address."""
     return [
         partial(vector_address, context, builder, kind, value)
-        if isinstance(kind, types.Array)
-        else context.cast(builder, value, kind, types.intp)
         for kind, value in zip(signature.args, values, strict=True)
+        if isinstance(kind, types.Array)
     ]
 
 
@@ -131,34 +143,39 @@ def _multiply_add(builder: Any, left: Any, right: Any, total: Any) -> Any:
     return builder.fadd(builder.fmul(left, right, flags=_FUSED), total, flags=_FUSED)
 
 
-def _typed_add_vote(
-    typing_context: Any, columns: Any, place: Any, lower: Any, upper: Any, pixel: Any, weights: Any, row: Any
+def _typed_add_votes(
+    typing_context: Any, columns: Any, bins: Any, votes: Any, weights: Any, layout: Any
 ) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        columns, place, lower, upper, pixel, weights, row = _arguments(context, builder, signature, values)
-        shares = [_load(builder, share, pixel, 1) for share in (lower, upper)]
-        votes = _shuffle(builder, shares[0], shares[1], [0] * _SLOTS + [1] * _SLOTS)
+        columns, bins, votes, weights = _arrays(context, builder, signature, values)
+        first, step, pixel, count, upper, row = cgutils.unpack_tuple(builder, values[4])
         slots = _load(builder, weights, row, _SLOTS)
         twice = _shuffle(builder, slots, slots, [*range(_SLOTS)] * 2)
-        total = _multiply_add(builder, votes, twice, _load(builder, columns, place, 2 * _SLOTS))
-        builder.store(total, columns(place, 2 * _SLOTS), align=4)
+        with cgutils.for_range(builder, count) as loop:
+            at = builder.add(pixel, loop.index)
+            number = builder.zext(builder.extract_element(_load(builder, bins, at, 1), at.type(0)), at.type)
+            column = builder.add(first, builder.mul(loop.index, step))
+            place = builder.add(column, builder.mul(number, at.type(_SLOTS)))
+            shares = [_load(builder, votes, each, 1) for each in (at, builder.add(at, upper))]
+            spread = _shuffle(builder, shares[0], shares[1], [0] * _SLOTS + [1] * _SLOTS)
+            total = _multiply_add(builder, spread, twice, _load(builder, columns, place, 2 * _SLOTS))
+            builder.store(total, columns(place, 2 * _SLOTS), align=4)
 
-    return types.void(columns, place, lower, upper, pixel, weights, row), emit
+    return types.void(columns, bins, votes, weights, layout), emit
 
 
 def _typed_add_columns(
     typing_context: Any, sums: Any, keep: Any, columns: Any, weights: Any, layout: Any
 ) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        sums, keep, columns, weights = _arguments(
-            context, builder, types.void(*signature.args[:4]), values[:4]
-        )
+        sums, keep, columns, weights = _arrays(context, builder, signature, values)
         place, sum_step, first, block_step, step, start, count = cgutils.unpack_tuple(builder, values[4])
 
         def stepped(origin: Any, distance: Any) -> list[Any]:
             return [builder.add(origin, builder.mul(distance, distance.type(i))) for i in range(_BLOCKS)]
 
-        kept = _load(builder, keep, place.type(0), LANES)
+        slots = _load(builder, keep, place.type(0), _SLOTS)
+        kept = _shuffle(builder, slots, slots, [*range(_SLOTS)] * (LANES // _SLOTS))
         places = stepped(place, sum_step)
         totals = [
             cgutils.alloca_once_value(builder, builder.fmul(_load(builder, sums, at, LANES), kept))
@@ -179,7 +196,7 @@ def _typed_add_columns(
 
 def _typed_copy_slot(typing_context: Any, sums: Any, place: Any, slot: Any, target: Any, start: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        sums, place, slot, target, start = _arguments(context, builder, signature, values)
+        (sums, target), (_, place, slot, _, start) = _arrays(context, builder, signature, values), values
         vector = _load(builder, sums, place, LANES)
         chosen = _shuffle(builder, vector, vector, [*range(0, LANES, _SLOTS)])
         for other in range(1, _SLOTS):
@@ -187,11 +204,15 @@ def _typed_copy_slot(typing_context: Any, sums: Any, place: Any, slot: Any, targ
             chosen = builder.select(builder.icmp_signed("==", slot, slot.type(other)), offered, chosen)
         builder.store(chosen, target(start, LANES // _SLOTS), align=4)
 
-    return types.void(sums, place, slot, target, start), emit
+    return types.void(sums, types.intp, types.intp, target, types.intp), emit
 
 
-_add_vote: Any = intrinsic(_typed_add_vote)
-"""Add a pixel's lower and upper share, times the `_SLOTS` weights at `row`, to the two bins at `place`."""
+_add_votes: Any = intrinsic(_typed_add_votes)
+"""Add the lower and upper shares of some pixels in a row, times `_SLOTS` weights, to two bins of their columns.
+
+`layout` is the first column's place and the step to the next; the first pixel's place and the number of pixels;
+the step from a lower share to its upper one; and the weights' place.
+"""
 
 _add_columns: Any = intrinsic(_typed_add_columns)
 """Multiply one vector of each of `_BLOCKS` blocks' sums by `keep`, and add weighted columns to it.
@@ -205,36 +226,15 @@ _copy_slot: Any = intrinsic(_typed_copy_slot)
 
 
 @kernel
-def _aligned(scratch: Floats, rows: int, length: int) -> Floats:
-    """Rows that start on a cache line, so that whole vectors do not straddle two."""
-    start = -(np.int64(scratch.ctypes.data) // scratch.itemsize) % LANES
-    return scratch[start : start + rows * length].reshape(rows, length)
-
-
-@kernel
-def _sum_down(lower_bin: Array, votes: Floats, top: int, rows: int, weights: Floats, columns: Floats) -> None:
-    """Add a band's votes to a histogram for each pixel column."""
-    width, length = columns.shape
-    lower, upper = votes[0], votes[1]
-    for left in range(0, width, _CHUNK):
-        for row in range(rows):
-            start = (top + row) * width
-            for x in range(left, min(left + _CHUNK, width)):
-                place = x * length + lower_bin[np.uint64(start + x)] * _SLOTS
-                _add_vote(columns, place, lower, upper, start + x, weights, row * _SLOTS)
-
-
-@kernel
 def _sum_across(
-    columns: Floats, weights: Floats, spans: Integers, stride: int, keep: Floats, sums: Floats
+    columns: Floats, weights: Floats, spans: Integers, stride: int, length: int, keep: Floats, sums: Floats
 ) -> None:
-    """Add the columns' histograms to the cells of each block, and clear them."""
+    """Add the columns' histograms, of `length` values each, to the cells of each block."""
     cells, block = weights.shape
-    length = columns.shape[1]
     for cell in range(cells):
         start, count = spans[cell, 0], spans[cell, 1] - spans[cell, 0]
-        for column in range(0, len(sums) // cells, _BLOCKS):
-            place, first = (column * cells + cell) * length, (column * stride + start) * length
+        place, first = cell * length, start * length
+        while place < len(sums):
             for lane in range(0, length, LANES):
                 layout = (
                     place + lane,
@@ -246,45 +246,43 @@ def _sum_across(
                     count,
                 )
                 _add_columns(sums, keep, columns, weights, layout)
-    _clear(columns.reshape(-1))
+            place, first = place + _BLOCKS * cells * length, first + _BLOCKS * stride * length
 
 
 @kernel
-def _clear(values: Floats) -> None:
-    for i in range(len(values)):
+def _clear(values: Floats, count: int) -> None:
+    for i in range(count):
         values[i] = 0
 
 
 @kernel
-def _emit_block_row(
-    sums: Floats, first_slot: int, overlap: int, block_row: int, keep: Floats, blocks: Floats
-) -> None:
-    """Copy out a finished row of blocks, unless it starts above the picture, and free its slots in `keep`."""
-    block_columns, block_rows, cells, cell_rows, bins = blocks.shape
-    values, held, length = blocks.reshape(-1), sums.reshape(-1), sums.shape[1]
-    first_cell_row = first_slot - block_row % overlap * cell_rows
-    for slot in range(_SLOTS):
-        cell_row = first_cell_row + slot
-        finished = 0 <= cell_row < cell_rows
-        for lane in range(slot, LANES, _SLOTS):
-            keep[lane] = 0 if finished else 1
-        if not finished or block_row < 0:
-            continue
-        for cell in range(cells):
-            for column in range(block_columns):
-                source = (column * cells + cell) * length
-                target = (((column * block_rows + block_row) * cells + cell) * cell_rows + cell_row) * bins
-                if bins >= 4:
-                    # The last four may overlap the four before, which is quicker than a remainder.
-                    for four in range((bins + 3) >> 2):
-                        number = min(4 * four, bins - 4)
-                        _copy_slot(held, source + number * _SLOTS, slot, values, target + number)
-                else:
-                    for number in (0, min(1, bins - 1), bins - 1):
-                        values[target + number] = held[source + number * _SLOTS + slot]
-                # Unsigned indices skip Numba's check for negative ones.
-                first, spare = np.uint64(source + slot), np.uint64(source + bins * _SLOTS + slot)
-                values[np.uint64(target)] = held[first] + held[spare]
+def _emit_slot(sums: Floats, slot: int, plan: Integers, first: int, cell_row: int, blocks: Floats) -> None:
+    """Copy out a finished row of cells of the row of blocks that starts with block `first`."""
+    block_columns, block_rows, cells, cell_rows, bins, length = (
+        plan[0],
+        plan[1],
+        plan[2],
+        plan[3],
+        plan[4],
+        plan[5],
+    )
+    for cell in range(cells):
+        within = (cell * cell_rows + cell_row) * bins
+        for column in range(block_columns):
+            # Unsigned indices skip Numba's check for negative ones.
+            source, block = (column * cells + cell) * length, np.uint64(first + column * block_rows)
+            if bins >= 4:
+                # The last four may overlap the four before, which is quicker than a remainder.
+                for four in range((bins + 3) >> 2):
+                    number = min(4 * four, bins - 4)
+                    _copy_slot(sums, source + number * _SLOTS, slot, blocks[block], within + number)
+            else:
+                for number in (bins >> 1, bins - 1):
+                    blocks[block, np.uint64(within + number)] = sums[
+                        np.uint64(source + number * _SLOTS + slot)
+                    ]
+            lowest, spare = np.uint64(source + slot), np.uint64(source + bins * _SLOTS + slot)
+            blocks[block, np.uint64(within)] = sums[lowest] + sums[spare]
 
 
 @kernel
@@ -294,39 +292,52 @@ def _fill_blocks(
     across: Floats,
     spans: Integers,
     down: Floats,
+    space: Floats,
+    lower_bin: Integers,
+    room: Floats,
     blocks: Floats,
 ) -> None:
     """Write every block's histograms, a strip of rows at a time. `plan` and the tables come from `_plan`."""
-    length, sum_count, column_count, band, stride = plan[0], plan[1], plan[2], plan[3], plan[4]
+    cell_rows, bins, length, sum_count, band, stride = plan[3], plan[4], plan[5], plan[6], plan[7], plan[8]
     strip, height, margin, tail, signed, gamma = (
-        plan[5],
-        plan[6],
-        plan[7],
-        plan[8],
-        plan[9] != 0,
-        plan[10] != 0,
+        plan[9],
+        plan[10],
+        plan[11],
+        plan[12],
+        plan[13] != 0,
+        plan[14] != 0,
     )
-    width = stack.shape[2]
-    held = min(strip, stack.shape[1]) * width
-    # One allocation, since several would show in a tiny picture's time.
-    gradients = 5 * (held + 2 * width)
-    scratch = np.empty(gradients + 3 * held + (1 + sum_count + column_count) * length + LANES, np.float32)
-    space, rest = scratch[:gradients].reshape(5, -1), scratch[gradients:]
-    lower_bin, votes = rest[:held].view(np.int32), rest[held : 3 * held].reshape(2, held)
-    _clear(rest[3 * held :])
-    histograms = _aligned(rest[3 * held :], 1 + sum_count + column_count, length)
-    keep, sums, columns = histograms[0], histograms[1 : 1 + sum_count], histograms[1 + sum_count :]
-    overlap = down.shape[1] // band
+    width, votes, overlap = stack.shape[2], space[2:], down.shape[1] // band
+    _clear(room, len(room))
+    keep = room[
+        -np.int64(room.ctypes.data) >> 2 & LANES - 1 :
+    ]  # So that no vector straddles two cache lines.
+    sums, columns = keep[LANES : LANES + sum_count], keep[LANES + sum_count :]
     for index in range(len(stack)):
         for group in range(len(down)):
-            _clear(sums.reshape(-1))
-            for top in range(0, height, strip):
-                rows = min(strip, height - top)
+            _clear(sums, sum_count)
+            block_row, phase, top = 1 - overlap, 0, 0
+            while top < height:
+                rows, row = min(strip, height - top), 0
                 strip_gradients(stack[index], margin + top, rows, gamma, False, tail, space)
-                soft_votes(space, rows * width, blocks.shape[5], signed, lower_bin, votes)
-                for row in range(0, rows, band):
-                    number = (top + row) // band
-                    weights = down[group, number % overlap * band :]
-                    _sum_down(lower_bin, votes, row, min(band, rows - row), weights, columns[:width])
-                    _sum_across(columns, across, spans, stride, keep, sums)
-                    _emit_block_row(sums, group * _SLOTS, overlap, number - overlap + 1, keep, blocks[index])
+                soft_votes(space, rows * width, bins, signed, lower_bin, votes)
+                while row < rows:
+                    for left in range(0, width, _CHUNK):
+                        for line in range(min(band, rows - row)):
+                            pixel, count = (row + line) * width + left, min(_CHUNK, width - left)
+                            weights = ((group * overlap + phase) * band + line) * _SLOTS
+                            layout = (left * length, length, pixel, count, space.shape[1], weights)
+                            _add_votes(columns, lower_bin, votes, down, layout)
+                    _sum_across(columns, across, spans, stride, length, keep, sums)
+                    _clear(columns, width * length)
+                    phase = phase + 1 if phase + 1 < overlap else 0
+                    for slot in range(_SLOTS):
+                        cell_row = group * _SLOTS + slot - phase * cell_rows
+                        finished = 0 <= cell_row < cell_rows
+                        keep[slot] = not finished
+                        if finished and block_row >= 0:
+                            _emit_slot(
+                                sums, slot, plan, index * plan[0] * plan[1] + block_row, cell_row, blocks
+                            )
+                    row, block_row = row + band, block_row + 1
+                top += strip
