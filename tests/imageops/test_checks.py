@@ -13,6 +13,26 @@ def test_color_becomes_bt601_gray_and_alpha_is_ignored(dtype):
     assert np.abs(gray - RGB @ [0.299, 0.587, 0.114]).max() < 0.52
 
 
+@pytest.mark.parametrize("dtype", ["u1", "u2", ">u2", "f4", "f8"])
+def test_any_view_gives_its_values_in_a_plain_array(dtype):
+    rgb = RGB.astype(dtype)
+    rgba, gray = np.dstack([rgb, rgb[..., 0]]).astype(dtype), rgb[..., 1].copy()
+    views = [
+        rgb[..., ::-1],
+        rgba[..., :3],
+        rgb[::-1, 1:],
+        rgb[:, ::2],
+        rgb.swapaxes(0, 1),
+        gray.T,
+        gray[:, ::-1],
+    ]
+    for view, expected in [(rgba, rgb), *zip(views, views, strict=True)]:
+        pixels = checked_image(view)
+        assert pixels.flags.carray
+        assert pixels.dtype == np.dtype(dtype).newbyteorder("=")
+        assert np.array_equal(pixels, expected)
+
+
 def test_a_stack_turns_gray_as_its_pictures_do():
     assert np.array_equal(to_gray(np.stack([RGB, RGB[::-1]]))[1], to_gray(RGB)[::-1])
 

@@ -208,11 +208,10 @@ def _histograms(stack: Array, binning: _Binning, cells: Cells, mask: Mask | None
         kernel_mask(mask, stack.shape[1:3]),
         cells.rows,
         cells.columns,
-        binning.shared,
         binning.offsets if binning.shared else binning.nearest,
-        binning.shares,
+        binning.shares if binning.shared else None,
         binning.targets,
-        np.zeros(2 * len(binning.targets), np.float32),
+        np.zeros(2 * len(binning.targets), np.float32 if binning.shared else np.int32),
         np.zeros(len(binning.targets)),
         out,
     )
@@ -256,33 +255,40 @@ def _vote(
     mask: Mask,
     rows: Array,
     columns: Array,
-    shared: bool,
     offsets: Array,
-    shares: Array,
+    shares: Array | None,
     targets: Array,
     tallies: Array,
     totals: Array,
     out: Array,
 ) -> None:
+    """Without `shares`, each pixel gives one whole vote."""
+    height, width = stack.shape[1], stack.shape[2] // 3
     for picture, row, column in np.ndindex(out.shape[:3]):
         # Neighbours often share a box. With two tallies in turn, no addition waits for the one before.
         count = turn = 0
-        height, width = stack.shape[1], stack.shape[2] // 3
         for y in range(_clamp(rows[row, 0], height), _clamp(rows[row, 1], height)):
-            for x in range(_clamp(columns[column, 0], width), _clamp(columns[column, 1], width)):
-                if mask.size and not mask[y, x]:
-                    continue
-                at = np.uint64(3) * x
-                one, two = stack[picture, y, at], stack[picture, y, at + np.uint64(1)]
-                three = stack[picture, y, at + np.uint64(2)]
-                box = turn + offsets[0, one] + offsets[1, two] + offsets[2, three]
-                if shared:
-                    _add_product(tallies, box, shares, 8 * one, 8 * (256 + two), 8 * (512 + three))
-                else:
-                    tallies[np.uint64(box)] += np.float32(1)
-                turn ^= len(totals)
-                count += 1
-                if count % _FLUSH == 0:
+            line, start, right = (
+                stack[picture, y],
+                _clamp(columns[column, 0], width),
+                _clamp(columns[column, 1], width),
+            )
+            while start < right:
+                stop = min(right, start + np.uint64(_FLUSH - count % _FLUSH))
+                for x in range(start, stop):
+                    if mask.size and not mask[y, x]:
+                        continue
+                    at = np.uint64(3) * x
+                    one, two, three = line[at], line[at + np.uint64(1)], line[at + np.uint64(2)]
+                    box = turn + offsets[0, one] + offsets[1, two] + offsets[2, three]
+                    if shares is None:
+                        tallies[np.uint64(box)] += 1
+                    else:
+                        _add_product(tallies, box, shares, 8 * one, 8 * (256 + two), 8 * (512 + three))
+                    turn ^= len(totals)
+                    count += 1
+                start = stop
+                if count and count % _FLUSH == 0:
                     _flush(tallies, totals)
         _flush(tallies, totals)
         histogram, scale = out[picture, row, column], 1 / max(count, 1)

@@ -17,7 +17,7 @@ from mottle.errors import DataError, PictureError
 _NO_MASK = np.empty((0, 0), np.bool_)
 """Stands for None in a kernel."""
 
-_BT601 = np.array([0.299, 0.587, 0.114])
+_OPENCV_TYPES = (np.dtype(np.uint8), np.dtype(np.uint16), np.dtype(np.float32))
 
 
 def kernel_ready(array: Array) -> Array:
@@ -52,15 +52,37 @@ def checked_image(image: ArrayLike) -> Array:
             pixels = pixels[..., 0] if pixels.shape[2] == 1 else _without_alpha(pixels)
     if pixels.size == 0:
         raise PictureError(f"the image is empty, with shape {pixels.shape}: check how it was read or cropped")
+    if not pixels.flags.carray or not pixels.dtype.isnative:
+        pixels = _rearranged(pixels)
     if kind == "f" and not np.isfinite(pixels).all():
         raise PictureError("the image holds NaN or infinity: replace those values, as np.nan_to_num does")
-    return kernel_ready(pixels * np.uint8(255) if kind == "b" else pixels)
+    return pixels * np.uint8(255) if kind == "b" else pixels
+
+
+def _rearranged(pixels: Array) -> Array:
+    """`kernel_ready`, with quicker ways for the views that NumPy would copy a value or a pixel at a time."""
+    if pixels.dtype in _OPENCV_TYPES and pixels.flags.aligned:
+        if pixels.ndim == 2 and pixels.flags.f_contiguous:
+            return cv2.transpose(pixels.T)
+        if pixels.ndim == 3 and pixels[..., ::-1].flags.c_contiguous:
+            return cv2.cvtColor(pixels[..., ::-1], cv2.COLOR_BGR2RGB)
+    if pixels.ndim == 2 or pixels[0].flags.c_contiguous:
+        return kernel_ready(pixels)
+    copy = np.empty(pixels.shape, pixels.dtype.newbyteorder("="))
+    for channel in range(3):
+        copy[..., channel] = pixels[..., channel]
+    return copy
 
 
 def _without_alpha(pixels: Array) -> Array:
     color, alpha = pixels[..., :3], pixels[..., 3:]
-    is_drawing = (alpha != alpha[:1, :1]).any() and (color == color[:1, :1]).all()
-    return alpha.repeat(3, axis=2) if is_drawing else color
+    # A sample of the pixels shows most pictures to have several colours.
+    is_uniform = all((part == color[:1, :1]).all() for part in (color[::16, ::16], color))
+    if is_uniform and (alpha != alpha[:1, :1]).any():
+        return alpha.repeat(3, axis=2)
+    if pixels.size and pixels.dtype in _OPENCV_TYPES and pixels.flags.carray:
+        return cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB)
+    return color
 
 
 def to_gray(stack: Array) -> Array:
@@ -72,10 +94,9 @@ def to_gray(stack: Array) -> Array:
     if stack.dtype in (np.uint8, np.uint16):
         rows = stack.reshape(-1, *stack.shape[-2:])
         return cv2.cvtColor(rows, cv2.COLOR_RGB2GRAY).reshape(stack.shape[:-1])
-    # OpenCV lacks the other integers, and its float32 rounding depends on a pixel's place in the row.
-    green = stack[..., 1].astype(np.float64)
-    gray = green + _BT601[0] * (stack[..., 0] - green) + _BT601[2] * (stack[..., 2] - green)
-    return np.asarray(gray if stack.dtype.kind == "f" else np.rint(gray), dtype=stack.dtype)
+    from mottle.imageops.gray import weighted_gray  # Reading files needs no Numba otherwise.
+
+    return weighted_gray(stack)
 
 
 def with_color(stack: Array, color: bool) -> Array:

@@ -20,7 +20,12 @@ def resized(pixels: Array, shape: tuple[int, int]) -> Array:
     >>> resized(np.array([[0, 10, 20, 40]], np.uint8), (2, 2)).tolist()
     [[5, 30], [5, 30]]
     """
-    return pixels if pixels.shape[:2] == shape else np.asarray(resized_stack(pixels[None], shape)[0])
+    size = pixels.shape
+    if (
+        size == (2 * shape[0], 2 * shape[1], 3)[: len(size)]
+    ):  # Halving is so quick that a stack's steps would show.
+        return cv2.resize(pixels, shape[::-1], interpolation=cv2.INTER_AREA)
+    return pixels if size[:2] == shape else np.asarray(resized_stack(pixels[None], shape)[0])
 
 
 def resized_stack(stack: Array, shape: tuple[int, int]) -> Array:
