@@ -35,8 +35,9 @@ docs: $(VENV)/.plain
 	$(BIN)/python scripts/api_reference.py
 	$(BIN)/python scripts/teaching_picture.py
 
+# First the rows that have required figures for AVX2, and then all rows for this processor.
 benchmark: $(VENV)/.contrib
-	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.speed --avx2 lbp hog; avx2=$$?; $(BIN)/python -m benchmarks.speed && exit $$avx2
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "mottle needs Python 3.11 or later: name one, as in make PYTHON=python3.12")'

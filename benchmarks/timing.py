@@ -33,6 +33,8 @@ class Row:
     """Whether each side runs once untimed. Turn it off to time a first run."""
     peer_share: float = 1.0
     """The share of the work that a slow peer is given. Its time is scaled up to the whole."""
+    avx2: tuple[float | None, float | None] = (None, None)
+    """``required`` and ``goal`` when mottle's kernels are compiled for AVX2."""
 
 
 @dataclass(frozen=True)

@@ -70,6 +70,11 @@ def _hard_histogram(image: Array) -> object:
     return counts / counts.sum()
 
 
+def _opencv_mean(image: Array) -> object:
+    red, green, blue, _ = cv2.mean(image)
+    return np.array((red / 255, green / 255, blue / 255), np.float32)
+
+
 def _numpy_mean(image: Array) -> object:
     return image.sum(axis=0, dtype=np.uint32).sum(axis=0) / (255 * image.size / 3)
 
@@ -99,7 +104,7 @@ def rows() -> Iterator[Row]:
     # OpenCV's own loops cannot be beaten twofold, so those rows only show where mottle stands.
     for work, descriptor, ours, peer, peer_name, required in (
         ("mean-rgb", MeanRGB(), mean_rgb, _numpy_mean, "NumPy baseline", 2),
-        ("mean-rgb beside OpenCV", MeanRGB(), mean_rgb, cv2.mean, "OpenCV", None),
+        ("mean-rgb beside OpenCV", MeanRGB(), mean_rgb, _opencv_mean, "OpenCV", None),
         ("color-moments", ColorMoments(), color_moments, _moments, "OpenCV and NumPy", 2),
         ("color-histogram", ColorHistogram(), color_histogram, numpy_soft, "NumPy baseline", 2),
         ("hard color-histogram", hard, hard_histogram, numpy_hard, "NumPy baseline", 2),

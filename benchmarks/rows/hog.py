@@ -35,7 +35,7 @@ def rows() -> Iterator[Row]:
     pictures, pixels = (len(tiny), "picture"), (photo.size, "px")
 
     ours, peer = partial(HOG().describe, tiny), partial(_each, _opencv((32, 32)), tiny)
-    yield Row("HOG, a stack of 32×32", ours, peer, "OpenCV", 3, 8, pictures)
+    yield Row("HOG, a stack of 32×32", ours, peer, "OpenCV", 5, 10, pictures, avx2=(4, 8))
     yield Row("HOG, 1 Mpx", partial(hog, photo), partial(_opencv(photo.shape), photo), "OpenCV", 3, 8, pixels)
     ours, peer = partial(HOG(style="skimage").describe, tiny), partial(_each, skimage, tiny)
     yield Row("HOG skimage style, a stack of 32×32", ours, peer, "scikit-image", 25, 60, pictures, turns=2)

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import cv2
@@ -42,8 +43,9 @@ def rows() -> Iterator[Row]:
     yield Row(
         "LBP (8, 1) with its histogram", partial(lbp_histogram, photo), peer, "OpenCV LBPH", 45, 80, pixels
     )
-    yield _codes("LBP riu2 (16, 2)", photo, 60, 120, 16, 2, "riu2")
-    yield _codes("LBP riu2 (24, 3)", photo, 60, 120, 24, 3, "riu2")
+    for points, radius in ((16, 2), (24, 3)):
+        row = _codes(f"LBP riu2 ({points}, {radius})", photo, 122, 250, points, radius, "riu2")
+        yield replace(row, avx2=(80, 160))
     yield _codes("LBP (8, 1), 16-bit", photo * np.uint16(257), 30, 80)
     yield _codes("LBP (8, 1), float32", photo / np.float32(255), 30, 80)
     yield _codes("LBP (8, 1), float64", photo / 255, 30, 80)
