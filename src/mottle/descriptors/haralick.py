@@ -153,7 +153,7 @@ def _pair_codes(pixels: Array, mask: Mask, shift: int, codes: Array) -> None:
         codes[at] = (upper - lower) << 8 | lower
     partners_inside = mask[shift:]
     for at in range(len(partners_inside)):
-        codes[at] = codes[at] if mask[at] & partners_inside[at] else _MASKED
+        codes[at] |= 0 if mask[at] & partners_inside[at] else _MASKED
 
 
 @kernel

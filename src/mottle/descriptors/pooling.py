@@ -260,17 +260,19 @@ def _count_cells(
     out: Array,
 ) -> None:
     """Move down the rows of cells, keeping each strip's totals up to date, and write each row."""
+    cleared = totals.reshape(totals.size)
     for picture in range(len(labels)):
         top = bottom = np.int64(0)
-        for row in range(len(rows)):
-            if rows[row, 0] >= bottom:
+        # For each row of cells, the rows that leave and then those that enter. Two calls would compile twice.
+        for step in range(2 * len(rows)):
+            row, entering = step >> 1, step & 1
+            if not entering and rows[row, 0] >= bottom:
                 top = bottom = rows[row, 0]
-                for strip in range(len(totals)):
-                    for label in range(totals.shape[1]):
-                        totals[strip, label] = 0
-            for side in range(2):  # The rows that leave, and then those that enter.
-                start, stop = bottom if side else top, rows[row, side]
-                if start < stop:
-                    _count_rows(labels[picture], mask, start, stop, edges, 2 * side - 1, totals, tallies)
-            top, bottom = rows[row, 0], rows[row, 1]
-            _slide_window(totals, windows, normalize, out[picture, row])
+                for at in range(len(cleared)):
+                    cleared[at] = 0
+            start, stop = bottom if entering else top, rows[row, entering]
+            if start < stop:
+                _count_rows(labels[picture], mask, start, stop, edges, 2 * entering - 1, totals, tallies)
+            if entering:
+                top, bottom = rows[row, 0], rows[row, 1]
+                _slide_window(totals, windows, normalize, out[picture, row])

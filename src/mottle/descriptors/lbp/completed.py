@@ -76,7 +76,7 @@ class CLBP(family.PatternDescriptor):
         found: Iterable[family.Differences] = family.ring_differences(stack, self._ring)
         if "m" in maps:
             if stack.size * self.points <= _KEPT_SAMPLES:
-                found = list(found)
+                found = list(family.ring_differences(stack, self._ring, kept=True))
                 means = self._mean_magnitudes(stack, found, inside)
             else:
                 means = self._mean_magnitudes(stack, family.ring_differences(stack, self._ring), inside)

@@ -220,13 +220,17 @@ class Differences(NamedTuple):
         return planes
 
 
-def ring_differences(stack: Array, ring: Ring) -> Iterator[Differences]:
-    """All the differences in a stack, a span at a time."""
+def ring_differences(stack: Array, ring: Ring, *, kept: bool = False) -> Iterator[Differences]:
+    """All the differences in a stack, a span at a time. Each overwrites the one before, unless they are `kept`."""
     sampler = make_sampler(ring, stack.shape[2], stack.dtype)
-    for span in runs(stack, ring.reach, ring.points):
-        count = span.stop - span.start
+    spans = runs(stack, ring.reach, ring.points)
+    counts = [span.stop - span.start for span in spans]
+    # One block: the allocator would hand several back to the system, and fresh pages cost more than filling them.
+    room = np.empty(ring.points * sum(counts if kept else counts[:1]), np.uint16)
+    for span, count in zip(spans, counts, strict=True):
         signs = np.zeros(((ring.points + 7) // 8, count), np.uint8)
-        magnitudes = np.empty((ring.points, count), np.uint16)
+        first = ring.points * (span.start - spans[0].start) if kept else 0
+        magnitudes = room[first : first + ring.points * count].reshape(ring.points, count)
         signs_and_magnitudes(sampler.steps, sampler.weights, stack.ravel(), span.start, signs, magnitudes)
         yield Differences(span, signs, magnitudes)
 

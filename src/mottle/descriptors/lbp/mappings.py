@@ -149,7 +149,7 @@ def _count_ones(planes: Array, points: int, runs: Array, out: Array) -> None:
                     np.uint8(runs[x] + bit_count(_rising_edges(bits[x], following[x], top))), np.uint8(2)
                 )
         for x in range(len(ones)):
-            # A choice that may keep the old value would become a masked store, which needs AVX-512.
+            # Loading a byte only under a condition would need AVX-512 to vectorise.
             ones[x] = max(ones[x], multiply(other, runs[x] >> 1))
 
 
