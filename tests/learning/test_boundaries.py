@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import ndimage
@@ -58,3 +59,12 @@ def test_one_odd_square_does_not_outweigh_its_neighbors():
     scores[0, :, :6], scores[1, :, 6:], scores[1, 5, 3] = 2, 2, 1e6
     labels = refine_labels(np.array([[0, 0, 1]] * 3, np.uint8), evidence_of(scores), np.ones((12, 12), bool))
     assert (labels == (np.arange(12) >= 6)).all()
+
+
+@pytest.mark.parametrize("dtype", [bool, np.uint8, np.float32])
+@pytest.mark.parametrize("factor", [1, 2, 3, 4, 6, 16])
+def test_enlarging_repeats_each_cell(dtype, factor):
+    cells = np.array([[0, 255, 1], [7, 0, 128]]).astype(dtype).T
+    np.testing.assert_array_equal(
+        enlarged(cells, factor), cells.repeat(factor, 0).repeat(factor, 1), strict=True
+    )

@@ -27,7 +27,7 @@ def features_of(labels, *, smooth, stride=1, cut=(0, 0)):
         stream, rasters.CellLayout(shape, shape, stride), legend, label_colors(legend, {}), None, smooth
     )
     for chunk in rasters.chunks_of(labels.shape):
-        writer.add(blocks.block(chunk, labels[chunk.slices()]))
+        writer.write(writer.features(blocks.block(chunk, labels[chunk.slices()])))
     writer.finish()
     return json.loads(stream.getvalue())["features"]
 

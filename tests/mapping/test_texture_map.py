@@ -177,8 +177,8 @@ def test_an_interrupted_run_resumes_to_the_same_result(tmp_path, small_tiles, la
 def test_a_full_disk_is_named_and_the_run_resumes(tmp_path, small_tiles, monkeypatch):
     slide, connect = tiled(tmp_path / "a.tiff", mosaic()), sqlite3.connect
 
-    def cramped(place):
-        connection = connect(place)
+    def cramped(place, **options):
+        connection = connect(place, **options)
         connection.execute("PRAGMA max_page_count = 30")
         return connection
 

@@ -163,15 +163,19 @@ class Scale:
 
     families: Sequence[Family] = ("intensity",)
 
-    @property
+    @cached_property
     def length(self) -> int:
         return len(self.planes) * sum(len(_KINDS.get(family, [])) for family in self.families)
 
+    @cached_property
+    def _options(self) -> tuple[Any, bool, bool, bool]:
+        intensity, gradient, hessian = (family in self.families for family in _KINDS)
+        return np.float32(self.sigma), intensity, gradient, hessian
+
     def fill(self, top: int, out: Floats) -> Floats:
         """Fill a contiguous (`length`, rows, width) array with the octave's rows from `top` on."""
-        intensity, gradient, hessian = (family in self.families for family in _KINDS)
         lines = np.empty((3, out.shape[2] + 2), np.float32)
-        _differentiate(self.planes, top, np.float32(self.sigma), intensity, gradient, hessian, lines, out)
+        _differentiate(self.planes, top, *self._options, lines, out)
         return out
 
 
@@ -214,7 +218,7 @@ def feature_strips(
     They are doubled as far as the octave `finest` of a picture of `shape`.
     """
     height, width = shape_at(shape, finest)
-    starts = np.cumsum([0] + [scale.length for scale in scales])
+    starts = np.cumsum([0] + [scale.length for scale in scales]).tolist()
     # An even count of rows may crowd a few sets of the processor's cache.
     step = int(max(8, _STRIP_VALUES // (starts[-1] * width))) | 1
     buffer = np.empty(starts[-1] * min(step, height) * width, np.float32)

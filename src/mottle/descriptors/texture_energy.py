@@ -151,14 +151,18 @@ def pool_blocks(planes: Floats, cells: Cells) -> Floats:
     >>> pool_blocks(np.array([[[0, 9]]], np.float32), Cells(np.array([[0, 4]]), np.array([[0, 6], [5, 7]]))).tolist()
     [[[3.0, 9.0]]]
     """
-    rows, columns = _overlaps(cells.rows), _overlaps(cells.columns)
+    rows, columns = (
+        _overlaps(np.asarray(spans, np.int64).tobytes()) for spans in (cells.rows, cells.columns)
+    )
     pooled = np.empty((len(planes), *cells.shape), np.float32)
     _pool(kernel_ready(planes), *rows, *columns, np.empty(planes.shape[2], np.float32), pooled)
     return pooled
 
 
-def _overlaps(spans: Integers) -> tuple[Integers, Floats]:
-    """For each span of pixels, the blocks that it may touch and their shares of it."""
+@lru_cache(maxsize=64)
+def _overlaps(packed: bytes) -> tuple[Integers, Floats]:
+    """For each int64 span of pixels, the blocks that it may touch and their shares of it. A slide's tiles share these."""
+    spans = np.frombuffer(packed, np.int64).reshape(-1, 2)
     first, last = spans[:, :1] // BLOCK, (spans[:, 1:] - 1) // BLOCK
     blocks = first + np.arange((last - first).max() + 1)
     pixels = np.minimum((blocks + 1) * BLOCK, spans[:, 1:]) - np.maximum(blocks * BLOCK, spans[:, :1])

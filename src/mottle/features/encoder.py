@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import pairwise
 from typing import Annotated
 
 import numpy as np
@@ -57,7 +58,7 @@ class Encoder:
 
     def split(self, encoded: Floats) -> list[Floats]:
         """Each block's columns of some encoded rows."""
-        return np.split(encoded, self._ends[:-1], axis=1)
+        return [encoded[:, start:stop] for start, stop in pairwise([0, *self._ends.tolist()])]
 
     @cached_property
     def _ends(self) -> Integers:
@@ -67,7 +68,7 @@ class Encoder:
     def _parts(self, rows: Floats, which: slice | Integers) -> list[Floats]:
         return [
             reduce(lambda part, stage: stage.apply(part), stages, rows[which, start:stop])
-            for (start, stop), stages in zip(self.spans, self.stages, strict=True)
+            for (start, stop), stages in zip(self.spans.tolist(), self.stages, strict=True)
         ]
 
     def apply(self, rows: Floats, using: Integers | None = None) -> Floats:

@@ -73,6 +73,8 @@ class KeptCrop(NamedTuple):
     origins: Array
     places: Integers
     detail: Floats
+    labels: list[int]
+    """Those that occur in `origins`."""
 
 
 def sample_crops(crops: Iterable[MarkedCrop], pool: Pool) -> tuple[Samples, list[KeptCrop], int]:
@@ -121,7 +123,7 @@ def _within_budget(crops: list[KeptCrop]) -> list[KeptCrop]:
     """A random few, which the classes take turns to choose so that rare ones are there."""
     by_class: dict[int, list[int]] = {}
     for index in np.argsort([crop.key for crop in crops]).tolist():
-        for label in np.unique(crops[index].origins["label"]).tolist():
+        for label in crops[index].labels:
             by_class.setdefault(label, []).append(index)
     chosen: set[int] = set()
     spent = 0.0
@@ -150,7 +152,7 @@ def _sample(channels: int, seed: int, crop: MarkedCrop) -> tuple[Samples, KeptCr
         _rows_at(BLOCK_FILTERS, planes, places // BLOCK),
     )
     return Samples(origins, keys, detail[: len(keys)], blocks), KeptCrop(
-        random.random(), pixels, origins, everywhere, detail
+        random.random(), pixels, origins, everywhere, detail, np.unique(origins["label"]).tolist()
     )
 
 

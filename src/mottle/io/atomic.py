@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import stat
+import time
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -21,6 +22,10 @@ _TEMPORARY = re.compile(r"\.mottle-[0-9a-f]{8}-(?:(?P<process>[0-9]{1,7})-)?[0-9
 _tidied_folders: list[Path] = []
 """A folder for each `tidied` block that is open."""
 
+_LARGE_FOLDER, _CLEAN_SECONDS = 500, 60
+_clean_folders: dict[Path, float] = {}
+"""When each large folder was seen to have no leftovers. Writing many files there need not list it for each."""
+
 
 @contextmanager
 def atomically(path: AnyPath) -> Iterator[Path]:
@@ -29,7 +34,7 @@ def atomically(path: AnyPath) -> Iterator[Path]:
     with explain_write_errors(named):
         target = named.resolve()  # A link stays a link.
         target.parent.mkdir(parents=True, exist_ok=True)
-        if target.parent not in _tidied_folders:
+        if target.parent not in _tidied_folders and not _was_clean(target.parent):
             remove_leftovers(target)
         with _temporary_for(target, named.suffix) as temporary:
             if target.exists():  # Whoever could not read the old file cannot read the new.
@@ -85,10 +90,17 @@ def remove_leftovers(path: Path) -> None:
     target = path.resolve()
     folder, prefix = (target, "") if target.is_dir() else (target.parent, _temporary_prefix(target))
     with suppress(OSError):  # Another user's leftovers are no reason to fail.
-        for name in os.listdir(folder):  # noqa: PTH208 - a Path for each name is slow in large folders
+        names = os.listdir(folder)  # noqa: PTH208 - a Path for each name is slow in large folders
+        if len(names) >= _LARGE_FOLDER and not any(map(_TEMPORARY.fullmatch, names)):
+            _clean_folders[folder] = time.monotonic()
+        for name in names:
             found = name.startswith(prefix) and _TEMPORARY.fullmatch(name)
             if found and not _is_being_written(folder / name, int(found["process"] or 0)):
                 _remove(folder / name)
+
+
+def _was_clean(folder: Path) -> bool:
+    return time.monotonic() - _clean_folders.get(folder, -_CLEAN_SECONDS) < _CLEAN_SECONDS
 
 
 @contextmanager

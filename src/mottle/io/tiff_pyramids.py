@@ -12,6 +12,9 @@ from mottle._core.arrays import Array
 from mottle._core.geometry import Box, Shape
 from mottle.io.outputs import MARK
 
+TileKey = tuple[int, int, int]
+"""Level, top and left."""
+
 _TILE_SIDE = 512
 _TILE_STEP = 16
 _SHRINK = 4
@@ -31,12 +34,16 @@ class TiffPyramid:
             self._shapes.append(_shrunk(self._shapes[-1]))
         rows, columns = (min(_TILE_SIDE, side + -side % _TILE_STEP) for side in shape)
         self._tile_shape = rows, columns
-        # By level, top and left: the tiles that are being filled, and where each full one is in the spool.
-        self._open: dict[tuple[int, int, int], Array] = {}
-        self._spooled: dict[tuple[int, int, int], tuple[int, int]] = {}
+        # The tiles that are being filled, and where each full one is in the spool.
+        self._open: dict[TileKey, Array] = {}
+        self._spooled: dict[TileKey, tuple[int, int]] = {}
 
-    def add(self, chunk: Box, cells: Array, level: int = 0) -> None:
-        """Take a chunk that starts at a tile's corner, or lies within one tile."""
+    def add(self, chunk: Box, cells: Array, level: int = 0) -> dict[TileKey, Array]:
+        """Take a chunk that starts at a tile's corner, or lies within one tile.
+
+        It returns the tiles that are now full, for any thread to `deflate`, and then for `keep`.
+        """
+        filled = {}
         for part in chunk.tiles(self._tile_shape):
             top, left = part.top - part.top % _TILE_SIDE, part.left - part.left % _TILE_SIDE
             tile = Box(left, top, _TILE_SIDE, _TILE_SIDE).clipped(self._shapes[level])
@@ -46,14 +53,18 @@ class TiffPyramid:
             self._open[key][part.slices(tile)] = cells[part.slices(chunk)]
             if (part.bottom, part.right) != (tile.bottom, tile.right):
                 continue
-            full = self._open.pop(key)
-            self._spooled[key] = self._spool.tell(), self._spool.write(deflate(full))
+            full = filled[key] = self._open.pop(key)
             if level + 1 < len(self._shapes):
                 height, width = _shrunk(tile.shape)
                 small = cv2.resize(
                     full[tile.slices(tile)], (width, height), interpolation=cv2.INTER_NEAREST_EXACT
                 )
-                self.add(Box(left // _SHRINK, top // _SHRINK, width, height), small, level + 1)
+                filled |= self.add(Box(left // _SHRINK, top // _SHRINK, width, height), small, level + 1)
+        return filled
+
+    def keep(self, deflated: dict[TileKey, bytes]) -> None:
+        for key, data in deflated.items():
+            self._spooled[key] = self._spool.tell(), self._spool.write(data)
 
     def write(
         self, target: Path | io.BytesIO, every_level: dict[str, Any], first_level: dict[str, Any]

@@ -10,6 +10,8 @@ square takes the label with the highest sum of
 The sums are whole numbers, so a tile with a margin of `REACH` squares and a cell gives exactly what the whole gives.
 """
 
+from math import gcd
+
 import numpy as np
 
 from mottle._core.arrays import Array, Floats, Integers, Mask
@@ -56,7 +58,12 @@ def _clip_scores(scores: Floats, best: Floats, evidence: Array) -> None:
 
 def enlarged(cells: Array, factor: int) -> Array:
     """Each cell's value for each of its squares."""
-    return cells.repeat(factor, axis=1).repeat(factor, axis=0)
+    wide, left = cells, factor
+    # A product copies a byte into each byte of a word. `repeat` goes byte by byte, and holds the GIL.
+    while cells.itemsize == 1 and (size := gcd(left, 8)) > 1:
+        words = np.multiply(wide.view(np.uint8), 256**size // 255, dtype=f"u{size}", order="C")
+        wide, left = words.view(cells.dtype), left // size
+    return (wide.repeat(left, axis=1) if left > 1 else wide).repeat(factor, axis=0)
 
 
 def refine_labels(cells: Array, evidence: Array, inside: Mask) -> Array:

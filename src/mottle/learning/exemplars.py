@@ -1,6 +1,6 @@
 """The rows of references and of their augmented copies, and what they show of how each label varies."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from enum import IntEnum, auto
 
@@ -12,6 +12,8 @@ from mottle.learning.transforms import Projection
 
 _KEPT_AXES = 8
 """At most this many directions are spared a discount because labels differ by them."""
+
+_MOST_PAIRS = 2000
 
 _PRIOR_COPIES = 2
 """A reference may have few copies, so its drift is shrunk towards the overall mean, as by this many more."""
@@ -39,7 +41,12 @@ class Role(IntEnum):
 class AugmentedRows:
     """The references' rows, in a run for each: first its own, then those of its augmented copies."""
 
-    rows: Floats
+    matrix: Floats
+    """It may have other rows too, since subsets share it."""
+
+    places: Integers
+    """Where each row lies in `matrix`."""
+
     counts: Integers
     """The length of each run."""
 
@@ -66,14 +73,21 @@ class AugmentedRows:
 
     @cached_property
     def augmented(self) -> Mask:
-        return np.asarray(np.arange(len(self.rows)) != self.starts[self.owners])
+        return np.asarray(np.arange(len(self.places)) != self.starts[self.owners])
 
     @property
     def originals(self) -> Floats:
-        return np.asarray(self.rows[self.starts])
+        return self.rows(self.starts)
 
-    def runs(self) -> list[Floats]:
-        return np.split(self.rows, self.starts[1:])
+    def rows(self, which: Integers | slice) -> Floats:
+        """A copy of some of the rows."""
+        return np.asarray(self.matrix[self.places[which]])
+
+    def runs(self) -> Iterator[Floats]:
+        return (
+            self.rows(slice(start, start + count))
+            for start, count in zip(self.starts, self.counts, strict=True)
+        )
 
     def subset(self, references: Mask) -> "AugmentedRows":
         return self._taken(references[self.owners], self.counts[references], self.labels[references])
@@ -83,19 +97,22 @@ class AugmentedRows:
         return self._taken(rows, np.bincount(self.owners[rows]), self.labels)
 
     def _taken(self, rows: Mask, counts: Integers, labels: Integers) -> "AugmentedRows":
-        return replace(self, rows=self.rows[rows], counts=counts, labels=labels, roles=self.roles[rows])
+        return replace(self, places=self.places[rows], counts=counts, labels=labels, roles=self.roles[rows])
 
     def reference_means(self) -> Floats:
         """The mean row of each run."""
-        return np.asarray(_run_means(self.rows, self.owners)[self.starts])
+        return np.array([run.mean(axis=0) for run in self.runs()])
 
-    def within_labels(self) -> Floats:
-        """Each row less its label's mean. Other labels' rows lose their part along what `pairs` differ by."""
-        labels = self.labels[self.owners]
-        within = self.rows - _run_means(self.rows, labels)
+    def within_labels(self, which: Integers) -> Floats:
+        """Some rows less their labels' means. Other labels' rows lose their part along what `pairs` differ by."""
+        labels = self.labels[self.owners[which]]
+        sums = label_means(self.reference_means() * self.counts[:, None].astype(np.float32), self.labels)[1]
+        present, counts = label_means(self.counts[:, None] / 1, self.labels)
+        within = self.rows(which) - (sums / counts).astype(np.float32)[np.searchsorted(present, labels)]
         if len(self.pairs):
-            means = _run_means(self.originals, self.labels)[np.searchsorted(self.labels, self.pairs)]
-            gaps = means[:, 0] - means[:, 1]
+            pairs = np.searchsorted(present, self.pairs[:: -(-len(self.pairs) // _MOST_PAIRS)])
+            means = label_means(self.originals, self.labels)[1].astype(np.float32)
+            gaps = means[pairs[:, 0]] - means[pairs[:, 1]]
             axes = Projection.principal(np.vstack([gaps, -gaps]), min(len(gaps), _KEPT_AXES)).axes
             others = ~np.isin(labels, self.pairs)
             within[others] -= within[others] @ axes @ axes.T
@@ -121,7 +138,12 @@ class AugmentedRows:
         return np.asarray((totals + _PRIOR_COPIES * overall) / (self.counts - 1 + _PRIOR_COPIES) + _MIN_DRIFT)
 
 
-def _run_means(rows: Floats, keys: Integers) -> Floats:
-    """For each row, the mean of those with its key. The keys are sorted."""
-    _, starts, counts = np.unique(keys, return_index=True, return_counts=True)
-    return np.repeat(np.add.reduceat(rows, starts) / counts[:, None].astype(np.float32), counts, axis=0)
+def label_means(rows: Floats, labels: Integers) -> tuple[Integers, Floats]:
+    """The labels that occur, and the mean row of each in float64. The rows are sorted by label."""
+    present, starts, counts = np.unique(labels, return_index=True, return_counts=True)
+    means = np.empty((len(present), rows.shape[1]))
+    # `np.add.reduceat` goes down one column at a time, which is ten times slower for wide rows.
+    for count in np.unique(counts):
+        alike = counts == count
+        means[alike] = rows[starts[alike, None] + np.arange(count)].mean(axis=1, dtype=np.float64)
+    return present, means

@@ -15,6 +15,7 @@ from mottle.learning.classifiers.linear import indicator_targets, solve_regulari
 from mottle.learning.neighbors import squared_euclidean
 from mottle.learning.scoring import ABSENT_SCORE
 from mottle.learning.validation import CrossValidation
+from mottle.parallel import Pool
 
 _MIN_ROWS = 16
 _ENOUGH_ACCURACY, _ENOUGH_ROWS = 0.99, 36
@@ -50,14 +51,22 @@ class BlockDistances:
     _weights: dict[tuple[str, bytes], Floats] = field(default_factory=dict)
 
     @classmethod
-    def among(cls, sample: Integers, labels: Integers, families: dict[str, list[Floats]]) -> "BlockDistances":
-        squares = {}
-        for name, blocks in families.items():
-            squares[name] = np.empty((len(blocks), len(sample), len(sample)), np.float32)
-            for index, block in enumerate(blocks):
-                centered = block[sample] - block[sample[0]]  # Exactly zero, if the block is constant.
-                centered -= centered.mean(axis=0)
-                squares[name][index] = squared_euclidean(centered, centered)
+    def among(
+        cls, sample: Integers, labels: Integers, families: dict[str, list[Floats]], pool: Pool | None = None
+    ) -> "BlockDistances":
+        squares = {
+            name: np.empty((len(blocks), len(sample), len(sample)), np.float32)
+            for name, blocks in families.items()
+        }
+
+        def measure(job: tuple[Floats, Floats]) -> None:
+            block, out = job
+            centered = block[sample] - block[sample[0]]  # Exactly zero, if the block is constant.
+            centered -= centered.mean(axis=0)
+            out[:] = squared_euclidean(centered, centered)
+
+        jobs = (job for name, blocks in families.items() for job in zip(blocks, squares[name], strict=True))
+        list((pool or Pool(1)).map(measure, jobs))
         return cls(sample, labels, squares)
 
     def fit_and_score(self, subset: FeatureSubset, fitted: Integers, scored: Integers) -> Floats:

@@ -19,6 +19,7 @@ from mottle.learning.neighbors import Distance, nearest_by_class, pairwise
 from mottle.learning.novelty import FALSE_ALARMS
 from mottle.learning.scoring import fit_inverse_temperature, softmax
 from mottle.learning.transforms import Projection
+from mottle.parallel import Pool
 
 Divergence: TypeAlias = Literal["adapted", Distance]
 
@@ -34,6 +35,7 @@ _PRIOR_REFERENCES = 15
 _MIN_INVERSE_TEMPERATURE = 0.5
 _FOLDS = 3
 _MAX_PROBES = 1000
+_WIDEST_BATCH = 2**17
 _MIN_DIVERGENCE = 1e-9
 _DISCOUNTED_AXES = 48
 _PCA_ROWS = 2000
@@ -55,6 +57,7 @@ _COLOR_SLACK = 1.8
 
 _MIN_COLOR_SHARE = 0.6
 _MIN_GAP = 1e-4
+_FLOAT64_VALUES, _FLOAT32_NOISE = 2**23, 1e-5
 _MIN_VARIANCE = 1e-12
 
 
@@ -133,32 +136,36 @@ class AdaptedMetric(Metric):
             raise ValueError("its penalties are impossible")
 
     @classmethod
-    def fit(cls, copies: AugmentedRows) -> "AdaptedMetric":
+    def fit(cls, copies: AugmentedRows, pool: Pool) -> "AdaptedMetric":
+        metric, labels = cls.without_penalties(copies), copies.labels[copies.owners]
+        # Most extra copies are turned. Scenes and objects are mostly seen upright, while a texture has no right way up.
+        unevenness = copies.up_to(Role.MILD).unevenness()
+        turns = np.where(copies.roles == Role.EXTRA, np.interp(unevenness, *_TURN_PENALTIES)[labels], 1)
+        return replace(metric, penalties=(turns * metric._hub_penalties(labels, pool)).astype(np.float32))
+
+    @classmethod
+    def without_penalties(cls, copies: AugmentedRows, out: Floats | None = None) -> "AdaptedMetric":
+        """``out`` takes the exemplars. It may be the copies' own matrix, if that has just their rows, in order."""
         fitted, mild = copies.up_to(Role.HARSH), copies.up_to(Role.MILD)
-        center = fitted.rows.mean(axis=0)
-        exemplars = copies.rows - center
-        within = fitted.within_labels()
-        sample = within[np.random.default_rng(SEED).permutation(len(within))[:_PCA_ROWS]]
+        means = fitted.reference_means()
+        center = np.average(means, axis=0, weights=fitted.counts).astype(np.float32)
+        sample = fitted.within_labels(np.random.default_rng(SEED).permutation(len(fitted.places))[:_PCA_ROWS])
         axes = Projection.principal(sample, _DISCOUNTED_AXES).axes
         variances = np.sum((sample @ axes) ** 2, axis=0)
         halved = _HALVED_SHARE * np.sum(sample**2)
         discounts = axes * np.sqrt(variances / (variances + halved + _MIN_VARIANCE))
-        pulls = _PULL * (fitted.reference_means()[copies.owners] - copies.rows)
-        exemplars[copies.augmented] += pulls[copies.augmented]
-        squares = np.sum(exemplars**2, axis=1) - np.sum((exemplars @ discounts) ** 2, axis=1)
-        # A lone label surrounds the centre, so directions say nothing. From high above, angles are distances.
-        height = 0.1 if copies.labels[0] != copies.labels[-1] else 30
-        lift = height * max(float(squares.mean()), _MIN_VARIANCE)
         color, slack = (copies.color, _COLOR_SLACK) if copies.color.any() else (~copies.color, 1)
         drifts = mild.drifts(lambda augmented, own: (augmented - own) ** 2)
         color_drifts = slack * mild.drifts(lambda augmented, own: (augmented - own)[:, color] ** 2)
-        metric = cls(center, exemplars, copies.counts, discounts, lift, color, drifts, color_drifts)
-        # Most extra copies are turned. Scenes and objects are mostly seen upright, while a texture has no right way up.
-        labels = copies.labels[copies.owners]
-        turns = np.where(
-            copies.roles == Role.EXTRA, np.interp(mild.unevenness(), *_TURN_PENALTIES)[labels], 1
-        )
-        return replace(metric, penalties=(turns * metric._hub_penalties(labels)).astype(np.float32))
+        exemplars = np.empty((len(copies.places), len(center)), np.float32) if out is None else out
+        for run, mean, start in zip(copies.runs(), means, copies.starts, strict=True):
+            own = np.subtract(run, center, out=exemplars[start : start + len(run)])
+            own[1:] += _PULL * (mean - run[1:])
+        squares = np.einsum("ij,ij->i", exemplars, exemplars) - np.sum((exemplars @ discounts) ** 2, axis=1)
+        # A lone label surrounds the centre, so directions say nothing. From high above, angles are distances.
+        height = 0.1 if copies.labels[0] != copies.labels[-1] else 30
+        lift = height * max(float(squares.mean()), _MIN_VARIANCE)
+        return cls(center, exemplars, copies.counts, discounts, lift, color, drifts, color_drifts)
 
     def compare(self, rows: Floats) -> tuple[Floats, Floats]:
         exemplars, squares, projections, lengths = self._exemplar_terms
@@ -166,25 +173,36 @@ class AdaptedMetric(Metric):
         products = queries @ exemplars.T
         closest = np.argmin(squares - 2 * products, axis=1)
         novelty = self._novelty(queries - exemplars[closest], closest)
-        products += self.lift - query_projections @ projections.T
-        each = 1 - products / lengths / query_lengths[:, None]
+        products -= query_projections @ projections.T
+        products += self.lift
+        products /= lengths
+        products /= query_lengths[:, None]
+        each = np.subtract(1, products, out=products)
         if self.penalties is not None:
             each *= self.penalties
         nearest = np.minimum.reduceat(each, np.cumsum(self.counts) - self.counts, axis=1)
+        if nearest.dtype == np.float32:
+            return np.where(nearest < _FLOAT32_NOISE, 0, nearest), novelty
         return np.maximum(nearest, 0).round(12).astype(np.float32), novelty.astype(np.float32)
 
-    def _hub_penalties(self, labels: Integers) -> Floats:
+    def _hub_penalties(self, labels: Integers, pool: Pool) -> Floats:
         """Local scaling (Zelnik-Manor and Perona, 2004): an exemplar close to other labels would take their pictures."""
         if labels[0] == labels[-1]:
             return np.ones(len(labels))
         _, _, projections, lengths = self._exemplar_terms
         rivals = np.linspace(0, len(labels) - 1, min(len(labels), _HUB_RIVALS)).astype(np.int64)
-        others, gaps = self.exemplars[rivals].T, np.empty(len(labels))
-        for batch in row_batches(len(labels), 8 * len(rivals)):
+        others = self.exemplars[rivals].T
+
+        def least_gaps(batch: slice) -> Floats:
             products = self.exemplars[batch] @ others + self.lift - projections[batch] @ projections[rivals].T
             cosines = products / lengths[rivals] / lengths[batch, None]
-            gaps[batch] = 1 - cosines.max(axis=1, where=labels[batch, None] != labels[rivals], initial=-1)
-        gaps = np.maximum(gaps, _MIN_GAP)
+            return np.asarray(
+                1 - cosines.max(axis=1, where=labels[batch, None] != labels[rivals], initial=-1)
+            )
+
+        gaps = np.maximum(
+            np.concatenate([*pool.map(least_gaps, row_batches(len(labels), 8 * len(rivals)))]), _MIN_GAP
+        )
         return np.asarray(
             np.clip((np.median(gaps) / gaps) ** _HUB_POWER, 1 / _MAX_HUB_PENALTY, _MAX_HUB_PENALTY)
         )
@@ -204,9 +222,12 @@ class AdaptedMetric(Metric):
         """The rows, their squared lengths, their projections on the discounts, and their discounted lengths.
 
         One minus a cosine cancels nearly all its digits for similar rows. In float32, a reference's divergence from
-        itself would not be 0, and would show BLAS's rounding.
+        itself would not be 0, and would show BLAS's rounding. A large model cannot afford float64, and takes any
+        divergence within that rounding for 0.
         """
-        rows = centered.astype(np.float64)
+        rows: Floats = centered.astype(
+            np.float32 if self.exemplars.size > _FLOAT64_VALUES else np.float64, copy=False
+        )
         squares, projections = np.einsum("ij,ij->i", rows, rows), rows @ self.discounts
         lengths = np.sqrt(np.maximum(squares - np.sum(projections**2, axis=1), 0) + self.lift)
         return rows, squares, projections, lengths
@@ -247,18 +268,22 @@ class Matcher:
             raise ValueError("its counts or its calibration are impossible")
 
     @classmethod
-    def fit(cls, copies: AugmentedRows, divergence: Divergence, groups: Integers) -> "Matcher":
+    def fit(cls, copies: AugmentedRows, divergence: Divergence, groups: Integers, pool: Pool) -> "Matcher":
         """Fit the metric, and calibrate on held-out references where a label has several ``groups`` of them."""
-        matcher = cls._fit_prior(copies, divergence)
         folds = _folds(copies.labels, groups)
-        scores, truth, novelty = [], [], []
+        truth: list[Integers] = []
+        scores, novelty = [], []
         for held in (folds == fold for fold in np.unique(folds[folds >= 0])):
-            rest = copies.subset(~held)
-            trial = cls(_fit_metric(rest, divergence), np.bincount(rest.labels), 1.0, 0.0)
-            _, divergences, held_novelty = trial._nearest(copies.originals[held][:_MAX_PROBES])
+            if sum(map(len, truth)) >= _MAX_PROBES:
+                break
+            rest, probes = copies.subset(~held), copies.originals[held][:_MAX_PROBES]
+            trial = cls(_fit_metric(rest, divergence, pool), np.bincount(rest.labels), 1.0, 0.0)
+            _, divergences, held_novelty = trial._nearest(probes, pool)
+            del trial  # Two metrics at once would double the memory.
             scores.append(_log_scores(divergences))
             truth.append(copies.labels[held][:_MAX_PROBES])
             novelty.append(held_novelty)
+        matcher = cls._fit_prior(copies, divergence, pool)
         if not scores:
             return matcher
         weight = (count := sum(map(len, truth))) / (count + _PRIOR_REFERENCES)
@@ -272,36 +297,40 @@ class Matcher:
         )
 
     def predict(self, rows: Floats) -> MatchScores:
-        nearest, divergences, novelty = self._nearest(rows)
+        nearest, divergences, novelty = self._nearest(rows, Pool(1))
         probabilities = softmax(_log_scores(divergences), self.inverse_temperature)
         return MatchScores(probabilities, divergences, nearest, novelty > self.limit)
 
     @classmethod
-    def _fit_prior(cls, copies: AugmentedRows, divergence: Divergence) -> "Matcher":
+    def _fit_prior(cls, copies: AugmentedRows, divergence: Divergence, pool: Pool) -> "Matcher":
         """A matcher that is calibrated without a second reference of any label."""
-        metric = _fit_metric(copies, divergence)
+        metric = _fit_metric(copies, divergence, pool)
         matcher = cls(metric, np.bincount(copies.labels), _PRIOR_INVERSE_TEMPERATURE, _PRIOR_LIMIT)
         if divergence == "adapted":
             return matcher
         probes = np.random.default_rng(SEED).permutation(np.flatnonzero(copies.augmented))[:_MAX_PROBES]
-        scores = _log_scores(matcher._nearest(copies.rows[probes])[1])
+        scores = _log_scores(matcher._nearest(copies.rows(probes), pool)[1])
         inverse_temperature = fit_inverse_temperature(scores, copies.labels[copies.owners[probes]])
         inverse_temperature /= _optimism(len(matcher.counts))
         return replace(matcher, inverse_temperature=max(inverse_temperature, _MIN_INVERSE_TEMPERATURE))
 
-    def _nearest(self, rows: Floats) -> tuple[Integers, Floats, Floats]:
+    def _nearest(self, rows: Floats, pool: Pool) -> tuple[Integers, Floats, Floats]:
         """Each label's nearest reference and its divergence, and each row's novelty score."""
-        parts = []
-        for batch in row_batches(len(rows), max(64 * int(self.counts.sum()), 4 * rows.shape[1])):
+
+        def compare(batch: slice) -> tuple[Integers, Floats, Floats]:
             divergences, novelty = self.metric.compare(rows[batch])
-            parts.append((*nearest_by_class(divergences, self.counts), novelty))
+            return *nearest_by_class(divergences, self.counts), novelty
+
+        # Each batch reads all the exemplars, so a small one would wait for memory.
+        width = max(min(32 * int(self.counts.sum()), _WIDEST_BATCH), 4 * rows.shape[1])
+        parts = pool.map(compare, row_batches(len(rows), width))
         nearest, least, novelty = map(np.concatenate, zip(*parts, strict=True))
         return nearest, least, novelty
 
 
-def _fit_metric(copies: AugmentedRows, divergence: Divergence) -> Metric:
+def _fit_metric(copies: AugmentedRows, divergence: Divergence, pool: Pool) -> Metric:
     if divergence == "adapted":
-        return AdaptedMetric.fit(copies)
+        return AdaptedMetric.fit(copies, pool)
     return PlainMetric.fit(copies, divergence)
 
 

@@ -119,12 +119,19 @@ def pairwise(queries: Floats, references: Floats, distance: Distance) -> Floats:
     return _DISTANCES[distance](queries, references)
 
 
-def squared_euclidean(queries: Floats, references: Floats) -> Floats:
-    """Squared distances by one matrix product. Centre the rows first, or float32 loses the small ones."""
+def squared_lengths(rows: Floats) -> Floats:
+    return np.asarray(np.einsum("ij,ij->i", rows, rows))
+
+
+def squared_euclidean(queries: Floats, references: Floats, lengths: Floats | None = None) -> Floats:
+    """Squared distances by one matrix product. Centre the rows first, or float32 loses the small ones.
+
+    For one query, the references' `squared_lengths` take longer than the rest, so a model keeps them as ``lengths``.
+    """
     squares = queries @ references.T
     squares *= -2
-    squares += np.einsum("ij,ij->i", queries, queries)[:, None]
-    squares += np.einsum("ij,ij->i", references, references)
+    squares += squared_lengths(queries)[:, None]
+    squares += squared_lengths(references) if lengths is None else lengths
     return np.asarray(np.maximum(squares, 0, out=squares))
 
 

@@ -12,7 +12,7 @@ from mottle._core.tags import stored
 from mottle._core.threads import cached_property
 from mottle.learning import current_seed, with_current_seed
 from mottle.learning.batches import row_batches
-from mottle.learning.neighbors import nearest_neighbors
+from mottle.learning.neighbors import squared_euclidean, squared_lengths
 from mottle.learning.transforms import Projection
 from mottle.parallel import Pool
 
@@ -89,13 +89,19 @@ class _BlockDetector:
     def _exemplars(self) -> Floats:
         return self.exemplars.astype(np.float32)
 
+    @cached_property
+    def _lengths(self) -> Floats:
+        return squared_lengths(self._exemplars)
+
     def _squared_distances(self, rows: Floats, groups: tuple[Integers, Integers] | None = None) -> Floats:
-        """To each row's nearest exemplar. ``groups`` is as for `nearest_neighbors`."""
+        """To each row's nearest exemplar. Given the ``groups`` of both, a row's own is left out."""
         squares = np.empty(len(rows))
         for batch in row_batches(len(rows), max(8 * len(self.exemplars), rows.shape[1])):
             points = _with_residual(self.projection, rows[batch]) * self.factors
-            own = None if groups is None else (groups[0][batch], groups[1])
-            squares[batch] = nearest_neighbors(points, self._exemplars, groups=own)[1][:, 0]
+            each = squared_euclidean(points, self._exemplars, self._lengths)
+            if groups is not None:
+                each[groups[0][batch, None] == groups[1]] = np.inf
+            squares[batch] = each.min(axis=1)
         return squares
 
     def _to_score(self, squares: Floats) -> Floats:
@@ -151,7 +157,7 @@ def _fit_limit(held_out: Floats) -> float:
 def _with_residual(projection: Projection, rows: Floats) -> Floats:
     inside = projection.apply(rows)
     outside = rows - projection.mean - inside @ projection.axes.T
-    return np.column_stack([inside, np.linalg.norm(outside, axis=1)])
+    return np.concatenate([inside, np.sqrt(np.add.reduce(outside * outside, axis=1, keepdims=True))], axis=1)
 
 
 def _log_distance(squares: Floats) -> Floats:

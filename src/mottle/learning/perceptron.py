@@ -41,7 +41,7 @@ class Perceptron:
 
     def scores(self, planes: Floats) -> Floats:
         """Logits of shape (classes, ...), from contiguous float32 of shape (features, ...)."""
-        if len(self.inputs) and not 0 <= self.inputs.min() <= self.inputs.max() < len(planes):
+        if len(planes) < self._least_features:
             raise ValueError(f"a network reads features other than the {len(planes)} that it is given")
         inputs, gains, hidden, output = self._layers
         scores = np.empty((len(self.output_bias), *planes.shape[1:]), np.float32)
@@ -50,7 +50,11 @@ class Perceptron:
         _forward(*flat, inputs, gains, hidden, output, values, units, logits)
         return scores
 
-    @property
+    @cached_property
+    def _least_features(self) -> float:
+        return np.inf if self.inputs.min(initial=0) < 0 else int(self.inputs.max(initial=-1)) + 1
+
+    @cached_property
     def _widths(self) -> list[int]:
         return [len(bias) + -len(bias) % 4 for bias in (self.hidden_bias, self.output_bias)]
 

@@ -206,11 +206,11 @@ def _discriminant(columns: Floats, scatter: Floats, labels: Array, k: int, shrin
     Neighbours take the place of the prior. With both, common labels would swallow rare ones.
     """
     each, counts = np.arange(k, dtype=labels.dtype)[:, None], np.bincount(labels, minlength=k)[:k]
-    sums = (
-        columns[:, some] @ (labels[some] == each).astype(np.float32).T
-        for some in row_batches(len(labels), 4 * k)
-    )
-    centers = sum(sums) / counts
+    # `@` would hold the GIL, since the result is small.
+    sums = [
+        np.dot(columns, (labels == each[some]).astype(np.float32).T) for some in row_batches(k, len(labels))
+    ]
+    centers = np.hstack(sums) / counts
     within = (scatter - centers * counts @ centers.T) / counts.sum()
     level = max(np.trace(within), 1e-3 * np.trace(scatter) / counts.sum()) / len(within) or 1.0
     weights = np.linalg.solve((1 - shrinkage) * within + shrinkage * level * np.eye(len(within)), centers)

@@ -5,7 +5,7 @@ energy is kept.
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import permutations
+from itertools import islice, permutations
 from operator import itemgetter
 
 import numpy as np
@@ -25,9 +25,11 @@ from mottle.learning.neighbors import squared_euclidean
 from mottle.learning.segmentation import Segmenter
 from mottle.learning.self_training import Labeling, Patch, Sample
 from mottle.learning.transforms import unit_rows
+from mottle.parallel import Pool
 
 _COMPONENTS, _SPARE_COMPONENTS, _CHOOSING_COMPONENTS = 24, 4, 8
 _CLUSTERED_CELLS = 4000
+_MOST_THREADS = 4
 _TRIAL_ROUNDS, _FINAL_ROUNDS = 3, 3
 _LEAST_WINDOWS, _MOST_WEAK_LABELS = 12, 4
 _DOMINANT_SHARE, _CLEAR_VARIANCE = 0.8, 2.0
@@ -38,7 +40,7 @@ _LEAST_GAIN = 0.3
 """One that lowers the energy by less is as often wrong as right."""
 
 
-def fit_segmenter(patches: Sequence[Patch], k: int | None) -> tuple[Segmenter, str]:
+def fit_segmenter(patches: Sequence[Patch], k: int | None, pool: Pool | None = None) -> tuple[Segmenter, str]:
     """A segmenter whose labels run from the commonest to the rarest, and the reason for their number.
 
     There are fewer than ``k`` labels if the cells do not fall into so many kinds.
@@ -50,15 +52,15 @@ def fit_segmenter(patches: Sequence[Patch], k: int | None) -> tuple[Segmenter, s
     >>> segmenter.smooth(segmenter.scores(features), usable)[0].tolist()
     [0, 0, 0, 0, 0, 1, 1, 1]
     """
-    sample = Sample.of(patches)
+    sample, pool = Sample.of(patches), Pool(min(pool.local.size, _MOST_THREADS) if pool else 1)
     if k is not None:
         k = require_whole("k", k, 1, MAP_LABELS)
     count = max(_COMPONENTS, (k or 0) + _SPARE_COMPONENTS)
     factors = trimmed_factors(sample.rows, sample.neighbors, count)
     best, reason = (
-        (_search(sample, factors, k), "that number was asked for")
+        (_search(sample, factors, k, pool), "that number was asked for")
         if k
-        else _search_any_count(sample, factors)
+        else _search_any_count(sample, factors, pool)
     )
     wanted, best = k or best.k, sample.self_train(sample.rows, best, _FINAL_ROUNDS)
     if best.k < wanted:
@@ -66,22 +68,24 @@ def fit_segmenter(patches: Sequence[Patch], k: int | None) -> tuple[Segmenter, s
     return sample.segmenter(best), reason
 
 
-def _search(sample: Sample, factors: Floats, k: int) -> Labeling:
+def _search(sample: Sample, factors: Floats, k: int, pool: Pool) -> Labeling:
     """The labelling with the most labels and the least energy, from several starts and then by splits and merges."""
 
     def tried(cells: Integers) -> tuple[tuple[int, float], Labeling]:
         labeling = sample.self_train(factors, cells, _TRIAL_ROUNDS)
         return (-labeling.k, sample.energy(factors, labeling)), labeling
 
-    cost, best = min(map(tried, _initial_labelings(factors, sample.neighbors, k)), key=itemgetter(0))
+    cost, best = min(pool.map(tried, _initial_labelings(factors, sample.neighbors, k)), key=itemgetter(0))
     means = window_means(factors[:, : k + _SPARE_COMPONENTS], sample.neighbors)
-    moves = _splits_and_merges(means, best.cells)
-    for _ in range(min(_MOST_MOVES, _MOVED_VALUES // (len(factors) * k))):
-        if (cells := next(moves, None)) is None:
-            break
-        if (trial := tried(cells))[0] < (cost[0], cost[1] - _LEAST_GAIN):
-            cost, best = trial
-            moves = _splits_and_merges(means, best.cells)
+    moves, left = _splits_and_merges(means, best.cells), min(_MOST_MOVES, _MOVED_VALUES // (len(factors) * k))
+    # Several are tried at once. Those after one that gains do not count, as if they had been tried in turn.
+    while some := list(islice(moves, min(left, pool.size))):
+        for trial in list(pool.map(tried, some)):
+            left -= 1
+            if trial[0] < (cost[0], cost[1] - _LEAST_GAIN):
+                cost, best = trial
+                moves = _splits_and_merges(means, best.cells)
+                break
     return best
 
 
@@ -123,16 +127,16 @@ def _splits_and_merges(means: Floats, cells: Integers) -> Iterator[Integers]:
         yield np.unique(moved, return_inverse=True)[1]
 
 
-def _search_any_count(sample: Sample, factors: Floats) -> tuple[Labeling, str]:
+def _search_any_count(sample: Sample, factors: Floats, pool: Pool) -> tuple[Labeling, str]:
     """A labelling with as many labels as there seem to be textures, and the reason for that number."""
     # By chance alone, the best of many values varies somewhat more than neighbours do.
     chance = 1.1 + 1.2 * np.sqrt(min(sample.rows.shape[1] / len(factors), 0.25))
     if autocorrelation_factors(sample.rows, sample.neighbors, 1).var() <= chance:
         return _search(
-            sample, factors, 1
+            sample, factors, 1, pool
         ), "the cells differ no more from place to place than from their neighbours"
     k, reason = _choose_count(factors, sample.neighbors)
-    best = _search(sample, factors, k)
+    best = _search(sample, factors, k, pool)
     bulk = best.cells == np.bincount(best.cells).argmax()
     if _DOMINANT_SHARE < bulk.mean() < 1:
         among = np.append(np.where(bulk, np.cumsum(bulk) - 1, -1), -1)[sample.neighbors[bulk]]
@@ -140,7 +144,7 @@ def _search_any_count(sample: Sample, factors: Floats) -> tuple[Labeling, str]:
         if within[:, 0].var() > _CLEAR_VARIANCE:
             parts, reason = _choose_count(within, among)
             reason = f"{best.k - 1} for what is rare, and {parts} for the rest: {reason}"
-            return _search(sample, factors, best.k - 1 + parts), reason
+            return _search(sample, factors, best.k - 1 + parts, pool), reason
     return best, reason
 
 

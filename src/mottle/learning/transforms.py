@@ -12,6 +12,9 @@ from mottle.learning import current_seed
 from mottle.learning.batches import row_batches
 
 _EXACT_COLUMNS = 512
+_GRAM_COLUMNS, _GRAM_RATIO = 4096, 8
+_LEAST_VARIANCE = 1e-6
+"""As a share of the first component's. Less is lost in the rounding of a Gram matrix."""
 
 
 class Transformer(ABC):
@@ -114,11 +117,13 @@ class Projection(Transformer):
         """PCA, with at most one component for each row or column.
 
         Wide rows go by randomised subspace iteration (Halko, Martinsson and Tropp, 2011). scikit-learn's would cost
-        a second to import.
+        a second to import. A few very wide rows go by their Gram matrix, and any axes beyond their rank are zero.
         """
         mean, _ = moments(rows)
         centered = rows - mean
         components = min(components, *rows.shape)
+        if rows.shape[1] > max(_GRAM_COLUMNS, _GRAM_RATIO * len(rows)):
+            return cls(mean, _axes_by_gram(centered, components))
         if rows.shape[1] <= _EXACT_COLUMNS:
             basis = np.eye(rows.shape[1], dtype=np.float32)
         else:
@@ -136,6 +141,14 @@ class Projection(Transformer):
 
     def names(self, before: list[str]) -> list[str]:
         return [f"pc{number + 1}" for number in range(self.axes.shape[1])]
+
+
+def _axes_by_gram(centered: Floats, components: int) -> Floats:
+    squares, vectors = np.linalg.eigh((centered @ centered.T).astype(np.float64))
+    squares, vectors = squares[::-1][:components], vectors[:, ::-1][:, :components]
+    factors = np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(components)])
+    factors *= (squares > _LEAST_VARIANCE * squares[0]) / np.sqrt(np.maximum(squares, 1e-30))
+    return np.asarray(centered.T @ (vectors * factors).astype(np.float32), np.float32)
 
 
 def unit_rows(rows: Floats) -> Floats:

@@ -184,14 +184,15 @@ def nested_probabilities(
     outer: CrossValidation[C], search: Callable[[CrossValidation[C]], C]
 ) -> Iterator[Floats]:
     """For each outer fold, its probabilities under the model that was chosen and calibrated without it."""
-    for part in outer.parts:
-        inner = outer.without(part)
-        chosen = search(inner)
+    inners = list(map(outer.without, outer.parts))
+    jobs = list(zip(map(search, inners), outer.parts, strict=True))
+    scores = list(outer.cache.pool.map(with_current_seed(lambda job: outer.part_scores(*job)), jobs))
+    for (chosen, part), inner, own in zip(jobs, inners, scores, strict=True):
         if len(outer.parts) > 1:
             inverse_temperature = outer.inverse_temperature(chosen, ignoring=part)
         else:
             inverse_temperature = inner.inverse_temperature(chosen)
-        yield softmax(outer.part_scores(chosen, part), inverse_temperature)
+        yield softmax(own, inverse_temperature)
 
 
 def split_probabilities(

@@ -118,7 +118,7 @@ def read_numbers(file: RasterFile, numbering: Numbering) -> tuple[Runs, list[Cat
 
 def _areas(runs: Runs) -> dict[int, int]:
     """The pixels of each value that occurs, 0 included, in order."""
-    values, _, areas = runs.areas()
+    values, _, areas = runs.areas
     found = dict(zip(values.tolist(), map(int, areas), strict=True))
     blank = runs.shape[0] * runs.shape[1] - sum(found.values())
     return dict(sorted((found | ({0: blank} if blank else {})).items()))
@@ -190,7 +190,7 @@ def _is_soft(file: RasterFile) -> bool:
     if file.is_lossy or _has_fringes(file.runs):
         return True
     # Halving a mask leaves only three levels along its edges.
-    levels = file.runs.areas()[0]
+    levels = file.runs.areas[0]
     is_fringe = ~solid_values(file.runs) & (levels > _SPARE_NUMBERS) & (levels < peak)
     return bool(is_fringe.sum() >= max(2, (~is_fringe).sum()))
 

@@ -38,7 +38,7 @@ _PHOTO_COVER, _EVEN_RUN, _EVEN_SHARE = 0.5, 6, 0.3
 
 def solid_values(runs: Runs) -> Mask:
     """For each distinct value, in order, whether it makes areas or lines of its own and not only fringes."""
-    values, index, areas = runs.areas()
+    values, index, areas = runs.areas
     one, other, sides = runs.contacts()
     is_same = index[one] == index[other]
     foreign = np.bincount(index[one], sides * ~is_same, len(values))
@@ -56,7 +56,7 @@ def read_paint(runs: Runs, is_lossy: bool) -> tuple[Runs, list[Category]]:
     runs, paper = _without_alpha(runs) if is_layer else runs, None
     if not is_layer or plain > _ERASED_PAPER_SHARE * pixels:  # An eraser makes paper transparent.
         runs, paper = _without_paper(runs)
-    values, index, areas = runs.areas()
+    values, index, areas = runs.areas
     solid = solid_values(runs)
     colors = unpacked(values)[:, :3]
     if not len(runs):
@@ -109,7 +109,7 @@ def _without_alpha(runs: Runs) -> Runs:
             break
     strokes = replace(runs, values=np.ones_like(alpha)).components()
     peaks = extents(strokes, alpha, alpha, len(runs))[1][strokes]
-    is_solid = solid_values(runs)[runs.areas()[1]]
+    is_solid = solid_values(runs)[runs.areas[1]]
     is_kept = ((2 * alpha >= peaks) | is_solid) & (alpha >= min(_FAINT_ALPHA, alpha.max(initial=0) / 2))
     return runs.with_values(packed(colors.astype(np.uint8)) * is_kept)
 
@@ -120,7 +120,7 @@ def _without_paper(runs: Runs) -> tuple[Runs, Array]:
     is_white, is_black = colors.min(axis=1) >= 240, colors.max(axis=1) <= 15
     white, black = runs.lengths[is_white].sum(), runs.lengths[is_black].sum()
     on_white = white > max(black, _PAPER_SHARE * runs.lengths.sum())
-    values, _, areas = runs[is_white if on_white else is_black].areas()
+    values, _, areas = runs[is_white if on_white else is_black].areas
     paper = values[areas.argmax()] if len(values) and (on_white or OPAQUE not in values) else OPAQUE
     return runs[runs.values != paper], unpacked(np.array([paper]))[0, :3]
 
@@ -133,7 +133,7 @@ def _refuse_photo(runs: Runs, solid_pixels: float, is_strong: Mask) -> None:
     if uneven > (1 - _EVEN_SHARE) * pixels and solid_pixels < _PHOTO_COVER * pixels and len(runs) > 256:
         raise DataError(PHOTO)
     if covered > _PHOTO_COVER * pixels and solid_pixels < _PHOTO_COVER * covered:
-        areas = np.sort(runs[is_strong].with_values(runs.values[is_strong] & 0xFFF8F8F8).areas()[2])[::-1]
+        areas = np.sort(runs[is_strong].with_values(runs.values[is_strong] & 0xFFF8F8F8).areas[2])[::-1]
         if areas[:8].sum() < 0.7 * covered or solid_pixels < _STRAY * covered:
             raise DataError(PHOTO)
 

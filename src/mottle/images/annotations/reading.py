@@ -1,9 +1,11 @@
 """From what a user gave as annotations to one legend, and the marks on each picture."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 from xxhash import xxh3_128
@@ -25,10 +27,13 @@ from mottle.images.annotations.pairing import (
 )
 from mottle.images.annotations.raster_files import RasterFile, read_raster
 from mottle.images.annotations.shapes import draw_shapes
-from mottle.images.annotations.vector_files import read_vectors
+from mottle.images.annotations.vector_files import VectorFile, read_vectors
 from mottle.images.slides.boxes import shape_of
 from mottle.images.slides.slide import Slide
 
+T = TypeVar("T")
+
+_REMEMBERED_FILES = 64
 _TOO_LARGE_TO_PAINT = 2**26
 """A picture of more pixels may be marked on a reduced copy."""
 
@@ -71,31 +76,40 @@ def read_annotations(given: AnnotationsLike, slides: Sequence[Slide]) -> Annotat
     }
     found: dict[int, tuple[Marks, list[Category]]] = {}
     rasters: dict[int, RasterFile] = {}
+    # The boxes of one picture share its file.
+    raster_of, vectors_of = _once_a_file(read_raster), _once_a_file(read_vectors)
     for place, content in sorted(contents.items()):
         with _naming(names[place]):
             if isinstance(content, dict) or (
                 isinstance(content, Path) and suffix_of(content) in VECTOR_SUFFIXES
             ):
-                found[place] = _draw_vectors(content, slides[place], names[place], notes)
+                found[place] = _draw_vectors(vectors_of(content), slides[place], names[place], notes)
             else:
-                rasters[place] = read_raster(content)
+                rasters[place] = raster_of(content)
                 _scale_of(rasters[place], slides[place])
 
-    rasters = dict(zip(rasters, numbers_or_paint(list(rasters.values())), strict=True))
-    numbered = [each for each in rasters.values() if not each.in_color]
-    numbering = choose_numbering(numbered, alone=len(numbered) == len(contents))
+    distinct = {id(file): file for file in rasters.values()}
+    distinct = dict(zip(distinct, numbers_or_paint(list(distinct.values())), strict=True))
+    rasters = {place: distinct[id(file)] for place, file in rasters.items()}
+    numbered = [each for each in distinct.values() if not each.in_color]
+    numbering = choose_numbering(
+        numbered, alone=len(numbered) == len(distinct) and len(rasters) == len(contents)
+    )
+    whole: dict[int, tuple[Marks, list[Category]]] = {}
     notes += numbering.notes
     for place, file in rasters.items():
-        with _naming(names[place]):
-            runs, categories = (
-                read_paint(file.runs, file.is_lossy) if file.in_color else read_numbers(file, numbering)
-            )
+        if id(file) not in whole:
+            with _naming(names[place]):
+                runs, categories = (
+                    read_paint(file.runs, file.is_lossy) if file.in_color else read_numbers(file, numbering)
+                )
+            whole[id(file)] = Marks.of(runs), categories
+        (marks, categories), slide = whole[id(file)], slides[place]
         if file.is_lossy and categories:
             notes.append(
                 f"{names[place]} has lossy compression, which can merge or split similar colours. "
                 f"It shows {counted(len(categories), 'class', 'classes')}: if that is wrong, save it as PNG."
             )
-        marks, slide = Marks.of(runs), slides[place]
         scale = _scale_of(file, slide)
         if scale is None and slide.source.box:
             left, top, right, bottom = slide.source.box
@@ -103,6 +117,12 @@ def read_annotations(given: AnnotationsLike, slides: Sequence[Slide]) -> Annotat
         found[place] = marks.resized(slide.shape, scale), categories
     files = list(dict.fromkeys(each for each in contents.values() if isinstance(each, Path)))
     return _with_legend(dict(sorted(found.items())), names, files, notes, bool(rasters))
+
+
+def _once_a_file(read: Callable[[Any], T]) -> Callable[[Content], T]:
+    """A reader that remembers the last few files. Content in memory is read afresh."""
+    remembering = lru_cache(_REMEMBERED_FILES)(read)
+    return lambda content: remembering(content) if isinstance(content, Path) else read(content)
 
 
 @contextmanager
@@ -114,9 +134,8 @@ def _naming(name: str) -> Iterator[None]:
 
 
 def _draw_vectors(
-    content: Content, slide: Slide, name: str, notes: list[str]
+    file: VectorFile, slide: Slide, name: str, notes: list[str]
 ) -> tuple[Marks, list[Category]]:
-    file = read_vectors(content)
     remarks = list(file.notes)
     marks = draw_shapes(placed_shapes(file, slide, remarks), file.classes + 1, slide.shape)
     notes += [f"In {name}: {'; '.join(remarks)}."] if remarks else []

@@ -7,6 +7,7 @@ import numpy as np
 
 from mottle._core.arrays import Array, Integers
 from mottle._core.geometry import Box, Shape
+from mottle._core.threads import cached_property
 from mottle.imageops.label_runs import join_runs
 
 _GAP = 2
@@ -116,6 +117,7 @@ class Runs:
         flat = values.repeat(np.diff(edges, append=self.shape[0] * self.pitch))
         return np.ascontiguousarray(flat.reshape(-1, self.pitch)[:, : self.shape[1]])
 
+    @cached_property
     def areas(self) -> tuple[Array, Array, Array]:
         """The distinct values, the index among them of each run's, and the pixels of each."""
         values, index = np.unique(self.values, return_inverse=True)

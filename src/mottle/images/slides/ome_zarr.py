@@ -80,7 +80,7 @@ def read_zarr(path: Path, choice: BandChoice) -> Decoded:
         level = pyramid.levels[0]
         require_size(level.shape[1], level.shape[0], pyramid.pixel.size)
         pixels = np.empty((*level.shape, *pyramid.pixel.shape[2:]), pyramid.pixel.dtype)
-        for tile in level.tiles_under(Box.from_shape(level.shape)):
+        for tile in Box.from_shape(level.shape).tiles(level.tile_shape):
             pixels[tile.slices()] = level.decode(
                 tile.top // level.tile_shape[0], tile.left // level.tile_shape[1]
             )

@@ -5,10 +5,10 @@ Also what the formats' readers share: the cache of decoded tiles, and the markin
 
 import threading
 from collections.abc import Callable, Hashable, Iterator
-from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -54,7 +54,9 @@ class Cache(Generic[_Value]):
     def _start_empty(self) -> None:
         self._spent = 0
         self._values: dict[Hashable, _Value] = {}
-        self._pending: dict[Hashable, Future[_Value]] = {}
+        self._pending: dict[Hashable, tuple[threading.Lock, list[_Value]]] = {}
+        """A lock that the maker holds, and a list that takes the value. A `Future` would cost ten times as much."""
+
         self._lock = threading.Lock()
 
     def get(self, key: Hashable, make: Callable[[], _Value], *, keep: bool = True) -> _Value:
@@ -64,22 +66,22 @@ class Cache(Generic[_Value]):
                 return self._values[key]
             awaited = self._pending.get(key)
             if awaited is None and keep:
-                promise = self._pending[key] = Future()
+                making, made = self._pending[key] = threading.Lock(), []
+                making.acquire()
         if awaited is not None:
-            return awaited.result()
+            with awaited[0]:
+                pass
+            return awaited[1][0] if awaited[1] else make()
         if not keep:
             return make()
         try:
-            value = make()
-            self._add(key, value)
-            promise.set_result(value)
-        except BaseException as error:
-            promise.set_exception(error)
-            raise
+            made.append(make())
+            self._add(key, made[0])
         finally:
+            making.release()
             with self._lock:
                 del self._pending[key]
-        return value
+        return made[0]
 
     def _add(self, key: Hashable, value: _Value) -> None:
         with self._lock:
@@ -107,14 +109,6 @@ class Level:
         require_size(self.tile_shape[1], self.tile_shape[0])
         if min(self.shape) < 1:
             raise PictureError("it has no pixels")
-
-    def tiles_under(self, window: Box) -> Iterator[Box]:
-        """The tiles that a window touches, without their padding."""
-        (height, width), (top, left, bottom, right) = self.tile_shape, window.edges
-        whole = Box.from_edges(
-            top - top % height, left - left % width, bottom + -bottom % height, right + -right % width
-        )
-        return whole.clipped(self.shape).tiles(self.tile_shape)
 
 
 @dataclass(frozen=True)
@@ -173,19 +167,17 @@ class Pyramid:
         height, width = level.tile_shape
         cache = _huge_tiles if self.has_huge_tiles(level) else _tiles
         pixels = np.empty((*window.shape, *self.pixel.shape[2:]), self.pixel.dtype)
-        # Only tiles along the window's edge are wanted again, so a whole row of those fits the cache.
-        interior = window.padded(-_WINDOW_OVERLAP)
+        rows = _cuts(window.top, window.bottom, height, level.shape[0])
+        columns = _cuts(window.left, window.right, width, level.shape[1])
         damaged = []
-        for tile in level.tiles_under(window):
-            row, column = tile.top // height, tile.left // width
-            keep = not (self.in_memory or interior.contains(tile))
-            shared = tile.clipped(window)
-            target = pixels[shared.slices(window)]
+        for (row, ys, own_ys, inner_row), (column, xs, own_xs, inner_column) in product(rows, columns):
+            # Only tiles along the window's edge are wanted again, so a whole row of those fits the cache.
+            keep, target = not (self.in_memory or (inner_row and inner_column)), pixels[ys, xs]
             try:
                 decoded = cache.get(
                     (file_key, index, row, column), partial(level.decode, row, column), keep=keep
                 )
-                part = decoded[shared.slices(tile)]
+                part = decoded[own_ys, own_xs]
             except (MemoryError, MottleError):
                 raise
             except Exception:  # On damaged input, decoders raise nearly every kind of exception.
@@ -194,13 +186,25 @@ class Pyramid:
                 target[...] = self._white()
                 if self.has_no_data:
                     target[..., -1] = 1
-                damaged.append(tile)
+                damaged.append(Box(column * width, row * height, width, height).clipped(level.shape))
             else:
                 target[...] = part
         return pixels, damaged
 
     def _white(self) -> float:
         return 255 if self.pixel.dtype == np.int64 else full_scale(self.pixel, self.value_range)
+
+
+def _cuts(start: int, stop: int, side: int, length: int) -> Iterator[tuple[int, slice, slice, bool]]:
+    """Each tile that a window touches along one axis.
+
+    It comes as its number, what they share in the window and in the tile, and whether it lies well inside the window.
+    """
+    for number in range(max(start, 0) // side, -(-min(stop, length) // side)):
+        first, last = number * side, min(number * side + side, length)
+        low, high = max(first, start), min(last, stop)
+        is_inner = start + _WINDOW_OVERLAP <= first and last <= stop - _WINDOW_OVERLAP
+        yield number, slice(low - start, high - start), slice(low - first, high - first), is_inner
 
 
 def with_coverage(pixels: Array, missing: Mask | None) -> Array:

@@ -19,6 +19,7 @@ from mottle.learning.batches import row_batches
 from mottle.learning.classifiers.estimator import mean_and_spread
 from mottle.learning.classifiers.kernels import fit_exact, fit_nystrom, gaussian
 from mottle.learning.classifiers.linear import FittedLinear, indicator_targets
+from mottle.learning.neighbors import squared_lengths
 from mottle.learning.splits import balanced_sample
 from mottle.learning.transforms import Projection
 
@@ -89,9 +90,16 @@ class FittedGatedRidge:
     def _landmarks(self) -> Floats:
         return self.landmarks.astype(np.float32)
 
+    @cached_property
+    def _lengths(self) -> Floats:
+        return squared_lengths(self._landmarks)
+
     def scores(self, rows: Floats) -> Floats:
-        outputs = self.linear.scores(gaussian(self.projection.apply(rows), self._landmarks))
-        plain, robust = np.split(outputs[:, :-1], 2, axis=1)
+        outputs = self.linear.scores(
+            gaussian(self.projection.apply(rows), self._landmarks, 1.0, self._lengths)
+        )
+        classes = outputs.shape[1] // 2
+        plain, robust = outputs[:, :classes], outputs[:, classes:-1]
         gate = outputs[:, -1:].clip(0, 1)
         share = gate / (gate + (1 - gate) * self.gate_odds)
         return np.asarray(plain + share * (robust - plain))

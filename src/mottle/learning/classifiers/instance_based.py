@@ -8,6 +8,7 @@ import numpy as np
 from mottle._core.arguments import require_between
 from mottle._core.arrays import Floats, Integers
 from mottle._core.tags import stored
+from mottle._core.threads import cached_property
 from mottle.learning.batches import row_batches
 from mottle.learning.classifiers.estimator import Estimator, mean_and_spread
 from mottle.learning.classifiers.gated import FittedGatedRidge
@@ -17,7 +18,7 @@ from mottle.learning.classifiers.linear import (
     indicator_targets,
     linear_ridge,
 )
-from mottle.learning.neighbors import Distance, k_smallest, pairwise
+from mottle.learning.neighbors import Distance, k_smallest, pairwise, squared_lengths
 from mottle.learning.splits import balanced_sample
 
 _MAX_SVM_ROWS = 12_000
@@ -51,8 +52,12 @@ class _GaussianKernel:
     def gram(self) -> Floats:
         return self._of_centered(self.landmarks)
 
+    @cached_property
+    def _lengths(self) -> Floats:
+        return squared_lengths(self.landmarks)
+
     def _of_centered(self, centered: Floats) -> Floats:
-        return gaussian(centered, self.landmarks, self.rate)
+        return gaussian(centered, self.landmarks, self.rate, self._lengths)
 
 
 @stored("kernel-ridge")

@@ -14,9 +14,9 @@ from mottle.learning.classifiers.linear import solve_regularized
 from mottle.learning.neighbors import squared_euclidean
 
 
-def gaussian(points: Floats, landmarks: Floats, rate: float = 1.0) -> Floats:
-    """exp(-rate · squared distance), of shape (points, landmarks). Both are centred."""
-    values = squared_euclidean(points, landmarks)
+def gaussian(points: Floats, landmarks: Floats, rate: float = 1.0, lengths: Floats | None = None) -> Floats:
+    """exp(-rate · squared distance), of shape (points, landmarks). Both are centred. See `squared_euclidean`."""
+    values = squared_euclidean(points, landmarks, lengths)
     values *= np.float32(-rate)
     return np.asarray(np.exp(values, out=values))
 

@@ -1,11 +1,18 @@
 """The model that training returns: the chosen one, fitted to every picture, with its checks for unfamiliar ones."""
 
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from operator import call
+from typing import Any
+
 import numpy as np
 
 from mottle._core.arrays import Floats
 from mottle.errors import DataError
 from mottle.features.copies.signing import make_signatures
 from mottle.features.extraction import Extraction
+from mottle.learning import with_current_seed
 from mottle.learning.decisions import RecallThreshold, faded
 from mottle.learning.novelty import NoveltyDetector
 from mottle.tasks.classify.candidates import Candidate, SearchSpace
@@ -43,8 +50,24 @@ def refitted_model(
     trained: TrainingPictures,
 ) -> tuple[Classifier, Floats]:
     """The chosen model fitted to every picture, and how novel each is to the others, in units of the limit."""
+    # The folds that calibrate it are fitted meanwhile, if they may be fitted side by side.
+    jobs: list[Callable[[], Any]] = [
+        partial(search.validation.inverse_temperature, chosen),
+        partial(_uncalibrated, search, chosen, space, extraction, classes, trained),
+    ]
+    inverse_temperature, (model, held_out) = search.pool.map(with_current_seed(call), jobs)
+    return replace(model, inverse_temperature=inverse_temperature), held_out
+
+
+def _uncalibrated(
+    search: Search,
+    chosen: Candidate,
+    space: SearchSpace,
+    extraction: Extraction,
+    classes: tuple[str, ...],
+    trained: TrainingPictures,
+) -> tuple[Classifier, Floats]:
     split_groups = search.validation.split_groups
-    inverse_temperature = search.validation.inverse_temperature(chosen)
     fit, recipe = search.fit(chosen), extraction.recipe.only(chosen.blocks + space.novelty_blocks)
     encoder, scorer, rows, encoded = fit.encoder, fit.scorer, extraction.rows, fit.rows
     copies = fit.copies or CopiedRows(np.empty((0, recipe.length), np.float32), *np.empty((2, 0), np.int64))
@@ -62,7 +85,7 @@ def refitted_model(
         classes=classes,
         encoder=encoder.moved_to(recipe),
         scorer=scorer,
-        inverse_temperature=inverse_temperature,
+        inverse_temperature=1.0,
         novelty=novelty,
         features=chosen.features,
         classifier=str(chosen.estimator),

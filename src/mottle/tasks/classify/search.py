@@ -304,7 +304,7 @@ class Search:
             name: [rows[:, recipe.span_of(block)] for block in parse_spec(name)]
             for name in sum(self._space.auto_groups, ())
         }
-        distances = BlockDistances.among(sample, self._labels, families)
+        distances = BlockDistances.among(sample, self._labels, families, self._threads)
 
         def fit_and_score(subset: FeatureSubset, fitted: Integers, scored: Integers) -> Floats:
             probe = _probe(fitted)

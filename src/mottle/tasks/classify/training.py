@@ -155,7 +155,8 @@ class Training(Result):
         }
 
 
-_SIDE_BY_SIDE_ROWS = 5000
+_SMALL_ROWS, _SIDE_BY_SIDE_ROWS = 5000, 20_000
+_MEDIUM_FITS = 3
 _SIDE_BY_SIDE_BYTES = 2**28
 _ALL_COPIES = (
     "Every test picture is a copy of a training picture, so the score comes from the training pictures."
@@ -307,7 +308,7 @@ def train(
 
 @contextmanager
 def _fitting_pool(space: SearchSpace, extraction: Extraction, pool: Pool) -> Iterator[Pool]:
-    """Small folds are fitted side by side. Large ones go one at a time, to bound memory, on BLAS's threads.
+    """Small folds are fitted side by side, and medium ones a few at a time. Large ones go singly, on BLAS's threads.
 
     So do a user's classifiers, which may run threads of their own or share a random state, as LIBLINEAR's do.
     """
@@ -321,7 +322,7 @@ def _fitting_pool(space: SearchSpace, extraction: Extraction, pool: Pool) -> Ite
     # Threads that each filter warnings undo one another's filters, unless all start from the same.
     with serial_blas(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", module=r"sklearn\.")
-        yield pool.local
+        yield pool.local if len(extraction.rows) <= _SMALL_ROWS else Pool(min(pool.local.size, _MEDIUM_FITS))
 
 
 def _split_groups(

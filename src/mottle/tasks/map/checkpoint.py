@@ -8,6 +8,7 @@ that a later run need not work them out again, and everything that shows a pictu
 import hashlib
 import shutil
 import sqlite3
+import threading
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
@@ -79,6 +80,7 @@ class Checkpoint:
         self._connection = connection
         self._committed = time.monotonic()
         self._used: set[str] = set()
+        self.reading = threading.Lock()
 
     def get(self, key: str) -> bytes | None:
         self._used.add(key)
@@ -129,15 +131,14 @@ class Checkpoint:
         self._connection.execute("VACUUM")
 
     def read_tiles(self, key: str, column: str, within: Box) -> Iterable[tuple[Box, bytes]]:
-        """One column of each tile that overlaps some cells."""
+        """One column of each tile that overlaps some cells. Other threads may ask, while this one writes nothing."""
         query = (
             f"SELECT top, left, bottom, right, {column} FROM tiles "
             "WHERE key = ? AND bottom > ? AND right > ? AND top < ? AND left < ?"
         )
-        return (
-            (Box.from_edges(*row[:4]), row[4])
-            for row in self._connection.execute(query, [key, *within.edges])
-        )
+        with self.reading:
+            rows = self._connection.execute(query, [key, *within.edges]).fetchall()
+        return ((Box.from_edges(*row[:4]), row[4]) for row in rows)
 
     def delete_unused(self) -> None:
         """Drop what this run has not asked for, so that the file does not grow from run to run."""
@@ -185,12 +186,15 @@ def open_checkpoint(folder: Path | None) -> Iterator[Checkpoint]:
     """Open a folder's checkpoint, or one in memory. What was added is kept however the block ends."""
     place = ":memory:" if folder is None else folder / _FILE_NAME
     try:
-        with closing(sqlite3.connect(place)) as connection:
+        with closing(sqlite3.connect(place, check_same_thread=False)) as connection:
             connection.executescript(_SCHEMA)
+            checkpoint = Checkpoint(connection)
             try:
-                yield Checkpoint(connection)
+                yield checkpoint
             finally:
-                connection.commit()
+                with checkpoint.reading:  # After an error, a thread may still be reading.
+                    connection.commit()
+                    connection.close()
     except sqlite3.OperationalError as error:
         raise OutputError(
             f"cannot keep the work in {place} ({error}). Once that is mended, the same command goes on"

@@ -4,7 +4,7 @@ import io
 import json
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
 from tempfile import SpooledTemporaryFile, gettempdir
@@ -13,13 +13,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mottle._core.arrays import Array, Floats
+from mottle._core.geometry import Box
 from mottle.errors import DataError, OutputError
 from mottle.images.slides import Slide
 from mottle.images.slides.georeference import Georeference, read_georeference
 from mottle.io.atomic import explain_write_errors
 from mottle.io.model_file import Model
 from mottle.io.outputs import Kind, check_output, is_own_picture, replacing
-from mottle.io.tiff_pyramids import TiffPyramid
+from mottle.io.tiff_pyramids import TiffPyramid, TileKey, deflate
+from mottle.parallel import Pool
 from mottle.tasks.map.examples import ExampleFinder
 from mottle.tasks.map.maps import AREA_COLUMNS, BACKGROUND, DAMAGED, Color, MappedPicture, full_legend
 from mottle.tasks.map.outlines import OutlineWriter
@@ -33,6 +35,7 @@ MODEL_FILE = "textures.mottle"
 _MICRONS_A_CENTIMETER = 10_000
 _SPOOL_BYTES = 2**24
 _GDAL_NO_DATA = 42113
+_MOST_THREADS = 4
 
 
 class MapFiles(NamedTuple):
@@ -100,6 +103,7 @@ def export_map(
     colors: Mapping[int, Color],
     smooth: bool,
     made_with: Mapping[str, Any],
+    pool: Pool | None = None,
 ) -> MappedPicture:
     """Measure a picture's labels and, given a folder, write its TIFFs and GeoJSON there.
 
@@ -124,17 +128,18 @@ def export_map(
             stream = stack.enter_context(stack.enter_context(replacing(files.outlines, "geojson")).open("wb"))
             outlines = OutlineWriter(stream, layout, legend, colors, place, smooth)
         tiff = stack.enter_context(_pyramid(layout, folder))
-        for chunk in chunks_of(layout.shape):
-            cells = labels[chunk.slices()]
-            tiff.add(chunk, cells)
+
+        def measure(chunk: Box, cells: Array) -> LabelBlock | None:
             layer.add(chunk, cells)
             counts = areas.add(block := blocks.block(chunk, cells))
             if unnamed := sorted(set(np.flatnonzero(counts).tolist()) - legend.keys()):
                 raise DataError(f"the map of {name} has the label {unnamed[0]}, which its legend lacks")
-            if counts.any():
-                finder.add(block, counts)
-                if outlines:
-                    outlines.add(block)
+            if not counts.any():
+                return None
+            finder.add(block, counts)
+            return block
+
+        _convert(labels, tiff, measure, outlines, pool)
         if outlines:
             outlines.finish()
         meaning = {"background": BACKGROUND, "damaged": DAMAGED, "names": names, **made_with}
@@ -145,9 +150,7 @@ def export_map(
     if uncertainty is not None:
         with _pyramid(layout, folder) as tiff:
             maker = LayerMaker(layout.shape, overview)
-            for chunk in chunks_of(layout.shape):
-                tiff.add(chunk, cells := uncertainty[chunk.slices()])
-                maker.add(chunk, cells)
+            _convert(uncertainty, tiff, maker.add, None, pool)
             tags = _tags(slide, layout, place, {"uncertainty": "value / 255"})
             path = files.uncertainty if files else None
             uncertainty_tiff, shades = (
@@ -175,6 +178,30 @@ def export_map(
         if place
         else None,
     )
+
+
+def _convert(
+    raster: Raster,
+    tiff: TiffPyramid,
+    measure: Callable[[Box, Array], LabelBlock | None],
+    outlines: OutlineWriter | None,
+    pool: Pool | None,
+) -> None:
+    """Show a raster's chunks to ``measure`` in turn, while threads read them, compress them and outline its blocks."""
+    chunks = list(chunks_of((raster.shape[0], raster.shape[1])))
+    pool = Pool(min(pool.local.size, _MOST_THREADS, len(chunks)) if pool else 1)
+
+    def encode(job: tuple[dict[TileKey, Array], LabelBlock | None]) -> tuple[dict[TileKey, bytes], Any]:
+        tiles, block = job
+        return {key: deflate(tile) for key, tile in tiles.items()}, outlines and block and outlines.features(
+            block
+        )
+
+    with closing(pool.map(lambda chunk: (chunk, raster[chunk.slices()]), chunks)) as read:
+        for tiles, features in pool.map(encode, ((tiff.add(*each), measure(*each)) for each in read)):
+            tiff.keep(tiles)
+            if outlines and features:
+                outlines.write(features)
 
 
 class _Areas:

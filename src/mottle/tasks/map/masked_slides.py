@@ -119,10 +119,19 @@ def _zones_of_cells(mask: Array, grid: CellGrid, tile: Box) -> Array:
     if crop.min() == crop.max():
         return np.full(tile.shape, crop[0, 0])
     low, high = (
-        extreme.reduceat(extreme.reduceat(crop, rows - rows[0]), columns - columns[0], axis=1)[:-1, :-1]
+        _reduced(extreme, _reduced(extreme, crop, rows - rows[0]).T, columns - columns[0]).T
         for extreme in (np.minimum, np.maximum)
     )
-    return np.where(low == high, low, np.uint8(EDGE))
+    return np.ascontiguousarray(np.where(low == high, low, np.uint8(EDGE)))
+
+
+def _reduced(extreme: np.ufunc, rows: Array, edges: Array) -> Array:
+    """``extreme.reduceat`` between the edges. That goes value by value, and holds the GIL."""
+    starts, lasts = edges[:-1], np.maximum(edges[:-1], edges[1:] - 1)
+    found = rows[starts]
+    for step in range(1, (lasts - starts).max() + 1):
+        extreme(found, rows[np.minimum(starts + step, lasts)], out=found)
+    return found
 
 
 def open_slides(

@@ -49,8 +49,14 @@ class OutlineWriter:
             )
         stream.write(b'"features":[')
 
-    def add(self, block: LabelBlock) -> None:
-        """Write a block's regions, without the background."""
+    def write(self, features: list[list[bytes]]) -> None:
+        for pieces in features:
+            self._stream.writelines([self._separator, *pieces])
+            self._separator = b",\n"
+
+    def features(self, block: LabelBlock) -> list[list[bytes]]:
+        """The text of a block's regions, without the background. Any thread may make it."""
+        features = []
         contours = trace_contours(block.runs, block.surrounded if self._smooth or self._is_turned else None)
         x_edges, y_edges = edges_of(block.box, *self._edges)
         if self._smooth:
@@ -68,13 +74,10 @@ class OutlineWriter:
                 "isLocked": True,
                 "label": label,
             }
-            self._stream.write(self._separator + b'{"type":"Feature","properties":' + _compact(properties))
-            self._stream.write(b',"geometry":{"type":"MultiPolygon","coordinates":')
-            self._stream.writelines(
-                multipolygon_text(points, starts, rings, contours.regions, self._transform, self._decimals)
-            )
-            self._stream.write(b"}}")
-            self._separator = b",\n"
+            head = b'{"type":"Feature","properties":%b,"geometry":{"type":"MultiPolygon","coordinates":'
+            text = multipolygon_text(points, starts, rings, contours.regions, self._transform, self._decimals)
+            features.append([head % _compact(properties), *text, b"}}"])
+        return features
 
     def finish(self) -> None:
         self._stream.write(b"\n]}\n")

@@ -114,7 +114,7 @@ class MapStream:
                     self._record(state, tile, outcome)
                     progress.advance()
                 if state.fault is None:
-                    pictures.append(self._export(state))
+                    pictures.append(self._export(state, pool))
                 if state.fault or state.damaged:
                     skipped.append(Skipped(state.slide.name, state.fault or _damage_message(state.damaged)))
         return pictures, skipped
@@ -172,7 +172,7 @@ class MapStream:
         self.checkpoint.add_tile(state.key, tile, outcome)
         state.damaged.update(outcome.damaged)
 
-    def _export(self, state: _SlideState) -> MappedPicture:
+    def _export(self, state: _SlideState, pool: Pool) -> MappedPicture:
         if state.store:
             state.store.finish()
         reader, depth, factor = state.slide.reader, self.labeller.depth, self.labeller.factor
@@ -197,6 +197,7 @@ class MapStream:
             colors=self.colors,
             smooth=factor > 1,
             made_with=self.made_with,
+            pool=pool,
         )
         if reader in self.marks:
             picture = with_marks(picture, self.marks[reader], self.values)

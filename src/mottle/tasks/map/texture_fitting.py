@@ -97,7 +97,7 @@ def fit_segmentation(
     encoder = Encoder.fit(recipe, np.concatenate([patch.features[patch.usable] for patch in patches]))
     patches = [patch._replace(features=encode_cells(encoder, patch.features)) for patch in patches]
     _require_short(patches[0].features.shape[2])
-    segmenter, reason = fit_segmenter(patches, k)
+    segmenter, reason = fit_segmenter(patches, k, pool)
     fields = recipe, features, cell, stride, microns_per_pixel, encoder, segmenter, reason
     return Segmentation(*fields, square=side, square_spec=squares.recipe.spec, stains=stains)
 

@@ -13,7 +13,7 @@ import numpy as np
 from mottle._core.arrays import Array, Floats, Range
 from mottle._core.geometry import Size
 from mottle.errors import DataError, OptionError, unknown_name
-from mottle.features.extraction import extract_all
+from mottle.features.extraction import chunked, extract_all
 from mottle.features.functions import FeatureSpec, blocks_of, features_title, with_equal_weights
 from mottle.features.presets import DEFAULT_FEATURES, is_auto
 from mottle.features.preview import display_pixels
@@ -45,7 +45,7 @@ _AUTO_HISTOGRAMS = "patterns:sqrt=false,weight=none"
 
 _BASIC_PER_LABEL, _FURTHER_PER_LABEL = 200, 100
 _COMMON_SIDE = 512
-_THUMBNAIL_SIDE = 80
+_THUMBNAIL_SIDE, _THUMBNAILS_PER_TASK = 80, 64
 
 
 @overload
@@ -172,31 +172,35 @@ def _prepare(
     varied = VariedRows.originals(extraction.rows)
     varied += describe_copies(extraction, labels, BASIC, _BASIC_PER_LABEL, pool)
     encoder, copies = varied.encoded(recipe, labels)
-    if any(encoder.stages) and not copies.rows.any():
+    if any(encoder.stages) and not copies.matrix.any():
         intake += log_note(
             "The references are blank, so every picture matches them: give ones that show something."
         )
     if divergence == "auto":
-        divergence = "kl" if _are_histograms(copies.rows) else "adapted"
+        divergence = "kl" if _are_histograms(copies.matrix) else "adapted"
     changes, heeded = Change(0), list[Change]()
     if divergence == "adapted":
+        del copies
         varied += describe_copies(extraction, labels, FURTHER, _FURTHER_PER_LABEL, pool)
         changes = Change(int(np.bitwise_or.reduce(varied.kinds)))
-        varied, heeded, pairs = find_confusions(varied, recipe, encoder, labels)
+        varied, heeded, pairs = find_confusions(varied, recipe, encoder, labels, pool.local)
         encoder, copies = varied.encoded(recipe, labels)
         copies = replace(copies, pairs=pairs)
+    del varied
     chosen = cast(Divergence, divergence)
     units = merge_groups(factorize(source.group for source in used), factorize(extraction.digests.tolist()))
     model = References(
         recipe=recipe,
         classes=classes,
         encoder=encoder,
-        matcher=Matcher.fit(copies, chosen, units),
+        matcher=Matcher.fit(copies, chosen, units, pool.local),
         features=features_title(features),
         divergence=chosen,
         picture_shape=extraction.median_shape,
         names=tuple(source.name for source in used),
-        thumbnails=np.array(list(pool.map(partial(_thumbnail, recipe), used))),
+        thumbnails=np.concatenate(
+            [*pool.map(partial(_thumbnails, recipe), chunked(used, _THUMBNAILS_PER_TASK, pool))]
+        ),
         profiles=profiles(recipe, extraction.rows),
         changes=changes.names,
         heeded=tuple(kinds.names for kinds in heeded),
@@ -242,6 +246,10 @@ def _are_histograms(rows: Floats) -> bool:
     """Whatever the picture, histograms have no negative value and the same sum."""
     sums = rows.sum(axis=1)
     return bool(rows.min() >= 0 and sums.min() >= max(0.999 * sums.max(), 0.999))
+
+
+def _thumbnails(recipe: Recipe, sources: list[Source]) -> Array:
+    return np.array([_thumbnail(recipe, source) for source in sources])
 
 
 def _thumbnail(recipe: Recipe, source: Source) -> Array:

@@ -4,7 +4,7 @@ One reference has to stand for its whole label, so the amounts are wider than `t
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -21,8 +21,9 @@ from mottle.imageops.augmentation import Amounts, Change, augmented
 from mottle.images.sources import Source
 from mottle.learning import SEED
 from mottle.learning.batches import row_batches
-from mottle.learning.exemplars import AugmentedRows, Role
+from mottle.learning.exemplars import AugmentedRows, Role, label_means
 from mottle.learning.matching import AdaptedMetric
+from mottle.learning.neighbors import squared_euclidean
 from mottle.learning.transforms import unit_rows
 from mottle.parallel import Pool
 
@@ -87,6 +88,7 @@ _MERGED_GAP = 8
 _OPPOSED_COSINE = -0.1
 _FEW_LABELS, _COLOR_SHARE = 12, 0.1
 _ROUNDING = 1e-6
+_LABELS_AT_ONCE = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,7 +128,9 @@ class VariedRows:
         rows = encoder.apply(self.rows, order)
         widths = [part.shape[1] for part in encoder.split(rows)]
         color = np.repeat([block.color for block in recipe.blocks], widths)
-        return encoder, AugmentedRows(rows, np.bincount(self.owners), labels, color, self.roles[order])
+        return encoder, AugmentedRows(
+            rows, np.arange(len(rows)), np.bincount(self.owners), labels, color, self.roles[order]
+        )
 
 
 def describe_copies(
@@ -136,12 +140,15 @@ def describe_copies(
     # Their levels are measurements, and one band's may be all that tells two labels apart.
     if extraction.recipe.bands:
         variations = [each for each in variations if not each.kinds & (Change.BRIGHTNESS | Change.COLOR)]
-    by_label = np.minimum(per_label // np.bincount(labels), _COPIED_VALUES // extraction.rows.size)
-    if _COPIED_VALUES // extraction.rows.size < min(len(variations), per_label // np.bincount(labels).max()):
+    counts, room = np.bincount(labels), _COPIED_VALUES // extraction.rows.size
+    by_label, once = per_label // counts, -(-len(variations) // counts)
+    if room < len(variations):  # A label then gets each variation only once, which bounds the time too.
+        by_label = np.minimum(by_label, once)
+    if room < np.minimum(by_label, once).min():
         log.warning(
             "With this many references, each gets only some of the changed copies, so fewer changes are ignored."
         )
-    wanted = np.clip(by_label, 1, len(variations))[labels]
+    wanted = np.clip(by_label, 1, max(1, min(room, len(variations))))[labels]
     numbers = np.resize([_VARIATIONS.index(each) for each in variations], wanted.sum())
     own = iter(np.split(numbers, np.cumsum(wanted)[:-1]))
     chunks = chunked(extraction.sources, -(-_COPIES_PER_TASK // int(wanted.max())), pool)
@@ -171,7 +178,9 @@ class Confusions(NamedTuple):
     """Of shape (pairs, 2): the labels that differ by a change."""
 
 
-def find_confusions(copies: VariedRows, recipe: Recipe, encoder: Encoder, labels: Integers) -> Confusions:
+def find_confusions(
+    copies: VariedRows, recipe: Recipe, encoder: Encoder, labels: Integers, pool: Pool
+) -> Confusions:
     """Find the labels that differ by a change. The references' own rows must come first.
 
     Each variation shifts a label's rows in some direction. If another label lies that way, near or far, both lose
@@ -188,58 +197,80 @@ def find_confusions(copies: VariedRows, recipe: Recipe, encoder: Encoder, labels
             encoder.apply(copies.rows, np.flatnonzero(members)) - originals[copies.owners[members]]
         )
 
-    means, corners = _label_means(originals, labels)[1], copies.roles == Role.CORNER
+    means, corners = label_means(originals, labels)[1], copies.roles == Role.CORNER
     noise = np.zeros(len(counts))
-    cropped, spreads = _label_means(np.sum(shifts(corners) ** 2, axis=1, keepdims=True), owners[corners])
+    cropped, spreads = label_means(np.sum(shifts(corners) ** 2, axis=1, keepdims=True), owners[corners])
     noise[cropped] = spreads[:, 0] / counts[cropped]
-    distances, gaps = _distances_and_gaps(means, noise)
-    # Two lone labels lie on opposite sides of the centre, so their divergence is high however alike they are.
-    merged = gaps < _MERGED_GAP if len(means) <= 2 else _merged(copies.encoded(recipe, labels)[1])
-    cosines = np.minimum(np.interp(gaps, _GAPS, _COSINES), np.where(merged, _LOW_COSINE, 1))
-
-    # Among many labels some lie in any direction by chance. No turn or blur explains a pair whose colours differ.
+    merged = _merged(copies.encoded(recipe, labels)[1], pool) if len(means) > 2 else None
     color = np.repeat(
         [block.color for block in recipe.blocks], [p.shape[1] for p in encoder.split(originals)]
     )
-    color_distances = _distances_and_gaps(means[:, color], noise)[0]
-    same_color = (
-        (color_distances <= _COLOR_SHARE**0.5 * distances + _ROUNDING)
-        | (len(means) <= _FEW_LABELS)
-        | color.all()
-    )
+    colors = means[:, color]
+    rounded = means.astype(np.float32) if len(means) > _LABELS_AT_ONCE else means
+    numbers = np.unique(copies.variations[copies.kinds != 0]).tolist()
 
-    heeded, pairs = np.zeros(len(counts), np.int64), np.zeros(distances.shape, bool)
+    def imitations(first: int) -> list[Integers]:
+        """For each variation, the imitators among some labels and those that they imitate, of shape (2, pairs)."""
+        some, found = slice(first, first + _LABELS_AT_ONCE), []
+        distances = _distances(means[some], means)
+        gaps = distances**2 / ((noise[some, None] + noise) / 2 + _ROUNDING)
+        # Two lone labels lie on opposite sides of the centre, so their divergence is high however alike they are.
+        close = gaps < _MERGED_GAP if merged is None else merged[some]
+        cosines = np.minimum(np.interp(gaps, _GAPS, _COSINES), np.where(close, _LOW_COSINE, 1))
+        # Among many labels some lie in any direction by chance. No turn or blur explains a pair whose colours differ.
+        same_color = _distances(colors[some], colors) <= _COLOR_SHARE**0.5 * distances + _ROUNDING
+        same_color |= len(means) <= _FEW_LABELS or color.all()
+        for number in numbers:
+            members = (copies.variations == number) & (owners >= some.start) & (owners < some.stop)
+            moved, mean_shifts = label_means(shifts(members), owners[members])
+            kinds, own = _VARIATIONS[number].kinds, moved - first
+            limits = cosines[own].clip(max=_LOW_COSINE if kinds in Change.MIRROR | Change.ROTATE else 1)
+            along = unit_rows(mean_shifts).astype(rounded.dtype) @ rounded.T
+            along -= along[np.arange(len(moved)), moved, None]
+            possible = same_color[own] | bool(kinds & (Change.COLOR | Change.BRIGHTNESS))
+            rows, imitated = np.nonzero(possible & (along > limits * distances[own] + _ROUNDING))
+            found.append(np.array([moved[rows], imitated]))
+        return found
+
+    heeded, pairs = np.zeros(len(counts), np.int64), np.zeros((len(counts), len(counts)), bool)
     harmless, swaps = np.ones(len(owners), bool), []
-    for number in np.unique(copies.variations[copies.kinds != 0]):
-        members = copies.variations == number
-        moved, mean_shifts = _label_means(shifts(members), owners[members])
-        kinds = _VARIATIONS[number].kinds
-        limits = cosines[moved].clip(max=_LOW_COSINE if kinds in Change.MIRROR | Change.ROTATE else 1)
-        along = unit_rows(mean_shifts) @ means.T
-        along -= along[np.arange(len(moved)), moved, None]
-        possible = same_color[moved] | bool(kinds & (Change.COLOR | Change.BRIGHTNESS))
-        rows, imitated = np.nonzero(possible & (along > limits * distances[moved] + _ROUNDING))
-        imitators = moved[rows]
-        pairs[imitators, imitated] = pairs[imitated, imitators] = True
+    for number, *parts in zip(
+        numbers, *pool.map(imitations, range(0, len(means), _LABELS_AT_ONCE)), strict=True
+    ):
+        members, kinds = copies.variations == number, _VARIATIONS[number].kinds
+        imitators, imitated = np.hstack(parts)
+        pairs[np.minimum(imitators, imitated), np.maximum(imitators, imitated)] = True
         harmless[members] = ~np.isin(owners[members], imitators)
-        if number in _REVERSALS:
-            for giver, taker in sorted(_opposed(mean_shifts, moved, imitators, imitated)):
-                given = copies.rows[members & (owners == giver)][:1]
-                swaps.append(VariedRows(given, np.searchsorted(labels, [taker]), np.zeros(1, np.int64)))
+        if number in _REVERSALS and len(imitators):
+            moved, mean_shifts = label_means(shifts(members), owners[members])
+            firsts = np.flatnonzero(members)[np.searchsorted(owners[members], np.arange(moved[-1] + 1))]
+            swaps += [
+                (firsts[giver], taker)
+                for giver, taker in sorted(_opposed(mean_shifts, moved, imitators, imitated))
+            ]
         if len(kinds) == 1:
             heeded[np.union1d(imitators, imitated)] |= kinds
     harmless &= copies.kinds & heeded[owners] == 0
-    mended = sum(swaps, copies[harmless])
-    return Confusions(mended, [Change(bits) for bits in heeded.tolist()], np.argwhere(np.triu(pairs)))
+    given, takers = np.array(swaps, np.int64).reshape(-1, 2).T
+    mended = copies[np.concatenate([np.flatnonzero(harmless), given])]
+    mended.owners[harmless.sum() :], mended.variations[harmless.sum() :] = np.searchsorted(labels, takers), 0
+    return Confusions(mended, [Change(bits) for bits in heeded.tolist()], np.argwhere(pairs))
 
 
-def _merged(copies: AugmentedRows) -> Mask:
-    """For each two labels, whether little would separate them if every change were ignored."""
-    classes, means = _label_means(copies.originals, copies.labels)
-    metric = replace(AdaptedMetric.fit(copies), penalties=None)
-    starts = np.searchsorted(copies.labels, classes)
-    parts = (metric.compare(means[batch])[0] for batch in row_batches(len(means), 4 * len(copies.rows)))
-    close = np.vstack([np.minimum.reduceat(part, starts, axis=1) < _MERGED_DIVERGENCE for part in parts])
+def _merged(copies: AugmentedRows, pool: Pool) -> Mask:
+    """For each two labels, whether little would separate them if every change were ignored. It spoils the copies."""
+    classes, means = label_means(copies.originals, copies.labels)
+    metric, starts = (
+        AdaptedMetric.without_penalties(copies, copies.matrix),
+        np.searchsorted(copies.labels, classes),
+    )
+
+    def is_close(batch: slice) -> Mask:
+        return np.asarray(
+            np.minimum.reduceat(metric.compare(means[batch])[0], starts, axis=1) < _MERGED_DIVERGENCE
+        )
+
+    close = np.vstack([*pool.map(is_close, row_batches(len(means), len(copies.places)))])
     return np.asarray(close | close.T)
 
 
@@ -256,11 +287,8 @@ def _opposed(
     }
 
 
-def _distances_and_gaps(means: Floats, noise: Floats) -> tuple[Floats, Floats]:
-    """For each two labels, their distance, and its square over their mean noise."""
-    lengths = np.sum(means**2, axis=1)
-    squares = np.maximum(lengths[:, None] + lengths - 2 * means @ means.T, 0)
-    return np.sqrt(squares), squares / ((noise[:, None] + noise) / 2 + _ROUNDING)
+def _distances(some: Floats, means: Floats) -> Floats:
+    return np.sqrt(squared_euclidean(some, means))
 
 
 def _copy_rows(recipe: Recipe, jobs: list[tuple[Source, Integers]]) -> Floats:
@@ -276,9 +304,3 @@ def _copies(recipe: Recipe, source: Source, numbers: Integers) -> Iterator[Array
         pixels = pixels[top : top + _LARGEST_SIDE, left : left + _LARGEST_SIDE]
     for amounts in (_VARIATIONS[number] for number in numbers):
         yield augmented(pixels, amounts.kinds, np.random.default_rng(SEED), amounts)
-
-
-def _label_means(rows: Floats, labels: Integers) -> tuple[Integers, Floats]:
-    """The labels that occur, and the mean row of each. The rows are sorted by label."""
-    present, starts, counts = np.unique(labels, return_index=True, return_counts=True)
-    return present, np.add.reduceat(rows, starts, dtype=np.float64) / counts[:, None]

@@ -1,0 +1,15 @@
+import numpy as np
+
+from mottle.learning.transforms import Projection
+
+
+def test_a_few_very_wide_rows_get_their_exact_principal_axes():
+    random = np.random.default_rng(0)
+    rows = (random.normal(size=(12, 5)) * [9, 5, 3, 2, 1] @ random.normal(size=(5, 5000)) + 7).astype(
+        np.float32
+    )
+    axes = Projection.principal(rows, 8).axes
+    expected = np.linalg.svd(rows - rows.mean(axis=0, dtype=float), full_matrices=False)[2][:5]
+    np.testing.assert_allclose(np.abs(expected @ axes[:, :5]), np.eye(5), atol=1e-3)
+    assert axes.shape == (5000, 8) and not axes[:, 5:].any()
+    assert not Projection.principal(np.ones((3, 5000), np.float32), 2).axes.any()
