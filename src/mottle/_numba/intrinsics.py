@@ -192,6 +192,16 @@ at_least: Any = intrinsic(_at_least)
 """1 where `left >= right`, and 0 elsewhere."""
 
 
+def _choice(comparison: str) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(comparison, *values), *values)
+
+    return intrinsic(lambda typing_context, left, right: (_VECTOR(left, right), emit))
+
+
+maximum, minimum = _choice(">"), _choice("<")
+
+
 def _integer_operation(emit: Callable[[Any, Any, Any], Any]) -> Any:
     def typed(typing_context: Any, left: Any, right: Any) -> Any:
         return left(left, left), lambda context, builder, signature, values: emit(builder, *values)

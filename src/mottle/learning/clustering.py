@@ -38,7 +38,7 @@ def kmeans(rows: Floats, k: int, *, starts: int) -> Floats:
     """
     mean = rows.mean(axis=0)
     centered, random = np.ascontiguousarray(rows - mean, np.float32), np.random.default_rng(SEED)
-    runs = (_lloyd(centered, _kmeans_plus_plus(centered, k, random)) for _ in range(starts))
+    runs = (lloyd(centered, _kmeans_plus_plus(centered, k, random)) for _ in range(starts))
     return np.asarray(min(runs, key=lambda run: run[1])[0] + mean, np.float32)
 
 
@@ -62,10 +62,10 @@ def _kmeans_plus_plus(rows: Floats, k: int, random: np.random.Generator) -> Floa
     return rows[chosen]
 
 
-def _lloyd(rows: Floats, centers: Floats) -> tuple[Floats, float]:
+def lloyd(rows: Floats, centers: Floats, iterations: int = _MAX_ITERATIONS) -> tuple[Floats, float]:
     """Lloyd's algorithm: the centres and their inertia. A centre without rows stays where it is."""
     inertia = np.inf
-    for _ in range(_MAX_ITERATIONS):
+    for _ in range(iterations):
         index, squares = nearest_centers(rows, centers)
         before, inertia = inertia, float(squares.sum(dtype=np.float64))
         if inertia >= before * (1 - _TOLERANCE):

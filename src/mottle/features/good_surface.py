@@ -1,0 +1,193 @@
+"""What good surfaces look like, and how far each cell of a new one departs from that.
+
+Each of these checks gives a map in units of its own, which `learning.alarms` later puts on one scale:
+
+    patches   at each level, the distance from the nearest of some typical good patches
+    lines     at the finest levels, a line that is plainer than any in its direction should be
+    layout    lightness, colour or roughness that is unusual at that very place, as where a hole is missing
+    frame     the whole picture's lightness, colour, roughness or sharpness
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, NamedTuple
+
+import numpy as np
+
+from mottle._core.arrays import Floats, Integers
+from mottle._core.geometry import Shape
+from mottle._core.tags import stored
+from mottle.descriptors.surface import CELL_OCTAVE, Surface
+from mottle.imageops.blur import blurred
+from mottle.imageops.octaves import shape_at
+from mottle.learning.clustering import lloyd, nearest_centers
+from mottle.learning.tolerances import BORDER, ZONES, Tolerance, zones
+from mottle.learning.transforms import Projection
+
+MOST_LEVELS = 5
+_LEAST_LEVELS, _LEAST_CELLS = 2, 6
+"""The coarsest level has at least this many cells along the shorter side, unless the pictures are tiny."""
+
+_CENTERS, _ROWS_PER_CENTER, _CLUSTERED_ROWS, _ITERATIONS = 128, 20, 10_000, 4
+_WHITENING, _RIDGE = 0.5, 0.02
+_LEAST_SPREAD = 0.01
+_LAYOUT_CELLS = 8192
+_FRAME_SPREADS = 4
+_LEAST_FRAME = {"lightness": math.log(2), "color": 0.15, "energy": math.log(1.6), "sharpness": math.log(1.4)}
+"""However alike the good pictures are, a frame may differ from them by this much, as lamps age."""
+
+
+class Grid(NamedTuple):
+    """How pictures are described, which follows from the size of the good ones."""
+
+    levels: int
+    layout_level: int
+    layout_shape: Shape
+
+    @classmethod
+    def for_shape(cls, shape: Shape) -> "Grid":
+        """The grid for good pictures of a height and width.
+
+        >>> Grid.for_shape((640, 256))
+        Grid(levels=3, layout_level=0, layout_shape=(80, 32))
+        """
+        cells = [shape_at(shape, CELL_OCTAVE + level) for level in range(MOST_LEVELS)]
+        levels = max(_LEAST_LEVELS, sum(min(each) >= _LEAST_CELLS for each in cells))
+        level = min(levels - 1, sum(math.prod(each) > _LAYOUT_CELLS for each in cells))
+        rows, columns = cells[level]
+        return cls(levels, level, (min(rows, _LAYOUT_CELLS // 16), min(columns, _LAYOUT_CELLS // 16)))
+
+
+class Cells(NamedTuple):
+    """Some cells of one level: their (cells, features) values, and their zones."""
+
+    values: Floats
+    zones: Integers
+
+
+class SurfaceSample(NamedTuple):
+    """What is kept of one good picture to learn from."""
+
+    patches: list[Cells]
+    lines: list[Cells]
+    layout: Floats
+    frame: Floats
+
+    @classmethod
+    def of(cls, surface: Surface, grid: Grid, cells: int, random: np.random.Generator) -> "SurfaceSample":
+        """About so many cells of each level."""
+        planes = _layout_planes(surface, grid.layout_level)
+        rows, columns = (zones(*sides, 0) for sides in zip(grid.layout_shape, planes.shape[1:], strict=True))
+        return cls(
+            [_some_cells(each, cells, random) for each in surface.patches],
+            [_some_cells(each, cells, random) for each in surface.lines],
+            planes[:, rows[:, None], columns],
+            surface.frame,
+        )
+
+
+def _some_cells(planes: Floats, count: int, random: np.random.Generator) -> Cells:
+    """The crossings of random rows and columns with those of the border, so that every zone has some."""
+    share = math.sqrt(count / planes[0].size)
+
+    def chosen(cells: int) -> Integers:
+        inner = np.arange(BORDER, cells - BORDER)
+        return np.union1d(np.flatnonzero(zones(cells) != BORDER), random.permutation(inner)[: math.ceil(share * len(inner))])
+
+    rows, columns = map(chosen, planes.shape[1:])
+    zone = zones(planes.shape[1])[rows, None] * ZONES + zones(planes.shape[2])[columns]
+    return Cells(planes[:, rows[:, None], columns].reshape(len(planes), -1).T.copy(), zone.ravel())
+
+
+def _layout_planes(surface: Surface, level: int) -> Floats:
+    energies = surface.patches[level][: -len(surface.colors[level])]
+    return np.concatenate([surface.colors[level], energies.mean(axis=0, keepdims=True)])
+
+
+def _joined(cells: Sequence[Cells]) -> Cells:
+    return Cells(*map(np.concatenate, zip(*cells, strict=True)))
+
+
+@stored("typical-patches")
+@dataclass(frozen=True, eq=False)
+class TypicalPatches:
+    """Centres of k-means. A core set would keep the oddest patches, and with them any defect among the good."""
+
+    whitening: Projection
+    centers: Annotated[Floats, "centers components"]
+    tolerance: Tolerance
+
+    @classmethod
+    def fit(cls, cells: Cells, random: np.random.Generator) -> "TypicalPatches":
+        some = cells.values[random.permutation(len(cells.values))[:_CLUSTERED_ROWS]]
+        mean, spread = some.mean(axis=0), some.std(axis=0) + _LEAST_SPREAD
+        scaled = ((some - mean) / spread).astype(np.float64)
+        variances, axes = np.linalg.eigh(scaled.T @ scaled / len(some))
+        axes /= (variances + _RIDGE) ** (_WHITENING / 2) * spread[:, None]
+        whitening = Projection(mean, axes.astype(np.float32))
+        rows = whitening.apply(some)
+        centers = lloyd(rows, rows[: min(_CENTERS, 1 + len(rows) // _ROWS_PER_CENTER)], _ITERATIONS)[0]
+        distances = np.sqrt(nearest_centers(whitening.apply(cells.values), centers)[1])[:, None]
+        return cls(whitening, centers, Tolerance.of_upper_tail(distances, cells.zones, _LEAST_SPREAD))
+
+    def novelty(self, planes: Floats) -> Floats:
+        squares = nearest_centers(self.whitening.apply(planes.reshape(len(planes), -1).T), self.centers)[1]
+        return np.asarray(self.tolerance.deviations(np.sqrt(squares).reshape(1, *planes.shape[1:])).max(axis=0, initial=0))
+
+
+class Map(NamedTuple):
+    """One check's values, which are 0 or more, in the cells of a level."""
+
+    level: int
+    values: Floats
+
+
+@stored("good-surface")
+@dataclass(frozen=True, eq=False)
+class GoodSurface:
+    patches: tuple[TypicalPatches, ...]
+    lines: tuple[Tolerance, ...]
+    layout_level: int
+    layout: Tolerance
+    frame: Tolerance
+
+    @classmethod
+    def fit(cls, samples: Sequence[SurfaceSample], grid: Grid, random: np.random.Generator) -> "GoodSurface":
+        patches, lines, layouts, frames = zip(*samples, strict=True)
+        return cls(
+            tuple(TypicalPatches.fit(_joined(level), random) for level in zip(*patches, strict=True)),
+            tuple(
+                Tolerance.of_upper_tail(*_joined(level), _LEAST_SPREAD)
+                for level in zip(*lines, strict=True)
+            ),
+            grid.layout_level,
+            _fit_layout(np.array(layouts)),
+            _fit_frame(np.array(frames)),
+        )
+
+    def maps(self, surface: Surface) -> list[Map]:
+        """Each check's, with the frame's single value last."""
+        levels = enumerate(zip(self.patches, surface.patches, strict=True))
+        maps = [Map(level, typical.novelty(planes)) for level, (typical, planes) in levels]
+        for level, (tolerance, planes) in enumerate(zip(self.lines, surface.lines, strict=True)):
+            maps.append(Map(level, tolerance.deviations(planes).max(axis=0, initial=0)))
+        layout = self.layout.deviations(_layout_planes(surface, self.layout_level))
+        frame = self.frame.deviations(surface.frame[:, None, None])
+        return [*maps, Map(self.layout_level, np.abs(layout).max(axis=0)), Map(0, np.square(frame).max(axis=0))]
+
+
+def _fit_layout(stack: Floats) -> Tolerance:
+    """Each place may vary as much as its neighbours do, since parts shift, and as much as most places do."""
+    variance = stack.var(axis=0)
+    usual = np.median(variance, axis=(1, 2), keepdims=True)
+    variance = np.maximum(np.maximum(variance, blurred(variance, 1)), usual)
+    return Tolerance(stack.mean(axis=0), np.sqrt(variance + np.float32(_LEAST_SPREAD**2)), 0)
+
+
+def _fit_frame(frames: Floats) -> Tolerance:
+    low, middle, high = np.quantile(frames, [0.16, 0.5, 0.84], axis=0)
+    lightness, color, *others = _LEAST_FRAME.values()
+    least = [lightness, *[color] * (frames.shape[1] - 3), *others]
+    spread = np.maximum(_FRAME_SPREADS * (high - low) / 2, least)
+    return Tolerance(*(each.astype(np.float32)[:, None, None] for each in (middle, spread)), 0)

@@ -1,0 +1,73 @@
+"""What is usual in each zone of a grid, and how far from it good samples stray.
+
+A picture's rim is often unlike its middle, and varies more. So the cells along each side have zones of their own:
+
+    cell    0  1  2  3  4  5  6  7  8
+    zone    0  1  2  2  2  2  2  3  4        with five zones and a border of two
+"""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Annotated
+
+import numpy as np
+
+from mottle._core.arrays import Floats, Integers
+from mottle._core.tags import stored
+
+BORDER = 2
+ZONES = 2 * BORDER + 1
+_PRIOR_CELLS = 20
+"""A zone with few samples is drawn toward the whole, as by this many more."""
+
+_POWER, _MOST_SPREADS = 6, 8
+"""A spread is a high moment, which heeds the tail. Samples are clipped first, so that stray defects cannot widen it."""
+
+
+@lru_cache(maxsize=256)
+def zones(cells: int, count: int = ZONES, border: int = BORDER) -> Integers:
+    """The zone of each cell along one side. The zones between the borders share the other cells evenly.
+
+    >>> zones(7).tolist(), zones(4, count=2, border=0).tolist()
+    ([0, 1, 2, 2, 2, 3, 4], [0, 0, 1, 1])
+    """
+    index = np.arange(cells)
+    inner = border + (2 * (index - border) + 1) * (count - 2 * border) // (2 * max(cells - 2 * border, 1))
+    return np.select([index < min(border, cells / 2), index >= cells - border], [index, index + count - cells], inner)
+
+
+@stored("tolerance")
+@dataclass(frozen=True, eq=False)
+class Tolerance:
+    center: Annotated[Floats, "planes rows columns"]
+    spread: Annotated[Floats, "planes rows columns"]
+    border: int
+
+    def __post_init__(self) -> None:
+        if not 0 <= 2 * self.border < min(self.center.shape[1:]) or self.spread.min() <= 0:
+            raise ValueError("a tolerance has too few zones, or no spread")
+
+    @classmethod
+    def of_upper_tail(cls, values: Floats, zone: Integers, least: float) -> "Tolerance":
+        """From (samples, planes) values, each with its zone in reading order. No spread is below ``least``."""
+        members = np.eye(ZONES**2, dtype=np.float32)[zone].T
+
+        def mean(each: Floats) -> Floats:
+            sums = members @ each
+            prior = _PRIOR_CELLS * sums.sum(axis=0) / len(each)
+            return np.asarray((sums + prior) / (members.sum(axis=1, keepdims=True) + _PRIOR_CELLS))
+
+        center = mean(values)
+        squares = np.maximum(values - center[zone], 0) ** 2
+        squares = np.minimum(squares, _MOST_SPREADS**2 * 2 * mean(squares)[zone])
+        spread = np.maximum(mean(squares * squares * squares) ** (1 / _POWER), least)
+        return cls(*(each.T.reshape(-1, ZONES, ZONES).copy() for each in (center, spread)), BORDER)
+
+    def deviations(self, planes: Floats) -> Floats:
+        """How many spreads each value of (planes, rows, columns) lies above its zone's centre."""
+        rows, columns = (
+            zones(cells, count, self.border) for cells, count in zip(planes.shape[1:], self.center.shape[1:], strict=True)
+        )
+        deviations = planes - self.center.take(columns, axis=2).take(rows, axis=1)
+        deviations /= self.spread.take(columns, axis=2).take(rows, axis=1)
+        return np.asarray(deviations)
