@@ -26,7 +26,9 @@ def _line(shape: tuple[int, ...], random: Random) -> Floats:
     angles = random.uniform(0, 2 * np.pi) + np.cumsum(random.normal(0, 0.2, 10))
     path = np.cumsum([np.cos(angles), np.sin(angles)], axis=1).T * AREA * shape[0] * shape[1] / 30
     points = np.int32(path - path.mean(axis=0) + _center(shape, random))
-    return cv2.polylines(np.zeros(shape[:2], np.uint8), [points], False, 255, 1, cv2.LINE_AA) / np.float32(255)
+    return cv2.polylines(np.zeros(shape[:2], np.uint8), [points], False, 255, 1, cv2.LINE_AA) / np.float32(
+        255
+    )
 
 
 def _shaded(picture: Floats, random: Random, change: float) -> Floats:
@@ -41,7 +43,10 @@ FLAWS: dict[str, Callable[[Floats, Random], tuple[Floats, Floats]]] = {
         cv2.GaussianBlur(_blot(picture.shape, random, 4 * AREA), (0, 0), 3),
         picture * random.permutation([0.5, 0.7, 0.9]) if picture.ndim == 3 else picture * 0.55,
     ),
-    "smear": lambda picture, random: (_blot(picture.shape, random, 3 * AREA), cv2.GaussianBlur(picture, (0, 0), 4)),
+    "smear": lambda picture, random: (
+        _blot(picture.shape, random, 3 * AREA),
+        cv2.GaussianBlur(picture, (0, 0), 4),
+    ),
     "patch": lambda picture, random: (
         _blot(picture.shape, random, 3 * AREA),
         cv2.warpAffine(
@@ -66,7 +71,9 @@ def _photographed(scene: Floats, random: Random, turn: float, shift: float) -> A
     """A little turned and shifted, under a lamp that varies, with a sensor's noise."""
     pose = cv2.getRotationMatrix2D(np.divide(scene.shape[::-1], 2), random.normal(0, turn), 1)
     pose[:, 2] += random.normal(0, shift, 2)
-    seen = cv2.warpAffine(cv2.GaussianBlur(scene, (0, 0), 0.7), pose, scene.shape[::-1], borderMode=cv2.BORDER_REFLECT)
+    seen = cv2.warpAffine(
+        cv2.GaussianBlur(scene, (0, 0), 0.7), pose, scene.shape[::-1], borderMode=cv2.BORDER_REFLECT
+    )
     return np.uint8((seen * random.uniform(0.9, 1.1) + random.normal(0, 3, seen.shape)).clip(0, 255))
 
 
@@ -80,7 +87,9 @@ def cloth(random: Random, *, faulty: bool = False, side: int = 256) -> Array:
         start, thread = random.integers(6, side // 7 - 6, 2)
         on_top[(across == thread) & (along >= start) & (along < start + 5)] = np.array_equal(along, row)
     warp, weft = random.normal(1, 0.05, (2, side))
-    scene = 70 + 110 * np.where(on_top, np.sin(np.pi * (x % 1)) * warp[column], np.sin(np.pi * (y % 1)) * weft[row])
+    scene = 70 + 110 * np.where(
+        on_top, np.sin(np.pi * (x % 1)) * warp[column], np.sin(np.pi * (y % 1)) * weft[row]
+    )
     return _photographed(np.float32(scene), random, 1, 0)[16:-16, 16:-16].copy()
 
 

@@ -35,6 +35,8 @@ _INTERNAL = {
     "Classifier": "scorer decide inverse_temperature novelty score_on picture_index",
     "Collection": "only_labelled",
     "CustomDescriptor": "length describe visualize results as_row",
+    "Detector": "checks limits reading inspect heat",
+    "Verdicts": "of chosen detectors",
     "Evaluation": "operating_point",
     "Extractor": "fit unfitted of_file encode",
     "Gallery": "method empty require_method joined_with without renamed subset emptied has_seen spelling "

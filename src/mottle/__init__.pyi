@@ -49,6 +49,11 @@ from .tasks.classify.robustness import Robustness as Robustness
 from .tasks.classify.search import Trial as Trial
 from .tasks.classify.training import Training as Training
 from .tasks.classify.training import train as train
+from .tasks.defects.detector import Detector as Detector
+from .tasks.defects.detector import Verdicts as Verdicts
+from .tasks.defects.inspection import DefectScore as DefectScore
+from .tasks.defects.inspection import Inspection as Inspection
+from .tasks.defects.inspection import defects as defects
 from .tasks.extract import SavedFeatures as SavedFeatures
 from .tasks.extract import extract as extract
 from .tasks.extract import save_features as save_features

@@ -30,6 +30,7 @@ _COMMANDS: list[Callable[..., int]] = [
     task_commands.similar,
     task_commands.group,
     task_commands.map,
+    task_commands.defects,
     task_commands.features,
     task_commands.show,
     classify_commands.info,

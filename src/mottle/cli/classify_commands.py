@@ -9,12 +9,14 @@ from mottle.cli.shared_options import (
     DONE,
     READING,
     RESULTS,
+    HeatMaps,
     Labels,
     Output,
     ReadingOptions,
     ResultOptions,
     print_json,
 )
+from mottle.errors import OptionError
 
 if TYPE_CHECKING:
     from mottle.tasks.classify.evaluation import Evaluation
@@ -199,18 +201,35 @@ def _show_training(training: "Training") -> None:
 
 
 def predict(
-    model: Path, inputs: list[Path], /, *, reading: ReadingOptions = READING, results: ResultOptions = RESULTS
+    model: Path,
+    inputs: list[Path],
+    /,
+    *,
+    heatmaps: HeatMaps = None,
+    reading: ReadingOptions = READING,
+    results: ResultOptions = RESULTS,
 ) -> int:
-    """Name pictures with a saved model.
+    """Name or inspect pictures with a saved model.
 
     Args:
-        model: A file from mottle train, match, group or faces.
+        model: A file from mottle train, match, group, faces or defects.
         inputs: Pictures, folders or CSV manifests.
     """
     import mottle
+    from mottle.io.outputs import check_folder
 
-    results = results.with_checked_paths(model, *inputs)
-    return results.deliver(mottle.load(model).predict(inputs, **reading.keywords()))
+    results, loaded = results.with_checked_paths(model, *inputs), mottle.load(model)
+    if heatmaps and loaded.kind != "defects":
+        raise OptionError(
+            f"--heatmaps needs a model from mottle defects, and {model} is of the kind {loaded.kind!r}"
+        )
+    if heatmaps:
+        check_folder(heatmaps)
+    result = loaded.predict(inputs, **reading.keywords())
+    if heatmaps:
+        result.save_heatmaps(heatmaps)
+        say(f"Heat maps: {heatmaps}")
+    return results.deliver(result)
 
 
 def info(model: Path, /, *, json: bool = False) -> int:

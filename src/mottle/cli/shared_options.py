@@ -36,6 +36,10 @@ BandsOption = Annotated[
         help="The bands to read, as numbers from 1, ranges or names: 1-3,nir. By default all, or a model's."
     ),
 ]
+HeatMaps = Annotated[
+    Path | None,
+    Parameter(help="Save each inspected picture under its heat map of defects, in this folder."),
+]
 Labels = Annotated[
     str | None,
     Parameter(

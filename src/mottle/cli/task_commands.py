@@ -1,4 +1,4 @@
-"""The commands that are each a shell round one function: match, similar, group, map, features and show."""
+"""The commands that are each a shell round one function: match, similar, group, map, defects, features and show."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -13,6 +13,7 @@ from mottle.cli.shared_options import (
     READING,
     RESULTS,
     BandsOption,
+    HeatMaps,
     Labels,
     Output,
     RangeOption,
@@ -206,6 +207,71 @@ def map(
             say(f"  {name}: {'not scored' if recall is None else f'{recall:.1%}'}")
     say(f"Saved {counted(len(mapped.pictures), 'map')} in {output}")
     return results.deliver(mapped)
+
+
+def defects(
+    good: Path,
+    inputs: list[Path] | None = None,
+    /,
+    *,
+    output: _OptionalOutput = None,
+    bad: list[Path] | None = None,
+    masks: Path | None = None,
+    false_alarms: str = "0.02",
+    heatmaps: HeatMaps = None,
+    labels: Labels = None,
+    groups: str | None = None,
+    seed: int = 0,
+    reading: ReadingOptions = READING,
+    results: ResultOptions = RESULTS,
+) -> int:
+    """Learn what good samples look like, and find the pictures with defects.
+
+    Args:
+        good: A folder or CSV manifest of good pictures. Or labelled pictures with a class called good, as in
+            MVTec's layout.
+        inputs: The pictures, folders or CSV manifests to inspect. By default those under test/, or else the given
+            pictures, each held out.
+        output: Save the model, for mottle predict. The report goes beside it.
+        bad: Pictures of known defects, to learn from too. It may be repeated.
+        masks: A folder of masks of those defects, named after their pictures.
+        false_alarms: The share of good pictures that may be called defective, as 0.02 or 2%, the default.
+        groups: A regular expression that finds a picture's part or batch in its path, or none. By default the
+            folders of good pictures, or the manifest's group column.
+        seed: Another number than 0 gives other folds and samples.
+    """
+    from mottle.io.outputs import check_folder, check_output
+
+    try:
+        share = float(false_alarms.removesuffix("%")) / (100 if false_alarms.endswith("%") else 1)
+    except ValueError:
+        raise OptionError(
+            f"--false-alarms {false_alarms} is not understood: give a share, as 0.02 or 2%"
+        ) from None
+    read = good, *(inputs or ()), *(bad or ()), masks
+    if output:
+        check_output(output, "defects", read)
+    if heatmaps:
+        check_folder(heatmaps)
+    results = results.with_checked_paths(*read, beside=output)
+    inspection = mottle.defects(
+        good,
+        inputs or None,
+        bad=bad,
+        masks=masks,
+        false_alarms=share,
+        labels=labels,
+        groups=groups,
+        seed=seed,
+        **reading.keywords(),
+    )
+    if output:
+        inspection.save(output)
+        say(f"Saved: {output}")
+    if heatmaps:
+        inspection.save_heatmaps(heatmaps)
+        say(f"Heat maps: {heatmaps}")
+    return results.deliver(inspection)
 
 
 def features(

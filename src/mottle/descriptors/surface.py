@@ -70,7 +70,7 @@ def describe_surface(pixels: Array, levels: int) -> Surface:
     for octave in range(max(levels + 1, 3)):
         plane = halved(plane[None])[0] if octave else plane
         bottom, right = (_MARGIN + -side % CELL for side in plane.shape)
-        padded = cv2.copyMakeBorder(plane, _MARGIN, bottom, _MARGIN, right, cv2.BORDER_REFLECT)
+        padded: Array = cv2.copyMakeBorder(plane, _MARGIN, bottom, _MARGIN, right, cv2.BORDER_REFLECT)
         shape = shape_at(plane.shape, CELL_OCTAVE)
         squares.append(_mean_squares(padded, shape))
         if octave < min(levels, LINE_LEVELS):
@@ -102,7 +102,9 @@ def _log_gray(pixels: Array) -> Floats:
     if pixels.ndim == 3 and pixels.shape[2] != 3:
         pixels = pixels.mean(axis=2, dtype=np.float32) / np.float32(white_level(pixels))
     gray = to_gray(pixels) if pixels.ndim == 3 else pixels
-    return np.asarray(cv2.LUT(gray, _LOG_OF_BYTE) if gray.dtype == np.uint8 else np.log(gray + np.float32(_BLACK)))
+    return np.asarray(
+        cv2.LUT(gray, _LOG_OF_BYTE) if gray.dtype == np.uint8 else np.log(gray + np.float32(_BLACK))
+    )
 
 
 def _log_colors(pixels: Array) -> Floats:
@@ -153,9 +155,13 @@ def _pool_energies(plane: Floats, sums: Floats, squares: Floats) -> None:
 def _lines(padded: Floats, cells: tuple[int, int]) -> Floats:
     """A crack is faint but long, so its evidence is gathered along it. Roots keep one strong speck from passing."""
     width = padded.shape[1]
+    strides = np.array([width, 1])
     roots = np.empty((LINES, *cells), np.float32)
-    band, extremes = np.zeros((CELL * _BAND + 6) * width + LANES, np.float32), np.empty((2, width), np.float32)
-    _trace_lines(padded, _steps(_HALF_LINE) @ [width, 1], _ACROSS @ [width, 1], band, extremes, roots)
+    band, extremes = (
+        np.zeros((CELL * _BAND + 6) * width + LANES, np.float32),
+        np.empty((2, width), np.float32),
+    )
+    _trace_lines(padded, _steps(_HALF_LINE) @ strides, _ACROSS @ strides, band, extremes, roots)
     lines = np.empty_like(roots)
     for index, (plane, out) in enumerate(zip(roots, lines, strict=True)):
         cv2.filter2D(plane, -1, _runs()[index // 2], out, borderType=cv2.BORDER_REFLECT)
@@ -167,7 +173,7 @@ def _lines(padded: Floats, cells: tuple[int, int]) -> Floats:
 @lru_cache
 def _steps(half: int) -> Integers:
     """The (directions, points, 2) places of a line's points around its middle."""
-    return np.rint(_ALONG[:, None] * np.arange(-half, half + 1)[:, None]).astype(np.int64)
+    return np.array(np.rint(_ALONG[:, None] * np.arange(-half, half + 1)[:, None]), np.int64)
 
 
 @lru_cache
@@ -191,8 +197,12 @@ def _trace_lines(
             a, b, c, d = along[direction, 0], along[direction, 1], along[direction, 2], along[direction, 3]
             for x in range(0, (CELL * rows + 4) * width, LANES):
                 at = start + x
-                near = (load(plane, at + c) + load(plane, at - c)) + (load(plane, at + d) + load(plane, at - d))
-                far = (load(plane, at + a) + load(plane, at - a)) + (load(plane, at + b) + load(plane, at - b))
+                near = (load(plane, at + c) + load(plane, at - c)) + (
+                    load(plane, at + d) + load(plane, at - d)
+                )
+                far = (load(plane, at + a) + load(plane, at - a)) + (
+                    load(plane, at + b) + load(plane, at - b)
+                )
                 store(band, x, (load(plane, at) + near) + far)
             side = across[direction]
             for row in range(rows):

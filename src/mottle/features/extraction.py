@@ -16,7 +16,7 @@ from mottle._core.limits import MATRIX_BYTES
 from mottle._core.progress import Progress, log
 from mottle.errors import DataError, PictureError
 from mottle.features.copies import FINGERPRINT
-from mottle.features.depth import RangeNeededError, Survey
+from mottle.features.depth import Depth, RangeNeededError, Survey
 from mottle.features.recipe import Recipe
 from mottle.features.worker import Chunk, Faults, Transform, describe_sources
 from mottle.images.bands import listed_bands
@@ -161,20 +161,26 @@ def empty_rows(count: int, recipe: Recipe) -> Floats:
 
 def with_learnt_ranges(sources: Sequence[Source], recipe: Recipe, pool: Pool) -> Recipe:
     """The recipe with the bands and ranges of these pictures, which costs one more reading of them all."""
-    found = pool.map(partial(_surveys, recipe), chunked(sources, _CHUNK_PICTURES, pool))
-    recipe = recipe.surveyed([each for chunk in found for each in chunk])
-    for kind, (low, high) in (recipe.depth.learnt or {}).items():
+    return recipe.with_depth(surveyed_depth(sources, recipe.depth, pool, recipe.decoded_side))
+
+
+def surveyed_depth(
+    sources: Sequence[Source], depth: Depth, pool: Pool, least_side: int | None = None
+) -> Depth:
+    found = pool.map(partial(_surveys, depth, least_side), chunked(sources, _CHUNK_PICTURES, pool))
+    depth = depth.surveyed([each for chunk in found for each in chunk])
+    for kind, (low, high) in (depth.learnt or {}).items():
         log.info("Taking %.10g as black and %.10g as white in the %s pictures.", low, high, kind)
-    if recipe.bands:
-        log.info("Reading %s, each with a range of its own.", listed_bands(recipe.bands))
-    return recipe
+    if depth.scales:
+        log.info("Reading %s, each with a range of its own.", listed_bands(depth.bands.names))
+    return depth
 
 
-def _surveys(recipe: Recipe, chunk: list[Source]) -> list[Survey]:
+def _surveys(depth: Depth, least_side: int | None, chunk: list[Source]) -> list[Survey]:
     found = []
     for source in chunk:
         with suppress(PictureError):  # Extraction names the fault.
-            picture = recipe.read(source)
+            picture = depth.read(source, least_side)
             found.append(Survey.of(picture.pixels, picture.value_range, picture.bands, picture.missing))
     return found
 

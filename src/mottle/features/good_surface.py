@@ -2,10 +2,10 @@
 
 Each of these checks gives a map in units of its own, which `learning.alarms` later puts on one scale:
 
+    frame     the whole picture's lightness, colour, roughness or sharpness
     patches   at each level, the distance from the nearest of some typical good patches
     lines     at the finest levels, a line that is plainer than any in its direction should be
     layout    lightness, colour or roughness that is unusual at that very place, as where a hole is missing
-    frame     the whole picture's lightness, colour, roughness or sharpness
 """
 
 import math
@@ -33,7 +33,6 @@ _CENTERS, _ROWS_PER_CENTER, _CLUSTERED_ROWS, _ITERATIONS = 128, 20, 10_000, 4
 _WHITENING, _RIDGE = 0.5, 0.02
 _LEAST_SPREAD = 0.01
 _LAYOUT_CELLS = 8192
-_FRAME_SPREADS = 4
 _LEAST_FRAME = {"lightness": math.log(2), "color": 0.15, "energy": math.log(1.6), "sharpness": math.log(1.4)}
 """However alike the good pictures are, a frame may differ from them by this much, as lamps age."""
 
@@ -93,7 +92,9 @@ def _some_cells(planes: Floats, count: int, random: np.random.Generator) -> Cell
 
     def chosen(cells: int) -> Integers:
         inner = np.arange(BORDER, cells - BORDER)
-        return np.union1d(np.flatnonzero(zones(cells) != BORDER), random.permutation(inner)[: math.ceil(share * len(inner))])
+        return np.union1d(
+            np.flatnonzero(zones(cells) != BORDER), random.permutation(inner)[: math.ceil(share * len(inner))]
+        )
 
     rows, columns = map(chosen, planes.shape[1:])
     zone = zones(planes.shape[1])[rows, None] * ZONES + zones(planes.shape[2])[columns]
@@ -133,7 +134,9 @@ class TypicalPatches:
 
     def novelty(self, planes: Floats) -> Floats:
         squares = nearest_centers(self.whitening.apply(planes.reshape(len(planes), -1).T), self.centers)[1]
-        return np.asarray(self.tolerance.deviations(np.sqrt(squares).reshape(1, *planes.shape[1:])).max(axis=0, initial=0))
+        return np.asarray(
+            self.tolerance.deviations(np.sqrt(squares).reshape(1, *planes.shape[1:])).max(axis=0, initial=0)
+        )
 
 
 class Map(NamedTuple):
@@ -141,6 +144,11 @@ class Map(NamedTuple):
 
     level: int
     values: Floats
+
+    def cells(self, shape: tuple[int, ...]) -> Floats:
+        """The value at each of the finest cells. A single value stands for all."""
+        rows, columns = (np.arange(side) >> self.level for side in shape)
+        return self.values.take(columns, axis=1, mode="clip").take(rows, axis=0, mode="clip")
 
 
 @stored("good-surface")
@@ -158,8 +166,7 @@ class GoodSurface:
         return cls(
             tuple(TypicalPatches.fit(_joined(level), random) for level in zip(*patches, strict=True)),
             tuple(
-                Tolerance.of_upper_tail(*_joined(level), _LEAST_SPREAD)
-                for level in zip(*lines, strict=True)
+                Tolerance.of_upper_tail(*_joined(level), _LEAST_SPREAD) for level in zip(*lines, strict=True)
             ),
             grid.layout_level,
             _fit_layout(np.array(layouts)),
@@ -167,14 +174,14 @@ class GoodSurface:
         )
 
     def maps(self, surface: Surface) -> list[Map]:
-        """Each check's, with the frame's single value last."""
-        levels = enumerate(zip(self.patches, surface.patches, strict=True))
-        maps = [Map(level, typical.novelty(planes)) for level, (typical, planes) in levels]
+        """Each check's, with the frame's single value first."""
+        maps = [Map(0, np.square(self.frame.deviations(surface.frame[:, None, None])).max(axis=0))]
+        for level, (typical, planes) in enumerate(zip(self.patches, surface.patches, strict=True)):
+            maps.append(Map(level, typical.novelty(planes)))
         for level, (tolerance, planes) in enumerate(zip(self.lines, surface.lines, strict=True)):
             maps.append(Map(level, tolerance.deviations(planes).max(axis=0, initial=0)))
         layout = self.layout.deviations(_layout_planes(surface, self.layout_level))
-        frame = self.frame.deviations(surface.frame[:, None, None])
-        return [*maps, Map(self.layout_level, np.abs(layout).max(axis=0)), Map(0, np.square(frame).max(axis=0))]
+        return [*maps, Map(self.layout_level, np.abs(layout).max(axis=0))]
 
 
 def _fit_layout(stack: Floats) -> Tolerance:
@@ -186,8 +193,13 @@ def _fit_layout(stack: Floats) -> Tolerance:
 
 
 def _fit_frame(frames: Floats) -> Tolerance:
-    low, middle, high = np.quantile(frames, [0.16, 0.5, 0.84], axis=0)
+    """The range of all but the outermost few, and half as much again on either side."""
+    low, high = (
+        np.quantile(frames, 0.05, axis=0, method="higher"),
+        np.quantile(frames, 0.95, axis=0, method="lower"),
+    )
     lightness, color, *others = _LEAST_FRAME.values()
-    least = [lightness, *[color] * (frames.shape[1] - 3), *others]
-    spread = np.maximum(_FRAME_SPREADS * (high - low) / 2, least)
-    return Tolerance(*(each.astype(np.float32)[:, None, None] for each in (middle, spread)), 0)
+    half = (high - low) / 2
+    spread = half + np.maximum(half, [lightness, *[color] * (frames.shape[1] - 3), *others])
+    center, spread = np.array([low + half, spread], np.float32)[..., None, None]
+    return Tolerance(center, spread, 0)

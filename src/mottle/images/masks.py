@@ -184,19 +184,19 @@ def _pixels(file: _File) -> Array | None:
 
 def looks_like_mask(path: Path) -> bool:
     """Whether a file is a picture of a few even regions."""
-    return _is_flat(_pixels(_File(path.parent, path.name)))
+    return is_flat(_pixels(_File(path.parent, path.name)))
 
 
 def _look_like_masks(files: Sequence[_File]) -> bool:
     sample = _sample(files)
-    return 2 * sum(_is_flat(_pixels(file)) for file in sample) > len(sample)
+    return 2 * sum(is_flat(_pixels(file)) for file in sample) > len(sample)
 
 
 def _could_mask(mask: Array | None, picture: Array | None) -> bool:
-    return mask is None or picture is None or (mask.shape[:2] == picture.shape[:2] and not _is_flat(picture))
+    return mask is None or picture is None or (mask.shape[:2] == picture.shape[:2] and not is_flat(picture))
 
 
-def _is_flat(pixels: Array | None) -> bool:
+def is_flat(pixels: Array | None) -> bool:
     """Whether a picture is made of a few even regions, perhaps with the soft edges that JPEG or resizing leaves."""
     if pixels is None:
         return False

@@ -40,8 +40,8 @@ class Source:
     origin: str | None = None
     """The manifest and row that listed it, for messages."""
 
-    mask: Path | None = None
-    """The picture's mask, if the search of a folder found one."""
+    mask: Path | Array | None = None
+    """The picture's mask, if one was given or the search of a folder found one."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         """The usual way takes longer than it does to describe a tiny picture, and holds the GIL."""

@@ -36,7 +36,7 @@ class Model(ABC):
     """What every task learns and `mottle.load` returns: a frozen recipe of features, plus arrays.
 
     Attributes:
-        kind: `classifier`, `references`, `groups`, `faces`, `segmentation` or `extractor`.
+        kind: `classifier`, `references`, `groups`, `faces`, `segmentation`, `defects` or `extractor`.
     """
 
     kind: ClassVar[ModelKind]

@@ -18,7 +18,9 @@ from mottle.io.atomic import AnyPath, atomically, explain_write_errors
 if TYPE_CHECKING:
     from mottle._core.arrays import Array
 
-ModelKind: TypeAlias = Literal["classifier", "references", "groups", "faces", "segmentation", "extractor"]
+ModelKind: TypeAlias = Literal[
+    "classifier", "references", "groups", "faces", "segmentation", "defects", "extractor"
+]
 Kind: TypeAlias = Literal[ModelKind, "features", "report", "table", "picture", "geojson"]
 
 MARK = "mottle"
@@ -42,7 +44,12 @@ _TIFF_STARTS = (b"II", b"MM")
 _MANIFEST_COLUMN = re.compile(r"path|label|group|[xy][12]?|left|top|right|bottom|width|height")
 # A CSV has no room for a mark, so a table is known by its header. A test tries that of every result.
 _RESULT_COLUMNS = frozenset(["probability", "predicted", "unfamiliar", "divergence", "distance", "square_mm"])
-_SUMMARY_HEADERS = (["path", "row"], ["name", "faces"], ["same", "distance", "threshold"])
+_WHOLE_HEADERS = (
+    ["path", "row"],
+    ["name", "faces"],
+    ["same", "distance", "threshold"],
+    ["path", "verdict", "score", "x", "y", "width", "height"],
+)
 _REFERENCES_HEADER = ["reference", "label"]
 """`match` with nothing to name gives it. It may be replaced, but as input it is a manifest like any other."""
 
@@ -61,9 +68,7 @@ def check_output(
         if target.is_dir():
             raise OutputError(f"{target} is a folder: give the name of a file to write")
         if not target.exists():
-            blocker = next((parent for parent in target.parents if parent.exists()), None)
-            if blocker and not blocker.is_dir():
-                raise OutputError(f"cannot write {target}: {blocker} is not a folder. Choose another place")
+            check_folder(target)
         elif not target.is_file() or (target.stat().st_size and not _is_own(target, kind, columns)):
             if kind in get_args(ModelKind) and target.is_file() and (held := model_kind(target)):
                 raise OutputError(
@@ -75,6 +80,13 @@ def check_output(
                 f"{target} exists and is not a {what} file like the one mottle would write: "
                 "choose another name, or delete it first"
             )
+
+
+def check_folder(path: Path) -> None:
+    """Refuse a path at which, or above which, something else stands where a folder would have to."""
+    blocker = next((each for each in (path, *path.parents) if os.path.exists(each)), None)  # noqa: PTH110
+    if blocker and not blocker.is_dir():
+        raise OutputError(f"cannot write {path}: {blocker} is not a folder. Choose another place")
 
 
 def refuse_inputs(path: AnyPath, inputs: Iterable[object]) -> None:
@@ -214,7 +226,7 @@ def is_own_header(header: list[str]) -> bool:
     >>> is_own_header(["path", "label", "probability"]), is_own_header(["path", "label", "notes"])
     (True, False)
     """
-    return header in _SUMMARY_HEADERS or (header[:1] == ["path"] and not _RESULT_COLUMNS.isdisjoint(header))
+    return header in _WHOLE_HEADERS or (header[:1] == ["path"] and not _RESULT_COLUMNS.isdisjoint(header))
 
 
 def companion_of(table: Path) -> Path:

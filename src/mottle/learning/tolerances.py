@@ -33,7 +33,9 @@ def zones(cells: int, count: int = ZONES, border: int = BORDER) -> Integers:
     """
     index = np.arange(cells)
     inner = border + (2 * (index - border) + 1) * (count - 2 * border) // (2 * max(cells - 2 * border, 1))
-    return np.select([index < min(border, cells / 2), index >= cells - border], [index, index + count - cells], inner)
+    return np.select(
+        [index < min(border, cells / 2), index >= cells - border], [index, index + count - cells], inner
+    )
 
 
 @stored("tolerance")
@@ -61,12 +63,14 @@ class Tolerance:
         squares = np.maximum(values - center[zone], 0) ** 2
         squares = np.minimum(squares, _MOST_SPREADS**2 * 2 * mean(squares)[zone])
         spread = np.maximum(mean(squares * squares * squares) ** (1 / _POWER), least)
-        return cls(*(each.T.reshape(-1, ZONES, ZONES).copy() for each in (center, spread)), BORDER)
+        center, spread = (each.T.reshape(-1, ZONES, ZONES).copy() for each in (center, spread))
+        return cls(center, spread, BORDER)
 
     def deviations(self, planes: Floats) -> Floats:
         """How many spreads each value of (planes, rows, columns) lies above its zone's centre."""
         rows, columns = (
-            zones(cells, count, self.border) for cells, count in zip(planes.shape[1:], self.center.shape[1:], strict=True)
+            zones(cells, count, self.border)
+            for cells, count in zip(planes.shape[1:], self.center.shape[1:], strict=True)
         )
         deviations = planes - self.center.take(columns, axis=2).take(rows, axis=1)
         deviations /= self.spread.take(columns, axis=2).take(rows, axis=1)

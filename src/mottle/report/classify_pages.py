@@ -13,7 +13,7 @@ from mottle.features.recipe import Recipe
 from mottle.images.sources import Source
 from mottle.learning.scoring import OperatingPoint, error_curve
 from mottle.report.nearest_pictures import nearest_pictures
-from mottle.report.page import SHEET_PICTURES, Page, Sheet, percent
+from mottle.report.page import SHEET_PICTURES, ErrorChart, Page, Sheet, percent
 from mottle.report.thumbnails import Card, Thumbnails, data_uri, share_budget
 from mottle.tasks.base.models import Predictions
 from mottle.tasks.classify.evaluation import Evaluation
@@ -32,8 +32,6 @@ _USUAL_PICTURES = 300
 _MOST_PICTURES = 700
 _OVERVIEW_SIDE = 1000
 _HEADLINE_CLASSES = 4
-_CURVE_TOPS = 0.04, 0.2, 0.4
-_CURVE_STEPS = 250
 _RIGHT, _WRONG = (13, 148, 136), (226, 88, 34)
 
 Cell = tuple[int, int]
@@ -122,35 +120,16 @@ def _scored_sections(
     }
 
 
-@dataclass(frozen=True)
-class _Errors:
-    """Misses of one class against false alarms. Each point is (false alarm rate, miss rate, 1)."""
-
-    label: str
-    curve: list[tuple[float, float, int]]
-    point: tuple[float, float]
-    ticks: list[float]
-
-
-def _errors_of(evaluation: Evaluation, point: OperatingPoint | None) -> _Errors | None:
+def _errors_of(evaluation: Evaluation, point: OperatingPoint | None) -> ErrorChart | None:
     """For the threshold's class, or else the rarer. None unless the model has two classes, and both were scored."""
     predictions, score = evaluation.predictions, evaluation.score
     counts = score.confusion.sum(axis=1)
     if len(counts) != 2 or not counts.all():
         return None
     index = predictions.classes.index(point.label) if point else int(counts.argmin())
-    curve = np.column_stack(error_curve(predictions.probabilities[:, index], evaluation.truth == index))
+    curve = error_curve(predictions.probabilities[:, index], evaluation.truth == index)
     alarms, misses = (1 - score.recall[[1 - index, index]]).tolist()
-    # A good model's curve hugs the corner, so the axes end soon after the operating point and the equal error rate.
-    reach = max(alarms, misses, curve.max(axis=1).min())
-    top = next((each for each in _CURVE_TOPS if each >= 2 * reach), 1)
-    visible = dict.fromkeys(map(tuple, (np.round(curve / top * _CURVE_STEPS) * top / _CURVE_STEPS).tolist()))
-    return _Errors(
-        label=predictions.classes[index],
-        curve=[(x, y, 1) for x, y in visible],
-        point=(alarms, misses),
-        ticks=np.linspace(0, top, 5).tolist(),
-    )
+    return ErrorChart.of(curve, (alarms, misses), predictions.classes[index])
 
 
 def _confident_mistakes(evaluation: Evaluation, thumbnails: Thumbnails) -> Sheet:

@@ -1,28 +1,22 @@
 """Shows faces: the pages of `Identifications` and `FaceEvaluation`, and photos with each face boxed and named."""
 
-import json
 import math
-from contextlib import suppress
 from dataclasses import replace
-from itertools import count, groupby
+from itertools import groupby
 from os import PathLike
 from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import ExifTags, Image
 
 from mottle._core.arrays import Array
 from mottle._core.geometry import Box
 from mottle.features.depth import Depth
 from mottle.features.recipe import Recipe
 from mottle.imageops.color import as_bytes
-from mottle.images.provenance import Origin
 from mottle.images.sources import Source
-from mottle.io.atomic import tidied
-from mottle.io.outputs import check_output, is_own_picture, save_picture
-from mottle.parallel import Pool
 from mottle.report.page import SHEET_PICTURES, Page, Sheet
+from mottle.report.picture_copies import save_copies
 from mottle.report.thumbnails import Card, Thumbnails, share_budget
 from mottle.tasks.faces.identifications import STRANGER, UNKNOWN, FaceEvaluation, FaceMatch, Identifications
 
@@ -90,38 +84,17 @@ def face_evaluation_page(result: FaceEvaluation, thumbnails: Thumbnails) -> Page
 
 def annotate(result: Identifications, folder: str | PathLike[str]) -> list[Path]:
     """Save a JPEG of each picture in ``folder``. It replaces only an earlier copy of the same picture."""
-    jobs: dict[str, tuple[Path, Origin, list[FaceMatch]]] = {}
-    for source, group in groupby(result.found, key=lambda each: each.source):
-        faces = list(group)
-        stem = source.content.stem if isinstance(source.content, Path) else source.name.lstrip("#")
-        origin = Origin.of(source, Path(folder))
-        for number in count(1):
-            path = Path(folder, f"{stem}.faces.jpg" if number == 1 else f"{stem} ({number}).faces.jpg")
-            if path.name.casefold() not in jobs and _is_free(path, source, origin):
-                jobs[path.name.casefold()] = path, origin, faces
-                break
+    pictures = [list(faces) for _, faces in groupby(result.found, key=lambda each: each.source)]
 
-    def save(job: tuple[Path, Origin, list[FaceMatch]]) -> Path:
-        path, origin, faces = job
+    def draw(index: int) -> Array:
+        faces = pictures[index]
         pixels = np.atleast_3d(as_bytes(result.depth.scaled(result.depth.read(faces[0].source))))
         image = np.broadcast_to(pixels, (*pixels.shape[:2], 3)).copy()
         for face in faces:
             _draw_box_and_name(image, face)
-        save_picture(path, image, json.dumps(origin._asdict()))
-        return path
+        return image
 
-    with tidied(Path(folder)):
-        return list(Pool().map(save, jobs.values()))
-
-
-def _is_free(path: Path, source: Source, origin: Origin) -> bool:
-    """Whether a path holds no copy yet, or one whose EXIF description names the same picture."""
-    check_output(path, "picture", [source.content])
-    if not is_own_picture(path):
-        return True
-    with suppress(OSError, ValueError, LookupError, TypeError), Image.open(path) as image:
-        return Origin(**json.loads(image.getexif()[ExifTags.Base.ImageDescription])).is_same_picture(origin)
-    return False
+    return save_copies([faces[0].source for faces in pictures], folder, "faces", draw)
 
 
 def _draw_box_and_name(image: Array, face: FaceMatch) -> None:

@@ -6,6 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Any
 
+import numpy as np
+
+from mottle._core.arrays import Floats
 from mottle._core.display import color_of, counted
 from mottle.report.thumbnails import Card
 
@@ -13,6 +16,8 @@ SHEET_PICTURES = 24
 """Pictures on one contact sheet."""
 
 _MISSING = "–"
+_CURVE_TOPS = 0.04, 0.2, 0.4
+_CURVE_STEPS = 250
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,28 @@ class Sheet:
     title: str
     total: int
     cards: list[Card]
+
+
+@dataclass(frozen=True)
+class ErrorChart:
+    """Misses of one class against false alarms. Each point of the curve is (false alarm rate, miss rate, 1)."""
+
+    label: str
+    curve: list[tuple[float, float, int]]
+    point: tuple[float, float]
+    ticks: list[float]
+
+    @classmethod
+    def of(cls, rates: tuple[Floats, Floats], point: tuple[float, float], label: str = "") -> "ErrorChart":
+        """From an `error_curve`, and the model's own point."""
+        curve = np.column_stack(rates)
+        # A good model's curve hugs the corner, so the axes end soon after the point and the equal error rate.
+        reach = max(*point, curve.max(axis=1).min())
+        top = next((each for each in _CURVE_TOPS if each >= 2 * reach), 1)
+        visible = dict.fromkeys(
+            map(tuple, (np.round(curve / top * _CURVE_STEPS) * top / _CURVE_STEPS).tolist())
+        )
+        return cls(label, [(x, y, 1) for x, y in visible], point, np.linspace(0, top, 5).tolist())
 
 
 def css_color(number: int) -> str:

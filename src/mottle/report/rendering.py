@@ -29,6 +29,7 @@ _PAGES = {
     "Neighbors": "similar_page:similar_page",
     "Grouping": "group_page:grouping_page",
     "TextureMap": "map_page:map_page",
+    "Verdicts": "defects_page:defects_page",
     "Identifications": "face_pages:identifications_page",
     "FaceEvaluation": "face_pages:face_evaluation_page",
 }

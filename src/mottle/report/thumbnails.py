@@ -67,6 +67,10 @@ class Thumbnails:
         self._jobs.append(partial(_fill_views, cards, f"view-{len(self._jobs)}", source, recipe, most))
         return cards
 
+    def later(self, job: Callable[[], None]) -> None:
+        """Have `make` run a job that fills thumbnails of the caller's own."""
+        self._jobs.append(job)
+
     def make(self) -> None:
         """Read and encode everything that was asked for."""
         list(reading_pool().map(_run, self._jobs))

@@ -244,6 +244,7 @@ MODEL_CLASSES = {
     "groups": "mottle.tasks.group.grouping:Groups",
     "faces": "mottle.tasks.faces.recognition:Gallery",
     "segmentation": "mottle.tasks.map.region_models:RegionModel",
+    "defects": "mottle.tasks.defects.detector:Detector",
     "extractor": "mottle.tasks.base.extractor:Extractor",
 }
 """The class of each kind of model. They go by name, so that opening a model imports only its own task."""
@@ -256,8 +257,8 @@ def load(path: str | PathLike[str]) -> Any:
         path: The model file, from this release or an earlier one.
 
     Returns:
-        A `Classifier`, `References`, `Groups`, `Gallery`, `Extractor`, or else `Segmentation` or `TaughtModel`, as its
-        `kind` says.
+        A `Classifier`, `References`, `Groups`, `Gallery`, `Detector`, `Extractor`, or else `Segmentation` or
+        `TaughtModel`, as its `kind` says.
 
     Raises:
         ModelFileError: If the file is missing, damaged or too new, or needs a descriptor that is not installed.

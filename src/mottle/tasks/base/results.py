@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections import namedtuple
 from collections.abc import Iterator
 from functools import partial
+from importlib import import_module
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -165,8 +166,6 @@ class Result(ABC):
         return str(reporting().for_notebook(self))
 
 
-def reporting() -> Any:
-    """The package that draws results, which is built on them and so is imported late."""
-    from mottle import report
-
-    return report
+def reporting(module: str = "rendering") -> Any:
+    """A module of the package that draws results, which is built on them and so is imported late."""
+    return import_module(f"mottle.report.{module}")

@@ -332,7 +332,8 @@ def _split_groups(
     classes = tuple(sorted(set(names), key=lambda name: (natural_key(name), name)))
     if len(classes) < 2:
         raise DataError(
-            f"every usable picture is of the class {classes[0]!r}: training needs two classes or more"
+            f"every usable picture is of the class {classes[0]!r}: training needs two classes or more. "
+            "To find what departs from good samples, use mottle defects"
         )
     labels: Integers = factorize([*classes, *names])[len(classes) :]
     groups = factorize(source.group for source in extraction.sources)

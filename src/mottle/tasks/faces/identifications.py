@@ -121,7 +121,7 @@ class Identifications(Result):
         Returns:
             The copies' paths, in the pictures' order.
         """
-        return list(reporting().annotate(self, folder))
+        return list(reporting("face_pages").annotate(self, folder))
 
     @property
     def _headline(self) -> str:

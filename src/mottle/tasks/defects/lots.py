@@ -1,0 +1,162 @@
+"""Sorts what the user gave into good pictures, known defects, and pictures to inspect."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from mottle._core.display import counted
+from mottle.errors import DataError, OptionError
+from mottle.images.annotations import AnnotationsLike
+from mottle.images.defect_masks import with_masks
+from mottle.images.inputs import Data, Input, collect, collect_labelled
+from mottle.images.layouts import GROUPED_BY
+from mottle.images.names import is_packaging, some_of, split_role, words
+from mottle.images.patterns import GroupsLike, LabelsLike, apply_groups, group_pattern
+from mottle.images.sources import Collection, Source, joined
+
+_FAULT = r"(?:defect(?:ive|s)?|def|anomal(?:y|ies|ous)|faults?|faulty|flaw(?:ed|s)?|damaged?|crack(?:ed|s)?)"
+_GOOD = re.compile(
+    rf"\b(?:(?<!not )(?<!no )(?:good|ok|okay|normal)|free|pass(?:ed)?|nominal|intact|accept(?:ed)?|flawless"
+    rf"|(?:no|non|not|un|without) ?{_FAULT})\b"
+)
+_BAD = re.compile(
+    rf"\b(?:{_FAULT}|bad|ng|nok|(?:not|no) ?(?:good|ok)|abnormal|fail(?:ed)?|reject(?:ed|s)?|scrap)\b"
+)
+
+
+def is_good(name: str | None) -> bool:
+    """Whether a label or a folder's name says that its pictures are good.
+
+    >>> [is_good(name) for name in ("OK", "MT_Free", "no_defect", "not-ok", "crack", "brook")]
+    [True, True, True, False, False, False]
+    """
+    return bool(_GOOD.search(" ".join(words(name or ""))))
+
+
+def _is_bad(name: str) -> bool:
+    return bool(_BAD.search(" ".join(words(name)))) and not is_good(name)
+
+
+@dataclass(frozen=True)
+class Lots:
+    good: Collection
+    bad: Collection
+    test: Collection | None
+    """The test part of a split."""
+
+
+def collect_lots(
+    data: Data, labels: LabelsLike, groups: GroupsLike, bad: "Input | None", masks: AnnotationsLike | None
+) -> Lots:
+    data = list(data) if isinstance(data, Iterator) else data
+    found = _labelled(data, labels, groups)
+    good = replace(found, sources=[each for each in found.sources if is_good(each.label)], test=None)
+    known = Collection([each for each in found.sources if not is_good(each.label)])
+    if known.sources:
+        kinds = some_of(str(each.label) for each in known.sources)
+        known.notes.append(f"Taking {some_of(good.labels)} as good, and {kinds} as known defects.")
+    if bad is not None:
+        known = joined([known, _known_defects(bad, groups)])
+    if masks is not None and not known.sources:
+        raise OptionError(
+            "there are masks, but no pictures of defects: give those with --bad (bad in Python)"
+        )
+    if masks is not None:
+        known = replace(known, sources=with_masks(known.sources, masks))
+    good_files = (
+        {each.content.resolve() for each in good.sources if isinstance(each.content, Path)}
+        if bad is not None
+        else ()
+    )
+    for source in known.sources:
+        if isinstance(source.content, Path) and not source.box and source.content.resolve() in good_files:
+            raise DataError(
+                f"{source.name} is given both as good and as bad: keep the two in separate folders"
+            )
+    return Lots(good, known, found.test)
+
+
+def _labelled(data: Data, labels: LabelsLike, groups: GroupsLike) -> Collection:
+    """Pictures whose labels tell good from bad. Without such labels all are good, and their folders are groups."""
+    if labels is not None or isinstance(data, dict):
+        return _with_good_class(collect_labelled(data, labels, groups=groups, one_class=True))
+    flat = collect(data)
+    folders = _folders_below(flat.sources)
+    names = {name for parts in folders for name in parts}
+    is_split = {"train", "test"} <= {split_role(name)[0] for name in names}
+    says_which = any(map(is_good, names)) or any(map(_is_bad, names))
+    try:
+        found = collect_labelled(
+            data, groups=groups, classes=[*filter(is_good, names)] or ["good"], one_class=True
+        )
+    except DataError:
+        if is_split or says_which:
+            raise
+    else:
+        from_table = any(each.origin for each in found.sources)
+        if found.test or says_which or from_table:
+            return _with_good_class(found, from_folders=not from_table)
+    sources = [
+        replace(each, label="good", group=each.group or next(iter(parts), None))
+        for each, parts in zip(flat.sources, folders, strict=True)
+    ]
+    grouped_by = flat.grouped_by or (GROUPED_BY if names else None)
+    return apply_groups(replace(flat, sources=sources, grouped_by=grouped_by), groups, _root_of(data))
+
+
+def _root_of(data: object) -> Path | None:
+    """The folder from which a pattern sees paths, if only one was given."""
+    only = data[0] if isinstance(data, list | tuple) and len(data) == 1 else data
+    return Path(only) if isinstance(only, str | os.PathLike) and os.path.isdir(only) else None  # noqa: PTH112
+
+
+def _folders_below(sources: list[Source]) -> list[tuple[str, ...]]:
+    """The names of each picture's folders, from the first in which the pictures differ. A manifest's have none."""
+    parents = [
+        each.content.absolute().parent.parts if isinstance(each.content, Path) and not each.origin else None
+        for each in sources
+    ]
+    shared = len(os.path.commonprefix([each for each in parents if each]))  # noqa: RUF071
+    return [tuple(name for name in (each or ())[shared:] if not is_packaging(name)) for each in parents]
+
+
+def _with_good_class(found: Collection, *, from_folders: bool = False) -> Collection:
+    """Labels that say neither good nor bad are all good, if there is one only or if they are folders."""
+    labels = found.labels
+    if any(map(is_good, labels)):
+        return found
+    if any(map(_is_bad, labels)) or (len(labels) > 1 and not from_folders):
+        raise DataError(
+            f"none of the labels ({some_of(labels)}) says which pictures are good: call those good, or give them "
+            "alone and the others with --bad (bad in Python)"
+        )
+    sources = [replace(each, label="good", group=each.group or each.label) for each in found.sources]
+    return replace(found, sources=sources, grouped_by=found.grouped_by or GROUPED_BY)
+
+
+def _known_defects(bad: Input, groups: GroupsLike) -> Collection:
+    found = collect(bad)
+    if group_pattern(groups):
+        try:
+            found = apply_groups(found, groups, _root_of(bad))
+        except OptionError:
+            found.notes.append("The groups pattern matches no picture of a defect.")
+    truth = truth_of(found.sources)
+    if truth is None:
+        return found
+    note = f"Among the known defects, {counted(truth.count(False), 'picture')} labelled as good are left out."
+    kept = [source for source, is_bad in zip(found.sources, truth, strict=True) if is_bad]
+    return replace(found, sources=kept, notes=[*found.notes, note])
+
+
+def truth_of(sources: Iterable[Source]) -> list[bool] | None:
+    """Whether each picture is defective, if labels or folders say that some are good and some are not."""
+    sources = list(sources)
+    names = [
+        [source.label] if source.label else folders
+        for source, folders in zip(sources, _folders_below(sources), strict=True)
+    ]
+    truth = [not any(map(is_good, each)) for each in names]
+    return truth if all(names) and len(set(truth)) == 2 else None
