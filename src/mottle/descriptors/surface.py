@@ -163,9 +163,8 @@ def _lines(padded: Floats, cells: tuple[int, int]) -> Floats:
     )
     _trace_lines(padded, _steps(_HALF_LINE) @ strides, _ACROSS @ strides, band, extremes, roots)
     lines = np.empty_like(roots)
-    for index, (plane, out) in enumerate(zip(roots, lines, strict=True)):
-        cv2.filter2D(plane, -1, _runs()[index // 2], out, borderType=cv2.BORDER_REFLECT)
-    lines *= lines
+    sides = cv2.copyMakeBorder(roots.reshape(-1, cells[1]), 0, 0, _HALF_RUN, _HALF_RUN, cv2.BORDER_REFLECT)
+    _average_along(sides.reshape(LINES, cells[0], -1), _steps(_HALF_RUN), lines)
     lines /= np.sqrt(lines.mean() + np.float32(_NOISE))
     return lines
 
@@ -176,12 +175,23 @@ def _steps(half: int) -> Integers:
     return np.array(np.rint(_ALONG[:, None] * np.arange(-half, half + 1)[:, None]), np.int64)
 
 
-@lru_cache
-def _runs() -> Floats:
-    side = 2 * _HALF_RUN + 1
-    runs = np.zeros((len(_ALONG), side, side), np.float32)
-    runs[np.arange(len(runs))[:, None], *np.moveaxis(_steps(_HALF_RUN) + _HALF_RUN, 2, 0)] = 1 / side
-    return runs
+@kernel
+def _average_along(roots: Array, steps: Integers, lines: Floats) -> None:
+    """The square of the mean along each plane's own direction. The roots have a margin on the left and right."""
+    last, share = lines.shape[1] - 1, np.float32(1 / steps.shape[1] ** 2)
+    for plane in range(len(lines)):
+        for y in range(last + 1):
+            out = lines[plane, y]
+            for x in range(len(out)):
+                out[x] = 0
+            for point in range(steps.shape[1]):
+                row = y + steps[plane // 2, point, 0]
+                row = max(0, min(row, 2 * last + 1 - row) if row >= 0 else min(-1 - row, last))
+                source = roots[plane, row, _HALF_RUN + steps[plane // 2, point, 1] :]
+                for x in range(len(out)):
+                    out[x] += source[x]
+            for x in range(len(out)):
+                out[x] *= out[x] * share
 
 
 @kernel

@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, NamedTuple
 
+import cv2
 import numpy as np
 
 from mottle._core.arrays import Floats, Integers
@@ -21,8 +22,9 @@ from mottle._core.tags import stored
 from mottle.descriptors.surface import CELL_OCTAVE, Surface
 from mottle.imageops.blur import blurred
 from mottle.imageops.octaves import shape_at
-from mottle.learning.clustering import lloyd, nearest_centers
-from mottle.learning.tolerances import BORDER, ZONES, Tolerance, zones
+from mottle.learning.clustering import lloyd
+from mottle.learning.neighbors import least_distances
+from mottle.learning.tolerances import BORDER, ZONES, Cells, Tolerance, zones
 from mottle.learning.transforms import Projection
 
 MOST_LEVELS = 5
@@ -33,6 +35,7 @@ _CENTERS, _ROWS_PER_CENTER, _CLUSTERED_ROWS, _ITERATIONS = 128, 20, 10_000, 4
 _WHITENING, _RIDGE = 0.5, 0.02
 _LEAST_SPREAD = 0.01
 _LAYOUT_CELLS = 8192
+_NEIGHBORS = np.ones((3, 3), np.uint8)
 _LEAST_FRAME = {"lightness": math.log(2), "color": 0.15, "energy": math.log(1.6), "sharpness": math.log(1.4)}
 """However alike the good pictures are, a frame may differ from them by this much, as lamps age."""
 
@@ -58,13 +61,6 @@ class Grid(NamedTuple):
         return cls(levels, level, (min(rows, _LAYOUT_CELLS // 16), min(columns, _LAYOUT_CELLS // 16)))
 
 
-class Cells(NamedTuple):
-    """Some cells of one level: their (cells, features) values, and their zones."""
-
-    values: Floats
-    zones: Integers
-
-
 class SurfaceSample(NamedTuple):
     """What is kept of one good picture to learn from."""
 
@@ -81,7 +77,7 @@ class SurfaceSample(NamedTuple):
         return cls(
             [_some_cells(each, cells, random) for each in surface.patches],
             [_some_cells(each, cells, random) for each in surface.lines],
-            planes[:, rows[:, None], columns],
+            planes.take(rows, axis=1).take(columns, axis=2),
             surface.frame,
         )
 
@@ -98,16 +94,15 @@ def _some_cells(planes: Floats, count: int, random: np.random.Generator) -> Cell
 
     rows, columns = map(chosen, planes.shape[1:])
     zone = zones(planes.shape[1])[rows, None] * ZONES + zones(planes.shape[2])[columns]
-    return Cells(planes[:, rows[:, None], columns].reshape(len(planes), -1).T.copy(), zone.ravel())
+    order = np.argsort(zone, axis=None, kind="stable")
+    return Cells(
+        planes[:, rows[order // len(columns)], columns[order % len(columns)]].T.copy(), zone.ravel()[order]
+    )
 
 
 def _layout_planes(surface: Surface, level: int) -> Floats:
     energies = surface.patches[level][: -len(surface.colors[level])]
     return np.concatenate([surface.colors[level], energies.mean(axis=0, keepdims=True)])
-
-
-def _joined(cells: Sequence[Cells]) -> Cells:
-    return Cells(*map(np.concatenate, zip(*cells, strict=True)))
 
 
 @stored("typical-patches")
@@ -120,8 +115,9 @@ class TypicalPatches:
     tolerance: Tolerance
 
     @classmethod
-    def fit(cls, cells: Cells, random: np.random.Generator) -> "TypicalPatches":
-        some = cells.values[random.permutation(len(cells.values))[:_CLUSTERED_ROWS]]
+    def fit(cls, pictures: Sequence[Cells], random: np.random.Generator) -> "TypicalPatches":
+        some = np.concatenate([each.values for each in pictures])
+        some = some[random.permutation(len(some))[:_CLUSTERED_ROWS]]
         mean, spread = some.mean(axis=0), some.std(axis=0) + _LEAST_SPREAD
         scaled = ((some - mean) / spread).astype(np.float64)
         variances, axes = np.linalg.eigh(scaled.T @ scaled / len(some))
@@ -129,14 +125,20 @@ class TypicalPatches:
         whitening = Projection(mean, axes.astype(np.float32))
         rows = whitening.apply(some)
         centers = lloyd(rows, rows[: min(_CENTERS, 1 + len(rows) // _ROWS_PER_CENTER)], _ITERATIONS)[0]
-        distances = np.sqrt(nearest_centers(whitening.apply(cells.values), centers)[1])[:, None]
-        return cls(whitening, centers, Tolerance.of_upper_tail(distances, cells.zones, _LEAST_SPREAD))
+        distances = [
+            Cells(_distances(whitening, centers, each.values.T)[:, None], each.zones) for each in pictures
+        ]
+        return cls(whitening, centers, Tolerance.of_upper_tail(distances, _LEAST_SPREAD))
 
     def novelty(self, planes: Floats) -> Floats:
-        squares = nearest_centers(self.whitening.apply(planes.reshape(len(planes), -1).T), self.centers)[1]
+        distances = _distances(self.whitening, self.centers, planes.reshape(len(planes), -1))
         return np.asarray(
-            self.tolerance.deviations(np.sqrt(squares).reshape(1, *planes.shape[1:])).max(axis=0, initial=0)
+            self.tolerance.deviations(distances.reshape(1, *planes.shape[1:])).max(axis=0, initial=0)
         )
+
+
+def _distances(whitening: Projection, centers: Floats, columns: Floats) -> Floats:
+    return least_distances(whitening.axes.T @ (columns - whitening.mean[:, None]), centers)
 
 
 class Map(NamedTuple):
@@ -164,10 +166,8 @@ class GoodSurface:
     def fit(cls, samples: Sequence[SurfaceSample], grid: Grid, random: np.random.Generator) -> "GoodSurface":
         patches, lines, layouts, frames = zip(*samples, strict=True)
         return cls(
-            tuple(TypicalPatches.fit(_joined(level), random) for level in zip(*patches, strict=True)),
-            tuple(
-                Tolerance.of_upper_tail(*_joined(level), _LEAST_SPREAD) for level in zip(*lines, strict=True)
-            ),
+            tuple(TypicalPatches.fit(level, random) for level in zip(*patches, strict=True)),
+            tuple(Tolerance.of_upper_tail(level, _LEAST_SPREAD) for level in zip(*lines, strict=True)),
             grid.layout_level,
             _fit_layout(np.array(layouts)),
             _fit_frame(np.array(frames)),
@@ -180,23 +180,35 @@ class GoodSurface:
             maps.append(Map(level, typical.novelty(planes)))
         for level, (tolerance, planes) in enumerate(zip(self.lines, surface.lines, strict=True)):
             maps.append(Map(level, tolerance.deviations(planes).max(axis=0, initial=0)))
-        layout = self.layout.deviations(_layout_planes(surface, self.layout_level))
-        return [*maps, Map(self.layout_level, np.abs(layout).max(axis=0))]
+        planes = _layout_planes(surface, self.layout_level)
+        template, spread = self.layout.for_cells(planes.shape)
+        return [*maps, Map(self.layout_level, (_misfit(planes, template) / spread).max(axis=0))]
+
+
+def _misfit(planes: Floats, template: Floats) -> Floats:
+    """How far each lies outside the range of the other's neighbouring cells, so that a part may shift by a cell."""
+    misfit = np.empty_like(planes)
+    for own, usual, out in zip(planes, template, misfit, strict=True):
+        excess = np.maximum(own - cv2.dilate(usual, _NEIGHBORS), cv2.erode(usual, _NEIGHBORS) - own)
+        lack = np.maximum(usual - cv2.dilate(own, _NEIGHBORS), cv2.erode(own, _NEIGHBORS) - usual)
+        np.maximum(np.maximum(excess, lack), 0, out=out)
+    return misfit
 
 
 def _fit_layout(stack: Floats) -> Tolerance:
-    """Each place may vary as much as its neighbours do, since parts shift, and as much as most places do."""
-    variance = stack.var(axis=0)
+    """Each place may vary as much as its neighbours do, and as much as most places do."""
+    template = stack.mean(axis=0)
+    variance = sum((_misfit(each, template) ** 2 for each in stack), np.zeros_like(template)) / len(stack)
     usual = np.median(variance, axis=(1, 2), keepdims=True)
     variance = np.maximum(np.maximum(variance, blurred(variance, 1)), usual)
-    return Tolerance(stack.mean(axis=0), np.sqrt(variance + np.float32(_LEAST_SPREAD**2)), 0)
+    return Tolerance(template, np.sqrt(variance + np.float32(_LEAST_SPREAD**2)), 0)
 
 
 def _fit_frame(frames: Floats) -> Tolerance:
     """The range of all but the outermost few, and half as much again on either side."""
     low, high = (
-        np.quantile(frames, 0.05, axis=0, method="higher"),
-        np.quantile(frames, 0.95, axis=0, method="lower"),
+        np.quantile(frames, 0.02, axis=0, method="higher"),
+        np.quantile(frames, 0.98, axis=0, method="lower"),
     )
     lightness, color, *others = _LEAST_FRAME.values()
     half = (high - low) / 2

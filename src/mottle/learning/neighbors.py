@@ -53,6 +53,20 @@ def nearest_neighbors(
     return indices, squares
 
 
+def least_distances(columns: Floats, references: Floats) -> Floats:
+    """Each column's Euclidean distance from its nearest reference row. It is several times faster than finding which.
+
+    >>> least_distances(np.array([[4.0, 1]]), np.array([[0.0], [6.0]])).tolist()
+    [2.0, 1.0]
+    """
+    extended = np.vstack([columns, np.ones(columns.shape[1], columns.dtype)])
+    weights = np.column_stack([-2 * references, np.einsum("ij,ij->i", references, references)])
+    squares, step = np.einsum("ij,ij->j", columns, columns), max(1, _CACHED_VALUES // len(references))
+    for start in range(0, len(squares), step):
+        squares[start : start + step] += (weights @ extended[:, start : start + step]).min(axis=0)
+    return np.asarray(np.sqrt(np.maximum(squares, 0)))
+
+
 def k_smallest(distances: Floats, count: int) -> Integers:
     """The columns of each row's ``count`` smallest distances, in no order."""
     if count == 1:

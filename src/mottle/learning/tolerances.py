@@ -6,9 +6,10 @@ A picture's rim is often unlike its middle, and varies more. So the cells along 
     zone    0  1  2  2  2  2  2  3  4        with five zones and a border of two
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
@@ -20,8 +21,18 @@ ZONES = 2 * BORDER + 1
 _PRIOR_CELLS = 20
 """A zone with few samples is drawn toward the whole, as by this many more."""
 
-_POWER, _MOST_SPREADS = 6, 8
-"""A spread is a high moment, which heeds the tail. Samples are clipped first, so that stray defects cannot widen it."""
+_POWER = 6
+"""A spread is a high moment, which heeds the tail."""
+
+_COMMON, _HEADROOM = 0.85, 1.5
+"""Samples are clipped a little above the highest of all but a few pictures, so that stray defects widen no spread."""
+
+
+class Cells(NamedTuple):
+    """Some cells of one picture: their (cells, planes) values, and their zones in reading order, which never fall."""
+
+    values: Floats
+    zones: Integers
 
 
 @lru_cache(maxsize=256)
@@ -50,8 +61,9 @@ class Tolerance:
             raise ValueError("a tolerance has too few zones, or no spread")
 
     @classmethod
-    def of_upper_tail(cls, values: Floats, zone: Integers, least: float) -> "Tolerance":
-        """From (samples, planes) values, each with its zone in reading order. No spread is below ``least``."""
+    def of_upper_tail(cls, pictures: Sequence[Cells], least: float) -> "Tolerance":
+        """The mean, and how far values rise above it. No spread is below ``least``."""
+        values, zone = map(np.concatenate, zip(*pictures, strict=True))
         members = np.eye(ZONES**2, dtype=np.float32)[zone].T
 
         def mean(each: Floats) -> Floats:
@@ -60,18 +72,29 @@ class Tolerance:
             return np.asarray((sums + prior) / (members.sum(axis=1, keepdims=True) + _PRIOR_CELLS))
 
         center = mean(values)
-        squares = np.maximum(values - center[zone], 0) ** 2
-        squares = np.minimum(squares, _MOST_SPREADS**2 * 2 * mean(squares)[zone])
+        highest = np.zeros((len(pictures), *center.shape), np.float32)
+        for own, each in zip(highest, pictures, strict=True):
+            present, starts = np.unique(each.zones, return_index=True)
+            own[present] = np.maximum.reduceat(each.values, starts) - center[present]
+        ceilings = _HEADROOM * np.quantile(highest, _COMMON, axis=0)
+        ceilings = np.maximum(ceilings, np.maximum(ceilings[ZONES**2 // 2], least), dtype=np.float32)
+        squares = np.clip(values - center[zone], 0, ceilings[zone]) ** 2
         spread = np.maximum(mean(squares * squares * squares) ** (1 / _POWER), least)
         center, spread = (each.T.reshape(-1, ZONES, ZONES).copy() for each in (center, spread))
         return cls(center, spread, BORDER)
 
-    def deviations(self, planes: Floats) -> Floats:
-        """How many spreads each value of (planes, rows, columns) lies above its zone's centre."""
+    def for_cells(self, shape: tuple[int, ...]) -> tuple[Floats, Floats]:
+        """The centre and the spread at each of (planes, rows, columns) cells."""
         rows, columns = (
             zones(cells, count, self.border)
-            for cells, count in zip(planes.shape[1:], self.center.shape[1:], strict=True)
+            for cells, count in zip(shape[1:], self.center.shape[1:], strict=True)
         )
-        deviations = planes - self.center.take(columns, axis=2).take(rows, axis=1)
-        deviations /= self.spread.take(columns, axis=2).take(rows, axis=1)
-        return np.asarray(deviations)
+        center, spread = (
+            each.take(columns, axis=2).take(rows, axis=1) for each in (self.center, self.spread)
+        )
+        return center, spread
+
+    def deviations(self, planes: Floats) -> Floats:
+        """How many spreads each value lies above its zone's centre."""
+        center, spread = self.for_cells(planes.shape)
+        return np.asarray(np.divide(np.subtract(planes, center, out=center), spread, out=spread))

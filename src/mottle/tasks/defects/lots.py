@@ -83,7 +83,9 @@ def _labelled(data: Data, labels: LabelsLike, groups: GroupsLike) -> Collection:
     if labels is not None or isinstance(data, dict):
         return _with_good_class(collect_labelled(data, labels, groups=groups, one_class=True))
     flat = collect(data)
-    folders = _folders_below(flat.sources)
+    given = data if isinstance(data, list | tuple) else [data]
+    has_folders = any(map(_root_of, given))  # Files that are named one by one are good wherever they lie.
+    folders = _folders_below(flat.sources) if has_folders else [()] * len(flat.sources)
     names = {name for parts in folders for name in parts}
     is_split = {"train", "test"} <= {split_role(name)[0] for name in names}
     says_which = any(map(is_good, names)) or any(map(_is_bad, names))
@@ -95,7 +97,7 @@ def _labelled(data: Data, labels: LabelsLike, groups: GroupsLike) -> Collection:
         if is_split or says_which:
             raise
     else:
-        from_table = any(each.origin for each in found.sources)
+        from_table = any(each.origin for each in found.sources) or bool(flat.labels)
         if found.test or says_which or from_table:
             return _with_good_class(found, from_folders=not from_table)
     sources = [
