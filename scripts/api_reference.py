@@ -35,7 +35,7 @@ _INTERNAL = {
     "Classifier": "scorer decide inverse_temperature novelty score_on picture_index",
     "Collection": "only_labelled",
     "CustomDescriptor": "length describe visualize results as_row",
-    "Detector": "checks limits reading inspect heat",
+    "Detector": "checks limits reading inspect worst_place heat",
     "Verdicts": "of chosen detectors",
     "Evaluation": "operating_point",
     "Extractor": "fit unfitted of_file encode",

@@ -80,6 +80,16 @@ def _taught(path):
     mottle.texture_map(bands(0), annotations=marks, names="7=stripes").save(path)
 
 
+def spotted(seed):
+    picture = tinted("grain", seed)
+    picture[24:36, 10 + seed % 30 :][:, :12] //= 4
+    return picture
+
+
+def _defects(path):
+    mottle.defects([tinted("grain", seed) for seed in range(8)], bad=[spotted(8), spotted(19)]).save(path)
+
+
 def _extractor(path):
     Extractor.fit(pictures(), "lbp:standardize,pca=3", None, Pool(1))[0].save(path)
 
@@ -152,6 +162,7 @@ MAKERS |= {
 }
 MAKERS["format-2/sections.mottle"] = _sections
 MAKERS["format-2/taught.mottle"] = _taught
+MAKERS["format-2/defects.mottle"] = _defects
 """Those outside a folder are of format 1."""
 
 MODELS = [name for name in MAKERS if name.endswith(".mottle")]
@@ -192,6 +203,9 @@ def answers(path):
             .labels.ravel()
             .tolist()
         }
+    if model.kind == "defects":
+        table = model.predict([*queries, spotted(40)], workers=1).table
+        return {name: table[name].tolist() for name in ("verdict", "score", "x", "y")}
     result = model.predict(queries, workers=1, **({"cropped": True} if model.kind == "faces" else {}))
     found = {
         name: np.asarray(column).tolist() for name, column in result.table.columns.items() if name != "path"

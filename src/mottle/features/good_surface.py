@@ -153,6 +153,27 @@ class Map(NamedTuple):
         return self.values.take(columns, axis=1, mode="clip").take(rows, axis=0, mode="clip")
 
 
+def merged(scores: Sequence[Map]) -> Floats:
+    """The highest of the checks' scores, whose limit is 1, at each of the finest cells.
+
+    Coarse cells smear a small defect. So near fine cells that fail, a coarse score is moved onto those.
+    """
+    by_level: dict[int, Floats] = {}
+    for level, values in scores[1:]:
+        by_level[level] = np.maximum(by_level.get(level, 0), values, dtype=np.float32)
+    fine = by_level.pop(0)
+    heat = fine.copy()
+    for level, values in by_level.items():
+        coarse = Map(level, values).cells(fine.shape)
+        if fine.max() > 1:
+            nearby = cv2.dilate(fine, np.ones((1 + (4 << level),) * 2, np.uint8))
+            coarse = np.where(nearby > 1, coarse * fine / np.maximum(nearby, 1), coarse)
+        np.maximum(heat, coarse, out=heat)
+    heat *= max(each.max() for each in (fine, *by_level.values())) / max(heat.max(), 1e-6)
+    frame = scores[0].values.item()
+    return np.full_like(heat, max(frame, heat.max())) if frame > 1 else np.maximum(heat, np.float32(frame))
+
+
 @stored("good-surface")
 @dataclass(frozen=True, eq=False)
 class GoodSurface:

@@ -11,7 +11,15 @@ from mottle.images import gtsrb
 from mottle.images.folders import Folder, list_folder
 from mottle.images.manifests import from_manifest, from_sidecar
 from mottle.images.masks import find_masks
-from mottle.images.names import SAMPLE_WORDS, all_numbered, is_nameless, some_of, spelled_as, split_role
+from mottle.images.names import (
+    SAMPLE_WORDS,
+    all_numbered,
+    is_good,
+    is_nameless,
+    some_of,
+    spelled_as,
+    split_role,
+)
 from mottle.images.nesting import (
     FolderLevels,
     FolderSplit,
@@ -24,6 +32,7 @@ from mottle.images.patterns import Pattern, offer_pattern, refuse_series, relati
 from mottle.images.sources import Collection, Source, joined
 
 GROUPED_BY = "the folders below each class"
+MASKS_NOTE = "Masks are left out"
 
 
 class _NoLabelsError(DataError):
@@ -189,6 +198,8 @@ def _require_labels(collection: Collection, folders: list[Folder], hints: LabelH
         raise _NoLabelsError(
             f"the pictures in {folders[0].path} have no labels: put them in a folder for each class, give a manifest "
             f"with path and label columns{example}, or give {offer_pattern([Path(source.name).name for source in loose])}"
+            + ". If they are all good samples, use mottle defects"
+            * any(is_good(name) for name in folders[0].path.parts[-2:])
         )
     return collection.only_labelled("move it into a class's folder")
 
@@ -217,7 +228,7 @@ class _Tree:
         tables, adapter_notes = (self.adapter.tables, self.adapter.notes) if self.adapter else ([], [])
         notes = self.listing.notes + adapter_notes + collection.notes
         if self.masks:
-            notes.append(f"Masks are left out ({len(self.masks):,}), such as {next(iter(self.masks))}.")
+            notes.append(f"{MASKS_NOTE} ({len(self.masks):,}), such as {next(iter(self.masks))}.")
         return replace(
             collection,
             ignored=self.listing.ignored - len(tables),

@@ -35,6 +35,14 @@ _ROLES: dict[Role, str] = {  # In this order, so that trainval is for training.
     "val": "val(?:id(?:ation|ate|acion|acao)?)?|dev|验证集?",
 }
 _ROLE_ENDING = "(?:sets?|data(?:set)?|images?|imgs?|pics)?"
+_FAULT = r"(?:defect(?:ive|s)?|def|anomal(?:y|ies|ous)|faults?|faulty|flaw(?:ed|s)?|damaged?|crack(?:ed|s)?)"
+_GOOD = re.compile(
+    rf"\b(?:(?<!not )(?<!no )(?:good|ok|okay|normal)|free|pass(?:ed)?|nominal|intact|accept(?:ed)?|flawless"
+    rf"|(?:no|non|not|un|without) ?{_FAULT})\b"
+)
+_BAD = re.compile(
+    rf"\b(?:{_FAULT}|bad|ng|nok|(?:not|no) ?(?:good|ok)|abnormal|fail(?:ed)?|reject(?:ed|s)?|scrap)\b"
+)
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W\d_]+|\d+")
 _DIGITS = re.compile(r"([0-9]{1,100})")
 _TOKEN = re.compile(r"[^\s0-9_.-]+|[0-9]+")
@@ -73,6 +81,20 @@ def words(name: str) -> list[str]:
             each for each in unicodedata.normalize("NFKD", name) if not unicodedata.combining(each)
         )
     return [word.lower() for word in _WORD.findall(name)]
+
+
+def is_good(name: str | None) -> bool:
+    """Whether a label or a folder's name says that its pictures are good.
+
+    >>> [is_good(name) for name in ("OK", "MT_Free", "no_defect", "not-ok", "crack", "brook")]
+    [True, True, True, False, False, False]
+    """
+    return bool(_GOOD.search(" ".join(words(name or ""))))
+
+
+def is_bad(name: str) -> bool:
+    """Whether it says that they have defects."""
+    return bool(_BAD.search(" ".join(words(name)))) and not is_good(name)
 
 
 def split_role(name: str) -> tuple[Role | None, tuple[str, ...]]:

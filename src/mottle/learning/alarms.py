@@ -20,6 +20,7 @@ _TAIL = 0.9
 _USUAL_SPREAD, _PRIOR_SAMPLES = 0.15, 4
 _GAIN, _ABSOLUTE_GAIN = 0.15, 0.5
 _ROBUST_TAIL, _FENCE, _MOST_SUSPECTS = 0.75, 3.0, 0.2
+_DOUBT = 12
 _TINY = 1e-3
 
 
@@ -36,11 +37,11 @@ class Limits:
     def scores(self, values: Floats, check: int | slice = slice(None)) -> Floats:
         """On one scale, where 1 is the limit. The last axis is of the checks, unless one is named.
 
-        >>> Limits(np.array([1.0, 4]), np.array([0.5, 1])).scores(np.array([0, 8])).round(2).tolist()
+        >>> Limits(np.array([1.0, 4]), np.array([0.5, 1])).scores(np.array([0.0, 8])).round(2).tolist()
         [0.0, 1.69]
         """
-        with np.errstate(divide="ignore"):
-            return np.asarray(np.maximum(1 + self.gains[check] * np.log(values / self.limits[check]), 0))
+        gains, limits = (each[check].astype(values.dtype) for each in (self.gains, self.limits))
+        return np.asarray(np.maximum(1 + gains * np.log(np.maximum(values, _TINY) / limits), 0))
 
 
 class Promise(NamedTuple):
@@ -57,6 +58,11 @@ def _gumbel(quantile: float) -> float:
     """A quantile of the distribution of maxima, in spreads above its median."""
     low, high, value = (-math.log(-math.log(each)) for each in (0.5, _TAIL, quantile))
     return (value - low) / (high - low)
+
+
+def _doubt(count: int) -> float:
+    """By what factor to widen a margin, as spreads from so few samples may be too narrow."""
+    return 1 + _DOUBT / count
 
 
 def _standardized(peaks: Floats, usual: Mask, tail: float) -> tuple[Floats, Floats, Floats]:
@@ -79,7 +85,7 @@ def find_suspects(peaks: Floats) -> Mask:
     worst = _standardized(peaks, np.ones(len(peaks), bool), _ROBUST_TAIL)[0].max(axis=1)
     worst[peaks[:, 0] > 1] = np.inf
     low, middle, high = np.quantile(worst.clip(max=1e6), [1 - _ROBUST_TAIL, 0.5, _ROBUST_TAIL])
-    is_far = worst > middle + _FENCE * max(high - low, 1)
+    is_far = worst > middle + _FENCE * _doubt(len(peaks)) * max(high - low, 1)
     is_far[np.argsort(-worst, kind="stable")[int(_MOST_SUSPECTS * len(peaks)) :]] = False
     return np.asarray(is_far)
 
@@ -106,7 +112,7 @@ def fit_limits(
     place = max(int(np.searchsorted(shares, false_alarms + 1e-9, "right")) - 1, 0)
     threshold = min(worst[order[place]], (standardized - allowances)[~suspects].max())
     # Too few samples to reach so far into the tail: its usual shape gives the rest of the way.
-    threshold += max(0, _gumbel(1 - false_alarms) - _gumbel(1 - 1 / (len(peaks) + 1)))
+    threshold += _doubt(len(peaks)) * max(0, _gumbel(1 - false_alarms) - _gumbel(1 - 1 / (len(peaks) + 1)))
     limits = np.exp(median + (threshold + allowances) * spread)
     alarms = worst > threshold
     return Limits(np.append(1, limits), np.append(_ABSOLUTE_GAIN, _GAIN / spread)), Promise(

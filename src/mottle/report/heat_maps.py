@@ -48,8 +48,9 @@ class HeatMap:
         heat = cv2.dilate(self.heat, np.ones((math.ceil(1 / (CELL * min(factor, 1))),) * 2, np.uint8))
         down, across = np.divide(image.shape[:2], self.pixels.shape[:2]) * CELL
         steps: Array = cv2.resize(
-            np.minimum(heat * _STEPS + 0.5, 255).astype(np.uint8),
+            np.minimum(np.ceil(heat * _STEPS), 255).astype(np.uint8),
             (math.ceil(heat.shape[1] * across), math.ceil(len(heat) * down)),
+            interpolation=cv2.INTER_NEAREST_EXACT,
         )[: len(image), : image.shape[1]]
         warm = np.nonzero(steps > min(HEAT) * _STEPS)
         colors = _heat_table()[steps[warm]]

@@ -1,132 +1,37 @@
 """The saved model of `defects`, and the verdicts that it gives."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
-from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar
 
 import cv2
 import numpy as np
 
-from mottle._core.arguments import require_between
 from mottle._core.arrays import Array, Floats, Mask, Range
 from mottle._core.display import counted
 from mottle._core.geometry import Box
-from mottle._core.limits import BANDS
 from mottle._core.tags import stored
 from mottle._core.threads import cached_property
-from mottle.descriptors.surface import CELL, Surface, describe_surface
-from mottle.errors import DataError, PictureError
-from mottle.features.depth import Depth
-from mottle.features.extraction import read_chunks
-from mottle.features.good_surface import MOST_LEVELS, GoodSurface, Map
-from mottle.features.known_defects import KnownDefects
-from mottle.features.worker import Faults
-from mottle.imageops.checks import with_color
+from mottle.descriptors.surface import CELL
+from mottle.errors import DataError
+from mottle.features.good_surface import Map, merged
 from mottle.images.bands import BandList
-from mottle.images.decode import Picture
 from mottle.images.inputs import Input, collect
-from mottle.images.sources import Collection, Skipped, Source
+from mottle.images.sources import Collection, Source
 from mottle.io.model_file import Model
 from mottle.io.outputs import ModelKind
 from mottle.learning.alarms import Limits
-from mottle.parallel import Pool, serial_blas
+from mottle.parallel import Pool
 from mottle.tasks.base.reading import Intake, refuse_skipped, report_intake
 from mottle.tasks.base.results import Result, Table, reporting
+from mottle.tasks.defects.checks import Checks, read_each
 
-T = TypeVar("T")
 _DECIMALS = 4
-_CHUNK_PICTURES = 16
-_BOX_SHARE = 0.7
-"""A box holds the cells that adjoin the worst one, and have this share of its value."""
-
-
-@stored("surface-reader")
-@dataclass(frozen=True)
-class SurfaceReader:
-    """How pictures are read and described."""
-
-    depth: Depth
-    channels: int
-    levels: int
-
-    def __post_init__(self) -> None:
-        require_between("the number of channels", self.channels, 1, BANDS)
-        require_between("the number of levels", self.levels, 1, MOST_LEVELS)
-
-    def read(self, source: Source) -> tuple[Picture, Array]:
-        """A picture, and its scaled pixels. Grey and RGB serve for each other."""
-        picture = self.depth.read(source)
-        pixels = self.depth.scaled(picture)
-        return picture, pixels if picture.has_bands else with_color(pixels[None], self.channels == 3)[0]
-
-    def describe(self, pixels: Array) -> Surface:
-        return describe_surface(pixels, self.levels)
-
-
-@stored("defect-checks")
-@dataclass(frozen=True, eq=False)
-class Checks:
-    """All that is asked of a picture."""
-
-    reader: SurfaceReader
-    good: GoodSurface
-    known: KnownDefects | None = None
-
-    def maps(self, surface: Surface) -> list[Map]:
-        maps = self.good.maps(surface)
-        return [*maps, self.known.map(surface, maps)] if self.known else maps
-
-    def findings(self, source: Source) -> "Findings":
-        pixels = self.reader.read(source)[1]
-        return Findings.of(self.maps(self.reader.describe(pixels)), pixels.shape)
-
-
-class Findings(NamedTuple):
-    """Each check's highest value in one picture, and the box round it."""
-
-    peaks: Floats
-    boxes: list[Box]
-
-    @classmethod
-    def of(cls, maps: Sequence[Map], shape: tuple[int, ...]) -> "Findings":
-        peaks, boxes = [maps[0].values.item()], [Box.from_shape(shape)]
-        for level, values in maps[1:]:
-            _, peak, _, place = cv2.minMaxLoc(values)
-            flags = 8 | cv2.FLOODFILL_FIXED_RANGE | cv2.FLOODFILL_MASK_ONLY
-            cells = cv2.floodFill(values, None, place, 0, (1 - _BOX_SHARE) * peak, 0, flags)[3]
-            peaks.append(peak)
-            boxes.append(Box(*cells).scaled(CELL << level).clipped(boxes[0]))
-        return cls(np.array(peaks), boxes)
-
-
-def read_each(
-    sources: Sequence[Source], function: Callable[[Source], T], pool: Pool, title: str
-) -> tuple[dict[Source, T], list[Skipped]]:
-    """What a function gives for each usable picture, in order, and the pictures for which it raised `PictureError`."""
-    found: dict[Source, T] = {}
-    skipped: list[Skipped] = []
-    values: list[T]
-    for usable, failed, values in read_chunks(
-        sources, partial(_each, function), pool, most=_CHUNK_PICTURES, title=title
-    ):
-        found.update(zip(usable, values, strict=True))
-        skipped += failed
-    return found, skipped
-
-
-@serial_blas()
-def _each(function: Callable[[Source], T], sources: list[Source]) -> tuple[list[T], Faults]:
-    values, faults = [], {}
-    for index, source in enumerate(sources):
-        try:
-            values.append(function(source))
-        except PictureError as error:
-            faults[index] = str(error)
-    return values, faults
+_BOX_SHARE, _LEAST_DROP = 2 / 3, 0.1
+"""A box holds the adjoining cells whose scores lie below the worst by at most this share of its excess over 1."""
 
 
 @stored("defect-detector")
@@ -207,18 +112,25 @@ class Detector(Model):
         return replace(self, checks=replace(self.checks, reader=reader))
 
     def inspect(self, collection: Collection, pool: Pool) -> "Verdicts":
-        found, skipped = read_each(collection.sources, self.checks.findings, pool, "Inspecting")
+        found, skipped = read_each(collection.sources, self.worst_place, pool, "Inspecting")
         return Verdicts.of(found, [self] * len(found), report_intake(collection, skipped, len(found)))
 
+    def worst_place(self, source: Source) -> tuple[float, Box]:
+        pixels, heat = self.heat(source)
+        _, score, _, place = cv2.minMaxLoc(heat)
+        drop, flags = (
+            max(_BOX_SHARE * (score - 1), _LEAST_DROP),
+            cv2.FLOODFILL_FIXED_RANGE | cv2.FLOODFILL_MASK_ONLY,
+        )
+        cells = cv2.floodFill(heat, None, place, 0, drop, 0, flags | 8)[3]
+        box, (left, top, *_) = Box(*cells).scaled(CELL).clipped(pixels.shape[:2]), source.box or (0, 0)
+        return score, box._replace(left=box.left + left, top=box.top + top)
+
     def heat(self, source: Source) -> tuple[Array, Floats]:
-        """A picture's pixels, and the score of each of its finest cells."""
-        pixels = self.checks.reader.read(source)[1]
-        maps = self.checks.maps(self.checks.reader.describe(pixels))
-        scores = (Map(level, self.limits.scores(values, check)) for check, (level, values) in enumerate(maps))
-        heat = np.zeros(maps[1].values.shape, np.float32)
-        for each in scores:
-            np.maximum(heat, each.cells(heat.shape), out=heat)
-        return pixels, heat
+        """A picture's scaled pixels, and the score of each of its finest cells."""
+        pixels, maps = self.checks.look(source)
+        scores = [Map(level, self.limits.scores(values, check)) for check, (level, values) in enumerate(maps)]
+        return pixels, merged(scores)
 
     def info(self) -> dict[str, Any]:
         height, width = self.picture_shape
@@ -268,14 +180,9 @@ class Verdicts(Result):
     """The one that judged each picture, which for a held-out picture never saw it."""
 
     @staticmethod
-    def of(found: dict[Source, Findings], detectors: list[Detector], intake: Intake) -> "Verdicts":
-        scores, boxes = [], []
-        for (source, (peaks, places)), detector in zip(found.items(), detectors, strict=True):
-            each = detector.limits.scores(peaks, slice(len(peaks)))
-            box, (left, top, *_) = places[int(each.argmax())], source.box or (0, 0)
-            scores.append(each.max())
-            boxes.append(box._replace(left=box.left + left, top=box.top + top))
-        return Verdicts(list(found), np.round(scores, _DECIMALS), boxes, intake, detectors)
+    def of(found: dict[Source, tuple[float, Box]], detectors: list[Detector], intake: Intake) -> "Verdicts":
+        scores, boxes = zip(*found.values(), strict=True)
+        return Verdicts(list(found), np.round(scores, _DECIMALS), list(boxes), intake, detectors)
 
     @property
     def defective(self) -> Mask:

@@ -1,16 +1,18 @@
 """Learning a `Detector`, and judging each of its pictures by a detector that never saw it.
 
-The pictures are read up to four times, and only samples of them are held:
+The pictures are read several times, and only samples of them are held. Each reading but the first is by fold:
 
-    1. samples of good cells, and fingerprints  →  folds, and what good looks like without each fold
-    2. each picture under its fold's checks     →  suspects; if there are any, fit and read again without them
-    3. with known defects, the same once more   →  held-out peaks under the perceptrons too
+    1. fingerprints, and samples of good cells   →  folds, and what good looks like without each
+    2. peaks, and bags of cells                  →  suspects; if there are any, this is repeated without them
+    3. with known defects, the peaks once more   →  the limits
+    4. scores and boxes
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from itertools import compress
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -32,10 +34,13 @@ from mottle.learning.alarms import Promise, find_suspects, fit_limits
 from mottle.learning.splits import SplitGroups, factorize
 from mottle.parallel import Pool, serial_blas
 from mottle.tasks.base.reading import log_note, refuse_skipped, report_intake
-from mottle.tasks.defects.detector import Checks, Detector, Findings, SurfaceReader, Verdicts, read_each
+from mottle.tasks.defects.checks import Checks, SurfaceReader, peaks_of, read_each
+from mottle.tasks.defects.detector import Detector, Verdicts
 from mottle.tasks.defects.lots import Lots
 
-LEAST_PICTURES = 3
+K = TypeVar("K")
+T = TypeVar("T")
+_LEAST_PICTURES = 3
 _FOLDS, _PEEKED_PICTURES = 5, 7
 _LEARNT_PICTURES, _SAMPLED_CELLS = 400, 100_000
 """Good pictures beyond this many serve only to set the limits."""
@@ -115,28 +120,33 @@ def _usual_shape(sources: list[Source], depth: Depth, pool: Pool) -> tuple[Shape
     return (1, 1), 1
 
 
-def _findings_and_bag(
+def _peaks_and_bag(
     checks: Checks, is_bad: bool, size: int, seed: int, source: Source
-) -> tuple[Findings, Bag | None]:
+) -> tuple[Floats, Bag | None]:
     picture, pixels = checks.reader.read(source)
     surface = checks.reader.describe(pixels)
     maps, bag = checks.maps(surface), None
     if size:
         mask = masked_cells(source, pixels.shape[:2], CELL)
         bag = Bag.of(surface, maps, is_bad, mask, size, np.random.default_rng([seed, picture.digest]))
-    return Findings.of(maps, pixels.shape), bag
+    return peaks_of(maps), bag
 
 
-@dataclass(frozen=True)
-class _Round:
+def _deal(sets: Integers, is_bad: Mask, random: np.random.Generator) -> Integers:
+    """A fold for each picture. Sets go round in turn: the good, the mixed, the bad. So both kinds are spread out."""
+    has_good, has_bad = (np.bincount(sets, each) > 0 for each in (~is_bad, is_bad))
+    order = np.lexsort((random.random(len(has_bad)), has_bad, ~has_good))
+    return np.asarray(np.argsort(order) % min(_FOLDS, has_good.sum()))[sets]
+
+
+class _Round(NamedTuple):
     """Each fold's checks and, last, those of all the pictures; and what they find in their held-out pictures."""
 
     checks: list[Checks]
-    findings: list[Findings]
-    bags: list[Bag | None]
+    peaks: Floats
+    """Of the good pictures."""
 
-    def peaks(self, which: Mask) -> Floats:
-        return np.array([self.findings[index].peaks for index in np.flatnonzero(which)])
+    bags: Sequence[Bag | None]
 
 
 class _Learner:
@@ -160,10 +170,10 @@ class _Learner:
         self.intake = report_intake(
             joined([lots.good, lots.bad]), skipped + also_skipped, int((~self.is_bad).sum())
         )
-        if (count := len({each.digest for each in self.seen[: (~self.is_bad).sum()]})) < LEAST_PICTURES:
+        if (count := len({each.digest for each in self.seen[: (~self.is_bad).sum()]})) < _LEAST_PICTURES:
             raise DataError(
                 f"there {'is' if count == 1 else 'are'} only {counted(count, 'distinct good picture')}: give at least "
-                f"{LEAST_PICTURES}, and better 50, so that some can be held out to set the threshold"
+                f"{_LEAST_PICTURES}, and better 50, so that some can be held out to set the threshold"
             )
         self.copies = copies_among(self.seen, self.is_bad, pool)
         self.suspects = np.zeros(len(seen), bool)
@@ -174,20 +184,8 @@ class _Learner:
 
     def _split(self, groups: Integers) -> None:
         self.groups = SplitGroups.of(self.is_bad.astype(np.int64), groups, self.copies)
-        good = ~self.is_bad
-        # Whole sets are dealt out in turn, good and bad apart, so that every fold has some of each if it can.
-        ids = self.groups.ids
-        sets = [np.unique(ids[good]), np.setdiff1d(ids, ids[good])]
-        has_bad = np.bincount(ids, self.is_bad) > 0
-        order = np.concatenate([each[self._shuffled(len(each))] for each in sets])
-        order = order[np.argsort(has_bad[order] * (1 + np.isin(order, sets[1])), kind="stable")]
-        self.fold_count = min(_FOLDS, len(sets[0]))
-        fold_of = np.empty(len(order), np.int64)
-        fold_of[order] = np.arange(len(order)) % self.fold_count
-        self.folds = fold_of[ids]
-
-    def _shuffled(self, count: int) -> Integers:
-        return np.random.default_rng(self.seed).permutation(count)
+        self.folds = _deal(self.groups.ids, self.is_bad, np.random.default_rng(self.seed))
+        self.fold_count = int(self.folds.max()) + 1
 
     def learn(self) -> Learnt:
         good = ~self.is_bad
@@ -199,16 +197,15 @@ class _Learner:
             )
             self._split(np.arange(len(good)))
             found = self._judge(self._fit_good())
-        self.suspects[good] = find_suspects(found.peaks(good))
+        self.suspects[good] = find_suspects(found.peaks)
         if self.suspects.any():
             found = self._judge(self._fit_good())
-        allowances = np.zeros(len(found.findings[0].peaks) - 1)
-        unlearnt = found
+        allowances = np.zeros(found.peaks.shape[1] - 1)
         if self.is_bad.any():
             found = self._judge(self._fit_known(found), bags=False)
             allowances = np.append(allowances + _NOVELTY_ALLOWANCE, 0)
         limits, promise = fit_limits(
-            found.peaks(good), self.suspects[good], self.groups.ids[good], self.false_alarms, allowances
+            found.peaks, self.suspects[good], self.groups.ids[good], self.false_alarms, allowances
         )
         promised, counts = (
             max(promise.false_alarms, self.false_alarms),
@@ -217,12 +214,13 @@ class _Learner:
         detectors = [
             Detector(each, limits, self.false_alarms, promised, *counts, self.shape) for each in found.checks
         ]
-        judges, findings = [detectors[fold] for fold in self.folds], list(found.findings)
-        for index in np.flatnonzero(self.is_bad & self._bad_in_one_fold):
-            # Every perceptron has learnt these.
-            judges[index] = replace(judges[index], checks=unlearnt.checks[self.folds[index]])
-            findings[index] = unlearnt.findings[index]
-        held_out = Verdicts.of(dict(zip(self.sources, findings, strict=True)), judges, self.intake)
+        judges = [detectors[fold] for fold in self.folds]
+        if self._bad_in_one_fold:  # Every perceptron has learnt them.
+            judges[counts[0] :] = [
+                replace(judges[-1], checks=replace(judges[-1].checks, known=None))
+            ] * counts[1]
+        places = self._read_by(judges, lambda judge: judge.worst_place)
+        held_out = Verdicts.of(dict(zip(self.sources, places, strict=True)), judges, self.intake)
         return Learnt(
             detectors[-1], held_out, self.is_bad, self.suspects, promise, self.seen, *self._describe_split()
         )
@@ -245,7 +243,7 @@ class _Learner:
     def _fit_known(self, found: _Round) -> list[Checks]:
         def fit(fold: int) -> Checks:
             used = ((self.folds != fold) & ~self.suspects) | (self.is_bad & self._bad_in_one_fold)
-            bags = [bag for index in np.flatnonzero(used) if (bag := found.bags[index])]
+            bags = [bag for bag in compress(found.bags, used) if bag]
             return replace(
                 found.checks[fold], known=KnownDefects.fit(bags, np.random.default_rng([self.seed, fold]))
             )
@@ -257,31 +255,32 @@ class _Learner:
         bagged = np.array([each.sample is not None for each in self.seen]) | self.is_bad
         bagged &= bags and self.is_bad.any()
         size = max(2, min(_BAG_CELLS, _ALL_BAG_CELLS // max(1, int(bagged.sum()))))
-        jobs: dict[tuple[int, bool, int], list[Source]] = {}
-        for source, *job in zip(
-            self.sources, self.folds.tolist(), self.is_bad.tolist(), (size * bagged).tolist(), strict=True
-        ):
-            jobs.setdefault(tuple(job), []).append(source)
-        found: dict[Source, tuple[Findings, Bag | None]] = {}
-        for (fold, is_bad, cells), sources in sorted(jobs.items(), key=lambda job: job[0]):
-            judge = partial(_findings_and_bag, checks[fold], is_bad, cells, self.seed)
-            some, skipped = read_each(
-                sources, judge, self.pool, f"Judging fold {fold + 1} of {self.fold_count}"
-            )
+        jobs = zip(
+            [checks[fold] for fold in self.folds], self.is_bad.tolist(), (size * bagged).tolist(), strict=True
+        )
+        found = self._read_by(list(jobs), lambda job: partial(_peaks_and_bag, *job, self.seed))
+        peaks, some = zip(*found, strict=True)
+        return _Round(checks, np.array(peaks)[~self.is_bad], some)
+
+    def _read_by(self, keys: Sequence[K], function_for: Callable[[K], Callable[[Source], T]]) -> list[T]:
+        """For each picture, what the function for its key gives."""
+        parts: dict[K, list[Source]] = {}
+        for key, source in zip(keys, self.sources, strict=True):
+            parts.setdefault(key, []).append(source)
+        found: dict[Source, T] = {}
+        for key, sources in parts.items():
+            some, skipped = read_each(sources, function_for(key), self.pool, "Judging held-out pictures")
             refuse_skipped(skipped)
             found |= some
-        return _Round(
-            checks, [found[each][0] for each in self.sources], [found[each][1] for each in self.sources]
-        )
+        return [found[source] for source in self.sources]
 
     def _folders_are_products(self, found: _Round) -> bool:
         if self.lots.good.grouped_by != GROUPED_BY or self.groups.ungrouped[0]:
             return False
-        good = ~self.is_bad
-        inside = self._judge([found.checks[-1]] * len(found.checks), bags=False).peaks(good)
+        inside = self._judge([found.checks[-1]] * len(found.checks), bags=False).peaks
         suspects, alone = find_suspects(inside), np.arange(len(inside))
         limits = fit_limits(inside, suspects, alone, 0.01, np.zeros(inside.shape[1] - 1))[0]
-        return bool(np.mean(limits.scores(found.peaks(good)).max(axis=1) > 1) > _FAILING_KINDS)
+        return bool(np.mean(limits.scores(found.peaks).max(axis=1) > 1) > _FAILING_KINDS)
 
     def _describe_split(self) -> tuple[str, str]:
         good = ~self.is_bad
@@ -293,7 +292,7 @@ class _Learner:
         )
         if self.groups.copy_count:
             split += f", with {counted(self.groups.copy_count, 'near-copy', 'near-copies')} kept beside their originals"
-        if self.is_bad.any() and self._bad_in_one_fold:
+        if self._bad_in_one_fold:
             split += (
                 ". The known defects are too few to hold any out, so they are scored as new kinds would be"
             )

@@ -27,7 +27,8 @@ from mottle.learning.scoring import error_curve
 from mottle.parallel import Pool
 from mottle.tasks.base.models import load_as
 from mottle.tasks.base.reading import Intake, log_note
-from mottle.tasks.defects.detector import Detector, Verdicts, read_each
+from mottle.tasks.defects.checks import read_each
+from mottle.tasks.defects.detector import Detector, Verdicts
 from mottle.tasks.defects.fitting import Learnt, copies_among, learn, look_at
 from mottle.tasks.defects.lots import collect_lots, truth_of
 

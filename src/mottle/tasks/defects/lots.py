@@ -1,7 +1,6 @@
 """Sorts what the user gave into good pictures, known defects, and pictures to inspect."""
 
 import os
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,32 +10,10 @@ from mottle.errors import DataError, OptionError
 from mottle.images.annotations import AnnotationsLike
 from mottle.images.defect_masks import with_masks
 from mottle.images.inputs import Data, Input, collect, collect_labelled
-from mottle.images.layouts import GROUPED_BY
-from mottle.images.names import is_packaging, some_of, split_role, words
+from mottle.images.layouts import GROUPED_BY, MASKS_NOTE
+from mottle.images.names import is_bad, is_good, is_packaging, some_of, split_role
 from mottle.images.patterns import GroupsLike, LabelsLike, apply_groups, group_pattern
 from mottle.images.sources import Collection, Source, joined
-
-_FAULT = r"(?:defect(?:ive|s)?|def|anomal(?:y|ies|ous)|faults?|faulty|flaw(?:ed|s)?|damaged?|crack(?:ed|s)?)"
-_GOOD = re.compile(
-    rf"\b(?:(?<!not )(?<!no )(?:good|ok|okay|normal)|free|pass(?:ed)?|nominal|intact|accept(?:ed)?|flawless"
-    rf"|(?:no|non|not|un|without) ?{_FAULT})\b"
-)
-_BAD = re.compile(
-    rf"\b(?:{_FAULT}|bad|ng|nok|(?:not|no) ?(?:good|ok)|abnormal|fail(?:ed)?|reject(?:ed|s)?|scrap)\b"
-)
-
-
-def is_good(name: str | None) -> bool:
-    """Whether a label or a folder's name says that its pictures are good.
-
-    >>> [is_good(name) for name in ("OK", "MT_Free", "no_defect", "not-ok", "crack", "brook")]
-    [True, True, True, False, False, False]
-    """
-    return bool(_GOOD.search(" ".join(words(name or ""))))
-
-
-def _is_bad(name: str) -> bool:
-    return bool(_BAD.search(" ".join(words(name)))) and not is_good(name)
 
 
 @dataclass(frozen=True)
@@ -65,6 +42,11 @@ def collect_lots(
         )
     if masks is not None:
         known = replace(known, sources=with_masks(known.sources, masks))
+    if any(source.mask is not None for source in known.sources):
+        good, known = (
+            replace(each, notes=[n for n in each.notes if not n.startswith(MASKS_NOTE)])
+            for each in (good, known)
+        )
     good_files = (
         {each.content.resolve() for each in good.sources if isinstance(each.content, Path)}
         if bad is not None
@@ -88,7 +70,7 @@ def _labelled(data: Data, labels: LabelsLike, groups: GroupsLike) -> Collection:
     folders = _folders_below(flat.sources) if has_folders else [()] * len(flat.sources)
     names = {name for parts in folders for name in parts}
     is_split = {"train", "test"} <= {split_role(name)[0] for name in names}
-    says_which = any(map(is_good, names)) or any(map(_is_bad, names))
+    says_which = any(map(is_good, names)) or any(map(is_bad, names))
     try:
         found = collect_labelled(
             data, groups=groups, classes=[*filter(is_good, names)] or ["good"], one_class=True
@@ -129,7 +111,7 @@ def _with_good_class(found: Collection, *, from_folders: bool = False) -> Collec
     labels = found.labels
     if any(map(is_good, labels)):
         return found
-    if any(map(_is_bad, labels)) or (len(labels) > 1 and not from_folders):
+    if any(map(is_bad, labels)) or (len(labels) > 1 and not from_folders):
         raise DataError(
             f"none of the labels ({some_of(labels)}) says which pictures are good: call those good, or give them "
             "alone and the others with --bad (bad in Python)"
@@ -149,7 +131,7 @@ def _known_defects(bad: Input, groups: GroupsLike) -> Collection:
     if truth is None:
         return found
     note = f"Among the known defects, {counted(truth.count(False), 'picture')} labelled as good are left out."
-    kept = [source for source, is_bad in zip(found.sources, truth, strict=True) if is_bad]
+    kept = [source for source, bad in zip(found.sources, truth, strict=True) if bad]
     return replace(found, sources=kept, notes=[*found.notes, note])
 
 

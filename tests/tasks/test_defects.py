@@ -1,0 +1,287 @@
+import csv
+import io
+import json
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+from PIL import Image
+
+import mottle
+from benchmarks.flaws import cloth, plate
+from mottle.cli.app import run
+from mottle.errors import DataError, OptionError, OutputError, PictureError
+from mottle.images.defect_masks import masked_cells
+from mottle.images.sources import Source
+from mottle.tasks.defects.lots import collect_lots
+from tests.pictures import save
+
+
+def surface(seed, shape=(64, 80)):
+    grain = cv2.GaussianBlur(np.random.default_rng(seed).normal(0, 40, shape), (0, 0), 1)
+    return np.uint8((140 + grain).clip(0, 255))
+
+
+def spotted(seed, shape=(64, 80), at=(28, 44), change=0.3):
+    picture = surface(seed, shape)
+    picture[at[0] : at[0] + 8, at[1] : at[1] + 8] = picture[at[0] : at[0] + 8, at[1] : at[1] + 8] * change
+    return picture
+
+
+def spot_mask():
+    return np.uint8(spotted(0) != surface(0)) * 255
+
+
+def holds(row, x, y, most=64):
+    return row.x <= x < row.x + row.width <= row.x + most and row.y <= y < row.y + row.height <= row.y + most
+
+
+GOOD = [surface(seed) for seed in range(24)]
+
+
+@pytest.fixture(scope="module")
+def model():
+    return mottle.defects(GOOD).model
+
+
+def test_a_spot_is_boxed_and_hottest_and_good_pictures_pass(model):
+    assert model.predict([surface(seed) for seed in range(100, 140)]).defective.sum() <= 2
+    (row,), heat = model.predict(spotted(99)), model.heat_map(spotted(99))
+    assert row.verdict == "defective"
+    assert holds(row, 48, 32, 40)
+    assert heat[28:36, 44:52].max() == heat.max() == pytest.approx(row.score, abs=1e-3)
+
+
+def test_a_black_blurred_or_empty_frame_is_defective_but_a_dimmer_one_is_not(model):
+    frame = surface(99)
+    frames = [
+        frame * 0,
+        cv2.GaussianBlur(frame, (0, 0), 2),
+        frame * 0 + 140,
+        frame[:1, :1],
+        np.uint8(frame * 0.8),
+    ]
+    assert model.predict(frames).defective.tolist() == [True, True, True, True, False]
+
+
+def test_a_long_strip_keeps_its_small_defect(model):
+    (row,) = model.predict(spotted(5, (64, 20_000), (28, 17_000)))
+    assert row.verdict == "defective"
+    assert holds(row, 17_004, 32)
+
+
+def test_a_box_of_a_manifest_gets_the_whole_pictures_coordinates(model):
+    (row,) = model.predict(Source("part", spotted(5, (200, 200), (130, 150)), box=(110, 100, 190, 164)))
+    assert holds(row, 154, 134)
+
+
+def test_threads_workers_and_files_give_the_same_answers(model, tmp_path):
+    frames = [spotted(seed) for seed in range(50, 62)]
+    expected = model.predict(frames, workers=1).scores.tolist()
+    model.save(tmp_path / "line.mottle")
+    loaded = pickle.loads(pickle.dumps(mottle.load(tmp_path / "line.mottle")))
+    with ThreadPoolExecutor(4) as threads:
+        assert [each[0].score for each in threads.map(loaded.predict, frames)] == expected
+        assert mottle.defects(GOOD, frames, executor=threads).scores.tolist() == expected
+    assert repr(loaded) == "<mottle defects: pictures=24>"
+
+
+@pytest.mark.parametrize("make", [cloth, plate])
+def test_a_floating_thread_and_a_missing_hole_are_found(make):
+    random = np.random.default_rng(0)
+    good, new, faulty = (
+        [make(random, faulty=each) for _ in range(count)] for each, count in ((0, 14), (0, 6), (1, 6))
+    )
+    assert mottle.defects(good, new + faulty).defective.tolist() == [False] * 6 + [True] * 6
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [lambda rgb: rgb, lambda rgb: rgb.astype(np.uint16) * 15 + 3, lambda rgb: np.dstack([rgb, rgb])],
+)
+def test_a_stain_of_the_same_lightness_is_found_in_colour_deep_pictures_and_bands(convert):
+    good = [np.dstack([each] * 3) for each in GOOD[:12]]
+    stained = np.dstack([surface(99)] * 3)
+    stained[20:36, 40:56] = stained[20:36, 40:56] * [1.25, 0.87, 1]
+    clean, row = mottle.defects(
+        list(map(convert, good)), [convert(np.dstack([surface(99)] * 3)), convert(stained)]
+    )
+    assert (clean.verdict, row.verdict) == ("good", "defective")
+    assert holds(row, 48, 28)
+
+
+def test_bad_pictures_among_the_good_are_named_and_do_not_blind_it():
+    result = mottle.defects(
+        [*GOOD, spotted(30), spotted(31), GOOD[0] * 0], [spotted(99), GOOD[0] * 0, surface(99)]
+    )
+    assert sorted(result.suspects["path"]) == ["#24", "#25", "#26"]
+    assert result.defective.tolist() == [True, True, False]
+    assert "good after all" in result.promise
+
+
+def test_the_promise_counts_copies_and_groups_once():
+    brighter = [each + 1 for each in GOOD[:9]]
+    result = mottle.defects(GOOD[:9] + brighter)
+    assert result.model.promised_false_alarms == pytest.approx(0.1)
+    assert "no fewer than 10%" in result.promise
+    assert result.detectors[:9] == result.detectors[9:]
+    assert mottle.defects(GOOD[:12], groups=list("abcd") * 3).model.promised_false_alarms == pytest.approx(
+        0.2
+    )
+
+
+def test_folders_of_different_products_do_not_raise_the_threshold(tmp_path):
+    random = np.random.default_rng(0)
+    for n in range(10):
+        save(tmp_path / "felt" / f"{n}.png", surface(n, (96, 96)))
+        save(tmp_path / "linen" / f"{n}.png", cloth(random, side=96))
+    result = mottle.defects(tmp_path, [spotted(99, (96, 96)), surface(99, (96, 96)), cloth(random, side=96)])
+    assert result.defective.tolist() == [True, False, False]
+    assert any("different products" in note for note in result.intake.notes)
+
+
+def test_known_defects_help_and_new_kinds_are_still_found(model):
+    def faint(seeds):
+        return [spotted(seed, at=(12 + seed % 30, 12 + seed * 7 % 45), change=0.84) for seed in seeds]
+
+    masks = [each != surface(seed) for seed, each in enumerate(faint(range(30, 42)), 30)]
+    result = mottle.defects(GOOD, bad=faint(range(30, 42)), masks=masks)
+    new = faint(range(100, 130))
+    assert result.model.predict(new).defective.sum() > model.predict(new).defective.sum() + 3
+    assert result.score.auc > 0.85
+    assert result.score.truth.tolist() == [False] * 24 + [True] * 12
+    scratched = surface(99)
+    scratched[10:55, 40] = 255
+    assert result.model.predict(scratched)[0].verdict == "defective"
+
+
+def test_a_lone_known_defect_is_not_scored_by_what_learnt_it():
+    result = mottle.defects(GOOD[:3], bad=spotted(50))
+    assert result.model.checks.known
+    assert result.detectors[-1].checks.known is None
+    assert "too few to hold any out" in result.score.split
+
+
+@pytest.fixture
+def mvtec(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for n in range(12):
+        save(Path(f"set/train/good/{n:03}.png"), GOOD[n])
+    for n in range(3):
+        save(Path(f"set/test/good/{n:03}.png"), GOOD[11 + n])
+        save(Path(f"set/test/spot/{n:03}.png"), spotted(41 + n, change=1 if n == 2 else 0.3))
+        save(Path(f"set/ground_truth/spot/{n:03}_mask.png"), spot_mask())
+
+
+def test_mvtecs_layout_needs_no_options_and_predict_repeats_it(mvtec, capsys):
+    assert (
+        run(["defects", "set", "-o", "line.mottle", "--heatmaps", "seen", "--csv", "rows.csv", "--json"]) == 0
+    )
+    summary = json.loads(capsys.readouterr().out)
+    assert summary["missed"] == [str(Path("set/test/spot/002.png"))]
+    assert summary["miss_rate"] == pytest.approx(1 / 3)
+    assert "1 more are left out" in summary["split"]
+    assert "Missed" in Path("line.html").read_text(encoding="utf-8")
+    assert run(["predict", "line.mottle", "set/test", "--heatmaps", "seen"]) == 0
+    rows = list(csv.reader(io.StringIO(capsys.readouterr().out)))
+    assert rows[0] == ["path", "verdict", "score", "x", "y", "width", "height"]
+    assert rows == list(csv.reader(Path("rows.csv").read_text().splitlines()))
+    assert len(list(Path("seen").glob("*.heat.jpg"))) == 6
+    red, _, blue = np.asarray(Image.open("seen/000 (2).heat.jpg"))[32, 48].tolist()
+    assert red > blue + 60
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        ("defects set --false-alarms 2", 2, "share such as 0.02"),
+        ("defects set --false-alarms few", 2, "0.02 or 2%"),
+        ("defects set/train --masks set/ground_truth", 2, "--bad"),
+        ("defects set/train --bad set/train/good/000.png", 1, "both as good and as bad"),
+        (
+            "defects set/train --bad set/test/spot --masks set/train/good/000.png --heatmaps set/test/spot/000.png",
+            1,
+            "not a folder",
+        ),
+        ("defects set/test/spot/000.png", 1, "only 1 distinct good picture"),
+        ("train set/train -o one.mottle", 1, "mottle defects"),
+        ("train set/train/good -o one.mottle", 1, "mottle defects"),
+    ],
+)
+def test_a_wrong_call_is_explained(mvtec, capsys, arguments, status, message):
+    assert run(arguments.split()) == status
+    assert message in capsys.readouterr().err
+
+
+def test_heat_maps_and_models_replace_nothing_else(model, tmp_path):
+    taken = save(tmp_path / "0.heat.jpg", GOOD[0])
+    before = taken.read_bytes()
+    for write in (lambda: model.predict(GOOD[0]).save_heatmaps(tmp_path), lambda: model.save(taken)):
+        with pytest.raises(OutputError):
+            write()
+    assert taken.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("folders", "good", "bad", "groups"),
+    [
+        (["."], 2, 0, 0),
+        (["monday", "tuesday"], 4, 0, 2),
+        (["OK", "NG"], 2, 2, 0),
+        (["ok_front", "def_front"], 2, 2, 0),
+        (["no_defect/lot1", "no_defect/lot2", "scratch/lot1"], 4, 2, 2),
+        (["train", "test/good", "test/dent"], 2, 0, 0),
+    ],
+)
+def test_folders_say_which_pictures_are_good(tmp_path, folders, good, bad, groups):
+    for folder in folders:
+        for n in range(2):
+            save(tmp_path / folder / f"{n}.png", GOOD[n])
+    lots = collect_lots(tmp_path, None, None, None, None)
+    found = {source.group for source in lots.good.sources} - {None}
+    assert (len(lots.good.sources), len(lots.bad.sources), len(found)) == (good, bad, groups)
+
+
+def test_labels_that_do_not_say_which_are_good_are_refused():
+    with pytest.raises(DataError, match="says which pictures are good"):
+        mottle.defects(GOOD[:4], labels=[0, 0, 1, 1])
+    with pytest.raises(OptionError, match="predict"):
+        mottle.defects(Path(__file__).parents[1] / "stored/format-2/defects.mottle")
+
+
+def test_a_folder_of_masks_may_repeat_the_pictures_folders(mvtec):
+    bad = collect_lots("set/train", None, None, "set/test", "set/ground_truth").bad.sources
+    assert [source.mask.name for source in bad] == ["000_mask.png", "001_mask.png", "002_mask.png"]
+    with pytest.raises(DataError, match="named after a picture"):
+        collect_lots("set/train", None, None, [spotted(1)], "set/ground_truth")
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        lambda mask: mask // 255,
+        lambda mask: mask > 0,
+        lambda mask: 255 - mask,
+        lambda mask: np.dstack([mask // 2, mask * 0, mask * 0]),
+        lambda mask: cv2.imdecode(cv2.imencode(".jpg", mask)[1], 0),
+        lambda mask: mask[::2, ::2],
+    ],
+)
+def test_a_mask_as_people_save_it_marks_the_same_cells(saved):
+    cells = masked_cells(Source("#0", GOOD[0], mask=saved(spot_mask())), (64, 80), 8)
+    assert np.argwhere(cells).tolist() == [[3, 5], [3, 6], [4, 5], [4, 6]]
+
+
+@pytest.mark.parametrize(("mask", "message"), [(spot_mask().T, "64×80"), (GOOD[1], "like a photo")])
+def test_what_cannot_be_the_mask_is_named(mask, message):
+    with pytest.raises(PictureError, match=message):
+        masked_cells(Source("#0", GOOD[0], mask=mask), (64, 80), 8)
+
+
+def test_cracks_are_found_on_public_sets(shared):
+    result = mottle.defects(shared / "kolektor/train/good", shared / "kolektor/test")
+    assert result.score.auc > 0.95
+    assert result.score.false_alarm_rate < 0.05
