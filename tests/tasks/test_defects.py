@@ -86,6 +86,7 @@ def test_threads_workers_and_files_give_the_same_answers(model, tmp_path):
     with ThreadPoolExecutor(4) as threads:
         assert [each[0].score for each in threads.map(loaded.predict, frames)] == expected
         assert mottle.defects(GOOD, frames, executor=threads).scores.tolist() == expected
+    assert "&lt;b&gt;" in loaded.predict(Source("<b>", frames[0]))._repr_html_().replace("&amp;", "&")
     assert repr(loaded) == "<mottle defects: pictures=24>"
 
 

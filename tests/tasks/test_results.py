@@ -15,6 +15,7 @@ TASKS = {
     "Predictions": lambda: train().predict(PICTURES),
     "Matches": lambda: mottle.match(PICTURES[::6], PICTURES, labels=LABELS[::6], features="lbp"),
     "Grouping": partial(mottle.group, PICTURES, 2, features="lbp"),
+    "Inspection": partial(mottle.defects, PICTURES[:6], PICTURES),
     "Neighbors": partial(mottle.similar, PICTURES[0], PICTURES, features="lbp"),
 }
 

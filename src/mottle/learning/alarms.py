@@ -21,7 +21,7 @@ _USUAL_SPREAD, _PRIOR_SAMPLES = 0.15, 4
 _GAIN, _ABSOLUTE_GAIN = 0.15, 0.5
 _ROBUST_TAIL, _FENCE, _MOST_SUSPECTS = 0.75, 3.0, 0.2
 _DOUBT = 12
-_TINY = 1e-3
+_TINY, _HIGHEST_SCORE = 1e-3, 100
 
 
 @stored("alarm-limits")
@@ -41,7 +41,8 @@ class Limits:
         [0.0, 1.69]
         """
         gains, limits = (each[check].astype(values.dtype) for each in (self.gains, self.limits))
-        return np.asarray(np.maximum(1 + gains * np.log(np.maximum(values, _TINY) / limits), 0))
+        scores = np.maximum(1 + gains * np.log(np.maximum(values, _TINY) / limits), 0)
+        return np.asarray(np.fmin(scores, _HIGHEST_SCORE))  # What is no number must fail.
 
 
 class Promise(NamedTuple):

@@ -187,7 +187,7 @@ class Verdicts(Result):
     @property
     def defective(self) -> Mask:
         """Bool of shape (pictures,)."""
-        return np.asarray(~(self.scores <= 1))
+        return np.asarray(self.scores > 1)
 
     @cached_property
     def table(self) -> Table:
