@@ -20,7 +20,7 @@ test-bounds: $(VENV)/.contrib
 	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m pytest -n auto $(KERNEL_TESTS)
 
 test-install:
-	.ci/install git newest
+	.ci/install newest
 
 test-lowest:
 	.ci/install lowest
