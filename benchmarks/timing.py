@@ -33,6 +33,8 @@ class Row:
     """Whether each side runs once untimed. Turn it off to time a first run."""
     peer_share: float = 1.0
     """The share of the work that a slow peer is given. Its time is scaled up to the whole."""
+    self_timed: bool = False
+    """Whether each side returns its seconds, in place of being timed."""
     avx2: tuple[float | None, float | None] = (None, None)
     """``required`` and ``goal`` when mottle's kernels are compiled for AVX2."""
 
@@ -70,7 +72,7 @@ def measure(row: Row) -> Timing:
     if row.warm_up:
         for work in sides:
             work()
-    turns = [[_turn(work) for work in sides] for _ in range(row.turns)]
+    turns = [[work() if row.self_timed else _turn(work) for work in sides] for _ in range(row.turns)]
     best = [min(times) for times in zip(*turns, strict=True)]
     return Timing(row, best[0], None if row.peer is None else best[1] / row.peer_share)
 

@@ -3,17 +3,20 @@
 Ridge, LDA and the extreme learning machine all come down to regularised least squares.
 """
 
+import ctypes
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import Annotated, ClassVar
 
 import numpy as np
+from numba.extending import get_cython_function_address
 
 from mottle._core.arguments import require_between
 from mottle._core.arrays import Floats, Integers, Mask
 from mottle._core.tags import stored
-from mottle._numba.jit import kernel, summing_kernel
+from mottle._numba.jit import summing_kernel
 from mottle.learning import current_seed
 from mottle.learning.classifiers.estimator import Estimator, mean_and_spread
 
@@ -165,23 +168,26 @@ def solve_regularized(gram: Floats, targets: Floats, shift: float | Floats) -> F
     >>> solve_regularized(np.eye(2), np.array([[2.0], [4.0]]), 3).tolist()
     [[0.5], [1.0]]
     """
-    from scipy import linalg
-
+    if not len(gram) == gram.shape[1] == len(targets):
+        raise ValueError(f"a matrix of shape {gram.shape} cannot fit {len(targets)} targets")
     gram.flat[:: len(gram) + 1] += shift
-    try:
-        # The transposed factor is in Fortran's order, so LAPACK needs no copy of it.
-        solution = linalg.cho_solve(
-            (_cholesky(gram).T, False), targets.astype(gram.dtype), check_finite=False
-        )
-    except linalg.LinAlgError:  # Rounding outweighed a tiny shift.
+    factor, solution = gram.copy(), np.array(targets, gram.dtype, order="F")
+    side, count, failure = map(ctypes.c_int, (len(gram), solution.size // len(gram), 0))
+    n, data = ctypes.byref(side), (factor.ctypes.data, solution.ctypes.data)
+    _posv(gram.dtype)(b"U", n, ctypes.byref(count), data[0], n, data[1], n, ctypes.byref(failure))
+    if failure.value:  # Rounding outweighed a tiny shift.
+        from scipy import linalg
+
         solution = linalg.lstsq(gram, targets, check_finite=False, lapack_driver="gelsy")[0]
     return np.ascontiguousarray(solution, np.float32)
 
 
-@kernel
-def _cholesky(gram: Floats) -> Floats:
-    """LAPACK's, by way of Numba: SciPy's holds the GIL, and NumPy's widens to float64."""
-    return np.linalg.cholesky(gram)
+@cache
+def _posv(dtype: np.dtype) -> Callable[..., None]:
+    """LAPACK's solver by Cholesky. SciPy's wrapper holds the GIL, and NumPy's widens to float64."""
+    name = {"float32": "sposv", "float64": "dposv"}[dtype.name]
+    address = get_cython_function_address("scipy.linalg.cython_lapack", name)
+    return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 8)(address)
 
 
 def _ridge_weights(centered: Floats, targets: Floats, shift: float) -> Floats:
