@@ -29,7 +29,7 @@ from mottle.images.inputs import collect
 from mottle.images.sources import Source
 
 _REQUIRED, _GOAL = 1 / 0.08, 1 / 0.03
-_SAMPLED_SECONDS, _NAPS = 2.0, (0.0005, 0.002)
+_SAMPLED_SECONDS, _NAPS = 3.0, (0.001, 0.004)
 _SPECS = {"hog": "hog", "classic-lbp": "classic-lbp", "defaults": DEFAULT_FEATURES}
 
 

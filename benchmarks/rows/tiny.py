@@ -1,6 +1,6 @@
 """Many tiny pictures through the whole of `mottle.extract`, where Python's cost for each would show."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 
 import cv2
@@ -10,6 +10,8 @@ from skimage import data, util
 import mottle
 from benchmarks.public import data_set
 from benchmarks.timing import Row
+from mottle._core.arrays import Array
+from mottle.images.inputs import collect
 
 
 def rows() -> Iterator[Row]:
@@ -24,11 +26,24 @@ def rows() -> Iterator[Row]:
         per=(len(stack), "picture"),
     )
     signs = data_set("gtsrb") / "train"
-    paths = sorted(signs.rglob("*.ppm"))
-    yield Row(
-        "extract hog from small PPM files, all cores",
+    sources = collect(signs)
+
+    def loop(paths: Iterable[object]) -> Array:
+        return np.array([hog.compute(cv2.resize(cv2.imread(str(path), 0), (32, 32))) for path in paths])
+
+    # The loop neither reads the CSVs beside these pictures, nor crops or checks them, as mottle does.
+    row = partial(Row, peer_name="OpenCV", per=(len(sources.sources), "picture"), turns=9)
+    listed = partial(loop, [source.name for source in sources.sources])
+    yield row(
+        "extract hog from listed PPM files, all cores",
+        partial(mottle.extract, sources, "hog"),
+        listed,
+        required=1,
+        goal=2,
+    )
+    yield row(
+        "the same from their folder, which both list",
         partial(mottle.extract, signs, "hog"),
-        lambda: np.array([hog.compute(cv2.resize(cv2.imread(str(path), 0), (32, 32))) for path in paths]),
-        "OpenCV",
-        per=(len(paths), "picture"),
+        lambda: loop(sorted(signs.rglob("*.ppm"))),
+        goal=1,
     )

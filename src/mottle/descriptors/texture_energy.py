@@ -103,13 +103,8 @@ class TextureEnergy(MapDescriptor):
         Given ``weights`` of shape (sums, `length`), it gives only those weighted sums, and never holds the values.
         """
         scale = np.float32(255 / white_level(image))
-        mixtures = np.array(list(self._mixtures.values()))
-        mixed = mixtures if weights is None else (weights[:, :, None] * mixtures).sum(axis=1)
-        colors, textures = mixed[:, :3] * scale, mixed[:, 3:]
-        if image.ndim == 2:
-            colors = colors.sum(axis=1, keepdims=True)
-        # The kernel makes four sums at a time.
-        mixed = np.pad(np.hstack([colors, textures]), ((0, -len(mixed) % 4), (0, 0))).astype(np.float32)
+        packed = None if weights is None else (weights.dtype, weights.tobytes())
+        mixed, count = _mixed(self, packed, scale, image.ndim == 2)
         padded = _padded(image, _MARGIN * BLOCK)
         rows, columns = (side // BLOCK - 2 * _MARGIN for side in padded.shape[:2])
         layout = _layout(rows + 2 * _MARGIN, columns + 2 * _MARGIN)
@@ -120,7 +115,7 @@ class TextureEnergy(MapDescriptor):
         sums = np.empty((len(mixed), rows, max(columns, LANES)), np.float32)
         scratch = np.empty((mixed.shape[1] + BLOCK**2) * LANES, np.float32)
         _sum_blocks(pyramid, layout.starts, layout.steps, self.first_octave, means, mixed, scratch, sums)
-        return sums[: len(colors), :, :columns]
+        return sums[:count, :, :columns]
 
     def visualize(self, image: Array) -> Array:
         slopes = np.array([name.startswith(f"o{self.first_octave}-slope") for name in self._mixtures])
@@ -143,6 +138,23 @@ class TextureEnergy(MapDescriptor):
                     mixtures[f"o{octave}-{kind}"] = mean
             mixtures |= {f"o{octave}-{kind}": own[_TWIST + n] for n, kind in enumerate(_OTHERS)}
         return mixtures
+
+
+@lru_cache(maxsize=32)
+def _mixed(
+    energy: TextureEnergy, weights: tuple[Any, bytes] | None, scale: np.float32, is_gray: bool
+) -> tuple[Floats, int]:
+    """The kernel's weights for some sums, and how many those are. Every part of a slide asks for the same."""
+    mixed = np.array(list(energy._mixtures.values()))
+    if weights is not None:
+        mixed = (np.frombuffer(weights[1], weights[0]).reshape(-1, len(mixed), 1) * mixed).sum(axis=1)
+    colors, textures = mixed[:, :3] * scale, mixed[:, 3:]
+    if is_gray:
+        colors = colors.sum(axis=1, keepdims=True)
+    # The kernel makes four sums at a time.
+    return np.pad(np.hstack([colors, textures]), ((0, -len(mixed) % 4), (0, 0))).astype(np.float32), len(
+        mixed
+    )
 
 
 def pool_blocks(planes: Floats, cells: Cells) -> Floats:

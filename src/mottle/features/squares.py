@@ -79,7 +79,7 @@ class SquareFeatures:
         ((_, stack),) = preprocessed(self.recipe, pixels, lighting)
         if weights is None:
             return np.concatenate([self._descriptor.planes(plane) for plane in stack])
-        first, *others = zip(stack, np.split(weights, len(stack), axis=1), strict=True)
+        first, *others = zip(stack, weights.reshape(len(weights), len(stack), -1).swapaxes(0, 1), strict=True)
         total = self._descriptor.planes(*first)
         for each in others:
             total += self._descriptor.planes(*each)

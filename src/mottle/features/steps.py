@@ -146,7 +146,7 @@ class Preprocess:
         for each channel, measured beforehand, to use in place of measuring the light on this stack.
         """
 
-        def cached(key: object, step: Callable[[], Array]) -> Array:
+        def cached(key: object, step: "Callable[[], Array]") -> Array:
             if key not in shared:
                 shared[key] = step()
             return shared[key]

@@ -77,8 +77,8 @@ class CellGrid:
         top, left, bottom, right = self.squares(tile).edges
         for reach in sorted({_map_descriptor(block).reach for block in blocks} | {0}, reverse=True):
             rows, columns = self.spans(tile, reach)
-            top, bottom = min(top, int(rows.min())), max(bottom, int(rows.max()))
-            left, right = min(left, int(columns.min())), max(right, int(columns.max()))
+            top, bottom = min(top, rows.item(0)), max(bottom, rows.item(-1))
+            left, right = min(left, columns.item(0)), max(right, columns.item(-1))
         period = lcm(*(_map_descriptor(block).period for block in blocks))
         needed = Box.from_edges(top, left, bottom, right)
         return needed.aligned(period).padded(margin_of(blocks)).aligned(period).clipped(self.picture_shape)

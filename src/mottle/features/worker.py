@@ -25,7 +25,7 @@ Faults: TypeAlias = dict[int, str]
 Transform: TypeAlias = Callable[[Array], Array]
 """Changes a picture before the recipe sees it. It must pickle, to reach a worker elsewhere."""
 
-_HELD_PIXEL_BYTES = 2**21
+_HELD_PIXEL_BYTES = 2**22
 _TINY_PIXELS = 80 * 80
 _MANY_FILES = 32
 """Only small files make so long a chunk."""

@@ -8,6 +8,7 @@ threshold exactly where its float copy does.
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import product
 from typing import NamedTuple
 
@@ -37,7 +38,7 @@ from mottle.imageops.checks import kernel_ready
 _PIECE = 2**18
 """Pixels of small pictures that are labelled together. Fewer would hold the GIL for more of the time."""
 
-_SAMPLES = 2**20
+_SAMPLES = 2**21
 """Magnitudes held at once."""
 
 _BLOCK = 2**14
@@ -176,11 +177,20 @@ class CountedPixels(NamedTuple):
 
 def counted_pixels(shape: tuple[int, ...], margin: int, mask: Mask | None) -> CountedPixels:
     """The pixels in a mask that are at least `margin` from the border."""
+    if mask is None and shape[0] * shape[1] <= _PIECE:
+        return _remembered_counted(shape, margin, None)
+    return _counted(shape, margin, mask)
+
+
+def _counted(shape: tuple[int, ...], margin: int, mask: Mask | None) -> CountedPixels:
     flags = np.zeros(shape, np.bool_)
     inner = (slice(margin, -margin or None),) * 2
     flags[inner] = True if mask is None else mask[inner]
     count = flags[inner].size if mask is None else int(np.count_nonzero(flags))
     return CountedPixels(flags.ravel(), FIXED_ONE * max(count, 1))
+
+
+_remembered_counted = lru_cache(maxsize=32)(_counted)
 
 
 def mean_levels(fixed: Integers, counted: CountedPixels) -> Floats:

@@ -4,6 +4,7 @@ import os
 import threading
 import weakref
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from copy import copy
 from functools import partial
 from pathlib import Path
@@ -281,7 +282,7 @@ class _Page:
         return samples
 
     def _decompressed(self, index: int, tables: bytes | None, data: bytes) -> Array:
-        with quiet_decoders():
+        with nullcontext() if self._is_jpeg else quiet_decoders():  # libjpeg's binding logs nothing.
             samples = self._codec(data, index, jpegtables=tables)[0]
         if samples is None:
             raise EOFError

@@ -88,10 +88,11 @@ class MaskedSlide:
     ) -> list[TileJob]:
         """Jobs for at most ``count`` distinct square tiles, drawn in proportion to the tissue that they hold."""
         mask = self.mask
-        places = np.argwhere((mask == mask.max()) & (mask > 0))
+        places = np.flatnonzero((mask == mask.max()) & (mask > 0))
         if not len(places):
             return []
-        points = places[random.integers(len(places), size=4 * count)] + random.random((4 * count, 2))
+        chosen = places[random.integers(len(places), size=4 * count)]
+        points = np.column_stack(np.divmod(chosen, mask.shape[1])) + random.random((4 * count, 2))
         corners = (points / mask.shape * grid.shape).astype(int) // side * side
         distinct = list(dict.fromkeys(map(tuple, corners.tolist())))[:count]
         tiles = [Box(left, top, side, side).clipped(grid.shape) for top, left in sorted(distinct)]
