@@ -33,20 +33,13 @@ def gradient_space(rows: int, width: int, dtype: type = np.float32) -> Array:
 
 
 @kernel
-def _load_channel(pixels: Array, channels: int, gamma: bool, plane: Array) -> None:
-    # A step that the compiler knows lets it vectorise.
-    if channels == 1:
-        for i in range(len(plane)):
-            plane[i] = pixels[i]
-    elif channels == 3:
+def _load_channel(pixels: Array, channels: int, plane: Array) -> None:
+    if channels == 3:  # A step that the compiler knows lets it vectorise.
         for i in range(len(plane)):
             plane[i] = pixels[3 * i]
     else:
         for i in range(len(plane)):
             plane[i] = pixels[np.uint64(channels * i)]
-    if gamma:
-        for i in range(len(plane)):
-            plane[i] = np.sqrt(plane[i])
 
 
 @kernel
@@ -85,19 +78,29 @@ def _prefer_last_in_tail(space: Array, rows: int, width: int, tail: int) -> None
 
 @kernel
 def strip_gradients(
-    image: Array, top: int, rows: int, gamma: bool, exact_ties: bool, tail: int, space: Array
+    image: Array, top: int, rows: int, gamma: bool, exact_ties: bool, tail: int | None, space: Array
 ) -> None:
     """Put the differences across and down of some rows of a (height, width, channels) picture in `space[:2]`.
 
     The first of equally strong channels wins, but the last does in the final `tail` columns, up to 4.
     With `exact_ties`, channels within rounding of each other are compared by `hypot`, as in scikit-image.
+
+    For one channel `tail` may be None, which spares compiling the code for several.
     """
     height, width, channels = image.shape
     pixels, plane = image.reshape(-1), space[4, : (rows + 2) * width]
     first, last = max(top - 1, 0), min(top + rows + 1, height)
     inside = plane[(first - top + 1) * width : (last - top + 1) * width]
     for channel in range(channels):
-        _load_channel(pixels[first * width * channels + channel :], channels, gamma, inside)
+        source = pixels[first * width * channels + channel :]
+        if channels == 1:
+            for i in range(len(inside)):
+                inside[i] = source[i]
+        elif tail is not None:
+            _load_channel(source, channels, inside)
+        if gamma:
+            for i in range(len(inside)):
+                inside[i] = np.sqrt(inside[i])
         across, down = space[2 if channel else 0], space[3 if channel else 1]
         _subtract(plane[width + 1 :], plane[width - 1 :], rows * width, across)
         _subtract(plane[2 * width :], plane, rows * width, down)
@@ -106,7 +109,7 @@ def strip_gradients(
             if top + row == 0 or top + row == height - 1:
                 for x in range(np.uint64(row * width), np.uint64(row * width + width)):
                     down[x] = 0
-        if channel:
+        if tail is not None and channel:
             _keep_stronger(space, rows * width, exact_ties)
             _prefer_last_in_tail(space, rows, width, tail)
 

@@ -31,7 +31,7 @@ _CORNERS = np.array(list(product((0, 1), repeat=3)))
 _LAB_KNEE, _LAB_END = 8, 80
 """Most real colours are nearly neutral, so nodes of a and b are even in asinh(a / knee), out to ±end."""
 
-_FLUSH = 8192
+_FLUSH = 2**13
 """Pixels after which float32 tallies move to float64 totals, before their rounding matters."""
 
 
@@ -245,11 +245,6 @@ def _flush(tallies: Array, totals: Array) -> None:
 
 
 @kernel
-def _clamp(place: int, length: int) -> Any:
-    return np.uint64(min(max(place, 0), length))
-
-
-@kernel
 def _vote(
     stack: Array,
     mask: Mask,
@@ -263,19 +258,19 @@ def _vote(
     out: Array,
 ) -> None:
     """Without `shares`, each pixel gives one whole vote."""
-    height, width = stack.shape[1], stack.shape[2] // 3
-    for picture, row, column in np.ndindex(out.shape[:3]):
-        # Neighbours often share a box. With two tallies in turn, no addition waits for the one before.
-        count = turn = 0
-        for y in range(_clamp(rows[row, 0], height), _clamp(rows[row, 1], height)):
-            line, start, right = (
-                stack[picture, y],
-                _clamp(columns[column, 0], width),
-                _clamp(columns[column, 1], width),
+    for picture in range(len(out)):
+        for cell in range(len(rows) * len(columns)):
+            row, column = (
+                np.uint64(cell) // np.uint64(len(columns)),
+                np.uint64(cell) % np.uint64(len(columns)),
             )
-            while start < right:
-                stop = min(right, start + np.uint64(_FLUSH - count % _FLUSH))
-                for x in range(start, stop):
+            # Neighbours often share a box. With two tallies in turn, no addition waits for the one before.
+            count = turn = 0
+            for y in range(np.uint64(rows[row, 0]), np.uint64(min(rows[row, 1], stack.shape[1]))):
+                line = stack[picture, y]
+                for x in range(
+                    np.uint64(columns[column, 0]), np.uint64(min(columns[column, 1], len(line) // 3))
+                ):
                     if mask.size and not mask[y, x]:
                         continue
                     at = np.uint64(3) * x
@@ -287,16 +282,15 @@ def _vote(
                         _add_product(tallies, box, shares, 8 * one, 8 * (256 + two), 8 * (512 + three))
                     turn ^= len(totals)
                     count += 1
-                start = stop
-                if count and count % _FLUSH == 0:
-                    _flush(tallies, totals)
-        _flush(tallies, totals)
-        histogram, scale = out[picture, row, column], 1 / max(count, 1)
-        for first in range(np.uint64(0), np.uint64(len(totals)), np.uint64(8)):
-            votes = 0.0
-            for corner in range(8):
-                votes += totals[first + np.uint64(corner)]
-            if votes:
-                for place in range(first, first + np.uint64(8)):
-                    histogram[targets[place]] += totals[place] * scale
-                    totals[place] = 0
+                    if count & _FLUSH - 1 == 0:
+                        _flush(tallies, totals)
+            _flush(tallies, totals)
+            histogram, scale = out[picture, row, column], 1 / (count if count else 1)
+            for box in range(len(totals) >> 3):
+                first, votes = np.uint64(8 * box), 0.0
+                for corner in range(8):
+                    votes += totals[first + np.uint64(corner)]
+                if votes:
+                    for place in range(first, first + np.uint64(8)):
+                        histogram[targets[place]] += totals[place] * scale
+                        totals[place] = 0

@@ -61,14 +61,15 @@ def weighted_blocks(stack: Array, layout: BlockLayout, margin: int = 0, tail: in
     and a `tail`. OpenCV takes a row's pixels in fours, and breaks ties between channels the other way in the tail
     that is left over.
     """
-    count, height, width, _ = stack.shape
-    (each, length), space, room, (plan, across, spans, down) = _plan(
-        height, width, layout, margin, width % 4 if tail is None else tail
-    )
+    count, height, width, channels = stack.shape
+    tail = None if channels == 1 else width % 4 if tail is None else tail
+    (each, length), space, room, (plan, across, spans, down) = _plan(height, width, layout, margin)
     require_hog_memory(count * each * length)
     blocks = np.empty((count * each, length), np.float32)
     gradients, lower_bin = np.empty(space, np.float32), np.empty(space[1], np.int32)
-    _fill_blocks(stack, plan, across, spans, down, gradients, lower_bin, np.empty(room, np.float32), blocks)
+    _fill_blocks(
+        stack, tail, plan, across, spans, down, gradients, lower_bin, np.empty(room, np.float32), blocks
+    )
     return blocks
 
 
@@ -80,7 +81,7 @@ def require_hog_memory(values: int) -> None:
 
 @lru_cache(maxsize=64)
 def _plan(
-    height: int, width: int, layout: BlockLayout, margin: int, tail: int
+    height: int, width: int, layout: BlockLayout, margin: int
 ) -> tuple[tuple[int, int], tuple[int, int], int, tuple[Array, ...]]:
     """The shape of a picture's blocks, the room for its gradients and its histograms, and tables."""
     bins, cell, block, (band, stride), _, signed, gamma = layout
@@ -91,7 +92,7 @@ def _plan(
     # Blocks are summed across in whole groups. The extra ones read zeros beyond the last column.
     extra = -columns % _BLOCKS
     sums, strip = (columns + extra) * shape[2] * length, strip_rows((height, width), band)
-    extent = (band, stride, strip, (rows - 1) * band + block[0], margin, tail)
+    extent = (band, stride, strip, (rows - 1) * band + block[0], margin)
     plan = np.array(
         [*shape, length, sums, *extent, signed, gamma], np.int64
     )  # Numba takes it sooner than a tuple.
@@ -288,6 +289,7 @@ def _emit_slot(sums: Floats, slot: int, plan: Integers, first: int, cell_row: in
 @kernel
 def _fill_blocks(
     stack: Array,
+    tail: int | None,
     plan: Integers,
     across: Floats,
     spans: Integers,
@@ -299,14 +301,7 @@ def _fill_blocks(
 ) -> None:
     """Write every block's histograms, a strip of rows at a time. `plan` and the tables come from `_plan`."""
     cell_rows, bins, length, sum_count, band, stride = plan[3], plan[4], plan[5], plan[6], plan[7], plan[8]
-    strip, height, margin, tail, signed, gamma = (
-        plan[9],
-        plan[10],
-        plan[11],
-        plan[12],
-        plan[13] != 0,
-        plan[14] != 0,
-    )
+    strip, height, margin, signed, gamma = plan[9], plan[10], plan[11], plan[12] != 0, plan[13] != 0
     width, votes, overlap = stack.shape[2], space[2:], down.shape[1] // band
     _clear(room, len(room))
     keep = room[
