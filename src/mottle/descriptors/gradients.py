@@ -128,12 +128,13 @@ def angle_of(x: np.float32, y: np.float32, signed: bool) -> np.float32:
 
 
 @summing_kernel
-def soft_votes(space: Array, count: int, bins: int, signed: bool, lower_bin: Array, votes: Floats) -> None:
+def soft_votes(space: Array, count: int, bins: int, signed: bool) -> None:
     """Split each magnitude between the two bins whose centres its angle lies between.
 
-    `votes[0]` goes to `lower_bin` and `votes[1]` to the next bin, which after the last is the first.
+    `space[2]` goes to the bin whose number is in `space[5]`, as the bits of an int32. `space[3]` goes to the next
+    bin, which after the last is the first.
     """
-    across, down, lower, upper = space[0], space[1], votes[0], votes[1]
+    across, down, lower, upper, lower_bin = space[0], space[1], space[2], space[3], space[5]
     scale, last = np.float32(bins / (2 * np.pi if signed else np.pi)), np.float32(bins - 1)
     for i in range(count):
         x, y = across[i], down[i]
@@ -142,7 +143,7 @@ def soft_votes(space: Array, count: int, bins: int, signed: bool, lower_bin: Arr
         whole = np.floor(position)
         share = magnitude * (position - whole)
         lower[i], upper[i] = magnitude - share, share
-        lower_bin[i] = np.int32(whole if (whole >= _ZERO) & (whole < last) else last)
+        lower_bin[i] = np.int32(whole if (whole >= _ZERO) & (whole < last) else last).view(np.float32)
 
 
 def bin_edges(bins: int, signed: bool) -> Array:

@@ -63,13 +63,10 @@ def weighted_blocks(stack: Array, layout: BlockLayout, margin: int = 0, tail: in
     """
     count, height, width, channels = stack.shape
     tail = None if channels == 1 else width % 4 if tail is None else tail
-    (each, length), space, room, (plan, across, spans, down) = _plan(height, width, layout, margin)
+    (each, length), room, (plan, across, spans, down) = _plan(height, width, layout, margin)
     require_hog_memory(count * each * length)
     blocks = np.empty((count * each, length), np.float32)
-    gradients, lower_bin = np.empty(space, np.float32), np.empty(space[1], np.int32)
-    _fill_blocks(
-        stack, tail, plan, across, spans, down, gradients, lower_bin, np.empty(room, np.float32), blocks
-    )
+    _fill_blocks(stack, tail, plan, across, spans, down, np.empty(room, np.float32), blocks)
     return blocks
 
 
@@ -82,8 +79,8 @@ def require_hog_memory(values: int) -> None:
 @lru_cache(maxsize=64)
 def _plan(
     height: int, width: int, layout: BlockLayout, margin: int
-) -> tuple[tuple[int, int], tuple[int, int], int, tuple[Array, ...]]:
-    """The shape of a picture's blocks, the room for its gradients and its histograms, and tables."""
+) -> tuple[tuple[int, int], int, tuple[Array, ...]]:
+    """The shape of a picture's blocks, the floats that `_fill_blocks` works in, and its tables."""
     bins, cell, block, (band, stride), _, signed, gamma = layout
     rows, columns = sliding_cells((height - 2 * margin, width - 2 * margin), block, (band, stride)).shape
     shape = (columns, rows, block[1] // cell[1], block[0] // cell[0], bins)
@@ -93,12 +90,11 @@ def _plan(
     extra = -columns % _BLOCKS
     sums, strip = (columns + extra) * shape[2] * length, strip_rows((height, width), band)
     extent = (band, stride, strip, (rows - 1) * band + block[0], margin)
-    plan = np.array(
-        [*shape, length, sums, *extent, signed, gamma], np.int64
-    )  # Numba takes it sooner than a tuple.
-    room = 2 * LANES + sums + (width + extra * stride) * length
-    space = (5, (min(strip, height) + 2) * width)
-    return (columns * rows, math.prod(shape[2:])), space, room, (plan, *_weights(layout, margin))
+    run = (min(strip, height) + 2) * width
+    # Numba takes an array sooner than a tuple.
+    plan = np.array([*shape, length, sums, *extent, signed, gamma, run], np.int64)
+    room = 6 * run + 2 * LANES + sums + (width + extra * stride) * length
+    return (columns * rows, math.prod(shape[2:])), room, (plan, *_weights(layout, margin))
 
 
 @lru_cache(maxsize=64)
@@ -144,25 +140,26 @@ def _multiply_add(builder: Any, left: Any, right: Any, total: Any) -> Any:
     return builder.fadd(builder.fmul(left, right, flags=_FUSED), total, flags=_FUSED)
 
 
-def _typed_add_votes(
-    typing_context: Any, columns: Any, bins: Any, votes: Any, weights: Any, layout: Any
-) -> Any:
+def _typed_add_votes(typing_context: Any, columns: Any, space: Any, weights: Any, layout: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        columns, bins, votes, weights = _arrays(context, builder, signature, values)
-        first, step, pixel, count, upper, row = cgutils.unpack_tuple(builder, values[4])
+        columns, space, weights = _arrays(context, builder, signature, values)
+        first, step, pixel, count, run, row = cgutils.unpack_tuple(builder, values[3])
         slots = _load(builder, weights, row, _SLOTS)
         twice = _shuffle(builder, slots, slots, [*range(_SLOTS)] * 2)
         with cgutils.for_range(builder, count) as loop:
             at = builder.add(pixel, loop.index)
-            number = builder.zext(builder.extract_element(_load(builder, bins, at, 1), at.type(0)), at.type)
+            lower, upper, bits = (
+                _load(builder, space, builder.add(at, builder.mul(run, run.type(part))), 1)
+                for part in (2, 3, 5)
+            )
+            number = builder.zext(builder.bitcast(bits, ir.IntType(32)), at.type)
             column = builder.add(first, builder.mul(loop.index, step))
             place = builder.add(column, builder.mul(number, at.type(_SLOTS)))
-            shares = [_load(builder, votes, each, 1) for each in (at, builder.add(at, upper))]
-            spread = _shuffle(builder, shares[0], shares[1], [0] * _SLOTS + [1] * _SLOTS)
+            spread = _shuffle(builder, lower, upper, [0] * _SLOTS + [1] * _SLOTS)
             total = _multiply_add(builder, spread, twice, _load(builder, columns, place, 2 * _SLOTS))
             builder.store(total, columns(place, 2 * _SLOTS), align=4)
 
-    return types.void(columns, bins, votes, weights, layout), emit
+    return types.void(columns, space, weights, layout), emit
 
 
 def _typed_add_columns(
@@ -209,10 +206,10 @@ def _typed_copy_slot(typing_context: Any, sums: Any, place: Any, slot: Any, targ
 
 
 _add_votes: Any = intrinsic(_typed_add_votes)
-"""Add the lower and upper shares of some pixels in a row, times `_SLOTS` weights, to two bins of their columns.
+"""Add the `soft_votes` of some pixels in a row, times `_SLOTS` weights, to two bins of their columns.
 
 `layout` is the first column's place and the step to the next; the first pixel's place and the number of pixels;
-the step from a lower share to its upper one; and the weights' place.
+the length of a row of `space`; and the weights' place.
 """
 
 _add_columns: Any = intrinsic(_typed_add_columns)
@@ -294,18 +291,18 @@ def _fill_blocks(
     across: Floats,
     spans: Integers,
     down: Floats,
-    space: Floats,
-    lower_bin: Integers,
     room: Floats,
     blocks: Floats,
 ) -> None:
     """Write every block's histograms, a strip of rows at a time. `plan` and the tables come from `_plan`."""
     cell_rows, bins, length, sum_count, band, stride = plan[3], plan[4], plan[5], plan[6], plan[7], plan[8]
     strip, height, margin, signed, gamma = plan[9], plan[10], plan[11], plan[12] != 0, plan[13] != 0
-    width, votes, overlap = stack.shape[2], space[2:], down.shape[1] // band
-    _clear(room, len(room))
-    keep = room[
-        -np.int64(room.ctypes.data) >> 2 & LANES - 1 :
+    width, overlap, run = stack.shape[2], down.shape[1] // band, plan[14]
+    # One allocation, since several would show in a tiny picture's time.
+    space, rest = room[: 6 * run].reshape(6, run), room[6 * run :]
+    _clear(rest, len(rest))
+    keep = rest[
+        -np.int64(rest.ctypes.data) >> 2 & LANES - 1 :
     ]  # So that no vector straddles two cache lines.
     sums, columns = keep[LANES : LANES + sum_count], keep[LANES + sum_count :]
     for index in range(len(stack)):
@@ -315,14 +312,14 @@ def _fill_blocks(
             while top < height:
                 rows, row = min(strip, height - top), 0
                 strip_gradients(stack[index], margin + top, rows, gamma, False, tail, space)
-                soft_votes(space, rows * width, bins, signed, lower_bin, votes)
+                soft_votes(space, rows * width, bins, signed)
                 while row < rows:
                     for left in range(0, width, _CHUNK):
                         for line in range(min(band, rows - row)):
                             pixel, count = (row + line) * width + left, min(_CHUNK, width - left)
                             weights = ((group * overlap + phase) * band + line) * _SLOTS
-                            layout = (left * length, length, pixel, count, space.shape[1], weights)
-                            _add_votes(columns, lower_bin, votes, down, layout)
+                            layout = (left * length, length, pixel, count, run, weights)
+                            _add_votes(columns, space, down, layout)
                     _sum_across(columns, across, spans, stride, length, keep, sums)
                     _clear(columns, width * length)
                     phase = phase + 1 if phase + 1 < overlap else 0
