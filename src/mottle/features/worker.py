@@ -2,9 +2,9 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterable
-from contextlib import ExitStack
-from time import thread_time
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext, suppress
+from time import perf_counter
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -13,6 +13,7 @@ from mottle._core.arrays import Array, Floats
 from mottle._core.threads import after_fork
 from mottle.errors import DataError, PictureError
 from mottle.features.copies import FINGERPRINT, fingerprint
+from mottle.features.depth import RangeNeededError
 from mottle.features.mixed_sizes import gray_stacks
 from mottle.features.preview import keep_thumbnail
 from mottle.features.recipe import Recipe, WorkingSize
@@ -51,9 +52,6 @@ class Chunk(NamedTuple):
 _reading_tiny = threading.Lock()
 """Threads that read tiny pictures together spend their time passing the GIL back and forth, so they take turns."""
 
-_is_quick: dict[str, bool] = {}
-"""By spec, whether describing took much less time than reading. It is then not worth giving up a turn for."""
-
 after_fork(lambda: globals().update(_reading_tiny=threading.Lock()))
 
 
@@ -72,23 +70,33 @@ def describe_sources(
     )
     worker, waiting = _Worker(recipe, sources, chunk, transform), iter(range(count))
     for first in waiting:
-        with ExitStack() as turn:
-            if worker.read(first) <= _TINY_PIXELS:
-                turn.enter_context(_reading_tiny)
-            start = thread_time()
+        with _reading_tiny if worker.read(first) <= _TINY_PIXELS else nullcontext():
             while worker.held_bytes < _HELD_PIXEL_BYTES and (index := next(waiting, None)) is not None:
                 worker.read(index)
-            stacks, resized = worker.resize(), thread_time()
-            if not _is_quick.get(recipe.spec):
-                turn.close()
-            worker.describe(stacks)
-            _is_quick[recipe.spec] = thread_time() - resized < (resized - start) / 2
+            stacks = worker.resize()
+        worker.describe(stacks)
     if worker.faults:
         rows, digests, shapes, prints = (
             np.delete(each, list(worker.faults), axis=0) if len(each) else each for each in chunk[:4]
         )
         chunk = Chunk(rows, digests, shapes, prints, chunk.doubtful, chunk.scales)
     return chunk, worker.faults
+
+
+def is_mostly_python(recipe: Recipe, sample: Sequence[Source]) -> bool:
+    """Whether some pictures are tiny, and take longer to read than to describe. A second thread would only slow them."""
+    batch = _Batch(recipe, np.empty((len(sample), recipe.length), np.float32), PictureError)
+    with suppress(PictureError, RangeNeededError):
+        start = perf_counter()
+        for index, source in enumerate(sample):
+            pixels = recipe.depth.scaled(recipe.read(source))
+            if pixels.shape[0] * pixels.shape[1] > _TINY_PIXELS:
+                return False
+            batch.hold(index, pixels)
+        stacks, resized = batch.resize(), perf_counter()
+        batch.describe(stacks)
+        return perf_counter() - resized < (resized - start) / 2
+    return False
 
 
 def describe_arrays(recipe: Recipe, pictures: Iterable[Array | None], count: int) -> Floats:

@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numba import types
-from numba.extending import is_jitted
+from numba import config, types
 
 from mottle._core.arrays import Array
 from mottle._numba.jit import kernel
@@ -24,7 +23,7 @@ _close: Any = types.ExternalFunction("close", types.intc(types.intc))
 
 def small_contents(sources: Sequence[Source]) -> dict[int, bytes]:
     """The bytes of some of the sources that are small files, by index. The others are left to the usual reading."""
-    if os.name != "posix" or not is_jitted(_load):
+    if os.name != "posix" or vars(config)["DISABLE_JIT"]:
         return {}
     paths = {
         index: str(source.content)

@@ -163,7 +163,7 @@ def indicator_targets(labels: Integers) -> tuple[Floats, Floats]:
 
 
 def solve_regularized(gram: Floats, targets: Floats, shift: float | Floats) -> Floats:
-    """x such that (gram + shift · I) x = targets, for a symmetric ``gram``, whose diagonal is changed.
+    """x such that (gram + shift · I) x = targets, for a symmetric ``gram``, which is overwritten.
 
     >>> solve_regularized(np.eye(2), np.array([[2.0], [4.0]]), 3).tolist()
     [[0.5], [1.0]]
@@ -171,13 +171,16 @@ def solve_regularized(gram: Floats, targets: Floats, shift: float | Floats) -> F
     if not len(gram) == gram.shape[1] == len(targets):
         raise ValueError(f"a matrix of shape {gram.shape} cannot fit {len(targets)} targets")
     gram.flat[:: len(gram) + 1] += shift
-    factor, solution = gram.copy(), np.array(targets, gram.dtype, order="F")
+    diagonal = gram.diagonal().copy()
+    factor, solution = np.ascontiguousarray(gram), np.array(targets, gram.dtype, order="F")
     side, count, failure = map(ctypes.c_int, (len(gram), solution.size // len(gram), 0))
     n, data = ctypes.byref(side), (factor.ctypes.data, solution.ctypes.data)
-    _posv(gram.dtype)(b"U", n, ctypes.byref(count), data[0], n, data[1], n, ctypes.byref(failure))
+    _posv(gram.dtype)(b"L", n, ctypes.byref(count), data[0], n, data[1], n, ctypes.byref(failure))
     if failure.value:  # Rounding outweighed a tiny shift.
         from scipy import linalg
 
+        lower = np.tril(factor, -1)  # LAPACK left this half alone.
+        gram = lower + lower.T + np.diag(diagonal)
         solution = linalg.lstsq(gram, targets, check_finite=False, lapack_driver="gelsy")[0]
     return np.ascontiguousarray(solution, np.float32)
 
