@@ -1,14 +1,16 @@
 """Fits the face recipes' threshold constants, and measures the thresholds: ``python -m benchmarks.face_thresholds``.
 
-Each fit is printed beside the constants in use. Those came from an earlier fit of the same models to other
-samples, so the two differ. Some terms are nearly collinear: compare the errors, not only the coefficients.
+The default recipe uses the values that are printed for it, which need Labeled Faces in the Wild (see
+`benchmarks.faces`). LBPH's came from an earlier fit of the same model to other samples, so the two differ. Some of
+its terms are nearly collinear: compare the errors, not only the coefficients.
 
 The rates are for the constants in use, over random galleries whose strangers are all the other people of a set.
-The thresholds were developed on ORL and Yale B, so those rates are not held-out scores.
+The thresholds were developed on these sets, so those rates are not held-out scores.
 """
 
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import asdict, replace
 from functools import cache
 from itertools import product
 from statistics import NormalDist
@@ -17,23 +19,45 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import least_squares
+from skimage import data
 
-from benchmarks.faces import load_faces, people
+from benchmarks.faces import FALSE_ACCEPTS, Face, has_lfw, load_faces, load_lfw, people
 from mottle._core.arrays import Array, Floats, Integers
 from mottle._core.geometry import Size
-from mottle.faces import elastic, lbph
-from mottle.faces.elastic import Elastic
+from mottle.faces import aligned_elastic, lbph
+from mottle.faces.aligned_elastic import AlignedElastic, template_distances
 from mottle.faces.lbph import LBPH
 from mottle.faces.method import Method
+from mottle.faces.threshold import Evidence, ThresholdModel
 from mottle.tasks.faces.people import ALIAS_FALSE_ACCEPTS, PROBES_EACH
 
-SETS = {
-    "orl": ("orl", ""),
-    "yale-b, even light": ("yale-b", r"A.0[012].E.[012].$"),
-    "yale-b": ("yale-b", r"[05]$"),
+
+def _on_gravel(face: Face) -> Face:
+    photo = data.gravel()[:200, :200] // 2
+    photo[44:156, 54:146] = face.pixels
+    return face._replace(pixels=photo)
+
+
+CROPS: dict[str, Callable[[], list[Face]]] = {
+    "orl": lambda: load_faces("orl"),
+    "yale-b, even light": lambda: [
+        f for f in load_faces("yale-b") if re.search(r"A.0[012].E.[012].$", f.name)
+    ],
+    "yale-b": lambda: load_faces("yale-b")[::2],
+    "lfw, cropped": lambda: [
+        f._replace(pixels=f.pixels[55:195, 65:185]) for f in load_lfw(held_out=False)[:400]
+    ],
 }
-"""A data set, and a pattern for the names of the pictures that are taken from it."""
-FITTED_RATES = (0.01, 0.02, 0.05, 0.1)
+PHOTOS: dict[str, Callable[[], list[Face]]] = {
+    "portraits": lambda: load_faces("portraits"),
+    "orl on one background": lambda: [*map(_on_gravel, load_faces("orl"))],
+    "lfw": lambda: load_lfw(held_out=False),
+}
+MARGIN = 0.9
+"""In no set and at no size may more strangers be named than this share of those asked for."""
+LOOSE_COST = 8
+"""How much worse a threshold is for being too high than for being as much too low."""
+FITTED_RATES = (0.005, FALSE_ACCEPTS, 0.05)
 GALLERIES = 40
 LBPH_FITTED = [
     LBPH(radius, neighbors, grid, grid, size)
@@ -42,7 +66,7 @@ LBPH_FITTED = [
     )
 ]
 MEASURED = {
-    "elastic": Elastic(),
+    "elastic": AlignedElastic(),
     "lbph": LBPH(),
     "lbph, radius 2, 4×4": LBPH(2, 8, 4, 4),
     "lbph, radius 4, 7 neighbours, 5×7, 120×120": LBPH(4, 7, 5, 7, Size(120, 120)),
@@ -60,13 +84,17 @@ class Compared(NamedTuple):
 
     def sizes(self) -> list[tuple[int, int]]:
         """Galleries that leave some strangers, as (people, faces of each)."""
-        return list(product([count for count in (1, 2, 5, 10, 30) if count <= self.person.max()], (1, 5)))
+        return list(product([count for count in (1, 2, 5, 10, 30) if count <= len(self._members)], (1, 5)))
+
+    @property
+    def _members(self) -> Integers:
+        return np.flatnonzero(np.bincount(self.person) >= 5)
 
     def galleries(self, count: int, each: int) -> Iterator[tuple[Integers, Integers, Floats]]:
         """For random galleries, the faces, their owners, and each face's nearest distance; NaN for members."""
         random = np.random.default_rng(1)
         for _ in range(GALLERIES):
-            members = random.choice(self.person.max() + 1, count, replace=False)
+            members = random.choice(self._members, count, replace=False)
             own = [random.choice(np.flatnonzero(self.person == one), each, replace=False) for one in members]
             chosen = np.concatenate(own)
             nearest = np.where(np.isin(self.person, members), np.nan, self.distances[:, chosen].min(axis=1))
@@ -78,16 +106,14 @@ class Compared(NamedTuple):
 
 
 @cache
-def faces_of(title: str) -> tuple[list[Array], Integers]:
-    name, pattern = SETS[title]
-    faces = [face for face in load_faces(name) if re.search(pattern, face.name)]
-    return [face.pixels for face in faces], np.unique(people(faces), return_inverse=True)[1]
-
-
 def compare(method: Method, title: str) -> Compared:
-    faces, person = faces_of(title)
-    templates = method.templates(faces)
-    return Compared(person, templates, method.searcher(templates)(faces))
+    """Of the pictures in which one face is found."""
+    faces = (CROPS | PHOTOS)[title]()
+    crops = [method.crops(face.pixels, cropped=title in CROPS) for face in faces]
+    pixels = [each[0].pixels for each in crops if len(each) == 1]
+    person = np.unique(people(faces)[[len(each) == 1 for each in crops]], return_inverse=True)[1]
+    templates = method.templates(pixels)
+    return Compared(person, templates, method.searcher(templates)(pixels))
 
 
 def show(
@@ -106,56 +132,60 @@ def regress(name: str, used: ArrayLike, terms: ArrayLike, values: ArrayLike) -> 
     )
 
 
-def fit_channel_weights(sets: dict[str, Compared]) -> None:
-    """Weights that put the median stranger at 1 by either distance. Phase and shape get equal spreads."""
-    pairs = []
-    for title, (person, templates, _) in sets.items():
-        search, faces = elastic.channel_search(templates), faces_of(title)[0]
-        chosen = np.linspace(0, len(faces) - 1, 60).astype(int)
-        pairs += [np.array(search(faces[index]))[:, person != person[index]] for index in chosen]
-    edges, phase, shape = np.hstack(pairs)
-    pose = 1 / np.array([phase.std(), shape.std()])
-    used = elastic.EDGE_WEIGHT, elastic.PHASE_WEIGHT, elastic.SHAPE_WEIGHT
-    show("elastic channel weights", used, [1 / np.median(edges), *pose / np.median(pose @ [phase, shape])])
+class Trial(NamedTuple):
+    """Random galleries of one size from one set."""
+
+    faces_each: Integers
+    evidence: Evidence
+    nearest: Floats
+    """For each gallery, the distances of its nearest strangers."""
+    strangers: int
+
+    def slack(self, model: ThresholdModel, rate: float) -> float:
+        """The log of the factor by which the thresholds could rise."""
+        ratios = self.nearest / model.threshold(self.faces_each, self.evidence, rate)[:, None]
+        rank = int(MARGIN * rate * self.strangers)
+        return float(np.log(np.partition(ratios, rank, axis=None)[rank]))
 
 
-def fit_log_normal(sets: list[Compared]) -> tuple[float, float, Floats]:
-    """The spread, the exponent for a person's faces, and each set's median, that best give the low quantiles."""
-    seen = [
-        (index, *size, rate, np.log(quantile))
-        for index, compared in enumerate(sets)
-        for size in compared.sizes()
-        for rate, quantile in zip(FITTED_RATES, compared.quantiles(size, FITTED_RATES), strict=True)
-    ]
-
-    def errors(values: Floats) -> list[float]:
-        spread, exponent, *medians = values
-        return [
-            np.log(medians[index]) + spread * elastic.quantile_of_minimum(count * each**exponent, rate) - log
-            for index, count, each, rate, log in seen
-        ]
-
-    fitted = least_squares(errors, [0.1, 0.5] + [1] * len(sets)).x
-    return fitted[0], fitted[1], fitted[2:]
+def trials(compared: Compared) -> Iterator[Trial]:
+    known = template_distances(compared.templates)
+    for count, each in compared.sizes():
+        galleries = list(compared.galleries(count, each))
+        # Faces' numbers stand for their templates, whose distances are known.
+        evidence = [Evidence.of(*one[:2], lambda chosen: known[np.ix_(chosen, chosen)]) for one in galleries]
+        nearest = np.sort([one[2] for one in galleries])
+        strangers = int(np.isfinite(nearest).sum())
+        kept = np.nan_to_num(nearest[:, : max(60, strangers // 200)], nan=np.inf)
+        yield Trial(np.full(count, each), Evidence(*np.transpose(evidence)), kept, strangers)
 
 
-def fit_elastic() -> None:
-    sets = {title: compare(Elastic(), title) for title in SETS}
-    fit_channel_weights(sets)
-    spread, exponent, medians = fit_log_normal([*sets.values()])
-    show("elastic.LOG_SPREAD", elastic.LOG_SPREAD, spread)
-    show("elastic.REPEAT_EXPONENT", elastic.REPEAT_EXPONENT, exponent)
-    show("elastic.TYPICAL_ALONE", elastic.TYPICAL_ALONE, medians.min())
-    show("elastic.MOST_RAISE", elastic.MOST_RAISE, np.ptp(medians))
-    coarse = [each._replace(distances=elastic.template_distances(each.templates)) for each in sets.values()]
-    show("elastic.TEMPLATE_LOG_SPREAD", elastic.TEMPLATE_LOG_SPREAD, fit_log_normal(coarse)[0])
-    gaps, targets = [], []
-    for compared, median in zip(sets.values(), medians, strict=True):
-        for each in (1, 5):
-            for chosen, person, _ in compared.galleries(10, each):
-                gaps.append([1, elastic.gap_between_people(compared.templates[chosen], person)])
-                targets.append(median)
-    regress("elastic.TYPICAL_FROM_GAP", elastic.TYPICAL_FROM_GAP.coef, gaps, targets)
+def fit_threshold(sets: list[Compared]) -> ThresholdModel:
+    """By asymmetric least squares, and then lowered until every trial keeps the margin at the default rate."""
+    cases = [trial for compared in sets for trial in trials(compared)]
+
+    def errors(values: Floats) -> Floats:
+        slack = np.array(
+            [case.slack(ThresholdModel(*values), rate) for case in cases for rate in FITTED_RATES]
+        )
+        return np.where(slack < 0, LOOSE_COST * slack, slack)
+
+    start, bounds = (
+        [0.97, 0.08, 0.8, 0.97, 0.7, 0.5],
+        ([0.5, 0.02, 0.3, 0.8, 0.5, 0], [1.5, 0.2, 1, 1.2, 1.5, 1.5]),
+    )
+    fitted = least_squares(errors, start, bounds=bounds, diff_step=0.003, x_scale=[1, 0.5, 10, 1, 10, 10])
+    model = ThresholdModel(*fitted.x)
+    return replace(
+        model, typical=model.typical * np.exp(min(case.slack(model, FALSE_ACCEPTS) for case in cases))
+    )
+
+
+def fit_elastic(titles: list[str]) -> None:
+    for name, kind in {"CROP_THRESHOLD": CROPS, "PHOTO_THRESHOLD": PHOTOS}.items():
+        fitted = fit_threshold([compare(AlignedElastic(), title) for title in titles if title in kind])
+        for field, value in asdict(fitted).items():
+            show(f"{name}.{field}", getattr(getattr(aligned_elastic, name), field), value)
 
 
 def fit_lbph() -> None:
@@ -187,11 +217,11 @@ def rates(method: Method, compared: Compared, count: int, each: int) -> Floats:
     """The share of strangers' faces accepted at 2%, and of new people who are taken for an enrolled one."""
     shares = []
     probes = np.array(
-        [np.flatnonzero(compared.person == one)[:PROBES_EACH] for one in np.unique(compared.person)]
+        [np.resize(np.flatnonzero(compared.person == one), PROBES_EACH) for one in np.unique(compared.person)]
     )
     for chosen, person, nearest in compared.galleries(count, each):
         templates, newcomers = compared.templates[chosen], nearest[probes].min(axis=1)
-        limit = method.threshold(templates, person, 0.02)
+        limit = method.threshold(templates, person, FALSE_ACCEPTS)
         strict = method.threshold(templates[:1], person[:1], ALIAS_FALSE_ACCEPTS / (count + 1))
         shares.append(
             [np.mean(nearest[~np.isnan(nearest)] < limit), np.mean(newcomers[~np.isnan(newcomers)] < strict)]
@@ -200,13 +230,15 @@ def rates(method: Method, compared: Compared, count: int, each: int) -> Floats:
 
 
 def main() -> None:
+    wild = has_lfw()
+    titles = [title for title in CROPS | PHOTOS if wild or not title.startswith("lfw")]
     print("| Constant | In use | Fitted | RMS error in use | RMS error fitted |\n|---|---|---|---|---|")
-    fit_elastic()
+    fit_elastic(titles)
     fit_lbph()
     print(
         "\n% of strangers named at 2% / % of new people taken for another, by people × faces. verify is 1×1."
     )
-    for title in SETS:
+    for title in titles:
         for index, (name, method) in enumerate(MEASURED.items()):
             compared = compare(method, title)
             if not index:

@@ -1,22 +1,33 @@
-"""Accuracy of the default face recipe beside OpenCV's LBPH: ``python -m benchmarks.faces``."""
+"""Accuracy of the default face recipe: ``python -m benchmarks.faces [cropped] [tilted] [found] [wild]``.
+
+Everything goes through `mottle.Faces` with default options. Version 1 of the recipe, which does not align faces,
+stands beside it. ``wild`` needs Labeled Faces in the Wild as ``lfw/<person>/``, and is passed over without it.
+"""
 
 import re
-from collections.abc import Callable
-from functools import cache
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
+import mottle
 from benchmarks.protocols import by_class
-from mottle._core.arrays import Array
-from mottle.faces.elastic import Elastic
+from benchmarks.public import DATA, data_set
+from mottle._core.arrays import Array, Floats
+from mottle.faces.gallery import parse_method
 from mottle.imageops.checks import gray_image
+from mottle.imageops.resize import resized
 from mottle.images.decode import read_picture
+from mottle.images.inputs import collect
 
+RECIPES = {"Version 1": "elastic:version=1", "mottle": "auto"}
 FALSE_ACCEPTS = 0.02
 MOST_STRANGERS_NAMED = 0.05
+LFW_EACH = 10
 
 
 class Face(NamedTuple):
@@ -49,17 +60,59 @@ def load_faces(name: str) -> list[Face]:
     ]
 
 
-def people(faces: list[Face]) -> Array:
+@cache
+def load_lfw(*, held_out: bool) -> list[Face]:
+    """The first ten photos of those who have so many. People are dealt alternately to development and held out."""
+    photos = [sorted(folder.glob("*.jpg"))[:LFW_EACH] for folder in sorted(data_set("lfw").iterdir())]
+    return [
+        Face(person, file.stem, cv2.imread(str(file), cv2.IMREAD_GRAYSCALE))
+        for person, files in enumerate([each for each in photos if len(each) == LFW_EACH][held_out::2])
+        for file in files
+    ]
+
+
+def has_lfw() -> bool:
+    if not (DATA / "lfw").exists():
+        print(f"Passing over the photos in the wild, as {DATA / 'lfw'} is missing.")
+    return (DATA / "lfw").exists()
+
+
+def people(faces: Iterable[Face]) -> Array:
     return np.array([face.person for face in faces])
 
 
-def default_recipe(enrolled: list[Face], queries: list[Face]) -> Answers:
-    method = Elastic()
-    templates = method.templates([face.pixels for face in enrolled])
-    distances = method.searcher(templates)([face.pixels for face in queries])
-    person = np.unique(people(enrolled), return_inverse=True)[1]
-    threshold = method.threshold(templates, person, FALSE_ACCEPTS)
-    return Answers(people(enrolled)[distances.argmin(axis=1)], distances.min(axis=1), threshold)
+def turned(pixels: Array, angle: float, scale: float = 1) -> Array:
+    """About the middle, on a canvas of the same size whose corners repeat the edge; then scaled."""
+    height, width = pixels.shape[:2]
+    matrix = cv2.getRotationMatrix2D(((width - 1) / 2, (height - 1) / 2), angle, 1)
+    result = cv2.warpAffine(pixels, matrix, (width, height), borderMode=cv2.BORDER_REPLICATE)
+    return resized(result, (round(scale * height), round(scale * width)))
+
+
+def _turned_alternately(faces: list[Face], angle: float, scale: float = 1) -> list[Face]:
+    return [
+        face._replace(pixels=turned(face.pixels, angle * (-1) ** n, scale)) for n, face in enumerate(faces)
+    ]
+
+
+def _gallery(features: str, enrolled: list[Face], *, cropped: bool) -> mottle.Faces:
+    faces = mottle.Faces(features=features)
+    faces.enroll([face.pixels for face in enrolled], people(enrolled).tolist(), cropped=cropped)
+    return faces
+
+
+def _print_table(title: str, columns: Iterable[str], rows: Iterable[Sequence[str]]) -> None:
+    header = [title, *columns]
+    print(f"\n| {' | '.join(header)} |\n{'|---' * len(header)}|")
+    for row in rows:
+        print(f"| {' | '.join(row)} |", flush=True)
+
+
+def recipe(features: str, enrolled: list[Face], queries: list[Face]) -> Answers:
+    found = _gallery(features, enrolled, cropped=True).identify(
+        [face.pixels for face in queries], cropped=True
+    )
+    return Answers(found["nearest"].astype(int), found["distance"].astype(float), found.threshold)
 
 
 def opencv_lbph(enrolled: list[Face], queries: list[Face]) -> Answers:
@@ -69,8 +122,8 @@ def opencv_lbph(enrolled: list[Face], queries: list[Face]) -> Answers:
     return Answers(nearest, distance, None)
 
 
-def nearest_person(recognise: Recognise, name: str, enrol: Callable[[Face], bool]) -> str:
-    queries = [face for face in load_faces(name) if not enrol(face)]
+def nearest_person(name: str, enrol: Callable[[Face], bool], recognise: Recognise, angle: float = 0) -> str:
+    queries = _turned_alternately([face for face in load_faces(name) if not enrol(face)], angle)
     answers = recognise(list(filter(enrol, load_faces(name))), queries)
     return f"{100 * np.mean(answers.nearest == people(queries)):.1f}"
 
@@ -93,23 +146,122 @@ def _first_five(face: Face) -> bool:
     return _last_number(face.name) <= 5
 
 
-ROWS: dict[str, Callable[[Recognise], str]] = {
-    "orl, five faces each": lambda method: nearest_person(method, "orl", _first_five),
-    "orl, one face each": lambda method: nearest_person(
-        method, "orl", lambda face: _last_number(face.name) == 1
-    ),
-    "yale-b, frontal light": lambda method: nearest_person(
-        method, "yale-b", lambda face: "A+000E+00" in face.name
-    ),
-    "orl, among strangers": among_strangers,
-}
+def verified(features: str, *, cropped: bool) -> str:
+    """`verify` on every pair of orl, with each picture read once. A pair with a refused picture is not accepted."""
+    method, faces = parse_method(features), load_faces("orl")
+    crops = [method.crops(face.pixels, cropped=cropped) for face in faces]
+    usable = np.array([len(each) == 1 for each in crops])
+    pixels = [each[0].pixels for each in crops if len(each) == 1]
+    templates, distances = method.templates(pixels), np.full((len(faces),) * 2, np.inf)
+    distances[np.ix_(usable, usable)] = method.searcher(templates)(pixels)
+    limits = np.zeros(len(faces))
+    limits[usable] = [method.threshold(each[None], np.zeros(1, int), FALSE_ACCEPTS) for each in templates]
+    first, second = np.triu_indices(len(faces), 1)
+    mean = (distances + distances.T)[first, second] / 2
+    same, accepted = (
+        people(faces)[first] == people(faces)[second],
+        mean < np.minimum(limits[first], limits[second]),
+    )
+    return f"{100 * accepted[same].mean():.1f} ({accepted[~same].mean():.3%} of false pairs)"
 
 
-def main() -> None:
-    print("| % right | mottle | OpenCV LBPH |\n|---|---|---|")
-    for title, score in ROWS.items():
-        print(f"| {title} | {score(default_recipe)} | {score(opencv_lbph)} |", flush=True)
+def cropped_faces() -> None:
+    rows: dict[str, Callable[[Recognise], str]] = {
+        "orl, five faces each": partial(nearest_person, "orl", _first_five),
+        "The same, turned 20°": partial(nearest_person, "orl", _first_five, angle=20),
+        "orl, one face each": partial(nearest_person, "orl", lambda face: _last_number(face.name) == 1),
+        "yale-b, frontal light": partial(nearest_person, "yale-b", lambda face: "A+000E+00" in face.name),
+        "orl, among strangers": among_strangers,
+    }
+    methods = [opencv_lbph, *(partial(recipe, features) for features in RECIPES.values())]
+    _print_table(
+        "% right", ["OpenCV LBPH", *RECIPES], ([title, *map(score, methods)] for title, score in rows.items())
+    )
+    _print_table(
+        "% of orl's true pairs verified",
+        RECIPES,
+        (
+            [title, *(verified(features, cropped=cropped) for features in RECIPES.values())]
+            for title, cropped in {"As cropped faces": True, "As photos": False}.items()
+        ),
+    )
 
+
+def _outcomes(gallery: mottle.Faces, queries: list[Face]) -> Floats:
+    """Counts of members' photos, those in which the member is named, strangers' photos, and those with any name."""
+    names: list[set[str | None]] = [set() for _ in queries]
+    for each in gallery.identify([face.pixels for face in queries]).found:
+        names[int(each.source.name.lstrip("#"))].add(each.name)
+    member = np.array([str(face.person) in gallery.gallery.people for face in queries])
+    right = sum(str(face.person) in own for face, own in zip(queries, names, strict=True))
+    named = np.array([bool(own - {None}) for own in names])
+    return np.array([member.sum(), right, (~member).sum(), named[~member].sum()])
+
+
+def _rates(outcomes: Floats) -> str:
+    members, right, strangers, named = outcomes
+    return f"{100 * right / members:.1f} ({named} of {strangers} strangers named)"
+
+
+def tilted_portraits() -> None:
+    """The first three photos of those with ten or more are enrolled. The other people are strangers."""
+    faces = load_faces("portraits")
+    photos = [np.flatnonzero(people(faces) == person) for person in np.unique(people(faces))]
+    enrolled = np.concatenate([own[:3] for own in photos if len(own) >= 10])
+    queries = [face for index, face in enumerate(faces) if index not in enrolled]
+    galleries = [
+        _gallery(each, [faces[index] for index in enrolled], cropped=False) for each in RECIPES.values()
+    ]
+    changes = {"Upright": (0, 1), **{f"Turned {angle}°": (angle, 1) for angle in (10, 20, 30, 35)}}
+    changes |= {f"Turned 27°, at {scale} times the size": (27, scale) for scale in (0.3, 3)}
+    _print_table(
+        "% named right on portraits",
+        RECIPES,
+        (
+            [title, *(_rates(_outcomes(each, _turned_alternately(queries, *change))) for each in galleries)]
+            for title, change in changes.items()
+        ),
+    )
+
+
+def faces_found() -> None:
+    """In pictures that have none."""
+
+    def count(name: str, features: str) -> str:
+        pictures = (gray_image(read_picture(source).pixels) for source in collect(data_set(name)).sources)
+        return str(sum(len(parse_method(features).crops(each, cropped=False)) for each in pictures))
+
+    names = "weather", "kth-tips", "kolektor"
+    _print_table(
+        "False faces", RECIPES, ([name, *map(partial(count, name), RECIPES.values())] for name in names)
+    )
+
+
+def in_the_wild() -> None:
+    """Seven galleries of ten held-out people each. The next ten people are a gallery's strangers."""
+    if not has_lfw():
+        return
+    faces = load_lfw(held_out=True)
+
+    def score(each: int, features: str) -> str:
+        total = np.zeros(4, int)
+        for start in range(0, 70, 10):
+            members = [face for face in faces if start <= face.person < start + 10]
+            strangers = [face for face in faces if start + 10 <= face.person < start + 20]
+            gallery = _gallery(
+                features, [f for n, f in enumerate(members) if n % LFW_EACH < each], cropped=False
+            )
+            total += _outcomes(
+                gallery, [f for n, f in enumerate(members) if n % LFW_EACH >= each] + strangers
+            )
+        return _rates(total)
+
+    rows = ([f"{each} enrolled", *map(partial(score, each), RECIPES.values())] for each in (1, 3, 5))
+    _print_table("% named right on lfw, by photos of each person", RECIPES, rows)
+
+
+PARTS = {"cropped": cropped_faces, "tilted": tilted_portraits, "found": faces_found, "wild": in_the_wild}
 
 if __name__ == "__main__":
-    main()
+    for part in sys.argv[1:] or PARTS:
+        PARTS[part]()

@@ -1,4 +1,4 @@
-"""The default face recipe's search, on ORL's faces and shifted copies of them."""
+"""The default face recipe: its search on ORL's faces and shifted copies of them, and a camera's frame."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -6,16 +6,33 @@ from functools import partial
 import cv2
 import numpy as np
 
-from benchmarks.faces import load_faces
+import mottle
+from benchmarks.faces import load_faces, people, turned
 from benchmarks.timing import Row
-from mottle.faces.elastic import Elastic
+from mottle.faces.aligned_elastic import AlignedElastic
+
+
+def _search() -> Row:
+    """Both sides start from a face that is cut out already."""
+    method, pictures = AlignedElastic(), [face.pixels for face in load_faces("orl")]
+    faces = [np.roll(face, shift, axis=1) for shift in (0, 1, 2) for face in pictures[1:]][:1000]
+    recogniser = cv2.face.LBPHFaceRecognizer_create()
+    recogniser.train(faces, np.arange(len(faces), dtype=np.int32))
+    query, *enrolled = (method.crops(each, cropped=True)[0].pixels for each in [pictures[0], *faces])
+    search, peer = method.searcher(method.templates(enrolled)), partial(recogniser.predict, pictures[0])
+    return Row("Default face recipe: search 1,000 faces", partial(search, [query]), peer, "OpenCV LBPH", 2)
+
+
+def _frame() -> Row:
+    """A face turned by 25° in a cluttered room, against 34 enrolled ones."""
+    portraits = load_faces("portraits")
+    faces, enrolled = mottle.Faces(), portraits[::5]
+    faces.enroll([face.pixels for face in enrolled], people(enrolled).tolist())
+    frame = cv2.cvtColor(cv2.resize(turned(portraits[1].pixels, 25), (1280, 846))[63:783], cv2.COLOR_GRAY2RGB)
+    identify = partial(faces.identify, frame)
+    return Row("faces identify: a 1280×720 frame, tilts included", identify, required=0.05, goal=0.02)
 
 
 def rows() -> Iterator[Row]:
-    query, *others = (face.pixels for face in load_faces("orl"))
-    faces = [np.roll(face, shift, axis=1) for shift in (0, 1, 2) for face in others][:1000]
-    recogniser = cv2.face.LBPHFaceRecognizer_create()
-    recogniser.train(faces, np.arange(len(faces), dtype=np.int32))
-    search = Elastic().searcher(Elastic().templates(faces))
-    peer = partial(recogniser.predict, query)
-    yield Row("Default face recipe: search 1,000 faces", partial(search, [query]), peer, "OpenCV LBPH", 2)
+    yield _search()
+    yield _frame()

@@ -1,265 +1,158 @@
-"""Finds the faces in a picture, and crops them for a recipe.
+"""Finds faces that lean up to 35° either way.
 
-The detector is a boosted cascade of multi-block LBP tests (Liao et al., 2007), as OpenCV trains them. A test sums
-the pixels of 3×3 equal rectangles and compares the outer eight with the middle one, clockwise from the top left,
-most significant bit first. The code looks up a vote. A window passes a stage if the stage's votes reach its
-threshold, and is a hit if it passes them all. A face is a cluster of hits.
+The cascade knows upright faces, and tolerates about 15°. So it scans the picture at three angles, coarsely and with
+only its first stages. Each cluster of hits is a candidate, which is then aligned, and is a face if the whole cascade
+passes enough of the windows round it.
 """
 
-from dataclasses import dataclass
-from functools import cache
-from typing import NamedTuple
-from xml.etree import ElementTree
+from collections.abc import Iterator
 
 import cv2
 import numpy as np
 
-from mottle._core.arrays import Array, Floats, Integers
-from mottle._core.geometry import Box
+from mottle._core.arrays import Array, Floats
 from mottle._numba.jit import kernel
-from mottle.errors import PictureError
-from mottle.features.copies import fingerprint
-from mottle.features.depth import Depth
-from mottle.imageops.checks import to_gray
-from mottle.imageops.color import as_bytes
+from mottle.faces.alignment import Pose, Pyramid, rotation, shifted_to_hits, warped
+from mottle.faces.cascade import face_cascade
 from mottle.imageops.resize import resized
-from mottle.images.sources import Source
-from mottle.io.skimage_data import skimage_file
-from mottle.learning.batches import row_batches
-from mottle.learning.splits import connected_components
 
-_LEAST_PICTURE_SIDE = 16
-_DECODED_SIDE = 1000
-_BLANK_DEVIATION = 0.5
-
-# Left, top, width and height, in sides of the detector's square.
-_INNER_CROP = (0.1, 0.02, 0.8, 0.96)
-"""Leaves out hair and background, which change from photo to photo."""
-_USUAL_CROPS = ((-0.035, -0.215, 1.07, 1.305), (0.0, 0.0, 1.0, 1.0))
-"""How people crop for themselves: a portrait with the hair, or a detector's square."""
-
+LEAST_FACE_SIDE = 30
 _SEARCHED_PIXELS = 1_200_000
-_LEAST_FACE_SIDE = 30
-_SCALE_STEP = 1.1
-_MARGIN = 0.12
-"""Of the shorter side, added all round, so that a face that fills the picture is found."""
-_CLUSTER_TOLERANCE = 0.2
-"""Two hits are in one cluster if their edges are within this share of the smaller one's side."""
-_LEAST_HITS = 6
+_MARGIN, _WIDEST_MARGIN = 0.12, 40
+"""A share of the shorter side is added all round, so that a face that fills the picture is found."""
+
+_SCANS = ((0, 33), (-24, 37), (24, 37))
+"""Each angle, and the side of its smallest window. Alignment reaches faces a fifth smaller."""
+_SCALE_STEP = 1.2
+_SCANNED_STAGES = 16
+_DENSE_PIXELS = 2**13
+"""Levels this small cost little, so every window is tried, and not every fourth."""
+
+_CLUSTER_REACH, _CLUSTER_RATIO = 0.25, 1.52
+"""Hits are neighbours if their centres are within this share of the smaller side, and their sides within this ratio."""
+_SMALL_SIDE = 50
+"""A candidate needs two hits, or three below this side, where false ones abound."""
+
+_PROMISING_HITS = 6
+_LEAST_HITS = 55
+"""For the smallest face. Larger windows are fewer, so this falls with the root of the side, to a half."""
 _LEAST_SHARE = 0.15
-"""Of the hits of the best-supported face. Weaker clusters beside a clear face are mostly false."""
+"""Of the hits of the best-supported face. Weaker candidates beside a clear face are mostly false."""
+_MOST_OVERLAP = 0.25
+
+_CROP_SIDE, _CROP_MARGIN = 80, 0.25
+"""A cropped face is searched at this mean side, so it must fill about two fifths of the picture's width."""
+_CROP_CANDIDATES = 2
+_LEAST_CROP_HITS = 40
+"""Harsh light draws the cascade to wrong places, and a crop is better left as it is than misaligned."""
 
 
-class Face(NamedTuple):
-    """One face, as a grey uint8 crop."""
-
-    box: Box
-    """In the pixels of the whole picture as a viewer shows it."""
-    pixels: Array
-    cropped: bool
-    """Whether the user cropped it, and not the detector."""
-    other_crops: tuple[Array, ...] = ()
-    """The same face, framed for comparing with one that was cropped the other way."""
-
-
-class Detections(NamedTuple):
-    """The faces in one picture, with the picture's digest and, if asked for, its fingerprint."""
-
-    faces: list[Face]
-    digest: int
-    fingerprint: Array | None
-
-    def single_face(self, *, allow_blank: bool = False) -> Face:
-        """The picture's face. Raises `PictureError` unless it has exactly one."""
-        if len(self.faces) != 1:
-            raise PictureError(
-                f"it shows {len(self.faces)} faces: crop it to one, or give its box in a manifest"
-                if self.faces
-                else "no face was found in it: if it is a face already, use --cropped (cropped=True in Python)"
-            )
-        if not allow_blank and self.faces[0].pixels.std() < _BLANK_DEVIATION:
-            raise PictureError("it is blank, and would match any other blank picture")
-        return self.faces[0]
+def find_faces(pyramid: Pyramid) -> list[Pose]:
+    """The aligned pose of each face, from left to right. Its square may overhang the picture."""
+    padded, factor, margin = searched_picture(pyramid.gray)
+    found: list[tuple[float, Pose]] = []
+    for (x, y, side, angle), support in _candidates(_hits(padded)):
+        pose = Pose((x - margin) / factor, (y - margin) / factor, side / factor, angle)
+        if support < 2 + (side < _SMALL_SIDE) or any(
+            _overlap(pose, each) > 2 * _MOST_OVERLAP for _, each in found
+        ):
+            continue
+        pose, count = _aligned(pyramid, pose)
+        strength = count / _LEAST_HITS * np.clip(pose.side * factor / LEAST_FACE_SIDE, 1, 4) ** 0.5
+        if strength >= 1:
+            found.append((strength, pose))
+    found.sort(reverse=True)
+    faces: list[Pose] = []
+    for strength, pose in found:
+        clear = strength >= min(_LEAST_SHARE * found[0][0], 1.5)
+        if clear and all(_overlap(pose, each) <= _MOST_OVERLAP for each in faces):
+            faces.append(pose)
+    return sorted(faces)
 
 
-@dataclass(frozen=True)
-class FaceReader:
-    """Reads a picture and takes its faces. It pickles, to reach a worker elsewhere."""
-
-    cropped: bool
-    """Whether each picture is a face already."""
-    depth: Depth
-    recrop: bool = False
-    """Whether to also detect the face inside a cropped picture, for comparing with detected faces."""
-    fingerprints: bool = False
-
-    def read(self, source: Source) -> Detections:
-        picture = self.depth.read(source, _DECODED_SIDE)
-        scaled = self.depth.scaled(picture)
-        # Brightness does not identify a face, so a deep picture that would be read as flat gets its own range.
-        if self.depth.underfills_range(picture, scaled):
-            scaled = Depth.of_picture(picture).scaled(picture)
-        pixels = as_bytes(scaled)
-        gray = pixels if pixels.ndim == 2 else to_gray(pixels)
-        height, width = gray.shape
-        if min(height, width) < _LEAST_PICTURE_SIDE:
-            raise PictureError(
-                f"too small for a face: it is {width}×{height} pixels, and needs {_LEAST_PICTURE_SIDE} each way"
-            )
-
-        def full_size_box(*edges: float) -> Box:
-            inside = np.clip(edges, 0, [width, height] * 2)
-            left, top, right, bottom = np.rint(inside / picture.scale).astype(int).tolist()
-            x, y = (source.box or (0, 0))[:2]
-            return Box(x + left, y + top, right - left, bottom - top)
-
-        squares = find_faces(gray) if self.recrop or not self.cropped else np.empty((0, 3))
-        if self.cropped:
-            largest = squares[np.argsort(-squares[:, 2])[:1]]
-            inner = tuple(_crop(gray, square, _INNER_CROP) for square in largest)
-            faces = [Face(full_size_box(0, 0, width, height), gray, True, inner)]
-        else:
-            faces = []
-            for square in squares:
-                box = full_size_box(*square[:2], *square[:2] + square[2])
-                usual = tuple(_crop(gray, square, frame) for frame in _USUAL_CROPS)
-                faces.append(Face(box, _crop(gray, square, _INNER_CROP), False, usual))
-        return Detections(faces, picture.digest, fingerprint(pixels) if self.fingerprints else None)
+def find_face_in_crop(pyramid: Pyramid) -> Pose | None:
+    """The aligned pose in a picture that is known to be a face, or None if the cascade cannot see it."""
+    gray, margin = pyramid.gray, round(_CROP_MARGIN * _CROP_SIDE)
+    factor = _CROP_SIDE / gray.size**0.5
+    hits = _hits(_padded(_scaled(gray, factor), margin))
+    hits[:, :3] = (hits[:, :3] - (margin, margin, 0)) / factor
+    best = zip(range(_CROP_CANDIDATES), _candidates(hits), strict=False)
+    aligned = [_aligned(pyramid, pose) for _, (pose, _) in best]
+    pose, count = max(aligned, key=lambda each: each[1], default=(None, 0))
+    return pose if count >= _LEAST_CROP_HITS else None
 
 
-def _crop(gray: Array, square: Floats, frame: tuple[float, ...]) -> Array:
-    """Past the picture's edge, its outermost pixels repeat."""
-    left, top, width, height = np.multiply(frame, square[2])
-    center = square[0] + left + (width - 1) / 2, square[1] + top + (height - 1) / 2
-    return cv2.getRectSubPix(gray, (round(width), round(height)), center)
-
-
-def find_faces(gray: Array) -> Floats:
-    """The left, top and side of each face's square, from left to right. A square may overhang the picture."""
+def searched_picture(gray: Array) -> tuple[Array, float, int]:
+    """A picture reduced to the size that is searched and then padded, the factor, and the margin."""
     factor = min(1.0, (_SEARCHED_PIXELS / gray.size) ** 0.5)
-    small = resized(gray, (max(1, round(gray.shape[0] * factor)), max(1, round(gray.shape[1] * factor))))
-    margin = min(round(_MARGIN * min(small.shape)), 40)
-    padded = cv2.copyMakeBorder(small, margin, margin, margin, margin, cv2.BORDER_REPLICATE)
-    hits = face_cascade().hits(padded, _LEAST_FACE_SIDE)
-    faces = (_merge_hits(hits) - [margin, margin, 0]) / factor
-    return np.asarray(faces[np.argsort(faces[:, 0], kind="stable")])
+    small = _scaled(gray, factor)
+    margin = min(round(_MARGIN * min(small.shape)), _WIDEST_MARGIN)
+    return _padded(small, margin), factor, margin
 
 
-def _merge_hits(hits: Floats) -> Floats:
-    """The mean of each cluster of overlapping hits, unless it is weak or overlaps a stronger one."""
-    pairs = [np.empty((0, 2), np.int64)]
-    edges = np.column_stack([hits[:, :2], hits[:, :2] + hits[:, 2:]])
-    for batch in row_batches(len(hits), 8 * len(hits)):
-        apart = np.abs(edges[batch, None] - edges).max(axis=2)
-        near = apart <= _CLUSTER_TOLERANCE * np.minimum(hits[batch, 2:], hits[:, 2])
-        pairs.append(np.argwhere(near) + np.array([batch.start, 0]))
-    cluster = connected_components(len(hits), np.concatenate(pairs))
-    support = np.bincount(cluster)
-    faces: list[Floats] = []
-    for each in np.argsort(-support, kind="stable"):
-        if support[each] < max(_LEAST_HITS, min(_LEAST_SHARE * support.max(), 2 * _LEAST_HITS)):
-            break
-        square = hits[cluster == each].mean(axis=0)
-        if not any(_overlapping(square, other) for other in faces):
-            faces.append(square)
-    return np.reshape(faces, (-1, 3))
+def _scaled(gray: Array, factor: float) -> Array:
+    return resized(gray, (max(1, round(gray.shape[0] * factor)), max(1, round(gray.shape[1] * factor))))
 
 
-def _overlapping(one: Floats, other: Floats) -> bool:
-    shared = np.minimum(one[:2] + one[2], other[:2] + other[2]) - np.maximum(one[:2], other[:2])
-    return bool(shared.min() > 0 and shared.prod() > 0.25 * min(one[2], other[2]) ** 2)
+def _padded(gray: Array, margin: int) -> Array:
+    return cv2.copyMakeBorder(gray, margin, margin, margin, margin, cv2.BORDER_REPLICATE)
 
 
-@cache
-def face_cascade() -> "Cascade":
-    """OpenCV's LBP cascade for frontal faces, as scikit-image ships it."""
-    return Cascade.parse(skimage_file("lbpcascade_frontalface_opencv.xml").read_text())
+def _aligned(pyramid: Pyramid, pose: Pose) -> tuple[Pose, int]:
+    pose, count = shifted_to_hits(pyramid, pose)
+    return shifted_to_hits(pyramid, pose) if count >= _PROMISING_HITS else (pose, count)
 
 
-@dataclass(frozen=True, eq=False)
-class Cascade:
-    """The tests and stages of a cascade for square windows of ``side`` pixels."""
+def _hits(gray: Array) -> Floats:
+    """A pose in a row for each window that passes, at every scanned angle and scale."""
+    cascade, center, found = face_cascade(), np.array(gray.shape[::-1]) / 2, [np.empty((0, 4))]
+    for angle, least_side in _SCANS:
+        axes, scale = rotation(angle), least_side / cascade.side
+        width, height = np.ceil(np.abs(axes) @ center * 2 / scale).astype(int).tolist()
+        level, axes = warped(gray, axes * scale, center, (width, height), cv2.BORDER_CONSTANT), axes * scale
+        while min(level.shape) >= cascade.side:
+            places = cascade.passes(level, 2 if level.size > _DENSE_PIXELS else 1, _SCANNED_STAGES)
+            if len(places):
+                step = np.divide((width, height), level.shape[::-1])
+                poses = np.full((len(places), 4), (0, 0, least_side * step[0], angle))
+                offsets = (places[:, ::-1] + cascade.side / 2) * step - (width / 2, height / 2)
+                poses[:, :2] = center + offsets @ axes.T
+                found.append(poses)
+            level = cv2.resize(level, [round(side / _SCALE_STEP) for side in level.shape[::-1]])
+    return np.concatenate(found)
 
-    side: int
-    rectangles: Integers
-    """For each test, the left, top, width and height of its first rectangle."""
-    votes: Floats
-    """Shape (tests, 256)."""
-    ends: Integers
-    """For each stage, the test after its last."""
-    thresholds: Floats
 
-    @classmethod
-    def parse(cls, xml: str) -> "Cascade":
-        root = ElementTree.fromstring(xml)
-
-        def numbers(tag: str) -> Floats:
-            return np.array([(each.text or "").split() for each in root.iter(tag)], np.float64)
-
-        nodes, leaves = numbers("internalNodes").astype(np.int64), numbers("leafValues").astype(np.float32)
-        chosen = (nodes[:, 3:, None] >> np.arange(32) & 1).reshape(len(nodes), 256)
-        return cls(
-            side=int(numbers("width").item()),
-            rectangles=numbers("rect").astype(np.int64)[nodes[:, 2]],
-            votes=np.where(chosen, leaves[:, :1], leaves[:, 1:]),
-            ends=np.cumsum([len(stage) for stage in root.iter("weakClassifiers")]),
-            thresholds=(numbers("stageThreshold").ravel() - 1e-5).astype(np.float32),
-        )
-
-    def passes(self, gray: Array, step: int) -> Integers:
-        """The top and left of each window that passes, of those ``step`` pixels apart in a uint8 picture."""
-        sums = cv2.integral(gray)
-        left, top, width, height = (each[:, None, None] for each in self.rectangles.T)
-        corners = (top + height * np.arange(4)[:, None]) * sums.shape[1] + left + width * np.arange(4)
-        passed = np.zeros([(side - self.side) // step + 1 for side in gray.shape], np.bool_)
-        offsets = corners.reshape(-1, 16).astype(np.uint32)
-        _scan(sums.ravel(), sums.shape[1], step, offsets, self.votes, self.ends, self.thresholds, passed)
-        return np.argwhere(passed) * step
-
-    def hits(self, gray: Array, least_side: float) -> Floats:
-        """The left, top and side of each hit, at every scale from windows of ``least_side`` pixels up."""
-        found = [np.empty((0, 3))]
-        scale = max(1.0, least_side / self.side)
-        while min(shape := (round(gray.shape[0] / scale), round(gray.shape[1] / scale))) >= self.side:
-            # Small levels cost little, and more hits make a steadier box.
-            places = self.passes(resized(gray, shape), 2 if shape[0] * shape[1] > 2**15 else 1)
-            corners = places[:, ::-1] * np.divide(gray.shape, shape)[::-1]
-            found.append(np.column_stack([corners, np.full(len(places), self.side * scale)]))
-            scale *= _SCALE_STEP
-        return np.concatenate(found)
+def _candidates(hits: Floats) -> Iterator[tuple[Pose, int]]:
+    """The mean of each cluster and its number of hits, from the hit with the most neighbours down."""
+    hits = hits[np.argsort(hits[:, 0], kind="stable")]
+    reach = _CLUSTER_REACH * hits[:, 2]
+    spans = np.searchsorted(hits[:, 0], hits[:, :1] + reach[:, None] * (-1, 1))
+    neighbors, sums = np.zeros((len(hits), 5)), np.zeros((len(hits), 5))
+    _sum_neighbors(hits, spans, np.arange(len(hits)), np.zeros(len(hits), bool), False, neighbors)
+    order = np.argsort(-neighbors[:, 4], kind="stable")
+    _sum_neighbors(hits, spans, order, np.zeros(len(hits), bool), True, sums)
+    for x, y, side, angle, count in sums[order[sums[order, 4] > 0]].tolist():
+        yield Pose(x / count, y / count, side / count, angle / count), int(count)
 
 
 @kernel
-def _scan(
-    sums: Array,
-    width: int,
-    step: int,
-    offsets: Array,
-    votes: Floats,
-    ends: Array,
-    thresholds: Floats,
-    passed: Array,
-) -> None:
-    for row in range(passed.shape[0]):
-        for column in range(passed.shape[1]):
-            window = sums[(row * width + column) * step :]
-            first = 0
-            for stage in range(len(ends)):
-                total = np.float32(0)
-                for test in range(first, ends[stage]):
-                    total += votes[test, _block_code(window, offsets[test])]
-                if total < thresholds[stage]:
-                    break
-                first = ends[stage]
-            passed[row, column] = first == ends[-1]
+def _sum_neighbors(hits: Array, spans: Array, order: Array, taken: Array, take: bool, sums: Array) -> None:
+    """Add up each hit's neighbours, with their number last. With ``take``, a hit joins only the first that reaches it."""
+    for one in order:
+        if taken[one]:
+            continue
+        for other in range(spans[one, 0], spans[one, 1]):
+            small, large = min(hits[one, 2], hits[other, 2]), max(hits[one, 2], hits[other, 2])
+            apart = max(abs(hits[one, 0] - hits[other, 0]), abs(hits[one, 1] - hits[other, 1]))
+            if not taken[other] and apart < _CLUSTER_REACH * small and large < _CLUSTER_RATIO * small:
+                for field in range(4):
+                    sums[one, field] += hits[other, field]
+                sums[one, 4] += 1
+                taken[other] = take
 
 
-@kernel
-def _block_code(window: Array, at: Array) -> int:
-    """The multi-block LBP code, from an integral image. ``at`` locates the 4×4 corners of the rectangles, by rows."""
-    middle = window[at[5]] - window[at[6]] - window[at[9]] + window[at[10]]
-    code = 0
-    for corner in (0, 1, 2, 6, 10, 9, 8, 4):
-        outer = window[at[corner]] - window[at[corner + 1]] - window[at[corner + 4]] + window[at[corner + 5]]
-        code = 2 * code + (outer >= middle)
-    return code
+def _overlap(one: Pose, other: Pose) -> float:
+    """The share of the smaller square that lies in the larger, taking both as upright."""
+    smaller, mean = min(one.side, other.side), (one.side + other.side) / 2
+    across, down = (min(max(mean - abs(apart), 0), smaller) for apart in (one.x - other.x, one.y - other.y))
+    return across * down / smaller**2

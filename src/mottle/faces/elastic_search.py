@@ -4,7 +4,7 @@ The query is laid over a grid in several ways, called shifts: a little to the le
 distances between cells are averaged over soft, overlapping regions, and each region keeps its best shift.
 Neighbouring cells thus move together, which separates people far better than letting each cell choose alone.
 
-Cells hold bytes, so their squared distances are whole numbers that float32 holds exactly. Each enrolled grid
+Cells hold bytes, so their squared distances are whole numbers, found in 16-bit arithmetic. Each enrolled grid
 has a vector lane to itself, so its result depends on no other.
 """
 
@@ -12,16 +12,20 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from mottle._core.arrays import Array, Floats, Integers
-from mottle._numba.intrinsics import LANES, at_least, load, multiply_add, repeat, store
+from mottle._numba.intrinsics import LANES, at_least, load, multiply_add, repeat, store, vector_address
 from mottle._numba.jit import kernel
 
 GRID, REGIONS = 8, 4
 """Cells and regions along a grid's side. They are fixed, so that loops over them unroll."""
 CELLS = GRID**2
 
-_BATCH = 8
+_BATCH = 7
 """Shifts compared at once, which is how many running sums keep a processor's multipliers busy."""
 
 
@@ -62,15 +66,17 @@ class CellGrids:
 
     def __init__(self, grids: Array) -> None:
         self._count = len(grids)
-        blocks = np.pad(grids, ((0, -len(grids) % LANES), (0, 0), (0, 0))).reshape(
-            -1, LANES, *grids.shape[1:]
-        )
-        self._blocks = np.ascontiguousarray(blocks.transpose(0, 2, 3, 1))
-        self._squares = np.einsum("bcvl,bcvl->bcl", self._blocks, self._blocks, dtype=np.float32, order="C")
+        self._values = grids.shape[2]
+        padded = np.pad(grids, ((0, -len(grids) % LANES), (0, 0), (0, self._values % 2)))
+        # Each lane holds two neighbouring values, which one instruction multiplies and adds.
+        pairs = padded.view(np.uint16).reshape(-1, LANES, grids.shape[1], padded.shape[2] // 2)
+        self._blocks = np.ascontiguousarray(pairs.transpose(0, 2, 3, 1)).view(np.uint8)
+        squares = np.einsum("gcv,gcv->gc", padded, padded, dtype=np.int32)
+        self._squares = np.ascontiguousarray(squares.reshape(pairs.shape[:3]).transpose(0, 2, 1))
 
     def distances(self, query: Array, shifts: Shifts) -> Floats:
         """Each grid's mean distance over the regions, from a query of shape (its cells, values)."""
-        cells, values = self._blocks.shape[1:3]
+        cells, values = self._blocks.shape[1], self._values
         fits = (
             query.shape[1] == values
             and shifts.places.shape[1] == cells == CELLS
@@ -78,13 +84,14 @@ class CellGrids:
         )
         if not fits or shifts.places.min() < 0 or shifts.places.max() >= len(query):
             raise ValueError(f"a query of shape {query.shape} and its shifts do not suit these grids")
-        floats = query.astype(np.float32, order="C")
+        pairs = np.zeros((len(query), self._blocks.shape[2] + 1), np.int32)
+        np.multiply(query, np.int16(-2), out=pairs.view(np.int16)[:, :values])
+        pairs[:, -1] = np.einsum("cv,cv->c", query, query, dtype=np.int32)
         best = np.full((len(self._blocks), REGIONS**2, LANES), np.finfo(np.float32).max, np.float32)
         _match(
             self._blocks,
             self._squares,
-            -2 * floats,
-            np.einsum("cv,cv->c", floats, floats),
+            pairs,
             shifts.places,
             shifts.costs,
             shifts.regions,
@@ -100,7 +107,6 @@ def _match(
     blocks: Array,
     squares: Array,
     query: Array,
-    query_squares: Array,
     places: Array,
     costs: Array,
     regions: Array,
@@ -108,44 +114,15 @@ def _match(
     across: Array,
     best: Array,
 ) -> None:
-    """Lower ``best`` to each region's least distance. The query comes multiplied by -2."""
-    values, run = query.shape[1], _BATCH * LANES
+    """Lower ``best`` to each region's least distance. A query's cell is its values times -2, then its square."""
+    run = _BATCH * LANES
     for block in range(len(blocks)):
         for batch in range(len(places)):
             for row in range(GRID):
                 for column in range(GRID):
-                    # The eight sums are spelled out so that they stay in registers.
                     cell = row * GRID + column
-                    first = block * CELLS + cell
-                    p0, p1, p2, p3, p4, p5, p6, p7 = (
-                        np.uint64(places[batch, cell, 0]),
-                        np.uint64(places[batch, cell, 1]),
-                        np.uint64(places[batch, cell, 2]),
-                        np.uint64(places[batch, cell, 3]),
-                        np.uint64(places[batch, cell, 4]),
-                        np.uint64(places[batch, cell, 5]),
-                        np.uint64(places[batch, cell, 6]),
-                        np.uint64(places[batch, cell, 7]),
-                    )
-                    s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = load(squares, first * LANES)
-                    for value in range(values):
-                        enrolled = load(blocks, (first * values + value) * LANES)
-                        s0 = multiply_add(enrolled, repeat(query[p0, value]), s0)
-                        s1 = multiply_add(enrolled, repeat(query[p1, value]), s1)
-                        s2 = multiply_add(enrolled, repeat(query[p2, value]), s2)
-                        s3 = multiply_add(enrolled, repeat(query[p3, value]), s3)
-                        s4 = multiply_add(enrolled, repeat(query[p4, value]), s4)
-                        s5 = multiply_add(enrolled, repeat(query[p5, value]), s5)
-                        s6 = multiply_add(enrolled, repeat(query[p6, value]), s6)
-                        s7 = multiply_add(enrolled, repeat(query[p7, value]), s7)
-                    store(cell_distances, column * run, s0 + repeat(query_squares[p0]))
-                    store(cell_distances, column * run + LANES, s1 + repeat(query_squares[p1]))
-                    store(cell_distances, column * run + 2 * LANES, s2 + repeat(query_squares[p2]))
-                    store(cell_distances, column * run + 3 * LANES, s3 + repeat(query_squares[p3]))
-                    store(cell_distances, column * run + 4 * LANES, s4 + repeat(query_squares[p4]))
-                    store(cell_distances, column * run + 5 * LANES, s5 + repeat(query_squares[p5]))
-                    store(cell_distances, column * run + 6 * LANES, s6 + repeat(query_squares[p6]))
-                    store(cell_distances, column * run + 7 * LANES, s7 + repeat(query_squares[p7]))
+                    first, moves = block * CELLS + cell, (batch * CELLS + cell) * _BATCH
+                    _compare_cell(blocks, squares, first, query, places, moves, cell_distances, column * run)
                 for shift in range(_BATCH):
                     sums = _region_sums(cell_distances, shift * LANES, run, regions)
                     for column in range(REGIONS):
@@ -158,6 +135,58 @@ def _match(
                         least, total = load(best, at), sums[row] + repeat(costs[batch, shift])
                         worse = at_least(total, least)
                         store(best, at, multiply_add(worse, least, (repeat(1) - worse) * total))
+
+
+def _typed_compare_cell(
+    typing_context: Any,
+    blocks: Any,
+    squares: Any,
+    cell: Any,
+    query: Any,
+    places: Any,
+    moves: Any,
+    out: Any,
+    at: Any,
+) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        cell, moves, at = values[2], values[5], values[7]
+        index, sums = cell.type, ir.VectorType(ir.IntType(32), LANES)
+        halves, products = (ir.VectorType(ir.IntType(bits), 2 * LANES) for bits in (16, 32))
+        width = builder.extract_value(context.make_array(query)(context, builder, values[3]).shape, 1)
+        pairs = builder.sub(width, index(1))
+
+        def address(argument: int, place: Any, lanes: int = 1) -> Any:
+            return vector_address(context, builder, signature.args[argument], values[argument], place, lanes)
+
+        def repeated(place: Any) -> Any:
+            one = builder.load(address(3, place), align=4)
+            return builder.shuffle_vector(one, one, sums(None))
+
+        rows = [builder.load(address(4, builder.add(moves, index(each))), align=8) for each in range(_BATCH)]
+        rows = [builder.mul(builder.extract_element(each, index(0)), width) for each in rows]
+        square = builder.load(address(1, builder.mul(cell, index(LANES)), LANES), align=4)
+        totals = [cgutils.alloca_once_value(builder, square) for _ in rows]
+        with cgutils.for_range(builder, pairs) as loop:
+            start = builder.mul(builder.add(builder.mul(cell, pairs), loop.index), index(2 * LANES))
+            enrolled = builder.zext(builder.load(address(0, start, 2 * LANES), align=1), products)
+            for row, total in zip(rows, totals, strict=True):
+                # LLVM turns this pattern into the processor's multiply-add of pairs.
+                pair = builder.bitcast(repeated(builder.add(row, loop.index)), halves)
+                both = builder.mul(enrolled, builder.sext(pair, products))
+                even, odd = (
+                    builder.shuffle_vector(both, both, sums([*range(k, 2 * LANES, 2)])) for k in (0, 1)
+                )
+                builder.store(builder.add(builder.load(total), builder.add(even, odd)), total)
+        for shift, (row, total) in enumerate(zip(rows, totals, strict=True)):
+            whole = builder.add(builder.load(total), repeated(builder.add(row, pairs)))
+            place = address(6, builder.add(at, index(shift * LANES)), LANES)
+            builder.store(builder.sitofp(whole, ir.VectorType(ir.FloatType(), LANES)), place, align=4)
+
+    return types.void(blocks, squares, types.intp, query, places, types.intp, out, types.intp), emit
+
+
+_compare_cell: Any = intrinsic(_typed_compare_cell)
+"""Store the squared distances from one cell of a block of grids to the query's cells under a batch of shifts."""
 
 
 @kernel

@@ -14,10 +14,11 @@ from mottle._core.arrays import Array, Floats, Integers, Mask
 from mottle._core.options import build, default_options, joined, spelled, split_options
 from mottle._core.threads import cached_property
 from mottle.errors import DataError, OptionError, unknown_name
-from mottle.faces.detection import Face
+from mottle.faces.aligned_elastic import AlignedElastic
 from mottle.faces.elastic import Elastic
 from mottle.faces.lbph import LBPH
-from mottle.faces.method import FaceSearch, Method
+from mottle.faces.method import LATEST_VERSION, FaceSearch, Method
+from mottle.faces.reader import Face
 from mottle.features import copies
 from mottle.features.copies.fingerprints import SIGNATURE_BYTES, check_signatures
 from mottle.io.atomic import explain_write_errors
@@ -27,15 +28,21 @@ from mottle.learning.splits import factorize
 from mottle.parallel import Pool
 
 G = TypeVar("G", bound="BaseGallery")
-_METHODS: dict[str, type[Method]] = {"auto": Elastic, Elastic.name: Elastic, LBPH.name: LBPH}
+_METHODS: dict[str, type[Method]] = {
+    "auto": AlignedElastic,
+    AlignedElastic.name: AlignedElastic,
+    LBPH.name: LBPH,
+}
 
 
-def parse_method(spec: str) -> Method:
-    """The recipe that a spec such as ``lbph:radius=2`` names."""
+def parse_method(spec: str, version: int = LATEST_VERSION) -> Method:
+    """The recipe that a spec such as ``lbph:radius=2`` names, in this version unless the spec gives one."""
     name, options = split_options(spec)
     if name not in _METHODS:
         raise unknown_name("face recipe", name, _METHODS)
-    return build(_METHODS[name], options)
+    options.setdefault("version", str(version))
+    is_first_elastic = _METHODS[name] is AlignedElastic and options["version"] == "1"
+    return build(Elastic if is_first_elastic else _METHODS[name], options)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -61,7 +68,7 @@ class BaseGallery(Model):
 
     @classmethod
     def empty(cls, method: Method) -> Self:
-        no_templates = method.templates([np.zeros((64, 64), np.uint8)])[:0]
+        no_templates = method.templates([])
         return cls(method, (), no_templates, np.zeros(0, bool), np.zeros(0, np.uint64))
 
     @cached_property
@@ -76,14 +83,18 @@ class BaseGallery(Model):
 
     @property
     def features(self) -> str:
-        """The recipe's spec, without the options that are at their defaults."""
-        return joined(self.method.name, spelled(self.method), default_options(type(self.method)))
+        """The recipe's spec, without its version and the options that are at their defaults."""
+        omitted = default_options(type(self.method)) | {"version": str(self.method.version)}
+        return joined(self.method.name, spelled(self.method), omitted)
 
     def require_method(self, other: Self) -> None:
         """Refuse a gallery of another recipe."""
         if other.method != self.method:
+            ours, theirs = self.features, other.features
+            if ours == theirs:
+                ours, theirs = f"version {self.method.version} of {ours}", f"version {other.method.version}"
             raise OptionError(
-                f"the gallery uses {self.features}, not {other.features}: "
+                f"the gallery uses {ours}, not {theirs}: "
                 "a gallery keeps one recipe, so start a new one for that"
             )
 

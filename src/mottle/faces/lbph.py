@@ -30,8 +30,11 @@ from mottle.descriptors.lbp.basic import inner_labels
 from mottle.descriptors.lbp.mappings import make_mapper
 from mottle.descriptors.lbp.sampling import LARGEST_RADIUS, make_ring
 from mottle.errors import OptionError, PictureError, unknown_name
-from mottle.faces.method import FaceSearch, Method
+from mottle.faces.alignment import Frame, Pose, Pyramid
+from mottle.faces.detection import find_face_in_crop, find_faces
+from mottle.faces.method import Crop, FaceSearch, Method
 from mottle.faces.sparse_search import SparseSearch
+from mottle.faces.upright_detection import upright_crops
 from mottle.imageops.checks import kernel_ready
 from mottle.imageops.resize import resized
 
@@ -41,6 +44,12 @@ _LONGEST_ROW = 2**24
 """Bins in a face's row. OpenCV's users go to 16 neighbours on an 8×8 grid, which is a quarter of this."""
 
 _EPSILON = np.finfo(np.float32).eps
+
+_INNER_FRAME = Frame(0, 0.8, 0.96)
+"""Leaves out hair and background, which change from photo to photo."""
+_USUAL_FRAMES = Frame(-0.06, 1.05, 1.28), Frame(0, 1, 1)
+"""How people crop for themselves: a portrait with the hair, or a detector's square."""
+_LONGEST_CUT = 400
 
 # Fitted constants. `python -m benchmarks.face_thresholds` refits them, and shows how far its values differ.
 CENTER = (-1.5, 0.368, 0.534, 0.914, -0.287, 0.225)
@@ -105,6 +114,24 @@ class LBPH(Method):
     @cached_property
     def layout(self) -> "HistogramLayout":
         return HistogramLayout(self.radius, self.neighbors, self.grid_x, self.grid_y)
+
+    def crops(self, gray: Array, *, cropped: bool, recrop: bool = False) -> list[Crop]:
+        """From version 2, a detected face is aligned. One that the user cropped stays as it is, as in OpenCV."""
+        if self.version == 1:
+            return upright_crops(gray, cropped=cropped, recrop=recrop)
+        pyramid = Pyramid(gray)
+
+        def cut(pose: Pose, frame: Frame) -> Array:
+            side = min(pose.side, _LONGEST_CUT)
+            return pyramid.cut(pose, frame, (round(side * frame.width), round(side * frame.height)))
+
+        if cropped:
+            pose = find_face_in_crop(pyramid) if recrop else None
+            return [Crop(None, gray, (cut(pose, _INNER_FRAME),) if pose else ())]
+        return [
+            Crop(pose, cut(pose, _INNER_FRAME), tuple(cut(pose, frame) for frame in _USUAL_FRAMES))
+            for pose in find_faces(pyramid)
+        ]
 
     def templates(self, faces: Sequence[Array]) -> Array:
         working = [resized(face, self._working_shape(face.shape)) for face in faces]

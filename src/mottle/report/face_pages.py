@@ -22,6 +22,8 @@ from mottle.tasks.faces.identifications import STRANGER, UNKNOWN, FaceEvaluation
 
 _PICTURES = 300
 _KNOWN_COLOR, _STRANGER_COLOR = (13, 143, 132), (216, 65, 47)
+_LEAST_DRAWN_ANGLE = 5
+"""A smaller tilt is within the estimate's error."""
 _WHITE = (255, 255, 255)
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
 """Pillow's own font lacks even accents. In OpenCV 5 this one has them, and Cyrillic."""
@@ -100,9 +102,14 @@ def annotate(result: Identifications, folder: str | PathLike[str]) -> list[Path]
 def _draw_box_and_name(image: Array, face: FaceMatch) -> None:
     if face.box is None:
         return
-    left, top = np.subtract(face.box[:2], (face.source.box or (0, 0))[:2]).tolist()
-    color, size = _KNOWN_COLOR if face.known else _STRANGER_COLOR, max(11, face.box.width // 7)
-    cv2.rectangle(image, (left, top, face.box.width, face.box.height), color, max(2, size // 8))
+    left, top, width, height = face.box
+    right, bottom = left + width - 1, top + height - 1
+    upright = (left, top), (right, top), (right, bottom), (left, bottom)
+    corners = face.corners if face.corners and abs(face.angle or 0) >= _LEAST_DRAWN_ANGLE else upright
+    outline = np.rint(np.subtract(corners, (face.source.box or (0, 0))[:2])).astype(np.int32)
+    color, size = _KNOWN_COLOR if face.known else _STRANGER_COLOR, max(11, width // 7)
+    cv2.polylines(image, [outline], True, color, max(2, size // 8), cv2.LINE_AA)
+    left, top = int(outline[0, 0]), int(outline[:2, 1].min())
     text = "".join(each if each.isprintable() else " " for each in face.name or UNKNOWN)
     scale = cv2.getFontScaleFromHeight(_FONT, size)
     width, height = cv2.getTextSize(text, _FONT, scale, 1)[0][0] + size // 2, round(1.5 * size)

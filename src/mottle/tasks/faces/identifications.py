@@ -55,10 +55,13 @@ class FaceMatch:
 
     Attributes:
         source: The picture.
-        box: The face's left, top, width and height in pixels, in the picture as a viewer shows it.
+        box: The face's left, top, width and height in pixels, in the picture as a viewer shows it. It is the
+            face's square as if upright, cut off at the picture's edge.
         nearest: The nearest person, however far.
         distance: The distance to that person's nearest face.
         known: Whether the distance is below the threshold.
+        angle: How far the face leans, in degrees clockwise. None if the picture was taken as the face.
+        corners: The (x, y) of the tilted square's corners, clockwise from the face's top left; or None likewise.
     """
 
     source: Source
@@ -66,6 +69,8 @@ class FaceMatch:
     nearest: str | None = None
     distance: float | None = None
     known: bool = False
+    angle: float | None = None
+    corners: tuple[tuple[float, float], ...] | None = None
 
     @property
     def name(self) -> str | None:

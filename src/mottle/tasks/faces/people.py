@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from mottle.errors import DataError, OptionError, PictureError
-from mottle.faces.detection import Detections, FaceReader
 from mottle.faces.gallery import BaseGallery
+from mottle.faces.reader import Detections, FaceReader
 from mottle.features.extraction import read_chunks
 from mottle.features.worker import Faults
 from mottle.images.inputs import Data, collect, collect_labelled

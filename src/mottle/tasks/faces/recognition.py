@@ -17,9 +17,11 @@ from mottle._core.display import counted
 from mottle._core.geometry import Box, Size
 from mottle._core.tags import stored
 from mottle.errors import DataError, ModelFileError, OptionError
-from mottle.faces.detection import Detections, Face, FaceReader
+from mottle.faces.alignment import Pose
 from mottle.faces.gallery import BaseGallery, GalleryStore, parse_method
+from mottle.faces.method import LATEST_VERSION, Version
 from mottle.faces.opencv_files import read_opencv_model
+from mottle.faces.reader import Detections, Face, FaceReader
 from mottle.features import copies
 from mottle.features.depth import Depth
 from mottle.images.bands import BandChoice, BandList
@@ -104,9 +106,12 @@ class Faces:
             self._store = GalleryStore(None, load, path)
         else:
             self._store = GalleryStore(Path(path), load)
-        self._initial = None if features is None else Gallery.empty(parse_method(features))
-        if self._initial and (present := self._store.current()):
-            present.require_method(self._initial)
+        self._initial = None
+        if features is not None:
+            present = self._store.current()
+            self._initial = Gallery.empty(parse_method(features, _version_of(present)))
+            if present:
+                present.require_method(self._initial)
 
     @property
     def gallery(self) -> Gallery:
@@ -158,7 +163,7 @@ class Faces:
             template = before.method.templates([detections.single_face().pixels])[0]
             return template, detections.digest, detections.fingerprint
 
-        reader = FaceReader(cropped, _depth(value_range, bands), fingerprints=True)
+        reader = FaceReader(before.method, cropped, _depth(value_range, bands), fingerprints=True)
         sources, rows, intake = read_faces(
             collect_to_enroll(data, names, labels, before), reader, pool, describe
         )
@@ -193,6 +198,7 @@ class Faces:
         if size is not None and np.shape(size) != (2,):
             raise OptionError(f"size={size!r} is not a width and a height: give both, as in (92, 112)")
         method, templates, names = read_opencv_model(path, None if size is None else Size(*size))
+        method = replace(method, version=_version_of(self._store.current()))
         digests = np.frombuffer(
             b"".join(blake2b(row.astype("<u4"), digest_size=8).digest() for row in templates), "<u8"
         )
@@ -265,16 +271,18 @@ class Faces:
         threshold, people = _threshold(gallery, false_accepts), [*gallery.people]
         reader, pool = _query_reader(gallery, cropped, value_range, bands), Pool(workers, executor)
 
-        def measure(detections: Detections) -> tuple[list[Box], Floats]:
-            return [face.box for face in detections.faces], gallery.distances(detections.faces)
+        def measure(detections: Detections) -> tuple[list[tuple[Box, Pose | None]], Floats]:
+            return [(face.box, face.pose) for face in detections.faces], gallery.distances(detections.faces)
 
         sources, measured, intake = read_faces(collect(images), reader, pool, measure)
         found = []
-        for source, (boxes, distances) in zip(sources, measured, strict=True):
-            found += [
-                FaceMatch(source, box, people[row.argmin()], float(row.min()), bool(row.min() < threshold))
-                for box, row in zip(boxes, distances, strict=True)
-            ] or [FaceMatch(source)]
+        for source, (places, distances) in zip(sources, measured, strict=True):
+            for (box, pose), row in zip(places, distances, strict=True):
+                nearest, distance = people[row.argmin()], float(row.min())
+                tilt = (pose.angle, pose.corners) if pose else (None, None)
+                found.append(FaceMatch(source, box, nearest, distance, distance < threshold, *tilt))
+            if not places:
+                found.append(FaceMatch(source))
         return Identifications(found, threshold, reader.depth, intake)
 
     def verify(
@@ -310,7 +318,8 @@ class Faces:
         pair = collect([first, second])
         if len(pair.sources) != 2:
             raise DataError(f"that is {counted(len(pair.sources), 'picture')}: give two to compare")
-        method, reader = self.gallery.method, FaceReader(cropped, _depth(value_range, bands))
+        method = self.gallery.method
+        reader = FaceReader(method, cropped, _depth(value_range, bands))
         _, faces, intake = read_faces(pair, reader, Pool(workers, executor), Detections.single_face)
         refuse_skipped(intake.skipped)
 
@@ -419,6 +428,11 @@ class Faces:
         return gallery
 
 
+def _version_of(gallery: Gallery | None) -> Version:
+    """A gallery keeps its recipe's version, and a new one gets the latest."""
+    return LATEST_VERSION if gallery is None else gallery.method.version
+
+
 def _threshold(gallery: Gallery, false_accepts: float | None) -> float:
     false_accepts = _FALSE_ACCEPTS if false_accepts is None else false_accepts
     require_between("false_accepts", false_accepts, 1e-6, 0.99)
@@ -429,7 +443,7 @@ def _query_reader(
     gallery: Gallery, cropped: bool, value_range: Range | None, bands: BandList | None
 ) -> FaceReader:
     """If the detector cropped any enrolled face, it also crops the queries that the user has cropped."""
-    return FaceReader(cropped, _depth(value_range, bands), recrop=not gallery.cropped.all())
+    return FaceReader(gallery.method, cropped, _depth(value_range, bands), recrop=not gallery.cropped.all())
 
 
 def _depth(value_range: Range | None, bands: BandList | None) -> Depth:
