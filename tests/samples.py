@@ -143,8 +143,8 @@ MAKERS = {
     "references-adapted.mottle": partial(_references, "lbp:sqrt,weight=1+color-moments:standardize"),
     "groups-plain.mottle": partial(_groups, "mean-rgb"),
     "groups-auto.mottle": partial(_groups, "auto"),
-    "faces-lbph.mottle": partial(_faces, "lbph"),
-    "faces-elastic.mottle": partial(_faces, "elastic"),
+    "faces-lbph.mottle": partial(_faces, "lbph:version=1"),
+    "faces-elastic.mottle": partial(_faces, "elastic:version=1"),
     "segmentation.mottle": _segmentation,
     "extractor.mottle": _extractor,
     "features.npz": _features,
@@ -163,6 +163,8 @@ MAKERS |= {
 MAKERS["format-2/sections.mottle"] = _sections
 MAKERS["format-2/taught.mottle"] = _taught
 MAKERS["format-2/defects.mottle"] = _defects
+MAKERS["format-2/faces-aligned.mottle"] = partial(_faces, "elastic:version=2")
+MAKERS["format-2/faces-aligned-lbph.mottle"] = partial(_faces, "lbph:version=2")
 """Those outside a folder are of format 1."""
 
 MODELS = [name for name in MAKERS if name.endswith(".mottle")]

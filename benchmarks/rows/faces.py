@@ -10,6 +10,7 @@ import mottle
 from benchmarks.faces import load_faces, people, turned
 from benchmarks.timing import Row
 from mottle.faces.aligned_elastic import AlignedElastic
+from mottle.io.skimage_data import skimage_file
 
 
 def _search() -> Row:
@@ -24,13 +25,20 @@ def _search() -> Row:
 
 
 def _frame() -> Row:
-    """A face turned by 25° in a cluttered room, against 34 enrolled ones."""
+    """A face turned by 25° in a cluttered room, against 33 enrolled ones. The peer only runs the same cascade."""
     portraits = load_faces("portraits")
     faces, enrolled = mottle.Faces(), portraits[::5]
     faces.enroll([face.pixels for face in enrolled], people(enrolled).tolist())
     frame = cv2.cvtColor(cv2.resize(turned(portraits[1].pixels, 25), (1280, 846))[63:783], cv2.COLOR_GRAY2RGB)
-    identify = partial(faces.identify, frame)
-    return Row("faces identify: a 1280×720 frame, tilts included", identify, required=0.05, goal=0.02)
+    xml = skimage_file("lbpcascade_frontalface_opencv.xml").read_text().replace("featuhre", "feature")
+    cascade, storage = (
+        cv2.CascadeClassifier(),
+        cv2.FileStorage(xml, cv2.FILE_STORAGE_READ | cv2.FILE_STORAGE_MEMORY),
+    )
+    cascade.read(storage.getFirstTopLevelNode())
+    peer = partial(cascade.detectMultiScale, frame, 1.1, minSize=(30, 30))
+    work = "faces identify: 1280×720, tilts included"
+    return Row(work, partial(faces.identify, frame), peer, "OpenCV, upright", required=1.6, goal=4)
 
 
 def rows() -> Iterator[Row]:

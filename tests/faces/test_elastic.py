@@ -5,7 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from skimage import data
 
-from mottle.faces.elastic import Elastic, edge_votes
+from mottle.faces.channels import edge_votes
+from mottle.faces.elastic import Elastic
 
 METHOD = Elastic()
 

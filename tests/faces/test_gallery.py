@@ -13,7 +13,9 @@ from skimage import data
 import mottle
 from mottle.compat import LBPHFaceRecognizer_create
 from mottle.errors import DataError, OptionError, OutputError
+from tests.faces.photos import PORTRAIT, turned
 from tests.pictures import save
+from tests.samples import STORED
 
 PHOTO = data.astronaut()
 FACES = [cv2.resize(face, (75, 75)) for face in (255 * data.lfw_subset()[:12]).astype(np.uint8)]
@@ -130,11 +132,11 @@ def test_a_failed_write_keeps_the_gallery_and_its_permissions(tmp_path, monkeypa
 
 def test_strangers_are_unknown_at_the_default_threshold(shared):
     faces = mottle.Faces()
-    faces.enroll(orl(shared, range(1, 31), range(1, 6)), cropped=True)
-    evaluation = faces.evaluate(shared / "orl", cropped=True)
-    assert (evaluation.seen, len(evaluation)) == (150, 250)
-    assert evaluation.named_right >= 0.82
-    assert evaluation.strangers_named <= 0.05
+    faces.enroll(orl(shared, range(1, 11), range(1, 6)), cropped=True)
+    evaluation = faces.evaluate(orl(shared, range(1, 16), range(4, 11)), cropped=True)
+    assert (evaluation.seen, len(evaluation)) == (20, 85)
+    assert evaluation.named_right >= 0.92
+    assert evaluation.strangers_named <= 0.03
 
 
 @pytest.mark.parametrize("enrolled_cropped", [False, True])
@@ -145,14 +147,14 @@ def test_faces_in_photos_match_those_enrolled_either_way(shared, enrolled_croppe
         return canvas
 
     faces = mottle.Faces()
-    faces.enroll(orl(shared, range(1, 11), range(1, 6)), cropped=enrolled_cropped)
+    faces.enroll(orl(shared, range(1, 7), range(1, 6)), cropped=enrolled_cropped)
     photos = {
         name: [photo(path) for path in paths]
-        for name, paths in orl(shared, range(1, 11), range(6, 11)).items()
+        for name, paths in orl(shared, range(1, 7), range(6, 10)).items()
     }
     evaluation = faces.evaluate(photos)
     assert evaluation.accuracy >= 0.9
-    assert evaluation.named_right >= 0.7
+    assert evaluation.named_right >= 0.85
 
 
 @pytest.mark.parametrize("file", [None, "g.mottle"])
@@ -220,3 +222,42 @@ def test_skipped_pictures_shift_no_names_within_a_chunk():
     enrollment = faces.enroll(pictures, range(36), cropped=True, workers=1)
     assert [each.reason[:9] for each in enrollment.intake.skipped] == ["it is bla", "too small"] * 12
     assert faces.identify(FACES, cropped=True)["name"].tolist() == [str(n) for n in range(1, 36, 3)]
+
+
+def test_tilted_faces_are_named_and_drawn_tilted(tmp_path, features):
+    faces = mottle.Faces(features=features)
+    faces.enroll(PORTRAIT, "Eileen")
+    result = faces.identify(np.hstack([turned(PORTRAIT, -23), turned(PORTRAIT, 28)]))
+    left, right = result.found
+    assert (left.name, right.name, right.angle - left.angle) == ("Eileen", "Eileen", pytest.approx(51, abs=3))
+    copy = np.asarray(Image.open(result.annotate(tmp_path)[0])).astype(int)
+    x, y = np.rint(np.mean(right.corners[2:], axis=0)).astype(int)
+    assert x < right.box.left + 0.35 * right.box.width
+    assert copy[y, x, 1] - copy[y, x, 0] > 60
+
+
+@pytest.mark.parametrize(
+    ("name", "distance", "threshold"), [("elastic", 0.17252, 0.73227), ("lbph", 35.420, 72.684)]
+)
+def test_a_gallery_of_version_1_enrols_and_answers_as_it_did(tmp_path, name, distance, threshold):
+    """The figures are those of mottle 0.1.0."""
+    mottle.load(STORED / f"faces-{name}.mottle").save(path := tmp_path / "old")
+    faces = mottle.Faces(path, name)
+    earlier = [*faces.list().people]
+    faces.enroll(PHOTO, "Eileen")
+    faces.remove(*earlier)
+    result = mottle.Faces(path).identify(PHOTO[40:, 60:])
+    (face,) = result.found
+    assert (face.name, face.box) == ("Eileen", (113, 26, 99, 99))
+    assert (face.distance, result.threshold) == pytest.approx((distance, threshold), rel=0.01)
+    with pytest.raises(OptionError, match=f"version 1 of {name}, not version 2"):
+        mottle.Faces(path, f"{name}:version=2")
+
+
+def test_a_far_smaller_face_is_not_the_subject():
+    photo = cv2.resize(PORTRAIT, (600, 600))
+    photo[:130, :130] = cv2.resize(PORTRAIT[:, ::-1], (130, 130), interpolation=cv2.INTER_AREA)
+    faces = mottle.Faces()
+    assert faces.enroll(photo, "Eileen").added == 1
+    small, large = faces.identify(photo).found
+    assert (large.distance, small.box.width < large.box.width / 3) == (0, True)

@@ -6,7 +6,7 @@ compared by its phase and fine edges, which survive any light. docs/face-recipe.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -29,7 +29,8 @@ from mottle.faces.phase_channel import PHASE
 from mottle.faces.threshold import Evidence, ThresholdModel
 from mottle.faces.views import Framing, views
 
-_CHANNELS = {"face": PHASE, "head": PHASE, "broad": BROAD_EDGES, "fine": FINE_EDGES}
+_BROAD = replace(BROAD_EDGES, reach=1.2)
+_CHANNELS = {"face": PHASE, "head": PHASE, "broad": _BROAD, "fine": FINE_EDGES}
 _TEMPLATE = np.dtype(
     [(name, np.uint8, (CELLS, channel.length)) for name, channel in _CHANNELS.items()]
     + [("asymmetry", np.uint8, 2), ("framing", np.uint8)]
@@ -46,10 +47,10 @@ _USUAL_ASYMMETRY, _ASYMMETRY_RANGE, _ASYMMETRY_EXPONENT = 128, (56, 180), 0.1
 
 # Fitted by `python -m benchmarks.face_thresholds`.
 CROP_THRESHOLD = ThresholdModel(
-    typical=0.973, log_spread=0.0914, repeat_exponent=0.842, usual_gap=0.946, slope=0.575, candid_slope=0.836
+    typical=0.974, log_spread=0.092, repeat_exponent=0.849, usual_gap=0.94, slope=0.553, candid_slope=0.969
 )
 PHOTO_THRESHOLD = ThresholdModel(
-    typical=0.997, log_spread=0.0802, repeat_exponent=0.76, usual_gap=0.972, slope=0.739, candid_slope=0.698
+    typical=0.994, log_spread=0.0802, repeat_exponent=0.723, usual_gap=0.969, slope=0.941, candid_slope=0.508
 )
 
 
@@ -81,7 +82,7 @@ class AlignedElastic(Method):
             inner, head = light_normalized(face["face"]), light_normalized(face["head"])
             rest = [PHASE.at_rest(PHASE.query(each)) for each in (inner, head)]
             template["face"], template["head"] = rest[0][0], rest[1][0]
-            template["broad"] = BROAD_EDGES.template(smoothed(face["head"]))
+            template["broad"] = _BROAD.template(smoothed(face["head"]))
             template["fine"] = FINE_EDGES.template(head)
             template["asymmetry"], template["framing"] = [*map(_asymmetry, rest)], face["framing"]
         return out

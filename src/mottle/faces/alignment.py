@@ -16,7 +16,7 @@ from mottle._core.arrays import Array, Floats
 from mottle.faces.cascade import face_cascade
 
 _ANGLES = 7 * (np.arange(8) - 3.5)
-_LOG_SCALES = math.log(1.1) * (np.arange(4) - 1.5)
+_LOG_SCALES = math.log(1.15) * (np.arange(4) - 1.5)
 _REACH = 3
 """The longest shift, in the pixels of the cascade's window."""
 _PATCH = 96

@@ -55,7 +55,7 @@ def edge_votes(picture: Array, bins: int) -> tuple[Array, Floats]:
 def phase_votes(lpq: LPQ, picture: Array, bins: int) -> tuple[Array, Floats]:
     """The halves of each local phase code, in 32 bins: two histograms of 16 do about as well as one of 256."""
     codes = lpq.visualize(picture)
-    return np.array([codes & 15, (codes >> 4) + 16]) % bins, np.ones((2, *codes.shape), np.float32)
+    return np.array([codes & 15, (codes >> 4) + bins // 2]), np.ones((2, *codes.shape), np.float32)
 
 
 @dataclass(frozen=True)

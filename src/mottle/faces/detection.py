@@ -5,14 +5,12 @@ only its first stages. Each cluster of hits is a candidate, which is then aligne
 passes enough of the windows round it.
 """
 
-from collections.abc import Iterator
-
 import cv2
 import numpy as np
 
 from mottle._core.arrays import Array, Floats
 from mottle._numba.jit import kernel
-from mottle.faces.alignment import Pose, Pyramid, rotation, shifted_to_hits, warped
+from mottle.faces.alignment import Frame, Pose, Pyramid, rotation, shifted_to_hits, warped
 from mottle.faces.cascade import face_cascade
 from mottle.imageops.resize import resized
 
@@ -25,25 +23,32 @@ _SCANS = ((0, 33), (-24, 37), (24, 37))
 """Each angle, and the side of its smallest window. Alignment reaches faces a fifth smaller."""
 _SCALE_STEP = 1.2
 _SCANNED_STAGES = 16
-_DENSE_PIXELS = 2**13
+_DENSE_PIXELS = 2**14
 """Levels this small cost little, so every window is tried, and not every fourth."""
 
 _CLUSTER_REACH, _CLUSTER_RATIO = 0.25, 1.52
 """Hits are neighbours if their centres are within this share of the smaller side, and their sides within this ratio."""
-_SMALL_SIDE = 50
-"""A candidate needs two hits, or three below this side, where false ones abound."""
+_LEAST_SUPPORT = 105
+"""A candidate's hits times its side. Small false ones abound, and each costs time to try."""
+_WEAK_CANDIDATES = 6
+"""So many more are tried, which in a small picture is most of them."""
 
-_PROMISING_HITS = 6
-_LEAST_HITS = 55
-"""For the smallest face. Larger windows are fewer, so this falls with the root of the side, to a half."""
+_PROMISING_HITS = 5, 14
+"""Needed for a second step of alignment, and for a third."""
+_LEAST_HITS = 33
+"""For the smallest face. Larger windows are fewer, so this falls with the fourth root of the side, up to 120 pixels."""
+_USUAL_SYMMETRY, _LEAST_CONTRAST = 0.27, 0.3
+"""Hits count in full from this share of symmetric detail, and from this share of the picture's contrast."""
 _LEAST_SHARE = 0.15
 """Of the hits of the best-supported face. Weaker candidates beside a clear face are mostly false."""
+_CLEAR = 1.5
+"""With this many times the least hits, a candidate is a face whatever lies beside it."""
 _MOST_OVERLAP = 0.25
 
 _CROP_SIDE, _CROP_MARGIN = 80, 0.25
 """A cropped face is searched at this mean side, so it must fill about two fifths of the picture's width."""
 _CROP_CANDIDATES = 2
-_LEAST_CROP_HITS = 40
+_LEAST_CROP_HITS = 35
 """Harsh light draws the cascade to wrong places, and a crop is better left as it is than misaligned."""
 
 
@@ -51,20 +56,22 @@ def find_faces(pyramid: Pyramid) -> list[Pose]:
     """The aligned pose of each face, from left to right. Its square may overhang the picture."""
     padded, factor, margin = searched_picture(pyramid.gray)
     found: list[tuple[float, Pose]] = []
-    for (x, y, side, angle), support in _candidates(_hits(padded)):
+    candidates = _candidates(_hits(padded))
+    strong = sum(support >= _LEAST_SUPPORT for _, support in candidates)
+    for (x, y, side, angle), _ in candidates[: strong + _WEAK_CANDIDATES]:
         pose = Pose((x - margin) / factor, (y - margin) / factor, side / factor, angle)
-        if support < 2 + (side < _SMALL_SIDE) or any(
-            _overlap(pose, each) > 2 * _MOST_OVERLAP for _, each in found
-        ):
+        if any(_overlap(pose, each) > 2 * _MOST_OVERLAP and strength > _CLEAR for strength, each in found):
             continue
         pose, count = _aligned(pyramid, pose)
-        strength = count / _LEAST_HITS * np.clip(pose.side * factor / LEAST_FACE_SIDE, 1, 4) ** 0.5
+        strength = count / _LEAST_HITS * np.clip(pose.side * factor / LEAST_FACE_SIDE, 1, 4) ** 0.25
+        if strength >= 1:
+            strength *= _plausibility(pyramid, pose)
         if strength >= 1:
             found.append((strength, pose))
     found.sort(reverse=True)
     faces: list[Pose] = []
     for strength, pose in found:
-        clear = strength >= min(_LEAST_SHARE * found[0][0], 1.5)
+        clear = strength >= min(_LEAST_SHARE * found[0][0], _CLEAR)
         if clear and all(_overlap(pose, each) <= _MOST_OVERLAP for each in faces):
             faces.append(pose)
     return sorted(faces)
@@ -76,8 +83,7 @@ def find_face_in_crop(pyramid: Pyramid) -> Pose | None:
     factor = _CROP_SIDE / gray.size**0.5
     hits = _hits(_padded(_scaled(gray, factor), margin))
     hits[:, :3] = (hits[:, :3] - (margin, margin, 0)) / factor
-    best = zip(range(_CROP_CANDIDATES), _candidates(hits), strict=False)
-    aligned = [_aligned(pyramid, pose) for _, (pose, _) in best]
+    aligned = [_aligned(pyramid, pose) for pose, _ in _candidates(hits)[:_CROP_CANDIDATES]]
     pose, count = max(aligned, key=lambda each: each[1], default=(None, 0))
     return pose if count >= _LEAST_CROP_HITS else None
 
@@ -100,7 +106,23 @@ def _padded(gray: Array, margin: int) -> Array:
 
 def _aligned(pyramid: Pyramid, pose: Pose) -> tuple[Pose, int]:
     pose, count = shifted_to_hits(pyramid, pose)
-    return shifted_to_hits(pyramid, pose) if count >= _PROMISING_HITS else (pose, count)
+    for least in _PROMISING_HITS:
+        if count >= least:
+            pose, count = shifted_to_hits(pyramid, pose)
+    return pose, count
+
+
+def _plausibility(pyramid: Pyramid, pose: Pose) -> float:
+    """Up to 1, by two things that the cascade cannot see: a face has contrast, and its detail is symmetric."""
+    cut = pyramid.cut(pose, Frame(0, 0.75, 0.83), (36, 40))
+    face = cv2.GaussianBlur(cut.astype(np.float32), (5, 5), 0.7)
+    detail, contrast = face - cv2.GaussianBlur(face, (0, 0), 3), face.std() + 1e-3
+    # The axis lies off the middle in a head that is turned aside.
+    strips = np.lib.stride_tricks.sliding_window_view(detail, 24, axis=1)[:, 2:-2]
+    products, squares = (np.einsum("ysx,ysx->s", strips, each) for each in (strips[..., ::-1], strips))
+    symmetry = np.max(products / (squares + 1e-3)) * detail.std() / contrast
+    relative = contrast / (pyramid.gray[::8, ::8].std() + 1e-3)
+    return float(np.clip(symmetry / _USUAL_SYMMETRY, 0.2, 1) * min(relative / _LEAST_CONTRAST, 1))
 
 
 def _hits(gray: Array) -> Floats:
@@ -122,8 +144,8 @@ def _hits(gray: Array) -> Floats:
     return np.concatenate(found)
 
 
-def _candidates(hits: Floats) -> Iterator[tuple[Pose, int]]:
-    """The mean of each cluster and its number of hits, from the hit with the most neighbours down."""
+def _candidates(hits: Floats) -> list[tuple[Pose, float]]:
+    """The mean of each cluster and its support, the best first. Hits with the most neighbours start the clusters."""
     hits = hits[np.argsort(hits[:, 0], kind="stable")]
     reach = _CLUSTER_REACH * hits[:, 2]
     spans = np.searchsorted(hits[:, 0], hits[:, :1] + reach[:, None] * (-1, 1))
@@ -131,8 +153,12 @@ def _candidates(hits: Floats) -> Iterator[tuple[Pose, int]]:
     _sum_neighbors(hits, spans, np.arange(len(hits)), np.zeros(len(hits), bool), False, neighbors)
     order = np.argsort(-neighbors[:, 4], kind="stable")
     _sum_neighbors(hits, spans, order, np.zeros(len(hits), bool), True, sums)
-    for x, y, side, angle, count in sums[order[sums[order, 4] > 0]].tolist():
-        yield Pose(x / count, y / count, side / count, angle / count), int(count)
+    sums = sums[sums[:, 4] > 0]
+    sums = sums[np.argsort(-sums[:, 2], kind="stable")]
+    return [
+        (Pose(*mean), support)
+        for mean, support in zip((sums[:, :4] / sums[:, 4:]).tolist(), sums[:, 2], strict=True)
+    ]
 
 
 @kernel

@@ -18,7 +18,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from mottle._core.arrays import Array, Floats, Integers
-from mottle._numba.intrinsics import LANES, at_least, load, multiply_add, repeat, store, vector_address
+from mottle._numba.intrinsics import LANES, load, multiply_add, repeat, store, vector_address
 from mottle._numba.jit import kernel
 
 GRID, REGIONS = 8, 4
@@ -27,6 +27,9 @@ CELLS = GRID**2
 
 _BATCH = 7
 """Shifts compared at once, which is how many running sums keep a processor's multipliers busy."""
+_VECTORS = 2
+_BLOCK = _VECTORS * LANES
+"""Grids compared at once. With one vector of them, loading the query would be the slowest step."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,9 +70,9 @@ class CellGrids:
     def __init__(self, grids: Array) -> None:
         self._count = len(grids)
         self._values = grids.shape[2]
-        padded = np.pad(grids, ((0, -len(grids) % LANES), (0, 0), (0, self._values % 2)))
+        padded = np.pad(grids, ((0, -len(grids) % _BLOCK), (0, 0), (0, self._values % 2)))
         # Each lane holds two neighbouring values, which one instruction multiplies and adds.
-        pairs = padded.view(np.uint16).reshape(-1, LANES, grids.shape[1], padded.shape[2] // 2)
+        pairs = padded.view(np.uint16).reshape(-1, _BLOCK, grids.shape[1], padded.shape[2] // 2)
         self._blocks = np.ascontiguousarray(pairs.transpose(0, 2, 3, 1)).view(np.uint8)
         squares = np.einsum("gcv,gcv->gc", padded, padded, dtype=np.int32)
         self._squares = np.ascontiguousarray(squares.reshape(pairs.shape[:3]).transpose(0, 2, 1))
@@ -87,7 +90,7 @@ class CellGrids:
         pairs = np.zeros((len(query), self._blocks.shape[2] + 1), np.int32)
         np.multiply(query, np.int16(-2), out=pairs.view(np.int16)[:, :values])
         pairs[:, -1] = np.einsum("cv,cv->c", query, query, dtype=np.int32)
-        best = np.full((len(self._blocks), REGIONS**2, LANES), np.finfo(np.float32).max, np.float32)
+        best = np.full((len(self._blocks), REGIONS**2, _BLOCK), np.finfo(np.float32).max, np.float32)
         _match(
             self._blocks,
             self._squares,
@@ -95,8 +98,8 @@ class CellGrids:
             shifts.places,
             shifts.costs,
             shifts.regions,
-            _aligned_buffer(GRID * _BATCH),
-            _aligned_buffer(GRID * REGIONS * _BATCH),
+            _aligned_buffer(GRID * _BATCH * _VECTORS),
+            _aligned_buffer(GRID * REGIONS * _BATCH * _VECTORS),
             best,
         )
         return np.asarray(best.mean(axis=1).ravel()[: self._count])
@@ -115,7 +118,7 @@ def _match(
     best: Array,
 ) -> None:
     """Lower ``best`` to each region's least distance. A query's cell is its values times -2, then its square."""
-    run = _BATCH * LANES
+    run = _BATCH * _BLOCK
     for block in range(len(blocks)):
         for batch in range(len(places)):
             for row in range(GRID):
@@ -124,17 +127,30 @@ def _match(
                     first, moves = block * CELLS + cell, (batch * CELLS + cell) * _BATCH
                     _compare_cell(blocks, squares, first, query, places, moves, cell_distances, column * run)
                 for shift in range(_BATCH):
-                    sums = _region_sums(cell_distances, shift * LANES, run, regions)
-                    for column in range(REGIONS):
-                        store(across, (row * REGIONS + column) * run + shift * LANES, sums[column])
-            for shift in range(_BATCH):
-                for column in range(REGIONS):
-                    sums = _region_sums(across, column * run + shift * LANES, REGIONS * run, regions)
-                    for row in range(REGIONS):
-                        at = ((block * REGIONS + row) * REGIONS + column) * LANES
-                        least, total = load(best, at), sums[row] + repeat(costs[batch, shift])
-                        worse = at_least(total, least)
-                        store(best, at, multiply_add(worse, least, (repeat(1) - worse) * total))
+                    at = row * REGIONS * run + shift * _BLOCK
+                    _sum_regions(cell_distances, shift * _BLOCK, run, regions, across, at)
+            for column in range(REGIONS):
+                for shift in range(_BATCH):
+                    at = shift * _BLOCK
+                    _sum_regions(across, column * run + at, REGIONS * run, regions, cell_distances, at)
+                for row in range(REGIONS):
+                    for lane in range(0, _BLOCK, LANES):
+                        at = ((block * REGIONS + row) * REGIONS + column) * _BLOCK + lane
+                        least = load(best, at)
+                        for shift in range(_BATCH):
+                            total = load(cell_distances, row * run + shift * _BLOCK + lane)
+                            least = _minimum(least, total + repeat(costs[batch, shift]))
+                        store(best, at, least)
+
+
+def _typed_minimum(typing_context: Any, left: Any, right: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", *values), *values)
+
+    return left(left, right), emit
+
+
+_minimum: Any = intrinsic(_typed_minimum)
 
 
 def _typed_compare_cell(
@@ -150,8 +166,8 @@ def _typed_compare_cell(
 ) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         cell, moves, at = values[2], values[5], values[7]
-        index, sums = cell.type, ir.VectorType(ir.IntType(32), LANES)
-        halves, products = (ir.VectorType(ir.IntType(bits), 2 * LANES) for bits in (16, 32))
+        index, sums = cell.type, ir.VectorType(ir.IntType(32), _BLOCK)
+        halves, products = (ir.VectorType(ir.IntType(bits), 2 * _BLOCK) for bits in (16, 32))
         width = builder.extract_value(context.make_array(query)(context, builder, values[3]).shape, 1)
         pairs = builder.sub(width, index(1))
 
@@ -164,23 +180,23 @@ def _typed_compare_cell(
 
         rows = [builder.load(address(4, builder.add(moves, index(each))), align=8) for each in range(_BATCH)]
         rows = [builder.mul(builder.extract_element(each, index(0)), width) for each in rows]
-        square = builder.load(address(1, builder.mul(cell, index(LANES)), LANES), align=4)
+        square = builder.load(address(1, builder.mul(cell, index(_BLOCK)), _BLOCK), align=4)
         totals = [cgutils.alloca_once_value(builder, square) for _ in rows]
         with cgutils.for_range(builder, pairs) as loop:
-            start = builder.mul(builder.add(builder.mul(cell, pairs), loop.index), index(2 * LANES))
-            enrolled = builder.zext(builder.load(address(0, start, 2 * LANES), align=1), products)
+            start = builder.mul(builder.add(builder.mul(cell, pairs), loop.index), index(2 * _BLOCK))
+            enrolled = builder.zext(builder.load(address(0, start, 2 * _BLOCK), align=1), products)
             for row, total in zip(rows, totals, strict=True):
                 # LLVM turns this pattern into the processor's multiply-add of pairs.
                 pair = builder.bitcast(repeated(builder.add(row, loop.index)), halves)
                 both = builder.mul(enrolled, builder.sext(pair, products))
                 even, odd = (
-                    builder.shuffle_vector(both, both, sums([*range(k, 2 * LANES, 2)])) for k in (0, 1)
+                    builder.shuffle_vector(both, both, sums([*range(k, 2 * _BLOCK, 2)])) for k in (0, 1)
                 )
                 builder.store(builder.add(builder.load(total), builder.add(even, odd)), total)
         for shift, (row, total) in enumerate(zip(rows, totals, strict=True)):
             whole = builder.add(builder.load(total), repeated(builder.add(row, pairs)))
-            place = address(6, builder.add(at, index(shift * LANES)), LANES)
-            builder.store(builder.sitofp(whole, ir.VectorType(ir.FloatType(), LANES)), place, align=4)
+            place = address(6, builder.add(at, index(shift * _BLOCK)), _BLOCK)
+            builder.store(builder.sitofp(whole, ir.VectorType(ir.FloatType(), _BLOCK)), place, align=4)
 
     return types.void(blocks, squares, types.intp, query, places, types.intp, out, types.intp), emit
 
@@ -190,16 +206,21 @@ _compare_cell: Any = intrinsic(_typed_compare_cell)
 
 
 @kernel
-def _region_sums(line: Array, start: Any, step: Any, regions: Array) -> tuple[Any, Any, Any, Any]:
-    """The four weighted sums of a row or column of cells."""
-    first = second = third = fourth = repeat(0)
+def _sum_regions(line: Array, start: Any, step: Any, regions: Array, out: Array, at: Any) -> None:
+    """Store the four weighted sums of a row or column of cells, a batch apart, for both vectors of a block."""
+    a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = repeat(0)
     for cell in range(GRID):
-        distance = load(line, start + cell * step)
-        first = multiply_add(distance, repeat(regions[0, cell]), first)
-        second = multiply_add(distance, repeat(regions[1, cell]), second)
-        third = multiply_add(distance, repeat(regions[2, cell]), third)
-        fourth = multiply_add(distance, repeat(regions[3, cell]), fourth)
-    return first, second, third, fourth
+        a, b = load(line, start + cell * step), load(line, start + cell * step + LANES)
+        w0, w1 = repeat(regions[0, cell]), repeat(regions[1, cell])
+        w2, w3 = repeat(regions[2, cell]), repeat(regions[3, cell])
+        a0, a1 = multiply_add(a, w0, a0), multiply_add(a, w1, a1)
+        a2, a3 = multiply_add(a, w2, a2), multiply_add(a, w3, a3)
+        b0, b1 = multiply_add(b, w0, b0), multiply_add(b, w1, b1)
+        b2, b3 = multiply_add(b, w2, b2), multiply_add(b, w3, b3)
+    for first, second in ((a0, b0), (a1, b1), (a2, b2), (a3, b3)):
+        store(out, at, first)
+        store(out, at + LANES, second)
+        at += _BATCH * _BLOCK
 
 
 def _aligned_buffer(vectors: int) -> Floats:

@@ -19,6 +19,8 @@ from mottle.images.sources import Source
 _LEAST_PICTURE_SIDE = 16
 _DECODED_SIDE = 1000
 _BLANK_DEVIATION = 0.5
+_BACKGROUND_SIDE = 1 / 3
+"""A face under this share of the largest one's side is a passer-by or a poster, and not the picture's subject."""
 _EDGES = np.array([-0.5, -0.5, 0.5, 0.5])
 
 
@@ -46,16 +48,18 @@ class Detections(NamedTuple):
     blank: bool
 
     def single_face(self, *, allow_blank: bool = False) -> Face:
-        """The picture's face. Raises `PictureError` unless it has exactly one."""
-        if len(self.faces) != 1:
+        """The picture's face, apart from any far smaller ones. Raises `PictureError` unless there is exactly one."""
+        widest = max((face.pose.side for face in self.faces if face.pose), default=0)
+        faces = [face for face in self.faces if not face.pose or face.pose.side > _BACKGROUND_SIDE * widest]
+        if len(faces) != 1:
             raise PictureError(
                 f"it shows {len(self.faces)} faces: crop it to one, or give its box in a manifest"
-                if self.faces
+                if faces
                 else "no face was found in it: if it is a face already, use --cropped (cropped=True in Python)"
             )
         if not allow_blank and self.blank:
             raise PictureError("it is blank, and would match any other blank picture")
-        return self.faces[0]
+        return faces[0]
 
 
 @dataclass(frozen=True)
