@@ -51,10 +51,13 @@ CROPS: dict[str, Callable[[], list[Face]]] = {
 PHOTOS: dict[str, Callable[[], list[Face]]] = {
     "portraits": lambda: load_faces("portraits"),
     "orl on one background": lambda: [*map(_on_gravel, load_faces("orl"))],
-    "lfw": lambda: load_lfw(held_out=False),
+    "lfw, first half": lambda: load_lfw(held_out=False)[:790],
+    "lfw, second half": lambda: load_lfw(held_out=False)[790:],
 }
 MARGIN = 0.9
 """In no set and at no size may more strangers be named than this share of those asked for."""
+VERIFY_MARGIN = 0.05
+"""The same for one face of orl, so that `verify` accepts about as few false pairs there as version 1 does."""
 LOOSE_COST = 8
 """How much worse a threshold is for being too high than for being as much too low."""
 FITTED_RATES = (0.005, FALSE_ACCEPTS, 0.05)
@@ -140,15 +143,16 @@ class Trial(NamedTuple):
     nearest: Floats
     """For each gallery, the distances of its nearest strangers."""
     strangers: int
+    margin: float
 
     def slack(self, model: ThresholdModel, rate: float) -> float:
         """The log of the factor by which the thresholds could rise."""
         ratios = self.nearest / model.threshold(self.faces_each, self.evidence, rate)[:, None]
-        rank = int(MARGIN * rate * self.strangers)
+        rank = int(self.margin * rate * self.strangers)
         return float(np.log(np.partition(ratios, rank, axis=None)[rank]))
 
 
-def trials(compared: Compared) -> Iterator[Trial]:
+def trials(title: str, compared: Compared) -> Iterator[Trial]:
     known = template_distances(compared.templates)
     for count, each in compared.sizes():
         galleries = list(compared.galleries(count, each))
@@ -157,12 +161,13 @@ def trials(compared: Compared) -> Iterator[Trial]:
         nearest = np.sort([one[2] for one in galleries])
         strangers = int(np.isfinite(nearest).sum())
         kept = np.nan_to_num(nearest[:, : max(60, strangers // 200)], nan=np.inf)
-        yield Trial(np.full(count, each), Evidence(*np.transpose(evidence)), kept, strangers)
+        margin = VERIFY_MARGIN if (title, count, each) == ("orl", 1, 1) else MARGIN
+        yield Trial(np.full(count, each), Evidence(*np.transpose(evidence)), kept, strangers, margin)
 
 
-def fit_threshold(sets: list[Compared]) -> ThresholdModel:
+def fit_threshold(sets: dict[str, Compared]) -> ThresholdModel:
     """By asymmetric least squares, and then lowered until every trial keeps the margin at the default rate."""
-    cases = [trial for compared in sets for trial in trials(compared)]
+    cases = [trial for title, compared in sets.items() for trial in trials(title, compared)]
 
     def errors(values: Floats) -> Floats:
         slack = np.array(
@@ -183,7 +188,7 @@ def fit_threshold(sets: list[Compared]) -> ThresholdModel:
 
 def fit_elastic(titles: list[str]) -> None:
     for name, kind in {"CROP_THRESHOLD": CROPS, "PHOTO_THRESHOLD": PHOTOS}.items():
-        fitted = fit_threshold([compare(AlignedElastic(), title) for title in titles if title in kind])
+        fitted = fit_threshold({title: compare(AlignedElastic(), title) for title in titles if title in kind})
         for field, value in asdict(fitted).items():
             show(f"{name}.{field}", getattr(getattr(aligned_elastic, name), field), value)
 
@@ -240,6 +245,8 @@ def main() -> None:
     )
     for title in titles:
         for index, (name, method) in enumerate(MEASURED.items()):
+            if index and (title.startswith("lfw") or (index > 1 and title in PHOTOS)):
+                continue
             compared = compare(method, title)
             if not index:
                 print(title.ljust(45), *(f"{count}×{each}".rjust(9) for count, each in compared.sizes()))

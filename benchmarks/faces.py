@@ -27,7 +27,6 @@ from mottle.images.inputs import collect
 RECIPES = {"Version 1": "elastic:version=1", "mottle": "auto"}
 FALSE_ACCEPTS = 0.02
 MOST_STRANGERS_NAMED = 0.05
-LFW_EACH = 10
 
 
 class Face(NamedTuple):
@@ -62,11 +61,12 @@ def load_faces(name: str) -> list[Face]:
 
 @cache
 def load_lfw(*, held_out: bool) -> list[Face]:
-    """The first ten photos of those who have so many. People are dealt alternately to development and held out."""
-    photos = [sorted(folder.glob("*.jpg"))[:LFW_EACH] for folder in sorted(data_set("lfw").iterdir())]
+    """For development, the first ten photos of those who have so many. Those with seven to nine are held out."""
+    photos = [sorted(folder.glob("*.jpg"))[:10] for folder in sorted(data_set("lfw").iterdir())]
+    counts = (7, 8, 9) if held_out else (10,)
     return [
         Face(person, file.stem, cv2.imread(str(file), cv2.IMREAD_GRAYSCALE))
-        for person, files in enumerate([each for each in photos if len(each) == LFW_EACH][held_out::2])
+        for person, files in enumerate(each for each in photos if len(each) in counts)
         for file in files
     ]
 
@@ -238,22 +238,19 @@ def faces_found() -> None:
 
 
 def in_the_wild() -> None:
-    """Seven galleries of ten held-out people each. The next ten people are a gallery's strangers."""
+    """Nine galleries of ten held-out people each. The next ten people, or eight, are a gallery's strangers."""
     if not has_lfw():
         return
     faces = load_lfw(held_out=True)
 
     def score(each: int, features: str) -> str:
         total = np.zeros(4, int)
-        for start in range(0, 70, 10):
+        for start in range(0, 90, 10):
             members = [face for face in faces if start <= face.person < start + 10]
             strangers = [face for face in faces if start + 10 <= face.person < start + 20]
-            gallery = _gallery(
-                features, [f for n, f in enumerate(members) if n % LFW_EACH < each], cropped=False
-            )
-            total += _outcomes(
-                gallery, [f for n, f in enumerate(members) if n % LFW_EACH >= each] + strangers
-            )
+            enrolled = [face for face in members if _last_number(face.name) <= each]
+            later = [face for face in members if _last_number(face.name) > each]
+            total += _outcomes(_gallery(features, enrolled, cropped=False), later + strangers)
         return _rates(total)
 
     rows = ([f"{each} enrolled", *map(partial(score, each), RECIPES.values())] for each in (1, 3, 5))

@@ -39,7 +39,7 @@ _TEMPLATE = np.dtype(
 
 # These put strangers at about 1 by each distance.
 _FACE_WEIGHT, _HEAD_WEIGHT, _BROAD_WEIGHT = 1.15, 0.575, 1.3
-_FACE_ALONE_WEIGHT, _UNALIGNED_WEIGHT = 2.15, 0.97
+_FACE_ALONE_WEIGHT, _UNALIGNED_WEIGHT = 2.15, 1.0
 _INVERSE_TEMPERATURE = 30.0
 
 _USUAL_ASYMMETRY, _ASYMMETRY_RANGE, _ASYMMETRY_EXPONENT = 128, (56, 180), 0.1
@@ -47,10 +47,10 @@ _USUAL_ASYMMETRY, _ASYMMETRY_RANGE, _ASYMMETRY_EXPONENT = 128, (56, 180), 0.1
 
 # Fitted by `python -m benchmarks.face_thresholds`.
 CROP_THRESHOLD = ThresholdModel(
-    typical=0.974, log_spread=0.092, repeat_exponent=0.849, usual_gap=0.94, slope=0.553, candid_slope=0.969
+    typical=0.945, log_spread=0.0814, repeat_exponent=0.574, usual_gap=0.933, slope=0.778, candid_slope=0.508
 )
 PHOTO_THRESHOLD = ThresholdModel(
-    typical=0.994, log_spread=0.0802, repeat_exponent=0.723, usual_gap=0.969, slope=0.941, candid_slope=0.508
+    typical=0.991, log_spread=0.0808, repeat_exponent=0.643, usual_gap=0.972, slope=1.14, candid_slope=0.121
 )
 
 

@@ -48,8 +48,9 @@ _MOST_OVERLAP = 0.25
 _CROP_SIDE, _CROP_MARGIN = 80, 0.25
 """A cropped face is searched at this mean side, so it must fill about two fifths of the picture's width."""
 _CROP_CANDIDATES = 2
-_LEAST_CROP_HITS = 35
-"""Harsh light draws the cascade to wrong places, and a crop is better left as it is than misaligned."""
+_LEAST_CROP_HITS, _LEAST_LOOSE_HITS, _LOOSE_SIDE = 35, 90, 0.7
+"""Harsh light draws the cascade to wrong places, and a crop is better left as it is than misaligned.
+A face under the given share of the crop's side needs more hits, as it may be a nose."""
 
 
 def find_faces(pyramid: Pyramid) -> list[Pose]:
@@ -84,8 +85,13 @@ def find_face_in_crop(pyramid: Pyramid) -> Pose | None:
     hits = _hits(_padded(_scaled(gray, factor), margin))
     hits[:, :3] = (hits[:, :3] - (margin, margin, 0)) / factor
     aligned = [_aligned(pyramid, pose) for pose, _ in _candidates(hits)[:_CROP_CANDIDATES]]
-    pose, count = max(aligned, key=lambda each: each[1], default=(None, 0))
-    return pose if count >= _LEAST_CROP_HITS else None
+    loose = _LOOSE_SIDE * _CROP_SIDE / factor
+    clear = [
+        (count, pose)
+        for pose, count in aligned
+        if count >= (_LEAST_LOOSE_HITS if pose.side < loose else _LEAST_CROP_HITS)
+    ]
+    return max(clear)[1] if clear else None
 
 
 def searched_picture(gray: Array) -> tuple[Array, float, int]:
@@ -121,8 +127,8 @@ def _plausibility(pyramid: Pyramid, pose: Pose) -> float:
     strips = np.lib.stride_tricks.sliding_window_view(detail, 24, axis=1)[:, 2:-2]
     products, squares = (np.einsum("ysx,ysx->s", strips, each) for each in (strips[..., ::-1], strips))
     symmetry = np.max(products / (squares + 1e-3)) * detail.std() / contrast
-    relative = contrast / (pyramid.gray[::8, ::8].std() + 1e-3)
-    return float(np.clip(symmetry / _USUAL_SYMMETRY, 0.2, 1) * min(relative / _LEAST_CONTRAST, 1))
+    enough = _LEAST_CONTRAST * pyramid.gray[::8, ::8].std() + 1e-3
+    return float(np.clip(symmetry / _USUAL_SYMMETRY, 0.2, 1) * min(contrast / enough, 1))
 
 
 def _hits(gray: Array) -> Floats:
