@@ -37,6 +37,8 @@ _PROMISING_HITS = 5, 14
 """Needed for a second step of alignment, and for a third."""
 _LEAST_HITS = 33
 """For the smallest face. Larger windows are fewer, so this falls with the fourth root of the side, up to 120 pixels."""
+_TILT_PENALTY = (10, 25), (1, 1.5)
+"""Angles, and the factors on the least hits there. Tilted faces are rarer than upright ones, but false ones are not."""
 _USUAL_SYMMETRY, _LEAST_CONTRAST = 0.27, 0.3
 """Hits count in full from this share of symmetric detail, and from this share of the picture's contrast."""
 _LEAST_SHARE = 0.15
@@ -65,6 +67,7 @@ def find_faces(pyramid: Pyramid) -> list[Pose]:
             continue
         pose, count = _aligned(pyramid, pose)
         strength = count / _LEAST_HITS * np.clip(pose.side * factor / LEAST_FACE_SIDE, 1, 4) ** 0.25
+        strength /= np.interp(abs(pose.angle), *_TILT_PENALTY)
         if strength >= 1:
             strength *= _plausibility(pyramid, pose)
         if strength >= 1:
