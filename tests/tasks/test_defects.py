@@ -2,6 +2,7 @@ import csv
 import io
 import json
 import pickle
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from benchmarks.flaws import cloth, plate
 from mottle.cli.app import run
 from mottle.errors import DataError, OptionError, OutputError, PictureError
 from mottle.images.defect_masks import masked_cells
-from mottle.images.sources import Source
+from mottle.images.sources import Collection, Source
 from mottle.tasks.defects.lots import collect_lots
 from tests.pictures import save
 
@@ -134,14 +135,51 @@ def test_the_promise_counts_copies_and_groups_once():
     )
 
 
-def test_folders_of_different_products_do_not_raise_the_threshold(tmp_path):
+@pytest.mark.parametrize("below", [".", "good"])
+def test_folders_of_different_products_do_not_raise_the_threshold(tmp_path, below):
     random = np.random.default_rng(0)
     for n in range(10):
-        save(tmp_path / "felt" / f"{n}.png", surface(n, (96, 96)))
-        save(tmp_path / "linen" / f"{n}.png", cloth(random, side=96))
+        save(tmp_path / "felt" / below / f"{n}.png", surface(n, (96, 96)))
+        save(tmp_path / "linen" / below / f"{n}.png", cloth(random, side=96))
     result = mottle.defects(tmp_path, [spotted(99, (96, 96)), surface(99, (96, 96)), cloth(random, side=96)])
     assert result.defective.tolist() == [True, False, False]
     assert any("different products" in note for note in result.intake.notes)
+
+
+def test_given_groups_that_are_products_neither_fail_nor_prevent_a_score():
+    def lot(seeds, make=surface, label="good"):
+        fine = [Source("fine", make(n), label, "fine") for n in seeds]
+        return fine + [Source("dark", make(n + 500) // 5, label, "dark") for n in seeds]
+
+    result = mottle.defects(
+        lot(range(10)), [Collection(lot(range(20, 23)) + lot(range(30, 33), spotted, "spot"))]
+    )
+    assert result.good.defective.sum() <= 1
+    assert len(result.score.truth) == 12
+
+
+def test_inspected_pictures_of_a_learnt_part_are_not_scored(tmp_path):
+    for n in range(8):
+        save(tmp_path / "good" / f"part{n // 2}_{n}.png", GOOD[n])
+        save(tmp_path / "new" / ("ok", "ng")[n % 2] / f"part{n // 2 + 2}_{n}.png", surface(50 + n))
+    result = mottle.defects(tmp_path / "good", tmp_path / "new", groups=r"part(\d)_")
+    assert (len(result), len(result.score.truth)) == (8, 4)
+
+
+def test_several_sets_are_refused_rather_than_their_test_parts_learnt(mvtec):
+    for name in ("carpet", "grid"):
+        shutil.copytree("set", Path("all", name))
+    with pytest.raises(DataError, match=r"several sets.*carpet, grid"):
+        mottle.defects("all")
+
+
+def test_a_column_of_defects_is_not_passed_over(mvtec):
+    rows = "".join(f"set/train/good/{n:03}.png,{n % 2}\n" for n in range(6))
+    Path("shifts.csv").write_text("path,shift\n" + rows)
+    Path("flags.csv").write_text("path,defective\n" + rows)
+    assert len(collect_lots("shifts.csv", None, None, None, None).good.sources) == 6
+    with pytest.raises(DataError, match="it has defective"):
+        mottle.defects("flags.csv")
 
 
 def test_known_defects_help_and_new_kinds_are_still_found(model):
@@ -191,14 +229,15 @@ def test_mvtecs_layout_needs_no_options_and_predict_repeats_it(mvtec, capsys):
     assert rows[0] == ["path", "verdict", "score", "x", "y", "width", "height"]
     assert rows == list(csv.reader(Path("rows.csv").read_text().splitlines()))
     assert len(list(Path("seen").glob("*.heat.jpg"))) == 6
-    red, _, blue = np.asarray(Image.open("seen/000 (2).heat.jpg"))[32, 48].tolist()
+    red, _, blue = np.asarray(Image.open("seen/spot-000.heat.jpg"))[32, 48].tolist()
     assert red > blue + 60
 
 
 @pytest.mark.parametrize(
     ("arguments", "status", "message"),
     [
-        ("defects set --false-alarms 2", 2, "share such as 0.02"),
+        ("defects set --false-alarms 2", 2, "from 0.0001 to 0.5"),
+        ("defects set/train --bad set/test --masks nowhere", 1, "masks nowhere do not exist"),
         ("defects set --false-alarms few", 2, "0.02 or 2%"),
         ("defects set/train --masks set/ground_truth", 2, "--bad"),
         ("defects set/train --bad set/train/good/000.png", 1, "both as good and as bad"),

@@ -34,6 +34,8 @@ def with_masks(sources: Sequence[Source], masks: AnnotationsLike) -> list[Source
             deepest = (root.joinpath(*names[start:]) for start in range(len(names) + 1))
             folders.setdefault(next(filter(os.path.isdir, deepest)), []).append(place)
         parts = list(folders.items())
+    elif isinstance(masks, str | os.PathLike) and not os.path.exists(root):  # noqa: PTH110
+        raise DataError(f"the masks {masks} do not exist: check the path")
     paired, errors = list(sources), []
     for given, places in parts:
         try:

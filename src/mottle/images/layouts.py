@@ -32,6 +32,7 @@ from mottle.images.patterns import Pattern, offer_pattern, refuse_series, relati
 from mottle.images.sources import Collection, Source, joined
 
 GROUPED_BY = "the folders below each class"
+GROUPED_ABOVE = "the folders above the classes"
 MASKS_NOTE = "Masks are left out"
 
 
@@ -283,7 +284,7 @@ class _Tree:
             sources += [Source(str(file), file, label, group) for file in files]
         grouped_by = None
         if levels and any(source.group for source in sources):
-            grouped_by = "the folders above the classes" if levels.group < levels.label else GROUPED_BY
+            grouped_by = GROUPED_ABOVE if levels.group < levels.label else GROUPED_BY
         return self._with_masks(Collection(sources, grouped_by=grouped_by))
 
     def _with_masks(self, collection: Collection) -> Collection:

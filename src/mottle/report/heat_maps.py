@@ -85,4 +85,4 @@ def save_heatmaps(verdicts: Verdicts, folder: str | PathLike[str]) -> list[Path]
             min(1, math.sqrt(_SAVED_PIXELS / (height * width)), _JPEG_SIDE / max(height, width))
         )
 
-    return save_copies(verdicts.sources, folder, "heat", draw)
+    return save_copies(verdicts.sources, folder, "heat", draw, name_folders=True)

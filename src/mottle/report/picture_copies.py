@@ -18,12 +18,26 @@ from mottle.report.thumbnails import reading_pool
 
 
 def save_copies(
-    sources: Sequence[Source], folder: str | PathLike[str], kind: str, draw: Callable[[int], Array]
+    sources: Sequence[Source],
+    folder: str | PathLike[str],
+    kind: str,
+    draw: Callable[[int], Array],
+    *,
+    name_folders: bool = False,
 ) -> list[Path]:
-    """Save what ``draw`` gives for each index as ``STEM.KIND.jpg``, or under a number if that name is another's."""
+    """Save what ``draw`` gives for each index as ``STEM.KIND.jpg``, or under a number if that name is another's.
+
+    With ``name_folders``, stems begin with their folder's name if any is repeated in another folder.
+    """
+    files = {source.content.absolute() for source in sources if isinstance(source.content, Path)}
+    name_folders &= len({(file.parent.name, file.stem) for file in files}) > len(
+        {file.stem for file in files}
+    )
     jobs: dict[str, tuple[Path, Origin, int]] = {}
     for index, source in enumerate(sources):
         stem = source.content.stem if isinstance(source.content, Path) else source.name.lstrip("#")
+        if name_folders and isinstance(source.content, Path):
+            stem = f"{source.content.absolute().parent.name}-{stem}"
         origin = Origin.of(source, Path(folder))
         for number in count(1):
             path = Path(folder, f"{stem}.{kind}.jpg" if number == 1 else f"{stem} ({number}).{kind}.jpg")

@@ -216,7 +216,8 @@ class Verdicts(Result):
         """Save each picture under its heat map, with its worst place boxed. A colour means one score in all.
 
         Args:
-            folder: Where to save them, as `STEM.heat.jpg`. One replaces only an earlier one of the same picture.
+            folder: Where to save them, as `STEM.heat.jpg`, or `FOLDER-STEM.heat.jpg` if stems repeat across folders.
+                One replaces only an earlier one of the same picture.
 
         Returns:
             Their paths, in the pictures' order.

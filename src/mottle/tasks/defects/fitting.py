@@ -27,7 +27,8 @@ from mottle.features.extraction import surveyed_depth
 from mottle.features.good_surface import GoodSurface, Grid, SurfaceSample
 from mottle.features.known_defects import Bag, KnownDefects
 from mottle.images.defect_masks import masked_cells
-from mottle.images.layouts import GROUPED_BY
+from mottle.images.layouts import GROUPED_ABOVE, GROUPED_BY
+from mottle.images.names import some_of
 from mottle.images.sources import Source, joined
 from mottle.learning import current_seed
 from mottle.learning.alarms import Promise, find_suspects, fit_limits
@@ -49,8 +50,11 @@ _BAG_CELLS, _ALL_BAG_CELLS = 1000, 300_000
 _NOVELTY_ALLOWANCE = 0.5
 """With known defects, the other checks' limits lie so many spreads higher, which leaves most false alarms to theirs."""
 
-_FAILING_KINDS = 0.25
-"""If this share of good pictures fails whenever its folder is held out, the folders are products and not batches."""
+_FAILING_SHARE = 0.25
+"""If this share of good pictures fails whenever its group is held out, the groups are products and not batches."""
+
+_MOST_PRODUCTS = 10
+"""More groups than this are never taken for products, unless they are folders."""
 
 
 class Seen(NamedTuple):
@@ -71,6 +75,9 @@ class Learnt(NamedTuple):
     suspects: Mask
     promise: Promise
     seen: list[Seen]
+    groups: set[str]
+    """Those whose other pictures would flatter a score. It is empty if the groups are products."""
+
     split: str
     units: str
     """How many independent good pictures or groups there are."""
@@ -190,11 +197,14 @@ class _Learner:
     def learn(self) -> Learnt:
         good = ~self.is_bad
         found = self._judge(self._fit_good())
-        if self._folders_are_products(found):
+        groups = {source.group for source in self.sources if source.group}
+        if self._groups_are_products(found):
+            names = some_of(source.group for source in compress(self.sources, good) if source.group)
             self.intake += log_note(
-                "The folders of good pictures look like different products, so pictures are held out one by one. "
-                "The share of false alarms holds for these products, and not for a new one."
+                f"The groups of good pictures ({names}) look like different products, so pictures are held out one "
+                "by one. The share of false alarms holds for these products, and not for a new one."
             )
+            groups.clear()
             self._split(np.arange(len(good)))
             found = self._judge(self._fit_good())
         self.suspects[good] = find_suspects(found.peaks)
@@ -222,7 +232,14 @@ class _Learner:
         places = self._read_by(judges, lambda judge: judge.worst_place)
         held_out = Verdicts.of(dict(zip(self.sources, places, strict=True)), judges, self.intake)
         return Learnt(
-            detectors[-1], held_out, self.is_bad, self.suspects, promise, self.seen, *self._describe_split()
+            detectors[-1],
+            held_out,
+            self.is_bad,
+            self.suspects,
+            promise,
+            self.seen,
+            groups,
+            *self._describe_split(),
         )
 
     @property
@@ -274,13 +291,15 @@ class _Learner:
             found |= some
         return [found[source] for source in self.sources]
 
-    def _folders_are_products(self, found: _Round) -> bool:
-        if self.lots.good.grouped_by != GROUPED_BY or self.groups.ungrouped[0]:
+    def _groups_are_products(self, found: _Round) -> bool:
+        count = len({source.group for source in compress(self.sources, ~self.is_bad)})
+        are_folders = self.lots.good.grouped_by in (GROUPED_BY, GROUPED_ABOVE)
+        if count < 2 or (count > _MOST_PRODUCTS and not are_folders) or self.groups.ungrouped[0]:
             return False
         inside = self._judge([found.checks[-1]] * len(found.checks), bags=False).peaks
         suspects, alone = find_suspects(inside), np.arange(len(inside))
         limits = fit_limits(inside, suspects, alone, 0.01, np.zeros(inside.shape[1] - 1))[0]
-        return bool(np.mean(limits.scores(found.peaks).max(axis=1) > 1) > _FAILING_KINDS)
+        return bool(np.mean(limits.scores(found.peaks).max(axis=1) > 1) > _FAILING_SHARE)
 
     def _describe_split(self) -> tuple[str, str]:
         good = ~self.is_bad

@@ -18,7 +18,7 @@ from mottle.errors import DataError, OptionError
 from mottle.features.depth import Depth
 from mottle.images.annotations import AnnotationsLike
 from mottle.images.bands import BandList
-from mottle.images.inputs import Data, Input, collect
+from mottle.images.inputs import Data, Input
 from mottle.images.names import some_of
 from mottle.images.patterns import GroupsLike, LabelsLike
 from mottle.io.outputs import model_kind
@@ -30,7 +30,7 @@ from mottle.tasks.base.reading import Intake, log_note
 from mottle.tasks.defects.checks import read_each
 from mottle.tasks.defects.detector import Detector, Verdicts
 from mottle.tasks.defects.fitting import Learnt, copies_among, learn, look_at
-from mottle.tasks.defects.lots import collect_lots, truth_of
+from mottle.tasks.defects.lots import collect_grouped, collect_lots, truth_of
 
 FALSE_ALARMS = 0.02
 
@@ -179,13 +179,13 @@ def defects(
         >>> defects(tiles[:-2], tiles[-2:])["verdict"].tolist()
         ['good', 'defective']
     """
-    require_between("false_alarms, which is a share such as 0.02,", false_alarms, 1e-4, 0.5)
+    require_between("the share false_alarms", false_alarms, 1e-4, 0.5)
     if isinstance(good, Detector) or (isinstance(good, str | PathLike) and model_kind(Path(good))):
         load_as(Detector, good)
         raise OptionError("good is a saved model: to inspect pictures with it, use predict")
     pool, depth = Pool(workers, executor), Depth(patches=True).with_range(value_range).with_bands(bands)
     lots = collect_lots(good, labels, groups, bad, masks)
-    given = None if images is None else collect(images)
+    given = None if images is None else collect_grouped(images, groups)
     with seeded(require_whole("seed", seed, 0, 2**32 - 1)):
         learnt = learn(lots, depth, float(false_alarms), pool)
     held_out, inputs = learnt.held_out, given or lots.test
@@ -238,16 +238,25 @@ def _notes(learnt: Learnt, suspects: Verdicts) -> Intake:
     return notes
 
 
+def _percent(share: float) -> str:
+    """To two figures.
+
+    >>> _percent(1 / 31), _percent(0.999)
+    ('3.2%', '100%')
+    """
+    return f"{float(f'{100 * share:.2g}'):g}%"
+
+
 def _promise(learnt: Learnt) -> str:
     asked, (promised, with_suspects) = learnt.model.false_alarms, learnt.promise
     text = f"The threshold allows {100 * asked:.3g}% of false alarms on pictures like the {learnt.units}."
     if promised > asked + 1e-9:
         text = (
-            f"With {learnt.units}, no fewer than {100 * promised:.2g}% of false alarms can be promised. "
+            f"With {learnt.units}, no fewer than {_percent(promised)} of false alarms can be promised. "
             f"The threshold aims at {100 * asked:.3g}%, and promising that takes {int(np.ceil(1 / asked - 1 - 1e-9)):,}."
         )
     if with_suspects > max(asked, promised) + 1e-9:
-        text += f" If the pictures that were set aside are good after all, expect up to {100 * with_suspects:.2g}%."
+        text += f" If the pictures that were set aside are good after all, expect up to {_percent(with_suspects)}."
     return text
 
 
@@ -263,9 +272,8 @@ def _score_of(verdicts: Verdicts, learnt: Learnt, pool: Pool) -> DefectScore | N
     is_bad, count = np.append(learnt.is_bad, labels), len(learnt.is_bad)
     # A defect is small, so a picture with one may pass for a copy of the same part without it.
     sets = 2 * copies_among([*learnt.seen, *seen.values()], is_bad, pool) + is_bad
-    groups = {source.group for source in learnt.held_out.sources} - {None}
     is_new = ~np.isin(sets[count:], sets[:count]) & [
-        source.group not in groups for source in verdicts.sources
+        source.group not in learnt.groups for source in verdicts.sources
     ]
     truth = is_bad[count:][is_new]
     if len(set(truth.tolist())) < 2:

@@ -1,9 +1,11 @@
 """Sorts what the user gave into good pictures, known defects, and pictures to inspect."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from mottle._core.display import counted
 from mottle.errors import DataError, OptionError
@@ -11,6 +13,7 @@ from mottle.images.annotations import AnnotationsLike
 from mottle.images.defect_masks import with_masks
 from mottle.images.inputs import Data, Input, collect, collect_labelled
 from mottle.images.layouts import GROUPED_BY, MASKS_NOTE
+from mottle.images.manifest_rows import is_pandas, read_manifest
 from mottle.images.names import is_bad, is_good, is_packaging, some_of, split_role
 from mottle.images.patterns import GroupsLike, LabelsLike, apply_groups, group_pattern
 from mottle.images.sources import Collection, Source, joined
@@ -70,6 +73,8 @@ def _labelled(data: Data, labels: LabelsLike, groups: GroupsLike) -> Collection:
     folders = _folders_below(flat.sources) if has_folders else [()] * len(flat.sources)
     names = {name for parts in folders for name in parts}
     is_split = {"train", "test"} <= {split_role(name)[0] for name in names}
+    if is_split:
+        _refuse_several_sets(folders)
     says_which = any(map(is_good, names)) or any(map(is_bad, names))
     try:
         found = collect_labelled(
@@ -78,6 +83,8 @@ def _labelled(data: Data, labels: LabelsLike, groups: GroupsLike) -> Collection:
     except DataError:
         if is_split or says_which:
             raise
+        if any(each.origin for each in flat.sources):
+            _refuse_verdict_columns(given)
     else:
         from_table = any(each.origin for each in found.sources) or bool(flat.labels)
         if found.test or says_which or from_table:
@@ -87,7 +94,34 @@ def _labelled(data: Data, labels: LabelsLike, groups: GroupsLike) -> Collection:
         for each, parts in zip(flat.sources, folders, strict=True)
     ]
     grouped_by = flat.grouped_by or (GROUPED_BY if names else None)
+    if len(tops := {parts[0] for parts in folders if parts}) > 1:
+        flat.notes.append(
+            f"Taking every folder as good ({some_of(tops)}). Give any that holds defects with --bad (bad in Python)."
+        )
     return apply_groups(replace(flat, sources=sources, grouped_by=grouped_by), groups, _root_of(data))
+
+
+def _refuse_several_sets(folders: Iterable[tuple[str, ...]]) -> None:
+    """As MVTec's root is. Its test parts would be learnt from."""
+    sets = {parts[0] for parts in set(folders) if any(split_role(name) == ("test", ()) for name in parts[1:])}
+    if len(sets) > 1 and not any(is_good(name) or is_bad(name) or split_role(name)[0] for name in sets):
+        raise DataError(
+            f"these are several sets, each with its own test part ({some_of(sets)}): give one of those folders "
+            "at a time, for a model of each"
+        )
+
+
+def _refuse_verdict_columns(given: Sequence[Any]) -> None:
+    """A table without labels is all good, unless it has a column such as `defective`."""
+    for table in given:
+        columns = list(map(str, table.columns)) if is_pandas(table) else []
+        if isinstance(table, str | os.PathLike) and Path(table).suffix.lower() in (".csv", ".tsv"):
+            columns = list(read_manifest(Path(table).expanduser()).unused)
+        if names := [name for name in columns if is_good(name) or is_bad(name)]:
+            raise DataError(
+                f"the table has no label column, so all would count as good, but it has {some_of(names)}: add a "
+                "column called label, with good for the good pictures"
+            )
 
 
 def _root_of(data: object) -> Path | None:
@@ -120,13 +154,18 @@ def _with_good_class(found: Collection, *, from_folders: bool = False) -> Collec
     return replace(found, sources=sources, grouped_by=found.grouped_by or GROUPED_BY)
 
 
+def collect_grouped(images: Input, groups: GroupsLike) -> Collection:
+    """Pictures other than the good ones, with the groups that a pattern finds in their paths, if it finds any."""
+    found = collect(images)
+    with suppress(OptionError):
+        return apply_groups(found, groups, _root_of(images)) if group_pattern(groups) else found
+    return found
+
+
 def _known_defects(bad: Input, groups: GroupsLike) -> Collection:
-    found = collect(bad)
-    if group_pattern(groups):
-        try:
-            found = apply_groups(found, groups, _root_of(bad))
-        except OptionError:
-            found.notes.append("The groups pattern matches no picture of a defect.")
+    found = collect_grouped(bad, groups)
+    if group_pattern(groups) and not any(source.group for source in found.sources):
+        found.notes.append("The groups pattern matches no picture of a defect.")
     truth = truth_of(found.sources)
     if truth is None:
         return found
