@@ -23,6 +23,8 @@ def one_of_each_result(folder):
     yield mottle.save_features(PICTURES, folder / "rows.npz", "lbp")
     save(folder / "mosaic.png", np.hstack(PICTURES))
     yield mottle.texture_map(folder / "mosaic.png", folder / "map", k=2, features="lbp")
+    inspection = mottle.defects(PICTURES[:6], PICTURES[6:])
+    yield from (inspection, inspection.model.predict(PICTURES))
     faces = mottle.Faces(features="lbph")
     yield faces.enroll({"ann": [data.camera()[:99, :99]], "bob": [data.moon()[:99, :99]]}, cropped=True)
     yield faces.identify(PICTURES[0], cropped=True)

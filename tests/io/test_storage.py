@@ -68,7 +68,7 @@ def test_what_only_a_newer_mottle_writes_is_never_passed_over(saved, change):
 
 def test_a_gallery_states_the_version_of_its_recipe(tmp_path):
     mottle.Faces(file := tmp_path / "people").enroll(QUERIES[0], "Ann", cropped=True)
-    assert mottle.load(file).info()["recipe"] == "elastic:version=1"
+    assert mottle.load(file).info()["recipe"] == "elastic:version=2"
     with pytest.raises(ModelFileError, match="upgrade"):
         mottle.load(rewritten(file, lambda header, _: header["model"]["method"].update(version=99)))
 
