@@ -16,6 +16,7 @@ from benchmarks.flaws import cloth, plate
 from mottle.cli.app import run
 from mottle.errors import DataError, OptionError, OutputError, PictureError
 from mottle.images.defect_masks import masked_cells
+from mottle.images.inputs import collect_labelled
 from mottle.images.sources import Collection, Source
 from mottle.tasks.defects.lots import collect_lots
 from tests.pictures import save
@@ -290,6 +291,16 @@ def test_labels_that_do_not_say_which_are_good_are_refused():
         mottle.defects(GOOD[:4], labels=[0, 0, 1, 1])
     with pytest.raises(OptionError, match="predict"):
         mottle.defects(Path(__file__).parents[1] / "stored/format-2/defects.mottle")
+
+
+def test_a_manifest_names_its_masks_unless_that_column_is_a_class(mvtec):
+    rows = ["train/good/000.png;normal;-", "test/spot/001.png;anomaly;ground_truth\\spot\\001_mask.png"]
+    Path("set/parts.csv").write_text("\n".join(["image;label;Mask", *rows]))
+    lots = collect_lots("set/parts.csv", None, None, None, None)
+    assert lots.good.sources[0].mask is None
+    assert lots.bad.sources[0].mask == Path("set/ground_truth/spot/001_mask.png")
+    Path("set/people.csv").write_text("path,mask,bare\ntrain/good/000.png,1,0\ntrain/good/001.png,0,1")
+    assert collect_labelled("set/people.csv").labels == {"bare", "mask"}
 
 
 def test_a_folder_of_masks_may_repeat_the_pictures_folders(mvtec):

@@ -37,6 +37,7 @@ _SYNONYMS = {
 _HEADINGS = {field: text.split() for field, text in _SYNONYMS.items()}
 """The headings for each field, best first, as `plain_heading` spells them."""
 
+_MASK_HEADINGS = ("mask", "maskpath", "maskfile", "groundtruth")
 _CORNERS = ("left", "top", "right", "bottom")
 _SIZE = ("width", "height")
 _DELIMITERS = ",;\t|"
@@ -61,6 +62,7 @@ class Row:
     group: str | None = None
     box: tuple[int, int, int, int] | None = None
     stated_size: tuple[int, int] | None = None
+    mask: str | None = None
     fault: str | None = None
     """Why the row cannot be used."""
 
@@ -202,15 +204,19 @@ def _parse(
     box_columns, size_columns = ([columns[field] for field in fields] for fields in (box_fields, size_fields))
     records = [record for record in records if "".join(record[1]).strip()]
     if plain_heading(header[columns["path"]]) == "id" and records:  # Often a mere row number.
-        suffixes = [cell.strip().rpartition(".")[2].lower() for cell in records[0][1][: len(header)]]
-        named = (column for column, suffix in enumerate(suffixes) if suffix in PICTURE_SUFFIXES)
+        named = (column for column in range(len(header)) if _names_picture(records[0][1][column]))
         columns["path"] = next(named, columns["path"])
+    for column, heading in enumerate(map(plain_heading, header)):  # Unless it says who wears a mask.
+        if heading in _MASK_HEADINGS and any(_names_picture(cells[column]) for _, cells, _ in records):
+            columns.setdefault("mask", column)
     class_columns = _class_columns([cells for _, cells, _ in records], header, columns)
     rows = []
     for origin, cells, pixels in records:
         text = cells[columns["path"]]
         row = Row(unescape(text if exact else text.strip()), origin, pixels=pixels)
         row.label, row.group = _text(cells, columns.get("label")), _text(cells, columns.get("group"))
+        if "mask" in columns and _names_picture(cells[columns["mask"]]):
+            row.mask = _text(cells, columns["mask"])
         try:
             if "".join(cells[len(header) :]).strip():
                 raise DataError("has more cells than the header: quote text that holds the delimiter")
@@ -228,6 +234,10 @@ def _parse(
             _label_by_columns(row, {header[column].strip(): cells[column] for column in class_columns})
         rows.append(row)
     return Manifest(name, rows, header, columns, class_columns)
+
+
+def _names_picture(cell: str) -> bool:
+    return cell.strip().rpartition(".")[2].lower() in PICTURE_SUFFIXES
 
 
 def _class_columns(records: list[list[str]], header: list[str], columns: dict[str, int]) -> list[int]:

@@ -164,7 +164,10 @@ def _from_rows(
         if row.fault:
             notes.append(f"{row.fault}.")
         content, label = file if row.pixels is None else row.pixels, None if row.fault else row.label
-        sources.append(Source(str(file), content, label, row.group, row.box, row.stated_size, row.origin))
+        mask = locate(replace(row, path=row.mask))[0] if row.mask else None
+        sources.append(
+            Source(str(file), content, label, row.group, row.box, row.stated_size, row.origin, mask)
+        )
     if repeats:
         notes.append(f"Rows of {manifest.name} that repeat an earlier one count once ({repeats:,}).")
     grouped_by = None
