@@ -54,6 +54,21 @@ def test_the_unit_circle_is_exact_for_every_sum_of_sides():
     assert np.array_equal(lbp(image.astype(np.uint8)), lbp(image.astype(np.uint16)))
 
 
+@pytest.mark.parametrize("above", [0, 1])
+def test_the_unit_circle_is_exact_for_every_sum_of_16_bit_sides(above):
+    sides = np.arange(-131070, 131071)
+    center = np.where(sides < 0, 65535, 0)
+    # The corner that just sets the north-east bit, or is one level short of it.
+    corner = center - np.floor(sides * (np.sqrt(2) - 1)).astype(int) - 1 + above
+    center, corner = center + np.maximum(-corner, 0) - np.maximum(corner - 65535, 0), corner.clip(0, 65535)
+    patches = np.zeros((len(sides), 3, 3), int)
+    patches[:, 1, 1], patches[:, 0, 2] = center, corner
+    patches[:, 1, 2], patches[:, 0, 1] = center + sides // 2, center + sides - sides // 2
+    patches = patches[((patches >= 0) & (patches <= 65535)).all(axis=(1, 2))]
+    assert len(patches) > 140_000
+    assert (lbp(patches.astype(np.uint16).reshape(-1, 3))[1::3, 1] >> 1 & 1 == above).all()
+
+
 def test_a_slide_sized_ring():
     image = (np.add.outer(np.arange(6), np.arange(5)) * 20 + noise(1, 2, (6, 5))).astype(np.uint16)
     expected = naive.labels(naive.differences(image, 497, 79) >= 0, "riu2")

@@ -201,11 +201,9 @@ def _compare_for(center: Any, taps: Any, weights: Any) -> Callable[..., Any]:
         lower = add(multiply(weights[2], np.int32(taps[2])), multiply(weights[3], np.int32(taps[3])))
         return subtract(add(upper, lower), multiply(np.int32(center), 1 << WEIGHT_BITS)), weights[4]
 
-    whole: Any = np.int32 if center == types.uint16 else np.int64
-
     def in_integers(center: Any, taps: Any, weights: Any) -> Any:
-        near, across = whole(whole(taps[0]) - whole(center)), whole(whole(taps[1]) - whole(center))
-        down, far = whole(whole(taps[2]) - whole(center)), whole(whole(taps[3]) - whole(center))
+        level = np.float64(center)  # Exact, as are the differences, for any pixels that are `comparable`.
+        near, across, down, far = taps[0] - level, taps[1] - level, taps[2] - level, taps[3] - level
         # A mirror swaps the middle two terms, so they are added to each other first.
         difference = weights[0] * near + (weights[1] * across + weights[2] * down) + weights[3] * far
         return difference, weights[4] * max(abs(near), abs(across), abs(down), abs(far))

@@ -10,7 +10,6 @@ On 8- and 16-bit input every bit is exact.
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,6 +36,9 @@ _LEAD = 4 * BYTES
 
 _MEAN_FACTOR = np.int32(1 << WEIGHT_BITS - 1)
 _SLOPE = math.sqrt(2) - 1
+
+_SLOPE_HEAD, _SLOPE_REST = np.float32(53 / 128), np.float32(_SLOPE - 53 / 128)
+"""In float32, the head's product with 16-bit sides is exact, and the rest's is near enough to decide every bit."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -166,32 +168,37 @@ def _mirrored_bits(
             store_bytes(planes, plane * count + x, bits & repeat_integer(used))
 
 
-def _bits(center: Any, beside: Any, following: Any, corner: Any, tolerance: Any) -> tuple[bool, bool]:
-    """The bits of a side sample and of the diagonal one after it. Exists only in kernels."""
+def _bits(center: Any, beside: Any, following: Any, corner: Any, tolerance: Any, bit: int) -> Any:
+    """`bit` for a side sample that is set, plus the next bit for the diagonal one after it. Exists only in kernels."""
     raise TypeError("only kernels can call this")
 
 
 @overload(_bits)
-def _bits_for(center: Any, beside: Any, following: Any, corner: Any, tolerance: Any) -> Callable[..., Any]:
-    def of_bytes(center: Any, beside: Any, following: Any, corner: Any, tolerance: Any) -> Any:
+def _bits_for(center: Any, beside: Any, following: Any, corner: Any, tolerance: Any, bit: int) -> Any:
+    def of_bytes(center: Any, beside: Any, following: Any, corner: Any, tolerance: Any, bit: int) -> Any:
         # The other term is whole, so the product may be rounded down, and 27146 / 2¹⁶ rounds down as √2 - 1
         # does for all possible sides.
         level = np.int16(center)
         sides = add(subtract(np.int16(beside), level), subtract(np.int16(following), level))
-        return beside >= center, multiply_high(sides, np.int16(27146)) >= subtract(level, np.int16(corner))
+        diagonal = multiply_high(sides, np.int16(27146)) >= subtract(level, np.int16(corner))
+        return (bit if beside >= center else 0) | (2 * bit if diagonal else 0)
 
-    def of_words(center: Any, beside: Any, following: Any, corner: Any, tolerance: Any) -> Any:
-        level = np.int32(center)
-        sides = add(subtract(np.int32(beside), level), subtract(np.int32(following), level))
-        return beside >= center, _SLOPE * sides >= subtract(level, np.int32(corner))
+    # Bits are summed as floats, since LLVM would narrow each of eight whole numbers to bytes by itself.
+    real: Any = np.float64 if center == types.float64 else np.float32
+    slope, zero, two = real(_SLOPE), real(0), real(2)
 
-    real: Any = np.float32 if center == types.float32 else np.float64
-    slope, two = real(_SLOPE), real(2)
+    def of_words(center: Any, beside: Any, following: Any, corner: Any, tolerance: Any, bit: int) -> Any:
+        level = real(center)
+        side = real(beside) - level
+        sides = side + (real(following) - level)
+        diagonal = _SLOPE_REST * sides >= (level - real(corner)) - _SLOPE_HEAD * sides
+        return (real(bit) if side >= zero else zero) + (real(2 * bit) if diagonal else zero)
 
-    def of_floats(center: Any, beside: Any, following: Any, corner: Any, tolerance: Any) -> Any:
+    def of_floats(center: Any, beside: Any, following: Any, corner: Any, tolerance: Any, bit: int) -> Any:
         twice = (corner - center) + slope * ((beside - center) + (following - center))
         largest = max(abs(center), abs(beside), abs(following), abs(corner))
-        return beside - center >= -tolerance * abs(beside), twice >= -two * tolerance * largest
+        side, diagonal = beside - center >= -tolerance * abs(beside), twice >= -two * tolerance * largest
+        return (real(bit) if side else zero) + (real(2 * bit) if diagonal else zero)
 
     return {types.uint8: of_bytes, types.uint16: of_words}.get(center, of_floats)
 
@@ -203,10 +210,9 @@ def unit_circle_bits(width: int, weights: Array, pixels: Array, start: int, plan
     tolerance = weights[0, 4]
     for x in range(planes.shape[1]):
         center, east, north, west, south = level[x + 1], level[x + 2], above[x + 1], level[x], below[x + 1]
-        bit0, bit1 = _bits(center, east, north, above[x + 2], tolerance)
-        bit2, bit3 = _bits(center, north, west, above[x], tolerance)
-        bit4, bit5 = _bits(center, west, south, below[x], tolerance)
-        bit6, bit7 = _bits(center, south, east, below[x + 2], tolerance)
-        planes[0, x] = (
-            bit0 | bit1 << 1 | bit2 << 2 | bit3 << 3 | bit4 << 4 | bit5 << 5 | bit6 << 6 | bit7 << 7
+        planes[0, x] = np.int32(
+            _bits(center, east, north, above[x + 2], tolerance, 1)
+            + _bits(center, north, west, above[x], tolerance, 4)
+            + _bits(center, west, south, below[x], tolerance, 16)
+            + _bits(center, south, east, below[x + 2], tolerance, 64)
         )
