@@ -62,8 +62,12 @@ def _compiled(function: F, **options: Any) -> F:
         return function
 
     def dispatcher(counting: bool, *, for_python: bool) -> Any:
-        lean = {"_nrt": counting, "no_cfunc_wrapper": True, "no_cpython_wrapper": not for_python}
-        return numba.njit(nogil=True, error_model="numpy", **lean | options)(function)
+        lean: dict[str, Any] = {
+            "_nrt": counting,
+            "no_cfunc_wrapper": True,
+            "no_cpython_wrapper": not for_python,
+        }
+        return numba.njit(nogil=True, error_model="numpy", **lean, **options)(function)
 
     entry, counted = dispatcher(False, for_python=True), partial(dispatcher, True, for_python=True)
     entry._compiler.compile = partial(_compile_leanest, entry, entry._compiler.compile, counted)
@@ -76,6 +80,11 @@ def _compiled(function: F, **options: Any) -> F:
 def kernel(function: F) -> F:
     """Compile a serial loop that releases the GIL, with strict floating-point arithmetic."""
     return _compiled(function)
+
+
+def inlined_kernel(function: F) -> F:
+    """Like `kernel`, for a helper that returns vectors, which a call would pass through memory."""
+    return _compiled(function, forceinline=True)
 
 
 def summing_kernel(function: F) -> F:

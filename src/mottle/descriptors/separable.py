@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike
 
 from mottle._core.arrays import Array, Floats
 from mottle._numba.intrinsics import LANES, load, multiply_add, repeat
-from mottle._numba.jit import kernel
+from mottle._numba.jit import inlined_kernel
 
 
 def wave_taps(window: Floats, frequency: float) -> Floats:
@@ -35,7 +35,7 @@ def flat_run(stack: Array, dtype: DTypeLike) -> Array:
     return run
 
 
-@kernel
+@inlined_kernel
 def fold(run: Array, center: int, step: int, taps: Array) -> tuple[Any, Any, Any]:
     """Vectors of sums under the window alone, its cosine and its sine, of values `step` apart."""
     plain = even = load(run, center) * repeat(taps[0, 0])
