@@ -60,6 +60,9 @@ def test_matrices_agree_with_the_naive_version(offset, levels):
     assert np.array_equal(
         cooccurrence(image, offset, levels, mask=mask)[0], naive.matrix(image, offset, levels, mask)
     )
+    box = np.s_[2:12, 3:13]
+    cells = cooccurrence(image, offset, levels, mask=mask, cell=10, stride=(2, 3))
+    assert np.array_equal(cells[1, 1, 0], naive.matrix(image[box], offset, levels, mask[box]))
 
 
 @pytest.mark.parametrize("level", [0, 23, 255])

@@ -1,8 +1,7 @@
 """Grey-level co-occurrence matrices: the descriptor and its plain functions. `haralick` computes the statistics."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import product
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -12,6 +11,7 @@ from mottle._core import limits
 from mottle._core.arguments import IntOrPair, checked_switch, require_whole
 from mottle._core.arrays import Array, Floats, Integers, Mask, Range
 from mottle.descriptors.base import MapDescriptor
+from mottle.descriptors.glcm_matrices import add_pairs
 from mottle.descriptors.haralick import (
     DIRECTIONS,
     MOST_LEVELS,
@@ -25,7 +25,7 @@ from mottle.descriptors.haralick import (
 )
 from mottle.descriptors.pooling import Cells, chosen_cells, require_memory
 from mottle.errors import OptionError, PictureError
-from mottle.imageops.checks import checked_mask, unit_stack
+from mottle.imageops.checks import checked_mask, kernel_ready, unit_stack
 
 Directions = Literal["all", "axes", "diagonals", "horizontal", "vertical"]
 
@@ -228,18 +228,17 @@ def cooccurrence(
     pixels = quantized(unit_stack(image, color=False, value_range=value_range), levels)[0]
     region, cells = checked_mask(mask, pixels.shape), chosen_cells(pixels.shape, grid, cell, stride)
     require_memory(cells, 8 * len(steps) * levels**2)
-    counts = np.empty((*cells.shape, len(steps), levels, levels), np.int64)
-    for index, (down, right) in enumerate(steps):
-        require_pair_fits(pixels.shape, (down, right))
-        # Each pair's code lies at the top left of the rectangle that its two pixels span.
-        here, there = _overlap(down, right), _overlap(-down, -right)
-        codes = pixels[here] * np.uint16(levels) + pixels[there]
-        inside = None if region is None else region[here] & region[there]
-        starts = product(_starts(cells.rows, down), _starts(cells.columns, right))
-        for (row, rows), (column, columns) in starts:
-            part = codes[rows, columns]
-            chosen = part.ravel() if inside is None else part[inside[rows, columns]]
-            counts[row, column, index] = np.bincount(chosen, minlength=levels**2).reshape(levels, levels)
+    for step in steps:
+        require_pair_fits(pixels.shape, step)
+    side = levels
+    if region is not None:  # Pixels outside get a level of their own, which is then cut off.
+        pixels, side = np.where(region, pixels, np.uint16(levels)), levels + 1
+    counts, shifts = np.zeros((*cells.shape, len(steps), side, side), np.int64), np.array(steps)[:, None]
+    for row, column in np.ndindex(cells.shape):
+        part = kernel_ready(pixels[slice(*cells.rows[row]), slice(*cells.columns[column])])
+        for shift, matrix in zip(shifts, counts[row, column], strict=True):
+            add_pairs(part, shift, side, matrix.ravel())
+    counts = np.ascontiguousarray(counts[..., :levels, :levels])
     is_pooled = grid is not None or cell is not None
     _require_pairs(steps, counts.swapaxes(0, 2), is_pooled)
     if checked_switch("symmetric", symmetric):
@@ -251,11 +250,6 @@ def _mean_over_offsets(values: Floats) -> Floats:
     """The mean over the first axis, without the offsets at which a cell has no pair."""
     with_pairs = values.any(axis=-1, keepdims=True).sum(axis=0)
     return np.asarray(values.sum(axis=0) / np.maximum(with_pairs, 1))
-
-
-def _starts(spans: Integers, step: int) -> Iterable[tuple[int, slice]]:
-    """Along one axis, each cell's number and the places at which a pair that lies wholly inside it can start."""
-    return enumerate(slice(first, max(stop - abs(step), first)) for first, stop in spans.tolist())
 
 
 def _overlap(down: int, right: int) -> tuple[slice, ...]:

@@ -23,9 +23,9 @@ def count_pairs(pixels: Array, offsets: Integers, levels: int, symmetric: bool, 
     counts = np.zeros((levels, levels, len(offsets)), np.uint32)
     # A small picture is counted both ways sooner than its matrices are added to their transposes.
     both_ways = symmetric and pixels.size < levels * levels // 2
-    _count(pixels, offsets, levels, counts.reshape(-1))
+    add_pairs(pixels, offsets, levels, counts.reshape(-1))
     if both_ways:
-        _count(pixels, -offsets, levels, counts.reshape(-1))
+        add_pairs(pixels, -offsets, levels, counts.reshape(-1))
     elif symmetric:
         _add_transpose(counts)
     if not normed:
@@ -36,7 +36,8 @@ def count_pairs(pixels: Array, offsets: Integers, levels: int, symmetric: bool, 
 
 
 @kernel
-def _count(pixels: Array, offsets: Integers, levels: int, counts: Array) -> None:
+def add_pairs(pixels: Array, offsets: Integers, levels: int, counts: Array) -> None:
+    """Count a picture's pairs into flat, interleaved matrices."""
     height, width = pixels.shape
     row_step, step = np.uint64(levels * len(offsets)), np.uint64(len(offsets))
     # All offsets take a row in turn, since their entries for a pair of levels share a cache line.
