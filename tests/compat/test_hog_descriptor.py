@@ -145,3 +145,10 @@ def test_says_that_it_does_not_detect():
     for method in (descriptor.detect, descriptor.detectMultiScale, HOGDescriptor.getDefaultPeopleDetector):
         with pytest.raises(MottleError, match="only computes features"):
             method(GRAY)
+
+
+def test_a_window_narrower_than_the_tail_of_a_row_is_the_same_alone():
+    image = np.random.default_rng(0).integers(0, 2, (8, 7, 3), np.uint8) * 255
+    descriptor = HOGDescriptor((1, 4), (1, 4), (1, 4), (1, 2), 9)
+    among_all = descriptor.compute(image, (1, 1)).reshape(5, 7, -1)[0, 6]
+    assert_array_equal(descriptor.compute(image, locations=[(6, 0)]), among_all)

@@ -62,7 +62,7 @@ def weighted_blocks(stack: Array, layout: BlockLayout, margin: int = 0, tail: in
     that is left over.
     """
     count, height, width, channels = stack.shape
-    tail = None if channels == 1 else width % 4 if tail is None else tail
+    tail = None if channels == 1 else width % 4 if tail is None else min(tail, width)
     (each, length), room, (plan, across, spans, down) = _plan(height, width, layout, margin)
     require_hog_memory(count * each * length)
     blocks = np.empty((count * each, length), np.float32)
