@@ -108,9 +108,9 @@ def mean_rgb(
     """
     is_plain = mask is value_range is grid is cell is stride is None
     if is_plain and (pixels := checked_image(image)).dtype.char == "B" and pixels.ndim == 3:
-        # For one picture nothing beats OpenCV's loop.
-        red, green, blue, _ = cv2.mean(pixels)
-        return np.array((red / 255, green / 255, blue / 255), np.float32)
+        # For one picture nothing beats OpenCV's sum, not even its mean.
+        (red, green, blue, _), white = cv2.sumElems(pixels), 255 * pixels.size / 3
+        return np.array((red / white, green / white, blue / white), np.float32)
     return describe_image(MeanRGB.of(), image, value_range, mask, grid, cell, stride)
 
 
@@ -167,7 +167,8 @@ def _mean_powers(values: Array, powers: int, cells: Cells, mask: Mask | None) ->
         return means
     pixels = count_pixels((height, width), cells, mask)
     if mask is not None:
-        values = values * mask[..., None]
+        # Repeating is much quicker than broadcasting along so short an axis.
+        values = values * cv2.merge([mask.view(np.uint8)] * channels)
     fits_integers = values.dtype == np.uint8 and powers == 1 and height < 2**23
     totals = np.empty((powers, width * channels), np.int32 if fits_integers else np.float64)
     sums = np.empty((powers, count, *cells.shape, channels))

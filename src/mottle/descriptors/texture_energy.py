@@ -152,9 +152,8 @@ def _mixed(
     if is_gray:
         colors = colors.sum(axis=1, keepdims=True)
     # The kernel makes four sums at a time.
-    return np.pad(np.hstack([colors, textures]), ((0, -len(mixed) % 4), (0, 0))).astype(np.float32), len(
-        mixed
-    )
+    padded = np.pad(np.hstack([colors, textures]), ((0, -len(mixed) % 4), (0, 0)))
+    return padded.astype(np.float32), len(mixed)
 
 
 def pool_blocks(planes: Floats, cells: Cells) -> Floats:

@@ -21,10 +21,9 @@ def resized(pixels: Array, shape: tuple[int, int]) -> Array:
     [[5, 30], [5, 30]]
     """
     size = pixels.shape
-    if (
-        size == (2 * shape[0], 2 * shape[1], 3)[: len(size)]
-    ):  # Halving is so quick that a stack's steps would show.
-        return cv2.resize(pixels, shape[::-1], interpolation=cv2.INTER_AREA)
+    # Halving is so quick that a stack's steps would show, and so would a keyword.
+    if size == (2 * shape[0], 2 * shape[1], 3)[: len(size)]:
+        return cv2.resize(pixels, shape[::-1], None, 0, 0, cv2.INTER_AREA)
     return pixels if size[:2] == shape else np.asarray(resized_stack(pixels[None], shape)[0])
 
 
