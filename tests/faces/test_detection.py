@@ -1,3 +1,5 @@
+import tracemalloc
+
 import cv2
 import numpy as np
 import pytest
@@ -37,6 +39,23 @@ def test_each_face_has_its_own_tilt():
 def test_there_is_no_face_in_a_texture(picture):
     assert len(find_upright_faces(picture)) == len(find_faces(Pyramid(picture))) == 0
     assert find_face_in_crop(Pyramid(picture)) is None
+
+
+@pytest.mark.parametrize("tall", [False, True])
+def test_a_long_strip_gives_each_face_once_in_little_memory(tall):
+    face = cv2.resize(turned(PORTRAIT, 25), (100, 100), interpolation=cv2.INTER_AREA)
+    strip = np.full((5000, 100) if tall else (100, 5000), 128, np.uint8)
+    # Parts meet every 992 pixels from -12, so the second face lies on a seam.
+    starts = [0, 930, 2500, 4900]
+    for start in starts:
+        strip[np.s_[start : start + 100, :] if tall else np.s_[:, start : start + 100]] = face
+    (alone,) = find_faces(Pyramid(face))
+    tracemalloc.start()
+    poses = find_faces(Pyramid(strip))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    np.testing.assert_allclose(sorted(pose[tall] for pose in poses), np.add(starts, alone[tall]), atol=2)
+    assert peak < 10 * strip.size
 
 
 @pytest.mark.parametrize("side", [8, 64])

@@ -25,6 +25,8 @@ _SCALE_STEP = 1.2
 _SCANNED_STAGES = 16
 _DENSE_PIXELS = 2**14
 """Levels this small cost little, so every window is tried, and not every fourth."""
+_LONGEST_PART = 8
+"""In shorter sides. A longer picture is scanned in parts, since turning it whole would take its length squared."""
 
 _CLUSTER_REACH, _CLUSTER_RATIO = 0.25, 1.52
 """Hits are neighbours if their centres are within this share of the smaller side, and their sides within this ratio."""
@@ -136,6 +138,17 @@ def _plausibility(pyramid: Pyramid, pose: Pose) -> float:
 
 def _hits(gray: Array) -> Floats:
     """A pose in a row for each window that passes, at every scanned angle and scale."""
+    axis, (short, long), found = int(np.argmax(gray.shape)), sorted(gray.shape), []
+    length = _LONGEST_PART * short
+    for start in range(0, long, length):
+        first = max(start - short, 0)
+        hits = _hits_in_part(np.split(gray, [first, start + length + short], axis)[1])
+        hits[:, 1 - axis] += first
+        found.append(hits[np.clip(hits[:, 1 - axis], 0, long - 1) // length == start // length])
+    return np.concatenate(found)
+
+
+def _hits_in_part(gray: Array) -> Floats:
     cascade, center, found = face_cascade(), np.array(gray.shape[::-1]) / 2, [np.empty((0, 4))]
     for angle, least_side in _SCANS:
         axes, scale = rotation(angle), least_side / cascade.side
