@@ -11,10 +11,11 @@ The thresholds were developed on these sets, so those rates are not held-out sco
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, replace
-from functools import cache
+from functools import cache, partial
 from itertools import product
 from statistics import NormalDist
 from typing import NamedTuple
+from unittest.mock import patch
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -57,7 +58,7 @@ PHOTOS: dict[str, Callable[[], list[Face]]] = {
 MARGIN = 0.9
 """In no set and at no size may more strangers be named than this share of those asked for."""
 VERIFY_MARGIN = 0.05
-"""The same for one face of orl, so that `verify` accepts about as few false pairs there as version 1 does."""
+"""The same for one face of orl, so that `verify` accepts at most 0.1% of false pairs there."""
 LOOSE_COST = 8
 """How much worse a threshold is for being too high than for being as much too low."""
 FITTED_RATES = (0.005, FALSE_ACCEPTS, 0.05)
@@ -70,10 +71,10 @@ LBPH_FITTED = [
 ]
 MEASURED = {
     "elastic": AlignedElastic(),
-    "lbph": LBPH(),
-    "lbph, radius 2, 4×4": LBPH(2, 8, 4, 4),
-    "lbph, radius 4, 7 neighbours, 5×7, 120×120": LBPH(4, 7, 5, 7, Size(120, 120)),
-    "lbph, 5 neighbours, 10×6, 70×80": LBPH(1, 5, 10, 6, Size(70, 80)),
+    "lbph": LBPH(version=2),
+    "lbph, radius 2, 4×4": LBPH(2, 8, 4, 4, version=2),
+    "lbph, radius 4, 7 neighbours, 5×7, 120×120": LBPH(4, 7, 5, 7, Size(120, 120), version=2),
+    "lbph, 5 neighbours, 10×6, 70×80": LBPH(1, 5, 10, 6, Size(70, 80), version=2),
 }
 """The last two took no part in any fit."""
 
@@ -218,16 +219,29 @@ def fit_lbph() -> None:
     regress("lbph.NARROWING", lbph.NARROWING, narrowing_terms, narrowings)
 
 
-def rates(method: Method, compared: Compared, count: int, each: int) -> Floats:
+def fit_aligned_lbph(titles: list[str]) -> None:
+    """The least drop with which the default options keep the margin on whole photos."""
+    method = MEASURED["lbph"]
+    cases = [(title, size) for title in titles if title in PHOTOS for size in compare(method, title).sizes()]
+
+    def keeps_margin(drop: float) -> bool:
+        with patch.object(lbph, "ALIGNED_DROP", drop):
+            return all(rates(method, title, *size)[0] <= MARGIN * FALSE_ACCEPTS for title, size in cases)
+
+    show("lbph.ALIGNED_DROP", lbph.ALIGNED_DROP, next(filter(keeps_margin, np.arange(0, 3, 0.05))))
+
+
+def rates(method: Method, title: str, count: int, each: int) -> Floats:
     """The share of strangers' faces accepted at 2%, and of new people who are taken for an enrolled one."""
-    shares = []
+    shares, compared = [], compare(method, title)
+    threshold = partial(method.threshold, detected=title in PHOTOS)
     probes = np.array(
         [np.resize(np.flatnonzero(compared.person == one), PROBES_EACH) for one in np.unique(compared.person)]
     )
     for chosen, person, nearest in compared.galleries(count, each):
         templates, newcomers = compared.templates[chosen], nearest[probes].min(axis=1)
-        limit = method.threshold(templates, person, FALSE_ACCEPTS)
-        strict = method.threshold(templates[:1], person[:1], ALIAS_FALSE_ACCEPTS / (count + 1))
+        limit = threshold(templates, person, FALSE_ACCEPTS)
+        strict = threshold(templates[:1], person[:1], ALIAS_FALSE_ACCEPTS / (count + 1))
         shares.append(
             [np.mean(nearest[~np.isnan(nearest)] < limit), np.mean(newcomers[~np.isnan(newcomers)] < strict)]
         )
@@ -240,17 +254,18 @@ def main() -> None:
     print("| Constant | In use | Fitted | RMS error in use | RMS error fitted |\n|---|---|---|---|---|")
     fit_elastic(titles)
     fit_lbph()
+    fit_aligned_lbph([title for title in titles if not title.startswith("lfw")])
     print(
         "\n% of strangers named at 2% / % of new people taken for another, by people × faces. verify is 1×1."
     )
     for title in titles:
         for index, (name, method) in enumerate(MEASURED.items()):
-            if index and (title.startswith("lfw") or (index > 1 and title in PHOTOS)):
+            if index and title.startswith("lfw"):
                 continue
             compared = compare(method, title)
             if not index:
                 print(title.ljust(45), *(f"{count}×{each}".rjust(9) for count, each in compared.sizes()))
-            found = [100 * rates(method, compared, *size) for size in compared.sizes()]
+            found = [100 * rates(method, title, *size) for size in compared.sizes()]
             print(
                 f"  {name}".ljust(45),
                 *(f"{named:.1f}/{taken:.1f}".rjust(9) for named, taken in found),

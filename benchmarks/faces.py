@@ -146,23 +146,30 @@ def _first_five(face: Face) -> bool:
     return _last_number(face.name) <= 5
 
 
-def verified(features: str, *, cropped: bool) -> str:
-    """`verify` on every pair of orl, with each picture read once. A pair with a refused picture is not accepted."""
+@cache
+def _pairs(features: str, *, cropped: bool) -> tuple[Floats, Floats]:
+    """`verify`'s distance over its threshold for orl's true pairs and its false ones; infinite for a refused picture."""
     method, faces = parse_method(features), load_faces("orl")
     crops = [method.crops(face.pixels, cropped=cropped) for face in faces]
     usable = np.array([len(each) == 1 for each in crops])
     pixels = [each[0].pixels for each in crops if len(each) == 1]
     templates, distances = method.templates(pixels), np.full((len(faces),) * 2, np.inf)
     distances[np.ix_(usable, usable)] = method.searcher(templates)(pixels)
-    limits = np.zeros(len(faces))
-    limits[usable] = [method.threshold(each[None], np.zeros(1, int), FALSE_ACCEPTS) for each in templates]
+    limits, owner = np.ones(len(faces)), np.zeros(1, int)
+    limits[usable] = [
+        method.threshold(one[None], owner, FALSE_ACCEPTS, detected=not cropped) for one in templates
+    ]
     first, second = np.triu_indices(len(faces), 1)
-    mean = (distances + distances.T)[first, second] / 2
-    same, accepted = (
-        people(faces)[first] == people(faces)[second],
-        mean < np.minimum(limits[first], limits[second]),
-    )
-    return f"{100 * accepted[same].mean():.1f} ({accepted[~same].mean():.3%} of false pairs)"
+    ratios = (distances + distances.T)[first, second] / 2 / np.minimum(limits[first], limits[second])
+    same = people(faces)[first] == people(faces)[second]
+    return ratios[same], ratios[~same]
+
+
+def verified(features: str, *, cropped: bool, equal: bool) -> str:
+    """With ``equal``, the threshold is moved in hindsight to accept as many false pairs as version 1's does."""
+    true, false = _pairs(features, cropped=cropped)
+    limit = np.sort(false)[np.sum(_pairs(RECIPES["Version 1"], cropped=cropped)[1] < 1)] if equal else 1
+    return f"{100 * np.mean(true < limit):.1f} ({np.mean(false < limit):.3%} of false pairs)"
 
 
 def cropped_faces() -> None:
@@ -181,8 +188,9 @@ def cropped_faces() -> None:
         "% of orl's true pairs verified",
         RECIPES,
         (
-            [title, *(verified(features, cropped=cropped) for features in RECIPES.values())]
+            [title + at, *(verified(features, cropped=cropped, equal=equal) for features in RECIPES.values())]
             for title, cropped in {"As cropped faces": True, "As photos": False}.items()
+            for at, equal in {"": False, ", at version 1's false accepts": True}.items()
         ),
     )
 

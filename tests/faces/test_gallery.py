@@ -3,6 +3,7 @@ import subprocess
 import sys
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -252,6 +253,14 @@ def test_a_gallery_of_version_1_enrols_and_answers_as_it_did(tmp_path, name, dis
     assert (face.distance, result.threshold) == pytest.approx((distance, threshold), rel=0.01)
     with pytest.raises(OptionError, match=f"version 1 of {name}, not version 2"):
         mottle.Faces(path, f"{name}:version=2")
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_lbph_is_stricter_with_faces_that_it_aligned(version):
+    faces = mottle.Faces(features=f"lbph:version={version}")
+    faces.enroll(PORTRAIT, "Eileen")
+    as_cropped = replace(faces.gallery, cropped=np.array([True]))
+    assert (faces.gallery.threshold(0.02) < as_cropped.threshold(0.02)) == (version == 2)
 
 
 def test_a_far_smaller_face_is_not_the_subject():

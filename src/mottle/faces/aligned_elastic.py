@@ -98,7 +98,9 @@ class AlignedElastic(Method):
             len(faces), len(templates)
         )
 
-    def threshold(self, templates: Array, person: Integers, false_accepts: float) -> float:
+    def threshold(
+        self, templates: Array, person: Integers, false_accepts: float, *, detected: bool = False
+    ) -> float:
         model = PHOTO_THRESHOLD if are_photos(templates) else CROP_THRESHOLD
         evidence = Evidence.of(templates, person, template_distances)
         return float(model.threshold(np.unique(person, return_counts=True)[1], evidence, false_accepts))

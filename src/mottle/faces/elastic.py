@@ -90,7 +90,9 @@ class Elastic(Method):
 
         return search
 
-    def threshold(self, templates: Array, person: Integers, false_accepts: float) -> float:
+    def threshold(
+        self, templates: Array, person: Integers, false_accepts: float, *, detected: bool = False
+    ) -> float:
         """A quantile of a stranger's distance to the nearest template, taking each distance as log-normal.
 
         Strangers come nearer where all faces are posed and lit alike, and so do the enrolled people to each

@@ -171,7 +171,7 @@ class BaseGallery(Model):
         """The distance below which a face is named, for a share of strangers that may be."""
         if false_accepts not in self._thresholds:
             self._thresholds[false_accepts] = self.method.threshold(
-                self.templates, self.person, false_accepts
+                self.templates, self.person, false_accepts, detected=not self.cropped.all()
             )
         return self._thresholds[false_accepts]
 

@@ -58,6 +58,8 @@ LOG_SPREAD = (-0.658, -0.32, 0.07, 0.366, -0.308, -0.153)
 DROP = (0.15, 0.8, 0.43)
 NARROWING = (0.75, 0.45)
 """Coefficients of `size_regressors`: how many spreads lower the nearest of many faces lies, and its spread."""
+ALIGNED_DROP = 0.45
+"""How many spreads lower again it lies among aligned faces, which differ less in framing than cropped ones."""
 
 _FEWEST_PEOPLE = 5
 """Fewer people than this may be far apart by chance, which must not loosen the threshold."""
@@ -149,7 +151,9 @@ class LBPH(Method):
         distances = opencv_distances(templates, self.layout)
         return lambda faces: distances(self.templates(faces))
 
-    def threshold(self, templates: Array, person: Integers, false_accepts: float) -> float:
+    def threshold(
+        self, templates: Array, person: Integers, false_accepts: float, *, detected: bool = False
+    ) -> float:
         """A stranger's distance to the nearest template is taken as normal, in log odds of the largest possible.
 
         Its centre and spread are predicted from the options. Each enrolled person is also a stranger to the
@@ -157,6 +161,8 @@ class LBPH(Method):
         """
         people = len(np.unique(person))
         center, spread = _expected_strangers(templates, self.layout, people)
+        if detected and self.version > 1:
+            center -= ALIGNED_DROP * spread
         if people >= _FEWEST_PEOPLE and len(seen := _nearest_others(templates, person, self.layout)):
             # Only the lower side matters, and odd pictures stretch the upper one.
             low, middle = np.quantile(seen, [NormalDist().cdf(-1), 0.5])

@@ -59,8 +59,11 @@ class Method(ABC):
         """Lay one or more templates out for searching. A gallery does this once after each change."""
 
     @abstractmethod
-    def threshold(self, templates: Array, person: Integers, false_accepts: float) -> float:
+    def threshold(
+        self, templates: Array, person: Integers, false_accepts: float, *, detected: bool = False
+    ) -> float:
         """The distance at which this gallery accepts at most about a share ``false_accepts`` of strangers.
 
         ``person`` numbers each template's owner from 0. The rate must hold for one template as for thousands.
+        ``detected`` says that the detector cropped some of the faces, and not the user.
         """

@@ -8,6 +8,8 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
+
 from mottle.errors import DataError, OptionError, PictureError
 from mottle.faces.gallery import BaseGallery
 from mottle.faces.reader import Detections, FaceReader
@@ -141,8 +143,7 @@ def _find_aliases(
     in_turn = chain.from_iterable(zip_longest(*(own[:PROBES_EACH] for own in newcomers.values())))
     probes = list(filter(None, in_turn))[:_MOST_PROBES]
     # A threshold from the whole gallery would shrink to keep one person's two names apart.
-    false_accepts = ALIAS_FALSE_ACCEPTS / len(people)
-    threshold = gallery.method.threshold(gallery.templates[:1], gallery.person[:1], false_accepts)
+    threshold = gallery.subset(np.array([0])).threshold(ALIAS_FALSE_ACCEPTS / len(people))
     rows = pool.local.map(lambda source: gallery.distances([reader.read(source).single_face()])[0], probes)
     aliases: dict[str, str] = {}
     for source, row in zip(probes, rows, strict=True):
