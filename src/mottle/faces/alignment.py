@@ -48,6 +48,18 @@ class Pose(NamedTuple):
         x, y = (rotation(self.angle) @ (across, down) * self.side).tolist()
         return Pose(self.x + x, self.y + y, self.side * math.exp(log_scale), self.angle + turn)
 
+    def overlap(self, other: "Pose") -> float:
+        """The share of the smaller square that lies in the larger, taking both as upright.
+
+        >>> Pose(0, 0, 8, 0).overlap(Pose(4, 3, 4, 0))
+        0.375
+        """
+        smaller, mean = min(self.side, other.side), (self.side + other.side) / 2
+        across, down = (
+            min(max(mean - abs(step), 0), smaller) for step in (self.x - other.x, self.y - other.y)
+        )
+        return across * down / smaller**2
+
 
 class Frame(NamedTuple):
     """A rectangle that turns with a pose. Lengths are in the pose's sides."""

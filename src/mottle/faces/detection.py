@@ -65,7 +65,7 @@ def find_faces(pyramid: Pyramid) -> list[Pose]:
     strong = sum(support >= _LEAST_SUPPORT for _, support in candidates)
     for (x, y, side, angle), _ in candidates[: strong + _WEAK_CANDIDATES]:
         pose = Pose((x - margin) / factor, (y - margin) / factor, side / factor, angle)
-        if any(_overlap(pose, each) > 2 * _MOST_OVERLAP and strength > _CLEAR for strength, each in found):
+        if any(pose.overlap(each) > 2 * _MOST_OVERLAP and strength > _CLEAR for strength, each in found):
             continue
         pose, count = _aligned(pyramid, pose)
         strength = count / _LEAST_HITS * np.clip(pose.side * factor / LEAST_FACE_SIDE, 1, 4) ** 0.25
@@ -78,7 +78,7 @@ def find_faces(pyramid: Pyramid) -> list[Pose]:
     faces: list[Pose] = []
     for strength, pose in found:
         clear = strength >= min(_LEAST_SHARE * found[0][0], _CLEAR)
-        if clear and all(_overlap(pose, each) <= _MOST_OVERLAP for each in faces):
+        if clear and all(pose.overlap(each) <= _MOST_OVERLAP for each in faces):
             faces.append(pose)
     return sorted(faces)
 
@@ -197,10 +197,3 @@ def _sum_neighbors(hits: Array, spans: Array, order: Array, taken: Array, take: 
                     sums[one, field] += hits[other, field]
                 sums[one, 4] += 1
                 taken[other] = take
-
-
-def _overlap(one: Pose, other: Pose) -> float:
-    """The share of the smaller square that lies in the larger, taking both as upright."""
-    smaller, mean = min(one.side, other.side), (one.side + other.side) / 2
-    across, down = (min(max(mean - abs(apart), 0), smaller) for apart in (one.x - other.x, one.y - other.y))
-    return across * down / smaller**2

@@ -35,6 +35,7 @@ from mottle.faces.detection import find_face_in_crop, find_faces
 from mottle.faces.method import Crop, FaceSearch, Method
 from mottle.faces.sparse_search import SparseSearch
 from mottle.faces.upright_detection import upright_crops
+from mottle.faces.views import HEAD
 from mottle.imageops.checks import kernel_ready
 from mottle.imageops.resize import resized
 
@@ -47,7 +48,7 @@ _EPSILON = np.finfo(np.float32).eps
 
 _INNER_FRAME = Frame(0, 0.8, 0.96)
 """Leaves out hair and background, which change from photo to photo."""
-_USUAL_FRAMES = Frame(-0.06, 1.05, 1.28), Frame(0, 1, 1)
+_USUAL_FRAMES = HEAD, Frame(0, 1, 1)
 """How people crop for themselves: a portrait with the hair, or a detector's square."""
 _LONGEST_CUT = 400
 

@@ -24,6 +24,7 @@ _CLUSTER_TOLERANCE = 0.2
 _LEAST_HITS = 6
 _LEAST_SHARE = 0.15
 """Of the hits of the best-supported face. Weaker clusters beside a clear face are mostly false."""
+_MOST_OVERLAP = 0.25
 
 
 def upright_crops(gray: Array, *, cropped: bool, recrop: bool) -> list[Crop]:
@@ -34,12 +35,17 @@ def upright_crops(gray: Array, *, cropped: bool, recrop: bool) -> list[Crop]:
         return [Crop(None, gray, tuple(_crop(gray, square, _INNER_CROP) for square in largest))]
     return [
         Crop(
-            Pose(square[0] + square[2] / 2, square[1] + square[2] / 2, square[2], 0),
+            _pose(square),
             _crop(gray, square, _INNER_CROP),
             tuple(_crop(gray, square, frame) for frame in _USUAL_CROPS),
         )
         for square in squares
     ]
+
+
+def _pose(square: Floats) -> Pose:
+    left, top, side = square.tolist()
+    return Pose(left + side / 2, top + side / 2, side, 0.0)
 
 
 def _crop(gray: Array, square: Floats, frame: tuple[float, ...]) -> Array:
@@ -84,11 +90,6 @@ def _merge_hits(hits: Floats) -> Floats:
         if support[each] < max(_LEAST_HITS, min(_LEAST_SHARE * support.max(), 2 * _LEAST_HITS)):
             break
         square = hits[cluster == each].mean(axis=0)
-        if not any(_overlapping(square, other) for other in faces):
+        if all(_pose(square).overlap(_pose(other)) <= _MOST_OVERLAP for other in faces):
             faces.append(square)
     return np.reshape(faces, (-1, 3))
-
-
-def _overlapping(one: Floats, other: Floats) -> bool:
-    shared = np.minimum(one[:2] + one[2], other[:2] + other[2]) - np.maximum(one[:2], other[:2])
-    return bool(shared.min() > 0 and shared.prod() > 0.25 * min(one[2], other[2]) ** 2)
