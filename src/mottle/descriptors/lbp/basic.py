@@ -29,6 +29,7 @@ _PIECE = 2**18
 """Bytes handed from one kernel to the next."""
 
 _MOST_BUFFERED = 2**22
+"""Bytes of interpolated samples that `MirroredSamples` may hold."""
 
 
 @dataclass(frozen=True)
