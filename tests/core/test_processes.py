@@ -6,6 +6,8 @@ import subprocess
 import sys
 import time
 from functools import partial
+from itertools import count
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
@@ -84,19 +86,28 @@ def test_the_work_of_a_lost_helper_is_done_by_the_thread(offloaded):
 
 
 @pytest.mark.parametrize(
-    ("idle", "free", "waited", "is_due"),
-    [(1, 2**33, 0.05, True), (0, 2**33, 0.05, False), (1, 2**29, 0.05, False), (1, 2**33, 0.001, False)],
+    ("change", "is_due"),
+    [
+        ({}, True),
+        ({"idle": 0}, False),
+        ({"busy": 0.1}, False),
+        ({"free": 2**29}, False),
+        ({"waited": 0.001}, False),
+    ],
 )
-def test_a_helper_is_due_only_when_threads_wait_and_the_machine_has_room(
-    monkeypatch, idle, free, waited, is_due
+def test_a_helper_is_due_only_when_threads_wait_for_the_gil_and_the_machine_has_room(
+    monkeypatch, change, is_due
 ):
-    monkeypatch.setattr(processes, "idle_seconds", iter(np.arange(99) * idle).__next__)
-    monkeypatch.setattr(processes, "free_bytes", lambda: free)
+    rates = {"idle": 1, "busy": 1, "free": 2**33, "waited": 0.05} | change
+    wall, idle, busy = (count(0, rate).__next__ for rate in (1, rates["idle"], rates["busy"]))
+    monkeypatch.setattr(processes, "time", SimpleNamespace(monotonic=wall, process_time=busy))
+    monkeypatch.setattr(processes, "idle_seconds", idle)
+    monkeypatch.setattr(processes, "free_bytes", lambda: rates["free"])
     helpers = processes._Helpers()
-    assert any(helpers.is_due(waited, 3) for _ in range(40)) == is_due
+    assert any(helpers.is_due(rates["waited"], 3) for _ in range(40)) == is_due
 
 
-def test_a_script_needs_no_guard_and_its_helper_ends_when_it_is_killed(tmp_path):
+def test_a_script_needs_no_guard_and_may_fork_and_its_helper_ends_when_it_is_killed(tmp_path):
     (script := tmp_path / "script.py").write_text(
         "import functools, os, time\n"
         "from mottle._core import processes\n"
@@ -105,6 +116,8 @@ def test_a_script_needs_no_guard_and_its_helper_ends_when_it_is_killed(tmp_path)
         "processes.helpers.is_due = lambda *_: next(due, False)\n"
         f"where = processes.offloadable(functools.partial(eval, {WHERE.args[0]!r}), 1)\n"
         "while where({}) == os.getpid(): time.sleep(0.01)\n"
+        "if not (child := os.fork()): os._exit(where({}) != os.getpid())\n"
+        "assert os.waitpid(child, 0)[1] == 0\n"
         "print(where({}), flush=True)\n"
         "time.sleep(60)\n"
     )
@@ -112,6 +125,7 @@ def test_a_script_needs_no_guard_and_its_helper_ends_when_it_is_killed(tmp_path)
     with subprocess.Popen([sys.executable, script], stdout=subprocess.PIPE, env=env) as parent:
         helper = psutil.Process(int(parent.stdout.readline()))
         parent.kill()
+    assert helper.pid != parent.pid
 
     def has_ended():
         try:

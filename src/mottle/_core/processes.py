@@ -22,9 +22,10 @@ import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, lru_cache, partial
+from operator import sub
 from pathlib import Path
 from types import BuiltinFunctionType, FunctionType
-from typing import IO, Any, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar, cast
 
 from mottle import __version__
 from mottle._core.machine import free_bytes, idle_seconds
@@ -33,8 +34,10 @@ from mottle._core.threads import after_fork
 
 T = TypeVar("T")
 R = TypeVar("R")
+_Process: TypeAlias = "subprocess.Popen[bytes]"
+_Request: TypeAlias = Callable[[], bytes]
 
-MOST_HELPERS = 15
+_MOST_HELPERS = 15
 _START_SECONDS = 0.6
 """About the processor time that a helper takes to load."""
 
@@ -44,13 +47,15 @@ _WINDOW_SECONDS = 0.2
 _LONGEST_WAIT = 0.1
 """One item counts for no more than this. Longer waits are for the compiler or a disk."""
 
+_BUSY_CORES = 0.8
+"""Threads that wait for the GIL keep one core busy among them. Those that use less than this wait for a disk."""
+
 _IDLE_SECONDS = 5.0
 _HELPER_BYTES, _SPARED_BYTES = 2**28, 2**30
 _OWN_PACKAGES = ("mottle", "numpy", "builtins", "functools", "copyreg", "collections")
 _BLAS_SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "BLIS_NUM_THREADS")
 _PROGRAM = f"import sys; sys.path[:] = sys.argv[2:]; from {__name__} import serve; serve(sys.argv[1])"
 _IDENTITY = f"{__version__} {__file__}"
-_LENGTH_BYTES = 8
 
 
 def offloadable(function: Callable[[T], R], most: int) -> Callable[[T], R]:
@@ -98,93 +103,106 @@ def _packed(function: Callable[..., Any]) -> bytes | None:
     return None
 
 
-class _Helpers:
-    """This process's helpers, and the account of waiting that decides when to add one."""
+class _Waiting:
+    """The account of threads' waiting, which says when another process would have paid for its start."""
 
     def __init__(self) -> None:
-        self.idle: list[subprocess.Popen[bytes]] = []
-        self._last_used: dict[subprocess.Popen[bytes], float] = {}
-        self._lock = threading.Lock()
-        self._count, self._failed = 0, False
         self._waited = self._wasted = 0.0
-        self._window: tuple[float, float] | None = None
-        """When the machine's idle time was last looked up, and what it was."""
+        self._clocks: tuple[float, float, float] | None = None
+        """At the last look: the time, the machine's idle time, and this process's own processor time."""
+
+    def pays_for_helper(self, waited: float) -> bool:
+        """Count one item's waiting. It is wasted only while cores lie idle and the GIL is what threads wait for."""
+        self._waited += min(waited, _LONGEST_WAIT)
+        if self._waited < _WINDOW_SECONDS:
+            return False
+        before, self._clocks = self._clocks, (time.monotonic(), idle_seconds(), time.process_time())
+        elapsed, idle, busy = map(sub, self._clocks, before or self._clocks)
+        if elapsed > _IDLE_SECONDS:
+            self._wasted = 0
+        elif busy >= _BUSY_CORES * elapsed:
+            self._wasted += min(self._waited, idle)
+        self._waited = 0
+        starts, self._wasted = divmod(self._wasted, _START_SECONDS)
+        return starts > 0
+
+
+class _Helpers:
+    """This process's helpers. Each has a thread that starts it and ends it."""
+
+    def __init__(self) -> None:
+        self.idle: list[_Process] = []
+        self._last_used: dict[_Process, float] = {}
+        self._lock, self._waiting = threading.Lock(), _Waiting()
+        self._count, self._failed = 0, False
 
     def is_due(self, waited: float, most: int) -> bool:
-        """Count one item's waiting, and say whether to start a helper now. On a busy machine it would gain nothing."""
+        """Count one item's waiting, and say whether to start a helper now."""
         with self._lock:
-            self._waited += min(waited, _LONGEST_WAIT)
-            if self._waited < _WINDOW_SECONDS or self._failed or self._count >= min(most, MOST_HELPERS):
-                self._waited = min(self._waited, _WINDOW_SECONDS)
-                return False
-            before, self._window = self._window, (time.monotonic(), idle_seconds())
-            if before and self._window[0] - before[0] < _IDLE_SECONDS:
-                self._wasted += min(self._waited, self._window[1] - before[1])
-            else:
-                self._wasted = 0
-            self._waited = 0
-            if self._wasted < _START_SECONDS:
-                return False
-            self._wasted -= _START_SECONDS
-            return free_bytes() > _SPARED_BYTES + _HELPER_BYTES * (self._count + 1)
+            return (
+                not self._failed
+                and self._count < min(most, _MOST_HELPERS)
+                and self._waiting.pays_for_helper(waited)
+                and free_bytes() > _SPARED_BYTES + _HELPER_BYTES * (self._count + 1)
+            )
 
-    def start(self, request: Callable[[], bytes]) -> None:
+    def start(self, request: _Request) -> None:
         """Add a helper in the background. It loads its modules and kernels by answering a request that is not needed."""
-        with suppress(RuntimeError):  # The interpreter is ending, or may have no more threads.
+        with self._lock, suppress(RuntimeError):  # The interpreter is ending, or may have no more threads.
             threading.Thread(target=self._keep, args=[request], name="mottle-helper", daemon=True).start()
+            self._count += 1
 
-    def ask(self, request: Callable[[], bytes]) -> tuple[Any, ...]:
+    def ask(self, request: _Request) -> tuple[Any, ...]:
         """An idle helper's result in a tuple, which is empty if there is no such helper or it has no result."""
+        with suppress(IndexError):
+            return self._exchange(self.idle.pop(), request)
+        return ()
+
+    def _exchange(self, process: _Process, request: _Request) -> tuple[Any, ...]:
+        assert process.stdin and process.stdout
         try:
-            process = self.idle.pop()
-        except IndexError:
-            return ()
-        try:
-            answer = _exchange(process, request())
-        except Exception:
-            self._last_used[process] = -_IDLE_SECONDS
+            process.stdin.write(request())
+            process.stdin.flush()
+            answer: tuple[Any, ...] = pickle.load(process.stdout)
+        except Exception as error:
+            self._give_up(error)
+            process.kill()
             return ()
         self._last_used[process] = time.monotonic()
         self.idle.append(process)
         return answer
 
-    def _keep(self, request: Callable[[], bytes]) -> None:
+    def _keep(self, request: _Request) -> None:
         """One helper's whole life."""
-        with self._lock:
-            self._count += 1
         try:
             with _spawn() as process:
-                try:
-                    self._last_used[process] = time.monotonic()
-                    _exchange(process, request())
-                    del request
-                    self._last_used[process] = time.monotonic()
-                    self.idle.append(process)
-                    while not self._retires(process):
-                        time.sleep(_IDLE_SECONDS / 5)
-                finally:
-                    process.kill()
-                    del self._last_used[process]
+                self._last_used[process] = time.monotonic()
+                self._exchange(process, request)
+                while process.poll() is None and not self._retires(process):
+                    time.sleep(_IDLE_SECONDS / 5)
+                process.kill()
+                del self._last_used[process]
         except Exception as error:
-            self._failed = True
-            log.debug("Helper processes do not work here (%r), so threads do all the work.", error)
+            self._give_up(error)
         with self._lock:
             self._count -= 1
 
-    def _retires(self, process: "subprocess.Popen[bytes]") -> bool:
-        if self._last_used[process] < 0:
-            raise EOFError("a helper was lost")
+    def _retires(self, process: _Process) -> bool:
         if time.monotonic() - self._last_used[process] > _IDLE_SECONDS:
             with suppress(ValueError):  # It is at work.
                 self.idle.remove(process)
                 return True
         return False
 
+    def _give_up(self, error: Exception) -> None:
+        self._failed = True
+        log.debug("A helper process failed (%r), so no more are started.", error)
+
     def disown(self) -> None:
         """A forked child must neither talk to its parent's helpers nor keep their pipes open."""
         for process in self._last_used:
-            for pipe in filter(None, [process.stdin, process.stdout]):
-                pipe.close()
+            for pipe in process.stdin, process.stdout:
+                cast(io.BufferedReader, pipe).raw.close()  # A buffer would be flushed, or wait for its lock.
             process.returncode = 0
         vars(self).update(vars(_Helpers()))
 
@@ -193,13 +211,12 @@ helpers = _Helpers()
 after_fork(helpers.disown)
 
 
-def _spawn() -> "subprocess.Popen[bytes]":
+def _spawn() -> _Process:
     options = ["-I" if sys.flags.ignore_environment else "-P", f"-Xutf8={sys.flags.utf8_mode}"]
     paths = [os.path.abspath(each) for each in sys.path]  # noqa: PTH100
     flags = (getattr(subprocess, name, 0) for name in ("CREATE_NEW_PROCESS_GROUP", "CREATE_NO_WINDOW"))
     return subprocess.Popen(
         [sys.executable, *options, "-c", _PROGRAM, _IDENTITY, *paths],
-        bufsize=0,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
@@ -209,35 +226,11 @@ def _spawn() -> "subprocess.Popen[bytes]":
     )
 
 
-def _exchange(process: "subprocess.Popen[bytes]", request: bytes) -> tuple[Any, ...]:
-    assert process.stdin and process.stdout
-    _send(process.stdin, request)
-    return cast(tuple[Any, ...], pickle.loads(_receive(process.stdout)))
-
-
-def _send(pipe: IO[bytes], message: bytes) -> None:
-    for part in memoryview(len(message).to_bytes(_LENGTH_BYTES)), memoryview(message):
-        while part:
-            part = part[pipe.write(part) :]
-
-
-def _receive(pipe: Any) -> bytearray:
-    def read(count: int) -> bytearray:
-        rest = memoryview(data := bytearray(count))
-        while rest:
-            if not (got := pipe.readinto(rest)):
-                raise EOFError
-            rest = rest[got:]
-        return data
-
-    return read(int.from_bytes(read(_LENGTH_BYTES)))
-
-
 def serve(identity: str) -> None:
     """A helper's program."""
     if identity != _IDENTITY:  # It was upgraded while the parent ran.
         return
-    requests, answers = io.FileIO(os.dup(0)), io.FileIO(os.dup(1), "w")
+    requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     for stream in (0, 1):
         os.dup2(os.open(os.devnull, os.O_RDWR), stream)
     remarks: list[object] = []
@@ -245,15 +238,15 @@ def serve(identity: str) -> None:
     log.addFilter(lambda record: bool(remarks.append(record)))  # type: ignore[func-returns-value]
     warnings.showwarning = lambda *warning, **_: remarks.append(warning)
     unpacked = lru_cache(4)(pickle.loads)
-    with suppress(EOFError, OSError):
+    with suppress(Exception):  # Above all, a closed pipe.
         while True:
-            request, answer = _receive(requests), pickle.dumps(())
+            (folder, function, item), answer = pickle.load(requests), pickle.dumps(())
             with suppress(Exception):
-                folder, function, item = pickle.loads(request)
                 os.chdir(folder)
                 result = unpacked(function)(item)
                 answer = answer if remarks else pickle.dumps((result,), pickle.HIGHEST_PROTOCOL)
             remarks.clear()
             os.chdir(sys.base_prefix)  # Windows cannot delete a folder that is some process's working one.
-            _send(answers, answer)
+            answers.write(answer)
+            answers.flush()
     os._exit(0)
