@@ -67,7 +67,7 @@ class Adapter:
 
     def source_of(self, file: Path) -> Source | Skipped:
         """A file that was named alone."""
-        row = self._rows.get(file.parent, {}).get(file.name)
+        row = self._rows and self._rows.get(file.parent, {}).get(file.name)
         return _from_row(file, file.name, row, None) if row else Source(str(file), file)
 
     def gather(self, folders: list[Folder], levels: FolderLevels | None) -> Collection:

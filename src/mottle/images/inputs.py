@@ -291,7 +291,7 @@ class _Gatherer:
     def __init__(self, slides: bool = False, *, counted: bool = False) -> None:
         self._slides, self._counted = slides, counted
         self._arrays = 0
-        self._adapter_for = cache(gtsrb.Adapter.beside)
+        self._adapter_for = cache(lambda folder: gtsrb.Adapter.beside(Path(folder)))
 
     def gather(self, inputs: object) -> Collection:
         return joined(self._expand(inputs))
@@ -334,7 +334,7 @@ class _Gatherer:
         if _is_manifest(path):
             return from_manifest(path, labelled=False)
         # A missing file keeps its place, so that labels stay in step. Reading names it.
-        return self._adapter_for(path.parent).source_of(path)
+        return self._adapter_for(os.path.dirname(path)).source_of(path)  # noqa: PTH120 - a Path is slow
 
     def _load(self, picture: Any) -> tuple[str, Array]:
         """The name and pixels of one Pillow image or array."""
@@ -373,10 +373,10 @@ def _is_pillow_image(item: object) -> bool:
 
 
 def _as_path(name: str | os.PathLike[str]) -> Path:
-    if name == "":  # Path would take it for the working folder.
-        raise DataError("the path is empty: name a picture, a folder or a manifest")
     if isinstance(name, Path) and not str(name).startswith("~"):
         return name
+    if name == "":  # Path would take it for the working folder.
+        raise DataError("the path is empty: name a picture, a folder or a manifest")
     return Path(os.path.expanduser(name))  # noqa: PTH111 - Path.expanduser raises on a file named ~x
 
 
@@ -394,9 +394,9 @@ def _refuse_container(path: Path) -> None:
 
 
 def _is_manifest(path: Path) -> bool:
-    if path.suffix.lower() in _WORKBOOK_SUFFIXES:
+    if (suffix := path.suffix.lower()) in _WORKBOOK_SUFFIXES:
         raise DataError(f"{path} is a workbook: save it as 'CSV UTF-8' to use it as a manifest")
-    return path.suffix.lower() in _MANIFEST_SUFFIXES
+    return suffix in _MANIFEST_SUFFIXES
 
 
 def _not_empty(collection: Collection, given: object) -> Collection:

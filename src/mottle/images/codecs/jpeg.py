@@ -101,8 +101,8 @@ def _decode(data: bytes, header: _Header | None, least_side: int | None) -> Deco
 
 def _has_gray_corner(pixels: Array) -> bool:
     """Whether the last block, wherever turning has put it, may be padding."""
-    first = pixels if pixels.ndim == 2 else pixels[..., 0]
-    return _PADDING_GRAY in (first.item(0, 0), first.item(0, -1), first.item(-1, 0), first.item(-1, -1))
+    row, pixel, item = pixels.size // len(pixels), pixels.size // len(pixels) // pixels.shape[1], pixels.item
+    return _PADDING_GRAY in (item(0), item(row - pixel), item(-row), item(-pixel))
 
 
 def _end_of_scan(data: bytes, header: _Header) -> int:

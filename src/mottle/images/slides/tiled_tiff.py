@@ -4,11 +4,10 @@ import os
 import threading
 import weakref
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
 from copy import copy
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from tifffile import COMPRESSION, PHOTOMETRIC, PLANARCONFIG, TIFF, TiffFile, TiffPage
@@ -273,20 +272,20 @@ class _Page:
             empty = gray_samples(self._page, 255) if self._on_glass else self._page.nodata
             return np.full((*self._segment, self._plane_samples), empty, self._page.dtype)
         data = self._file.read(plane.offsets[index], plane.counts[index])
-        if self._is_jpeg and data.rfind(JPEG_END) < 0:  # The codec would pad it with grey.
-            raise EOFError
         decode = partial(self._decompressed, index, plane.tables)
-        samples = decode(data)
-        if self._is_jpeg and was_padded(data, samples, decode):
+        if not self._is_jpeg:  # libjpeg's binding logs nothing.
+            with quiet_decoders():
+                return decode(data)
+        # The codec pads what is cut short with grey.
+        if data.rfind(JPEG_END) < 0 or was_padded(data, samples := decode(data), decode):
             raise EOFError
         return samples
 
     def _decompressed(self, index: int, tables: bytes | None, data: bytes) -> Array:
-        with nullcontext() if self._is_jpeg else quiet_decoders():  # libjpeg's binding logs nothing.
-            samples = self._codec(data, index, jpegtables=tables)[0]
+        samples = self._codec(data, index, jpegtables=tables)[0]
         if samples is None:
             raise EOFError
-        return np.asarray(samples[0])
+        return cast(Array, samples[0])
 
     def _read_raw(self, plane: _Plane, row: int, column: int) -> Array:
         top, left = row * self.tile_shape[0], column * self.tile_shape[1]

@@ -195,8 +195,8 @@ def _large_components(mask: Mask, least_area: float, *, or_at_edge: bool = False
 
     if not mask.any():
         return mask
-    count, components = cv2.connectedComponents(mask.astype(np.uint8))
-    kept = np.bincount(components.ravel(), minlength=count) >= least_area
+    _, components, stats, _ = cv2.connectedComponentsWithStats(mask.astype(np.uint8))
+    kept = stats[:, cv2.CC_STAT_AREA] >= least_area
     if or_at_edge:
         kept[
             np.concatenate([components[0], components[-1], components[:, 0], components[:, -1]]).astype(

@@ -14,6 +14,7 @@ import numpy as np
 
 from mottle._core.arrays import Array
 from mottle._core.geometry import Box, Shape
+from mottle._core.threads import cached_property
 from mottle.imageops.resize import resized
 from mottle.io.tiff_pyramids import deflate
 
@@ -45,14 +46,14 @@ class Overview:
     allowance: int
     pictures: int
 
-    @property
+    @cached_property
     def factor(self) -> int:
         """How many times smaller it is."""
         factor = _step_within(self.picture_shape, self.allowance)
         # An even one averages, where an odd one picks.
         return factor + factor % 2 * (factor > _SAMPLED_EVERY)
 
-    @property
+    @cached_property
     def shape(self) -> Shape:
         height, width = (max(1, side // self.factor) for side in self.picture_shape)
         return height, width
