@@ -26,7 +26,7 @@ from mottle.features.copies.fingerprints import (
 from mottle.features.copies.poses import SYMMETRIES, Candidates, PoseKinds, extents, spline, transform_point
 from mottle.features.copies.registration import GRID_POINTS, PointSamples, register
 from mottle.features.copies.retrieval import KEYPOINTS, PROBES, RING_POINTS, keypoint_hashes
-from mottle.parallel import Pool
+from mottle.parallel import Pool, serial_blas
 
 _CHUNK = 64
 _MAX_OFFSET = 20.0
@@ -77,6 +77,7 @@ class CopyFeatures:
     """Their band-passed values at `RING_POINTS`."""
 
     @classmethod
+    @serial_blas()
     def of(cls, fingerprints: Array, pool: Pool) -> "CopyFeatures":
         count = len(fingerprints)
         bandpass, keys = np.empty(count, BANDPASS), np.empty((count, KEYPOINTS, PROBES), np.int64)
