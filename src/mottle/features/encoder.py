@@ -71,9 +71,16 @@ class Encoder:
             for (start, stop), stages in zip(self.spans.tolist(), self.stages, strict=True)
         ]
 
-    def apply(self, rows: Floats, using: Integers | None = None) -> Floats:
-        """Some of the rows, by default all, encoded a few at a time so that no large copy is made on the way."""
-        encoded = np.empty((len(rows if using is None else using), self._ends[-1]), np.float32)
+    def apply(self, rows: Floats, using: Integers | None = None, *, overwrite: bool = False) -> Floats:
+        """Some of the rows, by default all, encoded a few at a time so that no large copy is made on the way.
+
+        With ``overwrite``, the result takes the rows' own memory if every block keeps its columns.
+        """
+        shape = len(rows if using is None else using), self._ends[-1]
+        fits = overwrite and using is None and shape == rows.shape and (self._ends == self.spans[:, 1]).all()
+        if fits and not any(self.stages):
+            return rows
+        encoded = rows if fits else np.empty(shape, np.float32)
         for batch in row_batches(len(encoded), 4 * rows.shape[1]):
             np.concatenate(
                 self._parts(rows, batch if using is None else using[batch]), axis=1, out=encoded[batch]

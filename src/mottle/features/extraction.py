@@ -18,7 +18,7 @@ from mottle.errors import DataError, PictureError
 from mottle.features.copies import FINGERPRINT
 from mottle.features.depth import Depth, RangeNeededError, Survey
 from mottle.features.recipe import Recipe
-from mottle.features.worker import Chunk, Faults, Transform, describe_sources, is_mostly_python
+from mottle.features.worker import Chunk, Faults, Transform, describe_sources
 from mottle.images.bands import listed_bands
 from mottle.images.decode import is_read_whole
 from mottle.images.sources import Skipped, Source
@@ -26,11 +26,10 @@ from mottle.parallel import Pool
 
 T = TypeVar("T")
 
-_CHUNK_PICTURES, _LAST_CHUNK_PICTURES = 256, 8
+_CHUNK_PICTURES, _LAST_CHUNK_PICTURES = 256, 32
 _SIZED_TOGETHER = 16
 _CHUNK_STORED_BYTES = 2**20
 _CHUNK_ROW_BYTES = 2**24
-_SHORT_RUN, _TRIED_PICTURES, _TINY_BYTES = range(512, 30_000), 24, 2**14
 _STACK_BYTES = 2**19
 _AGREEING_SCALES = 0.1
 """Scanners differ by about this share at one nominal magnification."""
@@ -67,7 +66,6 @@ class Extraction:
         self._digests = np.empty(len(sources), np.uint64)
         self._shapes = np.empty((len(sources), 2), np.int64)
         self._fingerprints = np.empty(len(sources) if fingerprints else 0, FINGERPRINT)
-        pool = Pool(1) if _suits_one_thread(sources, recipe, pool) else pool
         describe = partial(describe_sources, recipe, fingerprints=fingerprints, transform=transform)
         self._chunks: Iterator[tuple[list[Source], list[Skipped], Chunk]] = read_chunks(
             sources, describe, pool, most=_CHUNK_ROW_BYTES // (4 * recipe.length), pure=are_whole(sources)
@@ -119,22 +117,6 @@ class Extraction:
             self.skipped += skipped
             if sources:
                 yield sources, chunk.rows
-
-
-def _suits_one_thread(sources: Sequence[Source], recipe: Recipe, pool: Pool) -> bool:
-    """Whether threads would only wait for one another, in a run that ends before helper processes could start."""
-    if (
-        pool.executor
-        or pool.size == 1
-        or len(sources) not in _SHORT_RUN
-        or recipe.unregistered
-        or not recipe.gray_shapes
-    ):
-        return False
-    sample = sorted(sources[:: len(sources) // _TRIED_PICTURES], key=_stored_bytes)[
-        : _TRIED_PICTURES * 3 // 4
-    ]
-    return _stored_bytes(sample[-1]) <= _TINY_BYTES and is_mostly_python(recipe, sample)
 
 
 def extract_all(
@@ -230,7 +212,7 @@ def read_chunks(
         chunk = sources[start : start + len(sent)]
         start += len(chunk)
         progress.advance(len(chunk))
-        usable = [source for index, source in enumerate(chunk) if index not in faults]
+        usable = [each for index, each in enumerate(chunk) if index not in faults] if faults else list(chunk)
         yield usable, [Skipped(chunk[index].name, faults[index]) for index in sorted(faults)], value
 
 

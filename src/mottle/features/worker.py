@@ -2,9 +2,8 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import nullcontext, suppress
-from time import perf_counter
+from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -13,7 +12,6 @@ from mottle._core.arrays import Array, Floats
 from mottle._core.threads import after_fork
 from mottle.errors import DataError, PictureError
 from mottle.features.copies import FINGERPRINT, fingerprint
-from mottle.features.depth import RangeNeededError
 from mottle.features.mixed_sizes import gray_stacks
 from mottle.features.preview import keep_thumbnail
 from mottle.features.recipe import Recipe, WorkingSize
@@ -33,6 +31,10 @@ _MANY_FILES = 32
 
 _MIXED_SIZES = 8
 """From this many sizes among the pictures that are held, they are resized together."""
+
+# glibc returns free memory to the system once it has twice the largest block that was ever freed. Without this one,
+# each chunk would fault its pages in anew, and unmap them while holding the GIL.
+np.empty(4 * _HELD_PIXEL_BYTES, np.uint8)
 
 
 class Chunk(NamedTuple):
@@ -83,22 +85,6 @@ def describe_sources(
     return chunk, worker.faults
 
 
-def is_mostly_python(recipe: Recipe, sample: Sequence[Source]) -> bool:
-    """Whether some pictures are tiny, and take longer to read than to describe. A second thread would only slow them."""
-    batch = _Batch(recipe, np.empty((len(sample), recipe.length), np.float32), PictureError)
-    with suppress(PictureError, RangeNeededError):
-        start = perf_counter()
-        for index, source in enumerate(sample):
-            pixels = recipe.depth.scaled(recipe.read(source))
-            if pixels.shape[0] * pixels.shape[1] > _TINY_PIXELS:
-                return False
-            batch.hold(index, pixels)
-        stacks, resized = batch.resize(), perf_counter()
-        batch.describe(stacks)
-        return perf_counter() - resized < (resized - start) / 2
-    return False
-
-
 def describe_arrays(recipe: Recipe, pictures: Iterable[Array | None], count: int) -> Floats:
     """A row for each of some scaled pictures, which are held only a few at a time. It is NaN for any that gives none."""
     rows = np.full((count, recipe.length), np.nan, np.float32)
@@ -137,7 +123,7 @@ class _Batch:
             self._resize_mixed(stacks)
         for alike in self._held.values():
             try:
-                resized = self._recipe.resize(_joined([each[None] for each in alike.values()]))
+                resized = self._recipe.resize(_stacked(list(alike.values())))
             except self._excused as error:
                 self.faults |= dict.fromkeys(alike, str(error))
                 continue
@@ -199,7 +185,8 @@ class _Worker(_Batch):
             self.faults[index] = str(error)
             return 0
         chunk.digests[index] = picture.digest
-        chunk.shapes[index] = scaled.shape[0] / picture.scale, scaled.shape[1] / picture.scale
+        height, width = scaled.shape[:2]
+        chunk.shapes[index, 0], chunk.shapes[index, 1] = height / picture.scale, width / picture.scale
         if recipe.depth.underfills_range(picture, scaled):
             chunk.doubtful.append(source.name)
         if picture.microns_per_pixel:
@@ -210,10 +197,15 @@ class _Worker(_Batch):
         if self._transform is not None:
             scaled = self._transform(scaled)
         self.hold(index, scaled)
-        return int(picture.pixels.shape[0] * picture.pixels.shape[1])
+        return int(height * width)
 
     def _annotate(self, error: Exception, index: int) -> None:
         error.add_note(f"The picture was {self._sources[index].name}.")
+
+
+def _stacked(alike: list[Array]) -> Array:
+    """`np.stack` makes a view of each picture first."""
+    return _joined(alike).reshape(len(alike), *alike[0].shape)
 
 
 def _joined(stacks: list[Array]) -> Array:

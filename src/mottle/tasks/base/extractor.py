@@ -64,7 +64,7 @@ class Extractor(Model):
             recipe = Recipe.of(blocks_of(features, lambda: collection, bands), value_range, bands)
         rows, recipe = _every_row(images, recipe, pool)
         encoder = Encoder.fit(recipe, rows)
-        return cls(recipe, encoder), encoder.apply(rows)
+        return cls(recipe, encoder), encoder.apply(rows, overwrite=True)
 
     @classmethod
     def unfitted(cls, recipe: Recipe) -> "Extractor":
@@ -96,7 +96,7 @@ class Extractor(Model):
         Returns:
             float32 of shape (pictures, features).
         """
-        return self.encoder.apply(_every_row(images, self.recipe, pool)[0])
+        return self.encoder.apply(_every_row(images, self.recipe, pool)[0], overwrite=True)
 
     def names(self) -> list[str]:
         """Return a distinct name for each column of features."""
