@@ -82,7 +82,7 @@ def rows() -> Iterator[Row]:
             2,
             peer_share=1 / _PEER_SHARE,
         )
-        yield Row("the same, two workers", two, one, "one worker", 1.7, 1.9, per, 5)
+        yield Row("the same, two workers", two, one, "one worker", 1.8, 1.95, per, 5)
         # From another slide with other stains, so that this one has to be normalised.
         other = np.uint8(255 * (tifffile.imread(write_slide(Path(folder, "other.svs"), 4e6)) / 255) ** 1.2)
         model = mottle.texture_map(other, k=6).model

@@ -47,5 +47,12 @@ def rows() -> Iterator[Row]:
         for name, spec in (("classic-lbp", "classic-lbp"), ("default textures", "patterns+gradients")):
             one, two = (partial(mottle.extract, paths, spec, workers=count) for count in (1, 2))
             yield Row(
-                f"{name} from JPEG, two workers", two, one, "one worker", 1.7, 1.9, (len(paths), "picture"), 4
+                f"{name} from JPEG, two workers",
+                two,
+                one,
+                "one worker",
+                1.8,
+                1.95,
+                (len(paths), "picture"),
+                4,
             )
