@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import mottle
 from mottle.errors import PictureError
+from mottle.features.encoder import Encoder
 from mottle.features.extraction import extract_all
 from mottle.features.recipe import Recipe
 from mottle.images.inputs import collect
@@ -82,3 +83,18 @@ def test_values_far_outside_the_range_are_refused_until_it_is_given():
     np.testing.assert_array_equal(
         mottle.extract([picture], SPEC, value_range=(0, 1020)), mottle.extract([texture("blobs", 0)], SPEC)
     )
+
+
+@pytest.mark.parametrize(
+    ("spec", "is_in_place"),
+    [("lbp+mean-rgb:standardize", True), ("lbp", True), ("lbp:pca=2+mean-rgb", False)],
+)
+def test_rows_are_encoded_in_place_only_if_every_block_keeps_its_columns(spec, is_in_place):
+    recipe = Recipe.of(spec)
+    rows = np.random.default_rng(0).random((9, recipe.length), np.float32)
+    encoder = Encoder.fit(recipe, rows)
+    expected = encoder.apply(rows)
+    assert not np.shares_memory(expected, rows)
+    encoded = encoder.apply(rows, overwrite=True)
+    np.testing.assert_array_equal(encoded, expected)
+    assert (encoded is rows) == is_in_place

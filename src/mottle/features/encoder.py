@@ -17,6 +17,7 @@ from mottle.features.recipe import Recipe
 from mottle.features.spec import Block, column_prefixes
 from mottle.learning.batches import row_batches
 from mottle.learning.transforms import Scaling, Transformer, moments
+from mottle.parallel import Pool
 
 _MOST_EMPHASIS = 4
 
@@ -71,7 +72,14 @@ class Encoder:
             for (start, stop), stages in zip(self.spans.tolist(), self.stages, strict=True)
         ]
 
-    def apply(self, rows: Floats, using: Integers | None = None, *, overwrite: bool = False) -> Floats:
+    def apply(
+        self,
+        rows: Floats,
+        using: Integers | None = None,
+        *,
+        overwrite: bool = False,
+        pool: Pool | None = None,
+    ) -> Floats:
         """Some of the rows, by default all, encoded a few at a time so that no large copy is made on the way.
 
         With ``overwrite``, the result takes the rows' own memory if every block keeps its columns.
@@ -81,10 +89,13 @@ class Encoder:
         if fits and not any(self.stages):
             return rows
         encoded = rows if fits else np.empty(shape, np.float32)
-        for batch in row_batches(len(encoded), 4 * rows.shape[1]):
-            np.concatenate(
-                self._parts(rows, batch if using is None else using[batch]), axis=1, out=encoded[batch]
-            )
+
+        def encode(batch: slice) -> None:
+            parts = self._parts(rows, batch if using is None else using[batch])
+            np.concatenate(parts, axis=1, out=encoded[batch])
+
+        batches = row_batches(len(encoded), 4 * rows.shape[1])
+        list(pool.local.map(encode, batches) if pool else map(encode, batches))
         return encoded
 
     def names(self, recipe: Recipe) -> list[str]:

@@ -99,6 +99,7 @@ class AugmentedRows:
     def _taken(self, rows: Mask, counts: Integers, labels: Integers) -> "AugmentedRows":
         return replace(self, places=self.places[rows], counts=counts, labels=labels, roles=self.roles[rows])
 
+    @cached_property
     def reference_means(self) -> Floats:
         """The mean row of each run."""
         return np.array([run.mean(axis=0) for run in self.runs()])
@@ -106,7 +107,7 @@ class AugmentedRows:
     def within_labels(self, which: Integers) -> Floats:
         """Some rows less their labels' means. Other labels' rows lose their part along what `pairs` differ by."""
         labels = self.labels[self.owners[which]]
-        sums = label_means(self.reference_means() * self.counts[:, None].astype(np.float32), self.labels)[1]
+        sums = label_means(self.reference_means * self.counts[:, None].astype(np.float32), self.labels)[1]
         present, counts = label_means(self.counts[:, None] / 1, self.labels)
         within = self.rows(which) - (sums / counts).astype(np.float32)[np.searchsorted(present, labels)]
         if len(self.pairs):

@@ -147,7 +147,7 @@ class AdaptedMetric(Metric):
     def without_penalties(cls, copies: AugmentedRows, out: Floats | None = None) -> "AdaptedMetric":
         """``out`` takes the exemplars. It may be the copies' own matrix, if that has just their rows, in order."""
         fitted, mild = copies.up_to(Role.HARSH), copies.up_to(Role.MILD)
-        means = fitted.reference_means()
+        means = fitted.reference_means
         center = np.average(means, axis=0, weights=fitted.counts).astype(np.float32)
         sample = fitted.within_labels(np.random.default_rng(SEED).permutation(len(fitted.places))[:_PCA_ROWS])
         axes = Projection.principal(sample, _DISCOUNTED_AXES).axes
@@ -171,9 +171,10 @@ class AdaptedMetric(Metric):
         exemplars, squares, projections, lengths = self._exemplar_terms
         queries, _, query_projections, query_lengths = self._terms(rows - self.center)
         products = queries @ exemplars.T
-        closest = np.argmin(squares - 2 * products, axis=1)
+        spare = np.subtract(products, squares / 2)
+        closest = spare.argmax(axis=1)
         novelty = self._novelty(queries - exemplars[closest], closest)
-        products -= query_projections @ projections.T
+        products -= np.matmul(query_projections, projections.T, out=spare)
         products += self.lift
         products /= lengths
         products /= query_lengths[:, None]

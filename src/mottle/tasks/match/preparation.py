@@ -33,7 +33,7 @@ from mottle.parallel import Pool, serial_blas
 from mottle.tasks.base.models import load_as
 from mottle.tasks.base.reading import Intake, conflicting_labels, log_note, read_rows
 from mottle.tasks.match.references import Matches, Preparation, References, profiles
-from mottle.tasks.match.variations import BASIC, FURTHER, VariedRows, describe_copies, find_confusions
+from mottle.tasks.match.variations import BASIC, FURTHER, VariedRows, find_confusions, with_copies
 
 _ReferencesLike: TypeAlias = "Data | References | Preparation | Matches"
 
@@ -169,9 +169,10 @@ def _prepare(
     _require_every_label(sources, classes)
     intake += size_note + conflicting_labels(extraction)
 
-    varied = VariedRows.originals(extraction.rows)
-    varied += describe_copies(extraction, labels, BASIC, _BASIC_PER_LABEL, pool)
-    encoder, copies = varied.encoded(recipe, labels)
+    varied = with_copies(
+        VariedRows.originals(extraction.rows), extraction, labels, BASIC, _BASIC_PER_LABEL, pool
+    )
+    encoder, copies = varied.encoded(recipe, labels, pool)
     if any(encoder.stages) and not copies.matrix.any():
         intake += log_note(
             "The references are blank, so every picture matches them: give ones that show something."
@@ -181,10 +182,10 @@ def _prepare(
     changes, heeded = Change(0), list[Change]()
     if divergence == "adapted":
         del copies
-        varied += describe_copies(extraction, labels, FURTHER, _FURTHER_PER_LABEL, pool)
+        varied = with_copies(varied, extraction, labels, FURTHER, _FURTHER_PER_LABEL, pool)
         changes = Change(int(np.bitwise_or.reduce(varied.kinds)))
         varied, heeded, pairs = find_confusions(varied, recipe, encoder, labels, pool.local)
-        encoder, copies = varied.encoded(recipe, labels)
+        encoder, copies = varied.encoded(recipe, labels, pool)
         copies = replace(copies, pairs=pairs)
     del varied
     chosen = cast(Divergence, divergence)

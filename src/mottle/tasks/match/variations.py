@@ -66,7 +66,7 @@ def _role(amounts: Amounts) -> Role:
 _ROLES = np.array([_role(each) for each in _VARIATIONS])
 _REVERSALS = [_VARIATIONS.index(each) for each in (Amounts(mirror=True), Amounts(degrees=180))]
 
-# Limits on one call of `describe_copies`: the values of all the copies, and the side of a picture.
+# Limits on one call of `with_copies`: the values of all the copies, and the side of a picture.
 _COPIED_VALUES, _LARGEST_SIDE = 2**26, 1024
 
 _COPIES_PER_TASK = 128
@@ -95,22 +95,24 @@ _LABELS_AT_ONCE = 128
 class VariedRows:
     """The rows of references and of their copies, in any order."""
 
-    rows: Floats
+    matrix: Floats
+    """It may have other rows too, since subsets share it."""
+
+    places: Integers
+    """Where each row lies in `matrix`."""
+
     owners: Integers
     """The reference of each row."""
 
     variations: Integers
     """Each row's index into `_VARIATIONS`, which is 0 for a picture as it is."""
 
-    def __add__(self, other: "VariedRows") -> "VariedRows":
-        return VariedRows(*map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True)))
-
     def __getitem__(self, which: Mask | Integers) -> "VariedRows":
-        return VariedRows(self.rows[which], self.owners[which], self.variations[which])
+        return VariedRows(self.matrix, self.places[which], self.owners[which], self.variations[which])
 
     @classmethod
     def originals(cls, rows: Floats) -> "VariedRows":
-        return cls(rows, np.arange(len(rows)), np.zeros(len(rows), np.int64))
+        return cls(rows, np.arange(len(rows)), np.arange(len(rows)), np.zeros(len(rows), np.int64))
 
     @property
     def kinds(self) -> Integers:
@@ -121,11 +123,11 @@ class VariedRows:
     def roles(self) -> Integers:
         return np.asarray(_ROLES[self.variations])
 
-    def encoded(self, recipe: Recipe, labels: Integers) -> tuple[Encoder, AugmentedRows]:
+    def encoded(self, recipe: Recipe, labels: Integers, pool: Pool) -> tuple[Encoder, AugmentedRows]:
         """An encoder that is fitted to all but the extra rows, and all the rows as it gives them."""
-        encoder = Encoder.fit(recipe, self.rows, using=np.flatnonzero(self.roles != Role.EXTRA))
+        encoder = Encoder.fit(recipe, self.matrix, using=self.places[self.roles != Role.EXTRA])
         order = np.lexsort((self.variations, self.owners))
-        rows = encoder.apply(self.rows, order)
+        rows = encoder.apply(self.matrix, self.places[order], pool=pool)
         widths = [part.shape[1] for part in encoder.split(rows)]
         color = np.repeat([block.color for block in recipe.blocks], widths)
         return encoder, AugmentedRows(
@@ -133,10 +135,15 @@ class VariedRows:
         )
 
 
-def describe_copies(
-    extraction: Extraction, labels: Integers, variations: Sequence[Amounts], per_label: int, pool: Pool
+def with_copies(
+    known: VariedRows,
+    extraction: Extraction,
+    labels: Integers,
+    variations: Sequence[Amounts],
+    per_label: int,
+    pool: Pool,
 ) -> VariedRows:
-    """Copies of each reference, about ``per_label`` at most. A label's references take the variations in turn."""
+    """Add copies of the references, about ``per_label`` at most. A label's references take the variations in turn."""
     # Their levels are measurements, and one band's may be all that tells two labels apart.
     if extraction.recipe.bands:
         variations = [each for each in variations if not each.kinds & (Change.BRIGHTNESS | Change.COLOR)]
@@ -154,15 +161,19 @@ def describe_copies(
     chunks = chunked(extraction.sources, -(-_COPIES_PER_TASK // int(wanted.max())), pool)
     jobs = ([(source, next(own)) for source in chunk] for chunk in chunks)
     progress = Progress("Studying changed references", len(numbers))
-    rows = np.empty((len(numbers), extraction.recipe.length), np.float32)
+    start = len(known.matrix)
+    matrix, usable = np.empty((start + len(numbers), extraction.recipe.length), np.float32), []
     for part in pool.map(partial(_copy_rows, extraction.recipe), jobs, pure=are_whole(extraction.sources)):
-        rows[progress.done : progress.done + len(part)] = part
+        matrix[start + progress.done :][: len(part)] = part
+        usable.append(np.isfinite(part).all(axis=1))
         progress.advance(len(part))
-    copies, usable = (
-        VariedRows(rows, np.repeat(np.arange(len(labels)), wanted), numbers),
-        np.isfinite(rows).all(axis=1),
+    matrix[:start], added = known.matrix, np.flatnonzero(np.concatenate(usable))
+    return VariedRows(
+        matrix,
+        np.append(known.places, start + added),
+        np.append(known.owners, np.repeat(np.arange(len(labels)), wanted)[added]),
+        np.append(known.variations, numbers[added]),
     )
-    return copies if usable.all() else copies[np.flatnonzero(usable)]
 
 
 class Confusions(NamedTuple):
@@ -189,19 +200,19 @@ def find_confusions(
     The features barely tell left from right. So where two labels are each other's mirror image or half turn, they swap
     those copies, and the accidents of each reference then count for neither label.
     """
-    originals = encoder.apply(copies.rows[: len(labels)])
+    originals = encoder.apply(copies.matrix[: len(labels)])
     counts, owners = np.bincount(labels), labels[copies.owners]
 
     def shifts(members: Mask) -> Floats:
         return np.asarray(
-            encoder.apply(copies.rows, np.flatnonzero(members)) - originals[copies.owners[members]]
+            encoder.apply(copies.matrix, copies.places[members]) - originals[copies.owners[members]]
         )
 
     means, corners = label_means(originals, labels)[1], copies.roles == Role.CORNER
     noise = np.zeros(len(counts))
     cropped, spreads = label_means(np.sum(shifts(corners) ** 2, axis=1, keepdims=True), owners[corners])
     noise[cropped] = spreads[:, 0] / counts[cropped]
-    merged = _merged(copies.encoded(recipe, labels)[1], pool) if len(means) > 2 else None
+    merged = _merged(copies.encoded(recipe, labels, pool)[1], pool) if len(means) > 2 else None
     color = np.repeat(
         [block.color for block in recipe.blocks], [p.shape[1] for p in encoder.split(originals)]
     )
@@ -260,10 +271,8 @@ def find_confusions(
 def _merged(copies: AugmentedRows, pool: Pool) -> Mask:
     """For each two labels, whether little would separate them if every change were ignored. It spoils the copies."""
     classes, means = label_means(copies.originals, copies.labels)
-    metric, starts = (
-        AdaptedMetric.without_penalties(copies, copies.matrix),
-        np.searchsorted(copies.labels, classes),
-    )
+    metric = AdaptedMetric.without_penalties(copies, copies.matrix)
+    starts = np.searchsorted(copies.labels, classes)
 
     def is_close(batch: slice) -> Mask:
         return np.asarray(
