@@ -62,6 +62,14 @@ VERIFY_MARGIN = 0.05
 LOOSE_COST = 8
 """How much worse a threshold is for being too high than for being as much too low."""
 FITTED_RATES = (0.005, FALSE_ACCEPTS, 0.05)
+POSED_RANGES = {
+    "typical": (0.5, 1.5),
+    "log_spread": (0.02, 0.2),
+    "repeat_exponent": (0.3, 1),
+    "usual_gap": (0.8, 1.2),
+    "slope": (0.5, 1.5),
+}
+CANDID_RANGES = {"candid_slope": (0, 5), "candid_spread": (0, 1.5)}
 GALLERIES = 40
 LBPH_FITTED = [
     LBPH(radius, neighbors, grid, grid, size)
@@ -167,24 +175,30 @@ def trials(title: str, compared: Compared) -> Iterator[Trial]:
 
 
 def fit_threshold(sets: dict[str, Compared]) -> ThresholdModel:
-    """By asymmetric least squares, and then lowered until every trial keeps the margin at the default rate."""
+    """By asymmetric least squares, and then lowered until every trial keeps the margin at the default rate.
+
+    Posed faces force that lowering, so the terms for candid ones are fitted after it.
+    """
     cases = [trial for title, compared in sets.items() for trial in trials(title, compared)]
 
-    def errors(values: Floats) -> Floats:
-        slack = np.array(
-            [case.slack(ThresholdModel(*values), rate) for case in cases for rate in FITTED_RATES]
-        )
-        return np.where(slack < 0, LOOSE_COST * slack, slack)
+    def fitted(model: ThresholdModel, ranges: dict[str, tuple[float, float]]) -> ThresholdModel:
+        def changed(values: Floats) -> ThresholdModel:
+            return replace(model, **dict(zip(ranges, values, strict=True)))
 
-    start, bounds = (
-        [0.97, 0.08, 0.8, 0.97, 0.7, 0.5],
-        ([0.5, 0.02, 0.3, 0.8, 0.5, 0], [1.5, 0.2, 1, 1.2, 1.5, 1.5]),
-    )
-    fitted = least_squares(errors, start, bounds=bounds, diff_step=0.003, x_scale=[1, 0.5, 10, 1, 10, 10])
-    model = ThresholdModel(*fitted.x)
-    return replace(
-        model, typical=model.typical * np.exp(min(case.slack(model, FALSE_ACCEPTS) for case in cases))
-    )
+        def errors(values: Floats) -> Floats:
+            slack = np.array([case.slack(changed(values), rate) for case in cases for rate in FITTED_RATES])
+            return np.where(slack < 0, LOOSE_COST * slack, slack)
+
+        start, (low, high) = [getattr(model, name) for name in ranges], np.transpose([*ranges.values()])
+        best = changed(
+            least_squares(errors, start, bounds=(low, high), diff_step=0.003, x_scale=high - low).x
+        )
+        return replace(
+            best, typical=best.typical * np.exp(min(case.slack(best, FALSE_ACCEPTS) for case in cases))
+        )
+
+    posed = fitted(ThresholdModel(0.97, 0.08, 0.8, 0.97, 0.7, 0, 0), POSED_RANGES)
+    return fitted(replace(posed, candid_slope=1.5, candid_spread=0.4), CANDID_RANGES)
 
 
 def fit_elastic(titles: list[str]) -> None:

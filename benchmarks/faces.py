@@ -1,7 +1,7 @@
 """Accuracy of the default face recipe: ``python -m benchmarks.faces [cropped] [tilted] [found] [wild]``.
 
 Everything goes through `mottle.Faces` with default options. Version 1 of the recipe, which does not align faces,
-stands beside it. ``wild`` needs Labeled Faces in the Wild as ``lfw/<person>/``, and is passed over without it.
+stands beside it. ``wild`` needs LFW-a as ``lfw/<person>/``, and is passed over without it.
 """
 
 import re

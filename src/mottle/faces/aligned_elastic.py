@@ -47,10 +47,22 @@ _USUAL_ASYMMETRY, _ASYMMETRY_RANGE, _ASYMMETRY_EXPONENT = 128, (56, 180), 0.1
 
 # Fitted by `python -m benchmarks.face_thresholds`.
 CROP_THRESHOLD = ThresholdModel(
-    typical=0.945, log_spread=0.0814, repeat_exponent=0.574, usual_gap=0.933, slope=0.778, candid_slope=0.508
+    typical=0.934,
+    log_spread=0.0808,
+    repeat_exponent=0.477,
+    usual_gap=0.942,
+    slope=0.822,
+    candid_slope=1.61,
+    candid_spread=0.293,
 )
 PHOTO_THRESHOLD = ThresholdModel(
-    typical=0.991, log_spread=0.0808, repeat_exponent=0.643, usual_gap=0.972, slope=1.14, candid_slope=0.121
+    typical=0.988,
+    log_spread=0.081,
+    repeat_exponent=0.596,
+    usual_gap=0.97,
+    slope=1.32,
+    candid_slope=2.21,
+    candid_spread=0.617,
 )
 
 

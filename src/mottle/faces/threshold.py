@@ -64,12 +64,15 @@ class ThresholdModel:
     """Of the typical distance on the gap, in logs."""
     candid_slope: float
     """Added to it for a wider gap between candid faces, which is seldom luck."""
+    candid_spread: float
+    """How the spread grows with that gap, so that large galleries gain less from it."""
 
     def threshold(self, faces_each: Integers, evidence: Evidence, false_accepts: float) -> Floats:
         others = len(faces_each) - 1
         wider = np.log(np.clip(evidence.gap / self.usual_gap, *_GAP_RANGE))
-        shift = self.slope * wider + self.candid_slope * evidence.candid * np.maximum(wider, 0)
         lowest = quantile_of_minimum(np.sum(faces_each**self.repeat_exponent), false_accepts)
+        candid = evidence.candid * np.maximum(wider, 0)
+        shift = self.slope * wider + candid * (self.candid_slope + self.candid_spread * lowest)
         return np.asarray(
             self.typical * np.exp(shift * others / (others + _PRIOR_PEOPLE) + self.log_spread * lowest)
         )
