@@ -4,6 +4,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext
+from functools import cache
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -32,10 +33,6 @@ _MANY_FILES = 32
 _MIXED_SIZES = 8
 """From this many sizes among the pictures that are held, they are resized together."""
 
-# glibc returns free memory to the system once it has twice the largest block that was ever freed. Without this one,
-# each chunk would fault its pages in anew, and unmap them while holding the GIL.
-np.empty(4 * _HELD_PIXEL_BYTES, np.uint8)
-
 
 class Chunk(NamedTuple):
     """What a worker sends back, for the usable pictures of its chunk."""
@@ -57,10 +54,20 @@ _reading_tiny = threading.Lock()
 after_fork(lambda: globals().update(_reading_tiny=threading.Lock()))
 
 
+@cache
+def _keep_freed_memory() -> None:
+    """Spare each chunk from faulting its pages in anew, and from unmapping them while it holds the GIL.
+
+    glibc keeps free memory up to twice the size of the largest block that was ever freed.
+    """
+    np.empty(4 * _HELD_PIXEL_BYTES, np.uint8)
+
+
 def describe_sources(
     recipe: Recipe, sources: list[Source], *, fingerprints: bool = False, transform: Transform | None = None
 ) -> tuple[Chunk, Faults]:
     """The rows and facts of some pictures, and the faults of any that give none. ``transform`` changes only the rows."""
+    _keep_freed_memory()
     count = len(sources)
     chunk = Chunk(
         np.zeros((count, recipe.length), np.float32),

@@ -24,6 +24,8 @@ from mottle.images.folders import is_store
 from mottle.images.sources import Source
 
 _FIRST_READ = 2**16
+_QUIET_FORMATS = "netpbm", "jpeg"
+"""Their decoders log nothing."""
 _TINY_PIXELS = 2**16
 """A picture that is said to be this small is quicker to decode again than to keep."""
 _READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0)
@@ -110,7 +112,7 @@ def read_file(path: Path, least_side: int | None, bands: BandChoice, data: bytes
     if format_name is None:
         raise PictureError(f"it is not a {FORMAT_NAMES} picture" if data else "the file is empty")
     try:
-        with nullcontext() if format_name == "netpbm" else quiet_decoders():
+        with nullcontext() if format_name in _QUIET_FORMATS else quiet_decoders():
             if format_name == "tiff":
                 from mottle.images.codecs.tiff import read_tiff  # tifffile is slow to import.
 
