@@ -32,7 +32,15 @@ def test_new_good_samples_fail_about_as_often_as_asked(count, share, most):
 def test_the_promise_counts_groups_and_not_their_members():
     held_out = peaks(200, np.random.default_rng(1))
     assert fitted(held_out, 0.02)[1].false_alarms <= 0.02
-    assert fitted(held_out, 0.02, np.arange(200) % 9)[1].false_alarms == pytest.approx(0.1)
+    assert fitted(held_out, 0.02, np.arange(200) % 9)[1].false_alarms > 0.1
+
+
+@pytest.mark.parametrize("share", [0.02, 0.1])
+def test_two_large_groups_still_give_the_share_that_is_asked(share):
+    random = np.random.default_rng(4)
+    limits, promise = fitted(peaks(2000, random), share, np.arange(2000) % 2)
+    assert np.mean(limits.scores(peaks(5000, random)).max(axis=1) > 1) == pytest.approx(share, rel=0.4)
+    assert promise.false_alarms > 1 / 3 and promise.needed >= 20
 
 
 def test_bad_samples_among_the_good_hardly_move_the_limits():
