@@ -18,7 +18,7 @@ from mottle._core.arguments import IntOrPair, require_whole
 from mottle._core.arrays import Array, Floats, Integers, Mask, Range
 from mottle._core.geometry import Size
 from mottle._core.limits import WORKING_SIDE
-from mottle._core.threads import cached_property
+from mottle._core.threads import cached_property, serial_blas
 from mottle._numba.jit import summing_kernel
 from mottle.descriptors.base import LayoutDescriptor
 from mottle.descriptors.hog import HOG
@@ -132,7 +132,8 @@ class Covariance(LayoutDescriptor):
     def _pooled(self, blocks: Floats) -> Floats:
         """Each picture's features, from (n, blocks, values) histograms."""
         are_few = blocks.shape[1] < blocks.shape[2]
-        means, logarithm = _log_covariance_by_gram(blocks) if are_few else _log_covariance(blocks)
+        with serial_blas():  # On a busy machine, its threads would make each small matrix take milliseconds.
+            means, logarithm = _log_covariance_by_gram(blocks) if are_few else _log_covariance(blocks)
         rows, columns = self._pairs
         return np.concatenate([means, logarithm[:, rows, columns]], axis=1, dtype=np.float32)
 
