@@ -35,12 +35,12 @@ def test_the_promise_counts_groups_and_not_their_members():
     assert fitted(held_out, 0.02, np.arange(200) % 9)[1].false_alarms > 0.1
 
 
-@pytest.mark.parametrize("share", [0.02, 0.1])
-def test_two_large_groups_still_give_the_share_that_is_asked(share):
+@pytest.mark.parametrize(("share", "groups"), [(0.02, 2), (0.1, 2), (0.02, 20), (0.02, 49), (0.05, 20)])
+def test_a_few_large_groups_still_get_half_of_the_share(share, groups):
     random = np.random.default_rng(4)
-    limits, promise = fitted(peaks(2000, random), share, np.arange(2000) % 2)
-    assert np.mean(limits.scores(peaks(5000, random)).max(axis=1) > 1) == pytest.approx(share, rel=0.4)
-    assert promise.false_alarms > 1 / 3 and promise.needed >= 20
+    limits, promise = fitted(peaks(4000, random), share, np.arange(4000) % groups)
+    assert np.mean(limits.scores(peaks(9000, random)).max(axis=1) > 1) == pytest.approx(share / 2, rel=0.4)
+    assert promise.false_alarms > share and promise.needed == round(2 / share - 1)
 
 
 def test_bad_samples_among_the_good_hardly_move_the_limits():

@@ -303,6 +303,15 @@ def test_a_manifest_names_its_masks_unless_that_column_is_a_class(mvtec):
     assert collect_labelled("set/people.csv").labels == {"bare", "mask"}
 
 
+@pytest.mark.parametrize(("marked", "bad"), [([3], 1), (range(6), 0)])
+def test_without_labels_masks_tell_the_defects_unless_all_are_marked(tmp_path, marked, bad):
+    for n in range(6):
+        save(tmp_path / f"item{n // 2}/{n}.png", GOOD[n])
+        save(tmp_path / f"item{n // 2}/{n}_label.png", spot_mask() * (n in marked))
+    lots = collect_lots(tmp_path, None, None, None, None)
+    assert (len(lots.good.sources), len(lots.bad.sources)) == (6 - bad, bad)
+
+
 def test_a_folder_of_masks_may_repeat_the_pictures_folders(mvtec):
     bad = collect_lots("set/train", None, None, "set/test", "set/ground_truth").bad.sources
     assert [source.mask.name for source in bad] == ["000_mask.png", "001_mask.png", "002_mask.png"]

@@ -56,6 +56,16 @@ def with_masks(sources: Sequence[Source], masks: AnnotationsLike) -> list[Source
     return paired
 
 
+def marks_anything(source: Source) -> bool:
+    """Whether a picture has a mask that is not blank. One that cannot be read may hide a defect, so it counts."""
+    if source.mask is None:
+        return False
+    try:
+        return bool(_marked(read_picture(Source("", source.mask, box=source.box)).pixels).any())
+    except PictureError:
+        return True
+
+
 def masked_cells(source: Source, shape: Shape, cell: int) -> Mask | None:
     """Which cells of a picture of this shape its mask touches. None if it has no mask, or a blank one."""
     if source.mask is None:

@@ -215,7 +215,7 @@ def _parse(
         text = cells[columns["path"]]
         row = Row(unescape(text if exact else text.strip()), origin, pixels=pixels)
         row.label, row.group = _text(cells, columns.get("label")), _text(cells, columns.get("group"))
-        if "mask" in columns and _names_picture(cells[columns["mask"]]):
+        if "mask" in columns and "." in cells[columns["mask"]]:  # Others hold a dash, "none" or the like.
             row.mask = _text(cells, columns["mask"])
         try:
             if "".join(cells[len(header) :]).strip():

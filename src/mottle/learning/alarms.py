@@ -21,8 +21,8 @@ _USUAL_SPREAD, _PRIOR_SAMPLES = 0.15, 4
 _GAIN, _ABSOLUTE_GAIN = 0.15, 0.5
 _ROBUST_TAIL, _FENCE, _MOST_SUSPECTS = 0.75, 3.0, 0.2
 _DOUBT = 12
-_LEAST_GROUPS = 20
-"""Fewer would put the threshold above every sample at any usual share, so it is then aimed by the samples."""
+_LEAST_SPENT = 0.5
+"""This part of a share goes to the samples at hand, however much of it a new group's chance to fail takes."""
 
 _TINY, _HIGHEST_SCORE = 1e-3, 100
 
@@ -58,7 +58,7 @@ class Promise(NamedTuple):
     """The same if they are good."""
 
     needed: int
-    """How many groups it takes to promise the share that was asked for."""
+    """About how many groups it takes to promise the share that was asked for."""
 
 
 def _gumbel(quantile: float) -> float:
@@ -116,15 +116,14 @@ def fit_limits(
     weights, order = unseen / sizes[group], np.argsort(-worst, kind="stable")
     # The share of false alarms with the threshold at each sample in turn.
     shares = unseen + np.cumsum(weights[order]) - weights[order]
-    needed = math.ceil(1 / false_alarms - 1 - 1e-9)
-    if len(sizes) < min(len(peaks), _LEAST_GROUPS):
-        shares, needed = np.arange(1, len(peaks) + 1) / (len(peaks) + 1), max(needed, _LEAST_GROUPS)
+    shares = np.minimum(shares, np.arange(1, len(peaks) + 1) / (len(peaks) + 1) / _LEAST_SPENT)
     place = max(int(np.searchsorted(shares, false_alarms + 1e-9, "right")) - 1, 0)
     threshold = min(worst[order[place]], (standardized - allowances)[~suspects].max())
     # Too few samples to reach so far into the tail: its usual shape gives the rest of the way.
     threshold += _doubt(len(peaks)) * max(0, _gumbel(1 - false_alarms) - _gumbel(1 - 1 / (len(peaks) + 1)))
     limits = np.exp(median + (threshold + allowances) * spread)
     alarms = worst > threshold
+    needed = math.ceil(min(len(peaks) / len(sizes), 1 / _LEAST_SPENT) / false_alarms - 1 - 1e-9)
     return Limits(np.append(1, limits), np.append(_ABSOLUTE_GAIN, _GAIN / spread)), Promise(
         float(unseen + weights[alarms & ~suspects].sum()), float(unseen + weights[alarms].sum()), needed
     )

@@ -249,11 +249,12 @@ def _percent(share: float) -> str:
 
 def _promise(learnt: Learnt) -> str:
     asked, (promised, with_suspects, needed) = learnt.model.false_alarms, learnt.promise
-    text = f"The threshold allows {100 * asked:.3g}% of false alarms on pictures like the {learnt.units}."
+    share = f"{100 * asked:.3g}%"
+    text = f"The threshold allows {share} of false alarms on pictures like the {learnt.units}."
     if promised > asked + 1e-9:
         text = (
-            f"With {learnt.units}, no fewer than {_percent(promised)} of false alarms can be promised. "
-            f"The threshold aims at {100 * asked:.3g}%, and promising that takes {needed:,}."
+            f"The threshold aims at {share} of false alarms on pictures like these. With {learnt.units}, no fewer "
+            f"than {_percent(promised)} can be promised for new ones; {share} takes {needed:,} of them."
         )
     if with_suspects > max(asked, promised) + 1e-9:
         text += f" If the pictures that were set aside are good after all, expect up to {_percent(with_suspects)}."

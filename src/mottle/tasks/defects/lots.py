@@ -10,7 +10,7 @@ from typing import Any
 from mottle._core.display import counted
 from mottle.errors import DataError, OptionError
 from mottle.images.annotations import AnnotationsLike
-from mottle.images.defect_masks import with_masks
+from mottle.images.defect_masks import marks_anything, with_masks
 from mottle.images.inputs import Data, Input, collect, collect_labelled
 from mottle.images.layouts import GROUPED_BY, MASKS_NOTE
 from mottle.images.manifest_rows import is_pandas, read_manifest
@@ -64,7 +64,7 @@ def collect_lots(
 
 
 def _labelled(data: Data, labels: LabelsLike, groups: GroupsLike) -> Collection:
-    """Pictures whose labels tell good from bad. Without such labels all are good, and their folders are groups."""
+    """Pictures whose labels tell good from bad. Without such labels, masks tell, and folders are groups."""
     if labels is not None or isinstance(data, dict):
         return _with_good_class(collect_labelled(data, labels, groups=groups, one_class=True))
     flat = collect(data)
@@ -89,12 +89,15 @@ def _labelled(data: Data, labels: LabelsLike, groups: GroupsLike) -> Collection:
         from_table = any(each.origin for each in found.sources) or bool(flat.labels)
         if found.test or says_which or from_table:
             return _with_good_class(found, from_folders=not from_table)
+    marked = list(map(marks_anything, flat.sources))
+    if all(marked):  # Those are masks of the parts, and not of defects.
+        marked = [False] * len(marked)
     sources = [
-        replace(each, label="good", group=each.group or next(iter(parts), None))
-        for each, parts in zip(flat.sources, folders, strict=True)
+        replace(each, label="masked" if is_marked else "good", group=each.group or next(iter(parts), None))
+        for each, parts, is_marked in zip(flat.sources, folders, marked, strict=True)
     ]
     grouped_by = flat.grouped_by or (GROUPED_BY if names else None)
-    if len(tops := {parts[0] for parts in folders if parts}) > 1:
+    if len(tops := {parts[0] for parts in folders if parts}) > 1 and not any(marked):
         flat.notes.append(
             f"Taking every folder as good ({some_of(tops)}). Give any that holds defects with --bad (bad in Python)."
         )
