@@ -45,7 +45,7 @@ _WINDOW_SECONDS = 0.2
 """The machine's idle time is looked up each time that threads have waited this long."""
 
 _LONGEST_WAIT = 0.1
-"""One item counts for no more than this. Longer waits are for the compiler or a disk."""
+"""A wait that is longer than this and than the item's own work is for the compiler or a disk, and is cut short."""
 
 _BUSY_CORES = 0.8
 """Threads that wait for the GIL keep one core busy among them. Those that use less than this wait for a disk."""
@@ -70,9 +70,11 @@ def offloadable(function: Callable[[T], R], most: int) -> Callable[[T], R]:
 
         if helpers.idle and packed() and (answer := helpers.ask(request)):
             return cast(R, answer[0])
-        start = time.perf_counter() - time.thread_time()
+        start, own_start = time.perf_counter(), time.thread_time()
         result = function(item)
-        if helpers.is_due(time.perf_counter() - time.thread_time() - start, most) and packed():
+        worked = time.thread_time() - own_start
+        waited = min(time.perf_counter() - start - worked, max(worked, _LONGEST_WAIT))
+        if helpers.is_due(waited, most) and packed():
             helpers.start(request)
         return result
 
@@ -113,7 +115,7 @@ class _Waiting:
 
     def pays_for_helper(self, waited: float) -> bool:
         """Count one item's waiting. It is wasted only while cores lie idle and the GIL is what threads wait for."""
-        self._waited += min(waited, _LONGEST_WAIT)
+        self._waited += waited
         if self._waited < _WINDOW_SECONDS:
             return False
         before, self._clocks = self._clocks, (time.monotonic(), idle_seconds(), time.process_time())

@@ -22,6 +22,9 @@ from mottle.imageops.checks import kernel_mask, kernel_ready
 _TALLIES = 8
 """Neighbours often share a label. With several tallies, no increment waits for the one before."""
 
+_KEPT_AXES = 2048
+"""Pictures of mixed sizes have thousands of shapes but only hundreds of lengths, so each axis is cached too."""
+
 
 @dataclass(frozen=True, eq=False)
 class Cells:
@@ -53,14 +56,16 @@ def grid_cells(shape: tuple[int, int], grid: tuple[int, int] = (1, 1), margin: i
     >>> grid_cells((10, 10), (1, 3)).columns.tolist()
     [[0, 3], [3, 6], [6, 10]]
     """
-    spans = []
-    for length, count in zip(shape, grid, strict=True):
-        inner = length - 2 * margin
-        if inner < count:
-            raise _too_small(shape, (grid[0] + 2 * margin, grid[1] + 2 * margin))
-        edges = margin + np.arange(count + 1, dtype=np.int64) * inner // count
-        spans.append(np.column_stack([edges[:-1], edges[1:]]))
-    return Cells(*spans)
+    (height, width), (rows, columns) = shape, grid
+    if height - 2 * margin < rows or width - 2 * margin < columns:
+        raise _too_small(shape, (rows + 2 * margin, columns + 2 * margin))
+    return Cells(_even_spans(height, rows, margin), _even_spans(width, columns, margin))
+
+
+@lru_cache(maxsize=_KEPT_AXES)
+def _even_spans(length: int, count: int, margin: int) -> Integers:
+    edges = margin + np.arange(count + 1, dtype=np.int64) * (length - 2 * margin) // count
+    return np.column_stack([edges[:-1], edges[1:]])
 
 
 @lru_cache(maxsize=256)
@@ -70,13 +75,15 @@ def sliding_cells(shape: tuple[int, int], cell: tuple[int, int], stride: tuple[i
     >>> sliding_cells((10, 10), (4, 4), (3, 3)).rows.tolist()
     [[0, 4], [3, 7], [6, 10]]
     """
-    spans = []
-    for length, size, step in zip(shape, cell, stride, strict=True):
-        if length < size:
-            raise _too_small(shape, cell)
-        starts = np.arange(0, length - size + 1, step, dtype=np.int64)
-        spans.append(np.column_stack([starts, starts + size]))
-    return Cells(*spans)
+    if shape[0] < cell[0] or shape[1] < cell[1]:
+        raise _too_small(shape, cell)
+    return Cells(*map(_sliding_spans, shape, cell, stride))
+
+
+@lru_cache(maxsize=_KEPT_AXES)
+def _sliding_spans(length: int, size: int, step: int) -> Integers:
+    starts = np.arange(0, length - size + 1, step, dtype=np.int64)
+    return np.column_stack([starts, starts + size])
 
 
 def require_one_layout(grid: object, cell: object, stride: object, cell_option: str = "cell") -> None:
@@ -176,16 +183,22 @@ def count_pixels(
 @lru_cache(maxsize=256)
 def _strips(cells: Cells, shape: tuple[int, int], margin: int) -> tuple[Integers, Integers, Integers]:
     """The cells' rows less the margin, the strips' edges, and each cell column's span of strips."""
-    rows, columns = (
-        np.clip(spans, margin, length - margin) if length > 2 * margin else np.zeros_like(spans)
-        for spans, length in zip((cells.rows, cells.columns), shape, strict=True)
-    )
-    if np.diff(rows).max() * np.diff(columns).max() > np.iinfo(np.int32).max:
+    rows, tallest, _, _ = _axis_strips(cells.rows.tobytes(), shape[0], margin)
+    _, widest, edges, windows = _axis_strips(cells.columns.tobytes(), shape[1], margin)
+    if tallest * widest >= 2**31:
         raise DataError(
             f"a cell of the {shape[1]}×{shape[0]} picture is too large to count: use smaller cells"
         )
-    edges = np.unique(columns)
-    return kernel_ready(rows), edges, kernel_ready(np.searchsorted(edges, columns))
+    return rows, edges, windows
+
+
+@lru_cache(maxsize=_KEPT_AXES)
+def _axis_strips(packed: bytes, length: int, margin: int) -> tuple[Integers, int, Integers, Integers]:
+    """Some spans less the margin, the longest one's length, their distinct edges, and each one's place among those."""
+    spans = np.frombuffer(packed, np.int64).reshape(-1, 2)
+    spans = np.clip(spans, margin, length - margin) if length > 2 * margin else np.zeros_like(spans)
+    edges = np.unique(spans)
+    return spans, int(np.diff(spans).max()), edges, np.searchsorted(edges, spans)
 
 
 @kernel

@@ -83,7 +83,7 @@ def _weights(sigma: float, reach: int) -> Floats:
     return np.asarray(bell / (1 + 2 * bell.sum()), np.float32)
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=1024)
 def _sources(length: int, reach: int, channels: int, border: Border) -> Integers:
     """Where each value of a padded line comes from."""
     places = np.pad(np.arange(length), reach, mode=border)
