@@ -6,9 +6,9 @@ import numpy as np
 
 import mottle
 from benchmarks.public import data_set
+from mottle.features.presets import DEFAULT_FEATURES
 from mottle.images.inputs import collect_labelled
 from mottle.learning.neighbors import pairwise
-from mottle.tasks.base.extractor import DEFAULT_FEATURES
 
 _SETS = ("leaves.csv", "weather", "kth-tips")
 _SPECS = ("multiscale-lbp", "patterns+colors", "gradients+colors", "patterns+gradients", DEFAULT_FEATURES)
