@@ -90,6 +90,7 @@ def test_the_threshold_follows_the_rate_the_faces_and_the_gallerys_own_gap():
     assert 0 < threshold(rate=1e-6) < threshold() < threshold(rate=0.99)
     assert threshold() < threshold((1,) * 10)
     assert threshold(gap=0) == threshold(gap=0.5) < threshold(gap=0.9) < threshold() < threshold(candid=1)
+    assert threshold((5,) * 1000, candid=1) == threshold((5,) * 1000)
     assert threshold(gap=0.9, candid=1) == threshold(gap=0.9)
     assert threshold((5,), gap=2, candid=1) == threshold((5,))
 

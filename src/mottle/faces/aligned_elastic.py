@@ -13,7 +13,7 @@ import numpy as np
 
 from mottle._core.arrays import Array, Floats, Integers
 from mottle._core.tags import stored
-from mottle.faces.alignment import Pyramid
+from mottle.faces.alignment import Mipmap
 from mottle.faces.channels import (
     BROAD_EDGES,
     BYTE_SCALE,
@@ -83,10 +83,10 @@ class AlignedElastic(Method):
     version: Literal[2] = field(default=2, kw_only=True)
 
     def crops(self, gray: Array, *, cropped: bool, recrop: bool = False) -> list[Crop]:
-        pyramid = Pyramid(gray)
+        mipmap = Mipmap(gray)
         if cropped:
-            return [Crop(None, views(pyramid, find_face_in_crop(pyramid)))]
-        return [Crop(pose, views(pyramid, pose)) for pose in find_faces(pyramid)]
+            return [Crop(None, views(mipmap, find_face_in_crop(mipmap)))]
+        return [Crop(pose, views(mipmap, pose)) for pose in find_faces(mipmap)]
 
     def templates(self, faces: Sequence[Array]) -> Array:
         out = np.zeros((len(faces), _TEMPLATE.itemsize), np.uint8)

@@ -83,7 +83,7 @@ def warped(gray: Array, axes: Floats, center: Floats, size: tuple[int, int], bor
     return cv2.warpAffine(gray, np.column_stack([axes, origin]), size, flags=flags, borderMode=border)
 
 
-class Pyramid:
+class Mipmap:
     """A grey uint8 picture and its halvings, from which a face of any size is cut quickly and without aliasing."""
 
     def __init__(self, gray: Array) -> None:
@@ -108,10 +108,10 @@ def _halved(gray: Array) -> Array:
     return cv2.resize(gray[: 2 * height, : 2 * width], (width, height), interpolation=cv2.INTER_AREA)
 
 
-def shifted_to_hits(pyramid: Pyramid, pose: Pose) -> tuple[Pose, int]:
+def shifted_to_hits(mipmap: Mipmap, pose: Pose) -> tuple[Pose, int]:
     """One step of mean shift, and the number of hits. Without any, the pose stays."""
     across, down, offsets = _windows()
-    patch = cv2.GaussianBlur(pyramid.cut(pose, Frame(0, 2, 2), (_PATCH, _PATCH)), (5, 5), _PATCH_BLUR)
+    patch = cv2.GaussianBlur(mipmap.cut(pose, Frame(0, 2, 2), (_PATCH, _PATCH)), (5, 5), _PATCH_BLUR)
     stack = cv2.remap(patch, across, down, cv2.INTER_LINEAR).reshape(len(across), len(across), -1)
     hits = face_cascade().passes_in_stack(stack)
     return pose.moved(*offsets[hits].mean(axis=0).tolist()) if len(hits) else pose, len(hits)

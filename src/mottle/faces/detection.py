@@ -10,7 +10,7 @@ import numpy as np
 
 from mottle._core.arrays import Array, Floats
 from mottle._numba.jit import kernel
-from mottle.faces.alignment import Frame, Pose, Pyramid, rotation, shifted_to_hits, warped
+from mottle.faces.alignment import Frame, Mipmap, Pose, rotation, shifted_to_hits, warped
 from mottle.faces.cascade import face_cascade
 from mottle.imageops.resize import resized
 
@@ -57,9 +57,9 @@ _LEAST_CROP_HITS, _LEAST_LOOSE_HITS, _LOOSE_SIDE = 35, 90, 0.7
 A face under the given share of the crop's side needs more hits, as it may be a nose."""
 
 
-def find_faces(pyramid: Pyramid) -> list[Pose]:
+def find_faces(mipmap: Mipmap) -> list[Pose]:
     """The aligned pose of each face, from left to right. Its square may overhang the picture."""
-    padded, factor, margin = searched_picture(pyramid.gray)
+    padded, factor, margin = searched_picture(mipmap.gray)
     found: list[tuple[float, Pose]] = []
     candidates = _candidates(_hits(padded))
     strong = sum(support >= _LEAST_SUPPORT for _, support in candidates)
@@ -67,11 +67,11 @@ def find_faces(pyramid: Pyramid) -> list[Pose]:
         pose = Pose((x - margin) / factor, (y - margin) / factor, side / factor, angle)
         if any(pose.overlap(each) > 2 * _MOST_OVERLAP and strength > _CLEAR for strength, each in found):
             continue
-        pose, count = _aligned(pyramid, pose)
+        pose, count = _aligned(mipmap, pose)
         strength = count / _LEAST_HITS * np.clip(pose.side * factor / LEAST_FACE_SIDE, 1, 4) ** 0.25
         strength /= np.interp(abs(pose.angle), *_TILT_PENALTY)
         if strength >= 1:
-            strength *= _plausibility(pyramid, pose)
+            strength *= _plausibility(mipmap, pose)
         if strength >= 1:
             found.append((strength, pose))
     found.sort(reverse=True)
@@ -83,13 +83,13 @@ def find_faces(pyramid: Pyramid) -> list[Pose]:
     return sorted(faces)
 
 
-def find_face_in_crop(pyramid: Pyramid) -> Pose | None:
+def find_face_in_crop(mipmap: Mipmap) -> Pose | None:
     """The aligned pose in a picture that is known to be a face, or None if the cascade cannot see it."""
-    gray, margin = pyramid.gray, round(_CROP_MARGIN * _CROP_SIDE)
+    gray, margin = mipmap.gray, round(_CROP_MARGIN * _CROP_SIDE)
     factor = _CROP_SIDE / gray.size**0.5
     hits = _hits(_padded(_scaled(gray, factor), margin))
     hits[:, :3] = (hits[:, :3] - (margin, margin, 0)) / factor
-    aligned = [_aligned(pyramid, pose) for pose, _ in _candidates(hits)[:_CROP_CANDIDATES]]
+    aligned = [_aligned(mipmap, pose) for pose, _ in _candidates(hits)[:_CROP_CANDIDATES]]
     loose = _LOOSE_SIDE * _CROP_SIDE / factor
     clear = [
         (count, pose)
@@ -115,24 +115,24 @@ def _padded(gray: Array, margin: int) -> Array:
     return cv2.copyMakeBorder(gray, margin, margin, margin, margin, cv2.BORDER_REPLICATE)
 
 
-def _aligned(pyramid: Pyramid, pose: Pose) -> tuple[Pose, int]:
-    pose, count = shifted_to_hits(pyramid, pose)
+def _aligned(mipmap: Mipmap, pose: Pose) -> tuple[Pose, int]:
+    pose, count = shifted_to_hits(mipmap, pose)
     for least in _PROMISING_HITS:
         if count >= least:
-            pose, count = shifted_to_hits(pyramid, pose)
+            pose, count = shifted_to_hits(mipmap, pose)
     return pose, count
 
 
-def _plausibility(pyramid: Pyramid, pose: Pose) -> float:
+def _plausibility(mipmap: Mipmap, pose: Pose) -> float:
     """Up to 1, by two things that the cascade cannot see: a face has contrast, and its detail is symmetric."""
-    cut = pyramid.cut(pose, Frame(0, 0.75, 0.83), (36, 40))
+    cut = mipmap.cut(pose, Frame(0, 0.75, 0.83), (36, 40))
     face = cv2.GaussianBlur(cut.astype(np.float32), (5, 5), 0.7)
     detail, contrast = face - cv2.GaussianBlur(face, (0, 0), 3), face.std() + 1e-3
     # The axis lies off the middle in a head that is turned aside.
     strips = np.lib.stride_tricks.sliding_window_view(detail, 24, axis=1)[:, 2:-2]
     products, squares = (np.einsum("ysx,ysx->s", strips, each) for each in (strips[..., ::-1], strips))
     symmetry = np.max(products / (squares + 1e-3)) * detail.std() / contrast
-    enough = _LEAST_CONTRAST * pyramid.gray[::8, ::8].std() + 1e-3
+    enough = _LEAST_CONTRAST * mipmap.gray[::8, ::8].std() + 1e-3
     return float(np.clip(symmetry / _USUAL_SYMMETRY, 0.2, 1) * min(contrast / enough, 1))
 
 

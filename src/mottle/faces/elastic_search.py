@@ -18,7 +18,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from mottle._core.arrays import Array, Floats, Integers
-from mottle._numba.intrinsics import LANES, load, multiply_add, repeat, store, vector_address
+from mottle._numba.intrinsics import LANES, load, minimum, multiply_add, repeat, store, vector_address
 from mottle._numba.jit import kernel
 
 GRID, REGIONS = 8, 4
@@ -139,18 +139,8 @@ def _match(
                         least = load(best, at)
                         for shift in range(_BATCH):
                             total = load(cell_distances, row * run + shift * _BLOCK + lane)
-                            least = _minimum(least, total + repeat(costs[batch, shift]))
+                            least = minimum(least, total + repeat(costs[batch, shift]))
                         store(best, at, least)
-
-
-def _typed_minimum(typing_context: Any, left: Any, right: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.select(builder.fcmp_ordered("<", *values), *values)
-
-    return left(left, right), emit
-
-
-_minimum: Any = intrinsic(_typed_minimum)
 
 
 def _typed_compare_cell(

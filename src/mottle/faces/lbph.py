@@ -30,7 +30,7 @@ from mottle.descriptors.lbp.basic import inner_labels
 from mottle.descriptors.lbp.mappings import make_mapper
 from mottle.descriptors.lbp.sampling import LARGEST_RADIUS, make_ring
 from mottle.errors import OptionError, PictureError, unknown_name
-from mottle.faces.alignment import Frame, Pose, Pyramid
+from mottle.faces.alignment import Frame, Mipmap, Pose
 from mottle.faces.detection import find_face_in_crop, find_faces
 from mottle.faces.method import Crop, FaceSearch, Method
 from mottle.faces.sparse_search import SparseSearch
@@ -122,18 +122,18 @@ class LBPH(Method):
         """From version 2, a detected face is aligned. One that the user cropped stays as it is, as in OpenCV."""
         if self.version == 1:
             return upright_crops(gray, cropped=cropped, recrop=recrop)
-        pyramid = Pyramid(gray)
+        mipmap = Mipmap(gray)
 
         def cut(pose: Pose, frame: Frame) -> Array:
             side = min(pose.side, _LONGEST_CUT)
-            return pyramid.cut(pose, frame, (round(side * frame.width), round(side * frame.height)))
+            return mipmap.cut(pose, frame, (round(side * frame.width), round(side * frame.height)))
 
         if cropped:
-            pose = find_face_in_crop(pyramid) if recrop else None
+            pose = find_face_in_crop(mipmap) if recrop else None
             return [Crop(None, gray, (cut(pose, _INNER_FRAME),) if pose else ())]
         return [
             Crop(pose, cut(pose, _INNER_FRAME), tuple(cut(pose, frame) for frame in _USUAL_FRAMES))
-            for pose in find_faces(pyramid)
+            for pose in find_faces(mipmap)
         ]
 
     def templates(self, faces: Sequence[Array]) -> Array:

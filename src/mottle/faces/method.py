@@ -22,7 +22,7 @@ class Crop(NamedTuple):
     pose: Pose | None
     """Where the detector found it, or None if the user cropped it."""
     pixels: Array
-    others: tuple[Array, ...] = ()
+    other_crops: tuple[Array, ...] = ()
     """The same face, framed for comparing with one that was cropped the other way."""
 
 

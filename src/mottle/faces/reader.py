@@ -97,7 +97,9 @@ class FaceReader:
                 across, down, side = np.divide(crop.pose[:3], picture.scale).tolist()
                 pose = Pose(x + across, y + down, side, crop.pose.angle)
             left, top, right, bottom = np.rint(edges / picture.scale).astype(int).tolist()
-            return Face(Box(x + left, y + top, right - left, bottom - top), pose, crop.pixels, crop.others)
+            return Face(
+                Box(x + left, y + top, right - left, bottom - top), pose, crop.pixels, crop.other_crops
+            )
 
         faces = [
             full_size(crop) for crop in self.method.crops(gray, cropped=self.cropped, recrop=self.recrop)

@@ -72,7 +72,7 @@ class ThresholdModel:
         wider = np.log(np.clip(evidence.gap / self.usual_gap, *_GAP_RANGE))
         lowest = quantile_of_minimum(np.sum(faces_each**self.repeat_exponent), false_accepts)
         candid = evidence.candid * np.maximum(wider, 0)
-        shift = self.slope * wider + candid * (self.candid_slope + self.candid_spread * lowest)
+        shift = self.slope * wider + candid * max(self.candid_slope + self.candid_spread * lowest, 0)
         return np.asarray(
             self.typical * np.exp(shift * others / (others + _PRIOR_PEOPLE) + self.log_spread * lowest)
         )

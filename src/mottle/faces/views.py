@@ -9,7 +9,7 @@ from enum import IntEnum
 import numpy as np
 
 from mottle._core.arrays import Array
-from mottle.faces.alignment import Frame, Pose, Pyramid
+from mottle.faces.alignment import Frame, Mipmap, Pose
 from mottle.faces.channels import SIDE
 
 FACE = Frame(-0.1, 0.76, 0.78)
@@ -37,17 +37,17 @@ class Framing(IntEnum):
 VIEWS = np.dtype([("face", np.uint8, (SIDE, SIDE)), ("head", np.uint8, (SIDE, SIDE)), ("framing", np.uint8)])
 
 
-def views(pyramid: Pyramid, pose: Pose | None) -> Array:
+def views(mipmap: Mipmap, pose: Pose | None) -> Array:
     """One record of `VIEWS`. Without a pose, the face's view is blank."""
-    height, width = pyramid.gray.shape
+    height, width = mipmap.gray.shape
     out, head = np.zeros((), VIEWS), np.array([width / 2, height / 2, width, height, 0])
     if pose:
         room = np.sqrt(width * height / (HEAD.width * HEAD.height)) / pose.side
-        out["face"] = pyramid.cut(pose, FACE, (SIDE, SIDE))
+        out["face"] = mipmap.cut(pose, FACE, (SIDE, SIDE))
         out["framing"] = Framing.TIGHT if room < _TIGHT else Framing.HEAD if room < _LOOSE else Framing.PHOTO
         head[4] = pose.angle * np.clip(abs(pose.angle) / _DOUBTFUL_ANGLE - 1, 0, 1)
         framed = *pose.moved(0, HEAD.down)[:2], HEAD.width * pose.side, HEAD.height * pose.side, pose.angle
         head += np.clip((room - _CLOSE) / (_LOOSE - _CLOSE), 0, 1) * (framed - head)
     x, y, across, down, angle = head.tolist()
-    out["head"] = pyramid.cut(Pose(x, y, 1, angle), Frame(0, across, down), (SIDE, SIDE))
+    out["head"] = mipmap.cut(Pose(x, y, 1, angle), Frame(0, across, down), (SIDE, SIDE))
     return out
