@@ -83,6 +83,8 @@ def _start_helper(sources: list[Source]) -> None:
     deadline = time.monotonic() + 5
     while not helpers.idle and time.monotonic() < deadline:
         mottle.extract(sources, "hog", workers=2)
+    if not helpers.idle:
+        print("No helper started, so the next two rows are of threads.")
 
 
 def picture_rows(folder: Path) -> Iterator[Row]:

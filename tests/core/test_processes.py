@@ -1,6 +1,7 @@
 """Helper processes: when they start, and that nothing but the speed shows them."""
 
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -20,6 +21,7 @@ from mottle.features.presets import PRESETS
 from mottle.features.recipe import Recipe
 from mottle.features.worker import describe_sources
 from mottle.images.sources import Source
+from tests.pictures import textures
 
 WHERE = partial(eval, "__import__('os').getpid()")
 """From an empty dict to the process that was given it."""
@@ -64,6 +66,28 @@ def test_a_helper_gives_the_threads_rows_and_faults(offloaded, tmp_path, monkeyp
         np.testing.assert_array_equal(ours, theirs)
 
 
+def test_tasks_give_the_same_with_a_helper(offloaded, monkeypatch):
+    pictures, labels = textures(3)
+
+    def answers(workers):
+        model = mottle.train(pictures, labels, features="lbp", augment="rotate", workers=workers).model
+        matches = mottle.match(pictures[::3], pictures, labels=labels[::3], workers=workers)
+        return model.predict(pictures).probabilities, matches.probabilities
+
+    helped, ask = set(), processes.helpers.ask
+
+    def spy(request):
+        if answer := ask(request):
+            helped.add(pickle.loads(pickle.loads(request())[1]).func.__name__)
+        return answer
+
+    monkeypatch.setattr(processes.helpers, "ask", spy)
+    monkeypatch.setattr("mottle.parallel.cores", lambda: 2)
+    for ours, theirs in zip(answers(2), answers(1), strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-5)
+    assert helped == {"describe_sources", "_describe_copies", "_copy_rows"}
+
+
 def test_what_raises_or_warns_in_a_helper_does_so_here(offloaded):
     with pytest.raises(ValueError, match="invalid literal"):
         offloaded(int)("x")
@@ -80,7 +104,9 @@ def test_only_mottles_own_code_goes_to_a_helper(offloaded):
 
 
 def test_the_work_of_a_lost_helper_is_done_by_the_thread(offloaded):
-    os.kill(offloaded(WHERE)({}), signal.SIGTERM)
+    helper = offloaded(WHERE)({})
+    assert helper != os.getpid()
+    os.kill(helper, signal.SIGTERM)
     wait_for(lambda: offloaded(WHERE)({}) == os.getpid())
     assert not processes.helpers.idle
 
@@ -107,9 +133,11 @@ def test_a_helper_is_due_only_when_threads_wait_for_the_gil_and_the_machine_has_
     assert any(helpers.is_due(rates["waited"], 3) for _ in range(40)) == is_due
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_a_script_needs_no_guard_and_may_fork_and_its_helper_ends_when_it_is_killed(tmp_path):
     (script := tmp_path / "script.py").write_text(
-        "import functools, os, time\n"
+        "import functools, os, signal, time\n"
+        "signal.alarm(120)\n"
         "from mottle._core import processes\n"
         "open(__file__ + '.runs', 'a').write('x')\n"
         "due = iter([True])\n"

@@ -1,5 +1,6 @@
 """The short cuts for many tiny pictures give what the usual way gives."""
 
+import os
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +27,7 @@ def test_mixed_sizes_are_resized_as_each_is_alone(channels):
         np.testing.assert_array_equal(stack, alone)
 
 
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX")
 def test_only_whole_small_files_are_loaded_together(tmp_path):
     for name, size in (("é", 5), ("empty", 0), ("large", 2**16), ("largest small", 2**16 - 1)):
         (tmp_path / name).write_bytes(b"x" * size)

@@ -67,8 +67,8 @@ _CONTAINERS = {
 @contextmanager
 def _without_gc() -> Iterator[None]:
     """Listing makes several objects for each picture and no cycles, so a collection of garbage would be wasted."""
-    was_enabled = gc.isenabled()
-    gc.disable()
+    if was_enabled := gc.isenabled():  # Another thread may be about to enable it, and then has the last word.
+        gc.disable()
     try:
         yield
     finally:

@@ -107,9 +107,10 @@ class AugmentedRows:
     def within_labels(self, which: Integers) -> Floats:
         """Some rows less their labels' means. Other labels' rows lose their part along what `pairs` differ by."""
         labels = self.labels[self.owners[which]]
-        sums = label_means(self.reference_means * self.counts[:, None].astype(np.float32), self.labels)[1]
-        present, counts = label_means(self.counts[:, None] / 1, self.labels)
-        within = self.rows(which) - (sums / counts).astype(np.float32)[np.searchsorted(present, labels)]
+        sizes = self.counts[:, None].astype(np.float32)
+        present, mean_sums = label_means(self.reference_means * sizes, self.labels)
+        centers = (mean_sums / label_means(sizes, self.labels)[1]).astype(np.float32)
+        within = self.rows(which) - centers[np.searchsorted(present, labels)]
         if len(self.pairs):
             pairs = np.searchsorted(present, self.pairs[:: -(-len(self.pairs) // _MOST_PAIRS)])
             means = label_means(self.originals, self.labels)[1].astype(np.float32)

@@ -193,9 +193,8 @@ def _convert(
 
     def encode(job: tuple[dict[TileKey, Array], LabelBlock | None]) -> tuple[dict[TileKey, bytes], Any]:
         tiles, block = job
-        return {key: deflate(tile) for key, tile in tiles.items()}, outlines and block and outlines.features(
-            block
-        )
+        features = outlines.features(block) if outlines and block else None
+        return {key: deflate(tile) for key, tile in tiles.items()}, features
 
     with closing(pool.map(lambda chunk: (chunk, raster[chunk.slices()]), chunks)) as read:
         for tiles, features in pool.map(encode, ((tiff.add(*each), measure(*each)) for each in read)):

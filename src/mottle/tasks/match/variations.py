@@ -222,7 +222,8 @@ def find_confusions(
 
     def imitations(first: int) -> list[Integers]:
         """For each variation, the imitators among some labels and those that they imitate, of shape (2, pairs)."""
-        some, found = slice(first, first + _LABELS_AT_ONCE), []
+        some = slice(first, first + _LABELS_AT_ONCE)
+        found: list[Integers] = []
         distances = _distances(means[some], means)
         gaps = distances**2 / ((noise[some, None] + noise) / 2 + _ROUNDING)
         # Two lone labels lie on opposite sides of the centre, so their divergence is high however alike they are.
@@ -233,6 +234,9 @@ def find_confusions(
         same_color |= len(means) <= _FEW_LABELS or color.all()
         for number in numbers:
             members = (copies.variations == number) & (owners >= some.start) & (owners < some.stop)
+            if not members.any():
+                found.append(np.empty((2, 0), np.int64))
+                continue
             moved, mean_shifts = label_means(shifts(members), owners[members])
             kinds, own = _VARIATIONS[number].kinds, moved - first
             limits = cosines[own].clip(max=_LOW_COSINE if kinds in Change.MIRROR | Change.ROTATE else 1)
