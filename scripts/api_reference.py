@@ -36,7 +36,7 @@ _INTERNAL = {
     "Collection": "only_labelled",
     "CustomDescriptor": "length describe visualize results as_row",
     "Detector": "checks limits reading inspect worst_place heat",
-    "Verdicts": "of chosen detectors",
+    "Verdicts": "of chosen ranked detectors",
     "Evaluation": "operating_point",
     "Extractor": "fit unfitted of_file encode",
     "Gallery": "method empty require_method joined_with without renamed subset emptied has_seen spelling "

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from mottle.learning.alarms import find_suspects, fit_limits
-from mottle.learning.tolerances import Cells, Tolerance
+from mottle.learning.tolerances import Tolerance, ZonedValues
 
 
 def peaks(count, random):
@@ -55,7 +55,9 @@ def test_bad_samples_among_the_good_hardly_move_the_limits():
 
 def test_a_tolerance_is_wide_where_most_pictures_vary_and_not_where_few_do():
     random, zones = np.random.default_rng(3), np.repeat([0, 12], 200)
-    pictures = [Cells(np.float32(random.normal(0, np.where(zones, 1, 3))[:, None]), zones) for _ in range(40)]
+    pictures = [
+        ZonedValues(np.float32(random.normal(0, np.where(zones, 1, 3))[:, None]), zones) for _ in range(40)
+    ]
     clean = Tolerance.of_upper_tail(pictures, 0.01).spread[0]
     for each in pictures[:2]:
         each.values[-1] = 30

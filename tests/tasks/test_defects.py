@@ -18,7 +18,7 @@ from mottle.errors import DataError, OptionError, OutputError, PictureError
 from mottle.images.defect_masks import masked_cells
 from mottle.images.inputs import collect_labelled
 from mottle.images.sources import Collection, Source
-from mottle.tasks.defects.lots import collect_lots
+from mottle.tasks.defects.lots import collect_lots, truth_of
 from tests.pictures import save
 
 
@@ -272,6 +272,8 @@ def test_heat_maps_and_models_replace_nothing_else(model, tmp_path):
         (["."], 2, 0, 0),
         (["monday", "tuesday"], 4, 0, 2),
         (["OK", "NG"], 2, 2, 0),
+        (["OK", "nOK", "not_passed"], 2, 4, 0),
+        (["good", "test"], 2, 0, 0),
         (["ok_front", "def_front"], 2, 2, 0),
         (["no_defect/lot1", "no_defect/lot2", "scratch/lot1"], 4, 2, 2),
         (["train", "test/good", "test/dent"], 2, 0, 0),
@@ -310,6 +312,28 @@ def test_without_labels_masks_tell_the_defects_unless_all_are_marked(tmp_path, m
         save(tmp_path / f"item{n // 2}/{n}_label.png", spot_mask() * (n in marked))
     lots = collect_lots(tmp_path, None, None, None, None)
     assert (len(lots.good.sources), len(lots.bad.sources)) == (6 - bad, bad)
+
+
+def test_masks_tell_the_defects_in_both_parts_of_a_split(tmp_path):
+    for n in range(8):
+        part = tmp_path / ("train", "test")[n // 4]
+        save(part / f"{n}.png", GOOD[n])
+        save(part / f"{n}_GT.png", spot_mask() * (n % 4 == 0))
+    lots = collect_lots(tmp_path, None, None, None, None)
+    assert [source.content.name for source in lots.bad.sources] == ["0.png"]
+    assert truth_of(lots.test.sources) == [True, False, False, False]
+
+
+def test_a_box_inside_a_defect_is_all_defect():
+    rows, columns = np.nonzero(spot_mask())
+    left, top = int(columns.mean()), int(rows.mean())
+    source = Source("#0", GOOD[0], box=(left, top, left + 2, top + 2), mask=spot_mask())
+    assert masked_cells(source, (2, 2), 8).tolist() == [[True]]
+
+
+def test_a_saved_table_lists_whole_pictures(model, mvtec):
+    (verdicts := model.predict("set/test")).save_csv("rows.csv")
+    assert model.predict("rows.csv").scores.tolist() == verdicts.scores.tolist()
 
 
 def test_a_folder_of_masks_may_repeat_the_pictures_folders(mvtec):

@@ -24,7 +24,7 @@ from mottle.imageops.blur import blurred
 from mottle.imageops.octaves import shape_at
 from mottle.learning.clustering import lloyd
 from mottle.learning.neighbors import least_distances
-from mottle.learning.tolerances import BORDER, ZONES, Cells, Tolerance, zones
+from mottle.learning.tolerances import BORDER, ZONES, Tolerance, ZonedValues, zones
 from mottle.learning.transforms import Projection
 
 MOST_LEVELS = 5
@@ -64,8 +64,8 @@ class Grid(NamedTuple):
 class SurfaceSample(NamedTuple):
     """What is kept of one good picture to learn from."""
 
-    patches: list[Cells]
-    lines: list[Cells]
+    patches: list[ZonedValues]
+    lines: list[ZonedValues]
     layout: Floats
     frame: Floats
 
@@ -82,7 +82,7 @@ class SurfaceSample(NamedTuple):
         )
 
 
-def _some_cells(planes: Floats, count: int, random: np.random.Generator) -> Cells:
+def _some_cells(planes: Floats, count: int, random: np.random.Generator) -> ZonedValues:
     """The crossings of random rows and columns with those of the border, so that every zone has some."""
     share = math.sqrt(count / planes[0].size)
 
@@ -95,7 +95,7 @@ def _some_cells(planes: Floats, count: int, random: np.random.Generator) -> Cell
     rows, columns = map(chosen, planes.shape[1:])
     zone = zones(planes.shape[1])[rows, None] * ZONES + zones(planes.shape[2])[columns]
     order = np.argsort(zone, axis=None, kind="stable")
-    return Cells(
+    return ZonedValues(
         planes[:, rows[order // len(columns)], columns[order % len(columns)]].T.copy(), zone.ravel()[order]
     )
 
@@ -115,7 +115,7 @@ class TypicalPatches:
     tolerance: Tolerance
 
     @classmethod
-    def fit(cls, pictures: Sequence[Cells], random: np.random.Generator) -> "TypicalPatches":
+    def fit(cls, pictures: Sequence[ZonedValues], random: np.random.Generator) -> "TypicalPatches":
         some = np.concatenate([each.values for each in pictures])
         some = some[random.permutation(len(some))[:_CLUSTERED_ROWS]]
         mean, spread = some.mean(axis=0), some.std(axis=0) + _LEAST_SPREAD
@@ -126,7 +126,8 @@ class TypicalPatches:
         rows = whitening.apply(some)
         centers = lloyd(rows, rows[: min(_CENTERS, 1 + len(rows) // _ROWS_PER_CENTER)], _ITERATIONS)[0]
         distances = [
-            Cells(_distances(whitening, centers, each.values.T)[:, None], each.zones) for each in pictures
+            ZonedValues(_distances(whitening, centers, each.values.T)[:, None], each.zones)
+            for each in pictures
         ]
         return cls(whitening, centers, Tolerance.of_upper_tail(distances, _LEAST_SPREAD))
 

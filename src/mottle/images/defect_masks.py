@@ -10,7 +10,13 @@ import numpy as np
 from mottle._core.arrays import Array, Mask
 from mottle._core.geometry import Shape
 from mottle.errors import DataError, PictureError
-from mottle.images.annotations.pairing import VECTOR_SUFFIXES, AnnotationsLike, pair_annotations, suffix_of
+from mottle.images.annotations.pairing import (
+    VECTOR_SUFFIXES,
+    AnnotationsLike,
+    UnpairedError,
+    pair_annotations,
+    suffix_of,
+)
 from mottle.images.decode import checked_box, read_picture
 from mottle.images.masks import is_flat
 from mottle.images.sources import Source
@@ -40,9 +46,7 @@ def with_masks(sources: Sequence[Source], masks: AnnotationsLike) -> list[Source
     for given, places in parts:
         try:
             found = pair_annotations(given, [sources[place] for place in places])[0]
-        except DataError as error:
-            if "is named after a picture" not in str(error):
-                raise
+        except UnpairedError as error:
             errors.append(error)
             continue
         for index, mask in found.items():
@@ -52,7 +56,7 @@ def with_masks(sources: Sequence[Source], masks: AnnotationsLike) -> list[Source
                 )
             paired[places[index]] = replace(sources[places[index]], mask=mask)
     if len(errors) == len(parts):
-        raise DataError(str(errors[0]).partition(" or ")[0].replace("name annotations", "name masks"))
+        raise DataError(f"{errors[0].cause}: name masks as in {errors[0].stem}_mask.png")
     return paired
 
 
@@ -61,7 +65,7 @@ def marks_anything(source: Source) -> bool:
     if source.mask is None:
         return False
     try:
-        return bool(_marked(read_picture(Source("", source.mask, box=source.box)).pixels).any())
+        return bool(_in_box(_marked(read_picture(Source("", source.mask)).pixels), source).any())
     except PictureError:
         return True
 
@@ -73,17 +77,16 @@ def masked_cells(source: Source, shape: Shape, cell: int) -> Mask | None:
     name = f"its mask {source.mask}" if isinstance(source.mask, Path) else "its mask"
     try:
         pixels = read_picture(Source(name, source.mask)).pixels
-        if source.box and pixels.shape[:2] != shape:
-            pixels = pixels[checked_box(source, pixels.shape).slices()]
+        whole = _marked(pixels)  # Within a box, the defect could pass for the background.
+        marked = whole if whole.shape == shape else _in_box(whole, source)
     except PictureError as error:
         raise PictureError(f"{name} cannot be read: {error}") from error
-    height, width = pixels.shape[:2]
+    height, width = marked.shape
     if abs(height * shape[1] / (width * shape[0]) - 1) > _ASPECT_SLACK:
         raise PictureError(
             f"{name} is {width}×{height}, but it is {shape[1]}×{shape[0]}: give a mask of its size"
         )
-    marked = _marked(pixels)
-    if not is_flat(marked.view(np.uint8) if marked.mean() < _LEAST_BLACK else pixels):
+    if not is_flat(whole.view(np.uint8) if whole.mean() < _LEAST_BLACK else pixels):
         raise PictureError(
             f"{name} looks like a photo: give a mask that is white on the defect and black elsewhere"
         )
@@ -91,6 +94,10 @@ def masked_cells(source: Source, shape: Shape, cell: int) -> Mask | None:
         starts = np.arange(0, side, cell) * marked.shape[axis] // side
         marked = np.logical_or.reduceat(marked, starts, axis=axis)
     return marked if marked.any() else None
+
+
+def _in_box(marked: Mask, source: Source) -> Mask:
+    return marked[checked_box(source, marked.shape).slices()] if source.box else marked
 
 
 def _marked(pixels: Array) -> Mask:

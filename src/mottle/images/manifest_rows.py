@@ -83,7 +83,7 @@ class Row:
                     f"{self.origin} gives the {field.replace('_', ' ')} {mine!r}, "
                     f"but {repeat.origin} gives {theirs!r} for the same picture: keep one"
                 )
-        self.fault = self.fault or repeat.fault
+        self.mask, self.fault = self.mask or repeat.mask, self.fault or repeat.fault
 
 
 @dataclass(frozen=True)

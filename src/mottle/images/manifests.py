@@ -142,6 +142,8 @@ def _from_rows(
     first_rows: dict[Hashable, tuple[Path, Row]] = {}
     for row in manifest.rows:
         file, found = locate(row) if row.pixels is None else (Path(row.path), True)
+        if is_own and "verdict" in manifest.header:  # Its boxes are the worst places, and not parts to use.
+            row.box = None
         if is_own and found and row.box is None:  # mottle's tables do not repeat the boxes that were used.
             row.box = adapter_for(file.parent).box_of(file)
         if not row.fault and not found:

@@ -36,13 +36,10 @@ _ROLES: dict[Role, str] = {  # In this order, so that trainval is for training.
 }
 _ROLE_ENDING = "(?:sets?|data(?:set)?|images?|imgs?|pics)?"
 _FAULT = r"(?:defect(?:ive|s)?|def|anomal(?:y|ies|ous)|faults?|faulty|flaw(?:ed|s)?|damaged?|crack(?:ed|s)?)"
-_GOOD = re.compile(
-    rf"\b(?:(?<!not )(?<!no )(?:good|ok|okay|normal)|free|pass(?:ed)?|nominal|intact|accept(?:ed)?|flawless"
-    rf"|(?:no|non|not|un|without) ?{_FAULT})\b"
-)
-_BAD = re.compile(
-    rf"\b(?:{_FAULT}|bad|ng|nok|(?:not|no) ?(?:good|ok)|abnormal|fail(?:ed)?|reject(?:ed|s)?|scrap)\b"
-)
+_SOUND = r"(?:good|ok|okay|normal|pass(?:ed)?|nominal|intact|accept(?:ed)?)"
+_UNSOUND = rf"(?:not?|non|n|un) ?{_SOUND}"
+_GOOD = re.compile(rf"\b(?:{_SOUND}|free|flawless|(?:no|non|not|un|without) ?{_FAULT})\b")
+_BAD = re.compile(rf"\b(?:{_FAULT}|{_UNSOUND}|bad|ng|abnormal|fail(?:ed)?|reject(?:ed|s)?|scrap)\b")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W\d_]+|\d+")
 _DIGITS = re.compile(r"([0-9]{1,100})")
 _TOKEN = re.compile(r"[^\s0-9_.-]+|[0-9]+")
@@ -86,10 +83,10 @@ def words(name: str) -> list[str]:
 def is_good(name: str | None) -> bool:
     """Whether a label or a folder's name says that its pictures are good.
 
-    >>> [is_good(name) for name in ("OK", "MT_Free", "no_defect", "not-ok", "crack", "brook")]
-    [True, True, True, False, False, False]
+    >>> [is_good(name) for name in ("OK", "MT_Free", "no_defect", "not-passed", "nOK", "crack", "brook")]
+    [True, True, True, False, False, False, False]
     """
-    return bool(_GOOD.search(" ".join(words(name or ""))))
+    return bool(_GOOD.search(re.sub(rf"\b{_UNSOUND}\b", "", " ".join(words(name or "")))))
 
 
 def is_bad(name: str) -> bool:

@@ -28,7 +28,7 @@ _COMMON, _HEADROOM = 0.85, 1.5
 """Samples are clipped a little above the highest of all but a few pictures, so that stray defects widen no spread."""
 
 
-class Cells(NamedTuple):
+class ZonedValues(NamedTuple):
     """Some cells of one picture: their (cells, planes) values, and their zones in reading order, which never fall."""
 
     values: Floats
@@ -61,7 +61,7 @@ class Tolerance:
             raise ValueError("a tolerance has too few zones, or no spread")
 
     @classmethod
-    def of_upper_tail(cls, pictures: Sequence[Cells], least: float) -> "Tolerance":
+    def of_upper_tail(cls, pictures: Sequence[ZonedValues], least: float) -> "Tolerance":
         """The mean, and how far values rise above it. No spread is below ``least``."""
         values, zone = map(np.concatenate, zip(*pictures, strict=True))
         members = np.eye(ZONES**2, dtype=np.float32)[zone].T

@@ -3,9 +3,6 @@
 from dataclasses import dataclass
 from functools import partial
 
-import numpy as np
-
-from mottle._core.arrays import Array
 from mottle.report.heat_maps import HEAT, HeatMap
 from mottle.report.page import SHEET_PICTURES, ErrorChart, Page
 from mottle.report.thumbnails import Thumbnail, Thumbnails, data_uri
@@ -35,20 +32,16 @@ def defects_page(result: Verdicts, thumbnails: Thumbnails) -> Page:
                 thumbnails.later(partial(_fill, pair, verdicts, index))
         return [made[source] for source in verdicts.sources[:most]], len(verdicts.sources)
 
-    def worst_first(verdicts: Verdicts, which: Array) -> Verdicts:
-        order = np.argsort(-verdicts.scores, kind="stable")
-        return verdicts.chosen(order[which[order]])
-
     score = result.score if isinstance(result, Inspection) else None
     values: dict[str, object] = {
         "learnt": isinstance(result, Inspection),
         "score": score,
         "heat": HEAT,
-        "defective": sheet(worst_first(result, result.defective), 2 * SHEET_PICTURES),
-        "passed": sheet(worst_first(result, ~result.defective), _FEW),
+        "defective": sheet(result.ranked(result.defective), 2 * SHEET_PICTURES),
+        "passed": sheet(result.ranked(~result.defective), _FEW),
     }
     if isinstance(result, Inspection):
-        suspects = worst_first(result.good, result.good.scores >= 0)
+        suspects = result.good.ranked(result.good.scores >= 0)
         values["suspects"] = sheet(suspects, min(SHEET_PICTURES, max(_FEW, len(result.suspects))))
     if score:
         values |= {

@@ -42,6 +42,17 @@ _ENDING = re.compile(rf"\.(?:{'|'.join(_READ_SUFFIXES | SLIDE_SUFFIXES | _EXPORT
 _SHOWN = 5
 
 
+class UnpairedError(DataError):
+    """No file of a folder is named after a picture, such as the one with this `stem`."""
+
+    def __init__(self, cause: str, stem: str) -> None:
+        super().__init__(cause, stem)
+        self.cause, self.stem = cause, stem
+
+    def __str__(self) -> str:
+        return f"{self.cause}: name annotations as in {self.stem}_mask.png or {self.stem}.geojson"
+
+
 def pair_annotations(
     given: AnnotationsLike, sources: Sequence[Source]
 ) -> tuple[dict[int, Content], list[str]]:
@@ -235,11 +246,7 @@ def _from_folder(folder: Path, sources: Sequence[Source]) -> tuple[dict[int, Con
     if not found:
         stem = Path(sources[0].name.lstrip("#")).stem
         cause = f"no file in {folder} is named after a picture" + (f" (it has {shown})" if strays else "")
-        raise DataError(
-            notes[0].rstrip(".")
-            if notes
-            else f"{cause}: name annotations as in {stem}_mask.png or {stem}.geojson"
-        )
+        raise DataError(notes[0].rstrip(".")) if notes else UnpairedError(cause, stem)
     if strays:
         notes.append(f"These files in {folder} are named after no picture, and are left out: {shown}.")
     return found, notes

@@ -206,6 +206,10 @@ class Verdicts(Result):
     def _headline(self) -> str:
         return f"{counted(len(self.sources), 'picture')}, {int(self.defective.sum()):,} defective"
 
+    def ranked(self, which: Array, *, highest_first: bool = True) -> "Verdicts":
+        order = np.argsort(-self.scores if highest_first else self.scores, kind="stable")
+        return self.chosen(order[which[order]])
+
     def chosen(self, indices: Sequence[int] | Array) -> "Verdicts":
         sources, boxes, detectors = (
             [each[n] for n in indices] for each in (self.sources, self.boxes, self.detectors)

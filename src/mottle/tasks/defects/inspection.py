@@ -63,14 +63,12 @@ class DefectScore:
     @property
     def missed(self) -> Verdicts:
         """The defective pictures that passed, lowest score first."""
-        order = np.argsort(self.verdicts.scores, kind="stable")
-        return self.verdicts.chosen(order[(self.truth & ~self.verdicts.defective)[order]])
+        return self.verdicts.ranked(self.truth & ~self.verdicts.defective, highest_first=False)
 
     @property
     def false_alarms(self) -> Verdicts:
         """The good pictures that failed, highest score first."""
-        order = np.argsort(-self.verdicts.scores, kind="stable")
-        return self.verdicts.chosen(order[(~self.truth & self.verdicts.defective)[order]])
+        return self.verdicts.ranked(~self.truth & self.verdicts.defective)
 
     @property
     def miss_rate(self) -> float:
@@ -189,8 +187,7 @@ def defects(
     with seeded(require_whole("seed", seed, 0, 2**32 - 1)):
         learnt = learn(lots, depth, float(false_alarms), pool)
     held_out, inputs = learnt.held_out, given or lots.test
-    order = np.argsort(-held_out.scores, kind="stable")
-    suspects = held_out.chosen(order[learnt.suspects[order]])
+    suspects = held_out.ranked(learnt.suspects)
     intake = held_out.intake + _notes(learnt, suspects)
     promise = _promise(learnt)
     log.info("%s", promise)

@@ -31,7 +31,7 @@ def collect_lots(
     data: Data, labels: LabelsLike, groups: GroupsLike, bad: "Input | None", masks: AnnotationsLike | None
 ) -> Lots:
     data = list(data) if isinstance(data, Iterator) else data
-    found = _labelled(data, labels, groups)
+    found = _with_test_part(_labelled(data, labels, groups))
     good = replace(found, sources=[each for each in found.sources if is_good(each.label)], test=None)
     known = Collection([each for each in found.sources if not is_good(each.label)])
     if known.sources:
@@ -89,19 +89,42 @@ def _labelled(data: Data, labels: LabelsLike, groups: GroupsLike) -> Collection:
         from_table = any(each.origin for each in found.sources) or bool(flat.labels)
         if found.test or says_which or from_table:
             return _with_good_class(found, from_folders=not from_table)
-    marked = list(map(marks_anything, flat.sources))
-    if all(marked):  # Those are masks of the parts, and not of defects.
-        marked = [False] * len(marked)
     sources = [
-        replace(each, label="masked" if is_marked else "good", group=each.group or next(iter(parts), None))
-        for each, parts, is_marked in zip(flat.sources, folders, marked, strict=True)
+        replace(each, group=each.group or next(iter(parts), None))
+        for each, parts in zip(flat.sources, folders, strict=True)
     ]
     grouped_by = flat.grouped_by or (GROUPED_BY if names else None)
-    if len(tops := {parts[0] for parts in folders if parts}) > 1 and not any(marked):
-        flat.notes.append(
-            f"Taking every folder as good ({some_of(tops)}). Give any that holds defects with --bad (bad in Python)."
+    found = _by_masks(
+        replace(flat, sources=sources, grouped_by=grouped_by), {parts[0] for parts in folders if parts}
+    )
+    return apply_groups(found, groups, _root_of(data))
+
+
+def _by_masks(found: Collection, folders: set[str]) -> Collection:
+    """Pictures are good unless their masks mark something. If all do, those are masks of parts and not of defects."""
+
+    def labelled(sources: list[Source]) -> list[Source]:
+        marked = list(map(marks_anything, sources))
+        labels = ["good"] * len(marked) if all(marked) else ["masked" if each else "good" for each in marked]
+        return [replace(each, label=label) for each, label in zip(sources, labels, strict=True)]
+
+    found = replace(found, sources=labelled(found.sources))
+    if "masked" in found.labels and found.test:
+        found = replace(found, test=replace(found.test, sources=labelled(found.test.sources)))
+    elif "masked" not in found.labels and len(folders) > 1:
+        found.notes.append(
+            f"Taking every folder as good ({some_of(folders)}). Give any that holds defects with --bad (bad in Python)."
         )
-    return apply_groups(replace(flat, sources=sources, grouped_by=grouped_by), groups, _root_of(data))
+    return found
+
+
+def _with_test_part(found: Collection) -> Collection:
+    """Beside `good/`, with no `train/`, a folder called `test` is no kind of defect."""
+    names = {label for label in found.labels if split_role(label) == ("test", ())}
+    if found.test or not names:
+        return found
+    test = Collection([replace(each, label=None) for each in found.sources if each.label in names])
+    return replace(found, sources=[each for each in found.sources if each.label not in names], test=test)
 
 
 def _refuse_several_sets(folders: Iterable[tuple[str, ...]]) -> None:
@@ -153,8 +176,8 @@ def _with_good_class(found: Collection, *, from_folders: bool = False) -> Collec
             f"none of the labels ({some_of(labels)}) says which pictures are good: call those good, or give them "
             "alone and the others with --bad (bad in Python)"
         )
-    sources = [replace(each, label="good", group=each.group or each.label) for each in found.sources]
-    return replace(found, sources=sources, grouped_by=found.grouped_by or GROUPED_BY)
+    sources = [replace(each, group=each.group or each.label) for each in found.sources]
+    return _by_masks(replace(found, sources=sources, grouped_by=found.grouped_by or GROUPED_BY), labels)
 
 
 def collect_grouped(images: Input, groups: GroupsLike) -> Collection:
