@@ -23,8 +23,8 @@ from mottle.features.worker import describe_sources
 from mottle.images.sources import Source
 from tests.pictures import textures
 
-WHERE = partial(eval, "__import__('os').getpid()")
-"""From an empty dict to the process that was given it."""
+WHERE = partial(eval, "__import__('os').getpid()", None)
+"""From an empty dict to the process that was given it. As globals, it would gain what may not pickle."""
 
 
 def wait_for(condition):
@@ -142,7 +142,7 @@ def test_a_script_needs_no_guard_and_may_fork_and_its_helper_ends_when_it_is_kil
         "open(__file__ + '.runs', 'a').write('x')\n"
         "due = iter([True])\n"
         "processes.helpers.is_due = lambda *_: next(due, False)\n"
-        f"where = processes.offloadable(functools.partial(eval, {WHERE.args[0]!r}), 1)\n"
+        f"where = processes.offloadable(functools.partial(eval, *{WHERE.args!r}), 1)\n"
         "while where({}) == os.getpid(): time.sleep(0.01)\n"
         "if not (child := os.fork()): os._exit(where({}) != os.getpid())\n"
         "assert os.waitpid(child, 0)[1] == 0\n"

@@ -19,9 +19,10 @@ from tests.samples import MAKERS, MODELS, STORED, answers
 def test_a_stored_file_gives_its_answers(name):
     expected = json.loads((STORED / name).with_suffix(".json").read_text())
     found = answers(STORED / name)
+    # Sums round differently on other processors, and OpenCV 4.10 aligns a face only to 1/32 of a pixel.
+    slack = 5e-3 if "aligned" in name else 2e-3
     for column, values in expected.items():
-        # Sums round differently on other processors.
-        close = [pytest.approx(v, rel=2e-3, abs=2e-3) if isinstance(v, float) else v for v in values]
+        close = [pytest.approx(v, rel=slack, abs=2e-3) if isinstance(v, float) else v for v in values]
         assert found[column] == close, column
 
 
