@@ -53,7 +53,7 @@ def magnetic_tiles(folder: Path) -> Iterator[tuple[str, list[Trial]]]:
         for row in csv.DictReader(stream):
             path = folder / row["path"]
             parts[row["part"]].append(
-                Source(str(path), path, row["label"], row["group"], mask=path.with_suffix(".png"))
+                Source(str(path), path, row["label"], row["group"], masks=(path.with_suffix(".png"),))
             )
     return _real("magnetic tile", *parts.values())
 

@@ -220,7 +220,7 @@ def test_masks_are_left_out_counted_and_paired(tmp_path, picture, mask):
     data = collect_labelled(tmp_path)
     assert (labels(data), set(groups(data))) == (["brick"] * 3 + ["grass"] * 3, {None})
     for found in (data, collect(tmp_path)):
-        assert {source.content: source.mask for source in found.sources} == pairs
+        assert {source.content: source.masks[0] for source in found.sources} == pairs
         assert [note for note in found.notes if "Masks are left out (6)" in note] == found.notes
 
 
@@ -252,7 +252,7 @@ def test_mvtec_layout(shared):
     data = collect_labelled(shared / "kolektor")
     sources = data.sources + data.test.sources
     assert len(sources) == 400
-    assert [source.mask.name for source in sources if source.label == "crack"] == [
+    assert [source.masks[0].name for source in sources if source.label == "crack"] == [
         f"{source.content.stem}_mask.png" for source in sources if source.label == "crack"
     ]
 
@@ -527,7 +527,7 @@ def test_pictures_that_a_manifest_labels_keep_their_masks(make):
     for number in (1, 2):
         Image.new("L", (20, 10)).save(root / f"{number}_mask.png")
     (root / "metadata.csv").write_text("path,label\n1.png,wool\n2.png,silk\n")
-    assert [each.mask for each in collect_labelled(root).sources] == [
+    assert [each.masks[0] for each in collect_labelled(root).sources] == [
         root / "1_mask.png",
         root / "2_mask.png",
     ]

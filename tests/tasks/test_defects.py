@@ -4,6 +4,7 @@ import json
 import pickle
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -15,7 +16,7 @@ import mottle
 from benchmarks.flaws import cloth, plate
 from mottle.cli.app import run
 from mottle.errors import DataError, OptionError, OutputError, PictureError
-from mottle.images.defect_masks import masked_cells
+from mottle.images.defect_masks import marked_by_masks, masked_cells
 from mottle.images.inputs import collect_labelled
 from mottle.images.sources import Collection, Source
 from mottle.tasks.defects.lots import collect_lots, truth_of
@@ -174,13 +175,27 @@ def test_several_sets_are_refused_rather_than_their_test_parts_learnt(mvtec):
         mottle.defects("all")
 
 
-def test_a_column_of_defects_is_not_passed_over(mvtec):
-    rows = "".join(f"set/train/good/{n:03}.png,{n % 2}\n" for n in range(6))
-    Path("shifts.csv").write_text("path,shift\n" + rows)
-    Path("flags.csv").write_text("path,defective\n" + rows)
-    assert len(collect_lots("shifts.csv", None, None, None, None).good.sources) == 6
-    with pytest.raises(DataError, match="it has defective"):
-        mottle.defects("flags.csv")
+@pytest.mark.parametrize("as_frame", [False, True])
+@pytest.mark.parametrize(
+    ("heading", "values", "is_refused"),
+    [
+        ("shift", ["0", "1"], False),
+        ("status", ["OK", "ok"], False),
+        ("key", ["3def-12a7", "77a0-c1e9"], False),
+        ("defective", ["0", "1"], True),
+        ("status", ["OK", "rework"], True),
+        ("result", ["", "NG"], True),
+    ],
+)
+def test_a_column_of_defects_is_not_passed_over(mvtec, as_frame, heading, values, is_refused):
+    rows = "".join(f"set/train/good/{n:03}.png,{values[n % 2]}\n" for n in range(6))
+    Path("parts.csv").write_text(f"path,{heading}\n{rows}")
+    table = pytest.importorskip("pandas").read_csv("parts.csv") if as_frame else "parts.csv"
+    if is_refused:
+        with pytest.raises(DataError, match=f"table has {heading}"):
+            mottle.defects(table)
+    else:
+        assert len(collect_lots(table, None, None, None, None).good.sources) == 6
 
 
 def test_known_defects_help_and_new_kinds_are_still_found(model):
@@ -273,7 +288,12 @@ def test_heat_maps_and_models_replace_nothing_else(model, tmp_path):
         (["monday", "tuesday"], 4, 0, 2),
         (["OK", "NG"], 2, 2, 0),
         (["OK", "nOK", "not_passed"], 2, 4, 0),
+        (["OK_pass1", "NG_pass1", "AbNormal", "nicht_OK", "crack_normal_light"], 2, 8, 0),
+        (["line_N_good", "AB_OK", "crack_OK", "no_scratch", "not_defect_free"], 8, 2, 0),
         (["good", "test"], 2, 0, 0),
+        (["good", "val"], 2, 0, 0),
+        (["monday", "tuesday", "test"], 4, 0, 2),
+        (["test1", "test2"], 4, 0, 2),
         (["ok_front", "def_front"], 2, 2, 0),
         (["no_defect/lot1", "no_defect/lot2", "scratch/lot1"], 4, 2, 2),
         (["train", "test/good", "test/dent"], 2, 0, 0),
@@ -299,8 +319,8 @@ def test_a_manifest_names_its_masks_unless_that_column_is_a_class(mvtec):
     rows = ["train/good/000.png;normal;-", "test/spot/001.png;anomaly;ground_truth\\spot\\001_mask.png"]
     Path("set/parts.csv").write_text("\n".join(["image;label;Mask", *rows]))
     lots = collect_lots("set/parts.csv", None, None, None, None)
-    assert lots.good.sources[0].mask is None
-    assert lots.bad.sources[0].mask == Path("set/ground_truth/spot/001_mask.png")
+    assert lots.good.sources[0].masks == ()
+    assert lots.bad.sources[0].masks == (Path("set/ground_truth/spot/001_mask.png"),)
     Path("set/people.csv").write_text("path,mask,bare\ntrain/good/000.png,1,0\ntrain/good/001.png,0,1")
     assert collect_labelled("set/people.csv").labels == {"bare", "mask"}
 
@@ -324,21 +344,78 @@ def test_masks_tell_the_defects_in_both_parts_of_a_split(tmp_path):
     assert truth_of(lots.test.sources) == [True, False, False, False]
 
 
+def test_a_test_parts_own_labels_come_before_its_masks(tmp_path):
+    for n, folder in enumerate(["train", "train", "train", "test/good", "test/crack", "test/dent"]):
+        save(tmp_path / folder / f"{n}.png", GOOD[n])
+        save(tmp_path / folder / f"{n}_mask.png", spot_mask() * (n in (0, 4)))
+    assert truth_of(collect_lots(tmp_path, None, None, None, None).test.sources) == [True, True, False]
+
+
+def test_a_test_parts_masks_count_though_the_training_part_is_clean(tmp_path):
+    for n in range(6):
+        save(tmp_path / ("train", "test")[n // 3] / f"{n}.png", GOOD[n])
+        save(tmp_path / ("train", "test")[n // 3] / f"{n}_mask.png", spot_mask() * (n == 3))
+    assert truth_of(collect_lots(tmp_path, None, None, None, None).test.sources) == [True, False, False]
+
+
+@pytest.mark.parametrize(("other", "marked"), [(0, [True, False]), (255 - spot_mask(), [False, True])])
+def test_a_white_mask_is_blank_only_among_masks_on_white(other, marked):
+    masks = np.full((64, 80), 255, np.uint8), np.zeros((64, 80), np.uint8) + other
+    assert marked_by_masks([Source("#0", GOOD[0], masks=(mask,)) for mask in masks]) == marked
+
+
+def test_repeated_rows_join_their_masks(mvtec):
+    save(Path("corner.png"), np.roll(spot_mask(), (-28, -44), (0, 1)))
+    masks = "corner.png", "set/ground_truth/spot/000_mask.png", "corner.png"
+    Path("marks.csv").write_text(
+        "path,label,mask\n" + "".join(f"set/test/spot/000.png,spot,{m}\n" for m in masks)
+    )
+    (source,) = collect_labelled("marks.csv", one_class=True).sources
+    assert np.argwhere(masked_cells(source, (64, 80), 8)).tolist() == [[0, 0], [3, 5], [3, 6], [4, 5], [4, 6]]
+
+
+@pytest.mark.parametrize("mask", [spot_mask(), spot_mask()[::2, ::2], spot_mask()[8:56, 16:]])
+def test_a_box_finds_its_part_of_a_mask_that_is_whole_smaller_or_of_the_box(tmp_path, mask):
+    source = Source("0", save(tmp_path / "0.png", GOOD[0]), box=(16, 8, 80, 56), masks=(mask,))
+    assert np.argwhere(masked_cells(source, (48, 64), 8)).tolist() == [[2, 3], [2, 4], [3, 3], [3, 4]]
+    assert marked_by_masks([source, replace(source, box=(0, 0, 20, 20), masks=(spot_mask()[::2, ::2],))]) == [
+        True,
+        False,
+    ]
+
+
+def test_labels_of_a_table_hold_beside_pictures_without_any(mvtec):
+    Path("parts.csv").write_text("path,label\nset/test/good/001.png,good\nset/test/spot/001.png,spot")
+    lots = collect_lots(["parts.csv", "set/train/good"], None, None, None, None)
+    assert (len(lots.good.sources), len(lots.bad.sources)) == (13, 1)
+    with pytest.raises(DataError):
+        collect_lots(["parts.csv", GOOD[0]], None, None, None, None)
+
+
 def test_a_box_inside_a_defect_is_all_defect():
     rows, columns = np.nonzero(spot_mask())
     left, top = int(columns.mean()), int(rows.mean())
-    source = Source("#0", GOOD[0], box=(left, top, left + 2, top + 2), mask=spot_mask())
+    source = Source("#0", GOOD[0], box=(left, top, left + 2, top + 2), masks=(spot_mask(),))
     assert masked_cells(source, (2, 2), 8).tolist() == [[True]]
 
 
-def test_a_saved_table_lists_whole_pictures(model, mvtec):
-    (verdicts := model.predict("set/test")).save_csv("rows.csv")
-    assert model.predict("rows.csv").scores.tolist() == verdicts.scores.tolist()
+@pytest.mark.parametrize("edit", [("", ""), (",", ";"), ("verdict", "label"), ("\n", ",seen\n")])
+def test_a_saved_table_lists_whole_pictures(model, mvtec, edit):
+    (verdicts := model.predict("set/test")).save_csv(table := Path("rows.csv"))
+    table.write_text(table.read_text().replace(*edit))
+    assert model.predict(table).scores.tolist() == verdicts.scores.tolist()
+
+
+def test_a_detectors_table_keeps_its_boxes(mvtec):
+    Path("found.csv").write_text(
+        "path,label,score,x,y,width,height\nset/test/good/000.png,bolt,0.9,1,2,30,40"
+    )
+    assert collect_labelled("found.csv", one_class=True).sources[0].box == (1, 2, 31, 42)
 
 
 def test_a_folder_of_masks_may_repeat_the_pictures_folders(mvtec):
     bad = collect_lots("set/train", None, None, "set/test", "set/ground_truth").bad.sources
-    assert [source.mask.name for source in bad] == ["000_mask.png", "001_mask.png", "002_mask.png"]
+    assert [source.masks[0].name for source in bad] == ["000_mask.png", "001_mask.png", "002_mask.png"]
     with pytest.raises(DataError, match="named after a picture"):
         collect_lots("set/train", None, None, [spotted(1)], "set/ground_truth")
 
@@ -355,14 +432,14 @@ def test_a_folder_of_masks_may_repeat_the_pictures_folders(mvtec):
     ],
 )
 def test_a_mask_as_people_save_it_marks_the_same_cells(saved):
-    cells = masked_cells(Source("#0", GOOD[0], mask=saved(spot_mask())), (64, 80), 8)
+    cells = masked_cells(Source("#0", GOOD[0], masks=(saved(spot_mask()),)), (64, 80), 8)
     assert np.argwhere(cells).tolist() == [[3, 5], [3, 6], [4, 5], [4, 6]]
 
 
 @pytest.mark.parametrize(("mask", "message"), [(spot_mask().T, "64×80"), (GOOD[1], "like a photo")])
 def test_what_cannot_be_the_mask_is_named(mask, message):
     with pytest.raises(PictureError, match=message):
-        masked_cells(Source("#0", GOOD[0], mask=mask), (64, 80), 8)
+        masked_cells(Source("#0", GOOD[0], masks=(mask,)), (64, 80), 8)
 
 
 def test_cracks_are_found_on_public_sets(shared):

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from mottle._core.arrays import Array, Mask
-from mottle._core.geometry import Shape
+from mottle._core.geometry import Box, Shape
 from mottle.errors import DataError, PictureError
 from mottle.images.annotations.pairing import (
     VECTOR_SUFFIXES,
@@ -19,6 +19,7 @@ from mottle.images.annotations.pairing import (
 )
 from mottle.images.decode import checked_box, read_picture
 from mottle.images.masks import is_flat
+from mottle.images.slides.boxes import shape_of
 from mottle.images.sources import Source
 
 _LEAST_BLACK = 0.1
@@ -54,50 +55,82 @@ def with_masks(sources: Sequence[Source], masks: AnnotationsLike) -> list[Source
                 raise DataError(
                     f"the mask of {sources[places[index]].name} is GeoJSON: export it as a picture"
                 )
-            paired[places[index]] = replace(sources[places[index]], mask=mask)
+            paired[places[index]] = replace(sources[places[index]], masks=(mask,))
     if len(errors) == len(parts):
         raise DataError(f"{errors[0].cause}: name masks as in {errors[0].stem}_mask.png")
     return paired
 
 
-def marks_anything(source: Source) -> bool:
-    """Whether a picture has a mask that is not blank. One that cannot be read may hide a defect, so it counts."""
-    if source.mask is None:
-        return False
-    try:
-        return bool(_in_box(_marked(read_picture(Source("", source.mask)).pixels), source).any())
-    except PictureError:
-        return True
+def marked_by_masks(sources: Sequence[Source]) -> list[bool]:
+    """Whether each picture has a mask that marks something. One that cannot be read may hide a defect, so it counts.
+
+    A mask that is all white is blank among masks that are drawn on white, and else marks its whole picture.
+    """
+    marked, filled, on_black = np.zeros(len(sources), bool), np.zeros(len(sources), bool), False
+    for place, source in enumerate(sources):
+        for mask in source.masks:
+            try:
+                pixels = read_picture(Source("", mask)).pixels
+                whole = _marked(pixels)
+                marked[place] |= _in_box(whole, source).any()
+            except PictureError:
+                marked[place] = True
+                continue
+            filled[place] |= pixels.any() and not whole.any()
+            on_black |= _is_on_black(np.atleast_3d(pixels).max(axis=2))
+    return list(map(bool, marked | (filled & on_black)))
 
 
 def masked_cells(source: Source, shape: Shape, cell: int) -> Mask | None:
-    """Which cells of a picture of this shape its mask touches. None if it has no mask, or a blank one."""
-    if source.mask is None:
-        return None
-    name = f"its mask {source.mask}" if isinstance(source.mask, Path) else "its mask"
+    """Which cells of a picture of this shape its masks touch. None if it has none, or blank ones."""
+    cells = np.any([_cells_of(mask, source, shape, cell) for mask in source.masks], axis=0)
+    return np.asarray(cells) if cells.any() else None
+
+
+def _cells_of(mask: Path | Array, source: Source, shape: Shape, cell: int) -> Mask:
+    name = f"its mask {mask}" if isinstance(mask, Path) else "its mask"
     try:
-        pixels = read_picture(Source(name, source.mask)).pixels
-        whole = _marked(pixels)  # Within a box, the defect could pass for the background.
-        marked = whole if whole.shape == shape else _in_box(whole, source)
+        pixels = read_picture(Source(name, mask)).pixels
     except PictureError as error:
         raise PictureError(f"{name} cannot be read: {error}") from error
-    height, width = marked.shape
-    if abs(height * shape[1] / (width * shape[0]) - 1) > _ASPECT_SLACK:
+    whole = _marked(pixels)  # Within a box, the defect could pass for the background.
+    (height, width), meant = whole.shape, _covered(whole, source)[0] if source.box else shape
+    if abs(height * meant[1] / (width * meant[0]) - 1) > _ASPECT_SLACK:
         raise PictureError(
-            f"{name} is {width}×{height}, but it is {shape[1]}×{shape[0]}: give a mask of its size"
+            f"{name} is {width}×{height}, but it is {meant[1]}×{meant[0]}: give a mask of its size"
         )
     if not is_flat(whole.view(np.uint8) if whole.mean() < _LEAST_BLACK else pixels):
         raise PictureError(
             f"{name} looks like a photo: give a mask that is white on the defect and black elsewhere"
         )
+    marked = _in_box(whole, source)
     for axis, side in enumerate(shape):
         starts = np.arange(0, side, cell) * marked.shape[axis] // side
         marked = np.logical_or.reduceat(marked, starts, axis=axis)
-    return marked if marked.any() else None
+    return marked
+
+
+def _covered(marked: Mask, source: Source) -> tuple[Shape, Box]:
+    """The shape of what a mask shows, and the source's box in that. A mask of the box's size shows only the box."""
+    content = source.content
+    shape = shape_of(content) if isinstance(content, Path) else (content.shape[0], content.shape[1])
+    box = checked_box(source, shape)
+    return (box.shape, Box.from_shape(box.shape)) if marked.shape == box.shape else (shape, box)
 
 
 def _in_box(marked: Mask, source: Source) -> Mask:
-    return marked[checked_box(source, marked.shape).slices()] if source.box else marked
+    if source.box is None:
+        return marked
+    shape, box = _covered(marked, source)
+    rows, columns = (
+        slice(part.start * mine // side, -(-part.stop * mine // side))
+        for part, mine, side in zip(box.slices(), marked.shape, shape, strict=True)
+    )
+    return marked[rows, columns]
+
+
+def _is_on_black(brightest: Array) -> bool:
+    return bool(np.mean(brightest <= _MARKED * brightest.max()) >= _LEAST_BLACK)
 
 
 def _marked(pixels: Array) -> Mask:
@@ -108,6 +141,6 @@ def _marked(pixels: Array) -> Mask:
     """
     values = np.atleast_3d(pixels).astype(np.float32)
     brightest = values.max(axis=2)
-    if np.mean(brightest <= _MARKED * brightest.max()) < _LEAST_BLACK:
+    if not _is_on_black(brightest):
         brightest = np.abs(values - np.median(values[:: 1 + len(values) // 256], axis=(0, 1))).max(axis=2)
     return np.asarray(brightest > _MARKED * brightest.max())

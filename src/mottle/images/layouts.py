@@ -290,7 +290,10 @@ class _Tree:
     def _with_masks(self, collection: Collection) -> Collection:
         if not self.masks:
             return collection
-        sources = [replace(each, mask=self._mask_of.get(Path(each.name))) for each in collection.sources]
+        sources = [
+            replace(each, masks=(mask,)) if (mask := self._mask_of.get(Path(each.name))) else each
+            for each in collection.sources
+        ]
         return replace(collection, sources=sources)
 
     def _root_for(self, hints: LabelHints) -> Path | None:

@@ -43,6 +43,7 @@ _SIZE = ("width", "height")
 _DELIMITERS = ",;\t|"
 _TITLE_ROWS = 50
 _PATH_WORD = re.compile("path|file|image|picture|photo|img|fname|id")
+_KEPT_VALUES = 50
 _TYPO_SHARE = 0.2
 _ONE_HOT_SHARE = 0.75
 _PUNCTUATION = re.compile(r"[\W_]")
@@ -62,7 +63,7 @@ class Row:
     group: str | None = None
     box: tuple[int, int, int, int] | None = None
     stated_size: tuple[int, int] | None = None
-    mask: str | None = None
+    masks: tuple[str, ...] = ()
     fault: str | None = None
     """Why the row cannot be used."""
 
@@ -83,7 +84,8 @@ class Row:
                     f"{self.origin} gives the {field.replace('_', ' ')} {mine!r}, "
                     f"but {repeat.origin} gives {theirs!r} for the same picture: keep one"
                 )
-        self.mask, self.fault = self.mask or repeat.mask, self.fault or repeat.fault
+        self.masks += tuple(mask for mask in repeat.masks if mask not in self.masks)
+        self.fault = self.fault or repeat.fault
 
 
 @dataclass(frozen=True)
@@ -101,11 +103,16 @@ class Manifest:
     class_columns: list[int]
     """In place of a label column: those that hold a 1 for the pictures of their class."""
 
+    unused: dict[str, set[str]]
+    """The headings that stand for no field, and what their columns hold, up to a few dozen values."""
+
     @property
-    def unused(self) -> list[str]:
-        """The headings that stand for no field."""
-        used = {*self.columns.values(), *self.class_columns}
-        return [name.strip() for index, name in enumerate(self.header) if index not in used and name.strip()]
+    def lists_verdicts(self) -> bool:
+        """Whether it is a table from `defects`, perhaps edited, whose boxes are the worst places and not parts to use."""
+        headings = set(map(plain_heading, self.header))
+        return headings >= {"score", "x", "y", "width", "height"} and (
+            "verdict" in headings or {row.label for row in self.rows} <= {"good", "defective"}
+        )
 
 
 def read_manifest(path: Path, *, exact: bool = False) -> Manifest:
@@ -216,7 +223,7 @@ def _parse(
         row = Row(unescape(text if exact else text.strip()), origin, pixels=pixels)
         row.label, row.group = _text(cells, columns.get("label")), _text(cells, columns.get("group"))
         if "mask" in columns and "." in cells[columns["mask"]]:  # Others hold a dash, "none" or the like.
-            row.mask = _text(cells, columns["mask"])
+            row.masks = (unescape(cells[columns["mask"]].strip()),)
         try:
             if "".join(cells[len(header) :]).strip():
                 raise DataError("has more cells than the header: quote text that holds the delimiter")
@@ -233,7 +240,22 @@ def _parse(
         if class_columns:
             _label_by_columns(row, {header[column].strip(): cells[column] for column in class_columns})
         rows.append(row)
-    return Manifest(name, rows, header, columns, class_columns)
+    used = {*columns.values(), *class_columns}
+    unused = {
+        heading.strip(): _some_values(records, column)
+        for column, heading in enumerate(header)
+        if column not in used and heading.strip()
+    }
+    return Manifest(name, rows, header, columns, class_columns, unused)
+
+
+def _some_values(records: list[_Record], column: int) -> set[str]:
+    values = set()
+    for _, cells, _ in records:
+        values.add(cells[column])
+        if len(values) == _KEPT_VALUES:
+            break
+    return values
 
 
 def _names_picture(cell: str) -> bool:

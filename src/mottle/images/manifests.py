@@ -139,10 +139,15 @@ def _from_rows(
         notes.append(f"The classes in {manifest.name} are its columns of 0 and 1 ({classes}).")
     notes += undo_swaps([([row for row in manifest.rows if row.pixels is None], lambda row: locate(row)[0])])
     is_gtsrb, adapter_for = gtsrb.is_manifest(manifest), cache(gtsrb.Adapter.beside)
+    lists_verdicts = manifest.lists_verdicts
+    if lists_verdicts and not is_own:
+        notes.append(
+            f"The boxes in {manifest.name} are taken for places of defects, so whole pictures are used."
+        )
     first_rows: dict[Hashable, tuple[Path, Row]] = {}
     for row in manifest.rows:
         file, found = locate(row) if row.pixels is None else (Path(row.path), True)
-        if is_own and "verdict" in manifest.header:  # Its boxes are the worst places, and not parts to use.
+        if lists_verdicts:
             row.box = None
         if is_own and found and row.box is None:  # mottle's tables do not repeat the boxes that were used.
             row.box = adapter_for(file.parent).box_of(file)
@@ -166,9 +171,9 @@ def _from_rows(
         if row.fault:
             notes.append(f"{row.fault}.")
         content, label = file if row.pixels is None else row.pixels, None if row.fault else row.label
-        mask = locate(replace(row, path=row.mask))[0] if row.mask else None
+        masks = tuple(locate(replace(row, path=mask))[0] for mask in row.masks)
         sources.append(
-            Source(str(file), content, label, row.group, row.box, row.stated_size, row.origin, mask)
+            Source(str(file), content, label, row.group, row.box, row.stated_size, row.origin, masks)
         )
     if repeats:
         notes.append(f"Rows of {manifest.name} that repeat an earlier one count once ({repeats:,}).")
@@ -184,7 +189,7 @@ def _from_rows(
             )
     elif labelled and manifest.unused and not is_own:
         notes.append(
-            f"Some columns of {manifest.name} are not used ({', '.join(manifest.unused[:5])}). If one tells which "
+            f"Some columns of {manifest.name} are not used ({', '.join([*manifest.unused][:5])}). If one tells which "
             "pictures show the same patient or sample, name it 'group'."
         )
     return Collection(sources, skipped=skipped, notes=notes, grouped_by=grouped_by)

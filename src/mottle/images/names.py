@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Container, Hashable, Iterable
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, Literal, TypeAlias
 
 from mottle.images.sources import Collection
@@ -35,11 +36,18 @@ _ROLES: dict[Role, str] = {  # In this order, so that trainval is for training.
     "val": "val(?:id(?:ation|ate|acion|acao)?)?|dev|验证集?",
 }
 _ROLE_ENDING = "(?:sets?|data(?:set)?|images?|imgs?|pics)?"
-_FAULT = r"(?:defect(?:ive|s)?|def|anomal(?:y|ies|ous)|faults?|faulty|flaw(?:ed|s)?|damaged?|crack(?:ed|s)?)"
-_SOUND = r"(?:good|ok|okay|normal|pass(?:ed)?|nominal|intact|accept(?:ed)?)"
-_UNSOUND = rf"(?:not?|non|n|un) ?{_SOUND}"
-_GOOD = re.compile(rf"\b(?:{_SOUND}|free|flawless|(?:no|non|not|un|without) ?{_FAULT})\b")
-_BAD = re.compile(rf"\b(?:{_FAULT}|{_UNSOUND}|bad|ng|abnormal|fail(?:ed)?|reject(?:ed|s)?|scrap)\b")
+_MARK = "(?:crack|scratch)(?:ed|e?s)?"
+_FAULT = rf"(?:defect(?:ive|s)?|def|anomal(?:y|ies|ous)|faults?|faulty|flaw(?:ed|s)?|damaged?|{_MARK})"
+_NOT = "(?:not?|non|un|never|nicht|pas)"
+_SOUND = rf"(?:good|ok|okay|intact|flawless|{_FAULT} ?free|(?:{_NOT}|without) ?{_FAULT})"
+_PERHAPS_SOUND = "(?:normal|pass(?:ed)?|nominal|accept(?:ed)?|free)"
+_UNSOUND = "n ?o ?k|n ?i ?o|ab ?normal|bad|ng|fail(?:ed)?|reject(?:ed|s)?|scrap"
+_REJECT = rf"(?:{_NOT} ?(?:{_SOUND}|{_PERHAPS_SOUND})|{_UNSOUND})"
+_VERDICTS = [
+    (re.compile(rf"\b{pattern}\b"), verdict)
+    for pattern, verdict in ((_REJECT, False), (_SOUND, True), (_FAULT, False), (_PERHAPS_SOUND, True))
+]
+"""The first that a name holds decides, as in NG_pass1, crack_OK and crack_normal_light."""
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W\d_]+|\d+")
 _DIGITS = re.compile(r"([0-9]{1,100})")
 _TOKEN = re.compile(r"[^\s0-9_.-]+|[0-9]+")
@@ -86,12 +94,19 @@ def is_good(name: str | None) -> bool:
     >>> [is_good(name) for name in ("OK", "MT_Free", "no_defect", "not-passed", "nOK", "crack", "brook")]
     [True, True, True, False, False, False, False]
     """
-    return bool(_GOOD.search(re.sub(rf"\b{_UNSOUND}\b", "", " ".join(words(name or "")))))
+    return says_good(name or "") is True
 
 
 def is_bad(name: str) -> bool:
     """Whether it says that they have defects."""
-    return bool(_BAD.search(" ".join(words(name)))) and not is_good(name)
+    return says_good(name) is False
+
+
+@lru_cache(maxsize=1024)
+def says_good(name: str) -> bool | None:
+    """None if it says neither."""
+    text = " ".join(words(name))
+    return next((verdict for pattern, verdict in _VERDICTS if pattern.search(text)), None)
 
 
 def split_role(name: str) -> tuple[Role | None, tuple[str, ...]]:

@@ -40,13 +40,13 @@ class Source:
     origin: str | None = None
     """The manifest and row that listed it, for messages."""
 
-    mask: Path | Array | None = None
-    """The picture's mask, if one was given or the search of a folder found one."""
+    masks: tuple[Path | Array, ...] = ()
+    """Those that were given, or that the search of a folder found. A manifest may have one for each defect."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         """The usual way takes longer than it does to describe a tiny picture, and holds the GIL."""
         content = str(self.content) if isinstance(self.content, Path) else self.content
-        facts = self.label, self.group, self.box, self.stated_size, self.origin, self.mask
+        facts = self.label, self.group, self.box, self.stated_size, self.origin, self.masks
         return _unpickled, (self.name, content, *facts)
 
 

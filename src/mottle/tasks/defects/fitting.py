@@ -159,7 +159,7 @@ class _Round(NamedTuple):
 class _Learner:
     def __init__(self, lots: Lots, depth: Depth, false_alarms: float, pool: Pool) -> None:
         self.lots, self.false_alarms, self.pool, self.seed = lots, false_alarms, pool, current_seed()
-        good = [replace(source, mask=None) for source in lots.good.sources]
+        good = [replace(source, masks=()) for source in lots.good.sources]
         self.shape, channels = _usual_shape(good, depth, pool)
         self.grid = Grid.for_shape(self.shape)
         reader = SurfaceReader(depth, channels, self.grid.levels)

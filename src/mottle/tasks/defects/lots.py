@@ -1,22 +1,26 @@
 """Sorts what the user gave into good pictures, known defects, and pictures to inspect."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+
+import numpy as np
 
 from mottle._core.display import counted
 from mottle.errors import DataError, OptionError
 from mottle.images.annotations import AnnotationsLike
-from mottle.images.defect_masks import marks_anything, with_masks
+from mottle.images.defect_masks import marked_by_masks, with_masks
 from mottle.images.inputs import Data, Input, collect, collect_labelled
 from mottle.images.layouts import GROUPED_BY, MASKS_NOTE
-from mottle.images.manifest_rows import is_pandas, read_manifest
-from mottle.images.names import is_bad, is_good, is_packaging, some_of, split_role
+from mottle.images.manifest_rows import is_pandas, read_frame, read_manifest
+from mottle.images.names import is_bad, is_good, is_packaging, says_good, some_of, split_role, words
 from mottle.images.patterns import GroupsLike, LabelsLike, apply_groups, group_pattern
 from mottle.images.sources import Collection, Source, joined
+
+_VERDICT_WORDS = 3
+"""A cell with more words is a remark or an identifier, in which `def` or `bad` may occur by chance."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,7 @@ def collect_lots(
     data: Data, labels: LabelsLike, groups: GroupsLike, bad: "Input | None", masks: AnnotationsLike | None
 ) -> Lots:
     data = list(data) if isinstance(data, Iterator) else data
-    found = _with_test_part(_labelled(data, labels, groups))
+    found = _labelled(data, labels, groups)
     good = replace(found, sources=[each for each in found.sources if is_good(each.label)], test=None)
     known = Collection([each for each in found.sources if not is_good(each.label)])
     if known.sources:
@@ -45,7 +49,8 @@ def collect_lots(
         )
     if masks is not None:
         known = replace(known, sources=with_masks(known.sources, masks))
-    if any(source.mask is not None for source in known.sources):
+    test = found.test and _test_by_masks(found.test)
+    if any(source.masks for source in known.sources) or (test and "masked" in test.labels):
         good, known = (
             replace(each, notes=[n for n in each.notes if not n.startswith(MASKS_NOTE)])
             for each in (good, known)
@@ -60,7 +65,7 @@ def collect_lots(
             raise DataError(
                 f"{source.name} is given both as good and as bad: keep the two in separate folders"
             )
-    return Lots(good, known, found.test)
+    return Lots(good, known, test)
 
 
 def _labelled(data: Data, labels: LabelsLike, groups: GroupsLike) -> Collection:
@@ -69,6 +74,9 @@ def _labelled(data: Data, labels: LabelsLike, groups: GroupsLike) -> Collection:
         return _with_good_class(collect_labelled(data, labels, groups=groups, one_class=True))
     flat = collect(data)
     given = data if isinstance(data, list | tuple) else [data]
+    if any(each.origin for each in flat.sources) and not any(map(is_good, flat.labels)):
+        for table in given:
+            _refuse_verdict_columns(table)
     has_folders = any(map(_root_of, given))  # Files that are named one by one are good wherever they lie.
     folders = _folders_below(flat.sources) if has_folders else [()] * len(flat.sources)
     names = {name for parts in folders for name in parts}
@@ -81,50 +89,58 @@ def _labelled(data: Data, labels: LabelsLike, groups: GroupsLike) -> Collection:
             data, groups=groups, classes=[*filter(is_good, names)] or ["good"], one_class=True
         )
     except DataError:
-        if is_split or says_which:
+        if is_split or says_which or flat.labels:
             raise
-        if any(each.origin for each in flat.sources):
-            _refuse_verdict_columns(given)
     else:
         from_table = any(each.origin for each in found.sources) or bool(flat.labels)
         if found.test or says_which or from_table:
             return _with_good_class(found, from_folders=not from_table)
     sources = [
-        replace(each, group=each.group or next(iter(parts), None))
+        replace(each, label=next(iter(parts), None))
         for each, parts in zip(flat.sources, folders, strict=True)
     ]
-    grouped_by = flat.grouped_by or (GROUPED_BY if names else None)
-    found = _by_masks(
-        replace(flat, sources=sources, grouped_by=grouped_by), {parts[0] for parts in folders if parts}
-    )
-    return apply_groups(found, groups, _root_of(data))
+    found = _with_test_part(replace(flat, sources=sources))
+    return apply_groups(_by_masks(found), groups, _root_of(data))
 
 
-def _by_masks(found: Collection, folders: set[str]) -> Collection:
-    """Pictures are good unless their masks mark something. If all do, those are masks of parts and not of defects."""
-
-    def labelled(sources: list[Source]) -> list[Source]:
-        marked = list(map(marks_anything, sources))
-        labels = ["good"] * len(marked) if all(marked) else ["masked" if each else "good" for each in marked]
-        return [replace(each, label=label) for each, label in zip(sources, labels, strict=True)]
-
-    found = replace(found, sources=labelled(found.sources))
-    if "masked" in found.labels and found.test:
-        found = replace(found, test=replace(found.test, sources=labelled(found.test.sources)))
-    elif "masked" not in found.labels and len(folders) > 1:
+def _by_masks(found: Collection) -> Collection:
+    """Labels are groups, and pictures are good unless their masks mark a defect."""
+    names, sources = found.labels, [replace(each, group=each.group or each.label) for each in found.sources]
+    sources = _masked_or_good(sources) or [replace(each, label="good") for each in sources]
+    found = replace(found, sources=sources, grouped_by=found.grouped_by or (GROUPED_BY if names else None))
+    if "masked" not in found.labels and len(names) > 1:
         found.notes.append(
-            f"Taking every folder as good ({some_of(folders)}). Give any that holds defects with --bad (bad in Python)."
+            f"Taking every folder as good ({some_of(names)}). Give any that holds defects with --bad (bad in Python)."
         )
     return found
 
 
+def _masked_or_good(sources: list[Source]) -> list[Source] | None:
+    """Labelled by their masks, if just some mark something. If all do, those are masks of parts and not of defects."""
+    marked = marked_by_masks(sources)
+    if len(set(marked)) < 2:
+        return None
+    return [
+        replace(each, label="masked" if bad else "good") for each, bad in zip(sources, marked, strict=True)
+    ]
+
+
+def _test_by_masks(test: Collection) -> Collection:
+    """Its masks tell its defects, unless its labels or folders do."""
+    if any(says_good(name) is not None for names in _names_of(test.sources) for name in names):
+        return test
+    return replace(test, sources=_masked_or_good(test.sources) or test.sources)
+
+
 def _with_test_part(found: Collection) -> Collection:
-    """Beside `good/`, with no `train/`, a folder called `test` is no kind of defect."""
-    names = {label for label in found.labels if split_role(label) == ("test", ())}
-    if found.test or not names:
+    """Beside others, with no `train/`, a folder called `test` or `val` is neither good nor a kind of defect."""
+    names = {label for label in found.labels if split_role(label) in (("test", ()), ("val", ()))}
+    others = [each for each in found.sources if each.label not in names]
+    if found.test or not names or not others:
         return found
     test = Collection([replace(each, label=None) for each in found.sources if each.label in names])
-    return replace(found, sources=[each for each in found.sources if each.label not in names], test=test)
+    note = f"The pictures in {some_of(names)} are for testing, and are not learnt from."
+    return replace(found, sources=others, test=test, notes=[*found.notes, note])
 
 
 def _refuse_several_sets(folders: Iterable[tuple[str, ...]]) -> None:
@@ -137,16 +153,17 @@ def _refuse_several_sets(folders: Iterable[tuple[str, ...]]) -> None:
         )
 
 
-def _refuse_verdict_columns(given: Sequence[Any]) -> None:
-    """A table without labels is all good, unless it has a column such as `defective`."""
-    for table in given:
-        columns = list(map(str, table.columns)) if is_pandas(table) else []
-        if isinstance(table, str | os.PathLike) and Path(table).suffix.lower() in (".csv", ".tsv"):
-            columns = list(read_manifest(Path(table).expanduser()).unused)
-        if names := [name for name in columns if is_good(name) or is_bad(name)]:
+def _refuse_verdict_columns(table: object) -> None:
+    """A table without labels is all good, unless it has a column called `defective`, or one of `OK` and `NG`."""
+    columns = read_frame(table, {}, lambda _: ("", np.empty(0))).unused if is_pandas(table) else {}
+    if isinstance(table, str | os.PathLike) and Path(table).suffix.lower() in (".csv", ".tsv"):
+        columns = read_manifest(Path(table).expanduser()).unused
+    for heading, values in columns.items():
+        verdicts = {says_good(value) for value in values if len(words(value)) <= _VERDICT_WORDS}
+        if says_good(heading) is not None or False in verdicts or len(verdicts) > 1:
             raise DataError(
-                f"the table has no label column, so all would count as good, but it has {some_of(names)}: add a "
-                "column called label, with good for the good pictures"
+                f"no label says which pictures are good, so all would count as good, but the table has {heading}: "
+                "add a column called label, with good for the good pictures"
             )
 
 
@@ -168,6 +185,7 @@ def _folders_below(sources: list[Source]) -> list[tuple[str, ...]]:
 
 def _with_good_class(found: Collection, *, from_folders: bool = False) -> Collection:
     """Labels that say neither good nor bad are all good, if there is one only or if they are folders."""
+    found = _with_test_part(found)
     labels = found.labels
     if any(map(is_good, labels)):
         return found
@@ -176,8 +194,7 @@ def _with_good_class(found: Collection, *, from_folders: bool = False) -> Collec
             f"none of the labels ({some_of(labels)}) says which pictures are good: call those good, or give them "
             "alone and the others with --bad (bad in Python)"
         )
-    sources = [replace(each, group=each.group or each.label) for each in found.sources]
-    return _by_masks(replace(found, sources=sources, grouped_by=found.grouped_by or GROUPED_BY), labels)
+    return _by_masks(found)
 
 
 def collect_grouped(images: Input, groups: GroupsLike) -> Collection:
@@ -202,10 +219,14 @@ def _known_defects(bad: Input, groups: GroupsLike) -> Collection:
 
 def truth_of(sources: Iterable[Source]) -> list[bool] | None:
     """Whether each picture is defective, if labels or folders say that some are good and some are not."""
-    sources = list(sources)
-    names = [
-        [source.label] if source.label else folders
-        for source, folders in zip(sources, _folders_below(sources), strict=True)
-    ]
+    names = _names_of(list(sources))
     truth = [not any(map(is_good, each)) for each in names]
     return truth if all(names) and len(set(truth)) == 2 else None
+
+
+def _names_of(sources: list[Source]) -> list[tuple[str, ...]]:
+    """Each picture's label, or else its folders."""
+    return [
+        (source.label,) if source.label else folders
+        for source, folders in zip(sources, _folders_below(sources), strict=True)
+    ]
