@@ -180,7 +180,9 @@ def test_several_sets_are_refused_rather_than_their_test_parts_learnt(mvtec):
     ("heading", "values", "is_refused"),
     [
         ("shift", ["0", "1"], False),
-        ("status", ["OK", "ok"], False),
+        ("status", ["OK", ""], False),
+        ("lighting", ["normal", "dim"], False),
+        ("operator", ["Lee", "K. Ng"], False),
         ("key", ["3def-12a7", "77a0-c1e9"], False),
         ("defective", ["0", "1"], True),
         ("status", ["OK", "rework"], True),
@@ -291,6 +293,7 @@ def test_heat_maps_and_models_replace_nothing_else(model, tmp_path):
         (["OK_pass1", "NG_pass1", "AbNormal", "nicht_OK", "crack_normal_light"], 2, 8, 0),
         (["line_N_good", "AB_OK", "crack_OK", "no_scratch", "not_defect_free"], 8, 2, 0),
         (["good", "test"], 2, 0, 0),
+        (["free_of_defects", "defects", "NGood"], 2, 4, 0),
         (["good", "val"], 2, 0, 0),
         (["monday", "tuesday", "test"], 4, 0, 2),
         (["test1", "test2"], 4, 0, 2),
@@ -358,8 +361,11 @@ def test_a_test_parts_masks_count_though_the_training_part_is_clean(tmp_path):
     assert truth_of(collect_lots(tmp_path, None, None, None, None).test.sources) == [True, False, False]
 
 
-@pytest.mark.parametrize(("other", "marked"), [(0, [True, False]), (255 - spot_mask(), [False, True])])
-def test_a_white_mask_is_blank_only_among_masks_on_white(other, marked):
+@pytest.mark.parametrize(
+    ("other", "marked"),
+    [(0, [True, False]), (255 - spot_mask(), [False, True]), (spot_mask(), [False, True])],
+)
+def test_a_white_mask_is_blank_unless_blank_ones_are_black(other, marked):
     masks = np.full((64, 80), 255, np.uint8), np.zeros((64, 80), np.uint8) + other
     assert marked_by_masks([Source("#0", GOOD[0], masks=(mask,)) for mask in masks]) == marked
 

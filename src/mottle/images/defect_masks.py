@@ -64,9 +64,9 @@ def with_masks(sources: Sequence[Source], masks: AnnotationsLike) -> list[Source
 def marked_by_masks(sources: Sequence[Source]) -> list[bool]:
     """Whether each picture has a mask that marks something. One that cannot be read may hide a defect, so it counts.
 
-    A mask that is all white is blank among masks that are drawn on white, and else marks its whole picture.
+    A mask that is all white is blank too, unless the blank ones are black.
     """
-    marked, filled, on_black = np.zeros(len(sources), bool), np.zeros(len(sources), bool), False
+    marked, filled, has_black = np.zeros(len(sources), bool), np.zeros(len(sources), bool), False
     for place, source in enumerate(sources):
         for mask in source.masks:
             try:
@@ -77,8 +77,8 @@ def marked_by_masks(sources: Sequence[Source]) -> list[bool]:
                 marked[place] = True
                 continue
             filled[place] |= pixels.any() and not whole.any()
-            on_black |= _is_on_black(np.atleast_3d(pixels).max(axis=2))
-    return list(map(bool, marked | (filled & on_black)))
+            has_black |= not pixels.any()
+    return list(map(bool, marked | (filled & has_black)))
 
 
 def masked_cells(source: Source, shape: Shape, cell: int) -> Mask | None:
@@ -129,10 +129,6 @@ def _in_box(marked: Mask, source: Source) -> Mask:
     return marked[rows, columns]
 
 
-def _is_on_black(brightest: Array) -> bool:
-    return bool(np.mean(brightest <= _MARKED * brightest.max()) >= _LEAST_BLACK)
-
-
 def _marked(pixels: Array) -> Mask:
     """What differs from the background.
 
@@ -141,6 +137,6 @@ def _marked(pixels: Array) -> Mask:
     """
     values = np.atleast_3d(pixels).astype(np.float32)
     brightest = values.max(axis=2)
-    if not _is_on_black(brightest):
+    if np.mean(brightest <= _MARKED * brightest.max()) < _LEAST_BLACK:
         brightest = np.abs(values - np.median(values[:: 1 + len(values) // 256], axis=(0, 1))).max(axis=2)
     return np.asarray(brightest > _MARKED * brightest.max())

@@ -111,7 +111,7 @@ class Manifest:
         """Whether it is a table from `defects`, perhaps edited, whose boxes are the worst places and not parts to use."""
         headings = set(map(plain_heading, self.header))
         return headings >= {"score", "x", "y", "width", "height"} and (
-            "verdict" in headings or {row.label for row in self.rows} <= {"good", "defective"}
+            "verdict" in headings or {str(row.label).lower() for row in self.rows} <= {"good", "defective"}
         )
 
 

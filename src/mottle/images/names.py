@@ -39,9 +39,9 @@ _ROLE_ENDING = "(?:sets?|data(?:set)?|images?|imgs?|pics)?"
 _MARK = "(?:crack|scratch)(?:ed|e?s)?"
 _FAULT = rf"(?:defect(?:ive|s)?|def|anomal(?:y|ies|ous)|faults?|faulty|flaw(?:ed|s)?|damaged?|{_MARK})"
 _NOT = "(?:not?|non|un|never|nicht|pas)"
-_SOUND = rf"(?:good|ok|okay|intact|flawless|{_FAULT} ?free|(?:{_NOT}|without) ?{_FAULT})"
+_SOUND = rf"(?:good|ok|okay|intact|flawless|{_FAULT} ?free|(?:{_NOT}|without|free of|free from)(?: visible)? ?{_FAULT})"
 _PERHAPS_SOUND = "(?:normal|pass(?:ed)?|nominal|accept(?:ed)?|free)"
-_UNSOUND = "n ?o ?k|n ?i ?o|ab ?normal|bad|ng|fail(?:ed)?|reject(?:ed|s)?|scrap"
+_UNSOUND = "^n ?good|n ?o ?k|n ?i ?o|ab ?normal|bad|ng|fail(?:ed)?|reject(?:ed|s)?|scrap"
 _REJECT = rf"(?:{_NOT} ?(?:{_SOUND}|{_PERHAPS_SOUND})|{_UNSOUND})"
 _VERDICTS = [
     (re.compile(rf"\b{pattern}\b"), verdict)
@@ -107,6 +107,20 @@ def says_good(name: str) -> bool | None:
     """None if it says neither."""
     text = " ".join(words(name))
     return next((verdict for pattern, verdict in _VERDICTS if pattern.search(text)), None)
+
+
+def verdict_among(values: Iterable[str]) -> str | None:
+    """One that shows these to be verdicts, and not all good. Alone, ``normal`` may be said of anything.
+
+    >>> [verdict_among(each) for each in (["", "NG"], ["OK", "rework"], ["OK", ""], ["normal", "dim"], ["K. Ng"])]
+    ['NG', 'OK', None, None, None]
+    """
+    texts = {value: " ".join(words(value)) for value in sorted(values) if value.strip()}
+    all_good = all(map(is_good, texts))
+    pattern = f"{_REJECT}|{_FAULT}|{_SOUND}"
+    return next(
+        (value for value, text in texts.items() if not all_good and re.fullmatch(pattern, text)), None
+    )
 
 
 def split_role(name: str) -> tuple[Role | None, tuple[str, ...]]:

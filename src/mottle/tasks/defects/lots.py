@@ -15,12 +15,9 @@ from mottle.images.defect_masks import marked_by_masks, with_masks
 from mottle.images.inputs import Data, Input, collect, collect_labelled
 from mottle.images.layouts import GROUPED_BY, MASKS_NOTE
 from mottle.images.manifest_rows import is_pandas, read_frame, read_manifest
-from mottle.images.names import is_bad, is_good, is_packaging, says_good, some_of, split_role, words
+from mottle.images.names import is_bad, is_good, is_packaging, says_good, some_of, split_role, verdict_among
 from mottle.images.patterns import GroupsLike, LabelsLike, apply_groups, group_pattern
 from mottle.images.sources import Collection, Source, joined
-
-_VERDICT_WORDS = 3
-"""A cell with more words is a remark or an identifier, in which `def` or `bad` may occur by chance."""
 
 
 @dataclass(frozen=True)
@@ -159,11 +156,12 @@ def _refuse_verdict_columns(table: object) -> None:
     if isinstance(table, str | os.PathLike) and Path(table).suffix.lower() in (".csv", ".tsv"):
         columns = read_manifest(Path(table).expanduser()).unused
     for heading, values in columns.items():
-        verdicts = {says_good(value) for value in values if len(words(value)) <= _VERDICT_WORDS}
-        if says_good(heading) is not None or False in verdicts or len(verdicts) > 1:
+        is_flag = is_bad(heading) or (is_good(heading) and len(values - {""}) <= 2)
+        if (verdict := verdict_among(values)) or is_flag:
+            example = f", with {verdict!r}" if verdict else ""
             raise DataError(
-                f"no label says which pictures are good, so all would count as good, but the table has {heading}: "
-                "add a column called label, with good for the good pictures"
+                f"no label says which pictures are good, so all would count as good, but the table has {heading}"
+                f"{example}: write good for the good pictures in a column called label"
             )
 
 
