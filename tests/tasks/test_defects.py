@@ -180,17 +180,29 @@ def test_several_sets_are_refused_rather_than_their_test_parts_learnt(mvtec):
     ("heading", "values", "is_refused"),
     [
         ("shift", ["0", "1"], False),
-        ("status", ["OK", ""], False),
+        ("status", ["OK", "ok"], False),
+        ("status", ["scanned"], False),
+        ("passed", ["yes", "Yes"], False),
+        ("remark", ["OK", ""], False),
         ("lighting", ["normal", "dim"], False),
         ("operator", ["Lee", "K. Ng"], False),
         ("key", ["3def-12a7", "77a0-c1e9"], False),
         ("defective", ["0", "1"], True),
         ("status", ["OK", "rework"], True),
+        ("status", ["OK", ""], True),
+        ("status", ["none", "minor defect"], True),
+        ("status", ["NG1"], True),
         ("result", ["", "NG"], True),
+        ("Verdict", ["P", "F"], True),
+        ("verdict", ["+", "-"], True),
+        ("condition", ["normal", "stain"], True),
+        ("check", ["PASS", "FAIL - dent"], True),
+        ("passed", ["yes", "Yes", "no"], True),
+        ("passed", ["no"], True),
     ],
 )
 def test_a_column_of_defects_is_not_passed_over(mvtec, as_frame, heading, values, is_refused):
-    rows = "".join(f"set/train/good/{n:03}.png,{values[n % 2]}\n" for n in range(6))
+    rows = "".join(f"set/train/good/{n:03}.png,{values[n % len(values)]}\n" for n in range(6))
     Path("parts.csv").write_text(f"path,{heading}\n{rows}")
     table = pytest.importorskip("pandas").read_csv("parts.csv") if as_frame else "parts.csv"
     if is_refused:
@@ -370,6 +382,13 @@ def test_a_white_mask_is_blank_unless_blank_ones_are_black(other, marked):
     assert marked_by_masks([Source("#0", GOOD[0], masks=(mask,)) for mask in masks]) == marked
 
 
+@pytest.mark.parametrize(("white", "bare", "is_marked"), [(2, 9, True), (9, 1, False)])
+def test_white_masks_mark_defects_where_good_pictures_have_none(white, bare, is_marked):
+    masks = [(np.full((64, 80), 255, np.uint8),)] * white + [(spot_mask(),)] + [()] * bare
+    marked = marked_by_masks([Source("#0", GOOD[0], masks=each) for each in masks])
+    assert marked == [is_marked] * white + [True] + [False] * bare
+
+
 def test_repeated_rows_join_their_masks(mvtec):
     save(Path("corner.png"), np.roll(spot_mask(), (-28, -44), (0, 1)))
     masks = "corner.png", "set/ground_truth/spot/000_mask.png", "corner.png"
@@ -410,6 +429,14 @@ def test_a_saved_table_lists_whole_pictures(model, mvtec, edit):
     (verdicts := model.predict("set/test")).save_csv(table := Path("rows.csv"))
     table.write_text(table.read_text().replace(*edit))
     assert model.predict(table).scores.tolist() == verdicts.scores.tolist()
+
+
+def test_a_saved_table_with_a_label_cleared_lists_whole_pictures(model, mvtec):
+    model.predict("set/test").save_csv(table := Path("rows.csv"))
+    table.write_text(table.read_text().replace("verdict", "label").replace(",defective,", ",,", 1))
+    found = collect_labelled(table)
+    assert len(found.skipped) == 1
+    assert {source.box for source in found.sources} == {None}
 
 
 def test_a_detectors_table_keeps_its_boxes(mvtec):

@@ -64,7 +64,7 @@ def with_masks(sources: Sequence[Source], masks: AnnotationsLike) -> list[Source
 def marked_by_masks(sources: Sequence[Source]) -> list[bool]:
     """Whether each picture has a mask that marks something. One that cannot be read may hide a defect, so it counts.
 
-    A mask that is all white is blank too, unless the blank ones are black.
+    A mask that is all white is blank too, unless blank ones are black, or as many pictures have no mask.
     """
     marked, filled, has_black = np.zeros(len(sources), bool), np.zeros(len(sources), bool), False
     for place, source in enumerate(sources):
@@ -78,7 +78,8 @@ def marked_by_masks(sources: Sequence[Source]) -> list[bool]:
                 continue
             filled[place] |= pixels.any() and not whole.any()
             has_black |= not pixels.any()
-    return list(map(bool, marked | (filled & has_black)))
+    white_marks = has_black or filled.sum() <= sum(not source.masks for source in sources)
+    return list(map(bool, marked | (filled & white_marks)))
 
 
 def masked_cells(source: Source, shape: Shape, cell: int) -> Mask | None:

@@ -110,9 +110,10 @@ class Manifest:
     def lists_verdicts(self) -> bool:
         """Whether it is a table from `defects`, perhaps edited, whose boxes are the worst places and not parts to use."""
         headings = set(map(plain_heading, self.header))
-        return headings >= {"score", "x", "y", "width", "height"} and (
-            "verdict" in headings or {str(row.label).lower() for row in self.rows} <= {"good", "defective"}
-        )
+        if not headings >= {"score", "x", "y", "width", "height"}:
+            return False
+        labels = {row.label.lower() for row in self.rows if row.label}
+        return "verdict" in headings or (bool(labels) and labels <= {"good", "defective"})
 
 
 def read_manifest(path: Path, *, exact: bool = False) -> Manifest:

@@ -48,6 +48,11 @@ _VERDICTS = [
     for pattern, verdict in ((_REJECT, False), (_SOUND, True), (_FAULT, False), (_PERHAPS_SOUND, True))
 ]
 """The first that a name holds decides, as in NG_pass1, crack_OK and crack_normal_light."""
+_PLAIN_VERDICT = re.compile(rf"{_REJECT}|{_FAULT}|{_SOUND}|pass(?:ed)?|accept(?:ed)?")
+_VERDICT_WORDS = _vocabulary(
+    "condition decision disposition grade judgement judgment outcome qa qc quality result state status verdict"
+)
+_YES = _vocabulary("1 true x y yes")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W\d_]+|\d+")
 _DIGITS = re.compile(r"([0-9]{1,100})")
 _TOKEN = re.compile(r"[^\s0-9_.-]+|[0-9]+")
@@ -109,18 +114,22 @@ def says_good(name: str) -> bool | None:
     return next((verdict for pattern, verdict in _VERDICTS if pattern.search(text)), None)
 
 
-def verdict_among(values: Iterable[str]) -> str | None:
-    """One that shows these to be verdicts, and not all good. Alone, ``normal`` may be said of anything.
+def may_list_defects(heading: str, values: Iterable[str]) -> bool:
+    """Whether a column may say that some pictures are not good. Alone, ``normal`` may be said of anything.
 
-    >>> [verdict_among(each) for each in (["", "NG"], ["OK", "rework"], ["OK", ""], ["normal", "dim"], ["K. Ng"])]
-    ['NG', 'OK', None, None, None]
+    >>> [may_list_defects(heading, ["normal", "dim"]) for heading in ("QC result", "lighting")]
+    [True, False]
+    >>> [may_list_defects("remark", each) for each in (["", "NG"], ["pass", "rework"], ["OK", ""], ["K. Ng"])]
+    [True, True, False, False]
     """
-    texts = {value: " ".join(words(value)) for value in sorted(values) if value.strip()}
-    all_good = all(map(is_good, texts))
-    pattern = f"{_REJECT}|{_FAULT}|{_SOUND}"
-    return next(
-        (value for value, text in texts.items() if not all_good and re.fullmatch(pattern, text)), None
-    )
+    texts = {" ".join(words(value)) or value.strip() for value in values}
+    if says_good(heading) is not None:
+        return is_bad(heading) or not texts <= _YES
+    if all(map(is_good, texts)):
+        return False
+    if _VERDICT_WORDS.intersection(words(heading)) and (len(texts) > 1 or any(map(is_bad, texts))):
+        return True
+    return not all(map(is_good, texts - {""})) and any(map(_PLAIN_VERDICT.fullmatch, texts))
 
 
 def split_role(name: str) -> tuple[Role | None, tuple[str, ...]]:

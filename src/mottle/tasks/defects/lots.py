@@ -15,7 +15,15 @@ from mottle.images.defect_masks import marked_by_masks, with_masks
 from mottle.images.inputs import Data, Input, collect, collect_labelled
 from mottle.images.layouts import GROUPED_BY, MASKS_NOTE
 from mottle.images.manifest_rows import is_pandas, read_frame, read_manifest
-from mottle.images.names import is_bad, is_good, is_packaging, says_good, some_of, split_role, verdict_among
+from mottle.images.names import (
+    is_bad,
+    is_good,
+    is_packaging,
+    may_list_defects,
+    says_good,
+    some_of,
+    split_role,
+)
 from mottle.images.patterns import GroupsLike, LabelsLike, apply_groups, group_pattern
 from mottle.images.sources import Collection, Source, joined
 
@@ -156,12 +164,11 @@ def _refuse_verdict_columns(table: object) -> None:
     if isinstance(table, str | os.PathLike) and Path(table).suffix.lower() in (".csv", ".tsv"):
         columns = read_manifest(Path(table).expanduser()).unused
     for heading, values in columns.items():
-        is_flag = is_bad(heading) or (is_good(heading) and len(values - {""}) <= 2)
-        if (verdict := verdict_among(values)) or is_flag:
-            example = f", with {verdict!r}" if verdict else ""
+        if may_list_defects(heading, values):
+            shown = some_of(value.strip() or "blank" for value in values)
             raise DataError(
-                f"no label says which pictures are good, so all would count as good, but the table has {heading}"
-                f"{example}: write good for the good pictures in a column called label"
+                f"no label says which pictures are good, so all would count as good, but the table has {heading} "
+                f"({shown}): write good for the good pictures in a column called label"
             )
 
 
