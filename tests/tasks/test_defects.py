@@ -199,6 +199,10 @@ def test_several_sets_are_refused_rather_than_their_test_parts_learnt(mvtec):
         ("check", ["PASS", "FAIL - dent"], True),
         ("passed", ["yes", "Yes", "no"], True),
         ("passed", ["no"], True),
+        ("passed", ["1", "-1"], True),
+        ("result", ["1", "-1"], True),
+        ("remark", ["", "NG - dent"], True),
+        ("remark", ["PASS 1", "FAIL 2"], True),
     ],
 )
 def test_a_column_of_defects_is_not_passed_over(mvtec, as_frame, heading, values, is_refused):
@@ -382,9 +386,10 @@ def test_a_white_mask_is_blank_unless_blank_ones_are_black(other, marked):
     assert marked_by_masks([Source("#0", GOOD[0], masks=(mask,)) for mask in masks]) == marked
 
 
-@pytest.mark.parametrize(("white", "bare", "is_marked"), [(2, 9, True), (9, 1, False)])
-def test_white_masks_mark_defects_where_good_pictures_have_none(white, bare, is_marked):
-    masks = [(np.full((64, 80), 255, np.uint8),)] * white + [(spot_mask(),)] + [()] * bare
+@pytest.mark.parametrize(("white", "bare"), [(2, 9), (9, 3)])
+@pytest.mark.parametrize(("drawn", "is_marked"), [(spot_mask(), True), (255 - spot_mask(), False)])
+def test_beside_no_mask_a_white_one_marks_unless_others_are_drawn_on_white(white, bare, drawn, is_marked):
+    masks = [(np.full((64, 80), 255, np.uint8),)] * white + [(drawn,)] + [()] * bare
     marked = marked_by_masks([Source("#0", GOOD[0], masks=each) for each in masks])
     assert marked == [is_marked] * white + [True] + [False] * bare
 

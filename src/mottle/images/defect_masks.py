@@ -64,9 +64,10 @@ def with_masks(sources: Sequence[Source], masks: AnnotationsLike) -> list[Source
 def marked_by_masks(sources: Sequence[Source]) -> list[bool]:
     """Whether each picture has a mask that marks something. One that cannot be read may hide a defect, so it counts.
 
-    A mask that is all white is blank too, unless blank ones are black, or as many pictures have no mask.
+    A mask that is all white is blank too, unless blank ones are black, or are left out and none is drawn on white.
     """
-    marked, filled, has_black = np.zeros(len(sources), bool), np.zeros(len(sources), bool), False
+    marked, filled = np.zeros((2, len(sources)), bool)
+    has_black = on_white = False
     for place, source in enumerate(sources):
         for mask in source.masks:
             try:
@@ -78,7 +79,8 @@ def marked_by_masks(sources: Sequence[Source]) -> list[bool]:
                 continue
             filled[place] |= pixels.any() and not whole.any()
             has_black |= not pixels.any()
-    white_marks = has_black or filled.sum() <= sum(not source.masks for source in sources)
+            on_white |= bool(whole.any() and pixels[whole].mean() < pixels.mean())
+    white_marks = has_black or not (on_white or all(source.masks for source in sources))
     return list(map(bool, marked | (filled & white_marks)))
 
 

@@ -48,11 +48,12 @@ _VERDICTS = [
     for pattern, verdict in ((_REJECT, False), (_SOUND, True), (_FAULT, False), (_PERHAPS_SOUND, True))
 ]
 """The first that a name holds decides, as in NG_pass1, crack_OK and crack_normal_light."""
-_PLAIN_VERDICT = re.compile(rf"{_REJECT}|{_FAULT}|{_SOUND}|pass(?:ed)?|accept(?:ed)?")
+_PLAIN_VERDICT = re.compile(rf"{_REJECT}(?: .*)?|{_FAULT}|{_SOUND}|pass(?:ed)?|accept(?:ed)?")
 _VERDICT_WORDS = _vocabulary(
     "condition decision disposition grade judgement judgment outcome qa qc quality result state status verdict"
 )
 _YES = _vocabulary("1 true x y yes")
+_NEGATIVE = re.compile(r"-\d")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W\d_]+|\d+")
 _DIGITS = re.compile(r"([0-9]{1,100})")
 _TOKEN = re.compile(r"[^\s0-9_.-]+|[0-9]+")
@@ -122,7 +123,8 @@ def may_list_defects(heading: str, values: Iterable[str]) -> bool:
     >>> [may_list_defects("remark", each) for each in (["", "NG"], ["pass", "rework"], ["OK", ""], ["K. Ng"])]
     [True, True, False, False]
     """
-    texts = {" ".join(words(value)) or value.strip() for value in values}
+    cells = map(str.strip, values)
+    texts = {cell if _NEGATIVE.match(cell) else " ".join(words(cell)) or cell for cell in cells}
     if says_good(heading) is not None:
         return is_bad(heading) or not texts <= _YES
     if all(map(is_good, texts)):
