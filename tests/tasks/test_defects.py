@@ -195,6 +195,8 @@ def test_several_sets_are_refused_rather_than_their_test_parts_learnt(mvtec):
         ("result", ["", "NG"], True),
         ("Verdict", ["P", "F"], True),
         ("verdict", ["+", "-"], True),
+        ("result", ["1", "\u22121"], True),
+        ("result", ["1", "'-1"], True),
         ("condition", ["normal", "stain"], True),
         ("check", ["PASS", "FAIL - dent"], True),
         ("passed", ["yes", "Yes", "no"], True),
@@ -386,12 +388,41 @@ def test_a_white_mask_is_blank_unless_blank_ones_are_black(other, marked):
     assert marked_by_masks([Source("#0", GOOD[0], masks=(mask,)) for mask in masks]) == marked
 
 
-@pytest.mark.parametrize(("white", "bare"), [(2, 9), (9, 3)])
-@pytest.mark.parametrize(("drawn", "is_marked"), [(spot_mask(), True), (255 - spot_mask(), False)])
-def test_beside_no_mask_a_white_one_marks_unless_others_are_drawn_on_white(white, bare, drawn, is_marked):
-    masks = [(np.full((64, 80), 255, np.uint8),)] * white + [(drawn,)] + [()] * bare
-    marked = marked_by_masks([Source("#0", GOOD[0], masks=each) for each in masks])
-    assert marked == [is_marked] * white + [True] + [False] * bare
+WHITE, RED, PURPLE, YELLOW = (255, 255, 255), (255, 0, 0), (68, 1, 84), (253, 231, 36)
+
+
+def masked(ground, ink=None):
+    mask = np.where(spot_mask()[..., None], ink or ground, ground).astype(np.uint8)
+    return Source("#0", GOOD[0], masks=(mask,))
+
+
+@pytest.mark.parametrize(("filled", "bare"), [(2, 9), (9, 3)])
+@pytest.mark.parametrize(("ground", "ink"), [((0, 0, 0), WHITE), (WHITE, RED), (PURPLE, YELLOW)])
+def test_beside_no_mask_one_that_is_all_ink_marks(filled, bare, ground, ink):
+    sources = [masked(ink)] * filled + [masked(ground, ink)] + [Source("#0", GOOD[0])] * bare
+    assert marked_by_masks(sources) == [True] * (filled + 1) + [False] * bare
+
+
+@pytest.mark.parametrize(("ground", "ink"), [((0, 0, 0), WHITE), (WHITE, RED), (PURPLE, YELLOW)])
+def test_blank_masks_have_the_colour_that_others_are_drawn_on(ground, ink):
+    sources = [masked(ink), masked(ink), masked(ground, ink), masked(ground)]
+    assert marked_by_masks(sources) == [True, True, True, False]
+
+
+def test_without_a_drawn_mask_the_commonest_colour_is_blank():
+    assert marked_by_masks([masked(RED), masked(WHITE), masked(WHITE)]) == [True, False, False]
+
+
+def test_white_is_blank_at_any_depth_and_with_any_bands():
+    whites = np.full((64, 80), 65535, np.uint16), np.full((64, 80, 5), 254, np.uint8), np.ones((64, 80))
+    sources = [Source("#0", GOOD[0], masks=(mask,)) for mask in whites]
+    assert marked_by_masks([*sources, masked(WHITE, RED)]) == [False, False, False, True]
+
+
+def test_beside_no_mask_a_white_one_is_refused_if_others_are_drawn_on_white():
+    grey = Source("whole.png", GOOD[0], masks=(np.full((64, 80), 255, np.uint8),))
+    with pytest.raises(DataError, match=r"whole\.png may be blank or mark everything"):
+        marked_by_masks([grey, masked(WHITE, RED), Source("#0", GOOD[0])])
 
 
 def test_repeated_rows_join_their_masks(mvtec):

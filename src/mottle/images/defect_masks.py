@@ -1,6 +1,7 @@
 """Finds the mask of each picture of a defect, and reads it as cells."""
 
 import os
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -19,6 +20,7 @@ from mottle.images.annotations.pairing import (
 )
 from mottle.images.decode import checked_box, read_picture
 from mottle.images.masks import is_flat
+from mottle.images.names import some_of
 from mottle.images.slides.boxes import shape_of
 from mottle.images.sources import Source
 
@@ -29,6 +31,9 @@ _MARKED = 0.25
 """Of the greatest contrast. It is above JPEG's ripples, and below a soft edge's middle."""
 
 _ASPECT_SLACK = 0.02
+
+_Color = tuple[float, ...]
+_BLACK, _WHITE = (0,), (1,)
 
 
 def with_masks(sources: Sequence[Source], masks: AnnotationsLike) -> list[Source]:
@@ -64,10 +69,11 @@ def with_masks(sources: Sequence[Source], masks: AnnotationsLike) -> list[Source
 def marked_by_masks(sources: Sequence[Source]) -> list[bool]:
     """Whether each picture has a mask that marks something. One that cannot be read may hide a defect, so it counts.
 
-    A mask that is all white is blank too, unless blank ones are black, or are left out and none is drawn on white.
+    A mask of one colour marks the whole picture, unless that is the colour of blank masks.
     """
-    marked, filled = np.zeros((2, len(sources)), bool)
-    has_black = on_white = False
+    marked = np.zeros(len(sources), bool)
+    fills: list[tuple[int, _Color]] = []
+    grounds: set[_Color] = set()
     for place, source in enumerate(sources):
         for mask in source.masks:
             try:
@@ -77,11 +83,41 @@ def marked_by_masks(sources: Sequence[Source]) -> list[bool]:
             except PictureError:
                 marked[place] = True
                 continue
-            filled[place] |= pixels.any() and not whole.any()
-            has_black |= not pixels.any()
-            on_white |= bool(whole.any() and pixels[whole].mean() < pixels.mean())
-    white_marks = has_black or not (on_white or all(source.masks for source in sources))
-    return list(map(bool, marked | (filled & white_marks)))
+            if not whole.any():
+                fills.append((place, _ground(pixels, whole)))
+            elif not whole.all():
+                grounds.add(_ground(pixels, whole))
+    blank = _blank_colors(sources, fills, grounds)
+    marked[[place for place, color in fills if color not in blank]] = True
+    return list(map(bool, marked))
+
+
+def _blank_colors(
+    sources: Sequence[Source], fills: list[tuple[int, _Color]], grounds: set[_Color]
+) -> set[_Color]:
+    """Which of the colours that fill whole masks mean no defect, given those that the other masks are drawn on."""
+    counts = Counter(color for _, color in fills)
+    if _BLACK in counts:
+        return {_BLACK}
+    if all(source.masks for source in sources):
+        return grounds.intersection(counts) or {color for color, _ in counts.most_common(1)}
+    if unclear := [sources[place].name for place, color in fills if color in grounds]:
+        raise DataError(
+            f"the masks of {some_of(unclear)} may be blank or mark everything, since they are all of the colour that "
+            "others are drawn on, and some pictures have no mask: remove the blank masks, or label the pictures "
+            "good and bad"
+        )
+    return set()
+
+
+def _ground(pixels: Array, marked: Mask) -> _Color:
+    """The colour of what is not marked, coarse and at full brightness, so that depth and compression do not matter."""
+    places = np.unravel_index(np.flatnonzero(~marked)[:: 1 + marked.size // 4096], marked.shape)
+    color = np.median(np.atleast_3d(pixels)[places], axis=0)
+    if color.max() <= max(_MARKED * pixels.max(), 0):
+        return _BLACK
+    levels = np.rint(4 * color / color.max())
+    return tuple(levels.tolist()) if np.ptp(levels) else _WHITE
 
 
 def masked_cells(source: Source, shape: Shape, cell: int) -> Mask | None:

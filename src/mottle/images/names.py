@@ -53,7 +53,7 @@ _VERDICT_WORDS = _vocabulary(
     "condition decision disposition grade judgement judgment outcome qa qc quality result state status verdict"
 )
 _YES = _vocabulary("1 true x y yes")
-_NEGATIVE = re.compile(r"-\d")
+_NEGATIVE = re.compile(r"'?[-\u2013\u2212]\d")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W\d_]+|\d+")
 _DIGITS = re.compile(r"([0-9]{1,100})")
 _TOKEN = re.compile(r"[^\s0-9_.-]+|[0-9]+")
