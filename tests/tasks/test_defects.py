@@ -388,7 +388,7 @@ def test_a_white_mask_is_blank_unless_blank_ones_are_black(other, marked):
     assert marked_by_masks([Source("#0", GOOD[0], masks=(mask,)) for mask in masks]) == marked
 
 
-WHITE, RED, PURPLE, YELLOW = (255, 255, 255), (255, 0, 0), (68, 1, 84), (253, 231, 36)
+BLACK, WHITE, RED, PURPLE, YELLOW = (0, 0, 0), (255, 255, 255), (255, 0, 0), (68, 1, 84), (253, 231, 36)
 
 
 def masked(ground, ink=None):
@@ -397,13 +397,13 @@ def masked(ground, ink=None):
 
 
 @pytest.mark.parametrize(("filled", "bare"), [(2, 9), (9, 3)])
-@pytest.mark.parametrize(("ground", "ink"), [((0, 0, 0), WHITE), (WHITE, RED), (PURPLE, YELLOW)])
+@pytest.mark.parametrize(("ground", "ink"), [(BLACK, WHITE), (WHITE, RED), (PURPLE, YELLOW)])
 def test_beside_no_mask_one_that_is_all_ink_marks(filled, bare, ground, ink):
     sources = [masked(ink)] * filled + [masked(ground, ink)] + [Source("#0", GOOD[0])] * bare
     assert marked_by_masks(sources) == [True] * (filled + 1) + [False] * bare
 
 
-@pytest.mark.parametrize(("ground", "ink"), [((0, 0, 0), WHITE), (WHITE, RED), (PURPLE, YELLOW)])
+@pytest.mark.parametrize(("ground", "ink"), [(BLACK, WHITE), (WHITE, RED), (PURPLE, YELLOW)])
 def test_blank_masks_have_the_colour_that_others_are_drawn_on(ground, ink):
     sources = [masked(ink), masked(ink), masked(ground, ink), masked(ground)]
     assert marked_by_masks(sources) == [True, True, True, False]
@@ -411,6 +411,25 @@ def test_blank_masks_have_the_colour_that_others_are_drawn_on(ground, ink):
 
 def test_without_a_drawn_mask_the_commonest_colour_is_blank():
     assert marked_by_masks([masked(RED), masked(WHITE), masked(WHITE)]) == [True, False, False]
+
+
+def test_one_wide_defect_does_not_make_its_ink_blank():
+    sources = [masked(YELLOW), masked(YELLOW, PURPLE), *[masked(PURPLE, YELLOW)] * 2, masked(PURPLE)]
+    assert marked_by_masks(sources) == [True, True, True, True, False]
+
+
+@pytest.mark.parametrize("mode", ["RGBA", "LA", "P"])
+@pytest.mark.parametrize("other", [masked(BLACK), Source("#0", GOOD[0])])
+def test_an_empty_layer_is_blank(tmp_path, mode, other):
+    Image.new("RGBA", (80, 64)).convert(mode).save(path := tmp_path / "empty.png")
+    sources = [Source("#0", GOOD[0], masks=(path,)), other, masked(BLACK, WHITE), masked(WHITE)]
+    assert marked_by_masks(sources) == [False, False, True, True]
+
+
+@pytest.mark.parametrize("good", [masked(WHITE), Source("#0", GOOD[0])])
+def test_a_black_mask_is_refused_where_black_is_the_ink(good):
+    with pytest.raises(DataError, match=r"masks of whole\.png may be blank or mark everything"):
+        marked_by_masks([replace(masked(BLACK), name="whole.png"), masked(WHITE, BLACK), good, good])
 
 
 def test_white_is_blank_at_any_depth_and_with_any_bands():

@@ -18,6 +18,7 @@ from mottle.images.annotations.pairing import (
     pair_annotations,
     suffix_of,
 )
+from mottle.images.annotations.raster_files import read_raster
 from mottle.images.decode import checked_box, read_picture
 from mottle.images.masks import is_flat
 from mottle.images.names import some_of
@@ -73,7 +74,8 @@ def marked_by_masks(sources: Sequence[Source]) -> list[bool]:
     """
     marked = np.zeros(len(sources), bool)
     fills: list[tuple[int, _Color]] = []
-    grounds: set[_Color] = set()
+    grounds: Counter[_Color] = Counter()
+    some_bare = not all(source.masks for source in sources)
     for place, source in enumerate(sources):
         for mask in source.masks:
             try:
@@ -83,31 +85,46 @@ def marked_by_masks(sources: Sequence[Source]) -> list[bool]:
             except PictureError:
                 marked[place] = True
                 continue
-            if not whole.any():
-                fills.append((place, _ground(pixels, whole)))
-            elif not whole.all():
-                grounds.add(_ground(pixels, whole))
-    blank = _blank_colors(sources, fills, grounds)
-    marked[[place for place, color in fills if color not in blank]] = True
+            if whole.all():
+                continue
+            color = _ground(pixels, whole)
+            if whole.any():
+                grounds[color] += 1
+            elif color == _WHITE and _is_transparent(mask):
+                some_bare = True
+            else:
+                fills.append((place, color))
+    blank = _blank_color(
+        [(sources[place].name, color) for place, color in fills], grounds, some_bare=some_bare
+    )
+    marked[[place for place, color in fills if color != blank]] = True
     return list(map(bool, marked))
 
 
-def _blank_colors(
-    sources: Sequence[Source], fills: list[tuple[int, _Color]], grounds: set[_Color]
-) -> set[_Color]:
-    """Which of the colours that fill whole masks mean no defect, given those that the other masks are drawn on."""
+def _blank_color(fills: list[tuple[str, _Color]], grounds: Counter[_Color], *, some_bare: bool) -> _Color:
+    """Which colour means no defect, from those that fill whole masks and those that the others are drawn on."""
     counts = Counter(color for _, color in fills)
-    if _BLACK in counts:
-        return {_BLACK}
-    if all(source.masks for source in sources):
-        return grounds.intersection(counts) or {color for color, _ in counts.most_common(1)}
-    if unclear := [sources[place].name for place, color in fills if color in grounds]:
+    ground = max(grounds, key=lambda color: (grounds[color], color == _BLACK, counts[color]), default=_BLACK)
+    likely = counts.keys() & {_BLACK, ground}
+    if ground != _BLACK and len(likely) + some_bare > 1:
+        unclear = min(likely, key=counts.__getitem__)
+        names = some_of(name for name, color in fills if color == unclear)
         raise DataError(
-            f"the masks of {some_of(unclear)} may be blank or mark everything, since they are all of the colour that "
-            "others are drawn on, and some pictures have no mask: remove the blank masks, or label the pictures "
-            "good and bad"
+            f"the masks of {names} may be blank or mark everything, since they are of one colour and good pictures "
+            "are shown in another way too: remove the blank masks, or label the pictures good and bad"
         )
-    return set()
+    return _BLACK if some_bare else max(likely or counts, key=counts.__getitem__, default=_BLACK)
+
+
+def _is_transparent(mask: Path | Array) -> bool:
+    """As a picture, an empty layer is white."""
+    try:
+        file = read_raster(mask)
+    except DataError:
+        return False
+    if file.palette is not None:
+        return not file.palette[file.runs.values].any()
+    return file.in_color and not file.runs.values.any()
 
 
 def _ground(pixels: Array, marked: Mask) -> _Color:
