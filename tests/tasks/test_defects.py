@@ -432,6 +432,24 @@ def test_a_black_mask_is_refused_where_black_is_the_ink(good):
         marked_by_masks([replace(masked(BLACK), name="whole.png"), masked(WHITE, BLACK), good, good])
 
 
+@pytest.mark.parametrize("name", ["full.gif", "full.png"])
+def test_an_opaque_white_palette_is_no_empty_layer(tmp_path, name):
+    Image.new("RGB", (80, 64), WHITE).quantize().save(path := tmp_path / name)
+    sources = [Source("#0", GOOD[0], masks=(path,)), masked(BLACK), masked(BLACK, WHITE)]
+    assert marked_by_masks(sources) == [True, False, True]
+
+
+def test_plain_masks_of_two_grounds_are_refused():
+    drawn = [masked(WHITE, RED)] * 3 + [masked(PURPLE, YELLOW)] * 2
+    with pytest.raises(DataError, match="may be blank or mark everything"):
+        marked_by_masks([*drawn, masked(WHITE), masked(PURPLE)])
+
+
+def test_where_grounds_tie_white_masks_beside_none_are_refused():
+    with pytest.raises(DataError, match="may be blank or mark everything"):
+        marked_by_masks([masked(BLACK, WHITE), masked(WHITE, BLACK), masked(WHITE), Source("#0", GOOD[0])])
+
+
 def test_white_is_blank_at_any_depth_and_with_any_bands():
     whites = np.full((64, 80), 65535, np.uint16), np.full((64, 80, 5), 254, np.uint8), np.ones((64, 80))
     sources = [Source("#0", GOOD[0], masks=(mask,)) for mask in whites]

@@ -104,14 +104,14 @@ def marked_by_masks(sources: Sequence[Source]) -> list[bool]:
 def _blank_color(fills: list[tuple[str, _Color]], grounds: Counter[_Color], *, some_bare: bool) -> _Color:
     """Which colour means no defect, from those that fill whole masks and those that the others are drawn on."""
     counts = Counter(color for _, color in fills)
-    ground = max(grounds, key=lambda color: (grounds[color], color == _BLACK, counts[color]), default=_BLACK)
-    likely = counts.keys() & {_BLACK, ground}
+    ground = max(grounds, key=lambda color: (grounds[color], counts[color], color == _BLACK), default=_BLACK)
+    likely = counts.keys() & {_BLACK, ground, *(color for color in grounds if grounds[color] > 1)}
     if ground != _BLACK and len(likely) + some_bare > 1:
         unclear = min(likely, key=counts.__getitem__)
         names = some_of(name for name, color in fills if color == unclear)
         raise DataError(
-            f"the masks of {names} may be blank or mark everything, since they are of one colour and good pictures "
-            "are shown in another way too: remove the blank masks, or label the pictures good and bad"
+            f"the masks of {names} may be blank or mark everything, since they are of one colour and other pictures "
+            "look unmarked in another way: label the pictures good and bad, in folders or in a column called label"
         )
     return _BLACK if some_bare else max(likely or counts, key=counts.__getitem__, default=_BLACK)
 
@@ -123,7 +123,7 @@ def _is_transparent(mask: Path | Array) -> bool:
     except DataError:
         return False
     if file.palette is not None:
-        return not file.palette[file.runs.values].any()
+        return not file.palette[file.runs.values if len(file.runs) else 0].any()  # Runs leave out 0.
     return file.in_color and not file.runs.values.any()
 
 
